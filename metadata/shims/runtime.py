@@ -1,0 +1,77 @@
+"""Written by unstated, and works without it: mends packages as they are imported.
+
+`unstated` rewrites this folder whenever it reconciles the environment. Python 3.8 or later, standard library only.
+"""
+
+import os
+import sys
+
+FORMAT = 1
+HERE = os.path.dirname(os.path.abspath(__file__))
+# For each module, a list of (moment, action, argument). Paths are relative to this folder, or absolute on the host.
+SHIMS = {}  # type: dict[str, list[tuple[str, str, str]]]
+_libraries = []  # type: list[object]
+
+
+def _apply(name: str, moment: str, module: object) -> None:
+    for when, action, argument in SHIMS[name]:
+        if when != moment:
+            continue
+        path = os.path.normpath(os.path.join(HERE, argument))
+        try:
+            if action == "preload":
+                import ctypes
+
+                _libraries.append(ctypes.CDLL(path))
+            elif action == "path" and path not in os.get_exec_path():
+                os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), path])
+            elif action == "run":
+                with open(path, "rb") as file:
+                    namespace = {"__name__": "_unstated_shim", "__file__": path, "module": module}
+                    exec(compile(file.read(), path, "exec"), namespace)
+        except Exception as error:  # the import may well work without the mend
+            print(f"unstated: warning: a shim for {name} failed: {error}. Run `unstated fix`.", file=sys.stderr)
+
+
+class _Loader:
+    """Stands in for a module's loader until the module has run."""
+
+    def __init__(self, spec: "Any") -> None:
+        self._spec, self._loader = spec, spec.loader
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: "Any") -> object:
+        _apply(spec.name, "before", None)  # an extension module's library is loaded by the next line
+        return self._loader.create_module(spec)
+
+    def exec_module(self, module: "Any") -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        _apply(self._spec.name, "after", module)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in SHIMS:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec and spec.loader:
+                spec.loader = _Loader(spec)  # type: ignore[assignment]
+            elif spec:  # a namespace package has no code to wait for
+                _apply(name, "before", None)
+            if spec:
+                return spec
+        return None
+
+
+def start() -> None:
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+
+
+TYPE_CHECKING = False  # importing typing would cost every Python start ten times what the rest does
+if TYPE_CHECKING:
+    from typing import Any

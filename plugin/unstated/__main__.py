@@ -1,0 +1,5 @@
+import sys
+
+from unstated.commands import main
+
+sys.exit(main())

@@ -1,0 +1,16 @@
+"""The `unstated` command, which is also `conda unstated`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Sequence
+
+from unstated.commands.parser import make_parser
+from unstated.commands.reporting import reporting_errors
+
+
+def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
+    arguments = make_parser(prog).parse_args(argv)
+    module, _, function = arguments.run.partition(":")
+    run = getattr(import_module(f"unstated.commands.{module}"), function)
+    return reporting_errors(lambda: int(run(arguments)), as_json=arguments.json)

@@ -1,0 +1,56 @@
+"""The command line. Each command names the function that runs it, which is imported only then."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from typing import Any
+
+from unstated import __version__
+
+
+def make_parser(prog: str) -> ArgumentParser:
+    parser = ArgumentParser(prog=prog, description="Show and mend what Python packages need and do not state.")
+    parser.add_argument("-V", "--version", action="version", version=f"unstated {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    plan = _command(commands, "plan", "plan:plan", "show what would be added to an install, and why")
+    plan.add_argument("specs", nargs="+", metavar="SPEC", help="a package, as pip or conda spells it")
+    plan.add_argument("--platform", help="a conda subdir such as win-64 (default: this machine's)")
+    plan.add_argument("--python-version", metavar="X.Y", help="default: the environment's")
+    plan.add_argument("--cuda", metavar="X.Y|none", help="the CUDA version of the driver (default: this machine's)")
+    plan.add_argument("--installer", choices=("pip", "conda"), default="pip", help="whose names to use (default: pip)")
+    plan.add_argument("--offline", action="store_true", help="ask no index; assume the newest version that a spec admits")
+    _environment(plan)
+
+    fix = _command(commands, "fix", "fix:fix", "do what an environment lacks: packages, builds, steps and run-time mends")
+    fix.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
+    fix.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    _environment(fix)
+
+    explain = _command(commands, "explain", "rules:explain", "show the rules for a package, or one rule")
+    explain.add_argument("subject", metavar="PACKAGE|RULE")
+
+    _environment(_command(commands, "enable", "switch:enable", "put the pip hook into an environment"))
+    _environment(_command(commands, "disable", "switch:disable", "take the pip hook out of an environment"))
+
+    rules = commands.add_parser("rules", help="tools for rule authors").add_subparsers(required=True, metavar="COMMAND")
+    _command(rules, "list", "rules:list_rules", "list the rules")
+    check = _command(rules, "check", "rules:check", "check rule files against the schema and the tables")
+    check.add_argument("paths", nargs="*", metavar="PATH", help="files or folders, beside the configured ones")
+    return parser
+
+
+def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser:
+    parser: ArgumentParser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _environment(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("environment (default: the active one)")
+    group.add_argument("-n", "--name", help="a conda environment's name")
+    group.add_argument("-p", "--prefix", metavar="PATH", help="its folder; with --python, pip's --prefix")
+    group.add_argument("--python", metavar="PATH", help="its Python")
+    group.add_argument("--user", action="store_true", help="what pip installed with --user")
+    group.add_argument("--target", metavar="PATH", help="what pip installed with --target")

@@ -1,0 +1,92 @@
+"""`unstated explain`, `unstated rules list` and `unstated rules check`."""
+
+from __future__ import annotations
+
+import difflib
+import shlex
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, Iterator
+
+from unstated.commands.reporting import print_json
+from unstated.commands.target import sound_rulebook
+from unstated.errors import InputError
+from unstated.model.rules import Rule
+from unstated.model.specs import Need, Spec, canonical
+from unstated.rulebook import Rulebook
+from unstated.settings import load_settings
+
+
+def explain(arguments: Namespace) -> int:
+    book, subject = sound_rulebook(), arguments.subject
+    everything = book.all_rules()
+    names = {canonical(subject), *book.names.keys(subject)}
+    rules = [rule for rule in everything if rule.id == subject or rule.package in names]
+    if not rules:
+        close = difflib.get_close_matches(subject, {name for rule in everything for name in (rule.id, rule.package)}, 3)
+        raise InputError(f"no rule is about {subject}" + (f"; did you mean {' or '.join(close)}?" if close else ""))
+    if arguments.json:
+        print_json({"rules": [as_json(rule) for rule in rules]})
+    else:
+        print("\n\n".join("\n".join(_describe(rule, rule.id in book.settings.skip)) for rule in rules))
+    return 0
+
+
+def list_rules(arguments: Namespace) -> int:
+    rules = sound_rulebook().all_rules()
+    if arguments.json:
+        print_json({"rules": [as_json(rule) for rule in rules]})
+        return 0
+    width = max((len(rule.id) for rule in rules), default=0)
+    for rule in rules:
+        print(f"{rule.id:{width}}  {rule.package}{rule.versions}: {rule.why}")
+    return 0
+
+
+def check(arguments: Namespace) -> int:
+    settings = load_settings()
+    book = Rulebook(settings._replace(rules=(*settings.rules, *(Path(path).absolute() for path in arguments.paths))))
+    problems, count = book.check(), len(book.all_rules())
+    if arguments.json:
+        print_json({"rules": count, "problems": [problem._asdict() for problem in problems]})
+    else:
+        print("\n".join(map(str, problems)) or f"{count} rules are sound.")
+    return InputError.exit_code if problems else 0
+
+
+def as_json(value: Any) -> Any:
+    """A rule, or any part of one, under the keys of its file."""
+    if isinstance(value, (Spec, Need)):
+        return str(value)
+    if hasattr(value, "_asdict"):
+        return {key: as_json(part) for key, part in value._asdict().items()}
+    return [as_json(part) for part in value] if isinstance(value, tuple) else value
+
+
+def _describe(rule: Rule, skipped: bool) -> Iterator[str]:
+    yield f"{rule.id}: {rule.package}{rule.versions}{' (skipped)' if skipped else ''}"
+    yield f"  {rule.why}"
+    for label, text in details(rule):
+        yield f"  {label + ':':12}{text}"
+
+
+def details(rule: Rule) -> Iterator[tuple[str, str]]:
+    def listed(table: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        for key, value in table.items():
+            if value not in (None, "", [], {}):
+                parts = [f"{name}={part}" for name, part in value.items()] if isinstance(value, dict) else value
+                yield key, ", ".join(parts) if isinstance(parts, list) else str(parts)
+
+    table = as_json(rule)
+    yield from (("when", f"{key} {text}") for key, text in listed(table["when"]))
+    yield from listed({key: table[key] for key in ("requires", "constrains", "needs", "conflicts", "covers")})
+    if rule.build:
+        build = {key: table["build"][key] for key in ("requires", "against", "needs", "env")}
+        yield from (("build", f"{key} {text}") for key, text in listed(build))
+    for step in rule.steps:
+        yield "step", f"{step.title}: {shlex.join(step.run)}" if step.title else shlex.join(step.run)
+        yield from [("check", shlex.join(step.check))] * bool(step.check)
+    for shim in rule.shims:
+        actions = [f"loads {soname}" for soname in shim.preload] + [f"runs {file.name}" for file in [shim.file] if file]
+        yield "shim", f"{'before' if shim.before else 'after'} `import {shim.before or shim.after}`, {', '.join(actions)}"
+    yield from listed({"error": rule.error, "source": rule.source})

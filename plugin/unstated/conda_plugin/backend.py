@@ -1,0 +1,51 @@
+"""The subclass that takes the place of each of conda's solvers."""
+
+from __future__ import annotations
+
+import inspect
+from contextvars import ContextVar
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+# Set while we solve: the solvers that we make then, and those that they make, are plain ones.
+_solving = ContextVar("solving", default=False)
+
+
+@lru_cache(maxsize=None)
+def with_rules(backend: Any) -> type:
+    """It has no __init__: conda reads the backend's signature to decide on sharded repodata."""
+
+    class Solver(backend):  # type: ignore[misc]
+        _unstated_request: Any = None
+
+        def solve_final_state(self, *args: Any, **kwargs: Any) -> Any:
+            plain = partial(super().solve_final_state, *args, **kwargs)
+            from unstated.conda_plugin.command import current, doing_no_harm
+
+            if _solving.get() or not current:
+                return plain()
+            token = _solving.set(True)
+            try:
+                with doing_no_harm(current.console):
+                    from unstated.conda_plugin.request import Request
+
+                    options = inspect.signature(super().solve_final_state).bind(*args, **kwargs).arguments
+                    current.prefix = Path(self.prefix)
+                    self._unstated_request = Request(current, self, options, plain)
+                    return self._unstated_request.solve()
+                self._unstated_request = None
+                return plain()
+            finally:
+                _solving.reset(token)
+
+        def solve_for_transaction(self, *args: Any, **kwargs: Any) -> Any:
+            transaction = super().solve_for_transaction(*args, **kwargs)
+            if self._unstated_request:
+                from unstated.conda_plugin.transaction import accompany
+
+                accompany(transaction, self._unstated_request)
+            return transaction
+
+    Solver.__name__ = Solver.__qualname__ = backend.__name__
+    return Solver

@@ -1,0 +1,130 @@
+"""One conda command, from its start to the reconcile at its end."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Iterator
+
+from conda import CondaError
+from conda.base.context import context
+
+from unstated.console import Console
+from unstated.errors import UnstatedError
+from unstated.machine.environment import Environment
+from unstated.machine.installed import facts_of
+from unstated.pip_hook import switch
+from unstated.planner.plan import make_plan
+from unstated.reconcile.work import has_work
+from unstated.rulebook import Rulebook
+from unstated.settings import as_variables, load_settings
+
+if TYPE_CHECKING:
+    from unstated.manifests.pip_section import PipSection
+
+# Set only while conda runs a command that changes an environment. conda-build and other callers get plain solvers.
+current: Command | None = None
+
+
+class UnstatedCondaError(CondaError):  # type: ignore[misc]
+    allow_retry = False
+
+
+@contextmanager
+def doing_no_harm(console: Console) -> Iterator[None]:
+    """A refusal of ours stops conda. A fault of ours does not."""
+    try:
+        yield
+    except CondaError:
+        raise
+    except UnstatedError as error:
+        raise UnstatedCondaError("%(text)s", text=str(error)) from None
+    except Exception as error:
+        if context.verbosity > 1:
+            sys.excepthook(*sys.exc_info())
+        console.warn(f"going on without its rules, after an internal error: {error!r}")
+
+
+class Command:
+    def __init__(self, book: Rulebook, console: Console) -> None:
+        self.book, self.console = book, console
+        self.prefix: Path | None = None  # the solver's word: context.target_prefix can be base when a file names it
+        self.changed: set[str] = set()
+        self.reconciled = False
+
+    @property
+    def files(self) -> list[Path]:
+        given = context._argparse_args.get("file") or []
+        return [Path(name).expanduser() for name in ([given] if isinstance(given, str) else given)]
+
+    @cached_property
+    def pip_sections(self) -> list[PipSection]:
+        files = [path for path in self.files if path.suffix in (".yml", ".yaml")]
+        if not files:
+            return []
+        from unstated.manifests.pip_section import read_pip_section
+
+        return [section for section in map(read_pip_section, files) if section]
+
+    def hook_pip(self, prefix: Path, *, is_new: bool) -> None:
+        """In what we make, in what is about to run a `pip:` section, and again after a change of Python."""
+        environment = Environment.at(prefix)
+        was_enabled = switch.leave_old_sites(environment)
+        wanted = is_new or was_enabled or bool(self.pip_sections)
+        if wanted and environment.python and not switch.is_disabled(environment):
+            switch.enable(environment)
+
+    def after_transaction(self, prefix: Path, *, is_new: bool) -> None:
+        self.hook_pip(prefix, is_new=is_new)
+        # Under --json, conda is about to report success. With a file, its pip section and variables must come first.
+        if context.json and not self.files:
+            self.reconcile(prefix)
+
+    def reconcile(self, prefix: Path) -> None:
+        if self.reconciled or not (prefix / "conda-meta" / "history").exists():
+            return
+        self.reconciled = True
+        environment = Environment.at(prefix)
+        if has_work(environment, make_plan(facts_of(environment, self.book), self.book)):
+            from unstated.reconcile.run import reconcile
+            from unstated.reconcile.session import Session
+
+            reconcile(Session(environment, self.book, self.console, frozenset(self.changed)))
+
+    def touch(self, records: Any) -> None:
+        self.changed.update(key for record in records for key in self.book.names.keys(record.name))
+
+
+def begin() -> None:
+    global current
+    current = None
+    console = Console(yes=bool(context.always_yes))
+    with doing_no_harm(console):
+        settings = load_settings()
+        if not settings.off:
+            book = Rulebook(settings)
+            for problem in book.problems:
+                console.warn(f"{problem} (the file's rules are not applied)")
+            os.environ.update(as_variables(settings))  # for the pip of a `pip:` section, which starts in another folder
+            current = Command(book, console)
+
+
+def finish(name: str) -> None:
+    global current
+    command, current = current, None
+    if not command or context.dry_run or context.download_only:
+        return
+    prefix = command.prefix or Path(context.target_prefix)
+    try:
+        with doing_no_harm(command.console):
+            if not command.prefix and name == "create" and (prefix / "conda-meta").is_dir():  # a clone, or URLs
+                command.hook_pip(prefix, is_new=True)
+            command.reconcile(prefix)
+    except UnstatedCondaError as error:
+        if not context.json:
+            raise
+        command.console.error(str(error))  # stdout already holds conda's one JSON document
+        sys.exit(1)

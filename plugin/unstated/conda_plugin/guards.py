@@ -1,0 +1,66 @@
+"""A rule, spelled as conda records that any solver understands.
+
+A guard is a package with one version that means "the rule applies, and is kept", and lower ones that each mean "the
+rule does not apply". The solver must take one of them, prefers the first, and backtracks as it would for real metadata.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, NamedTuple, Sequence
+
+from unstated.model.facts import CONDA, Facts
+from unstated.model.specs import Spec
+from unstated.model.versions import NOTHING, as_conda, outside
+from unstated.planner.plan import Demand, Match, escapes
+from unstated.rulebook import Rulebook
+
+# The one spec that is requested. The guards lie a level below it, so that the user's own specs are decided first.
+UMBRELLA = "unstated-rules"
+KEPT = "2"
+
+
+class Guard(NamedTuple):
+    match: Match
+    demands: Sequence[Demand]
+    facts: Facts
+    forced: bool = False  # with no way around the rule
+
+    @property
+    def name(self) -> str:
+        return f"{UMBRELLA}-{self.match.rule.id.lower()}"
+
+    def records(self, book: Rulebook) -> list[dict[str, Any]]:
+        def spell(specs: Iterable[Spec]) -> list[str]:
+            return [self.spell(spec, book) for spec in specs]
+
+        rule = self.match.rule
+        depends = spell(demand.spec for demand in self.demands if demand.required)
+        constrains = spell(demand.spec for demand in self.demands if not demand.required)
+        ways_around: list[Spec] = []
+        if self.match.package.origin == CONDA:  # conda can't change a package of pip's
+            python = [Spec("python", rule.when.python)] if rule.when.python else []
+            depends += spell([Spec(rule.package, rule.versions), *python])
+            ways_around = escapes(self.match) + [Spec("python", other) for other in outside(rule.when.python)]
+            ways_around = [spec for spec in ways_around if self._is_condas(spec) and not self.forced]
+        return [
+            record(self.name, KEPT, depends=depends, constrains=constrains),
+            *(record(self.name, "1", number, constrains=spell([spec])) for number, spec in enumerate(ways_around)),
+        ]
+
+    def _is_condas(self, spec: Spec) -> bool:
+        package = self.facts.packages.get(spec.name)
+        return not package or package.origin == CONDA
+
+    def spell(self, spec: Spec, book: Rulebook) -> str:
+        package = self.match.package if spec.name == self.match.package.name else self.facts.packages.get(spec.name)
+        name = package.conda_name if package and package.conda_name else book.names.conda(spec)
+        return f"{name} {'<0a0' if spec.versions == NOTHING else as_conda(spec.versions)}".strip()
+
+
+def record(name: str, version: str, number: int = 0, **fields: Any) -> dict[str, Any]:
+    return {"name": name, "version": version, "build": str(number), "build_number": 0, "depends": [], "size": 0, **fields}
+
+
+def guard_records(guards: Sequence[Guard], book: Rulebook) -> list[dict[str, Any]]:
+    umbrella = record(UMBRELLA, "1", depends=[guard.name for guard in guards])
+    return [umbrella, *(entry for guard in guards for entry in guard.records(book))] if guards else []

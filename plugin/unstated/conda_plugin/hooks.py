@@ -1,0 +1,66 @@
+"""conda loads this on every command, so it registers hooks and imports the rest only when one is called."""
+
+from __future__ import annotations
+
+from typing import Any, Generator, Iterator
+
+from conda.plugins import hookimpl, types
+
+_CHANGING = {"create", "install", "update", "remove", "env_create", "env_update"}
+_NAMES = ("off", "skip", "rules", "shipped_rules", "steps", "cuda", "cache_dir")
+
+
+@hookimpl(wrapper=True)
+def conda_solvers() -> Generator[None, Any, Any]:
+    """Every solver comes back under its own name, so that users choose nothing."""
+    found = yield
+    from unstated.conda_plugin.backend import with_rules
+
+    return [[_with_backend(solver, with_rules(solver.backend)) for solver in solvers] for solvers in found]
+
+
+def _with_backend(solver: Any, backend: type) -> Any:
+    from copy import copy
+
+    solver = copy(solver)
+    solver.backend = backend
+    return solver
+
+
+@hookimpl
+def conda_pre_commands() -> Iterator[Any]:
+    def begin(name: str) -> None:
+        from unstated.conda_plugin import command
+
+        command.begin()
+
+    yield types.CondaPreCommand(name="unstated", action=begin, run_for=_CHANGING)
+
+
+@hookimpl
+def conda_post_commands() -> Iterator[Any]:
+    def finish(name: str) -> None:
+        from unstated.conda_plugin import command
+
+        command.finish(name)
+
+    yield types.CondaPostCommand(name="unstated", action=finish, run_for=_CHANGING)
+
+
+@hookimpl
+def conda_subcommands() -> Iterator[Any]:
+    def run(arguments: tuple[str, ...]) -> int:
+        from unstated.commands import main
+
+        return main(list(arguments), prog="conda unstated")
+
+    yield types.CondaSubcommand(name="unstated", summary="Show and mend what packages need and do not state.", action=run)
+
+
+@hookimpl
+def conda_settings() -> Iterator[Any]:
+    from conda.common.configuration import PrimitiveParameter
+
+    for name in _NAMES:
+        parameter = PrimitiveParameter("", element_type=str)
+        yield types.CondaSetting(f"unstated_{name}", f"The same as UNSTATED_{name.upper()}.", parameter)

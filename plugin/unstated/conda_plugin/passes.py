@@ -1,0 +1,151 @@
+"""One pass of conda's own solver, with guards and PyPI-only packages in a channel made for it."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import tempfile
+from contextlib import redirect_stdout
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, NamedTuple, Sequence
+
+from conda.base.constants import REPODATA_FN, UpdateModifier
+from conda.base.context import context
+from conda.exceptions import (
+    PackagesNotFoundError,
+    ResolvePackageNotFound,
+    SpecsConfigurationConflictError,
+    UnsatisfiableError,
+)
+from conda.models.channel import Channel
+from conda.models.match_spec import MatchSpec
+
+from unstated.conda_plugin.command import Command
+from unstated.conda_plugin.guards import KEPT, UMBRELLA, Guard, guard_records
+from unstated.reconcile.work import PYPI_CHANNEL
+from unstated.storage import write_atomically
+
+if TYPE_CHECKING:
+    from unstated.conda_plugin.stubs import Stubs
+
+NO_SOLUTION = (UnsatisfiableError, PackagesNotFoundError, ResolvePackageNotFound, SpecsConfigurationConflictError)
+
+
+class Solution(NamedTuple):
+    records: dict[str, Any]
+    kept: frozenset[str] = frozenset()  # the guards whose rules apply
+    neutered: tuple[Any, ...] = ()
+
+
+def is_ours(channel: Any) -> bool:
+    """Also on another machine, where an export names a folder that is not there."""
+    return bool(channel) and str(Channel(channel).canonical_name).rstrip("/").endswith(PYPI_CHANNEL)
+
+
+class Passes:
+    def __init__(
+        self, command: Command, solver: Any, options: Mapping[str, Any], plain: Callable[[], Any], installed: Mapping[str, Any]
+    ) -> None:
+        self._command, self._solver, self._plain, self._installed = command, solver, plain, installed
+        self.options = dict(options)
+        self.platform = next((subdir for subdir in solver.subdirs if subdir != "noarch"), context.subdir)
+        self._channels = [channel for channel in solver.channels if not is_ours(channel)]
+        self.specs = [_without_our_channel(spec) for spec in solver.unmerged_specs_to_add]
+        self._adopted = [record for record in installed.values() if is_ours(record.channel)]
+        self.listed: set[str] = set()  # the names that are taken from PyPI
+        named = {spec.name for spec in self.specs}
+        self.is_ordinary = not (self._adopted or named & command.book.pypi_only or len(self._channels) < len(solver.channels))
+        if self.option("update_modifier") == UpdateModifier.UPDATE_ALL or solver._command == "update":
+            self.listed = {record.name for record in self._adopted if record.name in named or not named}
+
+    def option(self, name: str) -> Any:
+        """conda's NULL, for an option not given, is false and so is `None`."""
+        return self.options.get(name) or getattr(context, name)
+
+    @cached_property
+    def stubs(self) -> Stubs:
+        from unstated.conda_plugin.stubs import Stubs
+
+        return Stubs(self._command, self.platform, self.specs)
+
+    def repack(self, records: Iterable[Any]) -> None:
+        for record in records:
+            if is_ours(record.channel):
+                self.stubs.repack(record)
+
+    def run(self, guards: Sequence[Guard] = (), more: Sequence[str] = ()) -> Solution:
+        """PyPI is asked only once the channels have failed to give a listed name."""
+        if self.is_ordinary and not guards and not more and not self.listed:
+            try:
+                records = self._plain()
+                return Solution({record.name: record for record in records}, neutered=self._solver.neutered_specs)
+            except NO_SOLUTION as error:
+                if not self._list_missing(error):
+                    raise
+        while True:
+            try:
+                solution = self._solve(guards, more)
+            except NO_SOLUTION as error:
+                if not self._list_missing(error):
+                    raise
+            else:
+                if not self.listed or self.stubs.were_complete(solution.records.values()):
+                    return solution
+
+    def _list_missing(self, error: Exception) -> bool:
+        words = set(re.findall(r"[\w.-]+", str(error))) if str(error) else set()
+        missing = self._command.book.pypi_only & words
+        if isinstance(error, UnsatisfiableError):  # a channel's own package that merely conflicts is not missing
+            lacking = (line for line in str(error).splitlines() if re.search("not exist|nothing provides|no candidates", line, re.I))
+            missing &= {word for line in lacking for word in re.findall(r"[\w.-]+", line)}
+        new = (missing | {record.name for record in self._adopted}) - self.listed
+        self.listed |= new
+        return bool(new)
+
+    def _solve(self, guards: Sequence[Guard], more: Sequence[str]) -> Solution:
+        book = self._command.book
+        stubs = self.stubs.records(self.listed, self._adopted) if self.listed or self._adopted else []
+        specs = [*self.specs, *map(MatchSpec, [*more, *([UMBRELLA] if guards else [])])]
+        with tempfile.TemporaryDirectory(prefix="unstated-") as folder, redirect_stdout(io.StringIO()):
+            write_channel(Path(folder), self.platform, [*guard_records(guards, book), *stubs])
+            url = Path(folder).as_uri()
+            records, neutered = self._call_solver([*self._channels, Channel(url)], specs)
+        kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
+        real = [record for record in records if not record.name.startswith(UMBRELLA)]
+        made_up = Path(folder).name
+        real = [self.stubs.adopt(r, self._installed) if made_up in (r.get("url", None) or "") else r for r in real]
+        return Solution({record.name: record for record in real}, kept, neutered)
+
+    def _call_solver(self, channels: list[Any], specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
+        """A fresh solver each time: rattler ignores changed specs, and classic keeps state."""
+
+        def call(**changes: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            outer = self._solver
+            solver = type(outer)(outer.prefix, channels, outer.subdirs, specs, (), REPODATA_FN, outer._command)
+            # With should_retry_solve, classic does not spend minutes on explaining a failure.
+            records = solver.solve_final_state(**{**self.options, "should_retry_solve": True, **changes})
+            return list(records), tuple(solver.neutered_specs)
+
+        try:
+            return call()
+        except (UnsatisfiableError, SpecsConfigurationConflictError) as error:
+            # conda freezes the installed packages on its own account at first, and thaws them if that fails.
+            frozen = self.options.get("update_modifier") == UpdateModifier.FREEZE_INSTALLED != context.update_modifier
+            if frozen and getattr(error, "allow_retry", True):
+                return call(update_modifier=UpdateModifier.UPDATE_SPECS)
+            raise
+
+
+def _without_our_channel(spec: Any) -> Any:
+    if not is_ours(spec.get_exact_value("channel")):
+        return spec
+    return MatchSpec(**{field: spec.get_raw_value(field) for field in ("name", "version", "build") if field in spec})
+
+
+def write_channel(folder: Path, platform: str, records: Iterable[dict[str, Any]]) -> None:
+    packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
+    for subdir, listed in (("noarch", {}), (platform, packages)):
+        repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": listed, "repodata_version": 1}
+        write_atomically(folder / subdir / REPODATA_FN, json.dumps(repodata))

@@ -1,0 +1,79 @@
+"""Turns a wheel into a real conda package, which conda then links, removes, checks and clones like any other.
+
+It is laid out as `noarch: python` even when compiled, as CEP 20's are: conda then places it in site-packages, compiles
+it and writes its entry points.
+"""
+
+from __future__ import annotations
+
+import configparser
+import hashlib
+import json
+import re
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from conda.base.constants import PREFIX_PLACEHOLDER
+from conda_package_handling.api import create
+
+from unstated.errors import UnstatedError
+
+_DATA_FOLDERS = {"purelib": "site-packages", "platlib": "site-packages", "scripts": "python-scripts", "headers": "include", "data": "."}
+_COMPRESSION = 1  # the file never leaves this machine
+
+
+def repack(wheel: Path, index: dict[str, Any], destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial") as scratch:
+        root = Path(scratch, "package")
+        paths = _unpack(wheel, root)
+        metadata = next(root.glob("site-packages/*.dist-info"))
+        (metadata / "INSTALLER").write_text("conda\n")
+        paths[f"site-packages/{metadata.name}/INSTALLER"] = {"sha256": hashlib.sha256(b"conda\n").hexdigest(), "size_in_bytes": 6}
+        info = {
+            "index": index,
+            "paths": {"paths_version": 1, "paths": [{"_path": p, "path_type": "hardlink", **rest} for p, rest in paths.items()]},
+            "link": {"package_metadata_version": 1, "noarch": {"type": "python", "entry_points": _entry_points(metadata)}},
+        }
+        (root / "info").mkdir()
+        for name, content in info.items():
+            (root / "info" / f"{name}.json").write_text(json.dumps(content))
+        files = [*paths, *(f"info/{name}.json" for name in info)]
+        create(str(root), files, destination.name, scratch, compression_tuple=(".tar.zst", "zstd", f"zstd:compression-level={_COMPRESSION}"))
+        Path(scratch, destination.name).replace(destination)
+
+
+def _unpack(wheel: Path, root: Path) -> dict[str, dict[str, Any]]:
+    paths = {}
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            if member.is_dir():
+                continue
+            data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
+            place = Path(_DATA_FOLDERS[data.group(1)], data.group(2)) if data else Path("site-packages", member.filename)
+            if place.is_absolute() or ".." in place.parts:
+                raise UnstatedError(f"{wheel.name} has a file outside its folder: {member.filename}")
+            (root / place).parent.mkdir(parents=True, exist_ok=True)
+            is_script = place.parts[0] == "python-scripts"
+            digest, entry = hashlib.sha256(), {}
+            with archive.open(member) as source, (root / place).open("wb") as output:
+                for block in iter(lambda: source.read(1 << 20), b""):
+                    if is_script and not output.tell() and block.startswith(b"#!python"):
+                        block = f"#!{PREFIX_PLACEHOLDER}/bin/python\n".encode() + block.partition(b"\n")[2]
+                        entry = {"file_mode": "text", "prefix_placeholder": PREFIX_PLACEHOLDER}
+                    digest.update(block)
+                    output.write(block)
+                paths[place.as_posix()] = {"sha256": digest.hexdigest(), "size_in_bytes": output.tell(), **entry}
+            if is_script or member.external_attr >> 16 & 0o111:
+                (root / place).chmod(0o755)
+    return paths
+
+
+def _entry_points(metadata: Path) -> list[str]:
+    parser = configparser.ConfigParser(delimiters=["="], interpolation=None)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    parser.read(metadata / "entry_points.txt", encoding="utf-8")
+    groups = [parser[group] for group in ("console_scripts", "gui_scripts") if group in parser]
+    return [f"{name} = {target.partition('[')[0].strip()}" for group in groups for name, target in group.items()]

@@ -1,0 +1,127 @@
+"""Records for packages that only PyPI has: one for each release and Python, so that the solver picks a pair with a wheel."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Iterable, Mapping, Sequence
+
+from conda.base.context import context
+from conda.core.package_cache_data import PackageCacheData
+from conda.models.channel import Channel
+from conda.models.records import PackageRecord
+
+from unstated.conda_plugin.command import Command
+from unstated.conda_plugin.guards import record as new_record
+from unstated.conda_plugin.repack import repack
+from unstated.console import megabytes
+from unstated.errors import UnstatedError
+from unstated.index.client import Index
+from unstated.index.files import PYTHONS, File, applicable, releases
+from unstated.model.specs import Spec
+from unstated.model.versions import as_conda, from_conda
+from unstated.reconcile.work import PYPI_CHANNEL
+
+
+class Stubs:
+    """A wheel's requirements are read only once the solver has chosen it. Until then its record has none."""
+
+    def __init__(self, command: Command, platform: str, specs: Sequence[Any]) -> None:
+        self._command, self._platform = command, platform
+        self._asked = {spec.name: Spec(spec.name, from_conda(str(spec.version or ""))) for spec in specs}
+        self.index = Index(command.book.settings.cache_dir, offline=context.offline)
+        self._channel = command.book.settings.cache_dir / PYPI_CHANNEL
+        self._wheels: dict[str, list[tuple[File, str]]] = {}
+        self._offered: dict[tuple[str, str, str], File] = {}
+        self._requirements: dict[tuple[str, str], list[str]] = {}
+
+    def records(self, listed: set[str], adopted: Iterable[Any]) -> list[dict[str, Any]]:
+        """Adds to `listed` the PyPI-only packages that these depend on."""
+        found = {
+            (r.name, r.version, r.build): {**_fields(r), "depends": list(r.depends), "constrains": list(r.constrains)}
+            for r in adopted
+        }
+        pending = sorted(listed)
+        while pending:
+            for file, python in self._wheels_of(pending.pop()):
+                record = self._record(file, python)
+                key = (record["name"], record["version"], record["build"])
+                found.setdefault(key, record)
+                self._offered[key] = file
+                more = {spec.split()[0] for spec in record["depends"]} & self._command.book.pypi_only - listed
+                listed |= more
+                pending += more
+        # A tracked feature makes every solver prefer a channel's own package, whatever the channel priority.
+        return [{**record, "track_features": "unstated"} for record in found.values()]
+
+    def _wheels_of(self, name: str) -> list[tuple[File, str]]:
+        if name not in self._wheels:
+            wheels = [file for file in self.index.files(name) if file.is_wheel]
+            self._wheels[name] = [(f, python) for python in PYTHONS[::-1] for f in releases(wheels, self._platform, python)]
+            for file, _ in self._wheels[name]:
+                known = self.index.known_requirements(file)
+                if known is not None:
+                    self._requirements[name, file.version] = known
+            likely = (file for file, _ in self._wheels[name] if self._asked.get(name, Spec(name)).admits(file.version))
+            self._learn(next(likely, None))
+        return self._wheels[name]
+
+    def _learn(self, file: File | None) -> bool:
+        if file is None or (file.name, file.version) in self._requirements:
+            return False
+        self._requirements[file.name, file.version] = self.index.requirements(file)
+        return True
+
+    def _record(self, file: File, python: str) -> dict[str, Any]:
+        depends = [f"python {python}.*"]
+        if file.glibc:
+            depends.append(f"__glibc >={file.glibc}")
+        for requirement in applicable(self._requirements.get((file.name, file.version), ()), self._platform, python):
+            spec = Spec.parse(f"{requirement.name}{requirement.specifier}")
+            depends.append(f"{self._command.book.names.conda(spec)} {as_conda(spec.versions)}".strip())
+        digits = python.replace(".", "")
+        compiled = any(tag.abi.startswith("cp") for tag in file.tags)
+        return new_record(
+            file.name,
+            file.version,
+            build=f"pypi{digits}_{file.sha256[:7] or 0}",
+            build_number=int(python.partition(".")[2]),  # prefers the newer Python
+            depends=depends,
+            constrains=[f"python_abi {python}.* *_cp{digits}{'m' * (python == '3.7')}"] if compiled else [],
+            noarch="python",
+            size=file.size,
+        )
+
+    def were_complete(self, records: Iterable[Any]) -> bool:
+        return not [r for r in records if self._learn(self._offered.get((r.name, r.version, r.build)))]
+
+    def adopt(self, record: Any, installed: Mapping[str, Any]) -> Any:
+        """The solver's record as one of our lasting channel, or the installed record that it stands for."""
+        same = installed.get(record.name)
+        if same and (same.version, same.build) == (record.version, record.build):
+            return same
+        folder = (self._channel / self._platform).as_uri()
+        filename = f"{record.name}-{record.version}-{record.build}.conda"
+        depends = {"depends": record.depends, "constrains": record.constrains}
+        return PackageRecord(**_fields(record), **depends, channel=Channel(folder), subdir=self._platform, fn=filename, url=f"{folder}/{filename}")
+
+    def repack(self, record: Any) -> None:
+        """Make the package file that the record's URL promises."""
+        path = self._channel / self._platform / record.fn
+        if path.exists() or (context.offline and any(cached.is_extracted for cached in PackageCacheData.query_all(record))):
+            return
+        self.records({record.name}, ())
+        file = self._offered.get((record.name, record.version, record.build))
+        if not file:
+            raise UnstatedError(f"the index no longer has the wheel of {record.name} {record.version}")
+        size = f" ({megabytes(file.size)})" if file.size else ""
+        self._command.console.say(f"fetching {file.filename}{size} and repacking it for conda")
+        index = {**_fields(record), "depends": list(record.depends), "constrains": list(record.constrains), "subdir": self._platform}
+        try:
+            with self.index.downloaded(file) as wheel:
+                repack(wheel, index, Path(path))
+        except OSError as error:
+            raise UnstatedError(f"can't write {path}: {error.strerror}. UNSTATED_CACHE_DIR chooses another place.") from None
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {"noarch": "python", **{name: getattr(record, name) for name in ("name", "version", "build", "build_number", "size")}}

@@ -1,0 +1,1 @@
+"""Python package indexes, reached as the user's pip would reach them."""

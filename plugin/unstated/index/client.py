@@ -1,0 +1,212 @@
+"""Lists a project's files, reads a wheel's requirements without fetching it all, and downloads it."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import subprocess
+import tempfile
+import zipfile
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, Iterator, Sequence
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from unstated.console import without_passwords
+from unstated.errors import UnstatedError
+from unstated.index.files import File
+from unstated.index.pages import of_project, read_folder, read_page
+from unstated.machine.installed import requirements_in
+from unstated.settings import tool_command
+from unstated.storage import digest, sha256_of, write_atomically
+
+_TIMEOUT = (5, 30)  # seconds to connect, and to wait for the next bytes
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
+
+
+class Unreachable(UnstatedError):
+    """An index gave no usable answer."""
+
+
+class Index:
+    """`options` are pip's, on top of the user's pip settings. Offline, only what was seen before is known."""
+
+    def __init__(self, cache_dir: Path, *, offline: bool = False, options: Sequence[str] = ()) -> None:
+        self._cache = cache_dir / "index"
+        self._offline = offline
+        self._options = options
+        self._files: dict[str, list[File]] = {}
+
+    @cached_property
+    def _pip(self) -> dict[str, Any]:
+        argv = [*tool_command("unstated.pip_hook.seams.options"), *self._options]
+        result = subprocess.run(argv, capture_output=True, text=True)
+        if result.returncode:
+            raise Unreachable(f"can't read pip's settings: {(result.stderr or result.stdout).strip()[-300:]}")
+        return dict(json.loads(result.stdout))
+
+    @cached_property
+    def _session(self) -> requests.Session:
+        session = requests.Session()
+        retry = Retry(total=3, connect=1, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503), respect_retry_after_header=False)
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        return session
+
+    def files(self, name: str) -> list[File]:
+        if name not in self._files:
+            pages = [f"{url.rstrip('/')}/{name}/" for url in self._pip["indexes"]] + self._pip["find_links"]
+            self._files[name] = self.files_at(pages, name)
+        return self._files[name]
+
+    def files_at(self, pages: Sequence[str], name: str) -> list[File]:
+        """As pip does, makes do with the pages that answer."""
+        found: list[File] = []
+        failures = []
+        for page in pages:
+            try:
+                found += of_project(self._page(page), name)
+            except Unreachable as failure:
+                failures.append(failure)
+        if failures and not found:
+            raise failures[0]
+        return found
+
+    def _page(self, address: str) -> list[File]:
+        path = _local(address)
+        if path:
+            page = path / "index.html" if path.is_dir() else path
+            if page.suffix == ".html" and page.is_file():
+                return read_page(page.read_text(encoding="utf-8"), page.as_uri())
+            return read_folder(path) if path.is_dir() else []
+        copy = self._cache / f"{digest(without_passwords(address))}.json"
+        try:
+            with self._get(address, Accept=_ACCEPT, missing_ok=True) as response:
+                files = read_page(response.text, without_passwords(response.url)) if response.ok else []
+        except (Unreachable, ValueError, KeyError, TypeError) as error:
+            with suppress(OSError, ValueError, TypeError):
+                return [File(*fields) for fields in json.loads(copy.read_bytes())]
+            if isinstance(error, Unreachable):
+                raise
+            raise Unreachable(f"{without_passwords(address)} is not a package index page") from None
+        with suppress(OSError):
+            write_atomically(copy, json.dumps(files))
+        return files
+
+    def known_requirements(self, file: File) -> list[str] | None:
+        try:
+            return list(json.loads(self._requirements_copy(file).read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    def requirements(self, file: File) -> list[str]:
+        """By PEP 658 if it is served, else by HTTP ranges, else from the whole wheel. An sdist's can't be known."""
+        known = self.known_requirements(file) if file.is_wheel else []
+        if known is not None:
+            return known
+        if file.has_metadata and not _local(file.url):
+            with self._get(f"{file.url}.metadata") as response:
+                text = response.content
+        else:
+            try:
+                with self._opened(file) as stream, zipfile.ZipFile(stream) as wheel:
+                    text = wheel.read(next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)))
+            except (zipfile.BadZipFile, StopIteration):
+                raise Unreachable(f"{file.filename} is not a sound wheel") from None
+        found = requirements_in(text.decode(errors="replace"))
+        with suppress(OSError):
+            write_atomically(self._requirements_copy(file), json.dumps(found))
+        return found
+
+    def _requirements_copy(self, file: File) -> Path:
+        return self._cache / f"{digest([file.filename, file.sha256 or file.url, file.size])}.json"
+
+    @contextmanager
+    def _opened(self, file: File) -> Iterator[IO[bytes]]:
+        total = ""
+        if not _local(file.url):
+            with self._get(file.url, Range="bytes=0-0") as response:
+                total = response.headers.get("Content-Range", "").rpartition("/")[2]
+        if total.isdigit():
+            yield io.BufferedReader(_Ranges(self, file.url, int(total)), 1 << 17)
+        else:
+            with self.downloaded(file) as path, path.open("rb") as stream:
+                yield stream
+
+    def read_range(self, url: str, first: int, last: int) -> bytes:
+        with self._get(url, Range=f"bytes={first}-{last}") as response:
+            return response.content
+
+    @contextmanager
+    def downloaded(self, file: File) -> Iterator[Path]:
+        """The whole file, checked against the index's hash."""
+        with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
+            path = _local(file.url)
+            if not path:
+                path = Path(folder, file.filename)
+                with self._get(file.url) as response, path.open("wb") as output:
+                    output.writelines(response.iter_content(1 << 20))
+            if file.sha256 and sha256_of(path) != file.sha256:
+                raise Unreachable(f"{file.filename} does not have the hash that its index lists")
+            yield path
+
+    @contextmanager
+    def _get(self, url: str, *, missing_ok: bool = False, **headers: str) -> Iterator[requests.Response]:
+        shown = without_passwords(url)
+        if self._offline:
+            raise Unreachable(f"{shown} can't be fetched offline")
+        pip, place = self._pip, urlsplit(url)
+        own = (urlsplit(index) for index in [*pip["indexes"], *pip["find_links"]])
+        login = next((i for i in own if i.username and (i.scheme, i.hostname, i.port) == (place.scheme, place.hostname, place.port)), None)
+        trusted = {place.hostname, f"{place.hostname}:{place.port}"} & set(pip["trusted_hosts"])
+        try:
+            with self._session.get(
+                url,
+                headers=headers,
+                stream=True,
+                timeout=_TIMEOUT,
+                auth=requests.utils.get_auth_from_url(login.geturl()) if login else None,
+                verify=False if trusted else pip["cert"] or True,
+                cert=pip["client_cert"],
+                proxies=dict.fromkeys(("http", "https"), pip["proxy"]) if pip["proxy"] else None,
+            ) as response:
+                if not response.ok and not (missing_ok and response.status_code in (403, 404)):
+                    raise Unreachable(f"{shown} answered {response.status_code} {response.reason}")
+                yield response
+        except requests.RequestException as error:
+            raise Unreachable(f"can't reach {shown} ({type(error).__name__})") from None
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file that zipfile can seek in."""
+
+    def __init__(self, index: Index, url: str, size: int) -> None:
+        self._index, self._url, self._size, self._position = index, url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        data = self._index.read_range(self._url, self._position, end - 1) if end > self._position else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _local(address: str) -> Path | None:
+    if address.startswith("file:"):
+        return Path(url2pathname(urlsplit(address).path))
+    return None if "://" in address else Path(address).absolute()

@@ -1,0 +1,68 @@
+"""Reads a project's page: PEP 691 JSON, PEP 503 HTML, a find-links page or a folder."""
+
+from __future__ import annotations
+
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Iterable
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+from unstated.index.files import File
+
+
+class _Links(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[dict[str, str | None]] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a":
+            self.links.append(dict(attrs))
+
+
+def read_page(text: str, address: str) -> list[File]:
+    if text.lstrip().startswith("{"):
+        return [
+            File(
+                entry["filename"],
+                urljoin(address, entry["url"]),
+                entry.get("hashes", {}).get("sha256", ""),
+                entry.get("size") or 0,
+                entry.get("requires-python") or "",
+                bool(entry.get("yanked")),
+                bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
+            )
+            for entry in json.loads(text)["files"]
+        ]
+    parser = _Links()
+    parser.feed(text)
+    files = []
+    for link in parser.links:
+        url, fragment = urldefrag(urljoin(address, link.get("href") or ""))
+        files.append(
+            File(
+                unquote(urlsplit(url).path.rpartition("/")[2]),
+                url,
+                fragment[len("sha256=") :] if fragment.startswith("sha256=") else "",
+                requires_python=link.get("data-requires-python") or "",
+                yanked="data-yanked" in link,
+                has_metadata="data-core-metadata" in link or "data-dist-info-metadata" in link,
+            )
+        )
+    return files
+
+
+def read_folder(folder: Path) -> list[File]:
+    return [File(path.name, path.as_uri(), size=path.stat().st_size) for path in sorted(folder.iterdir()) if path.is_file()]
+
+
+def of_project(files: Iterable[File], name: str) -> list[File]:
+    found = []
+    for file in files:
+        try:
+            if file.name == name and "/" not in file.filename:
+                found.append(file)
+        except ValueError:  # an egg, an installer, or a version that no pip takes
+            continue
+    return found

@@ -1,0 +1,1 @@
+"""Reads facts from this machine and its environments, and changes neither."""

@@ -1,0 +1,143 @@
+"""Where an environment keeps things."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from unstated.errors import InputError
+from unstated.machine.host import host_platform
+from unstated.storage import read_text
+
+# Runs in any Python 3, and in this process.
+_DESCRIBE = """
+import os, site, sys, sysconfig
+paths = sysconfig.get_paths()
+sites = [p for p in sys.path if os.path.basename(p) in ("site-packages", "dist-packages")]
+if scheme[:1] == ["--user"]:
+    paths = {"data": site.getuserbase(), "purelib": site.getusersitepackages(), "platlib": site.getusersitepackages()}
+elif scheme[:1] == ["--target"]:  # such a folder must be whole by itself
+    paths, sites = dict.fromkeys(paths, scheme[1]), []
+elif scheme[:1] == ["--prefix"]:
+    paths = sysconfig.get_paths(vars={"base": scheme[1], "platbase": scheme[1]})
+description = {
+    "scheme": scheme,
+    "prefix": paths["data"],
+    "python": sys.executable,
+    "python_version": "%d.%d.%d" % sys.version_info[:3],
+    "sites": list(dict.fromkeys([paths["purelib"], paths["platlib"]] + sites)),
+}
+"""
+
+
+class Environment(NamedTuple):
+    prefix: Path
+    python: Path | None
+    python_version: str | None
+    sites: tuple[Path, ...]  # the one that is installed into comes first
+    scheme: tuple[str, ...] = ()  # pip's options for installing here, where that is not its default place
+
+    @property
+    def is_conda(self) -> bool:
+        return (self.prefix / "conda-meta").is_dir()
+
+    @property
+    def site(self) -> Path:
+        return self.sites[0] if self.sites else self.prefix
+
+    @property
+    def state(self) -> Path:
+        """Outside conda-meta, so that `conda create --clone` copies it."""
+        return self.prefix / "share" / "unstated"
+
+    @property
+    def programs(self) -> list[Path]:
+        if os.name == "nt":
+            return [self.prefix, self.prefix / "Library" / "bin", self.prefix / "Scripts"]
+        return [self.prefix / "bin"]
+
+    @property
+    def address(self) -> list[str]:
+        """The arguments that name this environment to the unstated command."""
+        if self.is_conda and not self.scheme:
+            return ["-p", str(self.prefix)]
+        return ["--python", str(self.python), *self.scheme]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            "prefix": str(self.prefix),
+            "python": str(self.python),
+            "sites": [str(site) for site in self.sites],
+        }
+
+    @classmethod
+    def described(cls, description: Mapping[str, Any]) -> Environment:
+        return cls(
+            Path(description["prefix"]),
+            Path(description["python"]),
+            description["python_version"],
+            tuple(map(Path, description["sites"])),
+            tuple(description.get("scheme", ())),
+        )
+
+    @classmethod
+    def current(cls, scheme: Sequence[str] = ()) -> Environment:
+        namespace: dict[str, Any] = {"scheme": list(scheme)}
+        exec(_DESCRIBE, namespace)
+        return cls.described(namespace["description"])
+
+    @classmethod
+    def of_python(cls, python: Path, scheme: Sequence[str] = ()) -> Environment:
+        script = f"scheme = {list(scheme)!a}{_DESCRIBE}import json; print(json.dumps(description))"
+        try:
+            result = subprocess.run([python, "-E", "-c", script], capture_output=True, text=True, cwd=python.anchor)
+            return cls.described(json.loads(result.stdout.splitlines()[-1]))
+        except OSError as error:
+            raise InputError(f"can't run {python}: {error.strerror}") from None
+        except (ValueError, IndexError):
+            raise InputError(f"{python} is not a working Python 3") from None
+
+    @classmethod
+    def at(cls, prefix: Path) -> Environment:
+        """A conda environment is read without starting its Python, which may be absent or for another platform."""
+        pythons = [prefix / "bin" / "python", prefix / "python.exe", prefix / "Scripts" / "python.exe"]
+        python = next((path for path in pythons if path.exists()), None)
+        if not (prefix / "conda-meta").is_dir():
+            if not python:
+                raise InputError(f"{prefix} is neither a conda environment nor a virtual one")
+            return cls.of_python(python)
+        record = next((name for name in conda_records(prefix) if name[0] == "python"), None)
+        if not record:
+            return cls(prefix, None, None, ())
+        major, minor = [*record[1].split("."), "0"][:2]
+        threads = "t" if record[2].endswith("t") and "_cp" in record[2] else ""
+        library = "Lib" if (prefix / "python.exe").exists() else f"lib/python{major}.{minor}{threads}"
+        return cls(prefix, python, record[1], (prefix / library / "site-packages",))
+
+    def platform(self) -> str:
+        for line in read_text(self.prefix / ".condarc").splitlines():
+            if line.startswith("subdir:"):  # conda writes this into an environment made for another platform
+                return line.split()[-1]
+        return host_platform()
+
+    @classmethod
+    def active(cls) -> Environment:
+        """Of an active venv and an active conda environment, the one that comes first on PATH; else our own."""
+        prefixes = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
+        on_path = [p for entry in map(Path, os.get_exec_path()) for p in prefixes if p in (entry, entry.parent)]
+        return cls.at([*on_path, *prefixes, Path(sys.prefix)][0]) if prefixes else cls.current()
+
+
+def conda_records(prefix: Path) -> list[tuple[str, str, str]]:
+    """Name, version and build of each conda package, from the file names alone."""
+    try:
+        names = sorted(os.listdir(prefix / "conda-meta"))
+    except OSError:
+        return []
+    parts = (name[: -len(".json")].rsplit("-", 2) for name in names if name.endswith(".json"))
+    return [(part[0], part[1], part[2]) for part in parts if len(part) == 3]

@@ -1,0 +1,47 @@
+"""The machine itself: its platform, its size and its package manager."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+
+from unstated.storage import read_text
+
+_INSTALL = {"apt": "apt-get install", "dnf": "dnf install", "brew": "brew install"}
+
+
+def host_platform() -> str:
+    """As a conda subdir."""
+    system = {"darwin": "osx", "win32": "win"}.get(sys.platform, sys.platform)
+    machine = platform.machine().lower()
+    return f"{system}-{'64' if machine in ('x86_64', 'amd64') else machine}"
+
+
+def job_count(gigabytes_each: float = 1) -> int:
+    """How many compilers fit in the cores and the memory that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = read_text(Path("/sys/fs/cgroup/cpu.max")).split()
+    if quota and quota[0].isdigit():
+        cores = min(cores, -(-int(quota[0]) // int(quota[1])))
+    memory = _free_memory()
+    return max(1, min(cores, int(memory / 2**30 / gigabytes_each))) if memory else cores
+
+
+def _free_memory() -> int | None:
+    limits = [read_text(Path("/sys/fs/cgroup", name)).strip() for name in ("memory.max", "memory/memory.limit_in_bytes")]
+    sizes = [int(limit) for limit in limits if limit.isdigit()]
+    for line in read_text(Path("/proc/meminfo")).splitlines():
+        if line.startswith("MemAvailable:"):
+            sizes.append(int(line.split()[1]) * 1024)
+    return min(sizes, default=None)
+
+
+def package_managers() -> dict[str, str]:
+    """The install command of this system's package manager, or of each that we know if it has none of them."""
+    sudo = "sudo " if hasattr(os, "geteuid") and os.geteuid() else ""
+    commands = {name: ("" if name == "brew" else sudo) + command for name, command in _INSTALL.items()}
+    here = next((name for name, command in _INSTALL.items() if shutil.which(command.split()[0])), None)
+    return {here: commands[here]} if here else commands

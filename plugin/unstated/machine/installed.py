@@ -1,0 +1,115 @@
+"""What an environment holds: its packages, and the files of each."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+from unstated.machine.environment import Environment, conda_records
+from unstated.machine.needs import Needs
+from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
+from unstated.model.specs import canonical
+from unstated.rulebook import Rulebook
+from unstated.storage import read_text
+
+
+def facts_of(environment: Environment, book: Rulebook) -> Facts:
+    return Facts(
+        platform=environment.platform(),
+        python=environment.python_version,
+        packages=packages_of(environment, book),
+        in_conda=environment.is_conda,
+        host_has=Needs(environment, book).met,
+    )
+
+
+def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
+    packages: dict[str, Package] = {}
+    asked = _history_names(environment.prefix)
+    for name, version, build in conda_records(environment.prefix):
+        for key in book.names.keys(name):
+            packages[key] = Package(key, version, CONDA, name in asked, build, name)
+    for name, (version, folder) in distributions(environment).items():
+        ours = packages.get(name)
+        if environment.is_conda and read_text(folder / "INSTALLER").strip() == "conda":
+            packages.setdefault(name, Package(name, version, CONDA))
+        elif not ours or (ours.version != version and (folder / "INSTALLER").exists()):
+            packages[name] = _pip_package(name, version, folder) if book.rules_for(name) else Package(name, version)
+    return packages
+
+
+def _pip_package(name: str, version: str, folder: Path) -> Package:
+    # No index takes a wheel with a plain linux tag, so it was built where it is used.
+    home_built = re.search(r"^Tag: .*-linux_", read_text(folder / "WHEEL"), re.MULTILINE)
+    return Package(name, version, SOURCE if home_built else WHEEL, (folder / "REQUESTED").exists())
+
+
+def _history_names(prefix: Path) -> set[str]:
+    lines = re.findall(r"^# (?:update|install|create) specs: (.*)", read_text(prefix / "conda-meta/history"), re.M)
+    return {name for line in lines for name in re.findall(r"""(?:\[|, )["'](?:[^"']*::)?([\w.-]+)""", line)}
+
+
+def distributions(environment: Environment) -> dict[str, tuple[str, Path]]:
+    """The version and metadata folder of each Python distribution, from the folder names alone."""
+    found: dict[str, tuple[str, Path]] = {}
+    for site in environment.sites:
+        with suppress(OSError):
+            for entry in sorted(os.listdir(site)):
+                parts = re.fullmatch(r"(\w.*?)-(\d[^-]*)(-py.*)?\.(?:dist|egg)-info", entry)
+                if parts:
+                    found.setdefault(canonical(parts.group(1)), (parts.group(2), site / entry))
+    return found
+
+
+def declared_requirements(folder: Path) -> list[str]:
+    return requirements_in(read_text(folder / "METADATA"))
+
+
+def requirements_in(metadata: str) -> list[str]:
+    headers = metadata.replace("\r\n", "\n").partition("\n\n")[0]
+    return re.findall(r"^Requires-Dist: *(.+)", headers, re.MULTILINE)
+
+
+def record_rows(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Each file of a distribution, with its hash."""
+    for row in csv.reader(read_text(folder / "RECORD").splitlines()):
+        if len(row) > 1:
+            yield Path(os.path.normpath(folder.parent / row[0])), row[1]
+
+
+def conda_record(environment: Environment, package: Package) -> dict[str, Any]:
+    path = environment.prefix / "conda-meta" / f"{package.conda_name}-{package.version}-{package.build}.json"
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
+        return {}
+
+
+def files_of(environment: Environment, package: Package) -> list[Path]:
+    if package.conda_name:
+        return [environment.prefix / name for name in conda_record(environment, package).get("files", ())]
+    found = distributions(environment).get(package.name)
+    return [path for path, _ in record_rows(found[1])] if found else []
+
+
+def import_names(environment: Environment, package: Package) -> list[str]:
+    """The top-level modules of a package."""
+    names = set()
+    for path in files_of(environment, package):
+        for site in environment.sites:
+            if site in path.parents and path.suffix in (".py", ".so", ".pyd"):
+                names.add(path.relative_to(site).parts[0].partition(".")[0])
+    return sorted(name for name in names if name.isidentifier() and name not in ("test", "tests"))
+
+
+def ownership(environment: Environment) -> Callable[[Path], bool]:
+    """Tells whether any package claims a file."""
+    owned = {path for _, folder in distributions(environment).values() for path, _ in record_rows(folder)}
+    for name, version, build in conda_records(environment.prefix):
+        owned.update(files_of(environment, Package(name, version, CONDA, build=build, conda_name=name)))
+    return owned.__contains__

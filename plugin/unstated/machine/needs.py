@@ -1,0 +1,113 @@
+"""Looks for a program, library or header: first in the environment, then on the host."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Iterable, Iterator, Sequence
+
+from unstated.machine.environment import Environment
+from unstated.model.specs import Need
+from unstated.model.tables import Provider
+from unstated.model.versions import admits
+from unstated.rulebook import Rulebook
+
+
+class Needs:
+    def __init__(self, environment: Environment, book: Rulebook) -> None:
+        self._environment = environment
+        self._book = book
+
+    def met(self, need: Need) -> bool:
+        return self.find(need) is not None
+
+    def find(self, need: Need) -> Path | None:
+        provider = self._book.provider(need)
+        if provider.kind == "program":
+            return next((path for path in self._programs(provider) if _fits(path, need.versions)), None)
+        if provider.kind == "library":
+            return self.own_library(provider.names) or host_library(provider.names)
+        if provider.kind == "header":
+            return _first(provider.names, self._header_folders)
+        return _first([f"{name}.pc" for name in provider.names], self._pkg_config_folders)
+
+    def own_library(self, sonames: Sequence[str]) -> Path | None:
+        """The environment's copy of a library."""
+        folders = {"lib", *(provider.library_folder for provider in self._book.providers.values())}
+        return _first(sonames, [self._environment.prefix / folder for folder in sorted(folders)])
+
+    def _programs(self, provider: Provider) -> Iterator[Path]:
+        own = self._environment.programs
+        for name in provider.names:
+            # Conda's compilers carry a triplet; activation puts them into the variable.
+            yield from (path for folder in own for path in sorted(folder.glob(f"*-conda-*-{name}")))
+        chosen = shlex.split(os.environ.get(provider.variable, "")) if provider.variable else []
+        search = os.pathsep.join([*map(str, own), *os.get_exec_path()])
+        for name in [*chosen[-1:], *provider.names]:
+            for where in (search, None):
+                found = shutil.which(name, path=where)
+                if found:
+                    yield Path(found)
+
+    @cached_property
+    def _header_folders(self) -> list[Path]:
+        flags = " ".join(os.environ.get(name, "") for name in ("CPPFLAGS", "CFLAGS"))
+        folders = [self._environment.prefix / "include", *_path_list("CPATH"), *_path_list("C_INCLUDE_PATH")]
+        folders += map(Path, re.findall(r"(?:-I|-isystem)\s*(\S+)", flags))
+        roots = [Path("/usr/local/include"), Path("/usr/include"), Path("/opt/homebrew/include")]
+        return [*folders, *roots, *Path("/usr/include").glob("*-linux-*")]
+
+    @cached_property
+    def _pkg_config_folders(self) -> list[Path]:
+        system = output_of("pkg-config", "--variable", "pc_path", "pkg-config").strip().split(os.pathsep)
+        own = [self._environment.prefix / folder / "pkgconfig" for folder in ("lib", "share")]
+        return [*own, *_path_list("PKG_CONFIG_PATH"), *map(Path, filter(None, system))]
+
+
+def host_library(sonames: Sequence[str]) -> Path | None:
+    """Where the system's loader would find one of these."""
+    found = _first(sonames, _path_list("LD_LIBRARY_PATH"))
+    cached = (loader_cache()[name] for name in sonames if name in loader_cache())
+    return found or next(cached, None) or _first(sonames, map(Path, ("/lib", "/usr/lib", "/lib64", "/usr/lib64")))
+
+
+@lru_cache(maxsize=None)
+def loader_cache() -> dict[str, Path]:
+    """The ld.so cache. Its first entry for a name is the native one."""
+    listing = output_of("/sbin/ldconfig", "-p") if sys.platform == "linux" else ""
+    return {name: Path(path) for name, path in reversed(re.findall(r"^\s+(\S+) \(.*\) => (.+)", listing, re.M))}
+
+
+def program_version(program: Path) -> str | None:
+    first_line = re.sub(r"\(.*?\)", "", output_of(str(program), "--version").partition("\n")[0])
+    found = re.search(r"(?<![\w.-])\d+(\.\d+)+", first_line)
+    return found.group() if found else None
+
+
+def _fits(program: Path, versions: str) -> bool:
+    if not versions:
+        return True
+    version = program_version(program)
+    return version is not None and admits(versions, version)
+
+
+def output_of(*argv: str) -> str:
+    """What a quick query prints, or nothing if it can't be run."""
+    try:
+        return subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _path_list(variable: str) -> list[Path]:
+    return [Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+
+
+def _first(names: Sequence[str], folders: Iterable[Path]) -> Path | None:
+    return next((folder / name for folder in folders for name in names if (folder / name).exists()), None)

@@ -1,0 +1,1 @@
+"""Reads environment.yml and requirements files."""

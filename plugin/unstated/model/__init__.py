@@ -1,0 +1,1 @@
+"""Plain values: versions, rules, tables and facts. Nothing here reads a file."""

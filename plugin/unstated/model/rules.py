@@ -1,0 +1,147 @@
+"""A rule: what some versions of a package need and do not state. docs/rules.md describes each key."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Mapping, NamedTuple
+
+from unstated.model.specs import Need, Spec, canonical
+
+
+class Conditions(NamedTuple):
+    origin: tuple[str, ...] = ()
+    platform: tuple[str, ...] = ()
+    python: str = ""
+    present: tuple[Spec, ...] = ()
+    absent: tuple[Spec, ...] = ()
+    host: tuple[Need, ...] = ()
+    in_conda: bool | None = None
+    requested: bool | None = None
+
+
+class Step(NamedTuple):
+    run: tuple[str, ...]
+    check: tuple[str, ...]
+    title: str
+    env: Mapping[str, str]
+    against: tuple[str, ...]
+    outputs: tuple[str, ...]
+    cache: bool
+
+
+class Build(NamedTuple):
+    requires: tuple[str, ...]
+    against: tuple[str, ...]
+    needs: tuple[Need, ...]
+    env: Mapping[str, str]
+    check: tuple[str, ...]
+    memory_per_job: float
+
+
+class Shim(NamedTuple):
+    before: str = ""
+    after: str = ""
+    preload: tuple[str, ...] = ()
+    file: Path | None = None
+
+
+class Rule(NamedTuple):
+    id: str
+    package: str
+    why: str
+    source: str = ""
+    versions: str = ""
+    error: str = ""
+    when: Conditions = Conditions()
+    requires: tuple[Spec, ...] = ()
+    constrains: tuple[Spec, ...] = ()
+    needs: tuple[Need, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    covers: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    build: Build | None = None
+    steps: tuple[Step, ...] = ()
+    shims: tuple[Shim, ...] = ()
+    file: Path = Path()
+
+
+def rules_of(document: Mapping[str, Any], file: Path) -> list[Rule]:
+    """The rules of a file that the schema has accepted."""
+    return [_rule(table, canonical(document["package"]), file) for table in document.get("rule", ())]
+
+
+def _rule(table: Mapping[str, Any], package: str, file: Path) -> Rule:
+    requires, constrains = _specs(table, "requires"), _specs(table, "constrains")
+    mentioned = [spec.name for spec in (*requires, *constrains)]
+    return Rule(
+        id=table["id"],
+        package=package,
+        why=table["why"],
+        source=table.get("source", ""),
+        versions=table.get("versions", "").replace(" ", ""),
+        error=table.get("error", ""),
+        when=_conditions(table.get("when", {})),
+        requires=requires,
+        constrains=constrains,
+        needs=_needs(table, "needs"),
+        conflicts=_names(table, "conflicts"),
+        covers=_names(table, "covers"),
+        urls=tuple(table.get("urls", ())),
+        build=_build(table["build"]) if "build" in table else None,
+        steps=tuple(_step({"against": mentioned, **step}) for step in table.get("steps", ())),
+        shims=tuple(_shim(shim, file.parent) for shim in table.get("shims", ())),
+        file=file,
+    )
+
+
+def _conditions(table: Mapping[str, Any]) -> Conditions:
+    return Conditions(
+        origin=tuple(table.get("origin", ())),
+        platform=tuple(table.get("platform", ())),
+        python=table.get("python", ""),
+        present=_specs(table, "present"),
+        absent=_specs(table, "absent"),
+        host=_needs(table, "host"),
+        in_conda=table.get("in_conda"),
+        requested=table.get("requested"),
+    )
+
+
+def _step(table: Mapping[str, Any]) -> Step:
+    return Step(
+        run=tuple(table["run"]),
+        check=tuple(table.get("check", ())),
+        title=table.get("title", ""),
+        env=table.get("env", {}),
+        against=_names(table, "against"),
+        outputs=tuple(table.get("outputs", ())),
+        cache=table.get("cache", True),
+    )
+
+
+def _build(table: Mapping[str, Any]) -> Build:
+    return Build(
+        requires=tuple(table.get("requires", ())),
+        against=_names(table, "against"),
+        needs=_needs(table, "needs"),
+        env=table.get("env", {}),
+        check=tuple(table.get("check", ())),
+        memory_per_job=table.get("memory_per_job", 1),
+    )
+
+
+def _shim(table: Mapping[str, Any], folder: Path) -> Shim:
+    file = folder / table["file"] if "file" in table else None
+    return Shim(table.get("before", ""), table.get("after", ""), tuple(table.get("preload", ())), file)
+
+
+def _specs(table: Mapping[str, Any], key: str) -> tuple[Spec, ...]:
+    return tuple(map(Spec.parse, table.get(key, ())))
+
+
+def _needs(table: Mapping[str, Any], key: str) -> tuple[Need, ...]:
+    return tuple(map(Need.parse, table.get(key, ())))
+
+
+def _names(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    return tuple(map(canonical, table.get(key, ())))

@@ -1,0 +1,47 @@
+"""A name with a version range: a package, or a need that is not a package."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from unstated.model.versions import admits
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+class Spec(NamedTuple):
+    name: str  # canonical; the key in `Facts.packages`
+    versions: str = ""
+    written: str = ""  # the name as spelled, with any extras
+
+    @classmethod
+    def parse(cls, text: str) -> Spec:
+        written, versions = _split(text)
+        return cls(canonical(written.partition("[")[0]), versions, written)
+
+    def admits(self, version: str) -> bool:
+        return admits(self.versions, version)
+
+    def __str__(self) -> str:
+        return f"{self.written or self.name}{self.versions}"
+
+
+class Need(NamedTuple):
+    name: str  # a key of the provider table
+    versions: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Need:
+        return cls(*_split(text))
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.versions}"
+
+
+def _split(text: str) -> tuple[str, str]:
+    text = re.sub(r"[\s()]", "", text)
+    name = re.split(r"[<>=!~]", text)[0]
+    return name, text[len(name) :]

@@ -1,0 +1,58 @@
+"""The tables that turn a need into a package, and a PyPI name into a conda name."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, NamedTuple
+
+from unstated.model.specs import Spec, canonical
+
+
+class Provider(NamedTuple):
+    name: str
+    kind: str  # library, program, header or pkg-config
+    names: tuple[str, ...]  # any one of these on the host meets the need
+    variable: str
+    conda: str | Mapping[str, str]
+    wheel: str
+    system: Mapping[str, str]  # by package manager
+    library_folder: str
+    prefer_host: bool
+
+    @classmethod
+    def of(cls, name: str, row: Mapping[str, Any]) -> Provider:
+        return cls(
+            name=name,
+            kind=row["kind"],
+            names=tuple(row.get("names", [name])),
+            variable=row.get("variable", ""),
+            conda=row.get("conda", ""),
+            wheel=row.get("wheel", ""),
+            system={manager: row[manager] for manager in ("apt", "dnf", "brew") if manager in row},
+            library_folder=row.get("library_folder", "lib"),
+            prefer_host=row.get("prefer_host", False),
+        )
+
+    def conda_package(self, platform: str) -> str:
+        return self.conda if isinstance(self.conda, str) else self.conda.get(platform, "")
+
+
+class Names:
+    """Packages are keyed by PyPI name. A conda package whose name means another project there is `conda:NAME`."""
+
+    def __init__(self, to_conda: Mapping[str, str]) -> None:
+        self._to_conda = {canonical(name): conda for name, conda in to_conda.items()}
+        self._to_pypi: dict[str, list[str]] = {}
+        for name, conda in self._to_conda.items():
+            self._to_pypi.setdefault(conda, []).append(name)
+
+    def conda(self, spec: Spec) -> str:
+        return self._to_conda.get(spec.name) or (spec.written or spec.name).partition("[")[0].lower()
+
+    def keys(self, conda_name: str) -> list[str]:
+        name = canonical(conda_name)
+        if canonical(self._to_conda.get(name, name)) != name:
+            return self._to_pypi.get(conda_name, [f"conda:{conda_name}"])
+        return list(dict.fromkeys([*self._to_pypi.get(conda_name, []), name]))
+
+    def spec(self, conda_name: str, versions: str = "") -> Spec:
+        return Spec(self.keys(conda_name)[0], versions, conda_name)

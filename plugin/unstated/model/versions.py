@@ -1,0 +1,110 @@
+"""Reasoning about version ranges, written as PEP 440 specifiers. The empty range admits everything."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Iterator
+
+from unstated._compat import InvalidVersion, SpecifierSet, Version
+
+NOTHING = "<0.dev0"
+NEWEST = "99999"  # stands for the latest release, whatever it is
+_CLAUSE = re.compile(r"\s*(===|==|~=|!=|<=|>=|<|>)\s*([^\s,]+)\s*")
+_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+
+
+@lru_cache(maxsize=None)
+def parse_version(text: str) -> Version:
+    """Conda's looser versions (2026c, 1.1.1w) are read by their leading numbers."""
+    try:
+        return Version(text)
+    except InvalidVersion:
+        numbers = re.match(r"\d+(\.\d+)*", text)
+        return Version(numbers.group() if numbers else "0")
+
+
+@lru_cache(maxsize=None)
+def admits(versions: str, version: str) -> bool:
+    return not versions or SpecifierSet(versions).contains(parse_version(version), prereleases=True)
+
+
+def clauses(versions: str) -> Iterator[tuple[str, str]]:
+    """Each (operator, version), with `~=` spelled out."""
+    for operator, version in _CLAUSE.findall(versions):
+        if operator == "~=":
+            yield ">=", version
+            yield "==", ".".join(map(str, parse_version(version).release[:-1])) + ".*"
+        else:
+            yield operator[:2], version
+
+
+def both(*ranges: str) -> str:
+    return ",".join(filter(None, ranges))
+
+
+def outside(versions: str) -> list[str]:
+    """Ranges that together hold the versions not in `versions`, newer ones first."""
+    opposites = [(_OPPOSITE[operator], version) for operator, version in clauses(versions)]
+    opposites.sort(key=lambda clause: clause[0].startswith("<"))
+    return ["".join(clause) for clause in opposites]
+
+
+def overlap(*ranges: str) -> bool:
+    return newest_in(both(*ranges)) is not None
+
+
+def within(inner: str, outer: str) -> bool:
+    return all(admits(outer, point) for point in _points(both(inner, outer)) if admits(inner, point))
+
+
+def newest_in(versions: str) -> str | None:
+    """A made-up version at the top of the range, for reasoning without an index."""
+    return next((point for point in _points(versions) if admits(versions, point)), None)
+
+
+def _points(versions: str) -> list[str]:
+    """Each bound and its near neighbours, newest first. Between two of these no clause changes its mind."""
+    points = {"0", NEWEST}
+    for _, text in clauses(versions):
+        version = parse_version(text.rstrip(".*"))
+        release = list(version.release)
+        points.update([str(version), _join([*release, 0, 0, 0, 1]), _join([*release[:-1], release[-1] + 1])])
+        if text.endswith(".*"):
+            points.add(_join([*release, int(NEWEST)]))
+        while release and not release[-1]:
+            release.pop()
+        if release:
+            points.add(_join([*release[:-1], release[-1] - 1, int(NEWEST)]))
+    return sorted(points, key=parse_version, reverse=True)
+
+
+def _join(release: list[int]) -> str:
+    return ".".join(map(str, release))
+
+
+def minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def as_conda(versions: str) -> str:
+    """The same range in conda's syntax."""
+    parts = [v if op == "==" and v.endswith(".*") else op + v for op, v in clauses(versions)]
+    return ",".join(parts)
+
+
+def from_conda(versions: str) -> str:
+    """A range that holds all that conda's `versions` admits: what PEP 440 can't say is left open."""
+    if "|" in versions:
+        return ""
+    parts = []
+    for part in versions.split(","):
+        found = re.fullmatch(r"(==|!=|<=|>=|<|>|~=|=)?(\d+(?:\.\d+)*(?:\.?post\d+)?)(\.?\*)?", part.strip())
+        if found:
+            operator, version, star = found.groups()
+            if operator == "=" or (star and operator in (None, "==", "!=")):
+                wildcard = "" if "post" in version else ".*"
+                parts.append(f"{'!=' if operator == '!=' else '=='}{version}{wildcard}")
+            else:
+                parts.append(f"{operator or '=='}{version}")
+    return ",".join(parts)

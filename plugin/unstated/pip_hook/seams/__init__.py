@@ -1,0 +1,17 @@
+"""All use of pip's internals. Each seam is checked before the first is patched."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def attach(module: Any) -> None:
+    """Called with each module of pip's that `_unstated_pip` waits for, once it is loaded."""
+    if module.__name__.endswith(".main_parser"):
+        from unstated.pip_hook.seams.other_python import reach_other_python
+
+        reach_other_python(module)
+    else:
+        from unstated.pip_hook.seams.commands import wrap_command
+
+        wrap_command(module)

@@ -1,0 +1,98 @@
+"""Source builds that rules have a say in: put off during the resolve, and done by a second pip afterwards."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pip._internal.distributions.sdist import SourceDistribution
+from pip._internal.req.req_install import InstallRequirement
+
+from unstated._compat import Requirement
+from unstated.model.specs import canonical
+from unstated.pip_hook.install import Install
+from unstated.pip_hook.seams.check import patched
+from unstated.pip_hook.sources import read_project
+from unstated.storage import sha256_of
+
+
+class Deferrals:
+    def __init__(self, install: Install, factory: Any, patches: ExitStack, files: ExitStack) -> None:
+        """`patches` ends with the resolve, `files` with the command."""
+        self._install, self._files = install, files
+        self._requirements: list[Any] = []
+        self.enabled = True
+        prepare, cached = SourceDistribution.prepare_distribution_metadata, factory.get_wheel_cache_entry
+
+        def prepare_distribution_metadata(distribution: Any, *args: Any, **kwargs: Any) -> None:
+            if not (self.enabled and self._defer(distribution.req)):
+                enabled, self.enabled = self.enabled, False  # pip may install build requirements in this process
+                try:
+                    prepare(distribution, *args, **kwargs)
+                finally:
+                    self.enabled = enabled
+
+        def get_wheel_cache_entry(link: Any, name: Any) -> Any:
+            """pip's cache does not know what a wheel was built against."""
+            entry = cached(link, name)
+            return None if entry and install.may_build(*entry.link.filename.split("-")[:2]) else entry
+
+        patches.enter_context(patched(SourceDistribution, "prepare_distribution_metadata", prepare_distribution_metadata))
+        factory.get_wheel_cache_entry = get_wheel_cache_entry
+
+    def __contains__(self, requirement: Any) -> bool:
+        return any(requirement is known for known in self._requirements)
+
+    def _defer(self, requirement: Any) -> bool:
+        project = read_project(Path(requirement.unpacked_source_directory))
+        name = requirement.name or project.name or self._install.book.package_at(requirement.link.url)
+        if not name or not self._install.may_build(name, project.version):
+            return False
+        folder = Path(self._files.enter_context(tempfile.TemporaryDirectory()), f"{name.replace('-', '_')}.dist-info")
+        folder.mkdir()
+        (folder / "METADATA").write_text(project._replace(name=name).metadata(), encoding="utf-8")
+        requirement.metadata_directory = str(folder)
+        if not requirement.name:
+            requirement._set_requirement()
+        self._requirements.append(requirement)
+        return True
+
+
+def journal_entry(requirement: Any, version: str, options: Any, hashed: bool) -> dict[str, Any]:
+    """How the second pip is to get this same source."""
+    link, name = requirement.link, canonical(requirement.name)
+    source = [f"{name}=={version}"]
+    if requirement.editable:
+        source = ["-e", link.file_path if link.is_file else link.url]
+    elif requirement.original_link or hashed:
+        checked = hashed and requirement.local_file_path  # pip has held this file to the user's hashes
+        source = [f"{link.url_without_fragment}#sha256={sha256_of(Path(checked))}" if checked else link.url]
+    for key, values in (requirement.config_settings or {}).items():
+        source += [f"--config-settings={key}={value}" for value in ([values] if isinstance(values, str) else values)]
+    return {
+        "package": name,
+        "version": version,
+        "source": source + ["--no-build-isolation"] * (not options.build_isolation),
+        "requested": bool(requirement.user_supplied),
+        "extras": sorted(requirement.extras),
+        "complete": not options.ignore_dependencies and not hashed,
+    }
+
+
+def follow_recipe(text: str, patches: ExitStack) -> None:
+    """In the second pip: add the rules' build requirements, and stand-ins for what it is built against."""
+    recipe = json.loads(text)
+    load = InstallRequirement.load_pyproject_toml
+    first: list[Any] = []
+
+    def load_pyproject_toml(requirement: Any) -> None:
+        load(requirement)
+        first.append(requirement)
+        if requirement is first[0] and requirement.pyproject_requires is not None:
+            own = [line for line in requirement.pyproject_requires if canonical(Requirement(line).name) not in recipe["stand_ins"]]
+            requirement.pyproject_requires = [*own, *recipe["requires"], *recipe["stand_ins"].values()]
+
+    patches.enter_context(patched(InstallRequirement, "load_pyproject_toml", load_pyproject_toml))

@@ -1,0 +1,49 @@
+"""The internals that we patch or call, and whether this pip still has them."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, Iterator
+
+_RESOLVELIB = "resolution.resolvelib"
+# A module under pip._internal, a name in it, and the parameters that we pass or expect, in order.
+SEAMS = (
+    ("commands.install", "InstallCommand.run", ()),
+    ("commands.install", "InstallCommand.make_resolver", ()),
+    ("commands.install", "build", ("requirements",)),
+    ("commands.install", "install_given_reqs", ("requirements",)),
+    ("distributions.sdist", "SourceDistribution.prepare_distribution_metadata", ("self",)),
+    ("index.package_finder", "PackageFinder.find_all_candidates", ("self", "project_name")),
+    ("req.constructors", "install_req_from_line", ("name", "comes_from")),
+    ("req.req_install", "InstallRequirement.load_pyproject_toml", ("self",)),
+    ("req.req_install", "InstallRequirement._set_requirement", ("self",)),
+    (f"{_RESOLVELIB}.resolver", "Resolver.resolve", ("self", "root_reqs", "check_supported_wheels")),
+    (f"{_RESOLVELIB}.resolver", "PipProvider.get_dependencies", ("self", "candidate")),
+    (f"{_RESOLVELIB}.factory", "Factory.get_installation_error", ("self", "e", "constraints")),
+    (f"{_RESOLVELIB}.factory", "Factory.get_wheel_cache_entry", ("self", "link", "name")),
+    (f"{_RESOLVELIB}.requirements", "SpecifierRequirement", ("ireq",)),
+)
+
+
+def moved_seam() -> str | None:
+    for module, name, parameters in SEAMS:
+        try:
+            found: Any = reduce(getattr, name.split("."), importlib.import_module(f"pip._internal.{module}"))
+        except (ImportError, AttributeError):
+            return name
+        if tuple(inspect.signature(found).parameters)[: len(parameters)] != parameters:
+            return name
+    return None
+
+
+@contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

@@ -1,0 +1,24 @@
+"""pip's settings for reaching its indexes. Run as a module, with any of pip's options, it prints them as JSON."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+
+def index_settings(options: Any) -> dict[str, Any]:
+    return {
+        "indexes": [] if options.no_index else [options.index_url, *options.extra_index_urls],
+        "find_links": list(options.find_links),
+        "trusted_hosts": list(options.trusted_hosts),
+        "cert": options.cert,
+        "client_cert": options.client_cert,
+        "proxy": options.proxy,
+    }
+
+
+if __name__ == "__main__":
+    from pip._internal.commands import create_command
+
+    print(json.dumps(index_settings(create_command("download").parse_args(sys.argv[1:])[0])))

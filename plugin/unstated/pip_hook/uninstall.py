@@ -1,0 +1,29 @@
+"""After `pip uninstall`: what we made for the package goes too, and files that it shared come back."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from unstated.console import Console
+from unstated.machine.environment import Environment
+from unstated.machine.installed import distributions, facts_of
+from unstated.pip_hook.handoff import hand_off
+from unstated.planner.plan import make_plan
+from unstated.reconcile.work import has_work
+from unstated.rulebook import Rulebook
+
+
+def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
+    places = {place.site: place for place in (Environment.current(["--user"]), Environment.current())}
+    before = distributions(Environment.current())
+    busy = has_work(Environment.current(), make_plan(facts_of(Environment.current(), book), book))
+
+    def finish() -> int:
+        status = 0
+        for site, environment in places.items():
+            gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
+            if gone and busy:
+                status |= hand_off(environment, console, gone, {}, {})
+        return status
+
+    return finish

@@ -1,0 +1,1 @@
+"""Compares an environment with its plan, and does what is missing."""

@@ -1,0 +1,92 @@
+"""Second transactions: conda and pip, run by us."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from unstated.console import command_line, megabytes
+from unstated.errors import UnstatedError
+from unstated.machine.installed import conda_record
+from unstated.reconcile.session import Session
+from unstated.settings import TOOL_PYTHON, as_variables
+from unstated.storage import PACKAGE, read_text
+
+
+def pip_install(session: Session, arguments: Sequence[str], log: Path, variables: Mapping[str, str]) -> bool:
+    """Runs the environment's pip, or ours if it has none; hooked, whether or not the environment is enabled."""
+    environment = session.environment
+    argv = [str(environment.python), str(PACKAGE / "pip_hook" / "seams" / "runner.py"), "install", *arguments]
+    fixed = {TOOL_PYTHON: sys.executable, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_ROOT_USER_ACTION": "ignore"}
+    ours = importlib.util.find_spec("pip")
+    if ours and ours.origin:
+        fixed["UNSTATED_SPARE_PIP"] = str(Path(ours.origin).with_name("__pip-runner__.py"))
+    replacing = ["--upgrade"] if "--target" in environment.scheme else []  # or pip keeps a folder that is there
+    done = session.succeeds([*argv, *environment.scheme, *replacing], log, {**fixed, **variables})
+    session.refresh()
+    return done
+
+
+def conda_command(prefix: Path | None = None) -> list[str] | None:
+    """The conda that we run in, else the one that made the environment, else any."""
+    if importlib.util.find_spec("conda") and (Path(sys.prefix) / "conda-meta").is_dir():
+        return [sys.executable, "-I", "-m", "conda"]
+    history = read_text(prefix / "conda-meta" / "history") if prefix else ""
+    makers = [name for name in re.findall(r"^# cmd: (\S+)", history, re.M) if re.search(r"(conda|mamba)(\.exe)?$", name)]
+    names = [os.environ.get("CONDA_EXE"), *makers[-1:], os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba"]
+    return next(([found] for found in map(shutil.which, filter(None, names)) if found), None)
+
+
+def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_add: bool) -> bool:
+    """False where conda can't do it. With `only_add`, changing any installed package counts as can't."""
+    prefix = session.environment.prefix
+    conda = conda_command(prefix)
+    if not conda:
+        return False
+    variables = {**as_variables(session.book.settings), **({"UNSTATED_OFF": "1"} if only_add else {})}
+    base = [*conda, "install", "-y", "-p", str(prefix), *(["--freeze-installed"] if only_add else [])]
+    for channels in _channel_choices(session):
+        argv = [*base, *channels, *specs]
+        actions = _dry_run(argv, variables)
+        if actions is not None and not (only_add and actions.get("UNLINK")):
+            break
+    else:
+        return False
+    size = megabytes(sum(record.get("size", 0) for record in actions.get("FETCH", ())))
+    count = len(actions.get("LINK", ()))
+    if not session.begin(f"install {' '.join(specs)} with conda ({count} packages, {size} to download) {reason}"):
+        return True
+    is_base = (prefix / "condabin").is_dir()
+    if not session.console.confirm("Go ahead?", unattended=not is_base):
+        raise UnstatedError(f"not installed. To do it yourself: {command_line(['conda', 'install', '-p', prefix, *specs])}")
+    log = session.log("conda")
+    own = {name: os.environ.get(name, "") for name in ("PATH", "CONDA_PREFIX")}  # conda runs as the user has it
+    done = session.succeeds(argv, log, {**own, **variables})
+    session.refresh()
+    if not done:
+        raise session.failure(f"conda could not install {' '.join(specs)}", log)
+    return True
+
+
+def _channel_choices(session: Session) -> list[list[str]]:
+    """First the channel that the environment's Python came from, so as not to mix channels; then the configured ones."""
+    python = session.plan.facts.packages.get("python")
+    url = conda_record(session.environment, python).get("url", "") if python else ""
+    channel = url.rsplit("/", 2)[0]
+    return [["--override-channels", "-c", channel], []] if channel else [[]]
+
+
+def _dry_run(argv: Sequence[str], variables: Mapping[str, str]) -> dict[str, Any] | None:
+    result = subprocess.run([*argv, "--dry-run", "--json"], env={**os.environ, **variables}, capture_output=True)
+    try:
+        answer = json.loads(result.stdout)
+    except ValueError:
+        return None
+    return dict(answer.get("actions", {})) if answer.get("success") else None

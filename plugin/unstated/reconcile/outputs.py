@@ -1,0 +1,126 @@
+"""The files that a step makes: found, cached, restored into another environment, and removed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from unstated.machine.elf import BadElf, read_elf
+from unstated.machine.environment import Environment
+from unstated.storage import sha256_of, write_atomically
+
+_PREFIX_FOLDERS = ("bin", "Scripts", "Library", "etc", "include", "lib", "share")
+
+
+def snapshot(environment: Environment) -> dict[Path, int]:
+    """When each file that a step could touch last changed. A system's folders are not ours, so there it is less."""
+    whole = environment.is_conda or (environment.prefix / "pyvenv.cfg").exists()
+    roots = [environment.prefix / name for name in _PREFIX_FOLDERS] if whole else [environment.site]
+    return dict(entry for root in roots for entry in _walk(str(root), str(environment.state)))
+
+
+def _walk(folder: str, skip: str) -> Iterator[tuple[Path, int]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield Path(entry.path), entry.stat(follow_symlinks=False).st_mtime_ns
+            elif entry.name != "__pycache__" and entry.path != skip:
+                yield from _walk(entry.path, skip)
+
+
+def remove(environment: Environment, paths: Iterable[Path]) -> None:
+    """Emptied folders go too: a leftover folder would import as a namespace package."""
+    for path in paths:
+        if environment.prefix not in path.parents or ".." in path.parts:
+            continue
+        for file in [path, *(path.parent / "__pycache__").glob(f"{path.stem}.*.pyc")]:
+            file.unlink(missing_ok=True)
+        with suppress(OSError):
+            (path.parent / "__pycache__").rmdir()
+        for folder in path.parents:
+            if folder in (environment.prefix, environment.site):
+                break
+            try:
+                folder.rmdir()
+            except OSError:
+                break
+
+
+def make_relocatable(environment: Environment, path: Path) -> None:
+    """Spell a library's search path from $ORIGIN, so that a copy never loads another environment's libraries."""
+    try:
+        strings = read_elf(path).path_strings
+    except BadElf:
+        return
+    for offset, old in strings:
+        folders = [
+            "$ORIGIN/" + os.path.relpath(folder, path.parent) if Path(folder).is_relative_to(environment.prefix) else folder
+            for folder in old.split(":")
+        ]
+        new = os.fsencode(":".join(dict.fromkeys(folders)))
+        if len(new) <= len(os.fsencode(old)):
+            with path.open("r+b") as file:
+                file.seek(offset)
+                file.write(new + b"\0")
+
+
+class OutputCache:
+    """An entry appears whole or not at all, and its files are checked against their hashes before use."""
+
+    def __init__(self, environment: Environment, folder: Path) -> None:
+        self._environment = environment
+        self._folder = folder
+
+    def store(self, paths: Iterable[Path]) -> None:
+        prefix = self._environment.prefix
+        with suppress(OSError):  # a full or read-only cache only costs time
+            self._folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._folder.parent, prefix=".partial") as scratch:
+                entry = Path(scratch, "entry")
+                entry.mkdir()
+                files = {}
+                for path in paths:
+                    if path.is_symlink():
+                        files[path.relative_to(prefix).as_posix()] = {"link": os.readlink(path)}
+                        continue
+                    name = sha256_of(path)
+                    shutil.copy(path, entry / name)
+                    files[path.relative_to(prefix).as_posix()] = {"sha256": name}
+                (entry / "index.json").write_text(json.dumps({"prefix": str(prefix), "files": files}))
+                shutil.rmtree(self._folder, ignore_errors=True)
+                entry.rename(self._folder)
+
+    def restore(self) -> list[Path]:
+        """The files put in place; none if there is no sound entry."""
+        prefix = self._environment.prefix
+        written: list[Path] = []
+        try:
+            index = json.loads((self._folder / "index.json").read_bytes())
+            for name, file in index["files"].items():
+                path = prefix / name
+                if "link" in file:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.unlink(missing_ok=True)
+                    path.symlink_to(file["link"].replace(index["prefix"], str(prefix)))
+                else:
+                    self._restore_file(self._folder / file["sha256"], path, index["prefix"])
+                written.append(path)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            remove(self._environment, written)
+            return []
+        return written
+
+    def _restore_file(self, source: Path, path: Path, old_prefix: str) -> None:
+        content = source.read_bytes()
+        if hashlib.sha256(content).hexdigest() != source.name:
+            raise ValueError(source)
+        if b"\0" not in content:
+            content = content.replace(os.fsencode(old_prefix), os.fsencode(self._environment.prefix))
+        write_atomically(path, content)
+        shutil.copymode(source, path)

@@ -1,0 +1,87 @@
+"""One reconcile, from the lock to the last step."""
+
+from __future__ import annotations
+
+import os
+from contextlib import contextmanager
+from typing import Any, Iterator, Mapping
+
+from filelock import FileLock, Timeout
+
+from unstated.errors import UnstatedError
+from unstated.machine.host import host_platform
+from unstated.model.facts import CONDA
+from unstated.planner import wording
+from unstated.reconcile.builds import run_builds
+from unstated.reconcile.overlaps import restore_coverers
+from unstated.reconcile.session import Session
+from unstated.reconcile.shims import write_shims
+from unstated.reconcile.steps import forget_steps, run_steps
+from unstated.reconcile.supply import supply_needs, supply_packages
+from unstated.reconcile.work import NESTED, has_work
+
+
+def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = None) -> None:
+    """`deferred` holds the source builds that pip has left to us, as journal entries."""
+    if not (deferred or has_work(session.environment, session.plan) or session.plan.clashes()):
+        return
+    platform = session.plan.facts.platform
+    if platform != host_platform():
+        session.console.warn(f"this environment is for {platform}; finish it there with `unstated fix`")
+        return
+    try:
+        with _locked(session):
+            _mend(session, deferred or {})
+    except OSError as error:
+        where = error.filename or session.environment.prefix
+        raise UnstatedError(f"{where}: {error.strerror or error}\nTo retry: {session.retry}") from error
+
+
+def _mend(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
+    if session.journal.damaged:
+        session.console.warn(f"{session.journal.path} is damaged; checking everything again")
+    forget_steps(session)
+    if session.changed is None:
+        supply_packages(session)
+    restore_coverers(session)
+    run_builds(session, deferred)
+    if "UNSTATED_NO_DEPS" not in session.pip_settings:
+        theirs = [m for m in session.plan.matches if m.package.origin != CONDA and session.concerns(m.package.name)]
+        supply_needs(session, [(match, need) for match in theirs for need in match.rule.needs])
+    write_shims(session)
+    for match in session.plan.matches:
+        if session.ready(match) or session.dry_run:
+            run_steps(session, match)
+    _report_what_is_left(session)
+
+
+def _report_what_is_left(session: Session) -> None:
+    left = [wording.shortfall(demand, session.book) for demand in session.plan.unmet if not session.dry_run]
+    clashes = [wording.clash(match, other) for match, other in session.plan.clashes()]
+    if session.changed is None and left + clashes:
+        raise UnstatedError("\n".join(left + clashes))
+    for message in left:
+        session.console.warn(f"{message}. To mend that: {session.retry}")
+
+
+@contextmanager
+def _locked(session: Session) -> Iterator[None]:
+    """The installs that we start reconcile too, under the lock that we hold."""
+    path = session.environment.state / "lock"
+    if session.dry_run or os.environ.get(NESTED) == str(path):
+        yield
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        session.console.say(f"waiting for another run in {session.environment.prefix}")
+        lock.acquire()
+    os.environ[NESTED] = str(path)
+    try:
+        session.refresh()
+        yield
+    finally:
+        del os.environ[NESTED]
+        lock.release()

@@ -1,0 +1,155 @@
+"""What the parts of one reconcile share, and how they run commands."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Mapping, Sequence
+
+from unstated.console import Console, command_line
+from unstated.errors import UnstatedError
+from unstated.machine.activation import activated
+from unstated.machine.environment import Environment
+from unstated.machine.host import job_count
+from unstated.machine.installed import facts_of
+from unstated.machine.needs import Needs
+from unstated.model.rules import Rule
+from unstated.planner.plan import Match, Plan, make_plan
+from unstated.reconcile.journal import Journal
+from unstated.rulebook import Rulebook
+from unstated.settings import as_variables
+
+_HEARTBEAT = 20  # seconds
+_TAIL_LINES = 25
+
+
+@dataclass
+class Session:
+    environment: Environment
+    book: Rulebook
+    console: Console
+    changed: frozenset[str] | None = None  # what an install has just touched; None under `unstated fix`
+    dry_run: bool = False
+    pip_settings: Mapping[str, str] = field(default_factory=dict)  # the install's index options, as PIP_* variables
+    actions: list[str] = field(default_factory=list)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(facts_of(self.environment, self.book), self.book)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.environment)
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs(self.environment, self.book)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        return {**activated(self.environment), **as_variables(self.book.settings), **self.pip_settings}
+
+    def refresh(self) -> None:
+        """Forget what was read: something has been installed."""
+        for name in ("plan", "journal", "needs", "variables"):
+            self.__dict__.pop(name, None)
+
+    def concerns(self, *names: str) -> bool:
+        """An install answers for the packages that it touched; `unstated fix` for all."""
+        return self.changed is None or not self.changed.isdisjoint(names)
+
+    def ready(self, match: Match) -> bool:
+        """Whether the package has all the packages that its rules ask for."""
+        return all(demand.match.package != match.package for demand in self.plan.unmet)
+
+    def begin(self, action: str) -> bool:
+        """Announce an action, and tell whether to carry it out."""
+        self.actions.append(action)
+        self.console.say(f"would {action}" if self.dry_run else f"going to {action}")
+        return not self.dry_run
+
+    @property
+    def retry(self) -> str:
+        return command_line([sys.executable, "-m", "unstated", "fix", *self.environment.address])
+
+    def expand(self, text: str, rule: Rule, gigabytes_each: float = 1) -> str:
+        """Only our own placeholders are filled in, so Python source with braces can stand in a command."""
+        values = {
+            "prefix": self.environment.prefix,
+            "site": self.environment.site,
+            "python": self.environment.python,
+            "here": rule.file.parent,
+            "jobs": job_count(gigabytes_each) if "{jobs}" in text else "",
+        }
+        return re.sub(r"\{(prefix|site|python|here|jobs)\}", lambda found: str(values[found.group(1)]), text)
+
+    def argv(self, words: Sequence[str], rule: Rule) -> list[str]:
+        first, *rest = (self.expand(word, rule) for word in words)
+        return [str(self.environment.python or first) if first == "python" else first, *rest]
+
+    def log(self, name: str) -> Path:
+        """A fresh log file."""
+        path = self.environment.state / "logs" / f"{name}.log"
+        if self.dry_run:
+            return Path(os.devnull)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"")
+        return path
+
+    def succeeds(self, argv: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
+        """Runs in an empty folder, so that nothing in the user's working directory is imported."""
+        with tempfile.TemporaryDirectory(prefix="unstated-") as folder, log.open("ab", buffering=0) as output:
+            output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
+            try:
+                process = subprocess.Popen(
+                    argv,
+                    cwd=folder,
+                    env={**self.variables, **(variables or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                output.write(f"can't start {argv[0]}: {error.strerror}\n".encode(errors="replace"))
+                return False
+            status = self._wait(process, log)
+            if status:
+                output.write(f"exit status {status}\n".encode())
+            return not status
+
+    def _wait(self, process: subprocess.Popen[bytes], log: Path) -> int:
+        start = time.monotonic()
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    return process.wait(_HEARTBEAT)
+                minutes, seconds = divmod(int(time.monotonic() - start), 60)
+                self.console.say(f"  {minutes}:{seconds:02}  {''.join(_tail(log)[-1:]).strip()[:100]}")
+        except BaseException:
+            if hasattr(os, "killpg"):
+                with suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)  # with the compilers that it started
+            process.kill()
+            process.wait()
+            raise
+
+    def failure(self, what: str, log: Path) -> UnstatedError:
+        tail = "".join(f"  | {line[:300]}\n" for line in _tail(log))
+        return UnstatedError(f"{what}. The log ends:\n{tail}Full log: {log}\nTo retry: {self.retry}")
+
+
+def _tail(log: Path) -> list[str]:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 65536))
+        lines = file.read().decode(errors="replace").splitlines()
+    return [line for line in lines if line.strip()][-_TAIL_LINES:]

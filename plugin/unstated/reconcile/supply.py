@@ -1,0 +1,68 @@
+"""Brings in what the plan lacks: packages under `unstated fix`, and what pip's packages need beside packages."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from unstated.errors import UnstatedError
+from unstated.machine.host import package_managers
+from unstated.model.facts import CONDA
+from unstated.model.specs import Need
+from unstated.planner import wording
+from unstated.planner.plan import Match, conda_providers
+from unstated.planner.remedies import missing_needs
+from unstated.reconcile.installers import conda_install, pip_install
+from unstated.reconcile.session import Session
+
+
+def supply_packages(session: Session) -> None:
+    """A conda package's demands go to conda, and so does a bound on a conda package; the rest go to pip."""
+    for with_conda in (True, False):
+        packages = session.plan.facts.packages
+        demands = [
+            demand
+            for demand in session.plan.unmet
+            if with_conda == (packages.get(demand.spec.name, demand.match.package).origin == CONDA)
+        ]
+        if not demands:
+            continue
+        reason = "; ".join(dict.fromkeys(demand.match.reason() for demand in demands))
+        if with_conda:
+            specs = [wording.conda_spelling(demand.spec, session.book) for demand in demands]
+            if not conda_install(session, specs, reason, only_add=False):
+                raise UnstatedError(f"found no conda that can install {' '.join(specs)} {reason}")
+        else:
+            _with_pip(session, [str(demand.spec) for demand in demands], reason, {})
+
+
+def supply_needs(session: Session, needs: Sequence[tuple[Match, Need]]) -> None:
+    """What the host has, else conda's package, else the maker's wheel, else the command to type."""
+
+    def missing() -> list[tuple[Match, Need]]:
+        return [(match, need) for match, need in needs if not session.needs.met(need)]
+
+    def reason() -> str:
+        return "; ".join(dict.fromkeys(match.reason() for match, _ in missing()))
+
+    if session.environment.is_conda and missing():
+        specs = conda_providers(tuple(need for _, need in missing()), session.plan.facts, session.book)
+        spelled = list(dict.fromkeys(wording.conda_spelling(spec, session.book) for spec in specs))
+        if spelled and conda_install(session, spelled, reason(), only_add=True) and session.dry_run:
+            return
+    wheels = {need: session.book.provider(need).wheel for _, need in missing()}
+    if wheels and all(wheels.values()):
+        _with_pip(session, [wheel + need.versions for need, wheel in wheels.items()], reason(), {"UNSTATED_OFF": "1"})
+        if session.dry_run:
+            return
+    if missing():
+        raise UnstatedError(f"{missing_needs(missing(), package_managers(), session.book)}\nTo retry: {session.retry}")
+
+
+def _with_pip(session: Session, specs: list[str], reason: str, variables: dict[str, str]) -> None:
+    if not session.begin(f"install {' '.join(specs)} with pip {reason}"):
+        return
+    if session.changed is None and not session.console.confirm("Go ahead?", unattended=True):
+        raise UnstatedError("not installed")
+    log = session.log("pip")
+    if not pip_install(session, specs, log, variables):
+        raise session.failure(f"pip could not install {' '.join(specs)}", log)

@@ -1,0 +1,99 @@
+"""The shipped rules and a site's own, as one."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from unstated._compat import parse_toml
+from unstated.errors import InputError
+from unstated.model.rules import Rule
+from unstated.model.specs import Need
+from unstated.model.tables import Names, Provider
+from unstated.rulebook.files import Problem, problem_at, read_document
+from unstated.rulebook.folder import Folder
+from unstated.settings import Settings
+from unstated.storage import METADATA
+
+_SHAPES = {"providers": "providers", "names": "conda_names"}
+
+
+class Rulebook:
+    """A later folder's rule replaces an earlier one with the same id, and so does a row in its tables/."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        paths = [METADATA / "rules"] * settings.shipped_rules + list(settings.rules)
+        self._folders = [Folder(path, settings.cache_dir) for path in dict.fromkeys(paths)]
+        self._rules: dict[str, list[Rule]] = {}
+        self.problems = [problem for folder in self._folders for problem in folder.problems]
+        self.pypi_only = {package for folder in self._folders for package in folder.pypi_only}
+        self._site_tables: dict[str, list[dict[str, Any]]] = {name: [] for name in _SHAPES}
+        for name, shape in _SHAPES.items():
+            for path in (folder / "tables" / f"{name}.toml" for folder in settings.rules):
+                if path.exists():
+                    document, problems = read_document(path, shape)
+                    self._site_tables[name].append(document)
+                    self.problems += problems
+
+    def rules_for(self, package: str) -> list[Rule]:
+        """The rules in force: skipped ones are left out."""
+        if package not in self._rules:
+            self._rules[package] = [rule for rule in self._written(package) if rule.id not in self.settings.skip]
+        return self._rules[package]
+
+    def all_rules(self) -> list[Rule]:
+        packages = {package for folder in self._folders for package in folder.ids.values()}
+        return [rule for package in sorted(packages) for rule in self._written(package)]
+
+    def _written(self, package: str) -> list[Rule]:
+        return list({rule.id: rule for folder in self._folders for rule in folder.rules_for(package)}.values())
+
+    def coverers(self, package: str) -> list[str]:
+        return [name for folder in self._folders for name in folder.coverers.get(package, ())]
+
+    def instead(self, package: str) -> list[str]:
+        return [name for folder in self._folders for name in folder.instead.get(package, ())]
+
+    def package_at(self, url: str) -> str | None:
+        """The package that a rule ties to this repository."""
+        found = (name for folder in self._folders for part, name in folder.urls.items() if part.lower() in url.lower())
+        return next(found, None)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names({name: conda for table in self._tables("names") for name, conda in table.get("conda", {}).items()})
+
+    @cached_property
+    def providers(self) -> dict[str, Provider]:
+        return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
+
+    def provider(self, need: Need) -> Provider:
+        if need.name not in self.providers:
+            raise InputError(f"a rule needs {need.name}, which no provider table lists; run `unstated rules check`")
+        return self.providers[need.name]
+
+    def _tables(self, name: str) -> list[dict[str, Any]]:
+        return [parse_toml((METADATA / f"{name}.toml").read_text(encoding="utf-8")), *self._site_tables[name]]
+
+    def check(self) -> list[Problem]:
+        """Every problem, including those that take more than one file to see."""
+        problems = list(self.problems)
+        for name, shape in _SHAPES.items():
+            problems += read_document(METADATA / f"{name}.toml", shape)[1]
+        for rule in self.all_rules():
+            needs = {("needs",): rule.needs, ("when", "host"): rule.when.host}
+            needs["build", "needs"] = rule.build.needs if rule.build else ()
+            wrong: list[tuple[tuple[str | int, ...], str]] = [
+                (keys, f"no provider table lists {need.name}")
+                for keys, listed in needs.items()
+                for need in listed
+                if need.name not in self.providers
+            ]
+            for index, shim in enumerate(rule.shims):
+                if shim.file and not shim.file.is_file():
+                    wrong.append((("shims", index, "file"), f"{shim.file} does not exist"))
+            for keys, cause in wrong:
+                position = [table["id"] for table in read_document(rule.file)[0]["rule"]].index(rule.id)
+                problems.append(problem_at(rule.file, ("rule", position, *keys), cause))
+        return problems

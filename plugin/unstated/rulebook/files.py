@@ -1,0 +1,68 @@
+"""Reads one TOML file, and says where it is wrong."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from unstated._compat import parse_toml
+from unstated.rulebook.schema import KeyPath, faults
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    key: str
+    cause: str
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [f"{self.file}:{self.line}" if self.line else self.file, self.key, self.cause]))
+
+
+def read_document(path: Path, definition: str = "") -> tuple[dict[str, Any], list[Problem]]:
+    """The document if it is sound; else an empty one, and its problems."""
+    try:
+        document = parse_toml(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        return {}, [Problem(str(path), 1, "", "TOML must be saved as UTF-8")]
+    except OSError as error:
+        return {}, [Problem(str(path), 0, "", error.strerror or str(error))]
+    except ValueError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        number = int(line.group(1)) if line else len(path.read_bytes().splitlines())
+        return {}, [Problem(str(path), number, "", f"not valid TOML: {error}")]
+    problems = [problem_at(path, keys, cause) for keys, cause in faults(document, definition)]
+    return ({} if problems else document), problems
+
+
+def problem_at(path: Path, keys: KeyPath, cause: str) -> Problem:
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in keys).lstrip(".")
+    return Problem(str(path), _line_of(keys, path.read_text(encoding="utf-8-sig")), key, cause)
+
+
+def _line_of(keys: KeyPath, text: str) -> int:
+    """The line of the table header or key that comes closest to `keys`. The TOML parser keeps no positions."""
+    counts: dict[KeyPath, int] = {}
+    table: KeyPath = ()
+    best, best_depth = 1, 0
+    for number, line in enumerate(text.split("\n"), 1):
+        header = re.fullmatch(r"\s*(\[\[?)([\w\"+.\s-]+)\]\]?\s*(#.*)?\s*", line)
+        assignment = re.match(r"\s*([\w\".-]+)\s*=", line)
+        if header:
+            table = ()
+            parts = _parts(header.group(2))
+            for depth, part in enumerate(parts, 1):
+                table += (part,)
+                if header.group(1) == "[[" and depth == len(parts):
+                    counts[table] = counts.get(table, -1) + 1
+                if table in counts:
+                    table += (counts[table],)
+        here = (*table, *_parts(assignment.group(1))) if assignment else table
+        if keys[: len(here)] == here and len(here) > best_depth:
+            best, best_depth = number, len(here)
+    return best
+
+
+def _parts(dotted: str) -> list[str]:
+    return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|([\w-]+)', dotted)]

@@ -1,0 +1,145 @@
+"""Settings: UNSTATED_* variables, then .condarc under `plugins:`, then the user's config file."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Mapping, NamedTuple
+
+from unstated._compat import INSIDE_PIP, parse_toml, platformdirs
+from unstated.errors import InputError
+from unstated.storage import PACKAGE, read_text
+
+DESCRIPTIONS = {
+    "off": "Leave conda and pip alone.",
+    "skip": "Ids of rules to lift, separated by commas.",
+    "rules": "Folders of a site's own rules, separated as in PATH.",
+    "shipped_rules": "Set to 0 to use none of the package rules that ship with unstated.",
+    "steps": "Whether an install runs steps: auto, ask or never.",
+    "cuda": "The CUDA version to plan for in place of the driver's, or none.",
+    "cache_dir": "Where built and repacked files are kept.",
+}
+TOOL_PYTHON = "UNSTATED_TOOL_PYTHON"  # tells a hooked pip which Python has our dependencies
+
+
+class Settings(NamedTuple):
+    off: bool
+    skip: frozenset[str]
+    rules: tuple[Path, ...]
+    shipped_rules: bool
+    steps: str
+    cuda: str | None
+    cache_dir: Path
+    mirrors: Mapping[str, str]
+
+
+def load_settings() -> Settings:
+    config_file = Path(platformdirs.user_config_dir("unstated", appauthor=False)) / "config.toml"
+    config = _read_config(config_file)
+    layers = [
+        {name: (os.environ.get(f"UNSTATED_{name.upper()}"), f"UNSTATED_{name.upper()}") for name in DESCRIPTIONS},
+        {name: (value, f".condarc: unstated_{name}") for name, value in read_condarc().items()},
+        {name: (value, f"{config_file}: {name}") for name, value in config.items()},
+    ]
+
+    def get(name: str, allowed: str = ".*", expected: str = "", separator: str = ",") -> str:
+        for layer in layers:
+            value, origin = layer.get(name, (None, ""))
+            text = separator.join(map(str, value)) if isinstance(value, (list, tuple)) else str(value).strip()
+            if value is not None and text:
+                if not re.fullmatch(allowed, text, re.IGNORECASE):
+                    raise InputError(f"{origin} is {text!r}; expected {expected}")
+                return text
+        return ""
+
+    def flag(name: str, default: bool) -> bool:
+        text = get(name, "0|1|true|false|yes|no|on|off", "0 or 1").lower()
+        return text in ("1", "true", "yes", "on") if text else default
+
+    folders = get("rules", separator=os.pathsep).split(os.pathsep)
+    cache = get("cache_dir") or platformdirs.user_cache_dir("unstated", appauthor=False)
+    return Settings(
+        off=flag("off", False),
+        skip=frozenset(get("skip").replace(",", " ").split()),
+        rules=tuple(Path(folder).expanduser().absolute() for folder in folders if folder),
+        shipped_rules=flag("shipped_rules", True),
+        steps=get("steps", "auto|ask|never", "auto, ask or never").lower() or "auto",
+        cuda=get("cuda", r"none|\d+(\.\d+)*", "a version such as 12.4, or none").lower() or None,
+        cache_dir=Path(cache).expanduser().absolute(),
+        mirrors=config.get("mirrors", {}),
+    )
+
+
+def as_variables(settings: Settings) -> dict[str, str]:
+    """The same settings for a child process, whatever folder it starts in."""
+    return {
+        "UNSTATED_OFF": str(int(settings.off)),
+        "UNSTATED_SKIP": ",".join(sorted(settings.skip)),
+        "UNSTATED_RULES": os.pathsep.join(map(str, settings.rules)),
+        "UNSTATED_SHIPPED_RULES": str(int(settings.shipped_rules)),
+        "UNSTATED_STEPS": settings.steps,
+        "UNSTATED_CUDA": settings.cuda or "",
+        "UNSTATED_CACHE_DIR": str(settings.cache_dir),
+    }
+
+
+def tool_python() -> str:
+    return os.environ.get(TOOL_PYTHON, sys.executable) if INSIDE_PIP else sys.executable
+
+
+def tool_command(module: str) -> list[str]:
+    """Runs a module of ours in the Python that has our dependencies, importing nothing from the working directory."""
+    script = f"import runpy, sys; sys.path = [*filter(None, sys.path), {str(PACKAGE.parent)!r}]; "
+    isolated = ["-E"] if tool_python() != sys.executable else []  # PYTHONPATH is meant for the other Python
+    return [tool_python(), *isolated, "-c", f"{script}runpy.run_module({module!r}, run_name='__main__')"]
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    text = read_text(path).lstrip("\ufeff")
+    try:
+        config = parse_toml(text) if text else {}
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    mirrors = config.get("mirrors", {})
+    if not isinstance(mirrors, dict) or not all(isinstance(url, str) for url in mirrors.values()):
+        raise InputError(f"{path}: mirrors: expected a table of index names and addresses")
+    return config
+
+
+def read_condarc() -> dict[str, Any]:
+    """Our keys in conda's usual files, later files winning. YAML is parsed only where one mentions us."""
+    home, tool = Path.home(), Path(tool_python()).parent
+    folders = [Path("/etc/conda"), tool, tool.parent, home / ".config/conda", home / ".conda", home]
+    folders += [Path(prefix) for prefix in [os.environ.get("CONDA_PREFIX")] if prefix]
+    files = [folder / name for folder in folders for name in (".condarc", "condarc")]
+    files += [Path(path) for path in [os.environ.get("CONDARC")] if path]
+    files = [path for path in files if "unstated_" in read_text(path)]
+    if not files:
+        return {}
+    if INSIDE_PIP:
+        result = subprocess.run(tool_command(__name__), capture_output=True, text=True)
+        if result.returncode:
+            raise InputError(result.stderr.strip())
+        return dict(json.loads(result.stdout))
+
+    from ruamel.yaml import YAML, YAMLError
+
+    found: dict[str, Any] = {}
+    for path in files:
+        try:
+            plugins = YAML(typ="safe").load(read_text(path)).get("plugins") or {}
+            found.update({name: plugins[f"unstated_{name}"] for name in DESCRIPTIONS if f"unstated_{name}" in plugins})
+        except (YAMLError, AttributeError, TypeError) as error:
+            raise InputError(f"{path}: {error}") from None
+    return found
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(read_condarc(), default=str))
+    except InputError as error:
+        sys.exit(str(error))

@@ -1,0 +1,43 @@
+"""Where our data lives, and writes that a kill can't leave half done."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+METADATA = PACKAGE / "metadata" if (PACKAGE / "metadata" / "rules").is_dir() else PACKAGE.parents[1] / "metadata"
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Also breaks a hard link, so that conda's package cache is never written through."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """The file's text, or nothing if it can't be read."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def sha256_of(path: Path) -> str:
+    result = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            result.update(block)
+    return result.hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short, stable name for any JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,0 +1,106 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from kit.server import serve
+from kit.world import World
+from unstated.rulebook import Rulebook
+from unstated.settings import load_settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+TOOLS = Path(sys.prefix).parent / "tools"
+PIPS = {"oldest": ("3.8", "pip==23.2"), "newest": (None, "pip")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="also install real packages, which takes about an hour")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real"):
+        config.hook.pytest_deselected(items=[item for item in items if "real" in item.keywords])
+        items[:] = [item for item in items if "real" not in item.keywords]
+
+
+def fetched(name, *argv):
+    """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
+    folder = TOOLS / name
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / f"{name}.lock"):
+        if not (folder / "complete").exists():
+            subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
+            (folder / "complete").touch()
+    return folder
+
+
+def python_of(version):
+    if not version:
+        return Path(sys.executable)
+    return fetched(f"python{version}", "conda", "create", "-qy", f"python={version}", "-p") / "bin/python"
+
+
+def pip_of(age):
+    """A Python, and a folder that holds a pip for it."""
+    version, spec = PIPS[age]
+    return python_of(version), fetched(f"pip-{age}", "pip", "install", "-qU", spec, "--target")
+
+
+@pytest.fixture(scope="session")
+def newest_pip():
+    return pip_of("newest")
+
+
+@pytest.fixture(scope="session")
+def any_python():
+    return python_of
+
+
+@pytest.fixture(scope="session", params=PIPS)
+def each_pip(request):
+    return pip_of(request.param)
+
+
+@pytest.fixture
+def world(tmp_path):
+    with serve(tmp_path / "served") as server:
+        yield World(tmp_path, server)
+
+
+@pytest.fixture
+def venv(world, newest_pip):
+    """A world whose environment is an enabled venv."""
+    world.venv(*newest_pip)
+    return world
+
+
+@pytest.fixture
+def each_venv(world, each_pip):
+    world.venv(*each_pip)
+    return world
+
+
+@pytest.fixture(params=["libmamba", "rattler", "classic"])
+def each_solver(request, world):
+    world.variables["CONDA_SOLVER"] = request.param
+    return world
+
+
+@pytest.fixture
+def book_of(world, monkeypatch):
+    """Loads the world's rules into this process."""
+
+    def load(**variables):
+        for name in [name for name in os.environ if name.startswith(("UNSTATED_", "XDG_", "CONDA", "PIP_"))]:
+            monkeypatch.delenv(name)
+        for name, value in {**world.variables, **variables}.items():
+            monkeypatch.setenv(name, value)
+        return Rulebook(load_settings())
+
+    return load

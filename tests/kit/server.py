@@ -1,0 +1,64 @@
+"""A package index on the loopback interface."""
+
+import hashlib
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+from unstated.model.specs import canonical
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Serves the files under the server's folder. FOLDER/NAME/ is a project page, and FOLDER.html lists all of FOLDER."""
+
+    def do_GET(self):
+        server = self.server
+        server.requests.append(self.path)
+        path = server.folder / unquote(self.path).lstrip("/")
+        if server.login and self.headers.get("Authorization") != server.login:
+            return self.answer(401, b"")
+        if server.status != 200:
+            return self.answer(server.status, b"")
+        if path.is_file():
+            data = path.read_bytes()
+            span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")) if server.ranges else None
+            if span:
+                first, last = map(int, span.groups())
+                return self.answer(206, data[first : last + 1], {"Content-Range": f"bytes {first}-{last}/{len(data)}"})
+            return self.answer(200, data)
+        if path.suffix == ".html":
+            files = sorted((path.parent if path.name == "index.html" else path.with_suffix("")).glob("*.*"))
+        else:
+            files = [f for f in sorted(path.parent.glob("*-*.*")) if canonical(re.split(r"-\d", f.name)[0]) == path.name]
+        links = [
+            f'<a href="/{quote(str(f.relative_to(server.folder)))}#sha256={hashlib.sha256(f.read_bytes()).hexdigest()}">{f.name}</a>'
+            for f in files
+        ]
+        return self.answer(200 if files else 404, f"<!DOCTYPE html><body>{''.join(links)}</body>".encode(), {"Content-Type": "text/html"})
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serve(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder, server.requests, server.status, server.ranges, server.login = folder, [], 200, True, None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

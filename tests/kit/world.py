@@ -1,0 +1,114 @@
+"""One test's machine: a home, a channel, an index, a folder of rules, and the commands that a user would type."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from kit.packages import Channel, make_wheel, write_files
+from unstated.machine.environment import conda_records
+
+INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")
+
+
+class World:
+    def __init__(self, folder, server):
+        self.folder, self.server = folder, server
+        self.env = folder / "env"
+        self.index = server.folder / "simple"
+        self.rules = folder / "rules"
+        self.rules.mkdir()
+        self.channel = Channel(folder / "channel")
+        condarc = {
+            "channels": [self.channel.folder.as_uri()],
+            "add_pip_as_python_dependency": False,
+            "notify_outdated_conda": False,
+            "number_channel_notices": 0,
+            "register_envs": False,
+        }
+        write_files(folder, {"home/.condarc": json.dumps(condarc), "cwd/.keep": "", "builds": ""})
+        self.variables = {
+            **{name: os.environ[name] for name in INHERITED if name in os.environ},
+            "HOME": str(folder / "home"),
+            "CONDA_PKGS_DIRS": str(folder / "pkgs"),
+            "CONDA_ENVS_PATH": str(folder / "envs"),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": f"{server.url}/simple",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "PIP_ROOT_USER_ACTION": "ignore",
+            "UNSTATED_RULES": str(self.rules),
+            "UNSTATED_SHIPPED_RULES": "0",
+            "UNSTATED_CUDA": "none",
+            "BUILD_COUNTER": str(folder / "builds"),
+        }
+
+    def rule(self, package, body, head=""):
+        """Adds a rule, called PACKAGE-rule, then PACKAGE-rule2 and so on."""
+        path = self.rules / f"{package}.toml"
+        text = path.read_text() if path.exists() else f'package = "{package}"\n{head}\n'
+        number = text.count("[[rule]]") + 1
+        path.write_text(f'{text}\n[[rule]]\nid = "{package}-rule{number if number > 1 else ""}"\nwhy = "Because."\n{body}\n')
+
+    def providers(self, text):
+        write_files(self.rules, {"tables/providers.toml": text})
+
+    def wheels(self, *descriptions):
+        return [make_wheel(self.index, description) for description in descriptions]
+
+    def builds(self):
+        """What has been built, or has counted itself, so far."""
+        return (self.folder / "builds").read_text().split()
+
+    def start(self, *argv, **variables):
+        merged = {name: value for name, value in {**self.variables, **variables}.items() if value is not None}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(list(map(str, argv)), env=merged, cwd=self.folder / "cwd", text=True, **pipes)
+
+    def run(self, *argv, status=0, **variables):
+        with self.start(*argv, **variables) as process:
+            stdout, stderr = process.communicate()
+        result = subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+        result.text = stdout + stderr
+        assert result.returncode == status, result.text
+        assert "internal error" not in result.text, result.text
+        return result
+
+    def conda(self, command, *arguments, env=None, **options):
+        yes = ["-y"] if command in ("create", "install", "update", "remove", "env create") else []
+        return self.run(sys.executable, "-m", "conda", *command.split(), *yes, "-p", env or self.env, *arguments, **options)
+
+    def unstated(self, *arguments, **options):
+        return self.run(sys.executable, "-m", "unstated", *arguments, **options)
+
+    def python(self, code, env=None, **options):
+        return self.run((env or self.env) / "bin/python", "-c", code, **options).stdout.strip()
+
+    def pip(self, *arguments, env=None, **options):
+        return self.run((env or self.env) / "bin/python", "-m", "pip", *arguments, **options)
+
+    def venv(self, python, pip, env=None, *, enabled=True, system_site=False):
+        """`pip` is a folder that holds pip."""
+        from unstated.machine.environment import Environment
+        from unstated.pip_hook import switch
+
+        env = env or self.env
+        self.run(python, "-m", "venv", "--without-pip", *["--system-site-packages"] * system_site, env)
+        (self.site(env) / "pip.pth").write_text(f"{pip or ''}\n")
+        if enabled:
+            switch.enable(Environment.at(env))
+        return env
+
+    def site(self, env=None):
+        return next((env or self.env).glob("lib/python*/site-packages"))
+
+    def conda_packages(self, env=None):
+        return {name: version for name, version, _ in conda_records(env or self.env) if name != "python"}
+
+    def pip_packages(self, folder=None):
+        found = (path.stem.rsplit("-", 1) for path in Path(folder or self.site()).glob("*.dist-info"))
+        return {name.replace("_", "-"): version for name, version in found}
+
+    def history(self):
+        lines = (self.env / "conda-meta/history").read_text().splitlines()
+        return [line for line in lines if " specs: " in line]
