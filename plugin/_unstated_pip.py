@@ -21,14 +21,18 @@ def _locate() -> "tuple[str, str] | None":
         with open(_STEM + ".json", encoding="utf-8") as file:
             pointer = json.load(file)
         places.append((pointer["folder"], pointer["python"]))
-    found = (p for p in places if os.path.exists(os.path.join(p[0], "unstated", "__init__.py")) and os.path.exists(p[1]))
+    found = (
+        p for p in places if os.path.exists(os.path.join(p[0], "unstated", "__init__.py")) and os.path.exists(p[1])
+    )
     return next(found, None)
 
 
 def _hook(module: "Any") -> None:
     if "PIP_BUILD_TRACKER" in os.environ or os.path.exists(_STEM + ".off"):  # the first: a build's own pip
         return
-    if module.__name__.endswith("main_parser") and not ("PIP_PYTHON" in os.environ or any(a.startswith("--py") for a in sys.argv)):
+    if module.__name__.endswith("main_parser") and not (
+        "PIP_PYTHON" in os.environ or any(a.startswith("--py") for a in sys.argv)
+    ):
         return
     place = _locate()
     if not place:

@@ -3,8 +3,7 @@
 - The work is done in a scratch folder: upstream leaves build/ in the package and edits a source file there.
 - Each extension is one translation unit, and they are built side by side. Nearly all the time goes into torch's
   headers, which are then read twice, not six times.
-- The CUDA extensions are built only with an nvcc of torch's own CUDA. Upstream tries whenever torch is a CUDA build,
-  and fails.
+- The CUDA extensions are built only on request. Upstream tries whenever torch is a CUDA build, with or without an nvcc.
 """
 
 from __future__ import annotations
@@ -18,18 +17,6 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import torch
-
-
-def matching_toolkit() -> str | None:
-    from torch.utils.cpp_extension import CUDA_HOME
-
-    nvcc = CUDA_HOME and shutil.which("nvcc", path=os.path.join(CUDA_HOME, "bin"))
-    if not torch.version.cuda or not nvcc:
-        return None
-    found = re.search(r"release (\d+)", subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout)
-    return str(CUDA_HOME) if found and found.group(1) == torch.version.cuda.partition(".")[0] else None
 
 
 def merge_sources(folder: Path) -> None:
@@ -68,10 +55,8 @@ def main(jobs: str) -> int:
         **{name: f"{os.environ.get(name, '')} -g0" for name in ("CFLAGS", "CPPFLAGS")},
     }
     required = sorted(path.parent for path in root.glob("cpu/*/setup.py"))
-    if cuda and matching_toolkit():
+    if cuda and os.environ.get("ORT_EXTENSIONS_WITH_CUDA"):
         required += sorted(path.parent for path in root.glob("cuda/*/setup.py"))
-    elif torch.version.cuda:
-        print(f"No nvcc for CUDA {torch.version.cuda}: building the CPU extensions only.", flush=True)
     with ThreadPoolExecutor(int(jobs)) as pool:
         return 0 if all(list(pool.map(lambda source: build(source, root, variables), required))) else 1
 

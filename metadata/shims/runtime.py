@@ -13,13 +13,21 @@ SHIMS = {}  # type: dict[str, list[tuple[str, str, str]]]
 _libraries = []  # type: list[object]
 
 
+def _has_driver() -> bool:
+    """With its libraries loaded and no driver, asking for CUDA kills the process. Without them, it falls back."""
+    told = os.environ.get("UNSTATED_CUDA") or os.environ.get("CONDA_OVERRIDE_CUDA")
+    if told:
+        return told.lower() != "none"
+    return any(map(os.path.exists, ("/proc/driver/nvidia/version", "/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")))
+
+
 def _apply(name: str, moment: str, module: object) -> None:
     for when, action, argument in SHIMS[name]:
         if when != moment:
             continue
         path = os.path.normpath(os.path.join(HERE, argument))
         try:
-            if action == "preload":
+            if action == "preload" or (action == "preload-cuda" and _has_driver()):
                 import ctypes
 
                 _libraries.append(ctypes.CDLL(path))

@@ -1,3 +1,6 @@
 """Puts the requirements that Python packages leave unstated into conda's and pip's solves."""
 
 __version__ = "0.1.0"
+
+# Named here so that conda can register them without importing anything more.
+SETTINGS = ("off", "skip", "rules", "shipped_rules", "infer", "steps", "cuda", "cache_dir")

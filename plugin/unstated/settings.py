@@ -10,19 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
+from unstated import SETTINGS
 from unstated._compat import INSIDE_PIP, parse_toml, platformdirs
 from unstated.errors import InputError
 from unstated.storage import PACKAGE, read_text
 
-DESCRIPTIONS = {
-    "off": "Leave conda and pip alone.",
-    "skip": "Ids of rules to lift, separated by commas.",
-    "rules": "Folders of a site's own rules, separated as in PATH.",
-    "shipped_rules": "Set to 0 to use none of the package rules that ship with unstated.",
-    "steps": "Whether an install runs steps: auto, ask or never.",
-    "cuda": "The CUDA version to plan for in place of the driver's, or none.",
-    "cache_dir": "Where built and repacked files are kept.",
-}
 TOOL_PYTHON = "UNSTATED_TOOL_PYTHON"  # tells a hooked pip which Python has our dependencies
 
 
@@ -31,6 +23,7 @@ class Settings(NamedTuple):
     skip: frozenset[str]
     rules: tuple[Path, ...]
     shipped_rules: bool
+    infer: bool
     steps: str
     cuda: str | None
     cache_dir: Path
@@ -41,7 +34,7 @@ def load_settings() -> Settings:
     config_file = Path(platformdirs.user_config_dir("unstated", appauthor=False)) / "config.toml"
     config = _read_config(config_file)
     layers = [
-        {name: (os.environ.get(f"UNSTATED_{name.upper()}"), f"UNSTATED_{name.upper()}") for name in DESCRIPTIONS},
+        {name: (os.environ.get(f"UNSTATED_{name.upper()}"), f"UNSTATED_{name.upper()}") for name in SETTINGS},
         {name: (value, f".condarc: unstated_{name}") for name, value in read_condarc().items()},
         {name: (value, f"{config_file}: {name}") for name, value in config.items()},
     ]
@@ -67,6 +60,7 @@ def load_settings() -> Settings:
         skip=frozenset(get("skip").replace(",", " ").split()),
         rules=tuple(Path(folder).expanduser().absolute() for folder in folders if folder),
         shipped_rules=flag("shipped_rules", True),
+        infer=flag("infer", True),
         steps=get("steps", "auto|ask|never", "auto, ask or never").lower() or "auto",
         cuda=get("cuda", r"none|\d+(\.\d+)*", "a version such as 12.4, or none").lower() or None,
         cache_dir=Path(cache).expanduser().absolute(),
@@ -81,6 +75,7 @@ def as_variables(settings: Settings) -> dict[str, str]:
         "UNSTATED_SKIP": ",".join(sorted(settings.skip)),
         "UNSTATED_RULES": os.pathsep.join(map(str, settings.rules)),
         "UNSTATED_SHIPPED_RULES": str(int(settings.shipped_rules)),
+        "UNSTATED_INFER": str(int(settings.infer)),
         "UNSTATED_STEPS": settings.steps,
         "UNSTATED_CUDA": settings.cuda or "",
         "UNSTATED_CACHE_DIR": str(settings.cache_dir),
@@ -126,13 +121,14 @@ def read_condarc() -> dict[str, Any]:
             raise InputError(result.stderr.strip())
         return dict(json.loads(result.stdout))
 
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     found: dict[str, Any] = {}
     for path in files:
         try:
             plugins = YAML(typ="safe").load(read_text(path)).get("plugins") or {}
-            found.update({name: plugins[f"unstated_{name}"] for name in DESCRIPTIONS if f"unstated_{name}" in plugins})
+            found.update({name: plugins[f"unstated_{name}"] for name in SETTINGS if f"unstated_{name}" in plugins})
         except (YAMLError, AttributeError, TypeError) as error:
             raise InputError(f"{path}: {error}") from None
     return found

@@ -25,7 +25,9 @@ def module_of(name, version):
 
 
 def metadata_of(name, version, requires):
-    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" + "".join(f"Requires-Dist: {r}\n" for r in requires)
+    return f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" + "".join(
+        f"Requires-Dist: {r}\n" for r in requires
+    )
 
 
 def make_wheel(folder, description, files=None, tag="py3-none-any", info=None):
@@ -36,7 +38,10 @@ def make_wheel(folder, description, files=None, tag="py3-none-any", info=None):
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: {tag}\n",
         **(info or {}),
     }
-    files = {**(module_of(name, version) if files is None else files), **{f"{stem}.dist-info/{k}": v for k, v in info.items()}}
+    files = {
+        **(module_of(name, version) if files is None else files),
+        **{f"{stem}.dist-info/{k}": v for k, v in info.items()},
+    }
     files = {path: _bytes(content) for path, content in files.items()}
     rows = [
         f"{path},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
@@ -63,19 +68,21 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         wheel.writestr("{module}/__init__.py", "SEEN = %r" % (built.get("seen"),))
         wheel.writestr(info + "/METADATA", {metadata!r})
         wheel.writestr(info + "/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr(info + "/RECORD", "{module}/__init__.py,,\\n%s/METADATA,,\\n%s/WHEEL,,\\n%s/RECORD,,\\n" % ((info,) * 3))
+        wheel.writestr(info + "/RECORD", "".join(name + ",,\\n" for name in [*wheel.namelist(), info + "/RECORD"]))
     return "{stem}-py3-none-any.whl"
 build_editable = build_wheel
 """
 
 
 def source_files(description, code, build_requires=(), *, static=True):
-    """The build runs `code`, and the module's SEEN is what that left in `seen`. Unless `static`, only the build knows the name."""
+    """The build runs `code` and keeps its `seen` as the module's SEEN. Unless `static`, only it knows the name."""
     name, version, requires = parse(description)
     module = name.replace("-", "_")
     metadata = metadata_of(name, version, requires)
     backend = _BACKEND.format(code=code, name=name, module=module, stem=f"{module}-{version}", metadata=metadata)
-    system = f'[build-system]\nrequires = {json.dumps(build_requires)}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    system = (
+        f'[build-system]\nrequires = {json.dumps(build_requires)}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
     return {"backend.py": backend, "pyproject.toml": system, **({"PKG-INFO": metadata} if static else {})}
 
 
@@ -109,7 +116,12 @@ class Channel:
         info = {"info/index.json": json.dumps(index), "info/files": "\n".join(files)}
         path = _tar(self.folder / host_platform() / f"{name}-{version}-{build}.tar.bz2", {**info, **files})
         data = path.read_bytes()
-        self.records[path.name] = {**index, "size": len(data), "md5": hashlib.md5(data).hexdigest(), "sha256": hashlib.sha256(data).hexdigest()}
+        self.records[path.name] = {
+            **index,
+            "size": len(data),
+            "md5": hashlib.md5(data).hexdigest(),
+            "sha256": hashlib.sha256(data).hexdigest(),
+        }
         self._write()
 
     def add_all(self, *descriptions):
@@ -117,14 +129,20 @@ class Channel:
             self.add(description)
 
     def add_python(self, version=f"{PYTHON}.0", pip=None):
-        """A virtual environment over the tests' own Python, which costs nothing to install. `pip` is a folder that holds pip."""
+        """A venv over the tests' own Python, which costs nothing to install. `pip` is a folder that holds pip."""
         real = Path(sys.executable).resolve()
-        files = {"bin/python": real, f"bin/python{PYTHON}": real, "pyvenv.cfg": f"home = {real.parent}\ninclude-system-site-packages = false\n"}
+        files = {
+            "bin/python": real,
+            f"bin/python{PYTHON}": real,
+            "pyvenv.cfg": f"home = {real.parent}\ninclude-system-site-packages = false\n",
+        }
         self.add(f"python {version}", {**files, f"{SITE}/pip.pth": f"{pip or ''}\n"})
 
     def _write(self):
         for subdir, packages in (("noarch", {}), (host_platform(), self.records)):
-            write_files(self.folder, {f"{subdir}/repodata.json": json.dumps({"info": {"subdir": subdir}, "packages": packages})})
+            write_files(
+                self.folder, {f"{subdir}/repodata.json": json.dumps({"info": {"subdir": subdir}, "packages": packages})}
+            )
 
 
 def _tar(path, files):

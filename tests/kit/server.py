@@ -1,6 +1,5 @@
 """A package index on the loopback interface."""
 
-import hashlib
 import re
 import threading
 from contextlib import contextmanager
@@ -8,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
 from unstated.model.specs import canonical
+from unstated.storage import sha256_of
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Serves the files under the server's folder. FOLDER/NAME/ is a project page, and FOLDER.html lists all of FOLDER."""
+    """Serves the server's folder. FOLDER/NAME/ is a project page, and FOLDER.html lists all of FOLDER."""
 
     def do_GET(self):
         server = self.server
@@ -31,12 +31,17 @@ class Handler(BaseHTTPRequestHandler):
         if path.suffix == ".html":
             files = sorted((path.parent if path.name == "index.html" else path.with_suffix("")).glob("*.*"))
         else:
-            files = [f for f in sorted(path.parent.glob("*-*.*")) if canonical(re.split(r"-\d", f.name)[0]) == path.name]
+            files = [
+                f for f in sorted(path.parent.glob("*-*.*")) if canonical(re.split(r"-\d", f.name)[0]) == path.name
+            ]
         links = [
-            f'<a href="/{quote(str(f.relative_to(server.folder)))}#sha256={hashlib.sha256(f.read_bytes()).hexdigest()}">{f.name}</a>'
-            for f in files
+            f'<a href="/{quote(str(f.relative_to(server.folder)))}#sha256={sha256_of(f)}">{f.name}</a>' for f in files
         ]
-        return self.answer(200 if files else 404, f"<!DOCTYPE html><body>{''.join(links)}</body>".encode(), {"Content-Type": "text/html"})
+        return self.answer(
+            200 if files else 404,
+            f"<!DOCTYPE html><body>{''.join(links)}</body>".encode(),
+            {"Content-Type": "text/html"},
+        )
 
     do_HEAD = do_GET
 

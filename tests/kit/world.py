@@ -31,6 +31,7 @@ class World:
         self.variables = {
             **{name: os.environ[name] for name in INHERITED if name in os.environ},
             "HOME": str(folder / "home"),
+            "CONDA_ROOT": str(folder / "home"),  # keeps the private conda's own .condarc out
             "CONDA_PKGS_DIRS": str(folder / "pkgs"),
             "CONDA_ENVS_PATH": str(folder / "envs"),
             "PIP_CONFIG_FILE": os.devnull,
@@ -48,7 +49,9 @@ class World:
         path = self.rules / f"{package}.toml"
         text = path.read_text() if path.exists() else f'package = "{package}"\n{head}\n'
         number = text.count("[[rule]]") + 1
-        path.write_text(f'{text}\n[[rule]]\nid = "{package}-rule{number if number > 1 else ""}"\nwhy = "Because."\n{body}\n')
+        path.write_text(
+            f'{text}\n[[rule]]\nid = "{package}-rule{number if number > 1 else ""}"\nwhy = "Because."\n{body}\n'
+        )
 
     def providers(self, text):
         write_files(self.rules, {"tables/providers.toml": text})
@@ -76,7 +79,9 @@ class World:
 
     def conda(self, command, *arguments, env=None, **options):
         yes = ["-y"] if command in ("create", "install", "update", "remove", "env create") else []
-        return self.run(sys.executable, "-m", "conda", *command.split(), *yes, "-p", env or self.env, *arguments, **options)
+        return self.run(
+            sys.executable, "-m", "conda", *command.split(), *yes, "-p", env or self.env, *arguments, **options
+        )
 
     def unstated(self, *arguments, **options):
         return self.run(sys.executable, "-m", "unstated", *arguments, **options)

@@ -12,7 +12,9 @@ from unstated.reconcile.session import Session
 
 
 def fix(arguments: Namespace) -> int:
-    session = Session(environment_of(arguments), sound_rulebook(), Console(yes=arguments.yes), dry_run=arguments.dry_run)
+    session = Session(
+        environment_of(arguments), sound_rulebook(), Console(yes=arguments.yes), dry_run=arguments.dry_run
+    )
     reconcile(session)
     prefix = session.environment.prefix
     if arguments.json:

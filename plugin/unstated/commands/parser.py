@@ -19,10 +19,14 @@ def make_parser(prog: str) -> ArgumentParser:
     plan.add_argument("--python-version", metavar="X.Y", help="default: the environment's")
     plan.add_argument("--cuda", metavar="X.Y|none", help="the CUDA version of the driver (default: this machine's)")
     plan.add_argument("--installer", choices=("pip", "conda"), default="pip", help="whose names to use (default: pip)")
-    plan.add_argument("--offline", action="store_true", help="ask no index; assume the newest version that a spec admits")
+    plan.add_argument(
+        "--offline", action="store_true", help="ask no index; assume the newest version that a spec admits"
+    )
     _environment(plan)
 
-    fix = _command(commands, "fix", "fix:fix", "do what an environment lacks: packages, builds, steps and run-time mends")
+    fix = _command(
+        commands, "fix", "fix:fix", "do what an environment lacks: packages, builds, steps and run-time mends"
+    )
     fix.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
     fix.add_argument("--dry-run", action="store_true", help="only say what would be done")
     _environment(fix)

@@ -28,7 +28,7 @@ def explain(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"rules": [as_json(rule) for rule in rules]})
     else:
-        print("\n\n".join("\n".join(_describe(rule, rule.id in book.settings.skip)) for rule in rules))
+        print("\n\n".join("\n".join(_describe(rule, book.is_skipped(rule))) for rule in rules))
     return 0
 
 
@@ -87,6 +87,10 @@ def details(rule: Rule) -> Iterator[tuple[str, str]]:
         yield "step", f"{step.title}: {shlex.join(step.run)}" if step.title else shlex.join(step.run)
         yield from [("check", shlex.join(step.check))] * bool(step.check)
     for shim in rule.shims:
-        actions = [f"loads {soname}" for soname in shim.preload] + [f"runs {file.name}" for file in [shim.file] if file]
-        yield "shim", f"{'before' if shim.before else 'after'} `import {shim.before or shim.after}`, {', '.join(actions)}"
+        actions = [f"loads {' '.join(shim.preload)}"] * bool(shim.preload) + [
+            f"runs {file.name}" for file in [shim.file] if file
+        ]
+        module = shim.before or shim.after
+        moment = f"{'after' if shim.after else 'before'} {f'`import {module}`' if module else 'its import'}"
+        yield "shim", f"{moment}, {', '.join(actions)}"
     yield from listed({"error": rule.error, "source": rule.source})

@@ -9,6 +9,7 @@ import subprocess
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from unstated.errors import InputError
 from unstated.machine.environment import Environment
@@ -26,7 +27,9 @@ def sound_rulebook(settings: Settings | None = None) -> Rulebook:
 def environment_of(arguments: Namespace) -> Environment:
     if arguments.name and (arguments.prefix or arguments.python):
         raise InputError("name the environment once: with -n, -p or --python")
-    scheme = ["--user"] if arguments.user else ["--target", os.path.abspath(arguments.target)] if arguments.target else []
+    scheme = (
+        ["--user"] if arguments.user else ["--target", os.path.abspath(arguments.target)] if arguments.target else []
+    )
     if arguments.python:
         python = Path(shutil.which(arguments.python) or arguments.python).absolute()
         scheme = scheme or (["--prefix", os.path.abspath(arguments.prefix)] if arguments.prefix else [])
@@ -42,7 +45,7 @@ def _named(name: str) -> Path:
     from unstated.reconcile.installers import conda_command
 
     conda = conda_command()
-    info = {}
+    info: dict[str, Any] = {}
     with suppress(ValueError):
         info = json.loads(subprocess.run([*conda, "info", "--json"], capture_output=True).stdout) if conda else {}
     if name == "base":

@@ -109,6 +109,8 @@ def begin() -> None:
             for problem in book.problems:
                 console.warn(f"{problem} (the file's rules are not applied)")
             os.environ.update(as_variables(settings))  # for the pip of a `pip:` section, which starts in another folder
+            if settings.cuda:
+                os.environ["CONDA_OVERRIDE_CUDA"] = "" if settings.cuda == "none" else settings.cuda
             current = Command(book, console)
 
 

@@ -13,6 +13,7 @@ from unstated.model.specs import Spec
 from unstated.model.versions import NOTHING, as_conda, outside
 from unstated.planner.plan import Demand, Match, escapes
 from unstated.rulebook import Rulebook
+from unstated.storage import digest
 
 # The one spec that is requested. The guards lie a level below it, so that the user's own specs are decided first.
 UMBRELLA = "unstated-rules"
@@ -27,7 +28,8 @@ class Guard(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{UMBRELLA}-{self.match.rule.id.lower()}"
+        rule = self.match.rule  # derived rules share an id
+        return f"{UMBRELLA}-{digest([rule.id, rule.versions, rule.when.present, rule.requires, rule.constrains])}"
 
     def records(self, book: Rulebook) -> list[dict[str, Any]]:
         def spell(specs: Iterable[Spec]) -> list[str]:
@@ -41,7 +43,7 @@ class Guard(NamedTuple):
             python = [Spec("python", rule.when.python)] if rule.when.python else []
             depends += spell([Spec(rule.package, rule.versions), *python])
             ways_around = escapes(self.match) + [Spec("python", other) for other in outside(rule.when.python)]
-            ways_around = [spec for spec in ways_around if self._is_condas(spec) and not self.forced]
+            ways_around = [spec for spec in ways_around if self._is_condas(spec) and not (self.forced or rule.soft)]
         return [
             record(self.name, KEPT, depends=depends, constrains=constrains),
             *(record(self.name, "1", number, constrains=spell([spec])) for number, spec in enumerate(ways_around)),
@@ -54,11 +56,20 @@ class Guard(NamedTuple):
     def spell(self, spec: Spec, book: Rulebook) -> str:
         package = self.match.package if spec.name == self.match.package.name else self.facts.packages.get(spec.name)
         name = package.conda_name if package and package.conda_name else book.names.conda(spec)
-        return f"{name} {'<0a0' if spec.versions == NOTHING else as_conda(spec.versions)}".strip()
+        versions = "<0a0" if spec.versions == NOTHING else as_conda(spec.versions)
+        return f"{name} {versions or '*'} {spec.build}" if spec.build else f"{name} {versions}".strip()
 
 
 def record(name: str, version: str, number: int = 0, **fields: Any) -> dict[str, Any]:
-    return {"name": name, "version": version, "build": str(number), "build_number": 0, "depends": [], "size": 0, **fields}
+    return {
+        "name": name,
+        "version": version,
+        "build": str(number),
+        "build_number": 0,
+        "depends": [],
+        "size": 0,
+        **fields,
+    }
 
 
 def guard_records(guards: Sequence[Guard], book: Rulebook) -> list[dict[str, Any]]:

@@ -6,8 +6,9 @@ from typing import Any, Generator, Iterator
 
 from conda.plugins import hookimpl, types
 
+from unstated import SETTINGS
+
 _CHANGING = {"create", "install", "update", "remove", "env_create", "env_update"}
-_NAMES = ("off", "skip", "rules", "shipped_rules", "steps", "cuda", "cache_dir")
 
 
 @hookimpl(wrapper=True)
@@ -54,13 +55,15 @@ def conda_subcommands() -> Iterator[Any]:
 
         return main(list(arguments), prog="conda unstated")
 
-    yield types.CondaSubcommand(name="unstated", summary="Show and mend what packages need and do not state.", action=run)
+    yield types.CondaSubcommand(
+        name="unstated", summary="Show and mend what packages need and do not state.", action=run
+    )
 
 
 @hookimpl
 def conda_settings() -> Iterator[Any]:
     from conda.common.configuration import PrimitiveParameter
 
-    for name in _NAMES:
+    for name in SETTINGS:
         parameter = PrimitiveParameter("", element_type=str)
         yield types.CondaSetting(f"unstated_{name}", f"The same as UNSTATED_{name.upper()}.", parameter)

@@ -46,7 +46,12 @@ def is_ours(channel: Any) -> bool:
 
 class Passes:
     def __init__(
-        self, command: Command, solver: Any, options: Mapping[str, Any], plain: Callable[[], Any], installed: Mapping[str, Any]
+        self,
+        command: Command,
+        solver: Any,
+        options: Mapping[str, Any],
+        plain: Callable[[], Any],
+        installed: Mapping[str, Any],
     ) -> None:
         self._command, self._solver, self._plain, self._installed = command, solver, plain, installed
         self.options = dict(options)
@@ -56,7 +61,9 @@ class Passes:
         self._adopted = [record for record in installed.values() if is_ours(record.channel)]
         self.listed: set[str] = set()  # the names that are taken from PyPI
         named = {spec.name for spec in self.specs}
-        self.is_ordinary = not (self._adopted or named & command.book.pypi_only or len(self._channels) < len(solver.channels))
+        self.is_ordinary = not (
+            self._adopted or named & command.book.pypi_only or len(self._channels) < len(solver.channels)
+        )
         if self.option("update_modifier") == UpdateModifier.UPDATE_ALL or solver._command == "update":
             self.listed = {record.name for record in self._adopted if record.name in named or not named}
 
@@ -98,7 +105,11 @@ class Passes:
         words = set(re.findall(r"[\w.-]+", str(error))) if str(error) else set()
         missing = self._command.book.pypi_only & words
         if isinstance(error, UnsatisfiableError):  # a channel's own package that merely conflicts is not missing
-            lacking = (line for line in str(error).splitlines() if re.search("not exist|nothing provides|no candidates", line, re.I))
+            lacking = (
+                line
+                for line in str(error).splitlines()
+                if re.search("not exist|nothing provides|no candidates", line, re.I)
+            )
             missing &= {word for line in lacking for word in re.findall(r"[\w.-]+", line)}
         new = (missing | {record.name for record in self._adopted}) - self.listed
         self.listed |= new

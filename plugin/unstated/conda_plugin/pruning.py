@@ -25,9 +25,15 @@ def _hidden(request: Request, records: Mapping[str, Any]) -> list[tuple[str, str
     demands = [demand for demand in plan.demands if demand.required]
     for match in plan.matches:
         if match.package.origin != CONDA:
-            demands += [Demand(match, spec, True, True) for spec in conda_providers(needs_of(match), plan.facts, request.book)]
+            demands += [
+                Demand(match, spec, True, True) for spec in conda_providers(needs_of(match), plan.facts, request.book)
+            ]
     targets = ((demand, plan.facts.packages.get(demand.spec.name)) for demand in demands)
-    return [(d.match.package.conda_name or _PIP, target.conda_name, d) for d, target in targets if target and target.conda_name]
+    return [
+        (d.match.package.conda_name or _PIP, target.conda_name, d)
+        for d, target in targets
+        if target and target.conda_name
+    ]
 
 
 def _graph(records: Mapping[str, Any], hidden: Iterable[tuple[str, str, Demand]]) -> dict[str, set[str]]:
@@ -60,7 +66,10 @@ def without_strays(request: Request, records: Mapping[str, Any]) -> dict[str, An
 
 def only_dependencies(request: Request, records: Mapping[str, Any]) -> dict[str, Any]:
     """As conda does: a named package is left as it was, unless another package depends on it."""
-    left_out = {record.name for record in PrefixGraph(records.values(), request.specs).remove_youngest_descendant_nodes_with_specs()}
+    left_out = {
+        record.name
+        for record in PrefixGraph(records.values(), request.specs).remove_youngest_descendant_nodes_with_specs()
+    }
     left_out -= {required for _, required, _ in _hidden(request, records)}
     kept = {name: record for name, record in records.items() if name not in left_out}
     return {**kept, **{name: request.installed[name] for name in left_out if name in request.installed}}
@@ -70,9 +79,17 @@ def after_removal(request: Request, remaining: dict[str, Any]) -> dict[str, Any]
     """Keep what the remaining packages' rules require, drop what only the removed ones' did, and warn of the rest."""
     installed = request.installed
     hidden = _hidden(request, installed)
+    updated = any(record != installed.get(name) for name, record in remaining.items())
+    if updated and any(not demand.required for demand in request.plan(remaining).unmet):
+        # The classic solver updates other packages as it removes one. Not past a bound, though.
+        kept = _reach(_graph(installed, ()), remaining) & installed.keys()
+        if not any(spec.match(installed[name]) for name in kept for spec in request.solver.specs_to_remove):
+            remaining = {name: installed[name] for name in kept}
     if not hidden:
         return remaining
-    asked = [name for name, record in installed.items() if any(spec.match(record) for spec in request.solver.specs_to_remove)]
+    asked = [
+        name for name, record in installed.items() if any(spec.match(record) for spec in request.solver.specs_to_remove)
+    ]
     result = dict(remaining)
     if not request.passes.option("force_remove") and request.passes.option("deps_modifier") != DepsModifier.NO_DEPS:
         declared, graph = _graph(installed, ()), _graph(installed, hidden)
@@ -82,7 +99,11 @@ def after_removal(request: Request, remaining: dict[str, Any]) -> dict[str, Any]
         added = _reach(graph, [required for _, required, _ in hidden])
         held = [*request.history, *(spec.name for spec in get_pinned_specs(request.prefix)), "conda"]
         wanted = _reach(graph, [name for name in [*(remaining.keys() - added), *held, _PIP] if name not in doomed])
-        result = {name: remaining.get(name, installed[name]) for name in installed if name in wanted and (name in added or name in remaining)}
+        result = {
+            name: remaining.get(name, installed[name])
+            for name in installed
+            if name in wanted and (name in added or name in remaining)
+        }
     for package, required, demand in hidden:
         if required not in result and (package in result or package == _PIP):
             request.command.console.warn(f"this removes {required}, but {wording.shortfall(demand, request.book)}")

@@ -29,7 +29,12 @@ def _pins(request: Request) -> list[Pin]:
     ]
     python = request.installed.get("python")
     if python and "python" not in named:
-        pins.append(Pin(request.book.names.spec("python", f"=={minor(python.version)}.*"), f"the environment has Python {python.version}"))
+        pins.append(
+            Pin(
+                request.book.names.spec("python", f"=={minor(python.version)}.*"),
+                f"the environment has Python {python.version}",
+            )
+        )
     return pins
 
 
@@ -73,8 +78,12 @@ def explain_missing_wheel(request: Request, error: Exception) -> None:
 
     pins = _pins(request)
     index, platform = request.passes.stubs.index, request.passes.platform
-    allowed = [p for p in PYTHONS if all(overlap(pin.spec.versions, f"=={p}.*") for pin in pins if pin.spec.name == "python")]
+    allowed = [
+        p for p in PYTHONS if all(overlap(pin.spec.versions, f"=={p}.*") for pin in pins if pin.spec.name == "python")
+    ]
     for name in sorted(request.passes.listed):
         spec = next((pin.spec for pin in pins if pin.spec.name == name), request.book.names.spec(name))
         if allowed and not set(allowed) & set(pythons_with_wheels(index, spec, platform)):
-            raise UnstatedError(f"nothing was changed: {no_build(index, request.book, spec, platform, allowed)}") from error
+            raise UnstatedError(
+                f"nothing was changed: {no_build(index, request.book, spec, platform, allowed)}"
+            ) from error

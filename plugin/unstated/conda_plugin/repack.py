@@ -20,7 +20,13 @@ from conda_package_handling.api import create
 
 from unstated.errors import UnstatedError
 
-_DATA_FOLDERS = {"purelib": "site-packages", "platlib": "site-packages", "scripts": "python-scripts", "headers": "include", "data": "."}
+_DATA_FOLDERS = {
+    "purelib": "site-packages",
+    "platlib": "site-packages",
+    "scripts": "python-scripts",
+    "headers": "include",
+    "data": ".",
+}
 _COMPRESSION = 1  # the file never leaves this machine
 
 
@@ -31,17 +37,32 @@ def repack(wheel: Path, index: dict[str, Any], destination: Path) -> None:
         paths = _unpack(wheel, root)
         metadata = next(root.glob("site-packages/*.dist-info"))
         (metadata / "INSTALLER").write_text("conda\n")
-        paths[f"site-packages/{metadata.name}/INSTALLER"] = {"sha256": hashlib.sha256(b"conda\n").hexdigest(), "size_in_bytes": 6}
+        paths[f"site-packages/{metadata.name}/INSTALLER"] = {
+            "sha256": hashlib.sha256(b"conda\n").hexdigest(),
+            "size_in_bytes": 6,
+        }
         info = {
             "index": index,
-            "paths": {"paths_version": 1, "paths": [{"_path": p, "path_type": "hardlink", **rest} for p, rest in paths.items()]},
-            "link": {"package_metadata_version": 1, "noarch": {"type": "python", "entry_points": _entry_points(metadata)}},
+            "paths": {
+                "paths_version": 1,
+                "paths": [{"_path": p, "path_type": "hardlink", **rest} for p, rest in paths.items()],
+            },
+            "link": {
+                "package_metadata_version": 1,
+                "noarch": {"type": "python", "entry_points": _entry_points(metadata)},
+            },
         }
         (root / "info").mkdir()
         for name, content in info.items():
             (root / "info" / f"{name}.json").write_text(json.dumps(content))
         files = [*paths, *(f"info/{name}.json" for name in info)]
-        create(str(root), files, destination.name, scratch, compression_tuple=(".tar.zst", "zstd", f"zstd:compression-level={_COMPRESSION}"))
+        create(
+            str(root),
+            files,
+            destination.name,
+            scratch,
+            compression_tuple=(".tar.zst", "zstd", f"zstd:compression-level={_COMPRESSION}"),
+        )
         Path(scratch, destination.name).replace(destination)
 
 
@@ -52,7 +73,9 @@ def _unpack(wheel: Path, root: Path) -> dict[str, dict[str, Any]]:
             if member.is_dir():
                 continue
             data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
-            place = Path(_DATA_FOLDERS[data.group(1)], data.group(2)) if data else Path("site-packages", member.filename)
+            place = (
+                Path(_DATA_FOLDERS[data.group(1)], data.group(2)) if data else Path("site-packages", member.filename)
+            )
             if place.is_absolute() or ".." in place.parts:
                 raise UnstatedError(f"{wheel.name} has a file outside its folder: {member.filename}")
             (root / place).parent.mkdir(parents=True, exist_ok=True)

@@ -19,11 +19,11 @@ from unstated.conda_plugin.passes import NO_SOLUTION, Passes, Solution
 from unstated.errors import UnstatedError
 from unstated.machine.environment import Environment
 from unstated.machine.installed import facts_of
-from unstated.machine.needs import Needs
 from unstated.model.facts import CONDA, Facts, Package
 from unstated.model.versions import from_conda
 from unstated.planner import wording
 from unstated.planner.plan import Demand, Match, Plan, certain_matches, conda_providers, demands_of, make_plan, needs_of
+from unstated.planner.stack import cuda_notes
 
 
 class Request:
@@ -41,10 +41,8 @@ class Request:
 
     @cached_property
     def before(self) -> Facts:
-        if not self.installed:
-            nothing = Environment(self.prefix, None, None, ())
-            return Facts(self.passes.platform, None, {}, True, Needs(nothing, self.book).met)
-        return facts_of(Environment.at(self.prefix), self.book)._replace(platform=self.passes.platform)
+        environment = Environment.at(self.prefix) if self.installed else Environment(self.prefix, None, None, ())
+        return facts_of(environment, self.book)._replace(platform=self.passes.platform, in_conda=True)
 
     def solve(self) -> Any:
         if self.solver.specs_to_remove:
@@ -100,7 +98,9 @@ class Request:
         return found
 
     def _guards(self, matches: Iterable[Match], facts: Facts) -> dict[str, Guard]:
-        guards = (Guard(match, self.demands(match, facts), facts) for match in matches if match.rule.id not in self._excused)
+        guards = (
+            Guard(match, self.demands(match, facts), facts) for match in matches if match.rule.id not in self._excused
+        )
         return {guard.name: guard for guard in guards if guard.demands}
 
     def _certain_guards(self) -> dict[str, Guard]:
@@ -161,7 +161,8 @@ class Request:
             if guard.match.rule.id in broken_before and guard.match.package.name not in named
             if not any(demand.spec.name in named for demand in guard.demands)
         ]
-        if old:  # reconcile warns of them
+        old = [name for name, guard in guards.items() if guard.match.rule.soft] or old
+        if old:  # with a warning, later
             self._excused.update(guards.pop(name).match.rule.id for name in old)
             return self._run(guards)
         from unstated.conda_plugin.refusals import explain_conflict
@@ -183,7 +184,9 @@ class Request:
                 other
                 and not self._more_guards(other, forced)
                 and solution.records.keys() & self.installed.keys() <= other.records.keys()
-                and all(VersionOrder(other.records[n].version) >= VersionOrder(solution.records[n].version) for n in named)
+                and all(
+                    VersionOrder(other.records[n].version) >= VersionOrder(solution.records[n].version) for n in named
+                )
             ):
                 solution, guards[name] = other, forced[name]
         return solution
@@ -197,12 +200,21 @@ class Request:
             if is_new(match.package.name) or is_new(other.name):
                 raise UnstatedError(wording.clash(match, other))
         say = self.command.console.say
+        for demand in plan.given_up:
+            if is_new(demand.match.package.name):
+                self.command.console.warn(wording.regret(demand, self.book))
+        for note in cuda_notes(plan.facts, self.book, [name for name in plan.facts.packages if is_new(name)]):
+            say(note)
         for name in sorted(self.passes.listed & records.keys()):
-            if is_new(name) and records[name].build.startswith("pypi"):
+            if is_new(name) and plan.facts.packages[name].is_wheel:
                 say(f"takes {name} {records[name].version} from the Python package index: no channel has it")
         for match in plan.matches:
             for demand in self.demands(match, plan.facts):
-                if demand.met and demand.spec.name in plan.facts.packages and (is_new(match.package.name) or is_new(demand.spec.name)):
+                if (
+                    demand.met
+                    and demand.spec.name in plan.facts.packages
+                    and (is_new(match.package.name) or is_new(demand.spec.name))
+                ):
                     say(wording.addition(demand, self.book, conda=True))
             for step in match.rule.steps if is_new(match.package.name) else ():
                 say(f"will {wording.title(step)} {match.reason()}")

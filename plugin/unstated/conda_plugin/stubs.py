@@ -1,4 +1,4 @@
-"""Records for packages that only PyPI has: one for each release and Python, so that the solver picks a pair with a wheel."""
+"""Records for packages that only PyPI has: one for each release and Python that has a wheel."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from unstated.console import megabytes
 from unstated.errors import UnstatedError
 from unstated.index.client import Index
 from unstated.index.files import PYTHONS, File, applicable, releases
+from unstated.model.facts import REPACKED
 from unstated.model.specs import Spec
 from unstated.model.versions import as_conda, from_conda
 from unstated.reconcile.work import PYPI_CHANNEL
@@ -56,7 +57,9 @@ class Stubs:
     def _wheels_of(self, name: str) -> list[tuple[File, str]]:
         if name not in self._wheels:
             wheels = [file for file in self.index.files(name) if file.is_wheel]
-            self._wheels[name] = [(f, python) for python in PYTHONS[::-1] for f in releases(wheels, self._platform, python)]
+            self._wheels[name] = [
+                (f, python) for python in PYTHONS[::-1] for f in releases(wheels, self._platform, python)
+            ]
             for file, _ in self._wheels[name]:
                 known = self.index.known_requirements(file)
                 if known is not None:
@@ -83,7 +86,7 @@ class Stubs:
         return new_record(
             file.name,
             file.version,
-            build=f"pypi{digits}_{file.sha256[:7] or 0}",
+            build=f"{REPACKED}{digits}_{file.sha256[:7] or 0}",
             build_number=int(python.partition(".")[2]),  # prefers the newer Python
             depends=depends,
             constrains=[f"python_abi {python}.* *_cp{digits}{'m' * (python == '3.7')}"] if compiled else [],
@@ -102,12 +105,21 @@ class Stubs:
         folder = (self._channel / self._platform).as_uri()
         filename = f"{record.name}-{record.version}-{record.build}.conda"
         depends = {"depends": record.depends, "constrains": record.constrains}
-        return PackageRecord(**_fields(record), **depends, channel=Channel(folder), subdir=self._platform, fn=filename, url=f"{folder}/{filename}")
+        return PackageRecord(
+            **_fields(record),
+            **depends,
+            channel=Channel(folder),
+            subdir=self._platform,
+            fn=filename,
+            url=f"{folder}/{filename}",
+        )
 
     def repack(self, record: Any) -> None:
         """Make the package file that the record's URL promises."""
         path = self._channel / self._platform / record.fn
-        if path.exists() or (context.offline and any(cached.is_extracted for cached in PackageCacheData.query_all(record))):
+        if path.exists() or (
+            context.offline and any(cached.is_extracted for cached in PackageCacheData.query_all(record))
+        ):
             return
         self.records({record.name}, ())
         file = self._offered.get((record.name, record.version, record.build))
@@ -115,13 +127,23 @@ class Stubs:
             raise UnstatedError(f"the index no longer has the wheel of {record.name} {record.version}")
         size = f" ({megabytes(file.size)})" if file.size else ""
         self._command.console.say(f"fetching {file.filename}{size} and repacking it for conda")
-        index = {**_fields(record), "depends": list(record.depends), "constrains": list(record.constrains), "subdir": self._platform}
+        index = {
+            **_fields(record),
+            "depends": list(record.depends),
+            "constrains": list(record.constrains),
+            "subdir": self._platform,
+        }
         try:
             with self.index.downloaded(file) as wheel:
                 repack(wheel, index, Path(path))
         except OSError as error:
-            raise UnstatedError(f"can't write {path}: {error.strerror}. UNSTATED_CACHE_DIR chooses another place.") from None
+            raise UnstatedError(
+                f"can't write {path}: {error.strerror}. UNSTATED_CACHE_DIR chooses another place."
+            ) from None
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {"noarch": "python", **{name: getattr(record, name) for name in ("name", "version", "build", "build_number", "size")}}
+    return {
+        "noarch": "python",
+        **{name: getattr(record, name) for name in ("name", "version", "build", "build_number", "size")},
+    }

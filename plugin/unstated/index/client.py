@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ import zipfile
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Iterator, Sequence
+from typing import IO, Any, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -37,16 +38,23 @@ class Unreachable(UnstatedError):
 class Index:
     """`options` are pip's, on top of the user's pip settings. Offline, only what was seen before is known."""
 
-    def __init__(self, cache_dir: Path, *, offline: bool = False, options: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        cache_dir: Path,
+        *,
+        offline: bool = False,
+        options: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self._cache = cache_dir / "index"
         self._offline = offline
-        self._options = options
+        self._options, self._variables = options, variables or {}
         self._files: dict[str, list[File]] = {}
 
     @cached_property
     def _pip(self) -> dict[str, Any]:
         argv = [*tool_command("unstated.pip_hook.seams.options"), *self._options]
-        result = subprocess.run(argv, capture_output=True, text=True)
+        result = subprocess.run(argv, capture_output=True, text=True, env={**os.environ, **self._variables})
         if result.returncode:
             raise Unreachable(f"can't read pip's settings: {(result.stderr or result.stdout).strip()[-300:]}")
         return dict(json.loads(result.stdout))
@@ -54,10 +62,28 @@ class Index:
     @cached_property
     def _session(self) -> requests.Session:
         session = requests.Session()
-        retry = Retry(total=3, connect=1, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503), respect_retry_after_header=False)
+        retry = Retry(
+            total=3,
+            connect=1,
+            backoff_factor=0.3,
+            status_forcelist=(429, 500, 502, 503),
+            respect_retry_after_header=False,
+        )
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
         return session
+
+    @property
+    def uses_default_index(self) -> bool:
+        return bool(self._pip["default_index"])
+
+    @property
+    def no_index(self) -> bool:
+        return not self._pip["indexes"]
+
+    def exists(self, url: str) -> bool:
+        with self._get(url, Range="bytes=0-0", missing_ok=True) as response:
+            return response.ok
 
     def files(self, name: str) -> list[File]:
         if name not in self._files:
@@ -116,7 +142,9 @@ class Index:
         else:
             try:
                 with self._opened(file) as stream, zipfile.ZipFile(stream) as wheel:
-                    text = wheel.read(next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n)))
+                    text = wheel.read(
+                        next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
+                    )
             except (zipfile.BadZipFile, StopIteration):
                 raise Unreachable(f"{file.filename} is not a sound wheel") from None
         found = requirements_in(text.decode(errors="replace"))
@@ -163,7 +191,14 @@ class Index:
             raise Unreachable(f"{shown} can't be fetched offline")
         pip, place = self._pip, urlsplit(url)
         own = (urlsplit(index) for index in [*pip["indexes"], *pip["find_links"]])
-        login = next((i for i in own if i.username and (i.scheme, i.hostname, i.port) == (place.scheme, place.hostname, place.port)), None)
+        login = next(
+            (
+                i
+                for i in own
+                if i.username and (i.scheme, i.hostname, i.port) == (place.scheme, place.hostname, place.port)
+            ),
+            None,
+        )
         trusted = {place.hostname, f"{place.hostname}:{place.port}"} & set(pip["trusted_hosts"])
         try:
             with self._session.get(

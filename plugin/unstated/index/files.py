@@ -51,7 +51,11 @@ class File(NamedTuple):
     def glibc(self) -> str:
         """The oldest glibc that the wheel runs on, if it says."""
         found = (re.match(r"manylinux_(\d+)_(\d+)|(manylinux\d+)", tag.platform) for tag in self.tags)
-        floors = [_LEGACY_GLIBC[part.group(3)] if part.group(3) else f"{part.group(1)}.{part.group(2)}" for part in found if part]
+        floors = [
+            _LEGACY_GLIBC[part.group(3)] if part.group(3) else f"{part.group(1)}.{part.group(2)}"
+            for part in found
+            if part
+        ]
         return min(floors, key=parse_version, default="")
 
     def suits(self, platform: str, python: str) -> bool:
@@ -63,7 +67,9 @@ class File(NamedTuple):
         abi = interpreter + "m" * (number < (3, 8))
         tags = [*cpython_tags(number, [abi], ["any"]), *compatible_tags(number, interpreter, ["any"])]
         usable = {(tag.interpreter, tag.abi) for tag in tags}
-        return not self.is_wheel or any((t.interpreter, t.abi) in usable and _runs_on(t.platform, platform) for t in self.tags)
+        return not self.is_wheel or any(
+            (t.interpreter, t.abi) in usable and _runs_on(t.platform, platform) for t in self.tags
+        )
 
 
 def _runs_on(tag: str, platform: str) -> bool:
@@ -84,7 +90,9 @@ def releases(files: Iterable[File], platform: str, python: str) -> list[File]:
     return sorted(best.values(), key=lambda file: parse_version(file.version), reverse=True)
 
 
-def applicable(requirements: Iterable[str], platform: str, python: str, extras: Iterable[str] = ()) -> Iterator[Requirement]:
+def applicable(
+    requirements: Iterable[str], platform: str, python: str, extras: Iterable[str] = ()
+) -> Iterator[Requirement]:
     """Those whose markers hold on that machine."""
     system, _, machine = platform.partition("-")
     markers = {

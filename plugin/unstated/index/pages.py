@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 import json
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import Iterable
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
+from unstated.index.anchors import anchors_in
 from unstated.index.files import File
-
-
-class _Links(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.links: list[dict[str, str | None]] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a":
-            self.links.append(dict(attrs))
 
 
 def read_page(text: str, address: str) -> list[File]:
@@ -35,10 +25,8 @@ def read_page(text: str, address: str) -> list[File]:
             )
             for entry in json.loads(text)["files"]
         ]
-    parser = _Links()
-    parser.feed(text)
     files = []
-    for link in parser.links:
+    for link in anchors_in(text):
         url, fragment = urldefrag(urljoin(address, link.get("href") or ""))
         files.append(
             File(
@@ -54,7 +42,9 @@ def read_page(text: str, address: str) -> list[File]:
 
 
 def read_folder(folder: Path) -> list[File]:
-    return [File(path.name, path.as_uri(), size=path.stat().st_size) for path in sorted(folder.iterdir()) if path.is_file()]
+    return [
+        File(path.name, path.as_uri(), size=path.stat().st_size) for path in sorted(folder.iterdir()) if path.is_file()
+    ]
 
 
 def of_project(files: Iterable[File], name: str) -> list[File]:

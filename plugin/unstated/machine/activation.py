@@ -50,7 +50,16 @@ def _after_scripts(prefix: Path, variables: dict[str, str]) -> dict[str, str]:
         variables = {**variables, "CONDA_PREFIX": str(prefix)}
     else:
         shell = shutil.which("bash") or shutil.which("bash", path=os.defpath) or "/bin/sh"
-        argv = [shell, "-c", _ACTIVATE, "activate", sys.executable, _DUMP, variables.get("CONDA_PREFIX", ""), str(prefix)]
+        argv = [
+            shell,
+            "-c",
+            _ACTIVATE,
+            "activate",
+            sys.executable,
+            _DUMP,
+            variables.get("CONDA_PREFIX", ""),
+            str(prefix),
+        ]
     result = subprocess.run(argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     try:
         return dict(json.loads(result.stdout.splitlines()[-1]))

@@ -1,6 +1,6 @@
 """The dynamic section of an ELF file.
 
-Read through mmap, it takes a thirtieth of pyelftools' time, and it works inside pip, where that library is not to be had.
+This runs inside pip, where pyelftools is not to be had, and it reads only the few pages that it needs.
 """
 
 from __future__ import annotations
@@ -56,7 +56,9 @@ def _parse(data: mmap.mmap) -> Elf:
         raise BadElf("it is cut short")
 
     def offset_of(address: int) -> int:
-        return next(address - at + offset for kind, offset, at, size in segments if kind == _LOAD and 0 <= address - at < size)
+        return next(
+            address - at + offset for kind, offset, at, size in segments if kind == _LOAD and 0 <= address - at < size
+        )
 
     tags: dict[int, list[int]] = {}
     for _, start, _, size in (segment for segment in segments if segment[0] == _DYNAMIC):

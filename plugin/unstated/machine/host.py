@@ -31,7 +31,9 @@ def job_count(gigabytes_each: float = 1) -> int:
 
 
 def _free_memory() -> int | None:
-    limits = [read_text(Path("/sys/fs/cgroup", name)).strip() for name in ("memory.max", "memory/memory.limit_in_bytes")]
+    limits = [
+        read_text(Path("/sys/fs/cgroup", name)).strip() for name in ("memory.max", "memory/memory.limit_in_bytes")
+    ]
     sizes = [int(limit) for limit in limits if limit.isdigit()]
     for line in read_text(Path("/proc/meminfo")).splitlines():
         if line.startswith("MemAvailable:"):

@@ -7,10 +7,13 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
+from unstated.machine.elf import BadElf, read_elf
 from unstated.machine.environment import Environment, conda_records
+from unstated.machine.gpu import find_gpu
 from unstated.machine.needs import Needs
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
 from unstated.model.specs import canonical
@@ -25,6 +28,7 @@ def facts_of(environment: Environment, book: Rulebook) -> Facts:
         packages=packages_of(environment, book),
         in_conda=environment.is_conda,
         host_has=Needs(environment, book).met,
+        gpu=partial(find_gpu, book),
     )
 
 
@@ -40,7 +44,17 @@ def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
             packages.setdefault(name, Package(name, version, CONDA))
         elif not ours or (ours.version != version and (folder / "INSTALLER").exists()):
             packages[name] = _pip_package(name, version, folder) if book.rules_for(name) else Package(name, version)
+            if book.cuda.probe(name):
+                packages[name] = packages[name]._replace(build=_variant(folder.parent / book.cuda.probe(name), book))
     return packages
+
+
+def _variant(library: Path, book: Rulebook) -> str:
+    try:
+        major = book.cuda.major_of(read_elf(library).needed)
+    except BadElf:
+        return ""
+    return f"cu{major}" if major else ""
 
 
 def _pip_package(name: str, version: str, folder: Path) -> Package:
@@ -75,9 +89,9 @@ def requirements_in(metadata: str) -> list[str]:
     return re.findall(r"^Requires-Dist: *(.+)", headers, re.MULTILINE)
 
 
-def record_rows(folder: Path) -> Iterator[tuple[Path, str]]:
+def record_rows(folder: Path, containing: str = "") -> Iterator[tuple[Path, str]]:
     """Each file of a distribution, with its hash."""
-    for row in csv.reader(read_text(folder / "RECORD").splitlines()):
+    for row in csv.reader(line for line in read_text(folder / "RECORD").splitlines() if containing in line):
         if len(row) > 1:
             yield Path(os.path.normpath(folder.parent / row[0])), row[1]
 

@@ -25,6 +25,8 @@ class Needs:
         self._book = book
 
     def met(self, need: Need) -> bool:
+        if need.cuda:
+            return host_cuda_library(need.name, need.cuda) is not None
         return self.find(need) is not None
 
     def find(self, need: Need) -> Path | None:
@@ -41,6 +43,12 @@ class Needs:
         """The environment's copy of a library."""
         folders = {"lib", *(provider.library_folder for provider in self._book.providers.values())}
         return _first(sonames, [self._environment.prefix / folder for folder in sorted(folders)])
+
+    def cuda_library(self, soname: str, major: int) -> Path | None:
+        """From NVIDIA's wheels, conda's packages or a toolkit, in that order."""
+        wheels = [folder for site in self._environment.sites for folder in sorted(site.glob("nvidia/*/lib"))]
+        wheels.sort(key=lambda folder: folder.parent.name != f"cu{major}")
+        return _first([soname], [*wheels, self._environment.prefix / "lib"]) or host_cuda_library(soname, major)
 
     def _programs(self, provider: Provider) -> Iterator[Path]:
         own = self._environment.programs
@@ -75,6 +83,23 @@ def host_library(sonames: Sequence[str]) -> Path | None:
     found = _first(sonames, _path_list("LD_LIBRARY_PATH"))
     cached = (loader_cache()[name] for name in sonames if name in loader_cache())
     return found or next(cached, None) or _first(sonames, map(Path, ("/lib", "/usr/lib", "/lib64", "/usr/lib64")))
+
+
+def toolkits() -> list[Path]:
+    named = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
+    usual = [Path("/usr/local/cuda"), *sorted(Path("/usr/local").glob("cuda-*"), reverse=True), Path("/opt/cuda")]
+    return [folder for folder in [*named, *usual] if folder.is_dir()]
+
+
+def host_cuda_library(soname: str, major: int) -> Path | None:
+    """Some sonames are the same in every CUDA, so the runtime beside a library must be of the right one."""
+    inside = ("lib64", "lib", "targets/*/lib", "extras/CUPTI/lib64")
+    found = [path for toolkit in toolkits() for folder in inside for path in toolkit.glob(f"{folder}/{soname}")]
+    for path in filter(None, [*found, host_library([soname])]):
+        runtimes = {runtime.name.split(".")[2] for runtime in path.parent.glob("libcudart.so.*")}
+        if path.exists() and (not runtimes or str(major) in runtimes):
+            return path
+    return None
 
 
 @lru_cache(maxsize=None)

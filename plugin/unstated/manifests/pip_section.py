@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Iterable, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from unstated.storage import read_text
 
@@ -45,7 +46,9 @@ def _read_lines(lines: Iterable[str], folder: Path, section: PipSection, seen: s
                 text = read_text(path).lstrip("\ufeff").replace("\\\n", "")
                 _read_lines(text.splitlines(), path.parent, section, seen | {path})
         elif option in _INDEX_OPTIONS:
-            section.options.extend(str(folder / word) if (folder / word).exists() else word for word in shlex.split(line))
+            section.options.extend(
+                str(folder / word) if (folder / word).exists() else word for word in shlex.split(line)
+            )
         elif value and option in ("", "-e", "--editable"):
             value = re.split(r"\s+--", value)[0]
             try:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from fnmatch import fnmatch
 from typing import Callable, Mapping, NamedTuple
 
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NEWEST
 
 CONDA, WHEEL, SOURCE = "conda", "wheel", "source"
+REPACKED = "pypi"  # how the build string of a repacked wheel begins
 
 
 class Package(NamedTuple):
@@ -17,10 +19,23 @@ class Package(NamedTuple):
     requested: bool = False
     build: str = ""
     conda_name: str = ""
+    sonames: tuple[
+        str, ...
+    ] = ()  # what its libraries ask for and the loader would not find, where that was looked into
+
+    @property
+    def is_wheel(self) -> bool:
+        """Whether its files are a wheel's, as are those of a wheel that we repacked for conda."""
+        return self.origin != CONDA or self.build.startswith(REPACKED)
 
     def __str__(self) -> str:
         name = self.conda_name or self.name
         return name if NEWEST in self.version else f"{name} {self.version}"
+
+
+class Gpu(NamedTuple):
+    cuda: str  # the newest CUDA that the driver runs
+    compute: str = ""
 
 
 class Facts(NamedTuple):
@@ -29,9 +44,12 @@ class Facts(NamedTuple):
     packages: Mapping[str, Package]
     in_conda: bool = False
     host_has: Callable[[Need], bool] = lambda need: False
+    gpu: Callable[[], Gpu | None] = lambda: None  # asked only when a package cares
 
     def has(self, spec: Spec) -> bool:
         package = self.packages.get(spec.name)
+        if package and spec.build and package.origin == CONDA and not fnmatch(package.build, spec.build):
+            return False
         return package is not None and spec.admits(package.version)
 
     def on(self, platform: str) -> bool:

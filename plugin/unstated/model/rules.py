@@ -17,6 +17,14 @@ class Conditions(NamedTuple):
     host: tuple[Need, ...] = ()
     in_conda: bool | None = None
     requested: bool | None = None
+    gpu: bool | None = None
+
+
+class CudaParts(NamedTuple):
+    """The variables that switch the compiling of CUDA code on and off."""
+
+    on: Mapping[str, str]
+    off: Mapping[str, str]
 
 
 class Step(NamedTuple):
@@ -27,6 +35,7 @@ class Step(NamedTuple):
     against: tuple[str, ...]
     outputs: tuple[str, ...]
     cache: bool
+    cuda: CudaParts | None
 
 
 class Build(NamedTuple):
@@ -36,6 +45,7 @@ class Build(NamedTuple):
     env: Mapping[str, str]
     check: tuple[str, ...]
     memory_per_job: float
+    cuda: CudaParts | None
 
 
 class Shim(NamedTuple):
@@ -43,6 +53,7 @@ class Shim(NamedTuple):
     after: str = ""
     preload: tuple[str, ...] = ()
     file: Path | None = None
+    cuda: int | None = None  # the libraries are those of this CUDA major, and are loaded only where there is a driver
 
 
 class Rule(NamedTuple):
@@ -62,7 +73,9 @@ class Rule(NamedTuple):
     build: Build | None = None
     steps: tuple[Step, ...] = ()
     shims: tuple[Shim, ...] = ()
+    soft: bool = False
     file: Path = Path()
+    derived: bool = False  # made from the tables and the rest of the environment, not read from a file
 
 
 def rules_of(document: Mapping[str, Any], file: Path) -> list[Rule]:
@@ -72,6 +85,7 @@ def rules_of(document: Mapping[str, Any], file: Path) -> list[Rule]:
 
 def _rule(table: Mapping[str, Any], package: str, file: Path) -> Rule:
     requires, constrains = _specs(table, "requires"), _specs(table, "constrains")
+    builds = [Spec.parse(name)._replace(build=pattern) for name, pattern in table.get("conda_builds", {}).items()]
     mentioned = [spec.name for spec in (*requires, *constrains)]
     return Rule(
         id=table["id"],
@@ -82,7 +96,7 @@ def _rule(table: Mapping[str, Any], package: str, file: Path) -> Rule:
         error=table.get("error", ""),
         when=_conditions(table.get("when", {})),
         requires=requires,
-        constrains=constrains,
+        constrains=(*constrains, *builds),
         needs=_needs(table, "needs"),
         conflicts=_names(table, "conflicts"),
         covers=_names(table, "covers"),
@@ -90,6 +104,7 @@ def _rule(table: Mapping[str, Any], package: str, file: Path) -> Rule:
         build=_build(table["build"]) if "build" in table else None,
         steps=tuple(_step({"against": mentioned, **step}) for step in table.get("steps", ())),
         shims=tuple(_shim(shim, file.parent) for shim in table.get("shims", ())),
+        soft=table.get("soft", False),
         file=file,
     )
 
@@ -104,6 +119,7 @@ def _conditions(table: Mapping[str, Any]) -> Conditions:
         host=_needs(table, "host"),
         in_conda=table.get("in_conda"),
         requested=table.get("requested"),
+        gpu=table.get("gpu"),
     )
 
 
@@ -116,6 +132,7 @@ def _step(table: Mapping[str, Any]) -> Step:
         against=_names(table, "against"),
         outputs=tuple(table.get("outputs", ())),
         cache=table.get("cache", True),
+        cuda=_cuda(table),
     )
 
 
@@ -127,7 +144,12 @@ def _build(table: Mapping[str, Any]) -> Build:
         env=table.get("env", {}),
         check=tuple(table.get("check", ())),
         memory_per_job=table.get("memory_per_job", 1),
+        cuda=_cuda(table),
     )
+
+
+def _cuda(table: Mapping[str, Any]) -> CudaParts | None:
+    return CudaParts(table["cuda"].get("on", {}), table["cuda"].get("off", {})) if "cuda" in table else None
 
 
 def _shim(table: Mapping[str, Any], folder: Path) -> Shim:

@@ -16,6 +16,7 @@ class Spec(NamedTuple):
     name: str  # canonical; the key in `Facts.packages`
     versions: str = ""
     written: str = ""  # the name as spelled, with any extras
+    build: str = ""  # a pattern for a conda package's build string
 
     @classmethod
     def parse(cls, text: str) -> Spec:
@@ -32,6 +33,7 @@ class Spec(NamedTuple):
 class Need(NamedTuple):
     name: str  # a key of the provider table
     versions: str = ""
+    cuda: int | None = None  # set where `name` is instead a soname of this CUDA major
 
     @classmethod
     def parse(cls, text: str) -> Need:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, Mapping, NamedTuple
 
 from unstated.console import Console
+from unstated.inspection.sonames import with_sonames
 from unstated.machine.environment import Environment
-from unstated.reconcile.work import HANDOFF
+from unstated.model.facts import Package
+from unstated.planner.plan import Plan
+from unstated.reconcile.work import HANDOFF, has_work
+from unstated.rulebook import Rulebook
 from unstated.settings import tool_command
 from unstated.storage import PACKAGE
 
@@ -17,25 +21,35 @@ from unstated.storage import PACKAGE
 _THIS_PIP = ("PIP_BUILD_TRACKER", "PIP_PYTHON", "_PIP_RUNNING_IN_SUBPROCESS", "UNSTATED_PIP")
 
 
-def hand_off(
-    environment: Environment,
-    console: Console,
-    changed: Iterable[str],
-    deferred: Mapping[str, Any],
-    pip_settings: Mapping[str, str],
-) -> int:
+class Handoff(NamedTuple):
+    environment: Environment
+    changed: Iterable[str]
+    deferred: Mapping[str, Any]
+    pip_settings: Mapping[str, str]
+
+
+def after_install(handoff: Handoff, plan: Plan, arrived: Iterable[Package], book: Rulebook, console: Console) -> int:
+    """Most installs leave nothing to do, and then no second Python is started."""
+    if not (handoff.deferred or has_work(handoff.environment, plan)):
+        try:
+            if not with_sonames(arrived, handoff.environment, book)[0]:
+                return 0
+        except Exception as error:  # pip has done its part
+            console.warn(f"did not look into the installed files: {error!r}")
+            return 0
+    return hand_off(handoff, console)
+
+
+def hand_off(handoff: Handoff, console: Console) -> int:
     if not (PACKAGE / "__init__.py").exists():  # this command has just uninstalled us
         return 0
-    request = {
-        "environment": environment.describe(),
-        "quiet": console.quiet,
-        "changed": sorted(changed),
-        "deferred": deferred,
-        "pip_settings": pip_settings,
-    }
+    request = {**handoff._asdict(), "environment": handoff.environment.describe(), "changed": sorted(handoff.changed)}
+    request["quiet"] = console.quiet
     variables = {name: value for name, value in os.environ.items() if name not in _THIS_PIP}
     # Its stdout is our stderr, for the sake of `--report -`.
-    with subprocess.Popen(tool_command("unstated.commands.after_pip"), env={**variables, HANDOFF: json.dumps(request)}, stdout=2) as process:
+    with subprocess.Popen(
+        tool_command("unstated.commands.after_pip"), env={**variables, HANDOFF: json.dumps(request)}, stdout=2
+    ) as process:
         try:
             return min(abs(process.wait()), 1)
         except KeyboardInterrupt:

@@ -84,13 +84,17 @@ def _setup_py(folder: Path) -> Project:
     except (SyntaxError, ValueError):
         return Project()
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
-    constants = {target.id: node.value for node in assignments for target in node.targets if isinstance(target, ast.Name)}
+    constants = {
+        target.id: node.value for node in assignments for target in node.targets if isinstance(target, ast.Name)
+    }
     given: dict[str, Any] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) == "setup":
             for keyword in node.keywords:
                 with suppress(ValueError, TypeError):
-                    given[keyword.arg or ""] = ast.literal_eval(constants.get(getattr(keyword.value, "id", ""), keyword.value))
+                    given[keyword.arg or ""] = ast.literal_eval(
+                        constants.get(getattr(keyword.value, "id", ""), keyword.value)
+                    )
     with suppress(TypeError, AttributeError):
         requires = _joined(given.get("install_requires", []), given.get("extras_require", {}))
         return Project(str(given.get("name", "")), str(given.get("version", "")), requires)
@@ -98,7 +102,9 @@ def _setup_py(folder: Path) -> Project:
 
 
 def _module_version(folder: Path, name: str) -> str:
-    files = [path for stem in ("__init__", "version") for path in folder.glob(f"{name.replace('-', '_') or '_'}/{stem}.py")]
+    files = [
+        path for stem in ("__init__", "version") for path in folder.glob(f"{name.replace('-', '_') or '_'}/{stem}.py")
+    ]
     found = re.search(r"""^__version__\s*=\s*["'](.+?)["']""", "\n".join(map(read_text, files)), re.MULTILINE)
     return found.group(1) if found else ""
 

@@ -44,7 +44,9 @@ def enable(environment: Environment) -> None:
 def precompile(environment: Environment) -> None:
     """Whoever starts this Python later may not be allowed to write the bytecode."""
     script = "import py_compile, sys; py_compile.compile(sys.argv[1])"
-    subprocess.run([str(environment.python), "-I", "-S", "-c", script, environment.site / f"{STEM}.py"], capture_output=True)
+    subprocess.run(
+        [str(environment.python), "-I", "-S", "-c", script, environment.site / f"{STEM}.py"], capture_output=True
+    )
 
 
 def disable(environment: Environment) -> None:
@@ -55,7 +57,10 @@ def disable(environment: Environment) -> None:
 
 def _remove(site: Path) -> None:
     if not _ships_it(site):
-        for path in [*(site / f"{STEM}{end}" for end in (*_COPIED[::-1], ".json")), *site.glob(f"__pycache__/{STEM}.*")]:
+        for path in [
+            *(site / f"{STEM}{end}" for end in (*_COPIED[::-1], ".json")),
+            *site.glob(f"__pycache__/{STEM}.*"),
+        ]:
             path.unlink(missing_ok=True)
 
 

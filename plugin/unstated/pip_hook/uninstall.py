@@ -7,7 +7,7 @@ from typing import Callable
 from unstated.console import Console
 from unstated.machine.environment import Environment
 from unstated.machine.installed import distributions, facts_of
-from unstated.pip_hook.handoff import hand_off
+from unstated.pip_hook.handoff import Handoff, hand_off
 from unstated.planner.plan import make_plan
 from unstated.reconcile.work import has_work
 from unstated.rulebook import Rulebook
@@ -23,7 +23,7 @@ def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
         for site, environment in places.items():
             gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
             if gone and busy:
-                status |= hand_off(environment, console, gone, {}, {})
+                status |= hand_off(Handoff(environment, gone, {}, {}), console)
         return status
 
     return finish

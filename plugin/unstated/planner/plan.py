@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple, Protocol
+from typing import Iterator, NamedTuple
 
 from unstated.model.facts import CONDA, SOURCE, Facts, Package
 from unstated.model.rules import Rule
 from unstated.model.specs import Need, Spec
-from unstated.model.tables import Names, Provider
 from unstated.model.versions import NOTHING, admits, newest_in, outside, within
-
-
-class Knowledge(Protocol):
-    @property
-    def names(self) -> Names: ...
-    def rules_for(self, package: str) -> list[Rule]: ...
-    def coverers(self, package: str) -> list[str]: ...
-    def provider(self, need: Need) -> Provider: ...
+from unstated.planner.derived import derived_rules
+from unstated.planner.knowledge import Knowledge
 
 
 class Match(NamedTuple):
@@ -43,7 +36,12 @@ class Plan(NamedTuple):
 
     @property
     def unmet(self) -> list[Demand]:
-        return [demand for demand in self.demands if not demand.met]
+        return [demand for demand in self.demands if not demand.met and not demand.match.rule.soft]
+
+    @property
+    def given_up(self) -> list[Demand]:
+        """Soft rules that are not kept."""
+        return [demand for demand in self.demands if not demand.met and demand.match.rule.soft]
 
     def clashes(self) -> list[tuple[Match, Package]]:
         """Unrelated distributions that own one folder."""
@@ -73,7 +71,9 @@ def make_plan(facts: Facts, book: Knowledge) -> Plan:
 
 
 def matches_for(package: Package, facts: Facts, book: Knowledge) -> list[Match]:
-    return [Match(rule, package) for rule in book.rules_for(package.name) if _applies(rule, package, facts)]
+    written = [rule for rule in book.rules_for(package.name) if _applies(rule, package, facts)]
+    derived = [rule for rule in derived_rules(package, facts, book) if not book.is_skipped(rule)]
+    return [Match(rule, package) for rule in [*written, *derived]]
 
 
 def _applies(rule: Rule, package: Package, facts: Facts) -> bool:
@@ -88,6 +88,7 @@ def _applies(rule: Rule, package: Package, facts: Facts) -> bool:
         and all(map(facts.has, when.present))
         and not any(map(facts.has, when.absent))
         and all(map(facts.host_has, when.host))
+        and (when.gpu is None or when.gpu == bool(facts.gpu()))
     )
 
 
@@ -138,7 +139,7 @@ def certain_matches(spec: Spec, origin: str, facts: Facts, book: Knowledge) -> l
 
 def stands_alone(rule: Rule) -> bool:
     """Whether the package itself, and nothing else in the solution, decides that the rule applies."""
-    return not rule.when.present and not rule.when.absent
+    return not (rule.when.present or rule.when.absent or rule.derived)
 
 
 def escapes(match: Match) -> list[Spec]:

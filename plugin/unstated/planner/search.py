@@ -18,6 +18,7 @@ Solution = TypeVar("Solution")
 class Choice(NamedTuple):
     spec: Spec
     required: bool  # a requirement, or else a constraint
+    cause: Demand | None = None
 
 
 class Unresolvable(Exception):
@@ -33,20 +34,25 @@ def settle(
     broken: Callable[[Solution], Sequence[Demand]],
     stays: Callable[[str], bool] = lambda name: False,
     choices: Sequence[Choice] = (),
+    given_up: Sequence[Demand] = (),
 ) -> Solution:
     """`stays` tells the installed packages: a constraint alone would not move one that the resolve does not reach."""
     solution = resolve(choices)
-    demands = broken(solution)
+    excused = [(demand.match.rule.id, demand.spec) for demand in given_up]
+    demands = [demand for demand in broken(solution) if (demand.match.rule.id, demand.spec) not in excused]
     if not demands:
         return solution
-    demand = demands[0]
-    ways = [Choice(demand.spec, demand.required or stays(demand.spec.name))]
-    ways += [Choice(spec, False) for spec in escapes(demand.match)]
+    # Bounds go first: they can change the versions that the requirements follow from.
+    demand = min(demands, key=lambda demand: (demand.required, demand.match.rule.soft))
+    ways = [Choice(demand.spec, demand.required or stays(demand.spec.name), demand)]
+    ways += [Choice(spec, False, demand) for spec in escapes(demand.match)] * (not demand.match.rule.soft)
     blamed: list[Demand] = []
     for way in ways:
-        if way not in choices:
+        if way[:2] not in [choice[:2] for choice in choices]:
             try:
-                return settle(resolve, broken, stays, [*choices, way])
+                return settle(resolve, broken, stays, [*choices, way], given_up)
             except Unresolvable as failure:
                 blamed += failure.demands
+    if demand.match.rule.soft:
+        return settle(resolve, broken, stays, choices, [*given_up, demand])
     raise Unresolvable([demand, *blamed])

@@ -9,7 +9,8 @@ from unstated.model.facts import CONDA, Package
 from unstated.model.rules import Step
 from unstated.model.specs import Spec
 from unstated.model.versions import as_conda, overlap
-from unstated.planner.plan import Demand, Knowledge, Match
+from unstated.planner.knowledge import Knowledge
+from unstated.planner.plan import Demand, Match
 
 
 class Pin(NamedTuple):
@@ -26,6 +27,8 @@ def spelled(demand: Demand, book: Knowledge, conda: bool = False) -> str:
 
 def conda_spelling(spec: Spec, book: Knowledge) -> str:
     versions = as_conda(spec.versions)
+    if spec.build:
+        return f"{book.names.conda(spec)} {versions or '*'} {spec.build}"
     return book.names.conda(spec) + (" " if versions[:1].isdigit() else "") + versions
 
 
@@ -41,21 +44,38 @@ def shortfall(demand: Demand, book: Knowledge) -> str:
     return f"{demand.match.package} needs {spelled(demand, book)}: {demand.match.rule.why} [{demand.match.rule.id}]"
 
 
+def regret(demand: Demand, book: Knowledge) -> str:
+    return f"the request leaves no room for this: {shortfall(demand, book)}"
+
+
+def cause(parent: object, requirement: object) -> str:
+    return f"{parent} needs {requirement}" if parent else f"the request has {requirement}"
+
+
 def colliding(demand: Demand, pins: Iterable[Pin]) -> list[Pin]:
     same = (pin for pin in pins if pin.spec.name == demand.spec.name)
     return [pin for pin in same if not overlap(pin.spec.versions, demand.spec.versions)]
 
 
-def conflict(demands: Sequence[Demand], pins: Sequence[Pin], book: Knowledge, detail: str = "", conda: bool = False) -> str:
+def conflict(
+    demands: Sequence[Demand],
+    pins: Sequence[Pin],
+    book: Knowledge,
+    detail: str = "",
+    conda: bool = False,
+    lead: str = "nothing was changed, because the result would not work",
+) -> str:
     """Why the install stops, and the ways out. Where a pin is plainly the cause, the other demands go unmentioned."""
     pinned = [demand for demand in demands if colliding(demand, pins)]
     unique = {(demand.match.rule.id, demand.spec): demand for demand in reversed(pinned or demands)}
     demands = list(reversed(unique.values()))
-    lines = ["nothing was changed, because the result would not work."]
+    lines = [f"{lead}."]
     for demand in demands:
         rule = demand.match.rule
         against = " and ".join(dict.fromkeys(pin.said for pin in colliding(demand, pins)))
-        lines.append(f"  {demand.match.package} needs {spelled(demand, book, conda)}{f', but {against}' if against else ''}.")
+        lines.append(
+            f"  {demand.match.package} needs {spelled(demand, book, conda)}{f', but {against}' if against else ''}."
+        )
         lines.append(f"    {rule.why} [{rule.id}] {rule.source}".rstrip())
     if not pinned:
         lines.append("  No set of packages meets that and the rest of the request.")

@@ -21,8 +21,10 @@ from unstated.model.versions import admits
 from unstated.planner.plan import Match, matches_for
 from unstated.reconcile.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.reconcile.installers import pip_install
+from unstated.reconcile.prebuilt import install_prebuilt, makers_wheel
 from unstated.reconcile.session import Session
 from unstated.reconcile.supply import supply_needs
+from unstated.reconcile.toolchain import Toolchain
 from unstated.reconcile.work import BUILD_RECIPE
 from unstated.storage import read_text
 
@@ -66,25 +68,45 @@ class _Builder:
         self.matches = [match for match in matches_for(package, session.plan.facts, session.book) if match.rule.build]
         self.builds: list[tuple[Rule, Build]] = [(m.rule, m.rule.build) for m in self.matches if m.rule.build]
         self.against = sorted({name for _, build in self.builds for name in build.against})
-        recipe = [[build.requires, dict(build.env), scripts_in(build.env.values(), rule)] for rule, build in self.builds]
-        self.fingerprint = fingerprint(session, recipe, self.against)
+        with_cuda = [
+            (match, match.rule.build.cuda) for match in self.matches if match.rule.build and match.rule.build.cuda
+        ]
+        self.toolchains = [Toolchain(session, match, parts, self.against) for match, parts in with_cuda]
+
+    @property
+    def fingerprint(self) -> str:
+        recipe = [
+            [build.requires, dict(build.env), scripts_in(build.env.values(), rule)] for rule, build in self.builds
+        ]
+        return fingerprint(
+            self.session, [recipe, [toolchain.available() for toolchain in self.toolchains]], self.against
+        )
 
     def ensure(self) -> None:
         session = self.session
         if not self._is_due():
             return
-        needs: list[tuple[Match, Need]] = [(m, need) for m in self.matches if m.rule.build for need in m.rule.build.needs]
-        supply_needs(session, needs)
+        needs: list[tuple[Match, Need]] = [
+            (m, need) for m in self.matches if m.rule.build for need in m.rule.build.needs
+        ]
+        source = self.entry.get("source") or source_of(session, self.package)
+        by_name = source[0] == f"{self.package.name}=={self.package.version}"
+        prebuilt = makers_wheel(session, self.package) if by_name else None
+        if not prebuilt:
+            supply_needs(session, needs)
         packages = session.plan.facts.packages
         against = " and ".join(str(packages[name]) for name in self.against if name in packages)
         ids = ", ".join(rule.id for rule, _ in self.builds)
-        if not session.begin(f"build {self.package}{f' against {against}' if against else ''} [{ids}]"):
+        action = f"build {self.package}{f' against {against}' if against else ''}"
+        if not session.begin(f"{f'take {prebuilt.filename} from its maker' if prebuilt else action} [{ids}]"):
             return
-        source = self.entry.get("source") or source_of(session, self.package)
         self._record("started", source)
         log = session.log(self.package.name)
         session.console.say(f"  log: {log}")
-        built = self._build(source, [need for _, need in needs], log) and self._complete(log)
+        built = (
+            install_prebuilt(session, prebuilt, log) if prebuilt else self._build(source, [n for _, n in needs], log)
+        )
+        built = built and self._complete(log)
         if not built or not self._passes(log):
             problem = "fails its check" if built else "could not be built"
             raise session.failure(f"{self.package} {problem} [{ids}]", log)
@@ -113,8 +135,14 @@ class _Builder:
         variables = self._variables(needs)
         # A wheel that links a library of the environment's has that environment's path in it.
         linked = [str(session.environment.prefix)] if "LDFLAGS" in variables else []
-        chosen = {key: value for key, value in sorted(os.environ.items()) if key.startswith(f"{name.upper().replace('-', '_')}_")}
-        key = cache_key(session, str([self.fingerprint, linked, chosen, source]), needs)
+        chosen = {
+            key: value
+            for key, value in sorted(os.environ.items())
+            if key.startswith(f"{name.upper().replace('-', '_')}_")
+        }
+        key = cache_key(
+            session, [self.fingerprint, linked, chosen, source, [t.identity for t in self.toolchains]], needs
+        )
         arguments = ["--no-deps", "--force-reinstall", "--no-binary", name, "--verbose", *source]
         if "PIP_NO_CACHE_DIR" not in session.variables:
             arguments += ["--cache-dir", str(session.book.settings.cache_dir / "builds" / key)]
@@ -150,6 +178,8 @@ class _Builder:
             for name, value in {**jobs, **build.env}.items():
                 if name not in os.environ:
                     variables[name] = session.expand(value, rule, memory)
+        for toolchain in self.toolchains:
+            variables.update(toolchain.variables())
         for need in needs:
             provider, found = session.book.provider(need), session.needs.find(need)
             if found and provider.variable and provider.variable not in session.variables:
@@ -181,7 +211,9 @@ class _Builder:
         for requirement in map(Requirement, declared_requirements(found[1])):
             marker, requirement.marker = requirement.marker, None
             package = packages.get(Spec.parse(requirement.name).name)
-            wanted = not marker or any(marker.evaluate({**target, "extra": e}) for e in ["", *self.entry.get("extras", ())])
+            wanted = not marker or any(
+                marker.evaluate({**target, "extra": e}) for e in ["", *self.entry.get("extras", ())]
+            )
             if wanted and not (package and admits(str(requirement.specifier), package.version)):
                 lacking.append(str(requirement))
         if not lacking:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 from pathlib import Path
 from typing import Iterable
 
@@ -26,7 +27,7 @@ def fingerprint(session: Session, recipe: object, against: Iterable[str]) -> str
     return digest([recipe, packages, facts.platform, minor(facts.python or "")])
 
 
-def cache_key(session: Session, stale_with: str, needs: Iterable[Need]) -> str:
+def cache_key(session: Session, stale_with: object, needs: Iterable[Need]) -> str:
     """Another compiler does not spoil what is installed, but what it makes is kept apart."""
     prefix = str(session.environment.prefix)
     flags = [session.variables.get(name, "").replace(prefix, "") for name in _COMPILER_VARIABLES]
@@ -36,7 +37,10 @@ def cache_key(session: Session, stale_with: str, needs: Iterable[Need]) -> str:
         for need, path in found.items()
         if path
     ]
-    return digest([stale_with, flags, versions, platform.libc_ver(), session.environment.is_conda])
+    processor = re.findall(r"^(?:flags|Features).*", read_text(Path("/proc/cpuinfo")), re.MULTILINE)[
+        :1
+    ]  # -march=native
+    return digest([stale_with, flags, versions, processor, platform.libc_ver(), session.environment.is_conda])
 
 
 def _identity(session: Session, package: Package) -> list[str]:
@@ -49,5 +53,7 @@ def _identity(session: Session, package: Package) -> list[str]:
 
 def scripts_in(words: Iterable[str], rule: Rule) -> list[str]:
     """The text of the files that a rule brings along."""
-    paths = (part.replace("{here}", str(rule.file.parent)) for word in words for part in word.split(";") if "{here}" in part)
+    paths = (
+        part.replace("{here}", str(rule.file.parent)) for word in words for part in word.split(";") if "{here}" in part
+    )
     return [read_text(Path(path)) for path in paths]

@@ -39,7 +39,9 @@ def conda_command(prefix: Path | None = None) -> list[str] | None:
     if importlib.util.find_spec("conda") and (Path(sys.prefix) / "conda-meta").is_dir():
         return [sys.executable, "-I", "-m", "conda"]
     history = read_text(prefix / "conda-meta" / "history") if prefix else ""
-    makers = [name for name in re.findall(r"^# cmd: (\S+)", history, re.M) if re.search(r"(conda|mamba)(\.exe)?$", name)]
+    makers = [
+        name for name in re.findall(r"^# cmd: (\S+)", history, re.M) if re.search(r"(conda|mamba)(\.exe)?$", name)
+    ]
     names = [os.environ.get("CONDA_EXE"), *makers[-1:], os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba"]
     return next(([found] for found in map(shutil.which, filter(None, names)) if found), None)
 
@@ -65,7 +67,9 @@ def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_a
         return True
     is_base = (prefix / "condabin").is_dir()
     if not session.console.confirm("Go ahead?", unattended=not is_base):
-        raise UnstatedError(f"not installed. To do it yourself: {command_line(['conda', 'install', '-p', prefix, *specs])}")
+        raise UnstatedError(
+            f"not installed. To do it yourself: {command_line(['conda', 'install', '-p', prefix, *specs])}"
+        )
     log = session.log("conda")
     own = {name: os.environ.get(name, "") for name in ("PATH", "CONDA_PREFIX")}  # conda runs as the user has it
     done = session.succeeds(argv, log, {**own, **variables})
@@ -76,7 +80,7 @@ def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_a
 
 
 def _channel_choices(session: Session) -> list[list[str]]:
-    """First the channel that the environment's Python came from, so as not to mix channels; then the configured ones."""
+    """First the channel of the environment's Python, so as not to mix channels; then the configured ones."""
     python = session.plan.facts.packages.get("python")
     url = conda_record(session.environment, python).get("url", "") if python else ""
     channel = url.rsplit("/", 2)[0]

@@ -60,7 +60,9 @@ def make_relocatable(environment: Environment, path: Path) -> None:
         return
     for offset, old in strings:
         folders = [
-            "$ORIGIN/" + os.path.relpath(folder, path.parent) if Path(folder).is_relative_to(environment.prefix) else folder
+            "$ORIGIN/" + os.path.relpath(folder, path.parent)
+            if Path(folder).is_relative_to(environment.prefix)
+            else folder
             for folder in old.split(":")
         ]
         new = os.fsencode(":".join(dict.fromkeys(folders)))

@@ -57,7 +57,10 @@ def _relink(session: Session, package: Package, damaged: list[Path]) -> None:
     environment = session.environment
     extracted = Path(conda_record(environment, package).get("extracted_package_dir", ""))
     for path in damaged:
-        places = [extracted / "site-packages" / path.relative_to(environment.site), extracted / path.relative_to(environment.prefix)]
+        places = [
+            extracted / "site-packages" / path.relative_to(environment.site),
+            extracted / path.relative_to(environment.prefix),
+        ]
         source = next((place for place in places if place.is_absolute() and place.exists()), None)
         if not source:
             raise UnstatedError(f"{path} was overwritten. Type: conda install --force-reinstall {package.conda_name}")

@@ -9,9 +9,11 @@ from typing import Any, Iterator, Mapping
 from filelock import FileLock, Timeout
 
 from unstated.errors import UnstatedError
-from unstated.machine.host import host_platform
+from unstated.machine.host import host_platform, package_managers
 from unstated.model.facts import CONDA
 from unstated.planner import wording
+from unstated.planner.remedies import missing_needs
+from unstated.planner.stack import cuda_notes
 from unstated.reconcile.builds import run_builds
 from unstated.reconcile.overlaps import restore_coverers
 from unstated.reconcile.session import Session
@@ -23,7 +25,14 @@ from unstated.reconcile.work import NESTED, has_work
 
 def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = None) -> None:
     """`deferred` holds the source builds that pip has left to us, as journal entries."""
-    if not (deferred or has_work(session.environment, session.plan) or session.plan.clashes()):
+    busy = deferred or has_work(session.environment, session.plan) or session.plan.clashes()
+    if session.changed is None:
+        for note in [
+            *session.skipped_files,
+            *cuda_notes(session.plan.facts, session.book, session.plan.facts.packages),
+        ]:
+            session.console.say(note)
+    if not busy:
         return
     platform = session.plan.facts.platform
     if platform != host_platform():
@@ -46,8 +55,12 @@ def _mend(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
     restore_coverers(session)
     run_builds(session, deferred)
     if "UNSTATED_NO_DEPS" not in session.pip_settings:
+        supply_packages(session)
         theirs = [m for m in session.plan.matches if m.package.origin != CONDA and session.concerns(m.package.name)]
-        supply_needs(session, [(match, need) for match in theirs for need in match.rule.needs])
+        supply_needs(session, [(match, need) for match in theirs if not match.rule.soft for need in match.rule.needs])
+        doubts = [(m, need) for m in theirs if m.rule.soft for need in m.rule.needs if not session.needs.met(need)]
+        if doubts:
+            session.console.warn(missing_needs(doubts, package_managers(), session.book))
     write_shims(session)
     for match in session.plan.matches:
         if session.ready(match) or session.dry_run:

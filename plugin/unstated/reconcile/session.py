@@ -17,6 +17,7 @@ from typing import Mapping, Sequence
 
 from unstated.console import Console, command_line
 from unstated.errors import UnstatedError
+from unstated.inspection.sonames import with_sonames
 from unstated.machine.activation import activated
 from unstated.machine.environment import Environment
 from unstated.machine.host import job_count
@@ -41,10 +42,14 @@ class Session:
     dry_run: bool = False
     pip_settings: Mapping[str, str] = field(default_factory=dict)  # the install's index options, as PIP_* variables
     actions: list[str] = field(default_factory=list)
+    skipped_files: list[str] = field(default_factory=list)
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(facts_of(self.environment, self.book), self.book)
+        facts = facts_of(self.environment, self.book)
+        looked_into = [package for package in facts.packages.values() if self.concerns(package.name)]
+        found, self.skipped_files = with_sonames(looked_into, self.environment, self.book)
+        return make_plan(facts._replace(packages={**facts.packages, **{p.name: p for p in found}}), self.book)
 
     @cached_property
     def journal(self) -> Journal:
@@ -88,9 +93,17 @@ class Session:
             "site": self.environment.site,
             "python": self.environment.python,
             "here": rule.file.parent,
+            "architectures": self._architectures() if "{architectures}" in text else "",
             "jobs": job_count(gigabytes_each) if "{jobs}" in text else "",
         }
-        return re.sub(r"\{(prefix|site|python|here|jobs)\}", lambda found: str(values[found.group(1)]), text)
+        return re.sub(
+            r"\{(prefix|site|python|here|jobs|architectures)\}", lambda found: str(values[found.group(1)]), text
+        )
+
+    def _architectures(self) -> str:
+        """The GPU's own, or with none in sight, those that every CUDA from 11.1 can compile for."""
+        gpu = self.plan.facts.gpu()
+        return gpu.compute if gpu and gpu.compute else "7.5;8.0;8.6+PTX"
 
     def argv(self, words: Sequence[str], rule: Rule) -> list[str]:
         first, *rest = (self.expand(word, rule) for word in words)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Iterator
 
 from unstated.machine.installed import import_names
-from unstated.model.facts import CONDA
 from unstated.planner.plan import Match
 from unstated.reconcile.session import Session
 from unstated.storage import METADATA, digest, read_text, write_atomically
@@ -18,7 +17,7 @@ PACKAGE = "_unstated_shims"
 
 
 def write_shims(session: Session) -> None:
-    """A shim outlasts its rule, which may be in a folder that this command was not told of. It goes with its package."""
+    """A shim goes with its package, not with its rule, which this command may not have been told of."""
     journal, packages = session.journal, session.plan.facts.packages
     entries = {
         rule: entry
@@ -31,7 +30,11 @@ def write_shims(session: Session) -> None:
     for match in session.plan.matches:
         actions = list(_actions(session, match))
         if actions:
-            entries[match.rule.id] = {"package": match.package.name, "version": match.package.version, "actions": actions}
+            entries[match.rule.id] = {
+                "package": match.package.name,
+                "version": match.package.version,
+                "actions": actions,
+            }
             if actions != journal.shims.get(match.rule.id, {}).get("actions"):
                 session.begin(f"mend the import {match.reason()}")
     if session.dry_run:
@@ -47,24 +50,30 @@ def write_shims(session: Session) -> None:
 
 def _actions(session: Session, match: Match) -> Iterator[list[str]]:
     """Each is a module, a moment, an action and its argument."""
-    environment = session.environment
+    environment, needs = session.environment, session.needs
+
+    def modules() -> list[str]:
+        return import_names(environment, match.package)
 
     def relative(path: Path) -> str:
         return os.path.relpath(path, environment.site / PACKAGE) if environment.prefix in path.parents else str(path)
 
     for shim in match.rule.shims:
-        where = [shim.before, "before"] if shim.before else [shim.after, "after"]
-        for library in filter(None, (session.needs.own_library([soname]) for soname in shim.preload)):
-            yield [*where, "preload", relative(library)]
-        if shim.file:
-            yield [*where, "run", shim.file.read_text(encoding="utf-8")]
-    if match.package.origin == CONDA and not match.package.build.startswith("pypi"):
+        for module in filter(None, [shim.before, shim.after]) if shim.before or shim.after else modules():
+            where = [module, "after" if shim.after else "before"]
+            for soname in shim.preload:
+                library = needs.cuda_library(soname, shim.cuda) if shim.cuda else needs.own_library([soname])
+                if library:
+                    yield [*where, "preload-cuda" if shim.cuda else "preload", relative(library)]
+            if shim.file:
+                yield [*where, "run", shim.file.read_text(encoding="utf-8")]
+    if not match.package.is_wheel:
         return  # it was built to find things in its environment
     for need in match.rule.needs:  # without activation, a wheel finds neither the environment's libraries nor programs
-        found, kind = session.needs.find(need), session.book.provider(need).kind
+        found, kind = needs.find(need), session.book.provider(need).kind
         if found and environment.prefix in found.parents and kind in ("library", "program"):
             action = ["preload", relative(found)] if kind == "library" else ["path", relative(found.parent)]
-            yield from ([module, "before", *action] for module in import_names(environment, match.package))
+            yield from ([module, "before", *action] for module in modules())
 
 
 def _install(session: Session, actions: list[list[str]]) -> None:
@@ -89,7 +98,7 @@ def _install(session: Session, actions: list[list[str]]) -> None:
         path.unlink()
     if stale and session.environment.python:  # whoever imports it later may not be allowed to write its bytecode
         argv = [session.environment.python, "-I", "-S", "-m", "compileall", "-qf", site / PACKAGE / "__init__.py"]
-        subprocess.run(argv, capture_output=True)
+        subprocess.run([*map(str, argv)], capture_output=True)
 
 
 def _uninstall(site: Path) -> None:

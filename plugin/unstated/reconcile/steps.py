@@ -12,6 +12,7 @@ from unstated.planner.wording import title
 from unstated.reconcile import outputs
 from unstated.reconcile.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.reconcile.session import Session
+from unstated.reconcile.toolchain import Toolchain
 
 
 def forget_steps(session: Session) -> None:
@@ -42,9 +43,14 @@ class _Task:
         self.session, self.match, self.step, self.name = session, match, step, name
         self.prefix = session.environment.prefix
         self.title = title(step)
-        recipe = [step.run, dict(step.env), step.outputs, scripts_in(step.run, match.rule)]
-        self.fingerprint = fingerprint(session, recipe, [match.package.name, *step.against])
+        self.cuda = Toolchain(session, match, step.cuda, step.against)
         self.variables = {key: session.expand(value, match.rule) for key, value in step.env.items()}
+
+    @property
+    def fingerprint(self) -> str:
+        step = self.step
+        recipe = [step.run, dict(step.env), step.outputs, scripts_in(step.run, self.match.rule), self.cuda.available()]
+        return fingerprint(self.session, recipe, [self.match.package.name, *step.against])
 
     def ensure(self) -> bool:
         """Whether the step's work is in place at the end."""
@@ -53,11 +59,18 @@ class _Task:
             return True
         if not self._allowed() or not session.begin(f"{self.title} {self.match.reason()}"):
             return session.dry_run
+        self.variables.update(self.cuda.variables())
         log = session.log(self.name)
         _remove_outputs(session, session.journal.steps.get(self.name, {}))
         self._record("started", [])
-        needs = [need for match in session.plan.matches if match.package == self.match.package for need in match.rule.needs]
-        folder = session.book.settings.cache_dir / "steps" / cache_key(session, self.fingerprint, needs)
+        needs = [
+            need for match in session.plan.matches if match.package == self.match.package for need in match.rule.needs
+        ]
+        folder = (
+            session.book.settings.cache_dir
+            / "steps"
+            / cache_key(session, [self.fingerprint, self.cuda.identity], needs)
+        )
         cache = outputs.OutputCache(session.environment, folder) if self.step.cache and self.step.check else None
         made = cache.restore() if cache else []
         if made and self._passes(log):
@@ -91,7 +104,9 @@ class _Task:
         session = self.session
         mode = "auto" if session.changed is None else session.book.settings.steps
         asking = session.console._replace(yes=False)
-        if mode == "auto" or (mode == "ask" and asking.confirm(f"{self.title} {self.match.reason()}?", unattended=False)):
+        if mode == "auto" or (
+            mode == "ask" and asking.confirm(f"{self.title} {self.match.reason()}?", unattended=False)
+        ):
             return True
         session.console.warn(
             f"{self.match.package} will not work until you {self.title} (UNSTATED_STEPS={mode}) "

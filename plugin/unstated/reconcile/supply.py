@@ -16,12 +16,16 @@ from unstated.reconcile.session import Session
 
 
 def supply_packages(session: Session) -> None:
-    """A conda package's demands go to conda, and so does a bound on a conda package; the rest go to pip."""
+    """A conda package's demands go to conda, and so does a bound on a conda package; the rest go to pip.
+
+    After an install, only the libraries that its files turned out to need are fetched.
+    """
     for with_conda in (True, False):
         packages = session.plan.facts.packages
         demands = [
             demand
-            for demand in session.plan.unmet
+            for demand in [*session.plan.unmet, *(d for d in session.plan.given_up if d.required)]
+            if session.changed is None or (demand.match.package.sonames and demand.match.rule.derived)
             if with_conda == (packages.get(demand.spec.name, demand.match.package).origin == CONDA)
         ]
         if not demands:
@@ -61,8 +65,8 @@ def supply_needs(session: Session, needs: Sequence[tuple[Match, Need]]) -> None:
 def _with_pip(session: Session, specs: list[str], reason: str, variables: dict[str, str]) -> None:
     if not session.begin(f"install {' '.join(specs)} with pip {reason}"):
         return
-    if session.changed is None and not session.console.confirm("Go ahead?", unattended=True):
-        raise UnstatedError("not installed")
+    if not session.console.confirm("Go ahead?", unattended=True):
+        raise UnstatedError(f"not installed. To do that later: {session.retry}")
     log = session.log("pip")
     if not pip_install(session, specs, log, variables):
         raise session.failure(f"pip could not install {' '.join(specs)}", log)

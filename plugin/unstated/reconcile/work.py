@@ -16,5 +16,5 @@ def has_work(environment: Environment, plan: Plan) -> bool:
     return (
         (environment.state / "journal.json").exists()
         or any(rule.steps or rule.shims or rule.needs or rule.covers for rule in rules)
-        or bool(plan.builds() or plan.unmet)
+        or bool(plan.builds() or plan.unmet or any(package.sonames for package in plan.facts.packages.values()))
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from unstated._compat import parse_toml
 from unstated.errors import InputError
+from unstated.model.cuda import CudaTables
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.tables import Names, Provider
 from unstated.rulebook.files import Problem, problem_at, read_document
-from unstated.rulebook.folder import Folder
+from unstated.rulebook.folder import Folder, read_table
 from unstated.settings import Settings
 from unstated.storage import METADATA
 
@@ -39,7 +39,7 @@ class Rulebook:
     def rules_for(self, package: str) -> list[Rule]:
         """The rules in force: skipped ones are left out."""
         if package not in self._rules:
-            self._rules[package] = [rule for rule in self._written(package) if rule.id not in self.settings.skip]
+            self._rules[package] = [rule for rule in self._written(package) if not self.is_skipped(rule)]
         return self._rules[package]
 
     def all_rules(self) -> list[Rule]:
@@ -68,13 +68,20 @@ class Rulebook:
     def providers(self) -> dict[str, Provider]:
         return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
 
+    @cached_property
+    def cuda(self) -> CudaTables:
+        return CudaTables(lambda name: read_table(METADATA / "cuda" / f"{name}.toml", self.settings.cache_dir))
+
+    def is_skipped(self, rule: Rule) -> bool:
+        return rule.id in self.settings.skip
+
     def provider(self, need: Need) -> Provider:
         if need.name not in self.providers:
             raise InputError(f"a rule needs {need.name}, which no provider table lists; run `unstated rules check`")
         return self.providers[need.name]
 
     def _tables(self, name: str) -> list[dict[str, Any]]:
-        return [parse_toml((METADATA / f"{name}.toml").read_text(encoding="utf-8")), *self._site_tables[name]]
+        return [read_table(METADATA / f"{name}.toml", self.settings.cache_dir), *self._site_tables[name]]
 
     def check(self) -> list[Problem]:
         """Every problem, including those that take more than one file to see."""

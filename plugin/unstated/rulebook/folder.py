@@ -6,9 +6,10 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from unstated import __version__
+from unstated._compat import parse_toml
 from unstated.model.rules import Rule, rules_of
 from unstated.model.specs import canonical
 from unstated.rulebook.files import Problem, problem_at, read_document
@@ -34,22 +35,31 @@ class Folder:
         return [rule for file, text in documents for rule in rules_of(json.loads(text), Path(file))]
 
 
+def read_table(path: Path, cache_dir: Path) -> Any:
+    """A shipped table, which the tests have checked."""
+    return _cached(path, [str(path)], cache_dir, lambda: parse_toml(path.read_text(encoding="utf-8")))
+
+
 def _load(path: Path, cache_dir: Path) -> Any:
     try:
         files = [str(path)] if path.is_file() else [os.path.join(path, name) for name in sorted(os.listdir(path))]
     except OSError as error:
         return _compile([], [Problem(str(path), 0, "", f"can't read this rule folder: {error.strerror}")])
     files = [file for file in files if file.endswith(".toml") or file == str(path)]
-    stamp = digest([__version__, [_stamp(file) for file in [str(SCHEMA_FILE), *files]]])
+    return _cached(path, [str(SCHEMA_FILE), *files], cache_dir, lambda: _compile(files, []))
+
+
+def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], Any]) -> Any:
+    stamp = digest([__version__, [_stamp(file) for file in files]])
     cache = cache_dir / "rules" / f"{digest(str(path))}.json"
     with suppress(OSError, ValueError, KeyError, TypeError):
         cached = json.loads(cache.read_bytes())
         if cached["stamp"] == stamp:
-            return cached
-    compiled = {**_compile(files, []), "stamp": stamp}
+            return cached["content"]
+    content = read()
     with suppress(OSError):
-        write_atomically(cache, json.dumps(compiled))
-    return compiled
+        write_atomically(cache, json.dumps({"stamp": stamp, "content": content}))
+    return content
 
 
 def _stamp(file: str) -> object:

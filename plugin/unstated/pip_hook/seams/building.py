@@ -13,16 +13,19 @@ from pip._internal.req.req_install import InstallRequirement
 
 from unstated._compat import Requirement
 from unstated.model.specs import canonical
-from unstated.pip_hook.install import Install
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.sources import read_project
+from unstated.planner.resolution import Resolution
+from unstated.rulebook import Rulebook
 from unstated.storage import sha256_of
 
 
 class Deferrals:
-    def __init__(self, install: Install, factory: Any, patches: ExitStack, files: ExitStack) -> None:
+    def __init__(
+        self, resolution: Resolution, book: Rulebook, factory: Any, patches: ExitStack, files: ExitStack
+    ) -> None:
         """`patches` ends with the resolve, `files` with the command."""
-        self._install, self._files = install, files
+        self._resolution, self._book, self._files = resolution, book, files
         self._requirements: list[Any] = []
         self.enabled = True
         prepare, cached = SourceDistribution.prepare_distribution_metadata, factory.get_wheel_cache_entry
@@ -38,9 +41,11 @@ class Deferrals:
         def get_wheel_cache_entry(link: Any, name: Any) -> Any:
             """pip's cache does not know what a wheel was built against."""
             entry = cached(link, name)
-            return None if entry and install.may_build(*entry.link.filename.split("-")[:2]) else entry
+            return None if entry and resolution.may_build(*entry.link.filename.split("-")[:2]) else entry
 
-        patches.enter_context(patched(SourceDistribution, "prepare_distribution_metadata", prepare_distribution_metadata))
+        patches.enter_context(
+            patched(SourceDistribution, "prepare_distribution_metadata", prepare_distribution_metadata)
+        )
         factory.get_wheel_cache_entry = get_wheel_cache_entry
 
     def __contains__(self, requirement: Any) -> bool:
@@ -48,8 +53,8 @@ class Deferrals:
 
     def _defer(self, requirement: Any) -> bool:
         project = read_project(Path(requirement.unpacked_source_directory))
-        name = requirement.name or project.name or self._install.book.package_at(requirement.link.url)
-        if not name or not self._install.may_build(name, project.version):
+        name = requirement.name or project.name or self._book.package_at(requirement.link.url)
+        if not name or not self._resolution.may_build(name, project.version):
             return False
         folder = Path(self._files.enter_context(tempfile.TemporaryDirectory()), f"{name.replace('-', '_')}.dist-info")
         folder.mkdir()
@@ -92,7 +97,11 @@ def follow_recipe(text: str, patches: ExitStack) -> None:
         load(requirement)
         first.append(requirement)
         if requirement is first[0] and requirement.pyproject_requires is not None:
-            own = [line for line in requirement.pyproject_requires if canonical(Requirement(line).name) not in recipe["stand_ins"]]
+            own = [
+                line
+                for line in requirement.pyproject_requires
+                if canonical(Requirement(line).name) not in recipe["stand_ins"]
+            ]
             requirement.pyproject_requires = [*own, *recipe["requires"], *recipe["stand_ins"].values()]
 
     patches.enter_context(patched(InstallRequirement, "load_pyproject_toml", load_pyproject_toml))

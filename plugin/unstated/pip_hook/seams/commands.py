@@ -6,6 +6,7 @@ import os
 from contextlib import ExitStack
 from typing import Any, Callable
 
+from unstated._compat import parse_toml
 from unstated.console import Console
 from unstated.errors import UnstatedError
 from unstated.pip_hook.seams.check import moved_seam
@@ -37,7 +38,9 @@ def wrap_command(module: Any) -> None:
     command.run = run
 
 
-def _prepare(command: Any, install: Any, options: Any, console: Console, patches: ExitStack) -> Callable[[], int] | None:
+def _prepare(
+    command: Any, install: Any, options: Any, console: Console, patches: ExitStack
+) -> Callable[[], int] | None:
     """Patch pip for this command, and return what is to be done once it has succeeded.
 
     Everything is imported by now: pip forbids imports once it has begun to install.
@@ -49,13 +52,16 @@ def _prepare(command: Any, install: Any, options: Any, console: Console, patches
     if moved:
         import pip
 
-        console.warn(f"pip {pip.__version__} has changed {moved}, so it runs without our rules. Afterwards: unstated fix")
+        console.warn(
+            f"pip {pip.__version__} has changed {moved}, so it runs without our rules. Afterwards: unstated fix"
+        )
         return None
     if BUILD_RECIPE in os.environ:
         from unstated.pip_hook.seams.building import follow_recipe
 
         follow_recipe(os.environ.pop(BUILD_RECIPE), patches)
         return None
+    parse_toml("")  # imports the parser, for a table that is first needed after the install
     book = Rulebook(settings)
     for problem in book.problems:
         console.warn(f"{problem} (the file's rules are not applied)")

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from pip._internal.exceptions import InstallationError, PipError
 
 from unstated.console import Console
 from unstated.errors import UnstatedError
 from unstated.machine.environment import Environment
+from unstated.machine.installed import facts_of
+from unstated.model.facts import Facts
 from unstated.model.specs import canonical
-from unstated.pip_hook.handoff import hand_off
-from unstated.pip_hook.install import Install, Resolved
+from unstated.pip_hook.handoff import Handoff, after_install
+from unstated.pip_hook.review import dependents, refuse_clashes, refuse_missing_needs
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
+from unstated.pip_hook.seams.finding import Finder
+from unstated.pip_hook.seams.hashes import refuse_unhashed
 from unstated.pip_hook.seams.resolving import Resolving
 from unstated.planner import wording
+from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
-from unstated.reconcile.work import has_work
 from unstated.rulebook import Rulebook
-from unstated.storage import sha256_of
 
 
 class Hooked:
-    def __init__(self, command: Any, module: Any, options: Any, book: Rulebook, console: Console, patches: ExitStack) -> None:
+    def __init__(
+        self, command: Any, module: Any, options: Any, book: Rulebook, console: Console, patches: ExitStack
+    ) -> None:
         self._options, self._book, self._console, self._patches = options, book, console, patches
-        self._handoff: tuple[Any, ...] | None = None
+        self._finish: Callable[[], int] = lambda: 0
         self._deferred: list[Any] = []
         make_resolver = command.make_resolver
 
@@ -63,41 +69,65 @@ class Hooked:
                 if self._options.verbose > 1:
                     raise
                 self._console.warn(f"pip runs without its rules, after an internal error: {error!r}")
-        self._deferred, self._handoff = [], None
+        self._deferred, self._finish = [], lambda: 0
         getattr(resolver.factory, "_link_candidate_cache", {}).clear()  # some may hold our stand-in metadata
         return plain(roots)
 
     def _resolve_with_rules(self, resolver: Any, roots: Any, plain: Any, patches: ExitStack) -> Any:
-        options, factory = self._options, resolver.factory
-        foreign = {"python": ".".join(map(str, [*options.python_version, 0][:3]))} if options.python_version else {}
-        runs_here = not (foreign or options.platforms or options.root_path)
-        install = Install(Environment.current(self._scheme()), self._book, self._console, foreign)
-        resolving = Resolving(install, resolver, roots, plain)
-        deferrals = Deferrals(install, factory, patches, self._patches)
+        options, factory, book = self._options, resolver.factory, self._book
+        runs_here = not (options.python_version or options.platforms or options.root_path)
+        environment = Environment.current(self._scheme())
+        resolution = Resolution(self._facts(environment), book, partial(dependents, environment))
+        finder = Finder(factory._finder, resolution, book, self._console)
+        patches.enter_context(patched(factory, "_finder", finder))
+        deferrals = Deferrals(resolution, book, factory, patches, self._patches)
         deferrals.enabled = runs_here
         hashed = bool(factory.preparer.require_hashes)
-        if options.ignore_dependencies or hashed:
-            resolved = resolving.as_asked()
-            if not options.ignore_dependencies:
-                self._refuse_unhashed(install, resolved, factory._finder)
-        else:
-            try:
-                resolved = install.solve(resolving.with_rules)
-            except Unresolvable as failure:
-                if not failure.demands and resolving.pips_error:
-                    raise resolving.pips_error() from None
-                raise UnstatedError(wording.conflict(failure.demands, install.pins, self._book, "\n".join(resolving.causes))) from None
-        plan = install.review(resolved, with_dependencies=not options.ignore_dependencies, runs_here=runs_here)
-        self._deferred = [requirement for requirement in resolved.result.requirements.values() if requirement in deferrals]
-        entries = [journal_entry(r, resolved.packages[canonical(r.name)].version, options, hashed) for r in self._deferred]
-        if not options.dry_run and (entries or has_work(install.environment, plan)):
+        resolved = self._solve(resolution, Resolving(resolution, resolver, roots, plain), finder, hashed)
+        plan = resolution.plan(resolved)
+        refuse_clashes(plan, resolved.arriving)
+        if not options.ignore_dependencies:
+            for line in [*resolution.account(resolved), *finder.origins(resolved.result.requirements.values())]:
+                self._console._replace(quiet=self._console.quiet and not line.startswith("warning")).say(line)
             if runs_here:
-                deferred = {entry["package"]: entry for entry in entries}
-                changed = resolved.arriving | install.roots.keys()
-                self._handoff = (install.environment, self._console, changed, deferred, self._settings(factory._finder))
-            elif any(match.rule.steps or match.rule.shims for match in plan.matches):
-                self._console.warn("some packages need more than their files; run `unstated fix` where they will be used")
+                refuse_missing_needs(plan, resolved.arriving, book)
+        self._deferred = [
+            requirement for requirement in resolved.result.requirements.values() if requirement in deferrals
+        ]
+        entries = [
+            journal_entry(r, resolved.packages[canonical(r.name)].version, options, hashed) for r in self._deferred
+        ]
+        if runs_here and not options.dry_run:
+            changed = resolved.arriving | resolution.roots.keys()
+            handoff = Handoff(
+                environment, changed, {entry["package"]: entry for entry in entries}, self._settings(finder)
+            )
+            arrived = [resolved.packages[name] for name in resolved.arriving]
+            self._finish = partial(after_install, handoff, plan, arrived, book, self._console)
+        elif not options.dry_run and any(match.rule.steps or match.rule.shims for match in plan.matches):
+            self._console.warn("some packages need more than their files; run `unstated fix` where they will be used")
         return resolved.result
+
+    def _facts(self, environment: Environment) -> Facts:
+        facts, options = facts_of(environment, self._book), self._options
+        if options.python_version:
+            facts = facts._replace(python=".".join(map(str, [*options.python_version, 0][:3])))
+        return facts
+
+    def _solve(self, resolution: Resolution, resolving: Resolving, finder: Finder, hashed: bool) -> Resolved:
+        if self._options.ignore_dependencies or hashed:
+            resolution.offers.choosy = False
+            resolved = resolving.as_asked()
+            if not self._options.ignore_dependencies:
+                refuse_unhashed([d for d in resolution.broken(resolved) if not d.match.rule.soft], finder, self._book)
+            return resolved
+        try:
+            return resolution.solve(resolving.with_rules)
+        except Unresolvable as failure:
+            if not failure.demands and resolving.pips_error:
+                raise resolving.pips_error() from None
+            detail = "\n".join(resolving.causes)
+            raise UnstatedError(wording.conflict(failure.demands, resolution.pins, self._book, detail)) from None
 
     def _scheme(self) -> list[str]:
         options = self._options
@@ -105,21 +135,6 @@ class Hooked:
             if folder:
                 return [flag, os.path.abspath(folder)]
         return ["--user"] if options.use_user_site else []
-
-    def _refuse_unhashed(self, install: Install, resolved: Resolved, finder: Any) -> None:
-        demands = install.broken(resolved)
-        if not demands:
-            return
-        lines = ["nothing was changed: in hash mode nothing can be added, and the result would not work."]
-        lines += [f"  {wording.shortfall(demand, self._book)}" for demand in demands]
-        lines.append("Put these lines into the file, with those of their own requirements, in place of any for the same packages:")
-        for name in dict.fromkeys(demand.spec.name for demand in demands):
-            specs = [demand.spec for demand in demands if demand.spec.name == name]
-            found = [c for c in finder.find_all_candidates(name) if all(spec.admits(str(c.version)) for spec in specs)]
-            version = max((c.version for c in found if not c.version.is_prerelease and not c.link.is_yanked), default=None)
-            hashes = sorted({_hash_of(c.link) for c in found if c.version == version} - {""})
-            lines.append(" \\\n    --hash=".join([f"{name}=={version}", *hashes]) if version else str(specs[0]))
-        raise UnstatedError("\n".join([*lines, f"Then try again, {wording.lifting(d.match for d in demands)}"]))
 
     def _settings(self, finder: Any) -> dict[str, str]:
         """Where this install looked, requirements files included, for the pips that reconcile starts."""
@@ -142,10 +157,4 @@ class Hooked:
         return {name: value for name, value in settings.items() if value}
 
     def finish(self) -> int:
-        return hand_off(*self._handoff) if self._handoff else 0
-
-
-def _hash_of(link: Any) -> str:
-    if link.is_file and not link.hash:
-        return f"sha256:{sha256_of(Path(link.file_path))}"
-    return f"{link.hash_name}:{link.hash}" if link.hash else ""
+        return self._finish()

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import Any
+from typing import Any, Sequence
+
+from pip._internal.models.index import PyPI
+
+
+def is_default(indexes: Sequence[str]) -> bool:
+    return [url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")]
 
 
 def index_settings(options: Any) -> dict[str, Any]:
+    indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
     return {
-        "indexes": [] if options.no_index else [options.index_url, *options.extra_index_urls],
+        "indexes": indexes,
+        "default_index": is_default(indexes),
         "find_links": list(options.find_links),
         "trusted_hosts": list(options.trusted_hosts),
         "cert": options.cert,

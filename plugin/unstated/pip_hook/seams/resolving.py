@@ -10,9 +10,10 @@ from pip._internal.resolution.resolvelib.requirements import SpecifierRequiremen
 
 from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.specs import Spec, canonical
-from unstated.pip_hook.install import Install, Resolved
 from unstated.pip_hook.seams.check import patched
+from unstated.planner import wording
 from unstated.planner.plan import Demand
+from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Choice, Unresolvable
 
 
@@ -21,14 +22,16 @@ class _RuleRequirement(SpecifierRequirement):  # type: ignore[misc]
 
 
 class Resolving:
-    def __init__(self, install: Install, resolver: Any, roots: Sequence[Any], resolve: Callable[[list[Any]], Any]) -> None:
-        self._install, self._resolver, self._roots, self._resolve = install, resolver, roots, resolve
+    def __init__(
+        self, resolution: Resolution, resolver: Any, roots: Sequence[Any], resolve: Callable[[list[Any]], Any]
+    ) -> None:
+        self._resolution, self._resolver, self._roots, self._resolve = resolution, resolver, roots, resolve
         self._added: dict[str, list[Demand]] = {}
         self.pips_error: Callable[[], Exception] | None = None  # of the first failure; making it logs the explanation
         self.causes: list[str] = []
         for root in roots:
             if root.name and root.match_markers():
-                install.ask(Spec.parse(f"{root.name}{root.specifier}"), constraint=root.constraint)
+                resolution.ask(Spec.parse(f"{root.name}{root.specifier}"), constraint=root.constraint)
 
     def as_asked(self) -> Resolved:
         return self._read(self._resolve(list(self._roots)))
@@ -40,7 +43,7 @@ class Resolving:
         def get_installation_error(error: Any, constraints: Any) -> Exception:
             self.pips_error = lambda: describe(error, constraints)
             self.causes = [
-                f"{f'{parent.name} {parent.version} needs' if parent else 'the request has'} {requirement.format_for_error()}"
+                wording.cause(parent and f"{parent.name} {parent.version}", requirement.format_for_error())
                 for requirement, parent in error.causes
             ]
             return Unresolvable([demand for cause in error.causes for demand in self._blame(*cause)])
@@ -50,9 +53,13 @@ class Resolving:
                 declared = super().get_dependencies(candidate)
                 return rule_requirements(candidate, declared) if self._factory is factory else declared
 
-        chosen = [install_req_from_line(self._text(choice), "unstated", constraint=not choice.required) for choice in choices]
-        with patched(resolver_module, "PipProvider", Provider), patched(factory, "get_installation_error", get_installation_error):
-            return self._read(self._resolve([*self._roots, *chosen]))
+        chosen = [
+            install_req_from_line(self._text(choice), "unstated", constraint=not choice.required) for choice in choices
+        ]
+        with patched(resolver_module, "PipProvider", Provider), patched(
+            factory, "get_installation_error", get_installation_error
+        ):
+            return self._read(self._resolve([*self._roots, *chosen]))._replace(choices=choices)
 
     @staticmethod
     def _text(choice: Choice) -> str:
@@ -60,12 +67,14 @@ class Resolving:
 
     def _rule_requirements(self, candidate: Any, declared: Any) -> Iterator[Any]:
         """Ours come first: pip fetches a candidate for each requirement as it meets it."""
-        if candidate.name != candidate.project_name or not self._install.book.rules_for(candidate.name):
+        if candidate.name != candidate.project_name or not self._resolution.book.rules_for(candidate.name):
             yield from declared
             return
         declared = list(declared)
         yield from (requirement for requirement in declared if requirement.name.startswith("<"))  # Requires-Python
-        for demand in self._install.edges(self._package(candidate), [requirement.project_name for requirement in declared]):
+        for demand in self._resolution.edges(
+            self._package(candidate), [requirement.project_name for requirement in declared]
+        ):
             parent = candidate.get_install_requirement() or str(demand.match.package)
             requirement = _RuleRequirement(install_req_from_line(str(demand.spec), parent))
             requirement.demand = demand
@@ -80,16 +89,21 @@ class Resolving:
 
     def _package(self, candidate: Any) -> Package:
         name = candidate.project_name
-        installed = self._install.before.packages.get(name)
+        installed = self._resolution.before.packages.get(name)
         requirement = candidate.get_install_requirement()
-        requested = name in self._install.roots or bool(requirement and requirement.user_supplied)
+        requested = name in self._resolution.roots or bool(requirement and requirement.user_supplied)
         if candidate.is_installed and installed:
             return installed._replace(requested=requested or installed.requested)
         link = candidate.source_link
-        return Package(name, str(candidate.version), SOURCE if link and not link.is_wheel else WHEEL, requested)
+        variant = self._resolver.factory._finder.variants.get(link, "")
+        return Package(
+            name, str(candidate.version), SOURCE if link and not link.is_wheel else WHEEL, requested, variant
+        )
 
     def _read(self, requirement_set: Any) -> Resolved:
-        candidates = [c for name, c in self._resolver._result.mapping.items() if name == c.project_name and name[0] != "<"]
+        candidates = [
+            c for name, c in self._resolver._result.mapping.items() if name == c.project_name and name[0] != "<"
+        ]
         packages = {candidate.project_name: self._package(candidate) for candidate in candidates}
         arriving = frozenset(canonical(name.partition("[")[0]) for name in requirement_set.requirements)
-        return Resolved(packages, arriving & packages.keys(), requirement_set)
+        return Resolved(packages, arriving & packages.keys(), result=requirement_set)

@@ -15,7 +15,9 @@ if __name__ == "__main__":
     boot = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(boot)
     boot.start()
-    pip = os.environ.get("UNSTATED_PIP") or (None if importlib.util.find_spec("pip") else os.environ["UNSTATED_SPARE_PIP"])
+    pip = os.environ.get("UNSTATED_PIP") or (
+        None if importlib.util.find_spec("pip") else os.environ["UNSTATED_SPARE_PIP"]
+    )
     if pip:
         runpy.run_path(pip, run_name="__main__")
     else:

@@ -1,0 +1,76 @@
+"""Finds the libraries that a wheel links, that the loader would not find, and that our tables can supply."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import Iterable
+
+from unstated.inspection.loader import Loader
+from unstated.machine.elf import BadElf
+from unstated.machine.environment import Environment
+from unstated.machine.installed import declared_requirements, distributions, record_rows
+from unstated.model.facts import CONDA, Package
+from unstated.model.specs import Spec
+from unstated.rulebook import Rulebook
+
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_EXTENSION = re.compile(r"\.(cpython-[^.]+|abi3)\.so$")
+
+
+def with_sonames(
+    packages: Iterable[Package], environment: Environment, book: Rulebook
+) -> tuple[list[Package], list[str]]:
+    """The packages that lack some, and a note for each file that was skipped."""
+    packages = [package for package in packages if package.origin != CONDA]
+    if sys.platform != "linux" or not book.settings.infer or not packages:
+        return [], []
+    inspector = _Inspector(environment, book)
+    found = (package._replace(sonames=inspector.lacking(package)) for package in packages)
+    return [package for package in found if package.sonames], inspector.notes
+
+
+class _Inspector:
+    def __init__(self, environment: Environment, book: Rulebook) -> None:
+        self._book, self._loader = book, Loader(environment.python)
+        self._distributions = distributions(environment)
+        self.notes: list[str] = []
+
+    def lacking(self, package: Package) -> tuple[str, ...]:
+        found, tables = self._distributions.get(package.name), self._book.cuda
+        libraries = [path for path, _ in record_rows(found[1], ".so") if _LIBRARY.search(path.name)] if found else []
+        if not found or not libraries:
+            return ()
+        cuda = (
+            {soname for row in tables.libraries for soname in row.sonames}
+            if self._leaves_cuda_to_us(package, found[1])
+            else set()
+        )
+        system = {name for row in self._book.providers.values() if row.kind == "library" for name in row.names}
+        own = {path.name for path in libraries}
+        lacking: set[str] = set()
+        for path in libraries:
+            # A library that is not an extension module is often an optional plugin. But CUDA's are worth having.
+            wanted = (cuda | system if _EXTENSION.search(path.name) else cuda) - own
+            elf = self._loader.read(path)
+            if not elf or wanted.intersection(elf.needed):
+                lacking |= wanted.intersection(self._missing(path))
+        return tuple(sorted(lacking))
+
+    def _missing(self, path: Path) -> list[str]:
+        try:
+            return self._loader.load(path).missing
+        except BadElf as error:
+            self.notes.append(f"skipped {path}: {error}")
+            return []
+
+    def _leaves_cuda_to_us(self, package: Package, folder: Path) -> bool:
+        """Not one in the tables, nor one that requires NVIDIA's wheels, itself or through torch: it loads them."""
+        tables = self._book.cuda
+        wheels = {row.wheel.name for row in tables.libraries}
+        declared = [
+            Spec.parse(line.partition(";")[0]).name for line in declared_requirements(folder) if "extra ==" not in line
+        ]
+        declared += [spec.name for rule in self._book.rules_for(package.name) for spec in rule.requires]
+        return not any(name in wheels or tables.knows(name) for name in [package.name, *declared])

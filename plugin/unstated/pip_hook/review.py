@@ -1,0 +1,45 @@
+"""What the hook reads before pip's resolve, and refuses after it, while nothing has been changed or built."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Iterator
+
+from unstated._compat import InvalidRequirement, Requirement
+from unstated.errors import UnstatedError
+from unstated.machine.environment import Environment
+from unstated.machine.host import package_managers
+from unstated.machine.installed import declared_requirements, distributions
+from unstated.model.facts import Facts, Package
+from unstated.model.specs import Need, Spec
+from unstated.planner import wording
+from unstated.planner.plan import Plan, conda_providers, needs_of
+from unstated.planner.remedies import missing_needs
+from unstated.rulebook import Rulebook
+
+
+def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
+    for name, (version, folder) in distributions(environment).items():
+        for text in declared_requirements(folder):
+            with suppress(InvalidRequirement):
+                requirement = Requirement(text)
+                if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+                    yield Package(name, version), Spec.parse(f"{requirement.name}{requirement.specifier}")
+
+
+def refuse_clashes(plan: Plan, arriving: frozenset[str]) -> None:
+    for match, other in plan.clashes():
+        if {match.package.name, other.name} & arriving:
+            raise UnstatedError(f"nothing was changed: {wording.clash(match, other)}")
+
+
+def refuse_missing_needs(plan: Plan, arriving: frozenset[str], book: Rulebook) -> None:
+    new = [match for match in plan.matches if match.package.name in arriving and not match.rule.soft]
+    missing = [(match, need) for match in new for need in needs_of(match) if not _obtainable(need, plan.facts, book)]
+    if missing:
+        raise UnstatedError(f"nothing was changed: {missing_needs(missing, package_managers(), book)}")
+
+
+def _obtainable(need: Need, facts: Facts, book: Rulebook) -> bool:
+    from_conda = facts.in_conda and any(conda_providers((need,), facts, book))
+    return facts.host_has(need) or from_conda or bool(book.provider(need).wheel)

@@ -1,0 +1,83 @@
+"""pip's finder, offering the CUDA builds that fit, from the makers' indexes too."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable
+
+from pip._internal.models.link import Link
+from pip._vendor import requests
+
+from unstated.console import Console, without_passwords
+from unstated.index.anchors import anchors_in
+from unstated.model.cuda import VendorIndex
+from unstated.model.facts import Package
+from unstated.model.specs import Spec, canonical
+from unstated.pip_hook.seams.options import is_default
+from unstated.planner.resolution import Resolution
+from unstated.planner.vendors import Vendors, unreachable
+from unstated.rulebook import Rulebook
+
+_TIMEOUT = 5  # seconds; pip's own, with its retries, would hold the install up for minutes
+
+
+class Finder:
+    """Stands in for the finder that the resolver's factory uses."""
+
+    def __init__(self, finder: Any, resolution: Resolution, book: Rulebook, console: Console) -> None:
+        self._finder, self._offers, self._book, self._console = finder, resolution.offers, book, console
+        self._pages: dict[str, list[tuple[Package, Any]]] = {}
+        self._down: set[str] = set()
+        self.variants: dict[Any, str] = {}  # of the links that came from a maker
+        self.indexes: dict[Any, str] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._finder, name)
+
+    def find_best_candidate(self, project_name: str, specifier: Any = None, hashes: Any = None) -> Any:
+        name = canonical(project_name)
+        if not self._book.cuda.knows(name) or hashes:
+            return self._finder.find_best_candidate(project_name, specifier, hashes)
+        found = [(Package(name, str(c.version)), c) for c in self._finder.find_all_candidates(project_name)]
+        offered = self._offers.choose(Spec(name, str(specifier or "")), found, self._list)
+        return self._finder.make_candidate_evaluator(project_name, specifier, hashes).compute_best_candidate(offered)
+
+    def origins(self, requirements: Iterable[Any]) -> list[str]:
+        return [
+            f"takes {r.name} from its maker's index, {self.indexes[r.link]}"
+            for r in requirements
+            if r.link in self.indexes
+        ]
+
+    def _list(self, index: VendorIndex, name: str, variant: str) -> list[tuple[Package, Any]] | None:
+        indexes = list(self._finder.index_urls)
+        vendors = Vendors(self._book.settings.mirrors, not indexes, is_default(indexes))
+        address = vendors.address(index, variant, package=name)
+        if not address or index.name in self._down:
+            return None
+        if address not in self._pages:
+            try:
+                links = self._links(address)
+            except (OSError, ValueError) as error:
+                self._down.add(index.name)
+                self._console.warn(
+                    unreachable(index, f"can't read {without_passwords(address)} ({type(error).__name__})")
+                )
+                return None
+            found = self._finder.evaluate_links(self._finder.make_link_evaluator(name), links)
+            self.variants.update({candidate.link: variant for candidate in found})
+            self.indexes.update({candidate.link: without_passwords(address) for candidate in found})
+            self._pages[address] = [(Package(name, str(c.version), build=variant), c) for c in found]
+        return self._pages[address]
+
+    def _links(self, address: str) -> list[Any]:
+        theirs = self._finder._link_collector.session
+        with requests.Session() as session:  # as pip's, but with no retries
+            session.verify, session.cert, session.proxies = theirs.verify, theirs.cert, theirs.proxies
+            session.mount("file://", theirs.get_adapter("file://"))
+            page = address + "index.html" * address.startswith("file:")
+            response = session.get(page, timeout=_TIMEOUT, headers={"Accept": "text/html"})
+        if response.status_code in (403, 404):
+            return []
+        response.raise_for_status()
+        links = (Link.from_element(anchor, response.url, response.url) for anchor in anchors_in(response.text))
+        return [link for link in links if link]

@@ -1,0 +1,23 @@
+"""What the planner asks of the rulebook."""
+
+from __future__ import annotations
+
+from typing import Mapping, Protocol
+
+from unstated.model.cuda import CudaTables
+from unstated.model.rules import Rule
+from unstated.model.specs import Need
+from unstated.model.tables import Names, Provider
+
+
+class Knowledge(Protocol):
+    @property
+    def names(self) -> Names: ...
+    @property
+    def cuda(self) -> CudaTables: ...
+    @property
+    def providers(self) -> Mapping[str, Provider]: ...
+    def provider(self, need: Need) -> Provider: ...
+    def rules_for(self, package: str) -> list[Rule]: ...
+    def coverers(self, package: str) -> list[str]: ...
+    def is_skipped(self, rule: Rule) -> bool: ...
