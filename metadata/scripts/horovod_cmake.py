@@ -67,7 +67,8 @@ def compile_command(command: list[str]) -> list[str]:
 
 def main(arguments: list[str]) -> None:
     if arguments[0] == "--python":
-        return python_without_cuda(arguments[2])
+        python_without_cuda(arguments[2])
+        return
     if arguments[0] == "--compile":
         command = compile_command(arguments[1:])
     else:
