@@ -1,22 +1,16 @@
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from filelock import FileLock
 from hypothesis import settings
 
 from kit.server import serve
+from kit.tools import PIPS, pip_of, python_of
 from kit.world import World
 from unstated.rulebook import Rulebook
 from unstated.settings import load_settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-TOOLS = Path(sys.prefix).parent / "tools"
-PIPS = {"oldest": ("3.8", "pip==23.2"), "newest": (None, "pip")}
 
 
 def pytest_addoption(parser):
@@ -27,29 +21,6 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--real"):
         config.hook.pytest_deselected(items=[item for item in items if "real" in item.keywords])
         items[:] = [item for item in items if "real" not in item.keywords]
-
-
-def fetched(name, *argv):
-    """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
-    folder = TOOLS / name
-    TOOLS.mkdir(exist_ok=True)
-    with FileLock(TOOLS / f"{name}.lock"):
-        if not (folder / "complete").exists():
-            subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
-            (folder / "complete").touch()
-    return folder
-
-
-def python_of(version):
-    if not version:
-        return Path(sys.executable)
-    return fetched(f"python{version}", "conda", "create", "-qy", f"python={version}", "-p") / "bin/python"
-
-
-def pip_of(age):
-    """A Python, and a folder that holds a pip for it."""
-    version, spec = PIPS[age]
-    return python_of(version), fetched(f"pip-{age}", "pip", "install", "-qU", spec, "--target")
 
 
 @pytest.fixture(scope="session")

@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 
 from kit.packages import Channel, make_wheel, write_files
-from unstated.machine.environment import conda_records
+from unstated.machine.environment import Environment, conda_records
+from unstated.pip_hook import switch
 
 INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")
 
 
 class World:
+    conda_argv = (os.environ.get("UNSTATED_TEST_CONDA", sys.executable), "-m", "conda")
+
     def __init__(self, folder, server):
         self.folder, self.server = folder, server
         self.env = folder / "env"
@@ -80,7 +83,7 @@ class World:
     def conda(self, command, *arguments, env=None, **options):
         yes = ["-y"] if command in ("create", "install", "update", "remove", "env create") else []
         return self.run(
-            sys.executable, "-m", "conda", *command.split(), *yes, "-p", env or self.env, *arguments, **options
+            *self.conda_argv, *command.split(), *yes, "-p", env or self.env, *arguments, **options
         )
 
     def unstated(self, *arguments, **options):
@@ -94,9 +97,6 @@ class World:
 
     def venv(self, python, pip, env=None, *, enabled=True, system_site=False):
         """`pip` is a folder that holds pip."""
-        from unstated.machine.environment import Environment
-        from unstated.pip_hook import switch
-
         env = env or self.env
         self.run(python, "-m", "venv", "--without-pip", *["--system-site-packages"] * system_site, env)
         (self.site(env) / "pip.pth").write_text(f"{pip or ''}\n")

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import io
-import json
 import re
-import tempfile
 from contextlib import redirect_stdout
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from conda.base.constants import REPODATA_FN, UpdateModifier
@@ -22,10 +19,10 @@ from conda.exceptions import (
 from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 
+from unstated.conda_plugin.channel import passing_channel
 from unstated.conda_plugin.command import Command
 from unstated.conda_plugin.guards import KEPT, UMBRELLA, Guard, guard_records
 from unstated.reconcile.work import PYPI_CHANNEL
-from unstated.storage import write_atomically
 
 if TYPE_CHECKING:
     from unstated.conda_plugin.stubs import Stubs
@@ -119,14 +116,11 @@ class Passes:
         book = self._command.book
         stubs = self.stubs.records(self.listed, self._adopted) if self.listed or self._adopted else []
         specs = [*self.specs, *map(MatchSpec, [*more, *([UMBRELLA] if guards else [])])]
-        with tempfile.TemporaryDirectory(prefix="unstated-") as folder, redirect_stdout(io.StringIO()):
-            write_channel(Path(folder), self.platform, [*guard_records(guards, book), *stubs])
-            url = Path(folder).as_uri()
-            records, neutered = self._call_solver([*self._channels, Channel(url)], specs)
+        with passing_channel(self.platform, [*guard_records(guards, book), *stubs]) as channel, redirect_stdout(io.StringIO()):
+            records, neutered = self._call_solver([*self._channels, channel], specs)
         kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
         real = [record for record in records if not record.name.startswith(UMBRELLA)]
-        made_up = Path(folder).name
-        real = [self.stubs.adopt(r, self._installed) if made_up in (r.get("url", None) or "") else r for r in real]
+        real = [self.stubs.adopt(r, self._installed) if channel.name in (r.get("url", None) or "") else r for r in real]
         return Solution({record.name: record for record in real}, kept, neutered)
 
     def _call_solver(self, channels: list[Any], specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
@@ -153,10 +147,3 @@ def _without_our_channel(spec: Any) -> Any:
     if not is_ours(spec.get_exact_value("channel")):
         return spec
     return MatchSpec(**{field: spec.get_raw_value(field) for field in ("name", "version", "build") if field in spec})
-
-
-def write_channel(folder: Path, platform: str, records: Iterable[dict[str, Any]]) -> None:
-    packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
-    for subdir, listed in (("noarch", {}), (platform, packages)):
-        repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": listed, "repodata_version": 1}
-        write_atomically(folder / subdir / REPODATA_FN, json.dumps(repodata))

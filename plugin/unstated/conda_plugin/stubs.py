@@ -35,7 +35,7 @@ class Stubs:
         self._offered: dict[tuple[str, str, str], File] = {}
         self._requirements: dict[tuple[str, str], list[str]] = {}
 
-    def records(self, listed: set[str], adopted: Iterable[Any]) -> list[dict[str, Any]]:
+    def records(self, listed: set[str], adopted: Sequence[Any]) -> list[dict[str, Any]]:
         """Adds to `listed` the PyPI-only packages that these depend on."""
         found = {
             (r.name, r.version, r.build): {**_fields(r), "depends": list(r.depends), "constrains": list(r.constrains)}
@@ -52,7 +52,9 @@ class Stubs:
                 listed |= more
                 pending += more
         # A tracked feature makes every solver prefer a channel's own package, whatever the channel priority.
-        return [{**record, "track_features": "unstated"} for record in found.values()]
+        # It would also make them prefer the installed one to any update, so those go without.
+        installed = {record.name for record in adopted}
+        return [r if r["name"] in installed else {**r, "track_features": "unstated"} for r in found.values()]
 
     def _wheels_of(self, name: str) -> list[tuple[File, str]]:
         if name not in self._wheels:

@@ -37,7 +37,7 @@ def read_elf(path: Path) -> Elf:
             return _parse(data)
     except BadElf:
         raise
-    except (OSError, ValueError, struct.error, OverflowError, StopIteration, KeyError):
+    except (OSError, ValueError, struct.error, OverflowError, StopIteration, LookupError):
         raise BadElf("it is cut short, or can't be read") from None
 
 

@@ -13,17 +13,19 @@ from unstated.model.versions import parse_version
 from unstated.rulebook import Rulebook
 from unstated.storage import read_text
 
+KERNEL_MODULE = Path("/proc/driver/nvidia/version")
+
 
 @lru_cache(maxsize=8)
 def find_gpu(book: Rulebook) -> Gpu | None:
     told = book.settings.cuda or os.environ.get("CONDA_OVERRIDE_CUDA")
     if told is not None:
         return Gpu(told) if told[:1].isdigit() else None
-    # The kernel's word takes no time. nvidia-smi also works on Windows and WSL, and knows the card.
+    # nvidia-smi knows the card, and works on Windows and WSL. A container may have only the kernel's word.
     answer = output_of("nvidia-smi", "--query-gpu=driver_version,compute_cap", "--format=csv,noheader")
     cards = re.findall(r"^(\d+\.[\d.]+), *(\d+\.\d+)", answer, re.MULTILINE)
     drivers = [driver for driver, _ in cards] or re.findall(
-        r" (\d{3}\.[\d.]+) ", read_text(Path("/proc/driver/nvidia/version"))
+        r" (\d{3}\.[\d.]+) ", read_text(KERNEL_MODULE)
     )
     if drivers:
         cuda = book.cuda.cuda_for_driver(drivers[0], "windows" if os.name == "nt" else "linux")

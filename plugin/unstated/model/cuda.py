@@ -142,7 +142,7 @@ class CudaTables:
         if not leader:
             return package
         return package._replace(
-            name=leader[0].name, version=newest_in(leader[0].versions) or "0", build=variant_of(package)
+            name=leader[0].name, version=next(clauses(leader[0].versions))[1].rstrip(".*"), build=variant_of(package)
         )
 
     def build_of(self, package: Package, platform: str) -> CudaBuild | None:

@@ -16,7 +16,7 @@ _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 @lru_cache(maxsize=None)
 def parse_version(text: str) -> Version:
-    """Conda's looser versions (2026c, 1.1.1w) are read by their leading numbers."""
+    """Conda's looser versions (2026d, 1.1.1w) are read by their leading numbers."""
     try:
         return Version(text)
     except InvalidVersion:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from itertools import groupby
+from typing import Callable, Iterator, Sequence
 
 from unstated.model.cuda import CudaBuild, Library
 from unstated.model.facts import CONDA, Facts, Gpu, Package
@@ -46,7 +47,7 @@ def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
         return
     base = Rule("", name, "", build.source, build.versions, soft=book.cuda.is_optional(name))
     if unfit(build, gpu, book):
-        runnable = Spec(name, _span([b for b in book.cuda.builds(name, facts.platform) if not unfit(b, gpu, book)]))
+        runnable = Spec(name, _span(book.cuda.builds(name, facts.platform), lambda b: not unfit(b, gpu, book)))
         if book.cuda.leader(package) is None:  # a follower moves with its leader
             # The main index may have the same release in a build that fits; this one must go all the same.
             bound = runnable._replace(
@@ -64,10 +65,12 @@ def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
             yield _supplying(base._replace(id=f"cuda-libraries-{name}", why=why), package, rows, facts, book)
 
 
-def _span(builds: Sequence[CudaBuild]) -> str:
-    """From the first of these builds to the last."""
-    if not builds:
+def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str:
+    """The newest unbroken run of releases that suit."""
+    runs = [list(run) for good, run in groupby(every, suits) if good]
+    if not runs:
         return NOTHING
+    builds = runs[-1]
     lower = [op + version for op, version in clauses(builds[0].versions) if op.startswith(">")]
     return both(*lower, *(op + version for op, version in clauses(builds[-1].versions) if op.startswith("<")))
 
@@ -75,7 +78,7 @@ def _span(builds: Sequence[CudaBuild]) -> str:
 def _one_cudnn(base: Rule, package: Package, build: CudaBuild, facts: Facts, book: Knowledge) -> Iterator[Rule]:
     for other, theirs in neighbours(facts, book, but=package.name):
         if build.cudnn and theirs.shared_cudnn not in (None, build.cudnn):
-            agreeing = _span([b for b in book.cuda.builds(other.name, facts.platform) if b.cudnn == build.cudnn])
+            agreeing = _span(book.cuda.builds(other.name, facts.platform), lambda b: b.cudnn == build.cudnn)
             yield base._replace(
                 id=f"cuda-cudnn-{package.name}",
                 why=f"{package} uses cuDNN {build.cudnn} and {other} uses cuDNN {theirs.cudnn}; only one fits.",

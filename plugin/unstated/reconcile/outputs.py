@@ -41,12 +41,12 @@ def remove(environment: Environment, paths: Iterable[Path]) -> None:
             continue
         for file in [path, *(path.parent / "__pycache__").glob(f"{path.stem}.*.pyc")]:
             file.unlink(missing_ok=True)
-        with suppress(OSError):
-            (path.parent / "__pycache__").rmdir()
         for folder in path.parents:
             if folder in (environment.prefix, environment.site):
                 break
             try:
+                if os.listdir(folder) == ["__pycache__"]:
+                    shutil.rmtree(folder / "__pycache__")
                 folder.rmdir()
             except OSError:
                 break

@@ -17,14 +17,15 @@ from unstated.storage import write_atomically
 
 
 def restore_coverers(session: Session) -> None:
-    """Also after the covered one is removed, which takes the shared files with it."""
-    covered = {other.name for _, other in session.plan.overlaps()}
-    for match in list(session.plan.matches):
-        package = match.package
-        if not match.rule.covers or package.name in covered or not session.concerns(package.name, *match.rule.covers):
+    """Also after one of them is removed, which takes the shared files with it."""
+    book, covered = session.book, {other.name for _, other in session.plan.overlaps()}
+    for package in list(session.plan.facts.packages.values()):
+        covers = [name for rule in book.rules_for(package.name) for name in rule.covers]
+        variants = [*covers, *book.coverers(package.name)]
+        if not variants or package.name in covered or not session.concerns(package.name, *variants):
             continue
-        damaged = _damaged_files(session, package, match.rule.covers)
-        if not damaged or not session.begin(f"put back the overwritten files {match.reason()}"):
+        damaged = _damaged_files(session, package, covers)
+        if not damaged or not session.begin(f"put back the files of {package}, which another variant has displaced"):
             continue
         if package.conda_name:
             _relink(session, package, damaged)
@@ -35,7 +36,7 @@ def restore_coverers(session: Session) -> None:
             raise session.failure(f"could not reinstall {package}", log)
 
 
-def _damaged_files(session: Session, package: Package, covers: tuple[str, ...]) -> list[Path]:
+def _damaged_files(session: Session, package: Package, covers: list[str]) -> list[Path]:
     environment, packages = session.environment, session.plan.facts.packages
     shared = {path for name in covers if name in packages for path in files_of(environment, packages[name])}
     found = distributions(environment).get(package.name)

@@ -32,7 +32,8 @@ def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = 
             *cuda_notes(session.plan.facts, session.book, session.plan.facts.packages),
         ]:
             session.console.say(note)
-    if not busy:
+    variants = session.changed is not None and any(rule.covers for name in session.changed for rule in session.book.rules_for(name))
+    if not (busy or variants):
         return
     platform = session.plan.facts.platform
     if platform != host_platform():

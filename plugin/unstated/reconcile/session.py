@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import signal
-import subprocess
 import sys
-import tempfile
-import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,11 +21,9 @@ from unstated.machine.needs import Needs
 from unstated.model.rules import Rule
 from unstated.planner.plan import Match, Plan, make_plan
 from unstated.reconcile.journal import Journal
+from unstated.reconcile.processes import run_logged, tail_of
 from unstated.rulebook import Rulebook
 from unstated.settings import as_variables
-
-_HEARTBEAT = 20  # seconds
-_TAIL_LINES = 25
 
 
 @dataclass
@@ -119,50 +112,8 @@ class Session:
         return path
 
     def succeeds(self, argv: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
-        """Runs in an empty folder, so that nothing in the user's working directory is imported."""
-        with tempfile.TemporaryDirectory(prefix="unstated-") as folder, log.open("ab", buffering=0) as output:
-            output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
-            try:
-                process = subprocess.Popen(
-                    argv,
-                    cwd=folder,
-                    env={**self.variables, **(variables or {})},
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                output.write(f"can't start {argv[0]}: {error.strerror}\n".encode(errors="replace"))
-                return False
-            status = self._wait(process, log)
-            if status:
-                output.write(f"exit status {status}\n".encode())
-            return not status
-
-    def _wait(self, process: subprocess.Popen[bytes], log: Path) -> int:
-        start = time.monotonic()
-        try:
-            while True:
-                with suppress(subprocess.TimeoutExpired):
-                    return process.wait(_HEARTBEAT)
-                minutes, seconds = divmod(int(time.monotonic() - start), 60)
-                self.console.say(f"  {minutes}:{seconds:02}  {''.join(_tail(log)[-1:]).strip()[:100]}")
-        except BaseException:
-            if hasattr(os, "killpg"):
-                with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)  # with the compilers that it started
-            process.kill()
-            process.wait()
-            raise
+        return run_logged(argv, {**self.variables, **(variables or {})}, log, self.console)
 
     def failure(self, what: str, log: Path) -> UnstatedError:
-        tail = "".join(f"  | {line[:300]}\n" for line in _tail(log))
+        tail = "".join(f"  | {line[:300]}\n" for line in tail_of(log))
         return UnstatedError(f"{what}. The log ends:\n{tail}Full log: {log}\nTo retry: {self.retry}")
-
-
-def _tail(log: Path) -> list[str]:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 65536))
-        lines = file.read().decode(errors="replace").splitlines()
-    return [line for line in lines if line.strip()][-_TAIL_LINES:]

@@ -1,0 +1,37 @@
+"""A local channel that lasts for one pass of the solver."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Iterable, Iterator
+
+from conda.base.constants import REPODATA_FN
+from conda.base.context import context
+from conda.core.subdir_data import SubdirData
+from conda.models.channel import Channel
+
+from unstated.storage import write_atomically
+
+
+@contextmanager
+def passing_channel(platform: str, records: Iterable[dict[str, Any]]) -> Iterator[Any]:
+    packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
+    with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
+        copies = []
+        try:
+            for subdir, listed in (("noarch", {}), (platform, packages)):
+                repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": listed, "repodata_version": 1}
+                write_atomically(Path(folder, subdir, REPODATA_FN), json.dumps(repodata))
+                data = SubdirData(Channel(Path(folder, subdir).as_uri()))
+                copies.append(Path(data.cache_path_json))
+                if context.offline or context.use_index_cache:  # libmamba then reads only conda's copy, even of a folder
+                    with context._override("use_index_cache", False):
+                        data.repo_fetch.fetch_latest_path()
+            yield Channel(Path(folder).as_uri())
+        finally:
+            for path in (path for copy in copies for path in copy.parent.glob(f"{copy.stem}.*")):
+                with suppress(OSError):
+                    path.unlink()

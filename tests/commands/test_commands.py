@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from kit.packages import make_wheel
+from kit.steps import COUNTED_STEP
+
+SHIPPED = {"UNSTATED_SHIPPED_RULES": "1"}
+
+
+@pytest.fixture
+def world(world):
+    world.wheels("app 1; lib", "lib 1; proto", "lib 2; proto", "proto 3", "proto 4", "six 1")
+    world.rule("lib", f'versions = ">=2"\nrequires = ["six"]\nconstrains = ["proto<4"]\nneeds = ["g++"]\n{COUNTED_STEP}')
+    return world
+
+
+def planned(world, *arguments, **variables):
+    answer = json.loads(world.unstated("plan", "--json", *arguments, **variables).stdout)
+    return {package["name"]: package["version"] for package in answer["packages"]}, [rule["id"] for rule in answer["rules"]]
+
+
+def test_plan_resolves_and_backtracks(world):
+    assert planned(world, "app") == ({"app": "1", "lib": "2", "proto": "3", "six": "1"}, ["lib-rule"])
+    assert planned(world, "app", "proto=4") == ({"app": "1", "lib": "1", "proto": "4"}, [])
+    assert "UNSTATED_SKIP=lib-rule" in world.unstated("plan", "lib==2", "proto==4", status=1).stderr
+    said = world.unstated("plan", "lib").stdout
+    assert all(text in said for text in ("[lib-rule]", "six", "proto<4", "gxx_linux-64", "step:"))
+
+
+def test_plan_with_no_index(world):
+    assert planned(world, "--offline", "lib") == ({"lib": None, "six": None}, ["lib-rule"])
+    assert planned(world, "--offline", "lib==1.5")[1] == []
+    assert world.server.requests == []
+    world.server.status = 404
+    assert planned(world, "lib")[1] == ["lib-rule"]
+
+
+def test_plan_in_condas_names(world):
+    said = world.unstated("plan", "--installer", "conda", "--offline", "onnxruntime-training", **SHIPPED).stdout
+    assert "pytorch<2.6" in said
+
+
+def test_plan_for_another_machine(world):
+    for description in ("onnxruntime-training 1.15.1", "onnxruntime-training-cpu 1.19.2", "onnxruntime-gpu 1.26.0", "onnxruntime-gpu 1.27.0"):
+        make_wheel(world.index, description, tag="cp311-cp311-win_amd64")
+    make_wheel(world.index, "onnxruntime-training 1.19.2", tag="cp311-cp311-manylinux_2_28_x86_64")
+    windows = ["--platform", "win-64", "--python-version", "3.11", "--cuda", "12.4"]
+    said = world.unstated("plan", *windows, "onnxruntime-training>=1.18", status=1, **SHIPPED).stderr
+    assert "no build of onnxruntime-training>=1.18 for Python 3.11 on win-64" in said and "use onnxruntime-training-cpu" in said
+    assert planned(world, *windows, "onnxruntime-gpu")[0] == {"onnxruntime-gpu": "1.26.0"}
+
+
+def test_explain_and_list(world):
+    assert world.unstated("explain", "LIB").stdout == world.unstated("explain", "lib-rule").stdout
+    assert "torch-numpy-2" in world.unstated("explain", "pytorch", **SHIPPED).stdout
+    [rule] = json.loads(world.unstated("rules", "list", "--json").stdout)["rules"]
+    assert (rule["id"], rule["requires"], rule["constrains"]) == ("lib-rule", ["six"], ["proto<4"])
+    assert "did you mean lib-rule" in world.unstated("explain", "lib-rul", status=2).stderr
+
+
+def test_rules_check(world):
+    world.unstated("rules", "check")
+    path = world.folder / "draft.toml"
+    path.write_text('package = "x"\n[[rule]]\nid = "x"\nwhy = "So."\nneeds = ["fortran-77"]')
+    assert f"{path}:5: rule[0].needs: no provider table lists fortran-77" in world.unstated("rules", "check", path, status=2).stdout
+    (world.rules / "twin.toml").write_text((world.rules / "lib.toml").read_text())
+    assert "another rule is also called lib-rule" in world.unstated("plan", "lib", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["plan", "a b c"],
+        ["plan", "lib", "--platform", "amiga"],
+        ["plan", "lib", "--cuda", "new"],
+        ["fix", "-p", "nowhere"],
+        ["fix", "-n", "nowhere"],
+        ["enable", "--python", "nowhere"],
+        ["enable", "--python", "/bin/true"],
+        ["rules", "check", "nowhere"],
+        [],
+    ],
+)
+def test_bad_usage(world, arguments):
+    assert "Traceback" not in world.unstated(*arguments, status=2).text

@@ -1,0 +1,111 @@
+"""Flags, files and history."""
+
+import json
+
+import pytest
+
+from kit.packages import make_sdist, write_files
+from kit.server import serve
+from kit.shards import shard
+from kit.steps import COUNTED_STEP
+
+
+@pytest.fixture
+def world(world):
+    world.channel.add_all("lib 1; proto", "proto 3", "proto 4", "six 1", "other 1")
+    world.rule("lib", 'requires = ["six"]\nconstrains = ["proto<4"]')
+    return world
+
+
+MENDED = {"lib": "1", "proto": "3", "six": "1"}
+
+
+def test_history_and_records_are_as_without_us(world):
+    world.conda("create", "lib")
+    assert world.history() == ["# update specs: ['lib']"]
+    assert json.loads((world.env / "conda-meta/lib-1-0.json").read_text())["depends"] == ["proto"]
+
+
+def test_dry_run_json_offline(each_solver):
+    world = each_solver
+    world.conda("create", "--dry-run", "other")  # offline, conda knows only the channels that it has read before
+    seen = sorted(world.folder.glob("pkgs/cache/*.json"))
+    answer = json.loads(world.conda("create", "--dry-run", "--json", "--offline", "lib").stdout)
+    assert {record["name"]: record["version"] for record in answer["actions"]["LINK"]} == MENDED
+    assert not world.env.exists()
+    assert sorted(world.folder.glob("pkgs/cache/*.json")) == seen
+
+
+def test_a_conflict_under_json_is_one_document(world):
+    answer = json.loads(world.conda("create", "--json", "lib", "proto=4", status=1).stdout)
+    assert "UNSTATED_SKIP=lib-rule" in answer["message"]
+
+
+def test_with_no_rule_in_play_nothing_differs(world):
+    ours, plain = (world.conda("create", "--dry-run", "other", "proto", UNSTATED_OFF=off).text for off in (None, "1"))
+    assert ours == plain
+
+
+def test_condarc_switches_us_off(world):
+    condarc = world.folder / "home/.condarc"
+    condarc.write_text(json.dumps({**json.loads(condarc.read_text()), "plugins": {"unstated_off": True}}))
+    world.conda("create", "lib")
+    assert world.conda_packages() == {"lib": "1", "proto": "4"}
+
+
+def test_the_pinned_file_wins(world):
+    world.conda("create", "other")
+    (world.env / "conda-meta/pinned").write_text("proto >=4\n")
+    assert "the environment pins proto>=4" in world.conda("install", "lib", status=1).text
+
+
+def test_a_malformed_rule_file_is_named_and_passed_over(world):
+    (world.rules / "bad.toml").write_text('package = "other"\n[[rule]]\nid = "x"\nwhy = "y"\nrequires = "six"\n')
+    assert "bad.toml:5: rule[0].requires: expected a list" in world.conda("create", "lib", "other").stderr
+    assert world.conda_packages() == {**MENDED, "other": "1"}
+
+
+def test_environment_files(each_solver):
+    world = each_solver
+    file = write_files(world.folder, {"environment.yml": "dependencies: [lib, other]"}) / "environment.yml"
+    world.conda("env create", "-f", file)
+    assert world.conda_packages() == {**MENDED, "other": "1"}
+    file.write_text("dependencies: [lib]")
+    world.conda("env update", "--prune", "-f", file)
+    assert world.conda_packages() == MENDED
+
+
+def test_a_channel_with_only_shards(world):
+    shard(world.channel)
+    with serve(world.channel.folder) as server:
+        world.conda("create", "--override-channels", "-c", server.url, "lib")
+    assert world.conda_packages() == MENDED
+
+
+def test_a_need_becomes_a_conda_package_whatever_the_host_has(world):
+    world.providers('[shell]\nkind = "program"\nnames = ["sh"]\nconda = "other"')
+    world.rule("six", 'needs = ["shell"]')
+    world.conda("create", "six")
+    assert world.conda_packages() == {"six": "1", "other": "1"}
+
+
+def test_an_environment_file_is_one_request(world, newest_pip):
+    """The pip section's compiler enters the conda solve, its bounds hold there, pip runs hooked, and steps come last."""
+    world.channel.add_python(pip=newest_pip[1])
+    world.channel.add("pip 1", {})
+    world.channel.add("compiler 1", {"bin/compile": "#!/bin/sh\necho from conda"})
+    world.providers('[compiler]\nkind = "program"\nnames = ["compile", "sh"]\nconda = "compiler"')
+    world.wheels("helper 1")
+    make_sdist(world.index, "native 1", "seen = os.popen('compile').read().strip()")
+    world.rule("native", f'requires = ["helper"]\nconstrains = ["proto<4"]\nbuild = {{ needs = ["compiler"] }}\n{COUNTED_STEP}')
+    files = {"environment.yml": "dependencies: [python, pip, proto, {pip: [-r more.txt]}]", "more.txt": "native\n"}
+    world.conda("env create", "-f", write_files(world.folder, files) / "environment.yml")
+    assert world.conda_packages() == {"compiler": "1", "pip": "1", "proto": "3"}
+    assert len(world.history()) == 1
+    assert world.python("import helper, native; print(native.SEEN)") == "from conda"
+    assert world.builds() == ["native", "step"]
+
+
+def test_the_subcommand_is_the_same_command(world):
+    assert world.run(*world.conda_argv, "unstated", "explain", "lib").stdout == world.unstated("explain", "lib").stdout
+    world.run(*world.conda_argv, "unstated", "explain", "nothing", status=2)

@@ -1,0 +1,34 @@
+"""The Pythons, pips and other real tools that tests need, fetched once."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+TOOLS = Path(sys.prefix).parent / "tools"
+PIPS = {"oldest": ("3.8", "pip==23.2"), "newest": (None, "pip")}
+
+
+def fetched(name, *argv):
+    """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
+    folder = TOOLS / name
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / f"{name}.lock"):
+        if not (folder / "complete").exists():
+            subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
+            (folder / "complete").touch()
+    return folder
+
+
+def python_of(version):
+    if not version:
+        return Path(sys.executable)
+    return fetched(f"python{version}", "conda", "create", "-qy", f"python={version}", "-p") / "bin/python"
+
+
+def pip_of(age):
+    """A Python, and a folder that holds a pip for it."""
+    version, spec = PIPS[age]
+    return python_of(version), fetched(f"pip-{age}", "pip", "install", "-qU", spec, "--target")

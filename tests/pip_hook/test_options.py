@@ -1,0 +1,83 @@
+"""pip's options keep their meaning."""
+
+import json
+
+import pytest
+
+from kit.packages import make_sdist, write_files
+from kit.steps import step
+from unstated.storage import sha256_of
+
+MENDED = {"lib": "1", "proto": "3", "six": "1"}
+MADE = step("import lib; open(lib.__path__[0] + '/made.py', 'w')", "import lib.made")
+
+
+@pytest.fixture
+def world(world):
+    world.wheels("lib 1; proto", "proto 2", "proto 3", "proto 4", "six 1")
+    world.rule("lib", f'requires = ["six"]\nconstrains = ["proto<4"]\n{MADE}')
+    return world
+
+
+def test_constraints_win(each_venv):
+    world = each_venv
+    write_files(world.folder / "cwd", {"low.txt": "proto<3", "high.txt": "proto>=4", "requirements.txt": "lib"})
+    assert "your constraints say proto>=4" in world.pip("install", "lib", "-c", "high.txt", status=1).stderr
+    world.pip("install", "-r", "requirements.txt", "-c", "low.txt")
+    assert world.pip_packages() == {**MENDED, "proto": "2"}
+
+
+def test_the_report_owns_stdout(each_venv):
+    report = json.loads(each_venv.pip("install", "-q", "--report", "-", "lib").stdout)
+    requested = {item["metadata"]["name"]: item["requested"] for item in report["install"]}
+    assert requested == {"lib": True, "proto": False, "six": False}
+    assert each_venv.builds() == ["step"]
+
+
+def test_target(each_venv):
+    world = each_venv
+    make_sdist(world.index, "native 1; lib", "import six; seen = six.__file__")
+    world.rule("native", 'build = { against = ["six"] }')
+    world.pip("install", "--target", "there", "native")
+    there = world.folder / "cwd/there"
+    assert (world.pip_packages(), world.pip_packages(there)) == ({}, {**MENDED, "native": "1"})
+    assert world.python("import lib.made, native; print(native.SEEN)", PYTHONPATH=str(there)).startswith(str(there))
+
+
+def test_user(world, each_pip):
+    world.venv(*each_pip, system_site=True)
+    world.pip("install", "--user", "lib")
+    assert world.pip_packages(world.site(world.folder / "home/.local")) == MENDED
+    world.python("import lib.made")
+    assert "Nothing to mend" in world.unstated("fix", "-p", world.env, "--user").stdout
+
+
+def test_another_python(each_venv, each_pip):
+    bare = each_venv.venv(each_pip[0], None, env=each_venv.folder / "bare", enabled=False)
+    each_venv.pip("--python", bare / "bin/python", "install", "lib")
+    assert each_venv.pip_packages(each_venv.site(bare)) == MENDED
+    each_venv.python("import lib.made", env=bare)
+
+
+def test_hash_mode_prints_the_lines_to_add(each_venv):
+    world = each_venv
+    lines = [f"{n}=={v} --hash=sha256:{sha256_of(world.index / f'{n}-{v}-py3-none-any.whl')}" for n, v in (("lib", 1), ("proto", 3))]
+    file = write_files(world.folder, {"locked.txt": "\n".join(lines)}) / "locked.txt"
+    said = world.pip("install", "-r", file, status=1).stderr
+    assert world.pip_packages() == {}
+    file.write_text("\n".join([*lines, said[said.index("six==1") : said.index("Then try again")]]))
+    world.pip("install", "-r", file)
+    assert world.pip_packages() == MENDED
+
+
+def test_extras_and_force_reinstall(each_venv):
+    each_venv.pip("install", "--force-reinstall", "lib[anything]")
+    assert each_venv.pip_packages() == MENDED
+
+
+def test_condarc_and_config_file_reach_pip(each_venv):
+    world = each_venv
+    rules = world.variables.pop("UNSTATED_RULES")
+    write_files(world.folder / "home", {".config/unstated/config.toml": f'rules = ["{rules}"]\nsteps = "auto"', ".condarc": "plugins:\n  unstated_steps: never"})
+    world.pip("install", "lib")
+    assert (world.pip_packages(), world.builds()) == (MENDED, [])

@@ -1,0 +1,109 @@
+import copy
+import json
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unstated._compat import parse_toml
+from unstated.errors import InputError
+from unstated.rulebook.files import read_document
+from unstated.rulebook.schema import SCHEMA_FILE, faults, has_format
+from unstated.storage import METADATA
+
+HEAD = 'package = "lib"\n[[rule]]\nid = "first"\nwhy = "So."\n[[rule]]\nid = "second"\nwhy = "So."\n'
+
+
+@pytest.mark.parametrize(
+    ("tail", "expected"),
+    [
+        ('require = ["six"]', ":8: rule[1].require: unknown key; did you mean requires?"),
+        ('versions = "1.2"', ":8: rule[1].versions: expected a version range"),
+        ('requires = ["six; os_name == \'nt\'"]', ":8: rule[1].requires[0]: expected a name and a version range"),
+        ('when = { origin = ["pip"] }', ":8: rule[1].when.origin[0]: expected one of conda, wheel, source"),
+        ('[[rule.steps]]\nrun = ["a"]\n[[rule.steps]]\nrun = "a b"', ":11: rule[1].steps[1].run: expected a list"),
+        ('[[rule.steps]]\nrun = ["a"]\noutputs = ["../x"]', ":10: rule[1].steps[0].outputs[0]: expected a pattern inside"),
+        ('[[rule]]\nid = "third"', ":8: rule[2].why: is missing"),
+        ('shims = [{ before = "a" }]', ":8: rule[1].shims[0]: expected either"),
+        ("requires = [six]", ":8: not valid TOML"),
+    ],
+)
+def test_a_problem_has_a_file_a_line_a_key_and_a_cause(tmp_path, tail, expected):
+    path = tmp_path / "lib.toml"
+    path.write_text(HEAD + tail)
+    document, [problem] = read_document(path)
+    assert not document
+    assert str(problem).startswith(f"{path}{expected}")
+
+
+def test_files_as_windows_saves_them(tmp_path):
+    path = tmp_path / "lib.toml"
+    path.write_bytes(HEAD.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_document(path) == (parse_toml(HEAD), [])
+    path.write_bytes(HEAD.encode("utf-16"))
+    assert "UTF-8" in read_document(path)[1][0].cause
+
+
+FORMATS = jsonschema.FormatChecker([])
+for name in ("specifier", "requirement", "need"):
+    FORMATS.checks(name)(lambda text, name=name: not isinstance(text, str) or has_format(text, name))
+VALIDATOR = jsonschema.Draft202012Validator(json.loads(SCHEMA_FILE.read_text()), format_checker=FORMATS)
+SAMPLES = [parse_toml((METADATA / f"rules/{name}.toml").read_text()) for name in ("onnxruntime-training", "horovod")]
+
+
+def places(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@given(st.sampled_from(SAMPLES), st.integers(0, 10_000), st.sampled_from([None, "", "a b", "<2", 0, 1, True, [], ["x"], {}, {"x": "y"}]))
+def test_our_checker_agrees_with_jsonschema(sample, position, value):
+    document = copy.deepcopy(sample)
+    everywhere = list(places(document))
+    owner, key = everywhere[position % len(everywhere)]
+    if value is None:
+        del owner[key]
+    else:
+        owner[key] = value
+    assert (not faults(document)) == VALIDATOR.is_valid(document)
+
+
+def test_what_ships_is_sound(book_of):
+    VALIDATOR.check_schema(VALIDATOR.schema)
+    book = book_of(UNSTATED_SHIPPED_RULES="1")
+    assert book.check() == []
+    for rule in book.all_rules():
+        assert rule.source.startswith("https://") and rule.file.stem == rule.package
+        commands = [word for step in rule.steps for word in (*step.run, *step.check)]
+        commands += [*rule.build.check, *rule.build.env.values()] if rule.build else []
+        assert all((rule.file.parent / word[len("{here}/") :]).is_file() for word in commands if "{here}" in word)
+
+
+def test_every_row_of_the_cuda_tables_has_a_source():
+    def rows(value):
+        for owner, key in places(value):
+            if isinstance(owner, list) and isinstance(owner[key], dict):
+                yield owner[key]
+
+    found = [row for path in (METADATA / "cuda").glob("*.toml") for row in rows(parse_toml(path.read_text()))]
+    assert found and all(row["source"] for row in found)
+
+
+def test_an_edit_is_seen_and_a_sites_rule_replaces_a_shipped_one(world, book_of):
+    path = world.rules / "mine.toml"
+    for why in ("One.", "Two."):
+        path.write_text(f'package = "Flask"\n[[rule]]\nid = "flask-werkzeug-3"\nwhy = "{why}"')
+        assert [rule.why for rule in book_of(UNSTATED_SHIPPED_RULES="1").rules_for("flask") if rule.id == "flask-werkzeug-3"] == [why]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(world, book_of):
+    world.rule("lib", "")
+    assert len(book_of(UNSTATED_CACHE_DIR=str(world.rules / "lib.toml/cache")).rules_for("lib")) == 1
+
+
+@pytest.mark.parametrize("variable", ["UNSTATED_STEPS", "UNSTATED_CUDA", "UNSTATED_OFF"])
+def test_a_wrong_setting_is_named(book_of, variable):
+    with pytest.raises(InputError, match=f"{variable} is 'maybe'"):
+        book_of(**{variable: "maybe"})

@@ -1,0 +1,229 @@
+"""The shipped CUDA tables, on tiny wheels that have the real names and versions."""
+
+import pytest
+
+from kit.libraries import make_library
+from kit.packages import PYTHON, make_sdist, make_wheel, write_files
+from kit.server import serve
+
+DRIVER = {"UNSTATED_CUDA": "12.4"}
+SONAMES = {
+    11: {"cuda-runtime": "libcudart.so.11.0", "cublas": "libcublas.so.11", "cufft": "libcufft.so.10", "curand": "libcurand.so.10"},
+    12: {"cuda-runtime": "libcudart.so.12", "cublas": "libcublas.so.12", "cufft": "libcufft.so.11", "curand": "libcurand.so.10"},
+}
+IS_LOADED = "import {}, sys; print('{}' in open('/proc/self/maps').read())"
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("libraries")
+
+    def make(soname, *needs):
+        path = folder / "-".join(["needing", *needs]) / soname
+        return (path if path.exists() else make_library(path, [make_library(folder / need) for need in needs])).read_bytes()
+
+    return make
+
+
+@pytest.fixture
+def world(world, library):
+    for major, sonames in SONAMES.items():
+        for stem, soname in {**sonames, "cuda-nvrtc": f"libnvrtc.so.{major}"}.items():
+            make_wheel(world.index, f"nvidia-{stem}-cu{major} {major}.0", {f"nvidia/{stem}/lib/{soname}": library(soname)})
+        for cudnn in (8, 9):
+            make_wheel(world.index, f"nvidia-cudnn-cu{major} {cudnn}.9", {f"nvidia/cudnn/lib/libcudnn.so.{cudnn}": library(f"libcudnn.so.{cudnn}")})
+    world.wheels(
+        *(f"onnxruntime-gpu {version}" for version in ("1.18.0", "1.19.2", "1.27.0")),
+        "torch 2.3.1; nvidia-cudnn-cu12<9; nvidia-curand-cu12",
+        "torch 2.10.0; nvidia-cudnn-cu12>=9",
+        "torch 2.14.1",
+    )
+    return world
+
+
+def mirror(world, **indexes):
+    lines = [f'{name.replace("_", "-")} = "{url}"' for name, url in indexes.items()]
+    write_files(world.folder / "home", {".config/unstated/config.toml": "\n".join(["[mirrors]", *lines])})
+
+
+def nvidia(world):
+    return sorted(name for name in world.pip_packages() if name.startswith("nvidia"))
+
+
+def test_takes_what_the_driver_runs_and_loads_its_libraries(each_venv):
+    world = each_venv
+    assert "the driver runs CUDA 12.4" in world.pip("install", "onnxruntime-gpu", **DRIVER).stderr
+    assert world.pip_packages()["onnxruntime-gpu"] == "1.19.2"
+    assert nvidia(world) == sorted(f"nvidia-{stem}-cu12" for stem in [*SONAMES[12], "cudnn"])
+    assert not [path for path in world.server.requests if "1.27.0" in path]
+    assert world.python(IS_LOADED.format("onnxruntime_gpu", "libcudnn.so.9"), **DRIVER) == "True"
+    assert world.python(IS_LOADED.format("json", "libcudnn.so.9"), **DRIVER) == "False"
+    assert world.python(IS_LOADED.format("onnxruntime_gpu", "libcudnn.so.9")) == "False"  # moved to where there is no driver
+
+
+def test_with_no_driver_nothing_is_added(venv):
+    assert "no NVIDIA driver" in venv.pip("install", "onnxruntime-gpu").stderr
+    assert venv.pip_packages() == {"onnxruntime-gpu": "1.27.0"}
+    assert not list(venv.site().glob("_unstated_shims*"))
+
+
+def test_a_pin_that_the_driver_cannot_run(venv):
+    assert "the driver runs CUDA 12.4" in venv.pip("install", "onnxruntime-gpu==1.27.0", status=1, **DRIVER).stderr
+    assert "warning" in venv.pip("install", "torch==2.14.1", **DRIVER).stderr  # torch is of use on the CPU
+    assert venv.pip_packages() == {"torch": "2.14.1"}
+
+
+def test_the_driver_binds_what_another_package_pins(venv):
+    venv.wheels("app 1; torch==2.10.0", "app 2; torch==2.14.1")
+    venv.pip("install", "app", **DRIVER)
+    assert venv.pip_packages()["torch"] == "2.10.0"
+
+
+@pytest.mark.parametrize("commands", [["torch==2.3.1 onnxruntime-gpu"], ["torch==2.3.1", "onnxruntime-gpu"], ["app onnxruntime-gpu"]])
+def test_one_cudnn(venv, commands):
+    venv.wheels("app 1; torch==2.3.1")
+    said = "".join(venv.pip("install", *specs.split(), **DRIVER).stderr for specs in commands)
+    assert "mixes CUDA majors" in said
+    assert venv.pip_packages()["onnxruntime-gpu"] == "1.18.0"
+    assert nvidia(venv) == ["nvidia-cublas-cu11", "nvidia-cuda-runtime-cu11", "nvidia-cudnn-cu12", "nvidia-cufft-cu11", "nvidia-curand-cu12"]
+
+
+def test_pins_that_cannot_agree(each_venv):
+    said = each_venv.pip("install", "torch==2.3.1", "onnxruntime-gpu==1.19.2", status=1, **DRIVER).stderr
+    assert "onnxruntime-gpu 1.19.2 uses cuDNN 9 and torch 2.3.1 uses cuDNN 8" in said
+    assert each_venv.pip_packages() == {}
+
+
+def test_a_makers_feed_gives_one_major(each_venv, library):
+    world = each_venv
+    provider = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": library("provider.so", "libcublas.so.12")}
+    make_wheel(world.server.folder / "ort/onnxruntime-cuda-12/pypi/simple", "onnxruntime-gpu 1.18.0; six", provider)
+    world.wheels("six 1")
+    make_wheel(world.server.folder / "ort/onnxruntime-cuda-12/pypi/simple", "six 2")
+    mirror(world, onnxruntime=f"{world.server.url}/ort")
+    said = world.pip("install", "torch==2.3.1", "onnxruntime-gpu", **DRIVER).stderr
+    assert "from its maker's index" in said and "mixes" not in said
+    assert all(name.endswith("cu12") for name in nvidia(world))
+    assert world.pip_packages()["six"] == "1"
+    assert "Nothing to mend" in world.unstated("fix", "-p", world.env, **DRIVER).stdout
+
+
+@pytest.fixture
+def with_pytorch_index(venv):
+    for variant in ("cpu", "cu126"):
+        folder = venv.server.folder / "whl" / variant
+        make_wheel(folder, f"torch 2.14.1+{variant}")
+        make_wheel(folder, f"torchvision 0.29.1+{variant}; torch==2.14.1")
+    venv.wheels("torchvision 0.29.1; torch==2.14.1", "lib 1")
+    venv.rule("lib", 'requires = ["torch"]')
+    mirror(venv, pytorch=f"{venv.server.url}/whl")
+    return venv
+
+
+def test_torch_and_its_family_come_in_the_build_that_fits(with_pytorch_index):
+    with_pytorch_index.pip("install", "torchvision", **DRIVER)
+    assert with_pytorch_index.pip_packages() == {"torch": "2.14.1+cu126", "torchvision": "0.29.1+cu126"}
+
+
+@pytest.mark.parametrize(("spec", "version"), [("lib", "2.14.1+cpu"), ("torch", "2.14.1"), ("torch==2.14.1+cu126", "2.14.1+cu126")])
+def test_with_no_driver_only_a_torch_that_we_add_is_the_cpu_build(with_pytorch_index, spec, version):
+    with_pytorch_index.pip("install", spec)
+    assert with_pytorch_index.pip_packages()["torch"] == version
+
+
+def test_a_users_own_index_keeps_the_makers_out(with_pytorch_index):
+    world = with_pytorch_index
+    mirror(world)
+    assert "is a CUDA build, 2 to 4 GB" in world.pip("install", "lib").stderr
+    mirror(world, pytorch=f"{world.server.url}/whl")
+    world.pip("install", "--force-reinstall", "--no-index", "-f", world.index, "torch", **DRIVER)
+    assert world.pip_packages()["torch"] == "2.10.0"
+    assert not [path for path in world.server.requests if path.startswith("/whl")]
+
+
+def test_a_makers_index_that_is_down(venv):
+    with serve(venv.folder) as gone:
+        mirror(venv, pytorch=gone.url)
+    assert "going on without the pytorch index" in venv.pip("install", "torch", **DRIVER).stderr
+    assert venv.pip_packages()["torch"] == "2.10.0"
+
+
+TAG = "cp{0}-cp{0}-linux_x86_64".format(PYTHON.replace(".", ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "folder", "local", "tag"),
+    [
+        ("torch-scatter", "pyg", "torch-2.10.0+cu128", "+pt210cu128", "py3-none-any"),
+        ("mmcv", "mmcv", "cu128/torch2.10", "", "py3-none-any"),
+        ("flash-attn", "flash_attn", "v2.2", "+cu12torch2.10cxx11abiTRUE", TAG),
+    ],
+)
+def test_a_makers_wheel_for_this_torch_saves_the_build(venv, name, index, folder, local, tag):
+    make_sdist(venv.index, f"{name} 2.2", "pass")
+    make_wheel(venv.server.folder / "maker" / folder, f"{name} 2.2{local}", tag=tag)
+    venv.rule(name, 'requires = ["torch"]\nbuild = { against = ["torch"] }')
+    mirror(venv, **{index: f"{venv.server.url}/maker"})
+    venv.pip("install", name, **DRIVER)
+    assert (venv.pip_packages()[name], venv.builds()) == (f"2.2{local}", [])
+
+
+def toolkit(world, release):
+    nvcc = f"#!/bin/sh\necho 'Cuda compilation tools, release {release}, V{release}.1'"
+    return write_files(world.folder / f"cuda-{release}", {"bin/nvcc": nvcc, "include/cuda_runtime.h": ""})
+
+
+def test_a_cuda_build_gets_torchs_nvcc_and_a_gcc_that_it_takes(venv):
+    make_sdist(venv.index, "ops 1", "seen = [os.environ.get(name) for name in ('MODE', 'CUDA_HOME', 'CUDAHOSTCXX')]")
+    venv.rule("ops", 'requires = ["torch"]\n[rule.build]\nagainst = ["torch"]\ncuda = { on = { MODE = "gpu" }, off = { MODE = "cpu" } }')
+    versions = {"c++": 99, "g++": 99, "clang++": 99, "g++-14": 14}
+    host = write_files(venv.folder / "host", {name: f"#!/bin/sh\necho 'g++ (Any) {v}.1.0'" for name, v in versions.items()})
+    machine = {**DRIVER, "PATH": f"{host}:{venv.variables['PATH']}"}
+    said = venv.pip("install", "ops", CUDA_HOME=str(toolkit(venv, "11.8")), **machine).stderr
+    assert "without its CUDA parts" in said and "CUDA 12.8 and a gcc no newer than 14" in said
+    assert venv.python("import ops; print(ops.SEEN[0])") == "cpu"
+    fitting = toolkit(venv, "12.8")
+    venv.unstated("fix", "-p", venv.env, CUDA_PATH=str(fitting), **machine)
+    assert venv.python("import ops; print(*ops.SEEN)") == f"gpu {fitting} {host}/g++-14"
+
+
+@pytest.fixture
+def home_built(venv, library):
+    files = {
+        "ops/__init__.py": "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/libops.so')",
+        "ops/libops.so": library("libops.so", "libcublas.so.11"),
+        "ops/cut.so": library("libops.so", "libcublas.so.11")[:200],
+    }
+    return make_wheel(venv.folder / "elsewhere", "ops 1", files)
+
+
+def test_the_sonames_of_any_wheel_are_supplied(venv, home_built):
+    venv.pip("install", home_built, **DRIVER)
+    assert nvidia(venv) == ["nvidia-cublas-cu11"]
+    venv.python("import ops", **DRIVER)
+
+
+def test_a_toolkit_beats_a_download(venv, home_built, library):
+    venv.pip("install", home_built, UNSTATED_INFER="0", **DRIVER)
+    venv.python("import ops", status=1, **DRIVER)
+    home = write_files(venv.folder / "cuda", {f"lib64/{name}": library(name) for name in ("libcublas.so.11", "libcublasLt.so.11")})
+    venv.server.requests.clear()
+    assert "skipped" in venv.unstated("fix", "--yes", "-p", venv.env, CUDA_HOME=str(home), **DRIVER).stderr
+    assert venv.server.requests == []
+    venv.python("import ops", **DRIVER)
+
+
+def test_under_conda_the_libraries_and_a_cuda_torch_enter_the_solve(each_solver):
+    world = each_solver
+    world.channel.add_python()
+    world.channel.add_all("cudatoolkit 11.8", "cudnn 8.9", "cudnn 9.1")
+    world.channel.add("pytorch 2.4; cudnn 8.*; __cuda", build="cuda118")
+    world.channel.add("pytorch 2.5", build="cpu")
+    world.wheels("onnxruntime-training 1.19.2")
+    world.rule("onnxruntime-training", 'requires = ["torch"]', head="pypi_only = true")
+    world.rule("onnxruntime-training", 'when.gpu = true\nsoft = true\nconda_builds = { torch = "cuda*" }')
+    world.conda("create", "onnxruntime-training", **DRIVER)
+    assert world.conda_packages() == {"onnxruntime-training": "1.19.2", "pytorch": "2.4", "cudatoolkit": "11.8", "cudnn": "8.9"}
+    assert "leaves no room" in world.conda("create", "--dry-run", "onnxruntime-training", "pytorch=2.5", env=world.folder / "b", **DRIVER).stderr
+    world.conda("create", "onnxruntime-training", env=world.folder / "b")
+    assert world.conda_packages(world.folder / "b") == {"onnxruntime-training": "1.19.2", "pytorch": "2.5"}
