@@ -53,6 +53,12 @@ def test_conda_changes_nothing_else(in_conda):
     assert in_conda.conda_packages() == {"base": "1"}
 
 
+def test_conda_may_swap_a_build_and_says_so(in_conda):
+    in_conda.channel.add("base 1", build="icu")
+    in_conda.channel.add("tools 3; base 1 icu", {"bin/some-tool": tool("3.0")})
+    assert "replacing base 1 with another build" in in_conda.pip("install", "lib").stderr
+
+
 def test_conda_is_never_run_in_base_unasked(in_conda):
     in_conda.channel.add("tools 3", {"bin/some-tool": tool("3.0")})
     (in_conda.env / "condabin").mkdir()

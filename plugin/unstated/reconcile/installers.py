@@ -47,7 +47,10 @@ def conda_command(prefix: Path | None = None) -> list[str] | None:
 
 
 def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_add: bool) -> bool:
-    """False where conda can't do it. With `only_add`, changing any installed package counts as can't."""
+    """False where conda can't do it. With `only_add`, removing a package or changing its version counts as can't.
+
+    Another build of the same version is let through: conda-forge's libsqlite, for one, has a build that bars ICU.
+    """
     prefix = session.environment.prefix
     conda = conda_command(prefix)
     if not conda:
@@ -57,13 +60,15 @@ def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_a
     for channels in _channel_choices(session):
         argv = [*base, *channels, *specs]
         actions = _dry_run(argv, variables)
-        if actions is not None and not (only_add and actions.get("UNLINK")):
+        if actions is not None and not (only_add and _versions(actions, "UNLINK") - _versions(actions, "LINK")):
             break
     else:
         return False
     size = megabytes(sum(record.get("size", 0) for record in actions.get("FETCH", ())))
-    count = len(actions.get("LINK", ()))
-    if not session.begin(f"install {' '.join(specs)} with conda ({count} packages, {size} to download) {reason}"):
+    replaced = "".join(f", replacing {name} {version}" for name, version in sorted(_versions(actions, "UNLINK")))
+    details = f"{len(actions.get('LINK', ()))} packages, {size} to download{replaced}"
+    details += " with another build of that version" * bool(replaced and only_add)
+    if not session.begin(f"install {' '.join(specs)} with conda ({details}) {reason}"):
         return True
     is_base = (prefix / "condabin").is_dir()
     if not session.console.confirm("Go ahead?", unattended=not is_base):
@@ -77,6 +82,10 @@ def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_a
     if not done:
         raise session.failure(f"conda could not install {' '.join(specs)}", log)
     return True
+
+
+def _versions(actions: Mapping[str, Any], action: str) -> set[tuple[str, str]]:
+    return {(record["name"], record["version"]) for record in actions.get(action, ())}
 
 
 def _channel_choices(session: Session) -> list[list[str]]:
