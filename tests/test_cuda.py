@@ -8,8 +8,18 @@ from kit.server import serve
 
 DRIVER = {"UNSTATED_CUDA": "12.4"}
 SONAMES = {
-    11: {"cuda-runtime": "libcudart.so.11.0", "cublas": "libcublas.so.11", "cufft": "libcufft.so.10", "curand": "libcurand.so.10"},
-    12: {"cuda-runtime": "libcudart.so.12", "cublas": "libcublas.so.12", "cufft": "libcufft.so.11", "curand": "libcurand.so.10"},
+    11: {
+        "cuda-runtime": "libcudart.so.11.0",
+        "cublas": "libcublas.so.11",
+        "cufft": "libcufft.so.10",
+        "curand": "libcurand.so.10",
+    },
+    12: {
+        "cuda-runtime": "libcudart.so.12",
+        "cublas": "libcublas.so.12",
+        "cufft": "libcufft.so.11",
+        "curand": "libcurand.so.10",
+    },
 }
 IS_LOADED = "import {}, sys; print('{}' in open('/proc/self/maps').read())"
 
@@ -20,7 +30,9 @@ def library(tmp_path_factory):
 
     def make(soname, *needs):
         path = folder / "-".join(["needing", *needs]) / soname
-        return (path if path.exists() else make_library(path, [make_library(folder / need) for need in needs])).read_bytes()
+        return (
+            path if path.exists() else make_library(path, [make_library(folder / need) for need in needs])
+        ).read_bytes()
 
     return make
 
@@ -29,9 +41,15 @@ def library(tmp_path_factory):
 def world(world, library):
     for major, sonames in SONAMES.items():
         for stem, soname in {**sonames, "cuda-nvrtc": f"libnvrtc.so.{major}"}.items():
-            make_wheel(world.index, f"nvidia-{stem}-cu{major} {major}.0", {f"nvidia/{stem}/lib/{soname}": library(soname)})
+            make_wheel(
+                world.index, f"nvidia-{stem}-cu{major} {major}.0", {f"nvidia/{stem}/lib/{soname}": library(soname)}
+            )
         for cudnn in (8, 9):
-            make_wheel(world.index, f"nvidia-cudnn-cu{major} {cudnn}.9", {f"nvidia/cudnn/lib/libcudnn.so.{cudnn}": library(f"libcudnn.so.{cudnn}")})
+            make_wheel(
+                world.index,
+                f"nvidia-cudnn-cu{major} {cudnn}.9",
+                {f"nvidia/cudnn/lib/libcudnn.so.{cudnn}": library(f"libcudnn.so.{cudnn}")},
+            )
     world.wheels(
         *(f"onnxruntime-gpu {version}" for version in ("1.18.0", "1.19.2", "1.27.0")),
         "torch 2.3.1; nvidia-cudnn-cu12<9; nvidia-curand-cu12",
@@ -58,7 +76,9 @@ def test_takes_what_the_driver_runs_and_loads_its_libraries(each_venv):
     assert not [path for path in world.server.requests if "1.27.0" in path]
     assert world.python(IS_LOADED.format("onnxruntime_gpu", "libcudnn.so.9"), **DRIVER) == "True"
     assert world.python(IS_LOADED.format("json", "libcudnn.so.9"), **DRIVER) == "False"
-    assert world.python(IS_LOADED.format("onnxruntime_gpu", "libcudnn.so.9")) == "False"  # moved to where there is no driver
+    assert (
+        world.python(IS_LOADED.format("onnxruntime_gpu", "libcudnn.so.9")) == "False"
+    )  # moved to where there is no driver
 
 
 def test_with_no_driver_nothing_is_added(venv):
@@ -79,13 +99,21 @@ def test_the_driver_binds_what_another_package_pins(venv):
     assert venv.pip_packages()["torch"] == "2.10.0"
 
 
-@pytest.mark.parametrize("commands", [["torch==2.3.1 onnxruntime-gpu"], ["torch==2.3.1", "onnxruntime-gpu"], ["app onnxruntime-gpu"]])
+@pytest.mark.parametrize(
+    "commands", [["torch==2.3.1 onnxruntime-gpu"], ["torch==2.3.1", "onnxruntime-gpu"], ["app onnxruntime-gpu"]]
+)
 def test_one_cudnn(venv, commands):
     venv.wheels("app 1; torch==2.3.1")
     said = "".join(venv.pip("install", *specs.split(), **DRIVER).stderr for specs in commands)
     assert "mixes CUDA majors" in said
     assert venv.pip_packages()["onnxruntime-gpu"] == "1.18.0"
-    assert nvidia(venv) == ["nvidia-cublas-cu11", "nvidia-cuda-runtime-cu11", "nvidia-cudnn-cu12", "nvidia-cufft-cu11", "nvidia-curand-cu12"]
+    assert nvidia(venv) == [
+        "nvidia-cublas-cu11",
+        "nvidia-cuda-runtime-cu11",
+        "nvidia-cudnn-cu12",
+        "nvidia-cufft-cu11",
+        "nvidia-curand-cu12",
+    ]
 
 
 def test_pins_that_cannot_agree(each_venv):
@@ -125,7 +153,9 @@ def test_torch_and_its_family_come_in_the_build_that_fits(with_pytorch_index):
     assert with_pytorch_index.pip_packages() == {"torch": "2.14.1+cu126", "torchvision": "0.29.1+cu126"}
 
 
-@pytest.mark.parametrize(("spec", "version"), [("lib", "2.14.1+cpu"), ("torch", "2.14.1"), ("torch==2.14.1+cu126", "2.14.1+cu126")])
+@pytest.mark.parametrize(
+    ("spec", "version"), [("lib", "2.14.1+cpu"), ("torch", "2.14.1"), ("torch==2.14.1+cu126", "2.14.1+cu126")]
+)
 def test_with_no_driver_only_a_torch_that_we_add_is_the_cpu_build(with_pytorch_index, spec, version):
     with_pytorch_index.pip("install", spec)
     assert with_pytorch_index.pip_packages()["torch"] == version
@@ -175,9 +205,14 @@ def toolkit(world, release):
 
 def test_a_cuda_build_gets_torchs_nvcc_and_a_gcc_that_it_takes(venv):
     make_sdist(venv.index, "ops 1", "seen = [os.environ.get(name) for name in ('MODE', 'CUDA_HOME', 'CUDAHOSTCXX')]")
-    venv.rule("ops", 'requires = ["torch"]\n[rule.build]\nagainst = ["torch"]\ncuda = { on = { MODE = "gpu" }, off = { MODE = "cpu" } }')
+    venv.rule(
+        "ops",
+        'requires = ["torch"]\n[rule.build]\nagainst = ["torch"]\ncuda = { on = { MODE = "gpu" }, off = { MODE = "cpu" } }',
+    )
     versions = {"c++": 99, "g++": 99, "clang++": 99, "g++-14": 14}
-    host = write_files(venv.folder / "host", {name: f"#!/bin/sh\necho 'g++ (Any) {v}.1.0'" for name, v in versions.items()})
+    host = write_files(
+        venv.folder / "host", {name: f"#!/bin/sh\necho 'g++ (Any) {v}.1.0'" for name, v in versions.items()}
+    )
     machine = {**DRIVER, "PATH": f"{host}:{venv.variables['PATH']}"}
     said = venv.pip("install", "ops", CUDA_HOME=str(toolkit(venv, "11.8")), **machine).stderr
     assert "without its CUDA parts" in said and "CUDA 12.8 and a gcc no newer than 14" in said
@@ -206,7 +241,9 @@ def test_the_sonames_of_any_wheel_are_supplied(venv, home_built):
 def test_a_toolkit_beats_a_download(venv, home_built, library):
     venv.pip("install", home_built, UNSTATED_INFER="0", **DRIVER)
     venv.python("import ops", status=1, **DRIVER)
-    home = write_files(venv.folder / "cuda", {f"lib64/{name}": library(name) for name in ("libcublas.so.11", "libcublasLt.so.11")})
+    home = write_files(
+        venv.folder / "cuda", {f"lib64/{name}": library(name) for name in ("libcublas.so.11", "libcublasLt.so.11")}
+    )
     venv.server.requests.clear()
     assert "skipped" in venv.unstated("fix", "--yes", "-p", venv.env, CUDA_HOME=str(home), **DRIVER).stderr
     assert venv.server.requests == []
@@ -223,7 +260,17 @@ def test_under_conda_the_libraries_and_a_cuda_torch_enter_the_solve(each_solver)
     world.rule("onnxruntime-training", 'requires = ["torch"]', head="pypi_only = true")
     world.rule("onnxruntime-training", 'when.gpu = true\nsoft = true\nconda_builds = { torch = "cuda*" }')
     world.conda("create", "onnxruntime-training", **DRIVER)
-    assert world.conda_packages() == {"onnxruntime-training": "1.19.2", "pytorch": "2.4", "cudatoolkit": "11.8", "cudnn": "8.9"}
-    assert "leaves no room" in world.conda("create", "--dry-run", "onnxruntime-training", "pytorch=2.5", env=world.folder / "b", **DRIVER).stderr
+    assert world.conda_packages() == {
+        "onnxruntime-training": "1.19.2",
+        "pytorch": "2.4",
+        "cudatoolkit": "11.8",
+        "cudnn": "8.9",
+    }
+    assert (
+        "leaves no room"
+        in world.conda(
+            "create", "--dry-run", "onnxruntime-training", "pytorch=2.5", env=world.folder / "b", **DRIVER
+        ).stderr
+    )
     world.conda("create", "onnxruntime-training", env=world.folder / "b")
     assert world.conda_packages(world.folder / "b") == {"onnxruntime-training": "1.19.2", "pytorch": "2.5"}

@@ -11,13 +11,17 @@ SHIPPED = {"UNSTATED_SHIPPED_RULES": "1"}
 @pytest.fixture
 def world(world):
     world.wheels("app 1; lib", "lib 1; proto", "lib 2; proto", "proto 3", "proto 4", "six 1")
-    world.rule("lib", f'versions = ">=2"\nrequires = ["six"]\nconstrains = ["proto<4"]\nneeds = ["g++"]\n{COUNTED_STEP}')
+    world.rule(
+        "lib", f'versions = ">=2"\nrequires = ["six"]\nconstrains = ["proto<4"]\nneeds = ["g++"]\n{COUNTED_STEP}'
+    )
     return world
 
 
 def planned(world, *arguments, **variables):
     answer = json.loads(world.unstated("plan", "--json", *arguments, **variables).stdout)
-    return {package["name"]: package["version"] for package in answer["packages"]}, [rule["id"] for rule in answer["rules"]]
+    return {package["name"]: package["version"] for package in answer["packages"]}, [
+        rule["id"] for rule in answer["rules"]
+    ]
 
 
 def test_plan_resolves_and_backtracks(world):
@@ -42,12 +46,20 @@ def test_plan_in_condas_names(world):
 
 
 def test_plan_for_another_machine(world):
-    for description in ("onnxruntime-training 1.15.1", "onnxruntime-training-cpu 1.19.2", "onnxruntime-gpu 1.26.0", "onnxruntime-gpu 1.27.0"):
+    for description in (
+        "onnxruntime-training 1.15.1",
+        "onnxruntime-training-cpu 1.19.2",
+        "onnxruntime-gpu 1.26.0",
+        "onnxruntime-gpu 1.27.0",
+    ):
         make_wheel(world.index, description, tag="cp311-cp311-win_amd64")
     make_wheel(world.index, "onnxruntime-training 1.19.2", tag="cp311-cp311-manylinux_2_28_x86_64")
     windows = ["--platform", "win-64", "--python-version", "3.11", "--cuda", "12.4"]
     said = world.unstated("plan", *windows, "onnxruntime-training>=1.18", status=1, **SHIPPED).stderr
-    assert "no build of onnxruntime-training>=1.18 for Python 3.11 on win-64" in said and "use onnxruntime-training-cpu" in said
+    assert (
+        "no build of onnxruntime-training>=1.18 for Python 3.11 on win-64" in said
+        and "use onnxruntime-training-cpu" in said
+    )
     assert planned(world, *windows, "onnxruntime-gpu")[0] == {"onnxruntime-gpu": "1.26.0"}
 
 
@@ -63,7 +75,10 @@ def test_rules_check(world):
     world.unstated("rules", "check")
     path = world.folder / "draft.toml"
     path.write_text('package = "x"\n[[rule]]\nid = "x"\nwhy = "So."\nneeds = ["fortran-77"]')
-    assert f"{path}:5: rule[0].needs: no provider table lists fortran-77" in world.unstated("rules", "check", path, status=2).stdout
+    assert (
+        f"{path}:5: rule[0].needs: no provider table lists fortran-77"
+        in world.unstated("rules", "check", path, status=2).stdout
+    )
     (world.rules / "twin.toml").write_text((world.rules / "lib.toml").read_text())
     assert "another rule is also called lib-rule" in world.unstated("plan", "lib", status=2).stderr
 

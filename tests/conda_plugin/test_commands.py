@@ -97,7 +97,9 @@ def test_an_environment_file_is_one_request(world, newest_pip):
     world.providers('[compiler]\nkind = "program"\nnames = ["compile", "sh"]\nconda = "compiler"')
     world.wheels("helper 1")
     make_sdist(world.index, "native 1", "seen = os.popen('compile').read().strip()")
-    world.rule("native", f'requires = ["helper"]\nconstrains = ["proto<4"]\nbuild = {{ needs = ["compiler"] }}\n{COUNTED_STEP}')
+    world.rule(
+        "native", f'requires = ["helper"]\nconstrains = ["proto<4"]\nbuild = {{ needs = ["compiler"] }}\n{COUNTED_STEP}'
+    )
     files = {"environment.yml": "dependencies: [python, pip, proto, {pip: [-r more.txt]}]", "more.txt": "native\n"}
     world.conda("env create", "-f", write_files(world.folder, files) / "environment.yml")
     assert world.conda_packages() == {"compiler": "1", "pip": "1", "proto": "3"}

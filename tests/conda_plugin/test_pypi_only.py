@@ -19,7 +19,13 @@ def world(world):
         "only-2.data/scripts/only-script": "#!python\nimport sys; print(sys.prefix)",
     }
     make_wheel(world.index, "only 1", tag=TAG)
-    make_wheel(world.index, "only 2; six; absent if os_name == 'java'", files, TAG, {"entry_points.txt": "[console_scripts]\nonly = only:main"})
+    make_wheel(
+        world.index,
+        "only 2; six; absent if os_name == 'java'",
+        files,
+        TAG,
+        {"entry_points.txt": "[console_scripts]\nonly = only:main"},
+    )
     made = step("import only; open(only.__path__[0] + '/made.py', 'w')", "import only.made")
     world.rule("only", f'requires = ["torch<2"]\n{made}', head="pypi_only = true")
     return world

@@ -33,7 +33,9 @@ def test_a_password_is_used_and_never_shown_or_kept(world, index, monkeypatch):
     world.server.login = "another"
     with pytest.raises(Unreachable, match="401") as error:
         index.files("other")
-    assert "s3cret" not in str(error.value) + "".join(path.read_text() for path in world.folder.glob("home/.cache/**/*.json"))
+    assert "s3cret" not in str(error.value) + "".join(
+        path.read_text() for path in world.folder.glob("home/.cache/**/*.json")
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,16 @@ from unstated.machine.elf import BadElf
 def test_random_layouts(tmp_path, monkeypatch, seed):
     rng, folders, made = random.Random(seed), ["a", "b", "c"], []
     for number in range(5):
-        search = [rng.choice([f"$ORIGIN/../{f}", f"${{ORIGIN}}/../{f}", str(tmp_path / f)]) for f in rng.sample(folders, rng.randrange(3))]
+        search = [
+            rng.choice([f"$ORIGIN/../{f}", f"${{ORIGIN}}/../{f}", str(tmp_path / f)])
+            for f in rng.sample(folders, rng.randrange(3))
+        ]
         flags = [f"-Wl,--{rng.choice(['enable', 'disable'])}-new-dtags,-rpath,{':'.join(search)}"] * bool(search)
         needs = rng.sample(made, min(len(made), 2))
-        copies = [make_library(tmp_path / f / f"lib{number}.so.1", needs, *flags) for f in rng.sample(folders, rng.choice([1, 2]))]
+        copies = [
+            make_library(tmp_path / f / f"lib{number}.so.1", needs, *flags)
+            for f in rng.sample(folders, rng.choice([1, 2]))
+        ]
         made.append(copies[0])
     if seed % 3 == 0:
         monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "b"))
@@ -28,10 +34,14 @@ def test_random_layouts(tmp_path, monkeypatch, seed):
 def test_a_symbol_version_that_is_missing(tmp_path):
     def versioned(folder, version):
         (tmp_path / "map").write_text(f"{version} {{ global: f; }};")
-        return make_library(tmp_path / folder / "libv.so.1", (), f"-Wl,--version-script,{tmp_path / 'map'}", code="void f(void) {}")
+        return make_library(
+            tmp_path / folder / "libv.so.1", (), f"-Wl,--version-script,{tmp_path / 'map'}", code="void f(void) {}"
+        )
 
     old, new = versioned("old", "V_1"), versioned("new", "V_2")
-    user = make_library(tmp_path / "user.so", [new], f"-Wl,-rpath,{old.parent}", code="void f(void); void g(void) { f(); }")
+    user = make_library(
+        tmp_path / "user.so", [new], f"-Wl,-rpath,{old.parent}", code="void f(void); void g(void) { f(); }"
+    )
     assert modelled(user) == ldd(user) == ({old}, set(), {"V_2"})
 
 

@@ -21,6 +21,10 @@ def shard(channel):
             data = compress(msgpack.packb({"packages": packages, "packages.conda": {}}))
             shards[name] = hashlib.sha256(data).digest()
             repodata.with_name(f"{shards[name].hex()}.msgpack.zst").write_bytes(data)
-        index = {"info": {"subdir": repodata.parent.name, "base_url": "", "shards_base_url": ""}, "version": 1, "shards": shards}
+        index = {
+            "info": {"subdir": repodata.parent.name, "base_url": "", "shards_base_url": ""},
+            "version": 1,
+            "shards": shards,
+        }
         repodata.with_name("repodata_shards.msgpack.zst").write_bytes(compress(msgpack.packb(index)))
         repodata.unlink()

@@ -82,9 +82,7 @@ class World:
 
     def conda(self, command, *arguments, env=None, **options):
         yes = ["-y"] if command in ("create", "install", "update", "remove", "env create") else []
-        return self.run(
-            *self.conda_argv, *command.split(), *yes, "-p", env or self.env, *arguments, **options
-        )
+        return self.run(*self.conda_argv, *command.split(), *yes, "-p", env or self.env, *arguments, **options)
 
     def unstated(self, *arguments, **options):
         return self.run(sys.executable, "-m", "unstated", *arguments, **options)

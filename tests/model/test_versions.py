@@ -30,9 +30,15 @@ def test_overlap_and_within_agree_with_trying_every_version(first, second):
 @given(ranges, versions)
 def test_conda_reads_our_spelling_the_same_way(text, version):
     version = ".".join([*version.split("."), "0", "0", "0"][:4])  # conda does not pad a version for `1.0.*`
-    assert VersionSpec(as_conda(text)).match(version) == admits(text, version) == admits(from_conda(as_conda(text)), version)
+    assert (
+        VersionSpec(as_conda(text)).match(version)
+        == admits(text, version)
+        == admits(from_conda(as_conda(text)), version)
+    )
 
 
-@pytest.mark.parametrize(("text", "version"), [(">=2026", "2026d"), ("==1.1.1", "1.1.1w"), ("==2.13.0", "2.13.0+cpu"), ("<2", "custom")])
+@pytest.mark.parametrize(
+    ("text", "version"), [(">=2026", "2026d"), ("==1.1.1", "1.1.1w"), ("==2.13.0", "2.13.0+cpu"), ("<2", "custom")]
+)
 def test_loose_versions(text, version):
     assert admits(text, version)

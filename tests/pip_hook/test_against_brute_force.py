@@ -19,7 +19,11 @@ for number, request in enumerate(json.loads(sys.argv[1])):
 
 def make_case(rng, prefix):
     def spec(but=""):
-        return prefix + rng.choice([name for name in NAMES if prefix + name != but]) + rng.choice(["", "", "<2", "<3", ">=2", ">=3", "!=2"])
+        return (
+            prefix
+            + rng.choice([name for name in NAMES if prefix + name != but])
+            + rng.choice(["", "", "<2", "<3", ">=2", ">=3", "!=2"])
+        )
 
     def specs(but, *counts):
         return [spec(but) for _ in range(rng.choice(counts))]
@@ -45,14 +49,21 @@ def is_sound(chosen, declared, rules, request):
         return spec.name in chosen and spec.admits(chosen[spec.name])
 
     applying = [rule for rule in rules if has(rule["package"] + rule["versions"]) and all(map(has, rule["present"]))]
-    required = [*request, *(text for item in chosen.items() for text in declared[item]), *(text for rule in applying for text in rule["requires"])]
+    required = [
+        *request,
+        *(text for item in chosen.items() for text in declared[item]),
+        *(text for rule in applying for text in rule["requires"]),
+    ]
     bounds = [text for rule in applying for text in rule["constrains"] if Spec.parse(text).name in chosen]
     return all(map(has, required + bounds))
 
 
 def can_be_met(declared, rules, request):
     names = sorted({name for name, _ in declared})
-    sets = ({name: v for name, v in zip(names, versions) if v} for versions in itertools.product(["", *VERSIONS], repeat=len(names)))
+    sets = (
+        {name: v for name, v in zip(names, versions) if v}
+        for versions in itertools.product(["", *VERSIONS], repeat=len(names))
+    )
     return any(is_sound(chosen, declared, rules, request) for chosen in sets)
 
 
@@ -71,7 +82,10 @@ def test_hooked_resolves_agree_with_brute_force(each_venv):
         report = world.folder / f"cwd/{number}.json"
         assert report.exists() == can_be_met(*case), case
         if report.exists():
-            chosen = {item["metadata"]["name"]: item["metadata"]["version"] for item in json.loads(report.read_text())["install"]}
+            chosen = {
+                item["metadata"]["name"]: item["metadata"]["version"]
+                for item in json.loads(report.read_text())["install"]
+            }
             assert is_sound(chosen, *case), (chosen, case)
             solved += 1
     assert 0 < solved < CASES

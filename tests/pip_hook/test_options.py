@@ -61,7 +61,10 @@ def test_another_python(each_venv, each_pip):
 
 def test_hash_mode_prints_the_lines_to_add(each_venv):
     world = each_venv
-    lines = [f"{n}=={v} --hash=sha256:{sha256_of(world.index / f'{n}-{v}-py3-none-any.whl')}" for n, v in (("lib", 1), ("proto", 3))]
+    lines = [
+        f"{n}=={v} --hash=sha256:{sha256_of(world.index / f'{n}-{v}-py3-none-any.whl')}"
+        for n, v in (("lib", 1), ("proto", 3))
+    ]
     file = write_files(world.folder, {"locked.txt": "\n".join(lines)}) / "locked.txt"
     said = world.pip("install", "-r", file, status=1).stderr
     assert world.pip_packages() == {}
@@ -78,6 +81,12 @@ def test_extras_and_force_reinstall(each_venv):
 def test_condarc_and_config_file_reach_pip(each_venv):
     world = each_venv
     rules = world.variables.pop("UNSTATED_RULES")
-    write_files(world.folder / "home", {".config/unstated/config.toml": f'rules = ["{rules}"]\nsteps = "auto"', ".condarc": "plugins:\n  unstated_steps: never"})
+    write_files(
+        world.folder / "home",
+        {
+            ".config/unstated/config.toml": f'rules = ["{rules}"]\nsteps = "auto"',
+            ".condarc": "plugins:\n  unstated_steps: never",
+        },
+    )
     world.pip("install", "lib")
     assert (world.pip_packages(), world.builds()) == (MENDED, [])

@@ -21,12 +21,22 @@ def world(world):
 
 
 def would_add(world, *pip, **variables):
-    return "six-1" in world.run(*(pip or [world.env / "bin/python", "-m", "pip"]), "install", "--dry-run", "lib", **variables).stdout
+    return (
+        "six-1"
+        in world.run(
+            *(pip or [world.env / "bin/python", "-m", "pip"]), "install", "--dry-run", "lib", **variables
+        ).stdout
+    )
 
 
 def test_enable_and_disable(world, newest_pip):
     world.venv(*newest_pip, enabled=False)
-    script = write_files(world.env, {"bin/pip": f"#!{world.env}/bin/python\nfrom pip._internal.cli.main import main\nmain()"}) / "bin/pip"
+    script = (
+        write_files(
+            world.env, {"bin/pip": f"#!{world.env}/bin/python\nfrom pip._internal.cli.main import main\nmain()"}
+        )
+        / "bin/pip"
+    )
     assert not would_add(world)
     world.unstated("enable", "--python", world.env / "bin/python")
     assert world.pip_packages() == {}
@@ -39,7 +49,9 @@ def test_enable_and_disable(world, newest_pip):
 def test_starting_python_imports_one_module(venv):
     plain = venv.folder / "plain"
     venv.venv(sys.executable, None, env=plain, enabled=False)
-    with_hook, without = (set(venv.python("import sys; print(*sys.modules)", env=env).split()) for env in (venv.env, plain))
+    with_hook, without = (
+        set(venv.python("import sys; print(*sys.modules)", env=env).split()) for env in (venv.env, plain)
+    )
     assert with_hook - without == {"_unstated_pip"}
 
 
@@ -85,9 +97,22 @@ def job(world, newest_pip):
     """A bare venv that can see our dependencies, and a wheel of the checkout."""
     world.venv(*newest_pip, enabled=False)
     dependencies = ["filelock", "packaging", "platformdirs", "requests", "resolvelib", "ruamel.yaml"]
-    (world.site() / "ours.pth").write_text(str(fetched("dependencies", "pip", "install", "-q", *dependencies, "--target")))
+    (world.site() / "ours.pth").write_text(
+        str(fetched("dependencies", "pip", "install", "-q", *dependencies, "--target"))
+    )
     backend = fetched("hatchling", "pip", "install", "-q", "hatchling", "--target")
-    world.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", world.index, ROOT, PYTHONPATH=str(backend))
+    world.run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        "-w",
+        world.index,
+        ROOT,
+        PYTHONPATH=str(backend),
+    )
     return world
 
 

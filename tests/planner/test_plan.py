@@ -38,16 +38,27 @@ def test_conditions(world, book_of, condition, holds, fails):
 def test_a_sites_own_mpi_is_not_shadowed(world, book_of):
     world.rule("lib", 'needs = ["mpirun", "g++"]')
     package = LIB._replace(origin=CONDA)
-    asked = [[str(d.spec) for d in make_plan(facts(package, host_has=lambda need, has=has: has), book_of()).unmet] for has in (True, False)]
+    asked = [
+        [str(d.spec) for d in make_plan(facts(package, host_has=lambda need, has=has: has), book_of()).unmet]
+        for has in (True, False)
+    ]
     assert asked == [["gxx_linux-64"], ["mpich", "gxx_linux-64"]]
 
 
 def test_names_that_mean_another_project_under_conda(book_of):
     names = book_of().names
-    assert [names.keys(name)[0] for name in ("pytorch", "python-graphviz", "graphviz", "a_b")] == ["torch", "graphviz", "conda:graphviz", "a-b"]
+    assert [names.keys(name)[0] for name in ("pytorch", "python-graphviz", "graphviz", "a_b")] == [
+        "torch",
+        "graphviz",
+        "conda:graphviz",
+        "a-b",
+    ]
 
 
-@pytest.mark.parametrize(("version", "compute", "bound"), [("2.5.1", "12.0", ">=2.8"), ("2.14.1", "6.1", ">=1.4,<2.8"), ("2.7.0", "8.0", None)])
+@pytest.mark.parametrize(
+    ("version", "compute", "bound"),
+    [("2.5.1", "12.0", ">=2.8"), ("2.14.1", "6.1", ">=1.4,<2.8"), ("2.7.0", "8.0", None)],
+)
 def test_the_gpu_itself_bounds_torch(book_of, version, compute, bound):
     plan = make_plan(facts(Package("torch", version), gpu=lambda: Gpu("13", compute)), book_of())
     assert [demand.spec.versions for demand in plan.given_up] == [bound] * bool(bound)

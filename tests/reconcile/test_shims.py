@@ -6,10 +6,20 @@ OPENS = "import ctypes, os; LIBRARY = ctypes.CDLL(os.path.dirname(__file__) + '/
 
 def test_the_environments_library_loads_before_the_systems(world):
     """The extension's RUNPATH leads to an old copy, as a wheel's leads past the environment to the system's."""
-    old, new = (make_library(world.folder / age / "libstd.so.6", code=f"int age(void) {{ return {n}; }}") for n, age in enumerate(["old", "new"]))
+    old, new = (
+        make_library(world.folder / age / "libstd.so.6", code=f"int age(void) {{ return {n}; }}")
+        for n, age in enumerate(["old", "new"])
+    )
     extension = make_library(world.folder / "ext.so", [old], f"-Wl,--enable-new-dtags,-rpath,{old.parent}")
     world.channel.add_python()
-    world.channel.add("lib 1", {"lib/libstd.so.6": new.read_bytes(), f"{SITE}/lib/ext.so": extension.read_bytes(), f"{SITE}/lib/__init__.py": OPENS})
+    world.channel.add(
+        "lib 1",
+        {
+            "lib/libstd.so.6": new.read_bytes(),
+            f"{SITE}/lib/ext.so": extension.read_bytes(),
+            f"{SITE}/lib/__init__.py": OPENS,
+        },
+    )
     world.conda("create", "python", "lib")
     assert world.python("import lib; print(lib.LIBRARY.age())") == "0"
 

@@ -38,7 +38,7 @@ def test_runs_once_follows_torch_and_goes_with_the_package(conda):
 def test_sees_the_environments_compilers(conda):
     conda.channel.add("gxx 1", {"etc/conda/activate.d/gxx.sh": 'export CXX="$CONDA_PREFIX/bin/its-c++"'})
     conda.rule("lib", 'requires = ["gxx"]\n' + step("open('{prefix}/share/seen', 'w').write(os.environ['CXX'])"))
-    env = conda.folder / "it's a \"näme\" $HOME"
+    env = conda.folder / 'it\'s a "näme" $HOME'
     conda.conda("create", "lib", CXX="other")
     assert (conda.env / "share/seen").read_text() == f"{conda.env}/bin/its-c++"
     conda.env.rename(env)
@@ -87,7 +87,10 @@ def test_fix(unmended):
 def test_a_damaged_journal_or_cache_is_not_believed(unmended):
     world = unmended
     world.unstated("fix", "-p", world.env)
-    for path in [world.env / "share/unstated/journal.json", *world.folder.glob("home/.cache/unstated/steps/*/[0-9a-f]*")]:
+    for path in [
+        world.env / "share/unstated/journal.json",
+        *world.folder.glob("home/.cache/unstated/steps/*/[0-9a-f]*"),
+    ]:
         path.write_text("[")
     (world.site() / "lib/built.py").write_text("FOR = 'something else'")
     assert "is damaged" in world.unstated("fix", "-p", world.env).stderr
@@ -111,7 +114,9 @@ def test_runs_at_once_do_the_step_once(unmended):
 def test_a_step_ends_with_its_run_and_is_taken_up_again(venv, stop):
     venv.wheels("lib 1")
     pid = venv.folder / "pid"
-    venv.rule("lib", step(f"import time; open('{pid}', 'w').write(str(os.getpid())); time.sleep(int(os.environ['NAP']))"))
+    venv.rule(
+        "lib", step(f"import time; open('{pid}', 'w').write(str(os.getpid())); time.sleep(int(os.environ['NAP']))")
+    )
     venv.pip("install", "lib", UNSTATED_OFF="1")
     with venv.start(sys.executable, "-m", "unstated", "fix", "-p", venv.env, NAP="60") as run:
         wait_for(lambda: pid.exists() and pid.read_text())

@@ -81,7 +81,12 @@ def test_a_makers_wheel_brings_it(venv):
     venv.providers(f'{PROVIDER}wheel = "tool-wheel"')
     for version in ("3.1", "4.0"):
         files = {"t.py": f"def main(): print('{version}')"}
-        make_wheel(venv.index, f"tool-wheel {version}", files, info={"entry_points.txt": "[console_scripts]\nsome-tool = t:main"})
+        make_wheel(
+            venv.index,
+            f"tool-wheel {version}",
+            files,
+            info={"entry_points.txt": "[console_scripts]\nsome-tool = t:main"},
+        )
     venv.pip("install", "lib")
     assert venv.python("import lib; print(lib.OUT)") == "3.1"
 

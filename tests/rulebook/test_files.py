@@ -20,10 +20,13 @@ HEAD = 'package = "lib"\n[[rule]]\nid = "first"\nwhy = "So."\n[[rule]]\nid = "se
     [
         ('require = ["six"]', ":8: rule[1].require: unknown key; did you mean requires?"),
         ('versions = "1.2"', ":8: rule[1].versions: expected a version range"),
-        ('requires = ["six; os_name == \'nt\'"]', ":8: rule[1].requires[0]: expected a name and a version range"),
+        ("requires = [\"six; os_name == 'nt'\"]", ":8: rule[1].requires[0]: expected a name and a version range"),
         ('when = { origin = ["pip"] }', ":8: rule[1].when.origin[0]: expected one of conda, wheel, source"),
         ('[[rule.steps]]\nrun = ["a"]\n[[rule.steps]]\nrun = "a b"', ":11: rule[1].steps[1].run: expected a list"),
-        ('[[rule.steps]]\nrun = ["a"]\noutputs = ["../x"]', ":10: rule[1].steps[0].outputs[0]: expected a pattern inside"),
+        (
+            '[[rule.steps]]\nrun = ["a"]\noutputs = ["../x"]',
+            ":10: rule[1].steps[0].outputs[0]: expected a pattern inside",
+        ),
         ('[[rule]]\nid = "third"', ":8: rule[2].why: is missing"),
         ('shims = [{ before = "a" }]', ":8: rule[1].shims[0]: expected either"),
         ("requires = [six]", ":8: not valid TOML"),
@@ -58,7 +61,11 @@ def places(value):
         yield from places(value[key])
 
 
-@given(st.sampled_from(SAMPLES), st.integers(0, 10_000), st.sampled_from([None, "", "a b", "<2", 0, 1, True, [], ["x"], {}, {"x": "y"}]))
+@given(
+    st.sampled_from(SAMPLES),
+    st.integers(0, 10_000),
+    st.sampled_from([None, "", "a b", "<2", 0, 1, True, [], ["x"], {}, {"x": "y"}]),
+)
 def test_our_checker_agrees_with_jsonschema(sample, position, value):
     document = copy.deepcopy(sample)
     everywhere = list(places(document))
@@ -95,7 +102,9 @@ def test_an_edit_is_seen_and_a_sites_rule_replaces_a_shipped_one(world, book_of)
     path = world.rules / "mine.toml"
     for why in ("One.", "Two."):
         path.write_text(f'package = "Flask"\n[[rule]]\nid = "flask-werkzeug-3"\nwhy = "{why}"')
-        assert [rule.why for rule in book_of(UNSTATED_SHIPPED_RULES="1").rules_for("flask") if rule.id == "flask-werkzeug-3"] == [why]
+        assert [
+            rule.why for rule in book_of(UNSTATED_SHIPPED_RULES="1").rules_for("flask") if rule.id == "flask-werkzeug-3"
+        ] == [why]
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(world, book_of):

@@ -27,7 +27,9 @@ def passing_channel(platform: str, records: Iterable[dict[str, Any]]) -> Iterato
                 write_atomically(Path(folder, subdir, REPODATA_FN), json.dumps(repodata))
                 data = SubdirData(Channel(Path(folder, subdir).as_uri()))
                 copies.append(Path(data.cache_path_json))
-                if context.offline or context.use_index_cache:  # libmamba then reads only conda's copy, even of a folder
+                if (
+                    context.offline or context.use_index_cache
+                ):  # libmamba then reads only conda's copy, even of a folder
                     with context._override("use_index_cache", False):
                         data.repo_fetch.fetch_latest_path()
             yield Channel(Path(folder).as_uri())

@@ -116,7 +116,9 @@ class Passes:
         book = self._command.book
         stubs = self.stubs.records(self.listed, self._adopted) if self.listed or self._adopted else []
         specs = [*self.specs, *map(MatchSpec, [*more, *([UMBRELLA] if guards else [])])]
-        with passing_channel(self.platform, [*guard_records(guards, book), *stubs]) as channel, redirect_stdout(io.StringIO()):
+        with passing_channel(self.platform, [*guard_records(guards, book), *stubs]) as channel, redirect_stdout(
+            io.StringIO()
+        ):
             records, neutered = self._call_solver([*self._channels, channel], specs)
         kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
         real = [record for record in records if not record.name.startswith(UMBRELLA)]

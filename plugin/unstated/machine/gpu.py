@@ -24,9 +24,7 @@ def find_gpu(book: Rulebook) -> Gpu | None:
     # nvidia-smi knows the card, and works on Windows and WSL. A container may have only the kernel's word.
     answer = output_of("nvidia-smi", "--query-gpu=driver_version,compute_cap", "--format=csv,noheader")
     cards = re.findall(r"^(\d+\.[\d.]+), *(\d+\.\d+)", answer, re.MULTILINE)
-    drivers = [driver for driver, _ in cards] or re.findall(
-        r" (\d{3}\.[\d.]+) ", read_text(KERNEL_MODULE)
-    )
+    drivers = [driver for driver, _ in cards] or re.findall(r" (\d{3}\.[\d.]+) ", read_text(KERNEL_MODULE))
     if drivers:
         cuda = book.cuda.cuda_for_driver(drivers[0], "windows" if os.name == "nt" else "linux")
         oldest = min((compute for _, compute in cards), key=parse_version, default="")

@@ -25,7 +25,13 @@ def run_logged(argv: Sequence[str], variables: Mapping[str, str], log: Path, con
         output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
         try:
             process = subprocess.Popen(
-                argv, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                argv,
+                cwd=folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
             )
         except OSError as error:
             output.write(f"can't start {argv[0]}: {error.strerror}\n".encode(errors="replace"))

@@ -32,7 +32,9 @@ def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = 
             *cuda_notes(session.plan.facts, session.book, session.plan.facts.packages),
         ]:
             session.console.say(note)
-    variants = session.changed is not None and any(rule.covers for name in session.changed for rule in session.book.rules_for(name))
+    variants = session.changed is not None and any(
+        rule.covers for name in session.changed for rule in session.book.rules_for(name)
+    )
     if not (busy or variants):
         return
     platform = session.plan.facts.platform

@@ -1,0 +1,76 @@
+"""What unstated costs when there is nothing to mend: `./dev python bench/overhead.py [ROUNDS]`.
+
+Each command runs with and without it, in turns, with warm caches. The figure is the median of the pairs' ratios of CPU
+time, children included. The conda baseline is the same conda with an empty module in place of the plugin.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable, Sequence
+
+PACKAGES = ["requests", "rich", "numpy"]
+
+
+def cpu_time(argv: Sequence[object], **variables: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([*map(str, argv)], env={**os.environ, **variables}, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def compare(name: str, measure: Callable[[bool], float], rounds: int) -> None:
+    """`measure` is told whether to run with unstated."""
+    measure(True), measure(False)
+    turns = [(True, False) if number % 2 else (False, True) for number in range(rounds)]
+    pairs = [{hooked: measure(hooked) for hooked in turn} for turn in turns]
+    ratio = statistics.median(pair[True] / pair[False] for pair in pairs)
+    more = statistics.median(pair[True] - pair[False] for pair in pairs)
+    plain = statistics.median(pair[False] for pair in pairs)
+    print(f"| {name} | {plain * 1000:,.0f} ms | {more * 1000:+.1f} ms | {ratio:.3f} |", flush=True)
+
+
+def main(folder: Path, rounds: int) -> None:
+    pythons = {hooked: folder / str(hooked) / "bin" / "python" for hooked in (True, False)}
+    for python in pythons.values():
+        cpu_time([sys.executable, "-m", "venv", python.parents[1]])
+    cpu_time([sys.executable, "-m", "unstated", "enable", "--python", pythons[True]])
+    cpu_time([pythons[False], "-m", "pip", "download", "-d", folder / "wheels", *PACKAGES])
+    hollow = folder / "hollow" / "unstated" / "conda_plugin"
+    hollow.mkdir(parents=True)
+    for path in (hollow / "hooks.py", hollow / "__init__.py", hollow.parent / "__init__.py"):
+        path.touch()
+
+    def pip(*arguments: str) -> Callable[[bool], float]:
+        command = ["-m", "pip", "install", "--no-index", "-f", folder / "wheels", *arguments]
+        return lambda hooked: cpu_time([pythons[hooked], *command], PIP_CONFIG_FILE=os.devnull)
+
+    def conda(*arguments: object) -> Callable[[bool], float]:
+        def measure(hooked: bool) -> float:
+            shutil.rmtree(folder / "env", ignore_errors=True)
+            path = "" if hooked else str(hollow.parents[1])
+            return cpu_time([sys.executable, "-m", "conda", *arguments], PYTHONPATH=path, CONDA_REGISTER_ENVS="false")
+
+        return measure
+
+    create = ["create", "-y", "-p", folder / "env", "python=3.12", *PACKAGES]
+    print("| Command | Without | Added | Ratio |\n|---|---|---|---|")
+    compare("`python -c pass`", lambda hooked: cpu_time([pythons[hooked], "-c", "pass"]), rounds * 30)
+    compare("`pip install`, three packages and their requirements", pip("--force-reinstall", *PACKAGES), rounds)
+    compare("`pip install`, one small package", pip("--force-reinstall", "idna"), rounds * 2)
+    compare("`pip install`, already satisfied", pip(*PACKAGES), rounds * 2)
+    compare("`conda create`", conda(*create), rounds)
+    compare("`conda create --dry-run`", conda(*create, "--dry-run"), rounds)
+    compare("`conda list`", conda("list", "-p", sys.prefix), rounds * 2)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 11)

@@ -1,0 +1,44 @@
+# Build from the checkout's root: rattler-build build --recipe recipes/recipe.yaml -c conda-forge
+context:
+  version: "0.1.0"
+
+package:
+  name: conda-unstated
+  version: ${{ version }}
+
+source:
+  path: ..
+
+build:
+  noarch: python
+  script: python -m pip install . --no-deps --no-build-isolation
+  python:
+    entry_points:
+      - unstated = unstated.commands:main
+
+requirements:
+  host:
+    - python >=3.10
+    - hatchling >=1.27
+    - pip
+  run:
+    - python >=3.10
+    - filelock >=3.8
+    - packaging >=23
+    - pip >=23.2
+    - platformdirs >=3
+    - requests >=2.28
+    - resolvelib >=1.0
+    - ruamel.yaml >=0.17
+    - tomli >=2
+  run_constraints:
+    - conda >=25.5
+
+tests:
+  - script:
+      - unstated rules check
+
+about:
+  license: BSD-3-Clause
+  license_file: LICENSE
+  summary: Puts the requirements that Python packages leave unstated into conda's and pip's solves
