@@ -207,7 +207,8 @@ def test_a_cuda_build_gets_torchs_nvcc_and_a_gcc_that_it_takes(venv):
     make_sdist(venv.index, "ops 1", "seen = [os.environ.get(name) for name in ('MODE', 'CUDA_HOME', 'CUDAHOSTCXX')]")
     venv.rule(
         "ops",
-        'requires = ["torch"]\n[rule.build]\nagainst = ["torch"]\ncuda = { on = { MODE = "gpu" }, off = { MODE = "cpu" } }',
+        'requires = ["torch"]\n[rule.build]\nagainst = ["torch"]\n'
+        'cuda = { on = { MODE = "gpu" }, off = { MODE = "cpu" } }',
     )
     versions = {"c++": 99, "g++": 99, "clang++": 99, "g++-14": 14}
     host = write_files(

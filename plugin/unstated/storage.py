@@ -11,12 +11,14 @@ PACKAGE = Path(__file__).resolve().parent
 METADATA = PACKAGE / "metadata" if (PACKAGE / "metadata" / "rules").is_dir() else PACKAGE.parents[1] / "metadata"
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Also breaks a hard link, so that conda's package cache is never written through."""
+def write_atomically(path: Path, content: str | bytes, like: Path | None = None) -> None:
+    """Also breaks a hard link, so that conda's package cache is never written through. `like` lends its mode."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        if like:
+            partial.chmod(like.stat().st_mode & 0o7777)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

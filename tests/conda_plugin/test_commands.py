@@ -90,7 +90,7 @@ def test_a_need_becomes_a_conda_package_whatever_the_host_has(world):
 
 
 def test_an_environment_file_is_one_request(world, newest_pip):
-    """The pip section's compiler enters the conda solve, its bounds hold there, pip runs hooked, and steps come last."""
+    """The pip section's compiler and bounds enter the conda solve, pip runs hooked, and steps come last."""
     world.channel.add_python(pip=newest_pip[1])
     world.channel.add("pip 1", {})
     world.channel.add("compiler 1", {"bin/compile": "#!/bin/sh\necho from conda"})

@@ -13,7 +13,8 @@ RESOLVE_ALL = """
 import json, sys
 from pip._internal.cli.main import main
 for number, request in enumerate(json.loads(sys.argv[1])):
-    main(["install", "-q", "--dry-run", "--no-index", "-f", f"{sys.argv[2]}/{number}", "--report", f"{number}.json", *request])
+    where = ["--no-index", "-f", f"{sys.argv[2]}/{number}"]
+    main(["install", "-q", "--dry-run", *where, "--report", f"{number}.json", *request])
 """
 
 

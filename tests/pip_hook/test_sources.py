@@ -14,7 +14,8 @@ EXTRA = ("six", 'torch>=2 ; (extra == "gpu")')
             "lib.egg-info/requires.txt": "six\n\n[gpu]\ntorch>=2",
         },
         {
-            "pyproject.toml": '[project]\nname = "lib"\nversion = "1.2"\ndependencies = ["six"]\noptional-dependencies.gpu = ["torch>=2"]'
+            "pyproject.toml": '[project]\nname = "lib"\nversion = "1.2"\n'
+            'dependencies = ["six"]\noptional-dependencies.gpu = ["torch>=2"]'
         },
         {
             "setup.py": "import torch\nNEEDS = ['six']\n"

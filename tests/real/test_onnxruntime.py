@@ -1,4 +1,5 @@
 import copy
+import time
 
 import pytest
 
@@ -14,19 +15,28 @@ def names_in(real, pattern):
 
 
 def test_conda_trains_then_reuses_the_compile_then_follows_torch(real):
+    start = time.monotonic()
     real.conda("create", "onnxruntime-training")
+    first = time.monotonic() - start
     real.check(*TRAINING)
     assert not names_in(real, "conda-meta/*cud*")
 
     second = copy.copy(real)
     second.env = real.env.with_name("second")
-    second.conda("create", "python=3.11")
-    assert "restored from the cache" in second.conda("install", "onnxruntime-training")
+    start = time.monotonic()
+    assert "restored from the cache" in second.conda("create", "onnxruntime-training")
+    print(f"the second environment took {(time.monotonic() - start) / first:.2f} of the first's {first:.0f} s")
     second.check(*TRAINING)
 
     assert "UNSTATED_SKIP=onnxruntime-training-torch" in second.conda("install", "pytorch>=2.7", status=1)
     second.conda("install", "pytorch=2.3")
     second.check(*TRAINING)
+
+
+def test_conda_install_into_an_environment(real):
+    real.conda("create", "python=3.11")
+    real.conda("install", "onnxruntime-training")
+    real.check(*TRAINING)
 
 
 def test_conda_cpu_build_needs_no_compiler(real):
@@ -76,3 +86,18 @@ def test_one_cudnn_beside_torch(real, any_python):
     real.check("ort_cuda_libraries", **DRIVER)
     real.python("-c", "import onnxruntime, torch; assert torch.ones(2).numpy().sum() == 2", **DRIVER)
     assert_loader_model_agrees(real.env)
+
+
+def test_a_toolkit_mends_a_copied_in_wheel(real, any_python):
+    real.venv(any_python("3.11"))
+    real.pip("install", "onnxruntime-gpu==1.17.1")
+    wheels, toolkit = real.env.with_name("wheels"), real.env.with_name("cuda")
+    stems = ["cublas-cu11", "cufft-cu11", "curand-cu11", "cuda-runtime-cu11", "cudnn-cu11<9"]
+    real.pip("install", "--no-deps", "--target", wheels, *(f"nvidia-{stem}" for stem in stems))
+    (toolkit / "lib64").mkdir(parents=True)
+    for library in wheels.glob("nvidia/*/lib/*.so*"):
+        library.rename(toolkit / "lib64" / library.name)
+    real.check("ort_cuda_libraries", status=1, **DRIVER)
+    real.unstated("fix", "--yes", CUDA_HOME=str(toolkit), PIP_NO_INDEX="1", **DRIVER)
+    assert not names_in(real, "lib/*/site-packages/nvidia*")
+    real.check("ort_cuda_libraries", **DRIVER)

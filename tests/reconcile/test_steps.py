@@ -144,7 +144,8 @@ def test_cached_outputs_belong_to_the_new_environment(world, newest_pip):
     first, second = (world.venv(*newest_pip, env=world.folder / name) for name in ("the-first-environment", "second"))
     library = make_library(world.folder / "ext.so", (), f"-Wl,-rpath,{first}/lib")
     world.wheels("lib 1")
-    run = f"import lib, shutil, sys; os.chdir(lib.__path__[0]); shutil.copy('{library}', '.'); open('where', 'w').write(sys.prefix)"
+    run = f"import lib, shutil, sys; os.chdir(lib.__path__[0]); shutil.copy('{library}', '.')"
+    run += "; open('where', 'w').write(sys.prefix)"
     world.rule("lib", step(run, "import lib; open(lib.__path__[0] + '/where')"))
     for env in (first, second):
         world.pip("install", "lib", env=env)

@@ -15,9 +15,7 @@ def make_parser(prog: str) -> ArgumentParser:
 
     plan = _command(commands, "plan", "plan:plan", "show what would be added to an install, and why")
     plan.add_argument("specs", nargs="+", metavar="SPEC", help="a package, as pip or conda spells it")
-    plan.add_argument("--platform", help="a conda subdir such as win-64 (default: this machine's)")
-    plan.add_argument("--python-version", metavar="X.Y", help="default: the environment's")
-    plan.add_argument("--cuda", metavar="X.Y|none", help="the CUDA version of the driver (default: this machine's)")
+    _machine(plan, "the environment's", "this machine's")
     plan.add_argument("--installer", choices=("pip", "conda"), default="pip", help="whose names to use (default: pip)")
     plan.add_argument(
         "--offline", action="store_true", help="ask no index; assume the newest version that a spec admits"
@@ -31,8 +29,19 @@ def make_parser(prog: str) -> ArgumentParser:
     fix.add_argument("--dry-run", action="store_true", help="only say what would be done")
     _environment(fix)
 
-    explain = _command(commands, "explain", "rules:explain", "show the rules for a package, or one rule")
-    explain.add_argument("subject", metavar="PACKAGE|RULE")
+    lint = _command(commands, "lint", "lint:lint", "find what will break in environment.yml and requirements files")
+    lint.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: this folder)")
+    lint.add_argument("--format", choices=("full", "concise", "github", "sarif", "json"), default="full")
+    for option, verb in (("--select", "report only"), ("--ignore", "do not report")):
+        lint.add_argument(option, action="append", default=[], metavar="CODES", help=f"{verb} these codes or rules")
+    lint.add_argument("--fix", action="store_true", help="apply the safe fixes")
+    lint.add_argument("--unsafe-fixes", action="store_true", help="with --fix or --diff, the unsafe ones too")
+    lint.add_argument("--diff", action="store_true", help="show the fixes, and change nothing")
+    lint.add_argument("--solve", action="store_true", help="resolve for real, over the network")
+    _machine(lint, "the file's", "one new enough for anything")
+
+    explain = _command(commands, "explain", "rules:explain", "show the rules for a package, one rule, or a lint code")
+    explain.add_argument("subject", metavar="PACKAGE|RULE|CODE")
 
     _environment(_command(commands, "enable", "switch:enable", "put the pip hook into an environment"))
     _environment(_command(commands, "disable", "switch:disable", "take the pip hook out of an environment"))
@@ -49,6 +58,12 @@ def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.set_defaults(run=run)
     return parser
+
+
+def _machine(parser: ArgumentParser, python: str, driver: str) -> None:
+    parser.add_argument("--platform", help="a conda subdir such as win-64 (default: this machine's)")
+    parser.add_argument("--python-version", metavar="X.Y", help=f"default: {python}")
+    parser.add_argument("--cuda", metavar="X.Y|none", help=f"the CUDA version of the driver (default: {driver})")
 
 
 def _environment(parser: ArgumentParser) -> None:

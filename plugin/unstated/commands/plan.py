@@ -8,7 +8,7 @@ from typing import Any, Iterator
 
 from unstated.commands.reporting import print_json
 from unstated.commands.rules import as_json, details
-from unstated.commands.target import environment_of, sound_rulebook
+from unstated.commands.target import check_machine, environment_of, sound_rulebook
 from unstated.errors import InputError, UnstatedError
 from unstated.index.availability import no_build
 from unstated.index.client import Index
@@ -28,18 +28,9 @@ from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
 from unstated.settings import load_settings
 
-_FORMS = {
-    "platform": (r"(linux|osx|win)-\w+", "a conda subdir such as linux-64, osx-arm64 or win-64"),
-    "python_version": (r"3\.\d+(\.\d+)?", "a version such as 3.11"),
-    "cuda": (r"none|\d+(\.\d+)*", "a version such as 12.4, or none"),
-}
-
 
 def plan(arguments: Namespace) -> int:
-    for name, (pattern, expected) in _FORMS.items():
-        value = getattr(arguments, name)
-        if value and not re.fullmatch(pattern, value):
-            raise InputError(f"--{name.replace('_', '-')} is {value!r}; expected {expected}")
+    check_machine(arguments)
     settings = load_settings()
     book = sound_rulebook(settings._replace(cuda=arguments.cuda or settings.cuda))
     specs = [_spec(text, book) for text in arguments.specs]

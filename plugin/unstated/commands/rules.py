@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import shlex
+import textwrap
 from argparse import Namespace
 from pathlib import Path
 from typing import Any, Iterator
@@ -11,6 +12,7 @@ from typing import Any, Iterator
 from unstated.commands.reporting import print_json
 from unstated.commands.target import sound_rulebook
 from unstated.errors import InputError
+from unstated.lint.checks import CODES
 from unstated.model.rules import Rule
 from unstated.model.specs import Need, Spec, canonical
 from unstated.rulebook import Rulebook
@@ -19,6 +21,14 @@ from unstated.settings import load_settings
 
 def explain(arguments: Namespace) -> int:
     book, subject = sound_rulebook(), arguments.subject
+    code = next((code for code in CODES.values() if subject.upper() == code.id or subject == code.name), None)
+    if code:
+        text = " ".join(code.explanation.split())
+        if arguments.json:
+            print_json({"code": code.id, "name": code.name, "explanation": text})
+        else:
+            print(f"{code.id}: {code.name}\n\n{textwrap.fill(text, 100)}")
+        return 0
     everything = book.all_rules()
     names = {canonical(subject), *book.names.keys(subject)}
     rules = [rule for rule in everything if rule.id == subject or rule.package in names]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from argparse import Namespace
@@ -15,6 +16,19 @@ from unstated.errors import InputError
 from unstated.machine.environment import Environment
 from unstated.rulebook import Rulebook
 from unstated.settings import Settings, load_settings
+
+_FORMS = {
+    "platform": (r"(linux|osx|win)-\w+", "a conda subdir such as linux-64, osx-arm64 or win-64"),
+    "python_version": (r"3\.\d+(\.\d+)?", "a version such as 3.11"),
+    "cuda": (r"none|\d+(\.\d+)*", "a version such as 12.4, or none"),
+}
+
+
+def check_machine(arguments: Namespace) -> None:
+    for name, (pattern, expected) in _FORMS.items():
+        value = getattr(arguments, name)
+        if value and not re.fullmatch(pattern, value):
+            raise InputError(f"--{name.replace('_', '-')} is {value!r}; expected {expected}")
 
 
 def sound_rulebook(settings: Settings | None = None) -> Rulebook:

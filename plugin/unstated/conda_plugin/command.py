@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterator
@@ -13,7 +13,7 @@ from conda import CondaError
 from conda.base.context import context
 
 from unstated.console import Console
-from unstated.errors import UnstatedError
+from unstated.errors import InputError, UnstatedError
 from unstated.machine.environment import Environment
 from unstated.machine.installed import facts_of
 from unstated.pip_hook import switch
@@ -23,7 +23,7 @@ from unstated.rulebook import Rulebook
 from unstated.settings import as_variables, load_settings
 
 if TYPE_CHECKING:
-    from unstated.manifests.pip_section import PipSection
+    from unstated.manifests.entries import Manifest
 
 # Set only while conda runs a command that changes an environment. conda-build and other callers get plain solvers.
 current: Command | None = None
@@ -61,13 +61,15 @@ class Command:
         return [Path(name).expanduser() for name in ([given] if isinstance(given, str) else given)]
 
     @cached_property
-    def pip_sections(self) -> list[PipSection]:
-        files = [path for path in self.files if path.suffix in (".yml", ".yaml")]
-        if not files:
-            return []
-        from unstated.manifests.pip_section import read_pip_section
+    def pip_sections(self) -> list[Manifest]:
+        """The command's files that have one. A file that can't be read is conda's to report."""
+        found = []
+        for path in self.files:
+            from unstated.manifests import read_manifest
 
-        return [section for section in map(read_pip_section, files) if section]
+            with suppress(InputError):
+                found.append(read_manifest(path))
+        return [manifest for manifest in found if manifest.is_environment and manifest.pip]
 
     def hook_pip(self, prefix: Path, *, is_new: bool) -> None:
         """In what we make, in what is about to run a `pip:` section, and again after a change of Python."""

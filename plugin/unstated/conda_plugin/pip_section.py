@@ -1,4 +1,4 @@
-"""The packages that an environment.yml's `pip:` section will bring, as far as they have rules."""
+"""The packages that an environment.yml's `pip:` section will bring."""
 
 from __future__ import annotations
 
@@ -10,31 +10,32 @@ from conda.base.context import context
 
 from unstated.conda_plugin.command import Command
 from unstated.index.client import Index, Unreachable
-from unstated.index.files import applicable, releases
+from unstated.index.files import releases
+from unstated.manifests.selection import applies, index_arguments
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
-from unstated.model.specs import Spec
+from unstated.model.specs import Spec, canonical
 from unstated.model.versions import NEWEST, newest_in
 
 
 def with_pip_sections(facts: Facts, command: Command) -> Facts:
+    """The index is asked only about packages that have rules, to learn whether they will be built."""
     book, python = command.book, facts.python or ""
-    coming: list[Package] = []
-    for section in command.pip_sections:
-        for requirement in applicable(section.requirements, facts.platform, python):
-            spec = Spec.parse(f"{requirement.name}{requirement.specifier}")
-            version, origin = newest_in(spec.versions) or NEWEST, SOURCE
-            if requirement.url:
-                origin = WHEEL if ".whl" in requirement.url else SOURCE
-            elif book.rules_for(spec.name):
+    coming: dict[str, Package] = {}
+    for manifest in command.pip_sections:
+        for entry in manifest.pip:
+            spec = Spec(canonical(entry.name) or book.package_at(entry.location) or "", entry.versions)
+            if not spec.name or entry.constraint or not applies(entry, facts.platform, python):
+                continue
+            version, origin = newest_in(spec.versions) or NEWEST, WHEEL if ".whl" in entry.location else SOURCE
+            if not entry.location and book.rules_for(spec.name):
                 with suppress(Unreachable):  # then assume the worst: pip will say what is wrong with its index
-                    files = _index(book.settings.cache_dir, tuple(section.options)).files(spec.name)
+                    files = _index(book.settings.cache_dir, index_arguments(manifest)).files(spec.name)
                     file = next((f for f in releases(files, facts.platform, python) if spec.admits(f.version)), None)
                     if file:
                         version, origin = file.version, WHEEL if file.is_wheel else SOURCE
-            coming.append(Package(spec.name, version, origin, True))
-        coming += [Package(name, NEWEST, SOURCE, True) for name in map(book.package_at, section.locations) if name]
+            coming[spec.name] = Package(spec.name, version, origin, True)
     kept = {name: package for name, package in facts.packages.items() if package.origin == CONDA}
-    return facts._replace(packages={**facts.packages, **{package.name: package for package in coming}, **kept})
+    return facts._replace(packages={**facts.packages, **coming, **kept})
 
 
 @lru_cache(maxsize=None)

@@ -90,12 +90,9 @@ def releases(files: Iterable[File], platform: str, python: str) -> list[File]:
     return sorted(best.values(), key=lambda file: parse_version(file.version), reverse=True)
 
 
-def applicable(
-    requirements: Iterable[str], platform: str, python: str, extras: Iterable[str] = ()
-) -> Iterator[Requirement]:
-    """Those whose markers hold on that machine."""
+def marker_values(platform: str, python: str) -> dict[str, str]:
     system, _, machine = platform.partition("-")
-    markers = {
+    return {
         "python_version": minor(python),
         "python_full_version": python if python.count(".") > 1 else f"{python}.0",
         "sys_platform": {"osx": "darwin", "win": "win32"}.get(system, system),
@@ -103,6 +100,13 @@ def applicable(
         "os_name": "nt" if system == "win" else "posix",
         "platform_machine": "AMD64" if platform == "win-64" else _MACHINES.get(machine, machine),
     }
+
+
+def applicable(
+    requirements: Iterable[str], platform: str, python: str, extras: Iterable[str] = ()
+) -> Iterator[Requirement]:
+    """Those whose markers hold on that machine."""
+    markers = marker_values(platform, python)
     for requirement in map(Requirement, requirements):
         marker, requirement.marker = requirement.marker, None
         if not marker or any(marker.evaluate({**markers, "extra": extra}) for extra in ["", *extras]):

@@ -40,13 +40,30 @@ class Candidate(NamedTuple):
 class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
     """With no `index`, or where it lists nothing, a package is taken to be the newest version that is admitted."""
 
-    def __init__(self, resolution: Resolution, book: Rulebook, index: Index | None, *, as_conda: bool) -> None:
+    def __init__(
+        self,
+        resolution: Resolution,
+        book: Rulebook,
+        index: Index | None,
+        *,
+        as_conda: bool = False,
+        plain: bool = False,
+    ) -> None:
+        """`plain` resolves as `pip install -U` would, with no rules."""
+        self._plain = plain
+        self.unseen: set[str] = set()  # packages that come from elsewhere
+        self.graph: dict[str, list[str]] = {}
+        self.culprits: set[str] = set()
+        self.is_cut_off = False
         self._resolution, self._book, self._index, self._as_conda = resolution, book, index, as_conda
         self._platform, self._python = resolution.before.platform, resolution.before.python or ""
         self._choices: Sequence[Choice] = ()
         self._down: set[str] = set()
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, str] = {}  # each with the package that it is about
         self.causes: list[str] = []
+
+    def resolve_within(self, constraints: Iterable[Spec]) -> Resolved:
+        return self.resolve([Choice(spec, False) for spec in constraints])
 
     def resolve(self, choices: Sequence[Choice]) -> Resolved:
         self._choices = choices
@@ -55,6 +72,11 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             result = resolvelib.Resolver(self, resolvelib.BaseReporter()).resolve(wishes, max_rounds=_ROUNDS)
         except resolvelib.ResolutionImpossible as error:
             self.causes = [wording.cause(parent and parent.package, wish.spec) for wish, parent in error.causes]
+            self.culprits = {
+                name
+                for wish, parent in error.causes
+                for name in (wish.spec.name, parent.package.name if parent else "")
+            }
             raise Unresolvable([wish.demand for wish, _ in error.causes if wish.demand]) from None
         except resolvelib.ResolutionTooDeep:
             self.causes = ["the search took too long; pin some versions"]
@@ -85,13 +107,26 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             [Candidate(self._resolution.before.packages[name], None)] if self._resolution.before.has(spec) else []
         )
         refused = list(incompatibilities[identifier])
-        found = (candidate._replace(extras=extras) for candidate in [*installed, *self._candidates(spec)])
+        if name in self.unseen:
+            installed = [Candidate(Package(name, newest_in(spec.versions) or "0"), None)]
+        upgrading = self._plain and name in self._resolution.roots
+        others = self._candidates(spec) if upgrading or not installed or refused else []
+        newer = [
+            c
+            for c in others
+            if all(parse_version(c.package.version) > parse_version(i.package.version) for i in installed)
+        ]
+        found = (
+            candidate._replace(extras=extras) for candidate in dict.fromkeys([*newer * upgrading, *installed, *others])
+        )
         return [candidate for candidate in found if candidate not in refused]
 
     def _candidates(self, spec: Spec) -> list[Candidate]:
         files = self.files(spec.name)
         if files:
             found = self._entries(spec.name, files)
+        elif self._plain and self._index:
+            found = []
         else:
             ranges = ["", *(build.versions for build in self._book.cuda.builds(spec.name, self._platform))]
             versions = dict.fromkeys(filter(None, (newest_in(both(spec.versions, other)) for other in ranges)))
@@ -100,7 +135,7 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             ]
         offered = (
             self._resolution.offers.choose(spec, found, self._list)
-            if self._book.cuda.knows(spec.name)
+            if self._book.cuda.knows(spec.name) and not self._plain
             else [c for _, c in found]
         )
         offered.sort(key=lambda candidate: parse_version(candidate.package.version), reverse=True)
@@ -112,11 +147,11 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         try:
             files = self._index.files(name)
         except Unreachable as error:
-            self.notes[f"{error}; assuming the newest versions, and no other requirements"] = None
-            self._index = None
+            self.notes[f"{error}; assuming the newest versions, and no other requirements"] = name
+            self._index, self.is_cut_off = None, True
             return []
         if not files:
-            self.notes[f"no index lists {name}; assuming the newest version that is asked for"] = None
+            self.notes[f"no index lists {name}; assuming the newest version that is asked for"] = name
         return files
 
     def _entries(self, name: str, files: Iterable[File], variant: str = "") -> list[tuple[Package, Candidate]]:
@@ -135,7 +170,7 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             return self._entries(name, index.files_at([address], name), variant) if address else None
         except Unreachable as error:
             self._down.add(vendor.name)
-            self.notes[unreachable(vendor, error)] = None
+            self.notes[unreachable(vendor, error)] = name
             return None
 
     def _as_installed(self, candidate: Candidate, spec: Spec) -> Candidate:
@@ -149,13 +184,11 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         package, file, extras = candidate
         lines = self._index.requirements(file) if file and self._index else []
         if file and not file.is_wheel:
-            self.notes[f"{package} has no wheel here, so its own requirements are not known without building it"] = None
-        declared = [
-            Wish(Spec.parse(str(r)))
-            for r in applicable(lines, self._platform, self._python, extras.split(","))
-            if not r.url
-        ]
+            self.notes[f"{package} has no wheel here, so its own requirements were not seen"] = package.name
+        applying = applicable(lines, self._platform, self._python, extras.split(","))
+        declared = [Wish(Spec.parse(str(requirement))) for requirement in applying if not requirement.url]
+        self.graph.setdefault(package.name, []).extend(wish.spec.name for wish in declared)
         if extras:
             return [Wish(Spec(package.name, f"=={package.version}")), *declared]
-        edges = self._resolution.edges(package, [wish.spec.name for wish in declared])
+        edges = [] if self._plain else self._resolution.edges(package, [wish.spec.name for wish in declared])
         return [*(Wish(demand.spec, demand) for demand in edges), *declared]

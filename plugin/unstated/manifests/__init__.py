@@ -1,1 +1,30 @@
-"""Reads environment.yml and requirements files."""
+"""Reads environment.yml and requirements files, for the plugin and the linter alike. It runs nothing from them."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Callable
+
+from unstated.manifests.conda_specs import conda_entry
+from unstated.manifests.entries import LINE, Manifest
+from unstated.manifests.requirements import entries_of, logical_lines, with_includes
+from unstated.manifests.source import Source
+
+YAML_SUFFIXES = (".yml", ".yaml")
+
+
+def read_manifest(path: Path, read: Callable[[Path], Source] = Source.read) -> Manifest:
+    """Raises Unreadable."""
+    source = read(path)
+    if path.suffix.lower() in YAML_SUFFIXES or re.search(r"^dependencies *:", source.text, re.MULTILINE):
+        from unstated.manifests.environment import read_environment
+
+        manifest = read_environment(source)
+        last = manifest.pip_sections[-1].items if manifest.pip_sections else []  # conda keeps no other
+        manifest.pip = with_includes(last, path, read)
+        return manifest
+    if re.search(r"^(@EXPLICIT|# \$ conda create .*--file)", source.text, re.MULTILINE):  # from `conda list`
+        lines = ((text, place) for text, place in logical_lines(source) if text != "@EXPLICIT")
+        return Manifest(source, conda=[conda_entry(text, place, LINE) for text, place in lines])
+    return Manifest(source, pip=with_includes(entries_of(source), path, read))

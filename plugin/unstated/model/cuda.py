@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
-from unstated.model.versions import admits, clauses, newest_in, parse_version
+from unstated.model.versions import admits, clauses, newest_in, overlap, parse_version
 
 CPU = "cpu"
 
@@ -135,6 +135,21 @@ class CudaTables:
         table = self._family.get(package.name, {})
         row = next((row for row in table.get("rows", ()) if admits(row["versions"], package.version)), None)
         return (Spec.parse(table["follows"] + row[table["follows"]]), row["source"]) if row else None
+
+    def follows(self, name: str) -> str:
+        return str(self._family.get(name, {}).get("follows", ""))
+
+    def leaders(self, name: str, versions: str) -> list[Spec]:
+        """What each of these releases was built for, oldest first. Nothing if the range reaches past the table."""
+        rows, leader = self._family.get(name, {}).get("rows", ()), self.follows(name)
+        public = re.sub(r"\+[\w.]+", "", versions)
+        if not rows or overlap(public, rows[-1]["versions"].replace("==", ">")):
+            return []
+        return [Spec.parse(leader + row[leader]) for row in rows if overlap(row["versions"], public)]
+
+    def followers(self, name: str, leader_versions: str) -> list[str]:
+        rows = self._family.get(name, {}).get("rows", ())
+        return [row["versions"] for row in rows if overlap(row[self.follows(name)], leader_versions)]
 
     def _as_leader(self, package: Package) -> Package:
         """A package that follows another comes in the same builds."""

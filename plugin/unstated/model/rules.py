@@ -31,6 +31,7 @@ class Step(NamedTuple):
     run: tuple[str, ...]
     check: tuple[str, ...]
     title: str
+    by_hand: str
     env: Mapping[str, str]
     against: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -127,6 +128,7 @@ def _step(table: Mapping[str, Any]) -> Step:
     return Step(
         run=tuple(table["run"]),
         check=tuple(table.get("check", ())),
+        by_hand=table.get("by_hand", ""),
         title=table.get("title", ""),
         env=table.get("env", {}),
         against=_names(table, "against"),

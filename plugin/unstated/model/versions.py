@@ -99,11 +99,11 @@ def from_conda(versions: str) -> str:
         return ""
     parts = []
     for part in versions.split(","):
-        found = re.fullmatch(r"(==|!=|<=|>=|<|>|~=|=)?(\d+(?:\.\d+)*(?:\.?post\d+)?)(\.?\*)?", part.strip())
+        found = re.fullmatch(r"(==|!=|<=|>=|<|>|~=|=)?(\d+(?:\.\d+)*(?:\.?(?:post|rc|a|b)\d+)?)(\.?\*)?", part.strip())
         if found:
             operator, version, star = found.groups()
             if operator == "=" or (star and operator in (None, "==", "!=")):
-                wildcard = "" if "post" in version else ".*"
+                wildcard = "" if re.search("[a-z]", version) else ".*"
                 parts.append(f"{'!=' if operator == '!=' else '=='}{version}{wildcard}")
             else:
                 parts.append(f"{operator or '=='}{version}")

@@ -124,5 +124,4 @@ class OutputCache:
             raise ValueError(source)
         if b"\0" not in content:
             content = content.replace(os.fsencode(old_prefix), os.fsencode(self._environment.prefix))
-        write_atomically(path, content)
-        shutil.copymode(source, path)
+        write_atomically(path, content, like=source)

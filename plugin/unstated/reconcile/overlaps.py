@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import shutil
 from pathlib import Path
 
 from unstated.errors import UnstatedError
@@ -65,5 +64,4 @@ def _relink(session: Session, package: Package, damaged: list[Path]) -> None:
         source = next((place for place in places if place.is_absolute() and place.exists()), None)
         if not source:
             raise UnstatedError(f"{path} was overwritten. Type: conda install --force-reinstall {package.conda_name}")
-        write_atomically(path, source.read_bytes())
-        shutil.copymode(source, path)
+        write_atomically(path, source.read_bytes(), like=source)

@@ -67,8 +67,8 @@ def _actions(session: Session, match: Match) -> Iterator[list[str]]:
                     yield [*where, "preload-cuda" if shim.cuda else "preload", relative(library)]
             if shim.file:
                 yield [*where, "run", shim.file.read_text(encoding="utf-8")]
-    if not match.package.is_wheel:
-        return  # it was built to find things in its environment
+    if not match.package.is_wheel or match.rule.steps:
+        return  # a conda package finds things in its environment, and so does a step
     for need in match.rule.needs:  # without activation, a wheel finds neither the environment's libraries nor programs
         found, kind = needs.find(need), session.book.provider(need).kind
         if found and environment.prefix in found.parents and kind in ("library", "program"):

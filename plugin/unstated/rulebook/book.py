@@ -7,6 +7,7 @@ from typing import Any
 
 from unstated.errors import InputError
 from unstated.model.cuda import CudaTables
+from unstated.model.releases import Releases, releases_of
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.tables import Names, Provider
@@ -26,6 +27,7 @@ class Rulebook:
         paths = [METADATA / "rules"] * settings.shipped_rules + list(settings.rules)
         self._folders = [Folder(path, settings.cache_dir) for path in dict.fromkeys(paths)]
         self._rules: dict[str, list[Rule]] = {}
+        self._releases: dict[str, list[Releases]] = {}
         self.problems = [problem for folder in self._folders for problem in folder.problems]
         self.pypi_only = {package for folder in self._folders for package in folder.pypi_only}
         self._site_tables: dict[str, list[dict[str, Any]]] = {name: [] for name in _SHAPES}
@@ -70,7 +72,19 @@ class Rulebook:
 
     @cached_property
     def cuda(self) -> CudaTables:
-        return CudaTables(lambda name: read_table(METADATA / "cuda" / f"{name}.toml", self.settings.cache_dir))
+        return CudaTables(lambda name: self.table(f"cuda/{name}"))
+
+    def table(self, name: str) -> Any:
+        return read_table(METADATA / f"{name}.toml", self.settings.cache_dir)
+
+    def releases(self, package: str) -> list[Releases]:
+        if package not in self._releases:
+            self._releases[package] = releases_of(self._release_table.get(package, {}))
+        return self._releases[package]
+
+    @cached_property
+    def _release_table(self) -> Any:
+        return self.table("releases")
 
     def is_skipped(self, rule: Rule) -> bool:
         return rule.id in self.settings.skip
@@ -81,7 +95,7 @@ class Rulebook:
         return self.providers[need.name]
 
     def _tables(self, name: str) -> list[dict[str, Any]]:
-        return [read_table(METADATA / f"{name}.toml", self.settings.cache_dir), *self._site_tables[name]]
+        return [self.table(name), *self._site_tables[name]]
 
     def check(self) -> list[Problem]:
         """Every problem, including those that take more than one file to see."""

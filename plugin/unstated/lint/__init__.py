@@ -1,0 +1,1 @@
+"""Finds what will break in an environment.yml or a requirements file, for someone who does not have unstated."""

@@ -1,0 +1,206 @@
+"""Whether a file's CUDA packages make one stack."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatch
+from typing import Iterator, NamedTuple
+
+from unstated.lint.findings import ERROR, WARNING, Code, Finding
+from unstated.lint.picture import Picture
+from unstated.manifests.entries import PIP, Entry
+from unstated.model.cuda import CudaBuild, cuda_in
+from unstated.model.versions import overlap, parse_version, within
+from unstated.planner.stack import neighbours, unfit
+
+MISSING_LIBRARIES = Code(
+    "U301",
+    "missing-cuda-libraries",
+    """The wheel links CUDA libraries that it neither brings nor declares, and the file installs none for its CUDA. It
+    then works only where the host has that toolkit on the loader's path.""",
+)
+CUDA_MISMATCH = Code(
+    "U302",
+    "cuda-mismatch",
+    """Two lines are for different versions of CUDA: conda packages, `+cu118` builds, makers' indexes, or a wheel and
+    the conda toolkit that is meant to serve it.""",
+)
+CUDNN_MISMATCH = Code(
+    "U303",
+    "cudnn-mismatch",
+    """Two packages need different majors of cuDNN, and an environment holds one.""",
+)
+TORCH_MISMATCH = Code(
+    "U304",
+    "torch-mismatch",
+    """torchvision, torchaudio, xformers and the wheels on PyG's pages are each compiled against one release of torch,
+    and the file asks for another.""",
+)
+DRIVER_TOO_OLD = Code(
+    "U305",
+    "driver-too-old",
+    """With --cuda: the build that would be installed needs a newer driver.""",
+)
+CPU_BUILD = Code(
+    "U306",
+    "cpu-build",
+    """The file asks for CUDA, but conda will take a build of pytorch that does not use it: from a channel that comes
+    before `pytorch`, or because from 1.13 that channel's builds go by `pytorch-cuda`, not `cudatoolkit`.""",
+)
+
+
+class Claim(NamedTuple):
+    """A line that names a version of CUDA."""
+
+    entry: Entry
+    cuda: str
+
+    def differs_from(self, cuda: str, *, by_minor: bool) -> bool:
+        ours, theirs = parse_version(self.cuda).release, parse_version(cuda).release
+        depth = min(
+            len(ours), len(theirs), 2 if by_minor or ours[0] <= 10 else 1
+        )  # until 11, each minor had its sonames
+        return ours[:depth] != theirs[:depth]
+
+
+def check(picture: Picture) -> Iterator[Finding]:
+    condas = [
+        Claim(entry, found.group(1))
+        for entry in picture.entries
+        if entry.installer != PIP and entry.name in picture.pitfalls["conda_cuda"]
+        for found in [re.fullmatch(r"==(\d+(?:\.\d+)?)[\d.*]*", entry.versions)]
+        if found
+    ]
+    labels = (
+        (entry, re.search(r"\+(?:pt\d+)?(cu\d+)", entry.versions))
+        for entry in picture.entries
+        if entry.installer == PIP
+    )
+    pips = [Claim(entry, cuda_in(found.group(1))) for entry, found in labels if found]
+    pips += [Claim(entry, cuda_in(variant)) for entry, _, variant in picture.cuda_indexes if cuda_in(variant)]
+    for claims, by_minor in ((condas, False), (pips, True)):
+        for claim in claims[1:]:
+            if claim.differs_from(claims[0].cuda, by_minor=by_minor):
+                first = claims[0]
+                message = f"this is for CUDA {claim.cuda}, and line {first.entry.place.line} is for CUDA {first.cuda}"
+                yield CUDA_MISMATCH.at(claim.entry.place, message, WARNING, mend="choose one CUDA for all of them")
+    yield from _family(picture)
+    if picture.driver != "none":
+        for package, build in neighbours(picture.plan.facts, picture.book):
+            entry = picture.entry_for(package.name)
+            if entry and not entry.location:
+                yield from _wheel(package.name, build, entry, condas, picture)
+        yield from _cpu_build(condas, picture)
+
+
+def _wheel(name: str, build: CudaBuild, entry: Entry, condas: list[Claim], picture: Picture) -> Iterator[Finding]:
+    book, facts, shown = picture.book, picture.plan.facts, picture.shown(name)
+    gpu, optional = facts.gpu(), book.cuda.is_optional(name)
+    if gpu and unfit(build, gpu, book) and not book.cuda.follows(name):
+        error = "The NVIDIA driver on your system is too old"
+        yield DRIVER_TOO_OLD.at(
+            entry.place, f"{shown} {unfit(build, gpu, book)}", WARNING if optional else ERROR, error=error
+        )
+    if (
+        build.libraries != "none"
+        or (optional and not condas)
+        or any("cuda" in extra or "ctk" in extra for extra in entry.extras)
+    ):
+        return
+    others = neighbours(facts, book, but=name)
+    cudnns = [
+        (picture.shown(other.name), theirs.shared_cudnn) for other, theirs in others if theirs.libraries == "required"
+    ]
+    cudnns += [
+        (f"line {e.place.line}", major)
+        for e in picture.listed.get("cudnn", ())
+        for major in (7, 8, 9)
+        if within(e.versions, f"=={major}.*")
+    ]
+    for other, cudnn in cudnns:
+        if build.cudnn and cudnn not in (None, build.cudnn):
+            yield CUDNN_MISMATCH.at(
+                entry.place,
+                f"{shown} needs cuDNN {build.cudnn}, and {other} brings cuDNN {cudnn}",
+                error=f"libcudnn.so.{build.cudnn}: cannot open shared object file",
+                mend=f"choose releases with the same cuDNN; `unstated plan {name} …` finds them",
+                source=build.source,
+            )
+    rows = book.cuda.libraries_of(build)
+    first = next((row for row in rows if row.key != "cudart"), None)
+    error = f"{first.sonames[0]}: cannot open shared object file" if first else ""
+    if any(theirs.libraries == "required" and theirs.major == build.major for _, theirs in others):
+        return
+    if condas and all(claim.differs_from(build.cuda, by_minor=False) for claim in condas):
+        message = (
+            f"{shown} is built for CUDA {build.cuda}, and line {condas[0].entry.place.line} installs CUDA "
+            f"{condas[0].cuda}"
+        )
+        yield CUDA_MISMATCH.at(entry.place, message, WARNING if optional else ERROR, error=error, source=build.source)
+    elif first and not optional and not any(row.wheel.name in facts.packages for row in rows):
+        if any(other.name in picture.pitfalls["conda_cuda"] for other in picture.manifest.conda):
+            return
+        specs = [spec for row in rows for spec in (row.conda if picture.manifest.is_environment else [row.wheel])]
+        yield MISSING_LIBRARIES.at(
+            entry.place,
+            f"{shown} needs CUDA {build.major}'s libraries ({', '.join(row.key for row in rows)}), "
+            "which the file does not install",
+            WARNING,
+            error=error,
+            mend=f"install {', '.join(dict.fromkeys(map(str, specs)))}, and put their folders on LD_LIBRARY_PATH",
+            source=build.source,
+        )
+
+
+def _family(picture: Picture) -> Iterator[Finding]:
+    tables = picture.book.cuda
+    for key, (entry, *_) in picture.listed.items():
+        leaders = tables.leaders(key, picture.asked(key)) if not entry.location else []
+        if leaders and not any(overlap(spec.versions, picture.asked(spec.name)) for spec in leaders):
+            leader = leaders[-1]
+            fitting = tables.followers(key, picture.asked(leader.name))
+            yield TORCH_MISMATCH.at(
+                entry.place,
+                f"{picture.shown(key)} is built for {leader}, and the file has {picture.shown(leader.name)}",
+                error="ResolutionImpossible, or an undefined symbol on import",
+                mend=f"write `{entry.name}{fitting[-1]}`" if fitting else "",
+            )
+    for entry, option in picture.manifest.index_options():
+        for vendor in (index for index in tables.indexes if index.follows and index.base in option.value):
+            found = re.search(rf"{vendor.follows}-?(\d+\.\d+)", option.value)
+            if found and not overlap(f"=={found.group(1)}.*", picture.asked(vendor.follows)):
+                message = (
+                    f"these wheels are for {vendor.follows} {found.group(1)}, and the file has "
+                    f"{picture.shown(vendor.follows)}"
+                )
+                yield TORCH_MISMATCH.at(entry.place, message, error="undefined symbol")
+
+
+def _cpu_build(condas: list[Claim], picture: Picture) -> Iterator[Finding]:
+    row, manifest = picture.pitfalls["gpu_channel"], picture.manifest
+    names = {entry.name: entry for entry in manifest.conda}
+    entry = names.get(row["package"])
+    if not entry or not condas or entry.build or row["channel"] not in (entry.channel, *manifest.channels):
+        return
+    before = manifest.channels[: manifest.channels.index(row["channel"])] if not entry.channel else []
+    rival = next((channel for channel in before if channel in row["rivals"]), None)
+    cpu_only = next((name for name in names if any(fnmatch(name, p) for p in picture.pitfalls["conda_cpu_only"])), None)
+    if cpu_only:
+        cause, mend = f"{cpu_only} is listed too", f"drop {cpu_only}"
+    elif rival:
+        cause, mend = f"{rival} comes before the {row['channel']} channel", f"write `{row['channel']}::{entry.text}`"
+    elif row["mutex"] not in names and within(entry.versions, row["mutex_from"]):
+        cause, mend = (
+            f"its CUDA builds go by {row['mutex']}, not {condas[0].entry.name}",
+            f"add `{row['mutex']}`, and the nvidia channel",
+        )
+    else:
+        return
+    yield CPU_BUILD.at(
+        entry.place,
+        f"conda may take a CPU build of {entry.name}, or one for another CUDA: {cause}",
+        WARNING,
+        error="AssertionError: Torch not compiled with CUDA enabled",
+        mend=mend,
+        source=row["source"],
+    )

@@ -1,0 +1,84 @@
+"""Whether the indexes and channels that a file names can serve its packages."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatch
+from typing import Iterator
+
+from unstated.lint import edits
+from unstated.lint.findings import WARNING, Code, Finding, fix
+from unstated.lint.picture import Picture
+from unstated.manifests.entries import PIP
+
+LOCAL_VERSION = Code(
+    "U120",
+    "local-version-without-index",
+    """PyPI takes no version with a `+`, so `torch==2.1.2+cu118` is found only on its maker's index, and the file
+    names none. The fix adds that index. It is unsafe, since pip then consults it for every package.""",
+)
+REPLACED_INDEX = Code(
+    "U121",
+    "replaced-index",
+    """`--index-url` replaces PyPI for the whole file, wherever the line stands, and a maker's index holds little but
+    its own packages. The fix, which is unsafe, makes it `--extra-index-url`.""",
+)
+MISSING_CHANNEL = Code(
+    "U122",
+    "missing-channel",
+    """The package is on none of the file's channels. It installs only for those whose own .condarc adds the right
+    one.""",
+)
+
+
+def check(picture: Picture) -> Iterator[Finding]:
+    options, tables = picture.manifest.index_options(), picture.book.cuda
+    wanted = [
+        entry for entry in picture.entries if entry.installer == PIP and not entry.location and not entry.constraint
+    ]
+    for entry in wanted if not options else ():
+        label = re.search(r"==[^,]*\+([\w.]+)", entry.versions)
+        vendor = tables.index_of(picture.key(entry))
+        if label:
+            line = (
+                f"--extra-index-url {vendor.address({}, variant=label.group(1), cuda_major='')}"
+                if vendor and not vendor.follows
+                else ""
+            )
+            yield LOCAL_VERSION.at(
+                entry.place,
+                f"PyPI has no +{label.group(1)} build of {entry.name}, and the file names no other index",
+                error=f"No matching distribution found for {entry.name}{entry.versions}",
+                mend=f"add `{line}`" if line else "add its maker's index, with --extra-index-url or --find-links",
+                fix=fix(edits.add_after(entry, line), safe=False) if line else None,
+            )
+    main = [(entry, option.value) for entry, option in options if option.name == "--index-url"]
+    for entry, url in main[-1:] if all(option.name != "--extra-index-url" for _, option in options) else ():
+        vendor = next((index for index in tables.indexes if index.base in url), None)
+        others = [other.name for other in wanted if vendor and picture.key(other) not in vendor.packages]
+        others = [name for name in others if name.lower() not in picture.pitfalls["beside_torch"]]
+        if others:
+            yield REPLACED_INDEX.at(
+                entry.place,
+                f"this replaces PyPI for the whole file, and is no place to find {', '.join(others[:3])}",
+                error=f"No matching distribution found for {others[0]}",
+                mend="use --extra-index-url",
+                fix=fix(edits.replace(entry, f"--extra-index-url {url}"), safe=False),
+            )
+    yield from _channels(picture)
+
+
+def _channels(picture: Picture) -> Iterator[Finding]:
+    manifest = picture.manifest
+    named = " ".join([*manifest.channels, *(entry.channel for entry in manifest.conda)])
+    channels = set(re.split(r"[\s/]", named))
+    for row in picture.pitfalls["channels"] if manifest.is_environment else ():
+        for entry in manifest.conda if channels.isdisjoint(row["channels"]) else ():
+            if not entry.channel and not entry.location and any(fnmatch(entry.name, name) for name in row["names"]):
+                yield MISSING_CHANNEL.at(
+                    entry.place,
+                    f"{entry.name} is on none of the file's channels",
+                    WARNING,
+                    error="PackagesNotFoundError",
+                    mend=f"add the channel {row['channels'][0]}",
+                )

@@ -1,0 +1,209 @@
+"""What the rules say that the file's packages need, and the file does not give them."""
+
+from __future__ import annotations
+
+import shlex
+from fnmatch import fnmatch
+from typing import Any, Iterator
+
+from unstated.lint import edits
+from unstated.lint.findings import ERROR, NOTE, WARNING, Code, Edit, Finding, Fix, fix
+from unstated.lint.picture import Picture
+from unstated.manifests.entries import PIP, Entry
+from unstated.model.facts import CONDA, SOURCE
+from unstated.model.specs import Need, Spec
+from unstated.model.versions import both, clauses, overlap, parse_version
+from unstated.planner.plan import Demand, Match, needs_of
+
+MISSING_PACKAGE = Code(
+    "U210",
+    "missing-package",
+    """A package uses another one that it does not declare, and the file does not list it. The fix, which is safe,
+    adds it.""",
+)
+MISSING_BOUND = Code(
+    "U211",
+    "missing-bound",
+    """A package breaks with the version of another that would be installed today. If the file leaves that version
+    open, this is a warning and the fix, which adds the bound, is safe. If the file pins it out of bounds, this is an
+    error and the fix, which replaces the pin, is unsafe. Without --solve, a cap that some other package declares may
+    go unseen.""",
+)
+MISSING_TOOL = Code(
+    "U212",
+    "missing-tool",
+    """A pip package needs a compiler, program, library or header that the file does not install, so the file works
+    only where the host happens to have it. In an environment.yml the fix, which is safe, adds conda's package. A
+    requirements file can't say it, so there this is a note.""",
+)
+BUILD_SETUP = Code(
+    "U213",
+    "build-setup",
+    """pip builds this package from source, in isolation, where it sees neither the torch of the same run nor any
+    bound in the file. No line of a file can change that: install the package in a second command, or with
+    unstated.""",
+)
+MISSING_STEP = Code(
+    "U214",
+    "missing-step",
+    """The package does not work until a command has been run after the install. No line of a file can do that.""",
+)
+
+
+def check(picture: Picture) -> Iterator[Finding]:
+    for demand in picture.plan.demands:
+        entry, rule = picture.entry_for(demand.match.package.name), demand.match.rule
+        if entry and not rule.derived and not demand.spec.build and demand.spec in rule.requires + rule.constrains:
+            yield from _demand(demand, entry, picture)
+    for match in picture.plan.matches:
+        entry = picture.entry_for(match.package.name)
+        if entry and not match.rule.derived:
+            for need in needs_of(match):
+                yield from _tool(match, need, entry, picture)
+            yield from _steps(match, entry, picture)
+    for name, matches in picture.plan.builds().items():
+        entry = picture.entry_for(name)
+        if entry and matches[0].package.origin == SOURCE:
+            yield from _build(matches, entry, picture)
+
+
+def _cited(match: Match) -> dict[str, Any]:
+    return {"error": match.rule.error, "source": match.rule.source, "rule": match.rule.id}
+
+
+def _demand(demand: Demand, entry: Entry, picture: Picture) -> Iterator[Finding]:
+    match, spec, facts = demand.match, demand.spec, picture.plan.facts
+    subject = picture.shown(match.package.name) + _on_pythons(match, picture)
+    is_there = spec.name in facts.packages or (not picture.solved and _is_usually_there(demand, picture))
+    if not is_there:
+        if not demand.met:
+            text = _line_for(spec, entry, match, picture)
+            message = f"{subject} needs {spec}, which the file does not install. {match.rule.why}"
+            yield MISSING_PACKAGE.at(
+                entry.place, message, WARNING, mend=f"add `{text}`", fix=_adding(entry, text, picture), **_cited(match)
+            )
+        return
+    if facts.has(spec) if spec.name in facts.packages else spec.admits(picture.likely_version(spec.name)):
+        return
+    listed = picture.listed.get(spec.name)
+    pinned = not overlap(picture.asked(spec.name), spec.versions)
+    if listed:
+        line = next((other for other in listed if not overlap(other.versions, spec.versions)), listed[0])
+        versions = spec.versions if pinned else both(line.versions, spec.versions)
+        mend = f"change line {line.place.line} to `{line.name}{versions}`"
+        change = fix(edits.respell(line, versions=versions), safe=not pinned)
+    else:
+        text = _line_for(spec, entry, match, picture)
+        mend, change = f"add `{text}`", _adding(entry, text, picture)
+    if not overlap(*(other.spec.versions for other in picture.plan.demands if other.spec.name == spec.name)):
+        mend, change = f"another package needs a {spec.name} outside that range, so one of the two must change", None
+    # The newest release may not run on an old Python. For what the table lacks, that can't be told.
+    doubtful = (
+        not picture.solved and not picture.book.releases(spec.name) and parse_version(picture.python).release < (3, 9)
+    )
+    got = f"the file has {picture.shown(spec.name)}" if pinned or picture.solved else "nothing holds it to that"
+    yield MISSING_BOUND.at(
+        entry.place,
+        f"{subject} needs {spec}, and {got}. {match.rule.why}",
+        ERROR if pinned else NOTE if doubtful else WARNING,
+        mend=mend,
+        fix=change,
+        **_cited(match),
+    )
+
+
+def _is_usually_there(demand: Demand, picture: Picture) -> bool:
+    """A rule bounds what comes with its package. And a file of any size gets the commonest packages from somewhere."""
+    common = demand.spec.name in picture.pitfalls["common"] and len(picture.listed) > 5
+    with_python = demand.spec.name in picture.pitfalls["with_python"] and parse_version(picture.python).release < (
+        3,
+        12,
+    )
+    return not demand.required or common or with_python
+
+
+def _on_pythons(match: Match, picture: Picture) -> str:
+    is_open = match.rule.when.python and len(picture.allowed_pythons) > 1
+    return f", on Python {match.rule.when.python}," if is_open else ""
+
+
+def _line_for(spec: Spec, entry: Entry, match: Match, picture: Picture) -> str:
+    if entry.installer != PIP:
+        return edits.conda_text(picture.book.names.conda(spec), spec.versions)
+    pythons = clauses(match.rule.when.python) if len(picture.allowed_pythons) > 1 else ()
+    markers = [f"({entry.marker})" if " or " in entry.marker else entry.marker] * bool(entry.marker)
+    markers += [f'python_version {operator} "{version}"' for operator, version in pythons]
+    return f"{spec}; {' and '.join(markers)}" if markers else str(spec)
+
+
+def _adding(entry: Entry, text: str, picture: Picture) -> Fix | None:
+    if (
+        any(option.name == "--hash" for other in picture.manifest.pip for option in other.options)
+        and entry.installer == PIP
+    ):
+        return None  # a line with no hash would break the file
+    return fix(edits.add_after(entry, text), safe=True)
+
+
+def _tool(match: Match, need: Need, entry: Entry, picture: Picture) -> Iterator[Finding]:
+    manifest, provider = picture.manifest, picture.book.provider(need)
+    name = provider.conda_package(picture.platform)
+    patterns = [name, *picture.pitfalls["provides"].get(need.name, ())]
+    have = [*(other.name for other in manifest.conda), *(package.conda_name for package, _ in picture.solved.values())]
+    if (
+        match.package.origin == CONDA
+        or provider.wheel in picture.listed
+        or any(fnmatch(n, p) for n in have for p in patterns if p)
+    ):
+        return
+    edit: Edit | None = None
+    mend = f"on the host, install {provider.system['apt']} (apt)" if "apt" in provider.system else ""
+    in_conda = bool(name and manifest.is_environment and manifest.conda)
+    if in_conda:
+        mend, edit = (
+            f"add `{name}` to the conda packages",
+            edits.add_after(manifest.conda[-1], edits.conda_text(name, need.versions)),
+        )
+    yield MISSING_TOOL.at(
+        entry.place,
+        f"{picture.shown(match.package.name)} needs {need}{f' ({name})' * (in_conda and name != need.name)}, "
+        f"which the file does not install. {match.rule.why}",
+        WARNING if in_conda and not match.rule.soft else NOTE,
+        mend=mend,
+        fix=fix(edit, safe=not provider.prefer_host and not match.rule.soft),
+        source=match.rule.source,
+        rule=match.rule.id,
+        error="" if match.rule.build else match.rule.error,
+    )
+
+
+def _build(matches: list[Match], entry: Entry, picture: Picture) -> Iterator[Finding]:
+    name = matches[0].package.name
+    builds = [(match, match.rule.build) for match in matches if match.rule.build]
+    against = [other for _, build in builds for other in build.against]
+    requires = [line for _, build in builds for line in build.requires]
+    lacking = [line for _, build in builds for line in build.requires if "<" in line or "=" in line or not build.needs]
+    if not against and not lacking:
+        return
+    match = next(match for match, build in builds if (build.against if against else build.requires))
+    problem = f"it can't see {' or '.join(against)}" if against else f"nothing gives it {', '.join(lacking)}"
+    variables = [
+        f"{key}={shlex.quote(value)}" for _, build in builds for key, value in build.env.items() if "{" not in value
+    ]
+    commands = [shlex.join(["pip", "install", *requires])] * bool(requires)
+    target = entry.location or name + picture.asked(name)
+    commands.append(" ".join([*variables, shlex.join(["pip", "install", "--no-build-isolation", target])]))
+    yield BUILD_SETUP.at(
+        entry.place,
+        f"{picture.shown(name)} is built in isolation, where {problem}. {match.rule.why}",
+        ERROR if against and not match.rule.soft else WARNING,
+        mend=f"take it out of the file, and afterwards run `{' && '.join(commands)}`",
+        **_cited(match),
+    )
+
+
+def _steps(match: Match, entry: Entry, picture: Picture) -> Iterator[Finding]:
+    for step in match.rule.steps:
+        command = step.by_hand or ("unstated fix" if any("{" in word for word in step.run) else shlex.join(step.run))
+        message = f"{picture.shown(match.package.name)} works only after `{command}`. {match.rule.why}"
+        yield MISSING_STEP.at(entry.place, message, WARNING, mend="run that after each install", **_cited(match))

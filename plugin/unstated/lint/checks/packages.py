@@ -1,0 +1,181 @@
+"""Packages that can't be had as written, and lines that work against each other."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import translate
+from itertools import combinations
+from typing import Any, Iterator
+
+from unstated.lint import edits
+from unstated.lint.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.lint.picture import Picture
+from unstated.manifests.entries import PIP, Entry
+from unstated.model.specs import canonical
+from unstated.model.versions import both, overlap, within
+
+UNUSABLE_PACKAGE = Code(
+    "U130",
+    "unusable-package",
+    """This name or version can't be installed, or is another project than the one meant: `sklearn`, `pytorch` under
+    pip, `cudatoolkit=12`. Where another name is meant, or the line should go, there is an unsafe fix.""",
+)
+OTHER_PLATFORM = Code(
+    "U131",
+    "other-platform",
+    """The package exists only for another operating system, which is usual in a file exported there. Export with
+    `conda export --from-history`, or give a pip requirement a marker. --platform chooses the system to judge by.""",
+)
+CONTRADICTION = Code(
+    "U132",
+    "contradiction",
+    """No version meets both lines, or both this line and what another package in the file declares.""",
+)
+INSTALLED_TWICE = Code(
+    "U133",
+    "installed-twice",
+    """conda installs the package, and then runs `pip install -U`, which writes another build over it. conda's record
+    is then wrong, and what conda built against its own copy may not load. The unsafe fix comments out pip's line.""",
+)
+SAME_FOLDER = Code(
+    "U134",
+    "same-folder",
+    """Two distributions own the same files. Whichever pip happens to install last wins, and uninstalling either
+    breaks the other. Where one covers the other, the unsafe fix comments out the lesser one.""",
+)
+
+
+def check(picture: Picture) -> Iterator[Finding]:
+    unusable: dict[tuple[str, str], list[Any]] = {}
+    for row in picture.pitfalls["unusable"]:
+        unusable.setdefault((row["installer"], canonical(row["name"])), []).append(row)
+    for entry in picture.entries:
+        for row in unusable.get((entry.installer, canonical(entry.name)), ()):
+            yield from _unusable(entry, row, picture)
+    yield from _other_platform(picture)
+    yield from _contradictions(picture)
+    yield from _installed_twice(picture)
+    yield from _same_folder(picture)
+
+
+def _unusable(entry: Entry, row: Any, picture: Picture) -> Iterator[Finding]:
+    if entry.location or entry.constraint or entry.channel or not within(entry.versions, row.get("versions", "")):
+        return
+    if "unless" in row and within(entry.versions, row["unless"]):
+        return
+    if "pip" in row and not picture.pip_may_be(row["pip"]):
+        return
+    if (
+        entry.installer == PIP
+        and "use" not in row
+        and not row.get("drop")
+        and "pip" not in row
+        and picture.manifest.index_options()
+    ):
+        return  # another index may well have it
+    use, drop = row.get("use"), row.get("drop")
+    edit = edits.respell(entry, name=use) if use else edits.comment_out(entry) if drop else None
+    yield UNUSABLE_PACKAGE.at(
+        entry.place,
+        f"{entry.text}: {row['why']} {row.get('hint', '')}".strip(),
+        row["severity"],
+        error=row.get("error", ""),
+        mend=f"write `{use}`" if use else "drop the line" if drop else "",
+        source=row.get("source", ""),
+        fix=fix(edit, safe=False),
+    )
+
+
+def _other_platform(picture: Picture) -> Iterator[Finding]:
+    """One finding stands for all of an installer's lines: an export has dozens."""
+    system = picture.platform.partition("-")[0]
+    found: dict[str, list[tuple[Entry, Any]]] = {}
+    for row in picture.pitfalls["only_on"]:
+        pattern = re.compile("|".join(translate(name.lower().replace("_", "-")) for name in row["names"]))
+        for entry in picture.entries if system not in row["systems"] else ():
+            if (
+                entry.installer == row["installer"]
+                and not entry.constraint
+                and pattern.match(entry.name.lower().replace("_", "-"))
+            ):
+                found.setdefault(entry.installer, []).append((entry, row))
+    for installer, entries in found.items():
+        (first, row), *rest = sorted(entries, key=lambda pair: pair[0].place.start)
+        more = f" (nor do {', '.join(entry.name for entry, _ in rest[:4])}{', …' * (len(rest) > 4)})" * bool(rest)
+        yield OTHER_PLATFORM.at(
+            first.place,
+            f"{first.name} does not exist for {picture.platform}, only for {' and '.join(row['systems'])}{more}",
+            error="No matching distribution found" if installer == PIP else "PackagesNotFoundError",
+            mend="add a `; sys_platform == …` marker"
+            if installer == PIP
+            else "list only the packages that you use yourself",
+        )
+
+
+def _contradictions(picture: Picture) -> Iterator[Finding]:
+    for key, entries in picture.listed.items():
+        for first, second in combinations(entries[:10], 2):
+            if (
+                key == picture.key(first)
+                and first.name.lower() == second.name.lower()
+                and not overlap(first.versions, second.versions)
+            ):
+                yield CONTRADICTION.at(
+                    second.place, f"`{second.text}` contradicts `{first.text}` (line {first.place.line})"
+                )
+        entry = entries[0]
+        rows = [row for row in picture.book.releases(key) if overlap(row.versions, picture.asked(key))]
+        if entry.installer != PIP or entry.location or entry.constraint or not rows or picture.book.cuda.follows(key):
+            continue
+        for spec in rows[0].requires:
+            other = picture.listed.get(spec.name, [None])[0]
+            declared = [both(*(s.versions for s in row.requires if s.name == spec.name)) for row in rows]
+            if other and other.installer == PIP and not any(overlap(d, picture.asked(spec.name)) for d in declared):
+                message = f"{picture.shown(key)} requires {spec}, and line {other.place.line} asks for `{other.text}`"
+                yield CONTRADICTION.at(entry.place, message, error="ResolutionImpossible")
+
+
+def _installed_twice(picture: Picture) -> Iterator[Finding]:
+    by_conda = {
+        key: entry for entry in picture.manifest.conda for key in picture.book.names.keys(entry.name) if entry.name
+    }
+    for entry in picture.entries:
+        other = by_conda.get(picture.key(entry))
+        if other and entry.installer == PIP and not entry.constraint and other.name != "pip":
+            same = (
+                bool(entry.versions)
+                and within(entry.versions, other.versions)
+                and within(other.versions, entry.versions)
+            )
+            replaces = (
+                "replaces it if it finds a newer one" if overlap(entry.versions, other.versions) else "replaces it"
+            )
+            outcome = "is asked for it too" if same else replaces
+            yield INSTALLED_TWICE.at(
+                entry.place,
+                f"conda installs {other.name} (line {other.place.line}), and pip {outcome}",
+                NOTE if same else WARNING,
+                mend="list it once",
+                fix=fix(edits.comment_out(entry), safe=False),
+            )
+
+
+def _same_folder(picture: Picture) -> Iterator[Finding]:
+    plan = picture.plan
+    for match, other in [*plan.overlaps(), *plan.clashes()]:
+        entry, covered = picture.entry_for(other.name), other.name in match.rule.covers
+        if (
+            entry
+            and not (other.conda_name and match.package.conda_name)
+            and not (other.conda_name and other.name != picture.key(entry))
+        ):
+            yield SAME_FOLDER.at(
+                entry.place,
+                f"{picture.shown(other.name)} and {picture.shown(match.package.name)} overwrite each other's files",
+                WARNING if covered else ERROR,
+                error=match.rule.error,
+                mend=f"keep only {match.package.name}" if covered else "keep only the one that you mean",
+                source=match.rule.source,
+                rule=match.rule.id,
+                fix=fix(edits.comment_out(entry), safe=False) if covered and other.name in picture.listed else None,
+            )

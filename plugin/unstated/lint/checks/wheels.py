@@ -1,0 +1,85 @@
+"""Whether pip's packages have wheels for the file's Python and platform."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from unstated.lint import edits
+from unstated.lint.findings import ERROR, WARNING, Code, Finding, fix
+from unstated.lint.picture import Picture
+from unstated.manifests.entries import PIP, Entry
+from unstated.model.releases import Releases
+from unstated.model.versions import overlap
+
+NO_WHEEL = Code(
+    "U201",
+    "no-wheel",
+    """No version that the line admits has a wheel for this Python and platform. pip then fails, or tries a source
+    build of a release that is older than the Python, which seldom works. Only packages in metadata/releases.toml are
+    judged without --solve.""",
+)
+OPEN_PYTHON = Code(
+    "U202",
+    "open-python",
+    """The file leaves Python open, so conda takes the newest that its own packages allow. It does not look at the pip
+    section, which has no wheels for that one. The fix, which is unsafe, pins Python.""",
+)
+
+
+def check(picture: Picture) -> Iterator[Finding]:
+    manifest = picture.manifest
+    elsewhere = bool(manifest.index_options())
+    condas = picture.narrowed(manifest.conda)[0]
+    held_back = []
+    for entry in picture.entries:
+        key = picture.key(entry)
+        pythons = picture.pythons_for(entry) if entry.installer == PIP and not entry.constraint else None
+        if pythons is None or (elsewhere and picture.book.cuda.index_of(key)):
+            continue
+        rows = [row for row in picture.book.releases(key) if overlap(row.versions, entry.versions)]
+        if picture.python not in pythons:
+            yield from _no_wheel(entry, rows, picture)
+        elif manifest.is_environment and condas not in pythons:
+            held_back.append(entry)
+    for entry in held_back[:1]:
+        python = next((listed for listed in manifest.conda if listed.name == "python"), None)
+        pin = f"python={picture.python}"
+        edit = (
+            edits.replace(python, pin)
+            if python
+            else edits.add_after(manifest.conda[0], pin)
+            if manifest.conda
+            else None
+        )
+        yield OPEN_PYTHON.at(
+            entry.place,
+            f"conda may take Python {condas}, for which {entry.name}{entry.versions} has no wheel",
+            WARNING,
+            mend=f"pin `{pin}`",
+            fix=fix(edit, safe=False),
+        )
+
+
+def _no_wheel(entry: Entry, rows: list[Releases], picture: Picture) -> Iterator[Finding]:
+    book, key, platform = picture.book, picture.key(entry), picture.platform
+    builds = any(row.sdist for row in rows)
+    if builds and any(match.rule.build for match in picture.plan.matches if match.package.name == key):
+        return  # the rules say what its build takes
+    pythons = [python for python in picture.every_python if any(row.has_wheel(platform, python) for row in rows)]
+    mends = [f"it has wheels for Python {pythons[-1]} to {pythons[0]}"] if pythons else []
+    for name in book.instead(key):
+        if any(
+            overlap(row.versions, entry.versions) and row.has_wheel(platform, picture.python)
+            for row in book.releases(name)
+        ):
+            mends.append(f"{name} has one")
+    which = f"Python {picture.python}" + " (which the other pins call for)" * (len(picture.allowed_pythons) > 1)
+    yield NO_WHEEL.at(
+        entry.place,
+        f"{entry.name}{entry.versions} has no wheel for {f'{which} on ' * bool(pythons)}{platform}"
+        + ", so pip builds it from source" * builds
+        + "".join(f"; {mend}" for mend in mends),
+        WARNING if builds else ERROR,
+        error="" if builds else f"No matching distribution found for {entry.name}{entry.versions}",
+        mend="change the version, or the Python",
+    )

@@ -1,0 +1,102 @@
+"""Lints one file, and mends it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Sequence
+
+from unstated.lint.checks import MODULES, UNREADABLE
+from unstated.lint.findings import Edit, Finding
+from unstated.lint.picture import Picture
+from unstated.manifests import read_manifest
+from unstated.manifests.source import Source, Unreadable
+from unstated.rulebook import Rulebook
+
+_IGNORE = re.compile(r"#\s*unstated:\s*ignore\b(?:\[([^\]]*)\])?")
+_ROUNDS = 50
+
+
+@dataclass
+class Linter:
+    book: Rulebook
+    platform: str
+    python: str | None = None
+    driver: str | None = None
+    solve: bool = False
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    # Fixes are made here, and written by the caller.
+    originals: dict[Path, Source] = field(default_factory=dict)
+    mended: dict[Path, Source] = field(default_factory=dict)
+    fixed: int = 0
+
+    def _read(self, path: Path) -> Source:
+        key = path.resolve()
+        if key not in self.originals:
+            self.originals[key] = Source.read(path)
+        return self.mended.get(key, self.originals[key])
+
+    def lint(self, path: Path) -> list[Finding]:
+        try:
+            picture = Picture(read_manifest(path, self._read), self.book, self.platform, self.python, self.driver)
+        except Unreadable as error:
+            return [UNREADABLE.at(error.place, error.cause)]
+        findings: list[Finding] = []
+        if self.solve:
+            from unstated.lint.solving import solve
+
+            picture, findings = solve(picture)
+        findings += [finding for module in MODULES for finding in module.check(picture)]
+        return [finding for finding in findings if self._is_wanted(finding)]
+
+    def _is_wanted(self, finding: Finding) -> bool:
+        def is_among(names: Sequence[str]) -> bool:
+            return any(
+                finding.code.id.startswith(name.upper()) or name in (finding.code.name, finding.rule) for name in names
+            )
+
+        comment = _IGNORE.search(finding.place.lines.text)
+        if comment and (comment.group(1) is None or is_among(re.findall(r"[\w.-]+", comment.group(1)))):
+            return False
+        return (not self.select or is_among(self.select)) and not is_among(self.ignore)
+
+    def mend(self, path: Path, *, unsafe: bool) -> list[Finding]:
+        """Round after round, since one fix can settle or uncover another finding. Returns what is left."""
+        findings = self.lint(path)
+        seen = set()
+        for _ in range(_ROUNDS):
+            before = dict(self.mended)
+            count = self._apply(findings, unsafe)
+            state = tuple(source.text for source in self.mended.values())
+            after = self.lint(path) if count else findings
+            if not count or state in seen or any(finding.code == UNREADABLE for finding in after):
+                self.mended = before
+                break
+            seen.add(state)
+            self.fixed += count
+            findings = after
+        return findings
+
+    def _apply(self, findings: list[Finding], unsafe: bool) -> int:
+        """One fix to a line in each round, and no line added twice."""
+        chosen: list[Edit] = []
+        taken: set[tuple[Path, object]] = set()
+        count = 0
+        for fix in (finding.fix for finding in findings if finding.fix and (unsafe or finding.fix.safe)):
+            claims: set[tuple[Path, object]] = set()
+            for place, text in fix.edits:
+                file, lines = place.source.path.resolve(), range(place.line, place.last_line + 1)
+                added = re.findall(r"\w[\w.-]*", text)[:1] * (place.start == place.end)
+                claims.update((file, claim) for claim in [*lines, *added])
+            if taken.isdisjoint(claims):
+                taken |= claims
+                chosen += fix.edits
+                count += 1
+        for place, text in sorted(chosen, key=lambda edit: (edit.place.start, edit.place.end), reverse=True):
+            source = self._read(place.source.path)
+            self.mended[source.path.resolve()] = source.with_text(
+                source.text[: place.start] + text + source.text[place.end :]
+            )
+        return count

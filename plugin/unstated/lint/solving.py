@@ -1,0 +1,154 @@
+"""--solve: the conda part with libmamba, and the pip part with resolvelib on top of it. Nothing is built."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import replace
+from typing import Any, Iterable, Mapping
+
+from unstated.console import without_passwords
+from unstated.errors import UnstatedError
+from unstated.index.client import Index
+from unstated.index.resolver import Resolver
+from unstated.lint.checks import UNSOLVED
+from unstated.lint.findings import ERROR, NOTE, Finding
+from unstated.lint.picture import Picture
+from unstated.machine.host import host_platform
+from unstated.manifests.entries import PIP, Entry
+from unstated.manifests.selection import index_arguments
+from unstated.model.facts import CONDA, Facts, Package
+from unstated.model.specs import Spec
+from unstated.planner.resolution import Resolution
+from unstated.planner.search import Unresolvable
+from unstated.reconcile.installers import conda_command
+
+Solved = dict[str, tuple[Package, Entry]]
+_ASSUMED = {
+    "linux": {"CONDA_OVERRIDE_GLIBC": "2.35", "CONDA_OVERRIDE_LINUX": "5.15"},
+    "osx": {"CONDA_OVERRIDE_OSX": "14.0"},
+}
+
+
+def solve(picture: Picture) -> tuple[Picture, list[Finding]]:
+    """The picture of the solved environment; or, where a part has no solution, the picture as it was."""
+    findings: list[Finding] = []
+    solved: Solved = {}
+    for part in (_conda_part, _pip_part):
+        more = part(picture, solved, findings)
+        if more is None:
+            return picture, findings
+        solved.update(more)
+    return replace(picture, solved=solved), findings
+
+
+def _conda_part(picture: Picture, solved: Solved, findings: list[Finding]) -> Solved | None:
+    manifest = picture.manifest
+    entries = [entry for entry in manifest.conda if not entry.fault and not entry.location]
+    if not entries:
+        return {}
+    conda = conda_command()
+    if not conda:
+        raise UnstatedError("--solve needs conda, mamba or micromamba on PATH for a file's conda packages")
+    cache = picture.book.settings.cache_dir / "solve"
+    channels = [f"--channel={channel}" for channel in manifest.channels if channel != "nodefaults"]
+    channels += ["--override-channels"] * ("nodefaults" in manifest.channels)
+    # With a package cache that stays empty, conda lists each record whole, dependencies included, as one to fetch.
+    variables = {
+        "UNSTATED_OFF": "1",
+        "CONDA_SOLVER": "libmamba",
+        "CONDA_SUBDIR": picture.platform,
+        "CONDA_PKGS_DIRS": str(cache),
+    }
+    variables.update(
+        _ASSUMED.get(picture.platform.partition("-")[0], {}) if picture.platform != host_platform() else {}
+    )
+    variables.update({"CONDA_OVERRIDE_CUDA": picture.driver.replace("none", "")} if picture.driver else {})
+    specs = [entry.text for entry in entries] + ["pip"] * (bool(manifest.pip) and "pip" not in picture.listed)
+    argv = [*conda, "create", "--dry-run", "--json", "--yes", "-p", str(cache / "environment"), *channels, *specs]
+    result = subprocess.run(
+        argv, env={**os.environ, **variables}, capture_output=True, stdin=subprocess.DEVNULL, errors="replace"
+    )
+    try:
+        answer = json.loads(result.stdout)
+    except ValueError:
+        answer = {}
+    if not answer.get("success"):
+        said = answer.get("message") or "\n".join(answer.get("solver_problems", ())) or result.stderr
+        words = set(re.findall(r"[\w.-]+", said))
+        blamed = next((entry for entry in entries if entry.name in words - {"python"}), entries[0])
+        is_network = "HTTP" in answer.get("exception_name", "") or "Channel" in answer.get(
+            "exception_name", ""
+        ).replace("InChannels", "")
+        message = "conda could not read the channels" if is_network else "conda finds no solution"
+        brief = " ".join(without_passwords(said).partition("Current channels")[0].split())[:600]
+        findings.append(UNSOLVED.at(blamed.place, message, NOTE if is_network else ERROR, error=brief))
+        return None
+    actions = answer.get("actions", {})
+    records: dict[str, Any] = {
+        record["name"]: record for record in [*actions.get("LINK", ()), *actions.get("FETCH", ())]
+    }
+    graph = {
+        name: [re.split(r"[\s<>=!~\[]", spec)[0] for spec in record.get("depends", ())]
+        for name, record in records.items()
+    }
+    blame = _blame(graph, [(entry.name, entry) for entry in entries])
+    return {
+        key: (
+            Package(key, record["version"], CONDA, key in picture.listed, record.get("build", ""), name),
+            blame.get(name, entries[0]),
+        )
+        for name, record in records.items()
+        for key in picture.book.names.keys(name)
+    }
+
+
+def _pip_part(picture: Picture, solved: Solved, findings: list[Finding]) -> Solved | None:
+    entries = [entry for entry in picture.entries if entry.installer == PIP]
+    wanted = [entry for entry in entries if not entry.constraint]
+    for entry in picture.manifest.pip:
+        if entry.location:
+            findings.append(
+                UNSOLVED.at(entry.place, "this is not fetched or built, so its own requirements were not seen", NOTE)
+            )
+    if not wanted:
+        return {}
+    python = solved["python"][0].version if "python" in solved else picture.python
+    resolution = Resolution(
+        Facts(picture.platform, python, {key: package for key, (package, _) in solved.items()}), picture.book
+    )
+    for entry in (entry for entry in wanted if not entry.location):
+        extras = sorted({extra for other in picture.listed[picture.key(entry)] for extra in other.extras})
+        written = entry.name + f"[{','.join(extras)}]" * bool(extras)
+        resolution.ask(Spec(picture.key(entry), picture.asked(picture.key(entry)), written))
+    index = Index(picture.book.settings.cache_dir, options=index_arguments(picture.manifest))
+    resolver = Resolver(resolution, picture.book, index, plain=True)
+    located = {picture.key(entry): entry for entry in wanted if entry.location}
+    resolver.unseen.update(located)
+    try:
+        resolved = resolver.resolve_within(
+            Spec(picture.key(entry), entry.versions) for entry in entries if entry.constraint
+        )
+    except Unresolvable:
+        blamed = next((entry for entry in wanted if picture.key(entry) in resolver.culprits), wanted[0])
+        message = f"pip finds no solution for Python {python} on {picture.platform}"
+        findings.append(UNSOLVED.at(blamed.place, message, error="; ".join(resolver.causes)))
+        return None
+    blame = _blame(resolver.graph, [(picture.key(entry), entry) for entry in wanted])
+    findings += [UNSOLVED.at(blame.get(name, wanted[0]).place, note, NOTE) for note, name in resolver.notes.items()]
+    if resolver.is_cut_off:
+        return None
+    found = {name: (resolved.packages[name], blame.get(name, wanted[0])) for name in resolved.arriving}
+    return {**found, **{key: (picture.plan.facts.packages[key], entry) for key, entry in located.items()}}
+
+
+def _blame(graph: Mapping[str, Iterable[str]], roots: list[tuple[str, Entry]]) -> dict[str, Entry]:
+    """For each package, the nearest line that leads to it."""
+    blame: dict[str, Entry] = {}
+    for name, entry in roots:
+        if name not in blame:
+            blame[name] = entry
+            roots += [(child, entry) for child in graph.get(name, ())]
+    return blame

@@ -1,0 +1,60 @@
+"""What a file asks for, and where it says so."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from unstated.manifests.source import Place, Source
+
+CONDA, PIP = "conda", "pip"
+LINE, BLOCK, FLOW = "line", "block", "flow"  # a line of a text file, or an item of either kind of YAML list
+INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--no-index", "--trusted-host")
+
+
+class Option(NamedTuple):
+    name: str  # in its long form
+    value: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One package, or one line of pip's options."""
+
+    installer: str
+    place: Place  # with any quotes, and with no comment
+    layout: str
+    text: str  # as the installer gets it
+    name: str = ""  # as written; nothing for options, and for a location that does not name its package
+    versions: str = ""  # PEP 440, and for conda no narrower than what was written
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    location: str = ""  # a URL or a path
+    channel: str = ""
+    build: str = ""
+    options: tuple[Option, ...] = ()
+    constraint: bool = False
+    fault: str = ""  # why the installer would reject it
+
+
+class PipSection(NamedTuple):
+    key: Place
+    items: list[Entry]  # its own, without those of the files that they include
+
+
+@dataclass
+class Manifest:
+    source: Source
+    is_environment: bool = False
+    conda: list[Entry] = field(default_factory=list)
+    pip: list[Entry] = field(default_factory=list)  # what pip gets to see, includes and all
+    channels: list[str] = field(default_factory=list)
+    pip_sections: list[PipSection] = field(default_factory=list)
+    keys: list[Place] = field(default_factory=list)  # top-level ones
+    other_sections: list[Place] = field(default_factory=list)  # the keys of mappings in `dependencies`, beside pip
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def index_options(self) -> list[tuple[Entry, Option]]:
+        """Those that pip heeds: it ignores the ones that follow a requirement."""
+        own_lines = (entry for entry in self.pip if not entry.name and not entry.location)
+        return [(entry, option) for entry in own_lines for option in entry.options if option.name in INDEX_OPTIONS]

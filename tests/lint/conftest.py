@@ -1,0 +1,19 @@
+import pytest
+
+from kit.packages import write_files
+from unstated.lint.linter import Linter
+from unstated.rulebook import Rulebook
+from unstated.settings import load_settings
+
+
+@pytest.fixture(scope="session")
+def linter(tmp_path_factory):
+    """Makes a linter with the shipped rules."""
+    shipped = {"rules": (), "skip": frozenset(), "shipped_rules": True, "cache_dir": tmp_path_factory.mktemp("cache")}
+    book = Rulebook(load_settings()._replace(**shipped))
+    return lambda platform="linux-64", **options: Linter(book, platform, **options)
+
+
+@pytest.fixture
+def file_of(tmp_path):
+    return lambda text: write_files(tmp_path, {"file": text}) / "file"
