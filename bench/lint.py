@@ -1,7 +1,7 @@
 """How long `unstated lint` takes as a whole process: `./dev python bench/lint.py`.
 
-The files are exports in the usual shape, half conda and half pip, and begin with packages that have rules. The figure is
-the median wall time of eleven runs.
+The files are exports in the usual shape, half conda and half pip, and begin with packages that have rules. The figure
+is the median wall time of eleven runs.
 """
 
 from __future__ import annotations

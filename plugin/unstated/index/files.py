@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Iterable, Iterator, NamedTuple
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier
 from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
@@ -105,9 +105,13 @@ def marker_values(platform: str, python: str) -> dict[str, str]:
 def applicable(
     requirements: Iterable[str], platform: str, python: str, extras: Iterable[str] = ()
 ) -> Iterator[Requirement]:
-    """Those whose markers hold on that machine."""
+    """Those whose markers hold on that machine. Old releases have malformed ones, which are passed over."""
     markers = marker_values(platform, python)
-    for requirement in map(Requirement, requirements):
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
         marker, requirement.marker = requirement.marker, None
         if not marker or any(marker.evaluate({**markers, "extra": extra}) for extra in ["", *extras]):
             yield requirement

@@ -113,6 +113,9 @@ class Picture:
 
     def likely_version(self, key: str) -> str:
         versions = self._ranges.get(key, self.asked(key))
+        if self.manifest.conda and all(entry.installer != PIP for entry in self.listed.get(key, ())):
+            rows = (row for row in self.pitfalls["conda_releases"] if row["name"] == key)
+            versions = both(versions, *(row["versions"] for row in rows if admits(row["python"], self.python)))
         latest = self.pitfalls["latest"].get(key)
         if latest and admits(versions, latest):
             return str(latest)
@@ -144,7 +147,18 @@ class Picture:
 
     @cached_property
     def _guessed(self) -> dict[str, tuple[Package, Entry]]:
-        return {key: (self._package(key, entry), entry) for key, entry in self._reached(self._ranges)}
+        found = {key: (self._package(key, entry), entry) for key, entry in self._reached(self._ranges)}
+        row = self.pitfalls["gpu_channel"]
+        for entry in self.manifest.conda:
+            if entry.name == row["package"] and self.first_channel(entry) == row["channel"]:
+                found.setdefault(row["brings"], (Package(row["brings"], NEWEST, CONDA), entry))
+        return found
+
+    def first_channel(self, entry: Entry) -> str:
+        """Of the channels that have a build of pytorch, the one that conda will take it from."""
+        row = self.pitfalls["gpu_channel"]
+        having = (channel for channel in self.manifest.channels if channel in (row["channel"], *row["rivals"]))
+        return entry.channel or next(having, "")
 
     def _package(self, key: str, entry: Entry) -> Package:
         known = self.book.rules_for(key) or self.book.releases(key) or self.book.cuda.knows(key)

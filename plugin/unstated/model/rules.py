@@ -75,6 +75,7 @@ class Rule(NamedTuple):
     steps: tuple[Step, ...] = ()
     shims: tuple[Shim, ...] = ()
     soft: bool = False
+    partial: bool = False
     file: Path = Path()
     derived: bool = False  # made from the tables and the rest of the environment, not read from a file
 
@@ -105,6 +106,7 @@ def _rule(table: Mapping[str, Any], package: str, file: Path) -> Rule:
         build=_build(table["build"]) if "build" in table else None,
         steps=tuple(_step({"against": mentioned, **step}) for step in table.get("steps", ())),
         shims=tuple(_shim(shim, file.parent) for shim in table.get("shims", ())),
+        partial=table.get("partial", False),
         soft=table.get("soft", False),
         file=file,
     )

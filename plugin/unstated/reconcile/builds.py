@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shlex
 import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from unstated._compat import Requirement
 from unstated.console import without_passwords
+from unstated.index.files import applicable
 from unstated.machine.installed import declared_requirements, distributions
 from unstated.model.facts import SOURCE, Package
 from unstated.model.rules import Build, Rule
 from unstated.model.specs import Need, Spec
-from unstated.model.versions import admits
 from unstated.planner.plan import Match, matches_for
 from unstated.reconcile.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.reconcile.installers import pip_install
@@ -205,17 +203,9 @@ class _Builder:
         if not self.entry.get("complete"):
             return True
         packages = session.plan.facts.packages
-        python = session.environment.python_version or ""
-        target = {"python_full_version": python, "python_version": re.sub(r"\.\d+$", "", python)}
-        lacking = []
-        for requirement in map(Requirement, declared_requirements(found[1])):
-            marker, requirement.marker = requirement.marker, None
-            package = packages.get(Spec.parse(requirement.name).name)
-            wanted = not marker or any(
-                marker.evaluate({**target, "extra": e}) for e in ["", *self.entry.get("extras", ())]
-            )
-            if wanted and not (package and admits(str(requirement.specifier), package.version)):
-                lacking.append(str(requirement))
+        facts, extras = session.plan.facts, self.entry.get("extras", ())
+        declared = applicable(declared_requirements(found[1]), facts.platform, facts.python or "", extras)
+        lacking = [str(each) for each in declared if not facts.has(Spec.parse(f"{each.name}{each.specifier}"))]
         if not lacking:
             return True
         self._record("done", self.entry["source"])  # or the nested install would start this build again

@@ -182,12 +182,11 @@ def _cpu_build(condas: list[Claim], picture: Picture) -> Iterator[Finding]:
     entry = names.get(row["package"])
     if not entry or not condas or entry.build or row["channel"] not in (entry.channel, *manifest.channels):
         return
-    before = manifest.channels[: manifest.channels.index(row["channel"])] if not entry.channel else []
-    rival = next((channel for channel in before if channel in row["rivals"]), None)
+    rival = picture.first_channel(entry)
     cpu_only = next((name for name in names if any(fnmatch(name, p) for p in picture.pitfalls["conda_cpu_only"])), None)
     if cpu_only:
         cause, mend = f"{cpu_only} is listed too", f"drop {cpu_only}"
-    elif rival:
+    elif rival != row["channel"]:
         cause, mend = f"{rival} comes before the {row['channel']} channel", f"write `{row['channel']}::{entry.text}`"
     elif row["mutex"] not in names and within(entry.versions, row["mutex_from"]):
         cause, mend = (

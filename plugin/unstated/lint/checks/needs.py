@@ -12,7 +12,7 @@ from unstated.lint.picture import Picture
 from unstated.manifests.entries import PIP, Entry
 from unstated.model.facts import CONDA, SOURCE
 from unstated.model.specs import Need, Spec
-from unstated.model.versions import both, clauses, overlap, parse_version
+from unstated.model.versions import both, clauses, overlap, parse_version, within
 from unstated.planner.plan import Demand, Match, needs_of
 
 MISSING_PACKAGE = Code(
@@ -97,19 +97,26 @@ def _demand(demand: Demand, entry: Entry, picture: Picture) -> Iterator[Finding]
         mend, change = f"add `{text}`", _adding(entry, text, picture)
     if not overlap(*(other.spec.versions for other in picture.plan.demands if other.spec.name == spec.name)):
         mend, change = f"another package needs a {spec.name} outside that range, so one of the two must change", None
-    # The newest release may not run on an old Python. For what the table lacks, that can't be told.
-    doubtful = (
-        not picture.solved and not picture.book.releases(spec.name) and parse_version(picture.python).release < (3, 9)
-    )
+    doubtful = not picture.solved and not pinned and _may_be_held_back(demand, picture)
     got = f"the file has {picture.shown(spec.name)}" if pinned or picture.solved else "nothing holds it to that"
     yield MISSING_BOUND.at(
         entry.place,
         f"{subject} needs {spec}, and {got}. {match.rule.why}",
-        ERROR if pinned else NOTE if doubtful else WARNING,
+        NOTE if doubtful or match.rule.partial else ERROR if pinned else WARNING,
         mend=mend,
         fix=change,
         **_cited(match),
     )
+
+
+def _may_be_held_back(demand: Demand, picture: Picture) -> bool:
+    """By an old Python, where the table can't tell; or by the libraries of the file's other conda packages."""
+    name = demand.spec.name
+    if name in picture.pitfalls["conda_compiled"] and demand.match.package.origin == CONDA:
+        is_open = not within(picture.asked(demand.match.package.name), demand.match.rule.versions)
+        crowded = sum(bool(entry.versions) for entry in picture.manifest.conda) > 4
+        return is_open or (crowded and name not in picture.listed)
+    return not picture.book.releases(name) and parse_version(picture.python).release < (3, 9)
 
 
 def _is_usually_there(demand: Demand, picture: Picture) -> bool:
@@ -193,10 +200,15 @@ def _build(matches: list[Match], entry: Entry, picture: Picture) -> Iterator[Fin
     commands = [shlex.join(["pip", "install", *requires])] * bool(requires)
     target = entry.location or name + picture.asked(name)
     commands.append(" ".join([*variables, shlex.join(["pip", "install", "--no-build-isolation", target])]))
+    # Before 25.3, pip did not isolate a project that has no pyproject.toml, and then it sees what conda has installed.
+    from_conda = all(
+        picture.plan.facts.packages[n].origin == CONDA for n in against if n in picture.plan.facts.packages
+    )
+    doubtful = from_conda and not picture.pip_may_be(">=25.3")
     yield BUILD_SETUP.at(
         entry.place,
         f"{picture.shown(name)} is built in isolation, where {problem}. {match.rule.why}",
-        ERROR if against and not match.rule.soft else WARNING,
+        NOTE if doubtful else ERROR if against and not match.rule.soft else WARNING,
         mend=f"take it out of the file, and afterwards run `{' && '.join(commands)}`",
         **_cited(match),
     )

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any, Iterator
 
 from unstated.lint import edits
-from unstated.lint.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.lint.findings import ERROR, NOTE, WARNING, Code, Edit, Finding, fix
 from unstated.lint.picture import Picture
 from unstated.manifests.entries import PIP, Entry
 from unstated.model.specs import canonical
@@ -74,7 +74,7 @@ def _unusable(entry: Entry, row: Any, picture: Picture) -> Iterator[Finding]:
     ):
         return  # another index may well have it
     use, drop = row.get("use"), row.get("drop")
-    edit = edits.respell(entry, name=use) if use else edits.comment_out(entry) if drop else None
+    edit = _renamed(entry, use, picture) if use else edits.comment_out(entry) if drop else None
     yield UNUSABLE_PACKAGE.at(
         entry.place,
         f"{entry.text}: {row['why']} {row.get('hint', '')}".strip(),
@@ -84,6 +84,13 @@ def _unusable(entry: Entry, row: Any, picture: Picture) -> Iterator[Finding]:
         source=row.get("source", ""),
         fix=fix(edit, safe=False),
     )
+
+
+def _renamed(entry: Entry, name: str, picture: Picture) -> Edit | None:
+    """The range is kept only if the other project has such releases: PIL 1.1.7 says nothing of pillow."""
+    known = picture.book.releases(canonical(name))
+    fits = not known or any(overlap(row.versions, entry.versions) for row in known)
+    return edits.respell(entry, name=name) if fits else edits.replace(entry, name)
 
 
 def _other_platform(picture: Picture) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ import re
 from typing import Iterator
 
 from unstated.lint import edits
-from unstated.lint.findings import ERROR, NOTE, WARNING, Code, Edit, Finding, Fix, fix
+from unstated.lint.findings import NOTE, WARNING, Code, Edit, Finding, Fix, fix
 from unstated.lint.picture import Picture
 from unstated.manifests.entries import BLOCK, Manifest, PipSection
 from unstated.manifests.source import Place
@@ -28,8 +28,8 @@ SELECTOR = Code(
     "U103",
     "selector",
     """`# [linux]` is a selector to conda-build and conda-lock. To `conda env create` it is a comment, so the package
-    is asked for on every platform. `- sel(linux): name` is micromamba's form, and conda fails on it. Keep a file for
-    each platform, or move the package to the `pip:` section, where markers work.""",
+    is asked for on every platform. `- sel(linux): name` is micromamba's form, and conda does not install it. Keep a
+    file for each platform, or move the package to the `pip:` section, where markers work.""",
 )
 PIP_NOT_LISTED = Code(
     "U104",
@@ -55,14 +55,8 @@ def check(picture: Picture) -> Iterator[Finding]:
     yield from _keys(manifest)
     for key in manifest.other_sections:
         is_selector = key.text.startswith("sel(")
-        yield (SELECTOR if is_selector else IGNORED_KEY).at(
-            key,
-            "only micromamba reads this selector; conda fails on it"
-            if is_selector
-            else f"conda has no installer called {key.text}",
-            WARNING if is_selector else ERROR,
-            error=f"Unable to install package for {key.text}",
-        )
+        what = "this selector, which is micromamba's" if is_selector else f"a section called {key.text}"
+        yield (SELECTOR if is_selector else IGNORED_KEY).at(key, f"conda installs nothing from {what}", WARNING)
     for entry in [*manifest.conda, *(item for section in manifest.pip_sections for item in section.items)]:
         found = _SELECTOR.match(entry.place.source.text, entry.place.end, entry.place.lines.end)
         if found and manifest.is_environment:
@@ -86,9 +80,7 @@ def _keys(manifest: Manifest) -> Iterator[Finding]:
         key = place.text.strip("\"'")
         close = difflib.get_close_matches(key, _KEYS, 1)
         if key in seen:
-            yield IGNORED_KEY.at(
-                place, f"`{key}` is given twice, and conda refuses the file", error="found duplicate key"
-            )
+            yield IGNORED_KEY.at(place, f"`{key}` is given twice, and conda refuses the file")
         elif key == "pip":
             yield IGNORED_KEY.at(
                 place, "conda ignores a top-level `pip:`", mend="write `- pip:` as an item of `dependencies`"

@@ -65,6 +65,8 @@ def _no_wheel(entry: Entry, rows: list[Releases], picture: Picture) -> Iterator[
     builds = any(row.sdist for row in rows)
     if builds and any(match.rule.build for match in picture.plan.matches if match.package.name == key):
         return  # the rules say what its build takes
+    if builds and key in picture.pitfalls["easy_builds"]:
+        return
     pythons = [python for python in picture.every_python if any(row.has_wheel(platform, python) for row in rows)]
     mends = [f"it has wheels for Python {pythons[-1]} to {pythons[0]}"] if pythons else []
     for name in book.instead(key):
