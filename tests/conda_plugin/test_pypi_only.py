@@ -42,7 +42,7 @@ def test_installs_and_removes_as_a_conda_package(each_solver):
     assert world.conda_packages()["only"] == "2"
     world.conda("remove", "only")
     assert world.conda_packages() == {}
-    assert not (world.site() / "only").exists()
+    assert not list(world.env.rglob("only"))
 
 
 def test_updates_and_goes_back(world):
@@ -53,6 +53,15 @@ def test_updates_and_goes_back(world):
     assert world.conda_packages()["only"] == "2"
     world.conda("update", "only")
     assert world.conda_packages()["only"] == "3"
+
+
+def test_an_update_goes_on_without_the_index(world):
+    world.conda("create", "only")
+    world.channel.add("six 2")
+    shutil.rmtree(world.folder / "home/.cache/unstated/index")
+    world.server.status = 502
+    assert "only stays as it is" in world.conda("update", "--all").stderr
+    assert world.conda_packages() == {"only": "2", "six": "2", "pytorch": "1"}
 
 
 def test_doctor_clone_and_export(world):

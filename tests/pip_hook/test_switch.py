@@ -128,5 +128,6 @@ def test_a_job_that_installs_the_tool_first(job):
 def test_a_job_that_lists_the_tool_and_then_runs_fix(job):
     job.pip("install", "-r", write_files(job.folder, {"requirements.txt": "conda-unstated\nlib"}) / "requirements.txt")
     assert "six" not in job.pip_packages()
-    job.run(job.env / "bin/python", "-m", "unstated", "fix", "--yes")
+    base = write_files(job.folder / "base", {"condabin/conda": "", "conda-meta/history": ""})
+    job.run(job.env / "bin/python", "-m", "unstated", "fix", "--yes", CONDA_PREFIX=str(base))
     assert "six" in job.pip_packages()

@@ -9,11 +9,15 @@ from unstated.commands.target import environment_of, sound_rulebook
 from unstated.console import Console
 from unstated.reconcile.run import reconcile
 from unstated.reconcile.session import Session
+from unstated.settings import load_settings
 
 
 def fix(arguments: Namespace) -> int:
     session = Session(
-        environment_of(arguments), sound_rulebook(), Console(yes=arguments.yes), dry_run=arguments.dry_run
+        environment_of(arguments),
+        sound_rulebook(load_settings()._replace(off=False)),
+        Console(yes=arguments.yes),
+        dry_run=arguments.dry_run,
     )
     reconcile(session)
     prefix = session.environment.prefix

@@ -90,7 +90,7 @@ class Command:
             return
         self.reconciled = True
         environment = Environment.at(prefix)
-        if has_work(environment, make_plan(facts_of(environment, self.book), self.book)):
+        if has_work(environment, make_plan(facts_of(environment, self.book), self.book), self.book, self.changed):
             from unstated.reconcile.run import reconcile
             from unstated.reconcile.session import Session
 

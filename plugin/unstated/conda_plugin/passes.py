@@ -54,7 +54,9 @@ class Passes:
         self.options = dict(options)
         self.platform = next((subdir for subdir in solver.subdirs if subdir != "noarch"), context.subdir)
         self._channels = [channel for channel in solver.channels if not is_ours(channel)]
-        self.specs = [_without_our_channel(spec) for spec in solver.unmerged_specs_to_add]
+        self.specs = [
+            _without_our_channel(spec) for spec in getattr(solver, "unmerged_specs_to_add", solver.specs_to_add)
+        ]
         self._adopted = [record for record in installed.values() if is_ours(record.channel)]
         self.listed: set[str] = set()  # the names that are taken from PyPI
         named = {spec.name for spec in self.specs}

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping
 
+from boltons.setutils import IndexedSet
 from conda.base.constants import DepsModifier
 from conda.core.prefix_data import PrefixData
 from conda.history import History
@@ -220,5 +221,5 @@ class Request:
                 say(f"will {wording.title(step)} {match.reason()}")
 
 
-def _in_link_order(records: Mapping[str, Any]) -> tuple[Any, ...]:
-    return tuple(PrefixGraph(records.values()).graph)
+def _in_link_order(records: Mapping[str, Any]) -> Any:
+    return IndexedSet(PrefixGraph(records.values()).graph)  # conda 25 takes nothing else

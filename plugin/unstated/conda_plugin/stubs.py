@@ -15,7 +15,7 @@ from unstated.conda_plugin.guards import record as new_record
 from unstated.conda_plugin.repack import repack
 from unstated.console import megabytes
 from unstated.errors import UnstatedError
-from unstated.index.client import Index
+from unstated.index.client import Index, Unreachable
 from unstated.index.files import PYTHONS, File, applicable, releases
 from unstated.model.facts import REPACKED
 from unstated.model.specs import Spec
@@ -41,9 +41,17 @@ class Stubs:
             (r.name, r.version, r.build): {**_fields(r), "depends": list(r.depends), "constrains": list(r.constrains)}
             for r in adopted
         }
-        pending = sorted(listed)
+        installed, pending = {record.name for record in adopted}, sorted(listed)
         while pending:
-            for file, python in self._wheels_of(pending.pop()):
+            name = pending.pop()
+            try:
+                wheels = self._wheels_of(name)
+            except Unreachable as error:
+                if name not in installed:
+                    raise
+                self._command.console.warn(f"{name} stays as it is: {error}")
+                wheels = self._wheels[name] = []
+            for file, python in wheels:
                 record = self._record(file, python)
                 key = (record["name"], record["version"], record["build"])
                 found.setdefault(key, record)
@@ -53,7 +61,6 @@ class Stubs:
                 pending += more
         # A tracked feature makes every solver prefer a channel's own package, whatever the channel priority.
         # It would also make them prefer the installed one to any update, so those go without.
-        installed = {record.name for record in adopted}
         return [r if r["name"] in installed else {**r, "track_features": "unstated"} for r in found.values()]
 
     def _wheels_of(self, name: str) -> list[tuple[File, str]]:

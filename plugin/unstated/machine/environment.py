@@ -127,10 +127,20 @@ class Environment(NamedTuple):
 
     @classmethod
     def active(cls) -> Environment:
-        """Of an active venv and an active conda environment, the one that comes first on PATH; else our own."""
+        """Of an active venv and an active conda environment, the one that comes first on PATH; else our own.
+
+        Conda's base is active by default, in many a job whose Python is another. So under `python -m unstated`,
+        that Python goes before it.
+        """
         prefixes = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
+        if sys.argv[0].endswith("__main__.py"):
+            prefixes = [prefix for prefix in prefixes if not is_conda_base(prefix) or is_conda_base(Path(sys.prefix))]
         on_path = [p for entry in map(Path, os.get_exec_path()) for p in prefixes if p in (entry, entry.parent)]
-        return cls.at([*on_path, *prefixes, Path(sys.prefix)][0]) if prefixes else cls.current()
+        return cls.at([*on_path, *prefixes][0]) if prefixes else cls.current()
+
+
+def is_conda_base(prefix: Path) -> bool:
+    return (prefix / "condabin").is_dir()
 
 
 def conda_records(prefix: Path) -> list[tuple[str, str, str]]:

@@ -39,6 +39,8 @@ def conda_entry(text: str, place: Place, layout: str) -> Entry:
     version, build = (parts.group(1), parts.group(2) or "") if parts else (rest, "")
     if version and not all(_VERSION.fullmatch(part.strip("()")) for part in re.split("[,|]", version)):
         return refused(f"{version!r} is not a version range", name)
+    if version[:1].isalpha():
+        return refused(f"conda takes {version!r} for a version of {name}", name)
     if build and re.fullmatch(r"=[^=,|]*", version):  # with a build, `=1.2` is exact
         version = version[1:]
     version = fields.get("version", version)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from unstated.model.facts import Package
@@ -77,6 +77,7 @@ def _release(version: str) -> str:
 class CudaTables:
     def __init__(self, read: Callable[[str], Any]) -> None:
         self._read = read
+        self.builds = lru_cache(maxsize=None)(self._builds_of)
 
     @cached_property
     def _builds(self) -> Mapping[str, Any]:
@@ -121,7 +122,7 @@ class CudaTables:
     def size(self, name: str) -> str:
         return str(self._builds.get(name, {}).get("size", ""))
 
-    def builds(self, name: str, platform: str) -> list[CudaBuild]:
+    def _builds_of(self, name: str, platform: str) -> list[CudaBuild]:
         """The main index's, oldest first. The last one is taken to hold for releases that the table has not seen."""
         rows = [row for row in self._builds.get(name, {}).get("builds", ()) if platform in row["platform"]]
         builds = [CudaBuild(**{key: value for key, value in row.items() if key != "platform"}) for row in rows]

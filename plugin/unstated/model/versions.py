@@ -58,6 +58,7 @@ def within(inner: str, outer: str) -> bool:
     return all(admits(outer, point) for point in _points(both(inner, outer)) if admits(inner, point))
 
 
+@lru_cache(maxsize=None)
 def newest_in(versions: str) -> str | None:
     """A made-up version at the top of the range, for reasoning without an index."""
     return next((point for point in _points(versions) if admits(versions, point)), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from typing import Any, Iterable, Mapping, NamedTuple
+from typing import Any, Collection, Iterable, Mapping, NamedTuple
 
 from unstated.console import Console
 from unstated.inspection.sonames import with_sonames
@@ -23,20 +23,21 @@ _THIS_PIP = ("PIP_BUILD_TRACKER", "PIP_PYTHON", "_PIP_RUNNING_IN_SUBPROCESS", "U
 
 class Handoff(NamedTuple):
     environment: Environment
-    changed: Iterable[str]
+    changed: Collection[str]
     deferred: Mapping[str, Any]
     pip_settings: Mapping[str, str]
 
 
 def after_install(handoff: Handoff, plan: Plan, arrived: Iterable[Package], book: Rulebook, console: Console) -> int:
     """Most installs leave nothing to do, and then no second Python is started."""
-    if not (handoff.deferred or has_work(handoff.environment, plan)):
-        try:
-            if not with_sonames(arrived, handoff.environment, book)[0]:
-                return 0
-        except Exception as error:  # pip has done its part
-            console.warn(f"did not look into the installed files: {error!r}")
+    environment = handoff.environment
+    try:
+        busy = handoff.deferred or has_work(environment, plan, book, handoff.changed)
+        if not (busy or with_sonames(arrived, environment, book)[0]):
             return 0
+    except Exception as error:  # pip has done its part
+        console.warn(f"did not look at the result, after an internal error: {error!r}")
+        return 0
     return hand_off(handoff, console)
 
 

@@ -11,18 +11,18 @@ from unstated.pip_hook.handoff import Handoff, hand_off
 from unstated.planner.plan import make_plan
 from unstated.reconcile.work import has_work
 from unstated.rulebook import Rulebook
+from unstated.storage import METADATA
 
 
 def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
     places = {place.site: place for place in (Environment.current(["--user"]), Environment.current())}
     before = distributions(Environment.current())
-    busy = has_work(Environment.current(), make_plan(facts_of(Environment.current(), book), book))
 
     def finish() -> int:
         status = 0
-        for site, environment in places.items():
+        for site, environment in places.items() if METADATA.exists() else ():  # unless it was us that went
             gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
-            if gone and busy:
+            if gone and has_work(environment, make_plan(facts_of(environment, book), book), book, gone):
                 status |= hand_off(Handoff(environment, gone, {}, {}), console)
         return status
 

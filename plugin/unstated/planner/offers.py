@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
 from unstated.model.cuda import CPU, VendorIndex, variant_of
@@ -22,6 +23,7 @@ class Offers:
 
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
         self._facts, self._book, self._roots = facts, book, roots
+        self._anchors = lru_cache(maxsize=None)(self._find_anchors)
         self.choosy, self.has_narrowed = True, False
         self.added: set[str] = set()  # by a rule, and not by the user
         self.passed_over: dict[str, tuple[Package, str]] = {}
@@ -88,7 +90,7 @@ class Offers:
         build = self._book.cuda.build_of(package, self._facts.platform)
         return objection(build, self._anchors(package.name), gpu, self._book) if gpu else (0, "")
 
-    def _anchors(self, name: str) -> list[Neighbour]:
+    def _find_anchors(self, name: str) -> list[Neighbour]:
         """The other CUDA packages: those installed, and of those asked for, the newest builds that run."""
         facts, book, gpu = self._facts, self._book, self._facts.gpu()
         packages = dict(facts.packages)

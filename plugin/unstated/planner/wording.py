@@ -76,7 +76,7 @@ def conflict(
         lines.append(
             f"  {demand.match.package} needs {spelled(demand, book, conda)}{f', but {against}' if against else ''}."
         )
-        lines.append(f"    {rule.why} [{rule.id}] {rule.source}".rstrip())
+        lines.append(f"    {rule.why} [{rule.id}] {rule.source if '://' in rule.source else ''}".rstrip())
     if not pinned:
         lines.append("  No set of packages meets that and the rest of the request.")
         lines += [f"    {line}" for line in detail.strip().splitlines()]

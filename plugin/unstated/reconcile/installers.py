@@ -14,6 +14,7 @@ from typing import Any, Mapping, Sequence
 
 from unstated.console import command_line, megabytes
 from unstated.errors import UnstatedError
+from unstated.machine.environment import is_conda_base
 from unstated.machine.installed import conda_record
 from unstated.reconcile.session import Session
 from unstated.settings import TOOL_PYTHON, as_variables
@@ -70,8 +71,7 @@ def conda_install(session: Session, specs: Sequence[str], reason: str, *, only_a
     details += " with another build of that version" * bool(replaced and only_add)
     if not session.begin(f"install {' '.join(specs)} with conda ({details}) {reason}"):
         return True
-    is_base = (prefix / "condabin").is_dir()
-    if not session.console.confirm("Go ahead?", unattended=not is_base):
+    if not session.console.confirm("Go ahead?", unattended=not is_conda_base(prefix)):
         raise UnstatedError(
             f"not installed. To do it yourself: {command_line(['conda', 'install', '-p', prefix, *specs])}"
         )

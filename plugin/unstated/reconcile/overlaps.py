@@ -19,11 +19,10 @@ def restore_coverers(session: Session) -> None:
     """Also after one of them is removed, which takes the shared files with it."""
     book, covered = session.book, {other.name for _, other in session.plan.overlaps()}
     for package in list(session.plan.facts.packages.values()):
-        covers = [name for rule in book.rules_for(package.name) for name in rule.covers]
-        variants = [*covers, *book.coverers(package.name)]
+        variants = book.variants(package.name)
         if not variants or package.name in covered or not session.concerns(package.name, *variants):
             continue
-        damaged = _damaged_files(session, package, covers)
+        damaged = _damaged_files(session, package, book.covered(package.name))
         if not damaged or not session.begin(f"put back the files of {package}, which another variant has displaced"):
             continue
         if package.conda_name:

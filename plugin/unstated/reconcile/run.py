@@ -25,17 +25,12 @@ from unstated.reconcile.work import NESTED, has_work
 
 def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = None) -> None:
     """`deferred` holds the source builds that pip has left to us, as journal entries."""
-    busy = deferred or has_work(session.environment, session.plan) or session.plan.clashes()
     if session.changed is None:
-        for note in [
-            *session.skipped_files,
-            *cuda_notes(session.plan.facts, session.book, session.plan.facts.packages),
-        ]:
+        notes = cuda_notes(session.plan.facts, session.book, session.plan.facts.packages)
+        for note in [*session.skipped_files, *notes]:
             session.console.say(note)
-    variants = session.changed is not None and any(
-        rule.covers for name in session.changed for rule in session.book.rules_for(name)
-    )
-    if not (busy or variants):
+    touched = session.plan.facts.packages.keys() if session.changed is None else session.changed
+    if not (deferred or has_work(session.environment, session.plan, session.book, touched) or _is_amiss(session)):
         return
     platform = session.plan.facts.platform
     if platform != host_platform():
@@ -47,6 +42,13 @@ def reconcile(session: Session, deferred: Mapping[str, dict[str, Any]] | None = 
     except OSError as error:
         where = error.filename or session.environment.prefix
         raise UnstatedError(f"{where}: {error.strerror or error}\nTo retry: {session.retry}") from error
+
+
+def _is_amiss(session: Session) -> bool:
+    """What `unstated fix` looks into beyond what an install does."""
+    plan = session.plan
+    variants = any(session.book.variants(name) for name in plan.facts.packages)
+    return session.changed is None and bool(variants or plan.clashes() or plan.given_up)
 
 
 def _mend(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:

@@ -54,6 +54,13 @@ class Rulebook:
     def coverers(self, package: str) -> list[str]:
         return [name for folder in self._folders for name in folder.coverers.get(package, ())]
 
+    def covered(self, package: str) -> list[str]:
+        return [name for rule in self.rules_for(package) for name in rule.covers]
+
+    def variants(self, package: str) -> list[str]:
+        """The other distributions that own its folder."""
+        return [*self.covered(package), *self.coverers(package)]
+
     def instead(self, package: str) -> list[str]:
         return [name for folder in self._folders for name in folder.instead.get(package, ())]
 

@@ -52,6 +52,11 @@ def check(picture: Picture) -> Iterator[Finding]:
             mend="merge the sections",
             fix=_merge(section, last),
         )
+    for section in manifest.pip_sections:
+        after = [entry for entry in manifest.conda if entry.place.start > section.key.start]
+        if after and not section.items:
+            message = f"this section is empty, so conda is asked for {after[0].name} and what follows"
+            yield IGNORED_KEY.at(section.key, message, WARNING, mend="indent pip's packages under it")
     yield from _keys(manifest)
     for key in manifest.other_sections:
         is_selector = key.text.startswith("sel(")
