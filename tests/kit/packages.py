@@ -66,6 +66,8 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     info = "{stem}.dist-info"
     with zipfile.ZipFile(pathlib.Path(folder, "{stem}-py3-none-any.whl"), "w") as wheel:
         wheel.writestr("{module}/__init__.py", "SEEN = %r" % (built.get("seen"),))
+        for name, data in built.get("files", {{}}).items():
+            wheel.writestr(name, data)
         wheel.writestr(info + "/METADATA", {metadata!r})
         wheel.writestr(info + "/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
         wheel.writestr(info + "/RECORD", "".join(name + ",,\\n" for name in [*wheel.namelist(), info + "/RECORD"]))

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from kit.libraries import make_library
 from kit.packages import make_sdist, make_wheel, source_files, write_files
+from unstated.machine.elf import read_elf
 
 # Like Horovod's, this build exits 0 whether or not it can see torch.
 BUILD = """
@@ -111,6 +113,30 @@ def test_a_failed_build_is_retried_only_on_request(venv):
     venv.pip("install", "six")
     venv.unstated("fix", "-p", venv.env, MENDED="1")
     assert built_against(venv) == "2"
+
+
+def test_a_wheel_that_fails_its_check_is_not_kept(venv):
+    make_sdist(venv.index, "native 2", "seen = os.environ.get('MENDED')")
+    assert "fails its check" in venv.pip("install", "native", "torch", status=1).stderr
+    venv.unstated("fix", "-p", venv.env, MENDED="1")
+
+
+def test_builds_come_in_the_order_of_their_requirements(each_venv):
+    make_sdist(each_venv.index, "above 1; native", "pass")
+    each_venv.rule("above", 'build = { check = ["python", "-c", "import above, native"] }')
+    each_venv.pip("install", "above", "torch")
+    assert each_venv.builds() == ["native", "above"]
+
+
+def test_a_cached_wheel_does_not_load_from_the_environment_that_built_it(world, newest_pip):
+    first, second = (world.venv(*newest_pip, env=world.folder / name) for name in ("the-first-environment", "second"))
+    library = make_library(world.folder / "ext.so", (), f"-Wl,-rpath,{first}/lib")
+    make_sdist(world.index, "linked 1", f"files = {{'linked/ext.so': open('{library}', 'rb').read()}}")
+    world.rule("linked", "build = {}")
+    for env in (first, second):
+        world.pip("install", "linked", env=env)
+    elf = read_elf(world.site(second) / "linked/ext.so")
+    assert (world.builds(), elf.runpath or elf.rpath) == (["linked"], ("$ORIGIN/../../..",))
 
 
 def test_the_index_options_reach_the_build_and_no_password_is_kept(venv):

@@ -28,8 +28,8 @@ class Guard(NamedTuple):
 
     @property
     def name(self) -> str:
-        rule = self.match.rule  # derived rules share an id
-        return f"{UMBRELLA}-{digest([rule.id, rule.versions, rule.when.present, rule.requires, rule.constrains])}"
+        rule, specs = self.match.rule, [demand.spec for demand in self.demands]  # derived rules share an id
+        return f"{UMBRELLA}-{digest([rule.id, rule.versions, rule.when.present, specs])}"
 
     def records(self, book: Rulebook) -> list[dict[str, Any]]:
         def spell(specs: Iterable[Spec]) -> list[str]:

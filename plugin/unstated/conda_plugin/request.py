@@ -17,14 +17,13 @@ from unstated.conda_plugin import pruning
 from unstated.conda_plugin.command import Command
 from unstated.conda_plugin.guards import Guard
 from unstated.conda_plugin.passes import NO_SOLUTION, Passes, Solution
+from unstated.conda_plugin.review import review
 from unstated.errors import UnstatedError
 from unstated.machine.environment import Environment
 from unstated.machine.installed import facts_of
 from unstated.model.facts import CONDA, Facts, Package
 from unstated.model.versions import from_conda
-from unstated.planner import wording
 from unstated.planner.plan import Demand, Match, Plan, certain_matches, conda_providers, demands_of, make_plan, needs_of
-from unstated.planner.stack import cuda_notes
 
 
 class Request:
@@ -34,7 +33,7 @@ class Request:
         self.installed = {record.name: record for record in PrefixData(solver.prefix).iter_records()}
         self.passes = Passes(command, solver, options, plain, self.installed)
         self.specs = self.passes.specs
-        self._excused: set[str] = set()  # rules that were already broken, and that this command can't mend
+        self._excused: set[str] = set()  # rules that have given way
 
     @cached_property
     def history(self) -> dict[str, Any]:
@@ -59,7 +58,7 @@ class Request:
         solution = self._without_needless_detours(solution, guards)
         records = pruning.without_strays(self, solution.records) if guards else solution.records
         if modifier != DepsModifier.NO_DEPS:
-            self._report(self.plan(records), records)
+            review(self, self.plan(records))
         if modifier == DepsModifier.ONLY_DEPS:
             if not guards and not self.passes.listed:
                 return self._plain()
@@ -154,21 +153,27 @@ class Request:
         if solution:
             return solution
         unguarded = self.unguarded  # raises conda's own error, if the rules are not to blame
-        broken_before = {demand.match.rule.id for demand in make_plan(self.before, self.book).unmet}
-        named = {key for spec in self.specs for key in self.book.names.keys(spec.name)}
-        old = [
-            name
-            for name, guard in guards.items()
-            if guard.match.rule.id in broken_before and guard.match.package.name not in named
-            if not any(demand.spec.name in named for demand in guard.demands)
-        ]
-        old = [name for name, guard in guards.items() if guard.match.rule.soft] or old
-        if old:  # with a warning, later
-            self._excused.update(guards.pop(name).match.rule.id for name in old)
-            return self._run(guards)
+        yielding = [name for name, guard in guards.items() if self._may_yield(guard)]
+        if yielding:  # each is kept if it can be; the others earn a warning later
+            spare = {name: guards.pop(name) for name in yielding}
+            solution = self._run(guards)
+            for name, guard in spare.items():
+                better = self.attempt([*guards.values(), guard]) if len(spare) > 1 else None
+                if better:
+                    solution, guards[name] = better, guard
+                else:
+                    self._excused.add(guard.match.rule.id)
+            return solution
         from unstated.conda_plugin.refusals import explain_conflict
 
         raise UnstatedError(explain_conflict(self, list(guards.values()), unguarded))
+
+    def _may_yield(self, guard: Guard) -> bool:
+        """A soft rule may, and so may one that was broken before, unless the command names a package of its own."""
+        rule, package = guard.match
+        named = {key for spec in self.specs for key in self.book.names.keys(spec.name)}
+        was_broken = any(demand.match.rule.id == rule.id for demand in make_plan(self.before, self.book).unmet)
+        return rule.soft or (was_broken and named.isdisjoint([package.name, *(d.spec.name for d in guard.demands)]))
 
     def _without_needless_detours(self, solution: Solution, guards: dict[str, Guard]) -> Solution:
         """A solver may dodge a rule by taking an older package, where keeping the rule would cost the user nothing."""
@@ -191,34 +196,6 @@ class Request:
             ):
                 solution, guards[name] = other, forced[name]
         return solution
-
-    def _report(self, plan: Plan, records: Mapping[str, Any]) -> None:
-        def is_new(name: str) -> bool:
-            package, old = plan.facts.packages.get(name), self.before.packages.get(name)
-            return bool(package) and (not old or package[:3] + package[4:] != old[:3] + old[4:])  # type: ignore[index]
-
-        for match, other in plan.clashes():
-            if is_new(match.package.name) or is_new(other.name):
-                raise UnstatedError(wording.clash(match, other))
-        say = self.command.console.say
-        for demand in plan.given_up:
-            if is_new(demand.match.package.name):
-                self.command.console.warn(wording.regret(demand, self.book))
-        for note in cuda_notes(plan.facts, self.book, [name for name in plan.facts.packages if is_new(name)]):
-            say(note)
-        for name in sorted(self.passes.listed & records.keys()):
-            if is_new(name) and plan.facts.packages[name].is_wheel:
-                say(f"takes {name} {records[name].version} from the Python package index: no channel has it")
-        for match in plan.matches:
-            for demand in self.demands(match, plan.facts):
-                if (
-                    demand.met
-                    and demand.spec.name in plan.facts.packages
-                    and (is_new(match.package.name) or is_new(demand.spec.name))
-                ):
-                    say(wording.addition(demand, self.book, conda=True))
-            for step in match.rule.steps if is_new(match.package.name) else ():
-                say(f"will {wording.title(step)} {match.reason()}")
 
 
 def _in_link_order(records: Mapping[str, Any]) -> Any:

@@ -52,19 +52,19 @@ def remove(environment: Environment, paths: Iterable[Path]) -> None:
                 break
 
 
-def make_relocatable(environment: Environment, path: Path) -> None:
+def make_relocatable(environment: Environment, path: Path, built_in: Path | None = None) -> None:
     """Spell a library's search path from $ORIGIN, so that a copy never loads another environment's libraries."""
+    home = built_in or environment.prefix
+
+    def moved(folder: Path) -> str:
+        return "$ORIGIN/" + os.path.relpath(environment.prefix / folder.relative_to(home), path.parent)
+
     try:
         strings = read_elf(path).path_strings
     except BadElf:
         return
     for offset, old in strings:
-        folders = [
-            "$ORIGIN/" + os.path.relpath(folder, path.parent)
-            if Path(folder).is_relative_to(environment.prefix)
-            else folder
-            for folder in old.split(":")
-        ]
+        folders = [moved(Path(folder)) if Path(folder).is_relative_to(home) else folder for folder in old.split(":")]
         new = os.fsencode(":".join(dict.fromkeys(folders)))
         if len(new) <= len(os.fsencode(old)):
             with path.open("r+b") as file:

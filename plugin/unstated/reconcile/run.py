@@ -68,7 +68,7 @@ def _mend(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
             session.console.warn(missing_needs(doubts, package_managers(), session.book))
     write_shims(session)
     for match in session.plan.matches:
-        if session.ready(match) or session.dry_run:
+        if session.ready(match.package) or session.dry_run:
             run_steps(session, match)
     _report_what_is_left(session)
 

@@ -18,8 +18,9 @@ from unstated.machine.environment import Environment
 from unstated.machine.host import job_count
 from unstated.machine.installed import facts_of
 from unstated.machine.needs import Needs
+from unstated.model.facts import Package
 from unstated.model.rules import Rule
-from unstated.planner.plan import Match, Plan, make_plan
+from unstated.planner.plan import Plan, make_plan
 from unstated.reconcile.journal import Journal
 from unstated.reconcile.processes import run_logged, tail_of
 from unstated.rulebook import Rulebook
@@ -65,9 +66,9 @@ class Session:
         """An install answers for the packages that it touched; `unstated fix` for all."""
         return self.changed is None or not self.changed.isdisjoint(names)
 
-    def ready(self, match: Match) -> bool:
+    def ready(self, package: Package) -> bool:
         """Whether the package has all the packages that its rules ask for."""
-        return all(demand.match.package != match.package for demand in self.plan.unmet)
+        return all(demand.match.package.name != package.name for demand in self.plan.unmet)
 
     def begin(self, action: str) -> bool:
         """Announce an action, and tell whether to carry it out."""

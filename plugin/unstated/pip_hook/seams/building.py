@@ -48,8 +48,14 @@ class Deferrals:
         )
         factory.get_wheel_cache_entry = get_wheel_cache_entry
 
-    def __contains__(self, requirement: Any) -> bool:
-        return any(requirement is known for known in self._requirements)
+    def in_order(self, resolver: Any, requirement_set: Any) -> list[Any]:
+        """Those that the resolve has chosen, each after what it depends on."""
+        if not self._requirements:
+            return []
+        # pip takes the graph apart as it orders it, and has yet to do so for its own install.
+        with patched(resolver, "_result", resolver._result._replace(graph=resolver._result.graph.copy())):
+            ordered = resolver.get_installation_order(requirement_set)
+        return [requirement for requirement in ordered if any(requirement is known for known in self._requirements)]
 
     def _defer(self, requirement: Any) -> bool:
         project = read_project(Path(requirement.unpacked_source_directory))

@@ -26,6 +26,7 @@ SEAMS = (
     ("req.req_install", "InstallRequirement.load_pyproject_toml", ("self",)),
     ("req.req_install", "InstallRequirement._set_requirement", ("self",)),
     (f"{_RESOLVELIB}.resolver", "Resolver.resolve", ("self", "root_reqs", "check_supported_wheels")),
+    (f"{_RESOLVELIB}.resolver", "Resolver.get_installation_order", ("self", "req_set")),
     (f"{_RESOLVELIB}.resolver", "PipProvider.get_dependencies", ("self", "candidate")),
     (f"{_RESOLVELIB}.factory", "Factory.get_installation_error", ("self", "e", "constraints")),
     (f"{_RESOLVELIB}.factory", "Factory.get_wheel_cache_entry", ("self", "link", "name")),

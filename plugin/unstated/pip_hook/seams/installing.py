@@ -91,9 +91,7 @@ class Hooked:
                 self._console._replace(quiet=self._console.quiet and not line.startswith("warning")).say(line)
             if runs_here:
                 refuse_missing_needs(plan, resolved.arriving, book)
-        self._deferred = [
-            requirement for requirement in resolved.result.requirements.values() if requirement in deferrals
-        ]
+        self._deferred = deferrals.in_order(resolver, resolved.result)
         entries = [
             journal_entry(r, resolved.packages[canonical(r.name)].version, options, hashed) for r in self._deferred
         ]

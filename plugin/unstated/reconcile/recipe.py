@@ -1,0 +1,128 @@
+"""How one package is built from source: its build rules, merged, and handed to a pip of our own."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Sequence
+
+from unstated.machine.installed import files_of
+from unstated.model.facts import Package
+from unstated.planner.plan import matches_for
+from unstated.reconcile.fingerprint import cache_key, fingerprint, scripts_in
+from unstated.reconcile.installers import pip_install
+from unstated.reconcile.outputs import make_relocatable
+from unstated.reconcile.session import Session
+from unstated.reconcile.toolchain import Toolchain
+from unstated.reconcile.work import BUILD_RECIPE
+from unstated.storage import read_text, write_atomically
+
+_JOBS = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "MAKEFLAGS": "-j{jobs}"}
+
+
+class Recipe:
+    def __init__(self, session: Session, package: Package) -> None:
+        self._session, self._package = session, package
+        matches = matches_for(package, session.plan.facts, session.book)
+        self.builds = [(match, match.rule.build) for match in matches if match.rule.build]
+        self.against = sorted({name for _, build in self.builds for name in build.against})
+        self.needs = [(match, need) for match, build in self.builds for need in build.needs]
+        self._toolchains = [Toolchain(session, match, b.cuda, self.against) for match, b in self.builds if b.cuda]
+        self._cache: Path | None = None
+
+    def present(self) -> list[Package]:
+        """What it is built against, of all that its rules name."""
+        return [package for package in map(self._session.plan.facts.packages.get, self.against) if package]
+
+    @property
+    def fingerprint(self) -> str:
+        rules = [[b.requires, dict(b.env), scripts_in(b.env.values(), match.rule)] for match, b in self.builds]
+        return fingerprint(self._session, [rules, [each.available() for each in self._toolchains]], self.against)
+
+    def passes(self, log: Path) -> bool:
+        checks = [self._session.argv(build.check, match.rule) for match, build in self.builds if build.check]
+        return all(self._session.succeeds(argv, log) for argv in checks)
+
+    def build(self, source: Sequence[str], log: Path) -> bool:
+        """pip builds and keeps the wheel, in a cache folder that is named for what it was built against."""
+        session, name = self._session, self._package.name
+        variables = self._variables()
+        arguments = ["--no-deps", "--force-reinstall", "--no-binary", name, "--verbose", *source]
+        if "PIP_NO_CACHE_DIR" not in session.variables:
+            own = {
+                key: value for key, value in os.environ.items() if key.startswith(f"{name.upper().replace('-', '_')}_")
+            }
+            inputs = [self.fingerprint, source, own, [toolchain.identity for toolchain in self._toolchains]]
+            key = cache_key(session, inputs, [need for _, need in self.needs])
+            self._cache = session.book.settings.cache_dir / "builds" / key
+            arguments += ["--cache-dir", str(self._cache)]
+        with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
+            recipe = {
+                "requires": [requirement for _, build in self.builds for requirement in build.requires],
+                "stand_ins": {package.name: self._stand_in(package, Path(folder)) for package in self.present()},
+            }
+            built = pip_install(session, arguments, log, {**variables, BUILD_RECIPE: json.dumps(recipe)})
+        if built and self._cache:
+            self._rehome(self._cache / "prefix")
+        return built
+
+    def forget_wheel(self) -> None:
+        if self._cache:
+            shutil.rmtree(self._cache, ignore_errors=True)
+
+    def _rehome(self, note: Path) -> None:
+        """A wheel from the cache may search the environment that built it for libraries. `note` says which that was."""
+        environment, builder = self._session.environment, read_text(note)
+        if not builder:
+            with suppress(OSError):
+                write_atomically(note, str(environment.prefix))
+        elif Path(builder) != environment.prefix:
+            for path in files_of(environment, self._package):
+                if ".so" in path.name:
+                    make_relocatable(environment, path, built_in=Path(builder))
+
+    def _stand_in(self, package: Package, folder: Path) -> str:
+        """A wheel with the package's name that holds only a pointer to this environment's own copy."""
+        stem = f"{package.name.replace('-', '_')}-{package.version}"
+        files = {
+            f"~{stem}.pth": "".join(f"{site}\n" for site in self._session.environment.sites),
+            f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n",
+            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        files[f"{stem}.dist-info/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{stem}.dist-info/RECORD"])
+        path = folder / f"{stem}-py3-none-any.whl"
+        with zipfile.ZipFile(path, "w") as wheel:
+            for name, text in files.items():
+                wheel.writestr(name, text)
+        return f"{package.name} @ {path.as_uri()}"
+
+    def _variables(self) -> dict[str, str]:
+        """What the user has set wins over the rules."""
+        session, prefix = self._session, self._session.environment.prefix
+        memory = max((build.memory_per_job for _, build in self.builds), default=1)
+        variables = {"PIP_USE_PEP517": "1"}
+        for match, build in self.builds:
+            wanted = {name: value for name, value in {**_JOBS, **build.env}.items() if name not in os.environ}
+            variables.update({name: session.expand(value, match.rule, memory) for name, value in wanted.items()})
+        for toolchain in self._toolchains:
+            variables.update(toolchain.variables())
+        for _, need in self.needs:
+            provider, found = session.book.provider(need), session.needs.find(need)
+            if found and provider.variable and provider.variable not in session.variables:
+                variables.setdefault(provider.variable, str(found))
+            if found and prefix in found.parents and provider.kind != "program":
+                libraries = shlex.quote(str(prefix / provider.library_folder))
+                for name, value, separator in [
+                    ("CPPFLAGS", f"-I{shlex.quote(str(prefix / 'include'))}", " "),
+                    ("LDFLAGS", f"-L{libraries} -Wl,-rpath,{libraries}", " "),
+                    ("PKG_CONFIG_PATH", str(prefix / "lib" / "pkgconfig"), os.pathsep),
+                ]:
+                    before = variables.get(name) or session.variables.get(name)
+                    variables[name] = separator.join(filter(None, [before, value]))
+        return variables
