@@ -107,15 +107,24 @@ class Picture:
         rows = [row for row in self.book.releases(key) if overlap(row.versions, versions)]
 
         def merit(row: Releases) -> tuple[bool, bool]:
-            return row.suits(self.python), all(overlap(spec.versions, self.asked(spec.name)) for spec in row.requires)
+            room = (
+                overlap(spec.versions, self.asked(spec.name), self.on_offer(spec.name, key)) for spec in row.requires
+            )
+            return row.suits(self.python), all(room)
 
         return max(rows, key=merit, default=None)
 
+    def on_offer(self, key: str, wanted_by: str) -> str:
+        """The range that there is of `key` for this Python. It is narrower where conda installs `wanted_by`."""
+        if not self.manifest.conda or any(entry.installer == PIP for entry in self.listed.get(wanted_by, ())):
+            return ""
+        rows = (row for row in self.pitfalls["conda_releases"] if row["name"] == key)
+        return both(*(row["versions"] for row in rows if admits(row["python"], self.python)))
+
     def likely_version(self, key: str) -> str:
         versions = self._ranges.get(key, self.asked(key))
-        if self.manifest.conda and all(entry.installer != PIP for entry in self.listed.get(key, ())):
-            rows = (row for row in self.pitfalls["conda_releases"] if row["name"] == key)
-            versions = both(versions, *(row["versions"] for row in rows if admits(row["python"], self.python)))
+        offered = both(versions, self.on_offer(key, key))
+        versions = offered if overlap(offered) else versions
         latest = self.pitfalls["latest"].get(key)
         if latest and admits(versions, latest):
             return str(latest)

@@ -97,6 +97,9 @@ def _demand(demand: Demand, entry: Entry, picture: Picture) -> Iterator[Finding]
         mend, change = f"add `{text}`", _adding(entry, text, picture)
     if not overlap(*(other.spec.versions for other in picture.plan.demands if other.spec.name == spec.name)):
         mend, change = f"another package needs a {spec.name} outside that range, so one of the two must change", None
+    if entry.installer != PIP and not overlap(spec.versions, picture.on_offer(spec.name, match.package.name)):
+        mend = f"conda-forge has no {spec} for Python {picture.python}: use a newer {entry.name}, or an older Python"
+        change = None
     doubtful = not picture.solved and not pinned and _may_be_held_back(demand, picture)
     got = f"the file has {picture.shown(spec.name)}" if pinned or picture.solved else "nothing holds it to that"
     yield MISSING_BOUND.at(
