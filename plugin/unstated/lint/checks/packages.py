@@ -49,12 +49,16 @@ def check(picture: Picture) -> Iterator[Finding]:
     unusable: dict[tuple[str, str], list[Any]] = {}
     for row in picture.pitfalls["unusable"]:
         unusable.setdefault((row["installer"], canonical(row["name"])), []).append(row)
+    refused = set()
     for entry in picture.entries:
         for row in unusable.get((entry.installer, canonical(entry.name)), ()):
-            yield from _unusable(entry, row, picture)
+            for finding in _unusable(entry, row, picture):
+                yield finding
+                if finding.severity == ERROR:
+                    refused.add(finding.place)
     yield from _other_platform(picture)
     yield from _contradictions(picture)
-    yield from _installed_twice(picture)
+    yield from (finding for finding in _installed_twice(picture) if finding.place not in refused)
     yield from _same_folder(picture)
 
 
