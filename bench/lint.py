@@ -1,11 +1,12 @@
 """How long `unstated lint` takes as a whole process: `./dev python bench/lint.py`.
 
-The files are exports in the usual shape, half conda and half pip, and begin with packages that have rules. The figure
-is the median wall time of eleven runs.
+The files are exports in the usual shape, half conda and half pip, and begin with packages that have rules. The figures
+are the median and the least wall time of 21 runs.
 """
 
 from __future__ import annotations
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -37,10 +38,12 @@ def seconds(path: Path) -> float:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(__file__).parents[1] / "plugin", quiet=1)  # as pip does on install
     with tempfile.TemporaryDirectory() as folder:
         file, times = Path(folder, "environment.yml"), []
-        print("| Lines | Time | Against the first |\n|---|---|---|")
+        print("| Lines | Median | Fastest | Median against the first |\n|---|---|---|---|")
         for size in (400, 4000):
             file.write_text(export(size))
-            times.append(statistics.median(seconds(file) for _ in range(11)))
-            print(f"| {size:,} | {times[-1] * 1000:,.0f} ms | {times[-1] / times[0]:.1f} |")
+            runs = [seconds(file) * 1000 for _ in range(21)]
+            times.append(statistics.median(runs))
+            print(f"| {size:,} | {times[-1]:,.0f} ms | {min(runs):,.0f} ms | {times[-1] / times[0]:.1f} |")

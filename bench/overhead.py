@@ -6,6 +6,7 @@ time, children included. The conda baseline is the same conda with an empty modu
 
 from __future__ import annotations
 
+import compileall
 import os
 import resource
 import shutil
@@ -72,5 +73,6 @@ def main(folder: Path, rounds: int) -> None:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(__file__).parents[1] / "plugin", quiet=1)  # as pip does on install
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 11)

@@ -11,6 +11,7 @@ from unstated._compat import InvalidVersion, SpecifierSet, Version
 NOTHING = "<0.dev0"
 NEWEST = "99999"  # stands for the latest release, whatever it is
 _CLAUSE = re.compile(r"\s*(===|==|~=|!=|<=|>=|<|>)\s*([^\s,]+)\s*")
+_EXACT = re.compile(r"==\d+(\.\d+)*")
 _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
@@ -24,9 +25,12 @@ def parse_version(text: str) -> Version:
         return Version(numbers.group() if numbers else "0")
 
 
+_specifiers = lru_cache(maxsize=None)(SpecifierSet)
+
+
 @lru_cache(maxsize=None)
 def admits(versions: str, version: str) -> bool:
-    return not versions or SpecifierSet(versions).contains(parse_version(version), prereleases=True)
+    return not versions or _specifiers(versions).contains(parse_version(version), prereleases=True)
 
 
 def clauses(versions: str) -> Iterator[tuple[str, str]]:
@@ -61,6 +65,8 @@ def within(inner: str, outer: str) -> bool:
 @lru_cache(maxsize=None)
 def newest_in(versions: str) -> str | None:
     """A made-up version at the top of the range, for reasoning without an index."""
+    if _EXACT.fullmatch(versions):  # nearly every line of an export
+        return str(parse_version(versions[2:]))
     return next((point for point in _points(versions) if admits(versions, point)), None)
 
 
