@@ -42,9 +42,9 @@ def test_a_conflict_under_json_is_one_document(world):
 
 
 def test_with_no_rule_in_play_nothing_differs(world):
-    ours, plain = (
-        world.conda("create", "--dry-run", "--json", "other", "proto", UNSTATED_OFF=off).text for off in (None, "1")
-    )
+    command = ("create", "--dry-run", "--json", "other", "proto")
+    # conda lists its downloads in the order of a set.
+    ours, plain = (world.conda(*command, UNSTATED_OFF=off, PYTHONHASHSEED="0").text for off in (None, "1"))
     assert ours == plain
 
 
