@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from importlib import import_module
 from typing import Sequence
 
@@ -11,7 +10,6 @@ from unstated.commands.reporting import reporting_errors
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
-    gc.set_threshold(50_000)  # a short run that makes many objects and few cycles
     arguments = make_parser(prog).parse_args(argv)
     module, _, function = arguments.run.partition(":")
     run = getattr(import_module(f"unstated.commands.{module}"), function)

@@ -101,7 +101,7 @@ class Passes:
                     return solution
 
     def _list_missing(self, error: Exception) -> bool:
-        words = set(re.findall(r"[\w.-]+", str(error))) if str(error) else set()
+        words = set(re.findall(r"[\w.-]+", str(error)))
         missing = self._command.book.pypi_only & words
         if isinstance(error, UnsatisfiableError):  # a channel's own package that merely conflicts is not missing
             lacking = (

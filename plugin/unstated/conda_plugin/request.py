@@ -168,11 +168,15 @@ class Request:
 
         raise UnstatedError(explain_conflict(self, list(guards.values()), unguarded))
 
+    @cached_property
+    def _broken_before(self) -> set[str]:
+        return {demand.match.rule.id for demand in make_plan(self.before, self.book).unmet}
+
     def _may_yield(self, guard: Guard) -> bool:
         """A soft rule may, and so may one that was broken before, unless the command names a package of its own."""
         rule, package = guard.match
         named = {key for spec in self.specs for key in self.book.names.keys(spec.name)}
-        was_broken = any(demand.match.rule.id == rule.id for demand in make_plan(self.before, self.book).unmet)
+        was_broken = rule.id in self._broken_before
         return rule.soft or (was_broken and named.isdisjoint([package.name, *(d.spec.name for d in guard.demands)]))
 
     def _without_needless_detours(self, solution: Solution, guards: dict[str, Guard]) -> Solution:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from unstated.errors import UnstatedError
 from unstated.planner import wording
+from unstated.planner.clashes import refuse_clashes
 from unstated.planner.plan import Plan
 from unstated.planner.stack import cuda_notes
 
@@ -17,9 +17,7 @@ def review(request: Request, plan: Plan) -> None:
     book, console, packages = request.book, request.command.console, plan.facts.packages
     before = {(old.name, old.version, old.build) for old in request.before.packages.values()}
     new = {name for name, package in packages.items() if (name, package.version, package.build) not in before}
-    for match, other in plan.clashes():
-        if {match.package.name, other.name} & new:
-            raise UnstatedError(f"nothing was changed: {wording.clash(match, other)}")
+    refuse_clashes(plan, new)
     for name in sorted(request.passes.listed & new):
         if packages[name].is_wheel:
             console.say(f"takes {packages[name]} from the Python package index: no channel has it")

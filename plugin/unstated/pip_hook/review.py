@@ -12,7 +12,6 @@ from unstated.machine.host import package_managers
 from unstated.machine.installed import declared_requirements, distributions
 from unstated.model.facts import Facts, Package
 from unstated.model.specs import Need, Spec
-from unstated.planner import wording
 from unstated.planner.plan import Plan, conda_providers, needs_of
 from unstated.planner.remedies import missing_needs
 from unstated.rulebook import Rulebook
@@ -25,12 +24,6 @@ def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
                 requirement = Requirement(text)
                 if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
                     yield Package(name, version), Spec.parse(f"{requirement.name}{requirement.specifier}")
-
-
-def refuse_clashes(plan: Plan, arriving: frozenset[str]) -> None:
-    for match, other in plan.clashes():
-        if {match.package.name, other.name} & arriving:
-            raise UnstatedError(f"nothing was changed: {wording.clash(match, other)}")
 
 
 def refuse_missing_needs(plan: Plan, arriving: frozenset[str], book: Rulebook) -> None:

@@ -17,13 +17,14 @@ from unstated.machine.installed import facts_of
 from unstated.model.facts import Facts
 from unstated.model.specs import canonical
 from unstated.pip_hook.handoff import Handoff, after_install
-from unstated.pip_hook.review import dependents, refuse_clashes, refuse_missing_needs
+from unstated.pip_hook.review import dependents, refuse_missing_needs
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.finding import Finder
 from unstated.pip_hook.seams.hashes import refuse_unhashed
 from unstated.pip_hook.seams.resolving import Resolving
 from unstated.planner import wording
+from unstated.planner.clashes import refuse_clashes
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.rulebook import Rulebook
