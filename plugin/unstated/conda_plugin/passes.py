@@ -21,6 +21,7 @@ from conda.models.match_spec import MatchSpec
 
 from unstated.conda_plugin.channel import passing_channel
 from unstated.conda_plugin.command import Command
+from unstated.conda_plugin.loaded_index import LoadedIndex
 from unstated.planner.guards import KEPT, UMBRELLA, Guard, guard_records
 from unstated.reconcile.work import PYPI_CHANNEL
 
@@ -51,7 +52,7 @@ class Passes:
         installed: Mapping[str, Any],
     ) -> None:
         self._command, self._solver, self._plain, self._installed = command, solver, plain, installed
-        self.options = dict(options)
+        self.options, self.index = dict(options), LoadedIndex()
         # The user's --repodata-fn; but not the one with only the newest releases, which classic tries first.
         self._repodata = REPODATA_FN if solver._repodata_fn == "current_repodata.json" else solver._repodata_fn
         self.platform = next((subdir for subdir in solver.subdirs if subdir != "noarch"), context.subdir)
@@ -87,6 +88,7 @@ class Passes:
         """PyPI is asked only once the channels have failed to give a listed name."""
         if self.is_ordinary and not guards and not more and not self.listed:
             try:
+                self.index.share_with(self._solver)
                 records = self._plain()
                 return Solution({record.name: record for record in records}, neutered=self._solver.neutered_specs)
             except NO_SOLUTION as error:
@@ -123,18 +125,19 @@ class Passes:
         with passing_channel(
             self.platform, [*(guard_records(guards, book) if guards else ()), *stubs], self._repodata
         ) as channel, redirect_stdout(io.StringIO()):
-            records, neutered = self._call_solver([*self._channels, channel], specs)
+            records, neutered = self._call_solver(channel, specs)
         kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
         real = [record for record in records if not record.name.startswith(UMBRELLA)]
         real = [self.stubs.adopt(r, self._installed) if channel.name in (r.get("url", None) or "") else r for r in real]
         return Solution({record.name: record for record in real}, kept, neutered)
 
-    def _call_solver(self, channels: list[Any], specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
+    def _call_solver(self, passing: Any, specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
         """A fresh solver each time: rattler ignores changed specs, and classic keeps state."""
 
         def call(**changes: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            outer = self._solver
+            outer, channels = self._solver, [*self._channels, passing]
             solver = type(outer)(outer.prefix, channels, outer.subdirs, specs, (), self._repodata, outer._command)
+            self.index.share_with(solver, passing)
             # With should_retry_solve, classic does not spend minutes on explaining a failure.
             records = solver.solve_final_state(**{**self.options, "should_retry_solve": True, **changes})
             return list(records), tuple(solver.neutered_specs)

@@ -46,6 +46,12 @@ class Request:
         return facts_of(environment, self.book)._replace(platform=self.passes.platform, in_conda=True)
 
     def solve(self) -> Any:
+        try:
+            return self._solve()
+        finally:
+            self.passes.index.release()  # it is large, and compiles may follow
+
+    def _solve(self) -> Any:
         if self.solver.specs_to_remove:
             return _in_link_order(pruning.after_removal(self, {record.name: record for record in self._plain()}))
         modifier = self.passes.option("deps_modifier")

@@ -1,0 +1,74 @@
+"""Lets a request's later passes keep the channels that libmamba has loaded, which is most of a pass's time."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any, Sequence
+
+
+class LoadedIndex:
+    """Only for whole repodata. Shards are loaded for the specs of one pass, and the other solvers load little."""
+
+    def __init__(self) -> None:
+        self._index: Any = None
+        self._channels: list[Any] = []  # those that it holds, less the passing one
+        self._passing: list[Any] = []  # the repos of the last pass's own channel
+
+    def release(self) -> None:
+        self._index = None
+
+    def share_with(self, solver: Any, passing: Any = None) -> None:
+        """With no `passing` channel the pass is conda's own, and loads everything as ever."""
+        collect = getattr(type(solver), "_collect_all_metadata", None)
+        if not collect:
+            return
+
+        def collect_all_metadata(**arguments: Any) -> Any:
+            del solver._collect_all_metadata
+            channels = [channel for channel in arguments["channels"] if channel != passing]
+            if passing and self._index and channels == self._channels:
+                with suppress(AttributeError, TypeError):  # these are libmamba's internals, and may move
+                    return self._renewed(passing, arguments["channels"], arguments["in_state"])
+            self.release()
+            index, is_whole = _watching_shards(solver, lambda: collect(solver, **arguments))
+            if is_whole and hasattr(index, "db") and hasattr(index, "repos"):
+                self._index, self._channels = index, channels
+                self._passing = _repos_of([passing] if passing else [], index)
+            return index
+
+        solver._collect_all_metadata = collect_all_metadata
+
+    def _renewed(self, passing: Any, channels: list[Any], state: Any) -> Any:
+        """The installed packages are loaded again too, since a solve leaves its pins among them."""
+        index, self._index = self._index, None
+        for info in [info for info in index.repos if info in self._passing or info.url_no_cred == "installed"]:
+            index.repos.remove(info)
+            index.db.remove_repo(info.repo)
+        urls = {url: type(passing)(url) for url in passing.urls(subdirs=index.subdirs)}
+        self._passing = index._load_channels(urls, try_solv=False)
+        place = len(_repos_of(channels[: channels.index(passing)], index))
+        index.repos[place:place] = self._passing
+        index.repos.append(index._load_installed((*state.installed.values(), *state.virtual.values())))
+        index._set_repo_priorities()
+        self._index = index
+        return index
+
+
+def _watching_shards(solver: Any, load: Any) -> tuple[Any, bool]:
+    """The index, and whether it was loaded without shards."""
+    build, subsets = getattr(solver, "_build_repodata_subset", None), []
+
+    def build_repodata_subset(*args: Any, **kwargs: Any) -> Any:
+        subsets.append(build and build(*args, **kwargs))
+        return subsets[-1]
+
+    solver._build_repodata_subset = build and build_repodata_subset
+    try:
+        return load(), all(subset is None for subset in subsets)
+    finally:
+        solver._build_repodata_subset = build
+
+
+def _repos_of(channels: Sequence[Any], index: Any) -> list[Any]:
+    urls = {url for channel in channels for url in channel.base_urls}
+    return [info for info in index.repos if info.channel and info.channel.base_url in urls]
