@@ -100,6 +100,30 @@ def test_a_channel_with_only_shards(world):
     assert world.conda_packages() == MENDED
 
 
+def test_later_passes_keep_the_channels_that_the_first_has_loaded(world):
+    world.channel.add_all("app 1; lib", "other 2")
+    world.rule("six", 'requires = ["other"]')  # which takes a third pass
+    write_files(world.env, {"conda-meta/history": "", "conda-meta/pinned": "other <2"})
+    fetches = []
+    for variables in ({"UNSTATED_OFF": "1"}, {}):
+        with serve(world.channel.folder) as server:
+            dry_run = ["--dry-run"] * bool(variables)
+            world.conda("install", *dry_run, "--override-channels", "-c", server.url, "app", **variables)
+            fetches.append(server.requests.count("/noarch/repodata.json"))
+    assert world.conda_packages() == {**MENDED, "app": "1", "other": "1"}
+    assert fetches == [1, 1]
+
+
+def test_a_crash_of_condas_own_solver_is_not_called_ours(world):
+    sabotage = """
+import conda_libmamba_solver.solver
+conda_libmamba_solver.solver.LibMambaSolver._solving_loop = lambda *arguments: 1 / 0
+"""
+    write_files(world.folder, {"sabotage/sitecustomize.py": sabotage})
+    said = world.conda("create", "other", status=1, PYTHONPATH=str(world.folder / "sabotage")).text
+    assert "ZeroDivisionError" in said and "unstated: warning" not in said
+
+
 def test_a_need_becomes_a_conda_package_whatever_the_host_has(world):
     world.providers('[shell]\nkind = "program"\nnames = ["sh"]\nconda = "other"')
     world.rule("six", 'needs = ["shell"]')

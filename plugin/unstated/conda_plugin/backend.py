@@ -21,13 +21,14 @@ def with_rules(backend: Any) -> type:
 
         def solve_final_state(self, *args: Any, **kwargs: Any) -> Any:
             plain = partial(super().solve_final_state, *args, **kwargs)
+            without_rules = lru_cache(maxsize=1)(plain)
             from unstated.conda_plugin.command import current, doing_no_harm
 
             if _solving.get() or not current:
                 return plain()
             token = _solving.set(True)
             try:
-                with doing_no_harm(current.console):
+                with doing_no_harm(current.console, instead=without_rules):
                     from unstated.conda_plugin.request import Request
 
                     options = inspect.signature(super().solve_final_state).bind(*args, **kwargs).arguments
@@ -35,7 +36,7 @@ def with_rules(backend: Any) -> type:
                     self._unstated_request = Request(current, self, options, plain)
                     return self._unstated_request.solve()
                 self._unstated_request = None
-                return plain()
+                return without_rules()
             finally:
                 _solving.reset(token)
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from conda import CondaError
 from conda.base.constants import DepsModifier
@@ -40,8 +40,8 @@ class UnstatedCondaError(CondaError):  # type: ignore[misc]
 
 
 @contextmanager
-def doing_no_harm(console: Console) -> Iterator[None]:
-    """A refusal of ours stops conda. A fault of ours does not."""
+def doing_no_harm(console: Console, instead: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """A refusal of ours stops conda. A fault of ours does not. If `instead` then fails too, the fault is not ours."""
     try:
         yield
     except CondaError:
@@ -49,7 +49,11 @@ def doing_no_harm(console: Console) -> Iterator[None]:
     except UnstatedError as error:
         raise UnstatedCondaError("%(text)s", text=str(error)) from None
     except Exception as error:
-        console.fault("going on without its rules", error)
+        fault = error
+    else:
+        return
+    instead()
+    console.fault("going on without its rules", fault)
 
 
 class Command:
