@@ -2,6 +2,8 @@
 
 Each command runs with and without it, in turns, with warm caches. The figure is the median of the pairs' ratios of CPU
 time, children included. The conda baseline is the same conda with an empty module in place of the plugin.
+
+Where valgrind is installed, the commands whose overhead is below the noise also have their instructions counted.
 """
 
 from __future__ import annotations
@@ -21,6 +23,13 @@ from typing import Callable, Sequence
 from unstated.storage import METADATA
 
 PACKAGES = ["requests", "rich", "numpy"]
+TRANSITIVE_RULE = """
+package = "urllib3"
+[[rule]]
+id = "transitive"
+why = "Is broken by the first pass."
+requires = ["six"]
+"""
 
 
 def cpu_time(argv: Sequence[object], **variables: str) -> float:
@@ -28,6 +37,14 @@ def cpu_time(argv: Sequence[object], **variables: str) -> float:
     subprocess.run([*map(str, argv)], env={**os.environ, **variables}, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def instructions(argv: Sequence[object], **variables: str) -> float:
+    """The same from run to run, but without the kernel's share."""
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
+    environment = {**os.environ, **variables, "PYTHONHASHSEED": "0"}
+    report = subprocess.run([*counter, *map(str, argv)], env=environment, check=True, capture_output=True).stderr
+    return float(re.findall(rb"refs: +([\d,]+)", report)[-1].replace(b",", b""))
 
 
 def compare(name: str, measure: Callable[[bool], float], rounds: int) -> None:
@@ -39,6 +56,11 @@ def compare(name: str, measure: Callable[[bool], float], rounds: int) -> None:
     more = statistics.median(pair[True] - pair[False] for pair in pairs)
     plain = statistics.median(pair[False] for pair in pairs)
     print(f"| {name} | {plain * 1000:,.0f} ms | {more * 1000:+.1f} ms | {ratio:.3f} |", flush=True)
+
+
+def count(name: str, measure: Callable[[bool], float]) -> None:
+    hooked, plain = measure(True) / 1e6, measure(False) / 1e6
+    print(f"| {name} | {plain:,.1f} million | {hooked - plain:+.1f} million | {hooked / plain:.3f} |", flush=True)
 
 
 def copy_rules(folder: Path, copies: int) -> None:
@@ -79,17 +101,18 @@ def main(folder: Path, rounds: int) -> None:
         command = [pythons[True], "-m", "pip", "install", "--no-index", "-f", folder / "wheels", "--force-reinstall"]
         return cpu_time([*command, "idna"], PIP_CONFIG_FILE=os.devnull, UNSTATED_RULES=str(folder / "rules") * many)
 
-    def conda(*arguments: object) -> Callable[[bool], float]:
+    def conda(*arguments: object, cost: Callable[..., float] = cpu_time, rules: str = "") -> Callable[[bool], float]:
         def measure(hooked: bool) -> float:
             shutil.rmtree(folder / "env", ignore_errors=True)
             path = "" if hooked else str(hollow.parents[1])
-            return cpu_time([sys.executable, "-m", "conda", *arguments], PYTHONPATH=path, CONDA_REGISTER_ENVS="false")
+            variables = {"PYTHONPATH": path, "CONDA_REGISTER_ENVS": "false", "UNSTATED_RULES": rules}
+            return cost([sys.executable, "-m", "conda", *arguments], **variables)
 
         return measure
 
     create = ["create", "-y", "-p", folder / "env", "python=3.12", *PACKAGES]
     print("| Command | Without | Added | Ratio |\n|---|---|---|---|")
-    compare("`python -c pass`", lambda hooked: cpu_time([pythons[hooked], "-c", "pass"]), rounds * 30)
+    compare("`python -c pass`", lambda hooked: cpu_time([pythons[hooked], "-c", "pass"]), rounds * 100)
     compare("`pip install`, three packages and their requirements", pip("--force-reinstall", *PACKAGES), rounds)
     compare("The same, the first time that those wheels are seen", first_sight(*PACKAGES), rounds)
     compare("`pip install`, one small package", pip("--force-reinstall", "idna"), rounds * 2)
@@ -97,7 +120,14 @@ def main(folder: Path, rounds: int) -> None:
     compare("One small package, ten times the rules against the shipped ones", with_ten_times_the_rules, rounds * 3)
     compare("`conda create`", conda(*create), rounds)
     compare("`conda create --dry-run`", conda(*create, "--dry-run"), rounds)
-    compare("`conda list`", conda("list", "-p", sys.prefix), rounds * 2)
+    (folder / "transitive.toml").write_text(TRANSITIVE_RULE)
+    second_pass = conda(*create, "--dry-run", rules=str(folder / "transitive.toml"))
+    compare("The same, with a second pass for a package that was not named", second_pass, rounds)
+    compare("`conda list`", conda("list", "-p", sys.prefix), rounds * 6)
+    if shutil.which("valgrind"):
+        print("\n| Command | Instructions without | Added | Ratio |\n|---|---|---|---|")
+        count("`python -c pass`", lambda hooked: instructions([pythons[hooked], "-c", "pass"]))
+        count("`conda list`", conda("list", "-p", sys.prefix, cost=instructions))
 
 
 if __name__ == "__main__":

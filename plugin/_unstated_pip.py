@@ -1,7 +1,8 @@
 """Written by unstated: waits for pip, then hands it to the hook. Does nothing once unstated is uninstalled.
 
-The .pth file imports this once pip shows up, which keeps it out of every other Python start. From Python 3.15 the
-.start file imports it always, so it imports nothing itself. `unstated disable` takes it out.
+The .pth file imports this once pip shows up, which keeps it out of every other Python start. Its line is compiled at
+each start, hence the bare function for a finder, and the code in a string. From Python 3.15 the .start file imports
+this always, so it imports nothing itself. `unstated disable` takes it out.
 """
 
 import os
@@ -81,7 +82,7 @@ class _Finder:
 
 def start() -> None:
     """The last one started is the only one, so that a pip that we run is hooked once."""
-    others = [f for f in sys.meta_path if type(f).__module__ != __name__ and type(f).__name__ != "_UnstatedTrigger"]
+    others = [f for f in sys.meta_path if type(f).__module__ != __name__ and getattr(f, "_unstated", None) is not f]
     sys.meta_path = [_Finder(), *others]  # a new list: the import that has started us is going through the old one
 
 
