@@ -1,8 +1,9 @@
 import json
+import sys
 
 import pytest
 
-from kit.packages import make_wheel
+from kit.packages import make_wheel, write_files
 from kit.steps import COUNTED_STEP
 
 SHIPPED = {"UNSTATED_SHIPPED_RULES": "1"}
@@ -99,3 +100,18 @@ def test_rules_check(world):
 )
 def test_bad_usage(world, arguments):
     assert "Traceback" not in world.unstated(*arguments, status=2).text
+
+
+def test_a_fault_of_our_own_is_a_message_with_its_place(world):
+    write_files(world.folder, {"sabotage/sitecustomize.py": "import difflib; difflib.get_close_matches = None"})
+    argv = [sys.executable, "-m", "unstated", "explain", "--json", "unheard-of"]
+    with world.start(*argv, PYTHONPATH=str(world.folder / "sabotage")) as run:
+        answer, said = run.communicate()
+    assert run.returncode == 1 and "TypeError" in json.loads(answer)["error"]
+    assert "at unstated.commands.rules:" in said and "Traceback" not in said
+
+
+def test_the_doctor_says_that_a_python_does_not_run(world):
+    broken = "#!/bin/sh\necho 'libpython is gone' >&2; exit 127"
+    write_files(world.env, {"conda-meta/python-3.12.0-0.json": "{}", "conda-meta/history": "", "bin/python": broken})
+    assert "bin/python does not run: libpython is gone" in world.unstated("doctor", "-p", world.env, status=1).stderr

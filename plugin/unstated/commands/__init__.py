@@ -17,4 +17,4 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     arguments = make_parser(prog).parse_args(argv)
     module, _, function = arguments.run.partition(":")
     run = getattr(import_module(f"unstated.commands.{module}"), function)
-    return reporting_errors(lambda: int(run(arguments)), as_json=arguments.json)
+    return reporting_errors(lambda: int(run(arguments)), as_json=arguments.json, resumable=module == "fix")

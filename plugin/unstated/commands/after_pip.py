@@ -40,4 +40,4 @@ def after_pip() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(reporting_errors(after_pip))
+    sys.exit(reporting_errors(after_pip, resumable=True))

@@ -33,7 +33,7 @@ def fix(prefix: str, arguments: Any, confirm: Callable[[str], None]) -> int:
         fix_everything(session)
         return 0
 
-    return reporting_errors(mend)
+    return reporting_errors(mend, resumable=True)
 
 
 def _session(prefix: str, *, dry_run: bool) -> Session:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unstated.inspection.owners import mapped_by
+from unstated.inspection.tracebacks import last_error
 from unstated.inspection.trees import Folder
 from unstated.machine.environment import Environment
 from unstated.storage import read_text
@@ -54,10 +55,13 @@ def search_path(environment: Environment) -> SearchPath:
 
 
 def _standard_modules(environment: Environment) -> frozenset[str]:
-    """Raises OSError or ValueError if that Python does not run."""
+    """Raises OSError if that Python does not run."""
     if environment.python == Path(sys.executable):
         namespace: dict[str, Any] = {}
         exec(_STANDARD, namespace)
         return frozenset([*namespace["standard"], "__main__"])
     argv = [str(environment.python), "-I", "-S", "-c", f"{_STANDARD}import json; print(json.dumps(standard))"]
-    return frozenset([*json.loads(subprocess.run(argv, capture_output=True).stdout), "__main__"])
+    result = subprocess.run(argv, capture_output=True, errors="replace")
+    if result.returncode:
+        raise OSError(f"{environment.python} does not run: {last_error(result.stderr)}")
+    return frozenset([*json.loads(result.stdout), "__main__"])

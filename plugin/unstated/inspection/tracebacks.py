@@ -18,7 +18,11 @@ def last_error(output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     said = [line for line in lines if not line.startswith(("$ ", "exit status"))]
     after_frames = re.findall(r'File ".*\n(?: .*\n)*(\S.*)', output)
-    return str((after_frames or _ERROR.findall(output) or said or lines or [""])[-1]).strip()[:300]
+    error = str((after_frames or _ERROR.findall(output) or said or lines or [""])[-1]).strip()
+    if re.fullmatch(r"[\w.]+:", error):  # its message begins on a later line
+        below = (line.strip() for line in output.rpartition(error)[2].splitlines())
+        error += next((f" {line}" for line in below if line in said and re.search(r"\w", line)), "")
+    return error[:300]
 
 
 def signature(output: str) -> str:
@@ -36,4 +40,5 @@ def shows(error: str, output: str) -> bool:
 def error_text(output: str) -> str:
     """The last error, with the lines that its message goes on over."""
     error = last_error(output)
-    return error + "\n".join(output.rpartition(error)[2].splitlines()[:8]) if error else ""
+    start = error if error in output else error.partition(" ")[0]
+    return start + "\n".join(output.rpartition(start)[2].splitlines()[:8]) if error else ""

@@ -52,7 +52,10 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
 def source_of(session: Session, package: Package) -> list[str]:
     """pip's arguments for getting an installed package again from where it came (PEP 610)."""
     found = distributions(session.environment).get(package.name)
-    origin = json.loads(read_text(found[1] / "direct_url.json") or "{}") if found else {}
+    try:
+        origin = json.loads(read_text(found[1] / "direct_url.json") or "{}") if found else {}
+    except ValueError:
+        raise UnstatedError(f"{package} has a damaged direct_url.json; install it again from where it came") from None
     if not origin:
         return [f"{package.name}=={package.version}"]
     url, vcs = origin["url"], origin.get("vcs_info")
