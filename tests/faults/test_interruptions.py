@@ -74,14 +74,14 @@ def test_many_under_conda(world, seed):
     survive(busy.ByConda(world), ["SIGKILL"] * 16 + ["SIGINT"] * 4 + ["full"] * 2, seed)
 
 
-@pytest.mark.parametrize("rerun", ["pip", "fix"])
+@pytest.mark.parametrize("rerun", ["pip", "fix", "fix -- python -c pass"])
 def test_a_wheel_whose_metadata_came_before_its_files_is_not_taken_for_installed(each_venv, rerun):
     world = each_venv
     make_wheel(world.index, "lib 1", {"lib-1.dist-info/METADATA": "", "lib/__init__.py": "WHOLE = True"})
     argv = [world.env / "bin/python", "-m", "pip", "install", "lib"]
     run_into(world, argv, [world.site() / "lib/__init__.py"], 1, "SIGKILL")
     assert "already satisfied" in world.pip("install", "lib", UNSTATED_OFF="1").stdout
-    again = argv if rerun == "pip" else [sys.executable, "-m", "unstated", "fix", "-p", world.env]
+    again = argv if rerun == "pip" else [sys.executable, "-m", "unstated", "fix", "-p", world.env, *rerun.split()[1:]]
     assert "cut off" in world.run(*again).stderr
     world.python("from lib import WHOLE")
     assert "cut off" not in world.run(*again).stderr

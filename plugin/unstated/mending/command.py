@@ -26,6 +26,7 @@ from unstated.reconcile.lock import locked
 from unstated.reconcile.processes import OUT_OF_TIME
 from unstated.reconcile.run import actions_due, reconcile
 from unstated.reconcile.session import Session
+from unstated.reconcile.supply import finish_cut_off_install
 from unstated.rulebook.learned import inferred_rule
 from unstated.storage import read_text
 
@@ -40,6 +41,7 @@ class Result(NamedTuple):
 def fix_command(session: Session, command: Sequence[str], seconds: float, allowed: Sequence[str]) -> Result:
     """Raises UnstatedError, with the environment as it was, if nothing makes it pass."""
     with tempfile.TemporaryDirectory(prefix="unstated-") as folder, locked(session):
+        finish_cut_off_install(session)
         catalog, freedom = Catalog(session), Freedom.on_request(session, owners_of(session), allowed)
         overlay = Overlay(session, command, Path(folder), catalog, freedom)
         failure = overlay.first_run(seconds)

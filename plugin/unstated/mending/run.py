@@ -10,7 +10,6 @@ from unstated.inspection.change import Change, end, is_inspectable, is_worth_a_l
 from unstated.inspection.findings import Finding
 from unstated.inspection.survey import Survey
 from unstated.inspection.watch import findings_after
-from unstated.machine.unfinished import is_unfinished, set_aside_cut_record
 from unstated.mending.freedom import Freedom
 from unstated.mending.mender import Mender
 from unstated.mending.moves import owners_of
@@ -54,10 +53,7 @@ def fix_everything(session: Session, allowed: Sequence[str] = ()) -> None:
 
 
 def _fix_everything(session: Session, allowed: Sequence[str]) -> None:
-    if not session.dry_run:
-        set_aside_cut_record(session.environment.prefix, session.console)
-    if is_unfinished(session.environment.site):
-        finish_cut_off_install(session)
+    finish_cut_off_install(session)
     if not session.dry_run and session.book.declined:
         (session.environment.state / "declined").unlink(missing_ok=True)
     session.book.declined.clear()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from unstated.console import command_line
 from unstated.errors import UnstatedError
 from unstated.machine import unfinished
 from unstated.machine.host import package_managers
@@ -35,7 +36,8 @@ def supply_packages(session: Session) -> None:
         if with_conda:
             specs = [wording.conda_spelling(demand.spec, session.book) for demand in demands]
             if not conda_install(session, specs, reason, only_add=False):
-                raise UnstatedError(f"found no conda that can install {' '.join(specs)} {reason}")
+                by_hand = command_line(["conda", "install", "-p", session.environment.prefix, *specs])
+                raise UnstatedError(f"conda could not install {' '.join(specs)} {reason}\nTo see why: {by_hand}")
         else:
             _with_pip(session, [str(demand.spec) for demand in demands], reason, {})
 
@@ -43,6 +45,11 @@ def supply_packages(session: Session) -> None:
 def finish_cut_off_install(session: Session) -> None:
     """What is to be built, or came from a folder or an address, is left to the journal and to the user."""
     site = session.environment.site
+    if not session.dry_run:
+        unfinished.set_aside_cut_record(session.environment.prefix, session.console)
+        session.refresh()
+    if not unfinished.is_unfinished(site):
+        return
     if session.dry_run:
         session.begin("finish an install that was cut off")
         return
