@@ -1,5 +1,6 @@
 """A package index on the loopback interface."""
 
+import json
 import re
 import threading
 from contextlib import contextmanager
@@ -8,6 +9,11 @@ from urllib.parse import quote, unquote
 
 from unstated.model.specs import canonical
 from unstated.storage import sha256_of
+
+
+def anchor(entry):
+    date = f' data-upload-time="{entry["upload-time"]}"' if entry["upload-time"] else ""
+    return f'<a href="{entry["url"]}#sha256={entry["hashes"]["sha256"]}"{date}>{entry["filename"]}</a>'
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -38,22 +44,28 @@ class Handler(BaseHTTPRequestHandler):
             files = [
                 f for f in sorted(path.parent.glob("*-*.*")) if canonical(re.split(r"-\d", f.name)[0]) == path.name
             ]
-        links = [
-            f'<a href="/{quote(str(f.relative_to(server.folder)))}#sha256={sha256_of(f)}"{self.date_of(f)}>{f.name}</a>'
-            for f in files
+        entries = [
+            {
+                "filename": file.name,
+                "url": f"/{quote(str(file.relative_to(server.folder)))}",
+                "hashes": {"sha256": sha256_of(file)},
+                "upload-time": self.date_of(file),
+            }
+            for file in files
         ]
-        return self.answer(
-            200 if files else 404,
-            f"<!DOCTYPE html><body>{''.join(links)}</body>".encode(),
-            {"Content-Type": "text/html"},
-        )
+        status = 200 if files else 404
+        if server.json:
+            page = json.dumps({"meta": {"api-version": "1.1"}, "name": path.name, "files": entries})
+            return self.answer(status, page.encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"})
+        page = f"<!DOCTYPE html><body>{''.join(map(anchor, entries))}</body>"
+        return self.answer(status, page.encode(), {"Content-Type": "text/html"})
 
     do_HEAD = do_GET
 
     def date_of(self, file):
         """The server's `dates` give a month for the files whose names begin with each key."""
         months = [month for start, month in self.server.dates.items() if file.name.startswith(start)]
-        return f' data-upload-time="{months[0]}-01T00:00:00Z"' if months else ""
+        return f"{months[0]}-01T00:00:00Z" if months else None
 
     def answer(self, status, body, headers=None):
         self.send_response(status)
@@ -71,7 +83,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder, server.requests, server.status, server.ranges, server.login = folder, [], 200, True, None
-        server.dates, server.closing = {}, threading.Event()
+        server.dates, server.json, server.closing = {}, False, threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:

@@ -58,6 +58,19 @@ def test_another_platforms_rules(venv):
     assert venv.pip_packages(target) == {"portable": "1", "colorama": "1"}
 
 
+def test_a_date_and_build_constraints_reach_the_pips_that_come_later(venv):
+    venv.wheels("late 1", "late 2", "tool 1", "tool 2")
+    venv.server.dates, venv.server.json = {"late-2": "2024-01", "": "2020-01"}, True
+    static = "Metadata-Version: 2.1\nName: ext\nVersion: 1\n"
+    code = "import importlib.metadata as m; seen = m.version('tool')"
+    make_sdist(venv.index, "ext 1; late", code, ["tool"], more={"PKG-INFO": static})
+    venv.rule("ext", "build = {}")
+    (venv.folder / "cwd/tools.txt").write_text("tool<2")
+    venv.pip("install", "--uploaded-prior-to", "2022-01-01", "--build-constraint", "tools.txt", "ext")
+    assert venv.pip_packages() == {"ext": "1", "late": "1"}
+    assert venv.python("import ext; print(ext.SEEN)") == "1"
+
+
 def test_constraints_and_options_reach_the_pips_that_come_later(each_venv):
     world = each_venv
     world.wheels("late 1", "late 2")
