@@ -67,11 +67,10 @@ def _mend(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
         supply_packages(session)
         theirs = [m for m in session.plan.matches if m.package.origin != CONDA and session.concerns(m.package.name)]
         supply_needs(session, [(match, need) for match in theirs if not match.rule.soft for need in match.rule.needs])
+        doubts = [(match, need) for match in theirs if match.rule.soft for need in match.rule.needs]
         with suppress(UnstatedError):  # the warning below tells what to type
-            supply_needs(
-                session, [(match, need) for match in theirs if match.rule.inferred for need in match.rule.needs]
-            )
-        doubts = [(m, need) for m in theirs if m.rule.soft for need in m.rule.needs if not session.needs.met(need)]
+            supply_needs(session, doubts)
+        doubts = [(match, need) for match, need in doubts if not session.needs.met(need)]
         if doubts:
             session.console.warn(missing_needs(doubts, package_managers(), session.book))
     write_shims(session)
