@@ -1,6 +1,7 @@
 """Runs on real packages, from the registries that pip and conda are set to."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,9 +55,18 @@ class Real:
         self.run(self.env / "bin" / launcher, "-np", "2", *where, "python", CHECKS / f"{name}.py", PATH=path)
 
 
+@pytest.fixture(scope="session")
+def conda_cache(tmp_path_factory):
+    """One for each worker: two condas that unpack the same package spoil each other's copy."""
+    folder = tmp_path_factory.mktemp("pkgs")
+    yield folder
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
-def real(tmp_path):
+def real(tmp_path, conda_cache):
     """Environments are gigabytes, so each is removed with its test."""
     made = Real(tmp_path / "env", tmp_path / "cache")
+    made.variables["CONDA_PKGS_DIRS"] = str(conda_cache)
     yield made
     subprocess.run(["rm", "-rf", *(path for path in tmp_path.iterdir() if path.is_dir())], check=True)
