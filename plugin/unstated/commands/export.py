@@ -19,7 +19,7 @@ from unstated.model.specs import Spec
 from unstated.model.versions import minor
 from unstated.planner.plan import Plan, escapes, make_plan
 from unstated.planner.wording import conda_spelling
-from unstated.reconcile.installers import conda_command, dry_run
+from unstated.reconcile.condas import conda_command, dry_run
 from unstated.settings import as_variables
 from unstated.storage import write_atomically
 
@@ -85,15 +85,14 @@ def _conda_plan(request: Planned, specs: list[str], channels: list[str], *, off:
     sources = ["--override-channels", *(word for channel in channels for word in ("-c", channel))]
     with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
         argv = [*conda, "create", "-y", "-p", os.path.join(folder, "env"), *sources, *specs]
-        actions = dry_run(argv, {**as_variables(book.settings._replace(off=off)), "CONDA_SUBDIR": facts.platform})
-    if actions is None:
-        raise UnstatedError(
-            f"conda can't solve this. To see why: conda create --dry-run -n x {command_line([*sources, *specs])}"
-        )
+        answer = dry_run(argv, {**as_variables(book.settings._replace(off=off)), "CONDA_SUBDIR": facts.platform})
+    if not answer.solved:
+        in_full = command_line(["conda", "create", "--dry-run", "-n", "x", *sources, *specs])
+        raise UnstatedError(f"conda can't solve this: {answer.reason}\nTo see that in full: {in_full}")
     named = {spec.name for spec in request.specs}
     packages = {
         key: Package(key, record["version"], CONDA, key in named, record.get("build_string", ""), record["name"])
-        for record in actions.get("LINK", ())
+        for record in answer.actions.get("LINK", ())
         for key in book.names.keys(record["name"])
     }
     return make_plan(facts._replace(packages=packages, python=packages["python"].version), book)

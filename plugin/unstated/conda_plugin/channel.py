@@ -26,9 +26,8 @@ def passing_channel(platform: str, records: Iterable[dict[str, Any]], filename: 
                 write_atomically(Path(folder, subdir, filename), json.dumps(repodata))
                 data = SubdirData(Channel(Path(folder, subdir).as_uri()), repodata_fn=filename)
                 copies.append(Path(data.cache_path_json))
-                if (
-                    context.offline or context.use_index_cache
-                ):  # libmamba then reads only conda's copy, even of a folder
+                if context.offline or context.use_index_cache:
+                    # libmamba then reads only conda's copy, even of a folder.
                     with context._override("use_index_cache", False):
                         data.repo_fetch.fetch_latest_path()
             yield Channel(Path(folder).as_uri())

@@ -18,7 +18,7 @@ from unstated.index.client import Index, Unreachable
 from unstated.index.files import PYTHONS, File, applicable, releases
 from unstated.model.facts import REPACKED
 from unstated.model.specs import Spec
-from unstated.model.versions import as_conda, from_conda
+from unstated.model.versions import from_conda, repodata_spec
 from unstated.planner.guards import record as new_record
 from unstated.reconcile.work import PYPI_CHANNEL
 
@@ -89,7 +89,7 @@ class Stubs:
             depends.append(f"__glibc >={file.glibc}")
         for requirement in applicable(self._requirements.get((file.name, file.version), ()), self._platform, python):
             spec = Spec.parse(f"{requirement.name}{requirement.specifier}")
-            depends.append(f"{self._command.book.names.conda(spec)} {as_conda(spec.versions)}".strip())
+            depends.append(repodata_spec(self._command.book.names.conda(spec), spec.versions))
         digits = python.replace(".", "")
         compiled = any(tag.abi.startswith("cp") for tag in file.tags)
         return new_record(

@@ -13,9 +13,9 @@ from unstated.console import command_line
 from unstated.errors import InputError
 from unstated.exporting.formats import Export
 from unstated.exporting.wishes import Wishes
+from unstated.model.versions import repodata_spec
 from unstated.planner.guards import Guard, guard_records
 from unstated.planner.plan import demands_of
-from unstated.planner.wording import conda_spelling
 from unstated.storage import write_atomically
 
 PACKAGE = "unstated-needs"
@@ -31,7 +31,7 @@ def write_channel(wishes: Wishes, folder: Path, request: list[str], channels: li
     records = guard_records(
         [guard for guard in guards if guard.demands and not guard.match.package.is_wheel], book, PACKAGE
     )
-    records[0]["constrains"] = [conda_spelling(spec, book) for spec in wishes.detours]
+    records[0]["constrains"] = [repodata_spec(book.names.conda(spec), spec.versions) for spec in wishes.detours]
     packages = {}
     for record in records:
         index = {**record, "subdir": "noarch", "noarch": "generic"}

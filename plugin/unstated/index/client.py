@@ -195,13 +195,9 @@ class Index:
             raise Unreachable(f"{shown} can't be fetched offline")
         pip, place = self._pip, urlsplit(url)
         own = (urlsplit(index) for index in [*pip["indexes"], *pip["find_links"]])
+        origin = (place.scheme, place.hostname, place.port)
         login = next(
-            (
-                i
-                for i in own
-                if i.username and (i.scheme, i.hostname, i.port) == (place.scheme, place.hostname, place.port)
-            ),
-            None,
+            (each for each in own if each.username and (each.scheme, each.hostname, each.port) == origin), None
         )
         trusted = {place.hostname, f"{place.hostname}:{place.port}"} & set(pip["trusted_hosts"])
         try:

@@ -52,11 +52,7 @@ class File(NamedTuple):
     def glibc(self) -> str:
         """The oldest glibc that the wheel runs on, if it says."""
         found = (re.match(r"manylinux_(\d+)_(\d+)|(manylinux\d+)", tag.platform) for tag in self.tags)
-        floors = [
-            _LEGACY_GLIBC[part.group(3)] if part.group(3) else f"{part.group(1)}.{part.group(2)}"
-            for part in found
-            if part
-        ]
+        floors = [_LEGACY_GLIBC.get(part[3], "2.17") if part[3] else f"{part[1]}.{part[2]}" for part in found if part]
         return min(floors, key=parse_version, default="")
 
     def suits(self, platform: str, python: str) -> bool:

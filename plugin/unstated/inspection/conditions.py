@@ -9,6 +9,7 @@ import sys
 from typing import Any, Callable
 
 _UNKNOWN = object()
+_BY_CONVENTION = {"TYPE_CHECKING": False, ".PY2": False, ".PY3": True}  # by the end of the name
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -39,8 +40,6 @@ class Conditions:
             "sys.version_info.minor": version[1],
             "sys.platform": sys.platform,
             "os.name": os.name,
-            "six.PY2": False,
-            "six.PY3": True,
         }
 
     def truth(self, test: ast.expr) -> bool | None:
@@ -55,7 +54,8 @@ class Conditions:
             return node and node.value
         if isinstance(node, (ast.Name, ast.Attribute)):
             name = dotted(node)
-            return False if name.endswith("TYPE_CHECKING") else self._values.get(name, _UNKNOWN)
+            usual = (value for word, value in _BY_CONVENTION.items() if name.endswith(word))
+            return self._values.get(name, next(usual, _UNKNOWN))
         if isinstance(node, ast.BoolOp):
             decisive, truths = isinstance(node.op, ast.Or), [self.truth(value) for value in node.values]
             return decisive if decisive in truths else _UNKNOWN if None in truths else not decisive

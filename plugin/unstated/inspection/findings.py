@@ -18,12 +18,8 @@ from unstated.model.versions import outside
 from unstated.rulebook import Rulebook
 from unstated.rulebook.learned import inferred_rule
 
-UNDECLARED, UNINSTALLED, REMOVED_STDLIB, OWNED_TWICE = (
-    "undeclared-import",
-    "requirement-missing",
-    "removed-stdlib",
-    "owned-twice",
-)
+UNDECLARED, UNINSTALLED = "undeclared-import", "requirement-missing"
+REMOVED_STDLIB, OWNED_TWICE = "removed-stdlib", "owned-twice"
 
 
 class Finding(NamedTuple):

@@ -143,13 +143,8 @@ def _modules(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterato
         gone = f"Imports {module}, which Python {row.removed} removed." if row and row.removed else ""
         why = gone or f"{'Its build imports' if building else 'Imports'} {module}, and does not declare it."
         if not row or not spec:
-            advice = (
-                f"Use a Python before {row.removed}."
-                if row
-                else ""
-                if "." in module
-                else f"No table says which package has {module}."
-            )
+            unknown = "" if "." in module else f"No table says which package has {module}."
+            advice = f"Use a Python before {row.removed}." if row else unknown
             yield _clue(module, why)._replace(advice=advice, module="" if row else module)
         elif building and row.by_hand and spec.name in facts.packages:
             yield _clue(module, why, build=_build(against=(spec.name,)))

@@ -30,13 +30,8 @@ class Walk:
         book: Rulebook,
     ) -> None:
         """`versions` holds the packages, and Python."""
-        self._modules, self._standard, self._libraries, self._versions, self._book = (
-            modules,
-            standard,
-            libraries,
-            versions,
-            book,
-        )
+        self._modules, self._standard, self._libraries = modules, standard, libraries
+        self._versions, self._book = versions, book
         self._faults: dict[str, Sequence[Fault]] = {}
         self._chains: dict[str, tuple[str, str] | None] = {}
         self._shadowed: dict[str, bool] = {}
@@ -60,9 +55,8 @@ class Walk:
             parent = self._modules.find(module.name.rpartition(".")[0]) if "." in module.name else None
             faults = [*(self.load(parent) if parent else ()), *self._own_faults(module)]
             self.doubts += [fault for fault in faults if not fault.sure]
-            self._faults[module.name] = list({fault.key: fault for fault in reversed(faults) if fault.sure}.values())[
-                ::-1
-            ]
+            sure = {fault.key: fault for fault in reversed(faults) if fault.sure}
+            self._faults[module.name] = list(reversed(sure.values()))
         return self._faults[module.name]
 
     def _own_faults(self, module: Module) -> Iterator[Fault]:
@@ -174,11 +168,15 @@ class Walk:
                     faults.append(Fault(MISSING_NAME, importer, line, name, each, sure=answer == NO, tabled=tabled))
         return faults
 
+    def _found_part(self, parts: Sequence[str]) -> tuple[int, Module | None]:
+        """How many parts of a missing module's name are there, and the module that they name."""
+        depth = next(depth for depth in range(len(parts)) if not self._modules.find(".".join(parts[: depth + 1])))
+        return depth, self._modules.find(".".join(parts[:depth])) if depth else None
+
     def _unaliased(self, name: str) -> str:
         """For a name like requests.packages.urllib3, where a plain module lends out another package by its name."""
         parts = name.split(".")
-        depth = next(depth for depth in range(len(parts)) if not self._modules.find(".".join(parts[: depth + 1])))
-        lender = self._modules.find(".".join(parts[:depth])) if depth else None
+        depth, lender = self._found_part(parts)
         text = self._modules.text(lender) if lender and not lender.folders else ""
         is_lent = "sys.modules[" in text and re.search(rf"""['"]{parts[depth]}['"]""", text)
         return ".".join(parts[depth:]) if is_lent and self._modules.find(parts[depth]) else ""
@@ -195,8 +193,7 @@ class Walk:
 
     def _not_found(self, importer: Module, line: int, name: str) -> list[Fault]:
         parts = name.split(".")
-        depth = next(depth for depth in range(len(parts)) if not self._modules.find(".".join(parts[: depth + 1])))
-        parent = self._modules.find(".".join(parts[:depth])) if depth else None
+        depth, parent = self._found_part(parts)
         faults = list(self._entering(importer, line, parent)) if parent else []
         if not name or (parent and (not parent.folders or parent.kind not in (SOURCE, NAMESPACE))):
             return faults  # such as six.moves, or a part of an extension module

@@ -171,7 +171,8 @@ class Picture:
 
     def _package(self, key: str, entry: Entry) -> Package:
         known = self.book.rules_for(key) or self.book.releases(key) or self.book.cuda.knows(key)
-        version = self.likely_version(key) if known or len(self.listed.get(key, ())) != 1 else self._only_version(entry)
+        is_plain = not known and len(self.listed.get(key, ())) == 1  # as most lines of a long file are
+        version = (newest_in(entry.versions) or NEWEST) if is_plain else self.likely_version(key)
         named = key in self.listed
         if entry.installer != PIP:
             return Package(key, version, CONDA, named, entry.build * named, entry.name if named else key)
@@ -183,12 +184,6 @@ class Picture:
         offered = [variant for _, url, variant in self.cuda_indexes if vendor and vendor.base in url]
         variants = self.book.cuda.variants(package, self.platform) if offered else []
         return package._replace(build=next((variant for variant in offered if variant in variants), ""))
-
-    @staticmethod
-    def _only_version(entry: Entry) -> str:
-        """Most lines of a long file are exact pins of packages that we know nothing of."""
-        exact = re.fullmatch(r"==([\w.+]+)", entry.versions)
-        return exact.group(1) if exact else newest_in(entry.versions) or NEWEST
 
     @cached_property
     def cuda_indexes(self) -> list[tuple[Entry, str, str]]:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import os
 import re
-import subprocess
 from dataclasses import replace
-from typing import Any, Iterable, Mapping
+from typing import Iterable, Mapping
 
-from unstated.console import without_passwords
 from unstated.errors import UnstatedError
 from unstated.index.client import Index
 from unstated.index.resolver import Resolver
 from unstated.lint.checks import UNSOLVED
-from unstated.lint.findings import ERROR, NOTE, Finding
+from unstated.lint.findings import NOTE, Finding
 from unstated.lint.picture import Picture
 from unstated.machine.host import host_platform
 from unstated.manifests.entries import PIP, Entry
@@ -23,7 +19,7 @@ from unstated.model.facts import CONDA, Facts, Package
 from unstated.model.specs import Spec
 from unstated.planner.resolution import Resolution
 from unstated.planner.search import Unresolvable
-from unstated.reconcile.installers import conda_command
+from unstated.reconcile.condas import DryRun, conda_command, dry_run
 
 Solved = dict[str, tuple[Package, Entry]]
 _ASSUMED = {
@@ -67,29 +63,11 @@ def _conda_part(picture: Picture, solved: Solved, findings: list[Finding]) -> So
     )
     variables.update({"CONDA_OVERRIDE_CUDA": picture.driver.replace("none", "")} if picture.driver else {})
     specs = [entry.text for entry in entries] + ["pip"] * (bool(manifest.pip) and "pip" not in picture.listed)
-    argv = [*conda, "create", "--dry-run", "--json", "--yes", "-p", str(cache / "environment"), *channels, *specs]
-    result = subprocess.run(
-        argv, env={**os.environ, **variables}, capture_output=True, stdin=subprocess.DEVNULL, errors="replace"
-    )
-    try:
-        answer = json.loads(result.stdout)
-    except ValueError:
-        answer = {}
-    if not answer.get("success"):
-        said = answer.get("message") or "\n".join(answer.get("solver_problems", ())) or result.stderr
-        words = set(re.findall(r"[\w.-]+", said))
-        blamed = next((entry for entry in entries if entry.name in words - {"python"}), entries[0])
-        is_network = "HTTP" in answer.get("exception_name", "") or "Channel" in answer.get(
-            "exception_name", ""
-        ).replace("InChannels", "")
-        message = "conda could not read the channels" if is_network else "conda finds no solution"
-        brief = " ".join(without_passwords(said).partition("Current channels")[0].split())[:600]
-        findings.append(UNSOLVED.at(blamed.place, message, NOTE if is_network else ERROR, error=brief))
+    answer = dry_run([*conda, "create", "--yes", "-p", str(cache / "environment"), *channels, *specs], variables)
+    if not answer.solved:
+        findings.append(_unsolved(answer, entries))
         return None
-    actions = answer.get("actions", {})
-    records: dict[str, Any] = {
-        record["name"]: record for record in [*actions.get("LINK", ()), *actions.get("FETCH", ())]
-    }
+    records = {record["name"]: record for action in ("LINK", "FETCH") for record in answer.actions.get(action, ())}
     graph = {
         name: [re.split(r"[\s<>=!~\[]", spec)[0] for spec in record.get("depends", ())]
         for name, record in records.items()
@@ -103,6 +81,14 @@ def _conda_part(picture: Picture, solved: Solved, findings: list[Finding]) -> So
         for name, record in records.items()
         for key in picture.book.names.keys(name)
     }
+
+
+def _unsolved(answer: DryRun, entries: list[Entry]) -> Finding:
+    words = set(re.findall(r"[\w.-]+", answer.error)) - {"python"}
+    blamed = next((entry for entry in entries if entry.name in words), entries[0])
+    if re.search("HTTP|(?<!In)Channel", answer.error_class):  # but not PackagesNotFoundInChannelsError
+        return UNSOLVED.at(blamed.place, "conda could not read the channels", NOTE, error=answer.reason)
+    return UNSOLVED.at(blamed.place, "conda finds no solution", error=answer.reason)
 
 
 def _pip_part(picture: Picture, solved: Solved, findings: list[Finding]) -> Solved | None:

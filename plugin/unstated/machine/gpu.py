@@ -29,7 +29,6 @@ def find_gpu(book: Rulebook) -> Gpu | None:
         cuda = book.cuda.cuda_for_driver(drivers[0], "windows" if os.name == "nt" else "linux")
         oldest = min((compute for _, compute in cards), key=parse_version, default="")
         return Gpu(cuda.partition(".")[0], oldest) if cuda else None
-    banner = re.search(
-        r"CUDA Version *: *(\d+\.\d+)", output_of("nvidia-smi") if answer else ""
-    )  # too old for that query
+    # An nvidia-smi that is too old for that query still has a banner.
+    banner = re.search(r"CUDA Version *: *(\d+\.\d+)", output_of("nvidia-smi") if answer else "")
     return Gpu(banner.group(1)) if banner else None

@@ -67,13 +67,8 @@ def _options(words: list[str]) -> Iterator[Option]:
             continue
         given, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
         known = _WITH_VALUE | _FLAGS
-        names = (
-            [given]
-            if given in known
-            else [_SHORT[given]]
-            if given in _SHORT
-            else [n for n in known if n.startswith(given)]
-        )
+        given = _SHORT.get(given, given)
+        names = [given] if given in known else [name for name in known if name.startswith(given)]
         if len(names) != 1:  # optparse takes a long option by any prefix that only it has
             raise ValueError(f"a requirements file can't hold the option {given}")
         value = value or (next(remaining, "") if names[0] in _WITH_VALUE else "")

@@ -19,10 +19,8 @@ from unstated.inspection.trees import Archive, Folder, Tree
 from unstated.machine.installed import channel_of
 from unstated.model.facts import Package
 from unstated.model.versions import minor, parse_version
-from unstated.reconcile.installers import conda_command
+from unstated.reconcile.condas import conda_command
 from unstated.reconcile.session import Session
-
-_MIRRORS_THE_INDEX = "conda-forge"  # and takes far longer to list
 
 
 class Release(NamedTuple):
@@ -44,11 +42,9 @@ class Catalog:
         """Oldest first. Raises Unreachable; after one failure, at once."""
         if package.name not in self._releases:
             channel = "" if package.is_wheel else channel_of(self._session.environment, package)
-            found = (
-                self._in_index(package, is_only_source=not channel)
-                if not channel or channel.endswith(_MIRRORS_THE_INDEX)
-                else []
-            )
+            mirrors = tuple(self._session.book.table("assumptions")["like_the_index"])
+            is_listed = not channel or channel.endswith(mirrors)
+            found = self._in_index(package, is_only_source=not channel) if is_listed else []
             if channel and parse_version(package.version) not in [parse_version(each.version) for each in found]:
                 found = self._in_channel(package, channel)
             self._releases[package.name] = sorted(found, key=lambda release: parse_version(release.version))

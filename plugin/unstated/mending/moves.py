@@ -14,15 +14,8 @@ from unstated.model.specs import Spec
 from unstated.model.versions import both
 from unstated.planner.plan import Match, conda_providers
 from unstated.planner.wording import conda_spelling
-from unstated.reconcile.installers import (
-    conda_command,
-    conda_install,
-    constraints,
-    own_channel,
-    pip_install,
-    run_conda,
-    run_pip,
-)
+from unstated.reconcile.condas import conda_command
+from unstated.reconcile.installers import conda_install, constraints, own_channel, pip_install, run_conda, run_pip
 from unstated.reconcile.session import Session
 from unstated.reconcile.shims import write_shims
 from unstated.reconcile.supply import supply_needs

@@ -22,7 +22,8 @@ from unstated.model.specs import Need, Spec, canonical
 from unstated.model.versions import minor
 from unstated.planner.plan import conda_providers
 from unstated.planner.wording import conda_spelling
-from unstated.reconcile.installers import conda_command, own_channel, run_conda, run_pip
+from unstated.reconcile.condas import conda_command
+from unstated.reconcile.installers import own_channel, run_conda, run_pip
 from unstated.reconcile.processes import run_logged
 from unstated.reconcile.session import Session
 from unstated.storage import METADATA, digest, read_text

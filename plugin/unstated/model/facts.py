@@ -19,9 +19,8 @@ class Package(NamedTuple):
     requested: bool = False
     build: str = ""
     conda_name: str = ""
-    sonames: tuple[
-        str, ...
-    ] = ()  # what its libraries ask for and the loader would not find, where that was looked into
+    # What its libraries ask for and the loader would not find, where that was looked into.
+    sonames: tuple[str, ...] = ()
 
     @property
     def is_wheel(self) -> bool:

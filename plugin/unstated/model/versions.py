@@ -108,6 +108,11 @@ def conda_spec(name: str, versions: str, build: str = "") -> str:
     return f"{name} {text}" if text[:1].isdigit() else name + text
 
 
+def repodata_spec(name: str, versions: str, build: str = "") -> str:
+    """As a record's `depends` has it, where the name needs a space after it."""
+    return f"{name} {conda_spec('', versions, build).strip()}".strip()
+
+
 def from_conda(versions: str) -> str:
     """A range that holds all that conda's `versions` admits: what PEP 440 can't say is left open."""
     if "|" in versions:

@@ -10,7 +10,7 @@ from typing import Any, Iterable, NamedTuple, Sequence
 
 from unstated.model.facts import CONDA, Facts
 from unstated.model.specs import Spec
-from unstated.model.versions import conda_spec, outside
+from unstated.model.versions import outside, repodata_spec
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import Demand, Match, escapes
 from unstated.storage import digest
@@ -57,7 +57,7 @@ class Guard(NamedTuple):
     def spell(self, spec: Spec, book: Knowledge) -> str:
         package = self.match.package if spec.name == self.match.package.name else self.facts.packages.get(spec.name)
         name = package.conda_name if package and package.conda_name else book.names.conda(spec)
-        return f"{name} {conda_spec('', spec.versions, spec.build).strip()}".strip()  # repodata needs the space
+        return repodata_spec(name, spec.versions, spec.build)
 
 
 def record(name: str, version: str, number: int = 0, **fields: Any) -> dict[str, Any]:

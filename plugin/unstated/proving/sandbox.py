@@ -17,7 +17,7 @@ from unstated.machine.environment import Environment
 from unstated.model.rules import Proof
 from unstated.model.versions import minor
 from unstated.pip_hook import switch
-from unstated.reconcile.installers import conda_command
+from unstated.reconcile.condas import conda_command
 from unstated.reconcile.processes import run_logged
 from unstated.settings import Settings, as_variables
 from unstated.storage import read_text

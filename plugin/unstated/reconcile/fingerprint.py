@@ -37,9 +37,8 @@ def cache_key(session: Session, stale_with: object, needs: Iterable[Need]) -> st
         for need, path in found.items()
         if path
     ]
-    processor = re.findall(r"^(?:flags|Features).*", read_text(Path("/proc/cpuinfo")), re.MULTILINE)[
-        :1
-    ]  # -march=native
+    # For builds with -march=native.
+    processor = re.findall(r"^(?:flags|Features).*", read_text(Path("/proc/cpuinfo")), re.MULTILINE)[:1]
     return digest([stale_with, flags, versions, processor, platform.libc_ver(), session.environment.is_conda])
 
 

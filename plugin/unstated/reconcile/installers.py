@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
-import re
-import shutil
-import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -18,11 +14,12 @@ from unstated.console import command_line, megabytes
 from unstated.errors import UnstatedError
 from unstated.machine.environment import is_conda_base
 from unstated.machine.installed import channel_of
+from unstated.reconcile.condas import conda_command, dry_run
 from unstated.reconcile.session import Session
 from unstated.reconcile.work import UNREQUESTED
 from unstated.rulebook.schema import has_format
 from unstated.settings import TOOL_PYTHON, as_variables
-from unstated.storage import PACKAGE, read_text
+from unstated.storage import PACKAGE
 
 
 def pip_install(session: Session, arguments: Sequence[str], log: Path, variables: Mapping[str, str]) -> bool:
@@ -54,18 +51,6 @@ def run_pip(
     return session.succeeds(argv, log, {**fixed, **variables}, seconds)
 
 
-def conda_command(prefix: Path | None = None) -> list[str] | None:
-    """The conda that we run in, else the one that made the environment, else any."""
-    if importlib.util.find_spec("conda") and (Path(sys.prefix) / "conda-meta").is_dir():
-        return [sys.executable, "-I", "-m", "conda"]
-    history = read_text(prefix / "conda-meta" / "history") if prefix else ""
-    makers = [
-        name for name in re.findall(r"^# cmd: (\S+)", history, re.M) if re.search(r"(conda|mamba)(\.exe)?$", name)
-    ]
-    names = [os.environ.get("CONDA_EXE"), *makers[-1:], os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba"]
-    return next(([found] for found in map(shutil.which, filter(None, names)) if found), None)
-
-
 def conda_install(
     session: Session,
     specs: Sequence[str],
@@ -94,9 +79,9 @@ def conda_install(
     own = own_channel(session)  # alone at first, so as not to mix channels; then the configured ones
     for channels in [["--override-channels", *own], []] if own else [[]]:
         argv = [*base, *channels, *specs, *pins]
-        actions = dry_run(argv, variables)
-        moved = {name for name, _ in _versions(actions or {}, "UNLINK") - _versions(actions or {}, "LINK")}
-        if actions is not None and (may_move is None or moved.issubset(may_move)):
+        solved, actions, *_ = dry_run(argv, variables)
+        moved = {name for name, _ in _versions(actions, "UNLINK") - _versions(actions, "LINK")}
+        if solved and (may_move is None or moved.issubset(may_move)):
             break
     else:
         return False
@@ -132,12 +117,3 @@ def own_channel(session: Session) -> list[str]:
     python = session.plan.facts.packages.get("python")
     channel = channel_of(session.environment, python) if python else ""
     return ["-c", channel] if channel else []
-
-
-def dry_run(argv: Sequence[str], variables: Mapping[str, str]) -> dict[str, Any] | None:
-    result = subprocess.run([*argv, "--dry-run", "--json"], env={**os.environ, **variables}, capture_output=True)
-    try:
-        answer = json.loads(result.stdout)
-    except ValueError:
-        return None
-    return dict(answer.get("actions", {})) if answer.get("success") else None

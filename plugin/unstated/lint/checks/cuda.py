@@ -57,9 +57,8 @@ class Claim(NamedTuple):
 
     def differs_from(self, cuda: str, *, by_minor: bool) -> bool:
         ours, theirs = parse_version(self.cuda).release, parse_version(cuda).release
-        depth = min(
-            len(ours), len(theirs), 2 if by_minor or ours[0] <= 10 else 1
-        )  # until 11, each minor had its sonames
+        by_minor = by_minor or ours[0] <= 10  # until 11, each minor had its sonames
+        depth = min(len(ours), len(theirs), 2 if by_minor else 1)
         return ours[:depth] != theirs[:depth]
 
 

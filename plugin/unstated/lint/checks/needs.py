@@ -125,10 +125,8 @@ def _may_be_held_back(demand: Demand, picture: Picture) -> bool:
 def _is_usually_there(demand: Demand, picture: Picture) -> bool:
     """A rule bounds what comes with its package. And a file of any size gets the commonest packages from somewhere."""
     common = demand.spec.name in picture.pitfalls["common"] and len(picture.listed) > 5
-    with_python = demand.spec.name in picture.pitfalls["with_python"] and parse_version(picture.python).release < (
-        3,
-        12,
-    )
+    is_old = parse_version(picture.python).release < (3, 12)
+    with_python = is_old and demand.spec.name in picture.pitfalls["with_python"]
     return not demand.required or common or with_python
 
 

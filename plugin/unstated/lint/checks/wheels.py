@@ -44,19 +44,13 @@ def check(picture: Picture) -> Iterator[Finding]:
     for entry in held_back[:1]:
         python = next((listed for listed in manifest.conda if listed.name == "python"), None)
         pin = f"python={picture.python}"
-        edit = (
-            edits.replace(python, pin)
-            if python
-            else edits.add_after(manifest.conda[0], pin)
-            if manifest.conda
-            else None
-        )
+        added = edits.add_after(manifest.conda[0], pin) if manifest.conda else None
         yield OPEN_PYTHON.at(
             entry.place,
             f"conda may take Python {condas}, for which {entry.name}{entry.versions} has no wheel",
             WARNING,
             mend=f"pin `{pin}`",
-            fix=fix(edit, safe=False),
+            fix=fix(edits.replace(python, pin) if python else added, safe=False),
         )
 
 
