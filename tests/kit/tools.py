@@ -16,8 +16,10 @@ if "UNSTATED_TEST_PIP" in os.environ:  # that one alone
 def fetched(name, *argv):
     """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
     folder = TOOLS / name
+    if (folder / "complete").exists():
+        return folder
     TOOLS.mkdir(exist_ok=True)
-    with FileLock(TOOLS / f"{name}.lock"):
+    with FileLock(TOOLS / "lock"):  # one for all: two condas that unpack the same package spoil each other's copy
         if not (folder / "complete").exists():
             subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
             (folder / "complete").touch()
