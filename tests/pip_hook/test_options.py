@@ -1,6 +1,7 @@
 """pip's options keep their meaning."""
 
 import json
+import os
 
 import pytest
 
@@ -59,6 +60,8 @@ def test_another_platforms_rules(venv):
 
 
 def test_a_date_and_build_constraints_reach_the_pips_that_come_later(venv):
+    if "UNSTATED_TEST_PIP" in os.environ and "--uploaded-prior-to" not in venv.pip("install", "--help").stdout:
+        pytest.skip("this pip has no --uploaded-prior-to")
     venv.wheels("late 1", "late 2", "tool 1", "tool 2")
     venv.server.dates, venv.server.json = {"late-2": "2024-01", "": "2020-01"}, True
     static = "Metadata-Version: 2.1\nName: ext\nVersion: 1\n"
