@@ -14,6 +14,7 @@ from kit.packages import make_sdist, make_wheel, write_files
 from kit.steps import COUNTED_STEP, step
 from unstated.machine.installed import record_rows
 from unstated.reconcile.overlaps import _differs
+from unstated.rulebook import evidence
 
 
 def files_under(folder):
@@ -67,6 +68,24 @@ def test_an_unproven_rule_yields(venv):
     venv.rule("app", 'constrains = ["dep<2"]\nsoft = true')
     assert "warning" in venv.pip("install", "app", "dep==2").stderr
     assert venv.pip_packages() == {"app": "1", "dep": "2"}
+
+
+def test_an_unproven_need_is_met_if_it_can_be(venv):
+    venv.wheels("app 1")
+    make_wheel(venv.index, "tool-wheel 1", info={"entry_points.txt": "[console_scripts]\nsome-tool = os:getcwd"})
+    venv.providers('[some-tool]\nkind = "program"\nwheel = "tool-wheel"')
+    venv.rule("app", 'needs = ["some-tool"]\nsoft = true')
+    assert "warning" not in venv.pip("install", "app").stderr
+    assert venv.pip_packages() == {"app": "1", "tool-wheel": "1"}
+
+
+def test_a_shipped_rule_that_can_stop_an_install_is_proven(book_of):
+    def can_stop(rule):
+        bounds = [spec for spec in (*rule.requires, *rule.constrains) if spec.versions]
+        return not rule.soft and (bounds or rule.conflicts or rule.needs)
+
+    rules = filter(can_stop, book_of(UNSTATED_SHIPPED_RULES="1").all_rules())
+    assert [rule.id for rule in rules if evidence.level(rule)[0] != evidence.PROVEN] == []
 
 
 def test_a_second_transaction_shows_its_size_and_asks(world, newest_pip):
