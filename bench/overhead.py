@@ -59,6 +59,7 @@ def compare(name: str, measure: Callable[[bool], float], rounds: int) -> None:
 
 
 def count(name: str, measure: Callable[[bool], float]) -> None:
+    measure(True)  # valgrind sets LD_LIBRARY_PATH, so its first run finds no inspection in the cache
     hooked, plain = measure(True) / 1e6, measure(False) / 1e6
     print(f"| {name} | {plain:,.1f} million | {hooked - plain:+.1f} million | {hooked / plain:.3f} |", flush=True)
 
@@ -85,9 +86,9 @@ def main(folder: Path, rounds: int) -> None:
     for path in (hollow / "hooks.py", hollow / "__init__.py", hollow.parent / "__init__.py"):
         path.touch()
 
-    def pip(*arguments: str) -> Callable[[bool], float]:
+    def pip(*arguments: str, cost: Callable[..., float] = cpu_time) -> Callable[[bool], float]:
         command = ["-m", "pip", "install", "--no-index", "-f", folder / "wheels", *arguments]
-        return lambda hooked: cpu_time([pythons[hooked], *command], PIP_CONFIG_FILE=os.devnull)
+        return lambda hooked: cost([pythons[hooked], *command], PIP_CONFIG_FILE=os.devnull)
 
     def first_sight(*specs: str) -> Callable[[bool], float]:
         def measure(hooked: bool) -> float:
@@ -127,6 +128,7 @@ def main(folder: Path, rounds: int) -> None:
     if shutil.which("valgrind"):
         print("\n| Command | Instructions without | Added | Ratio |\n|---|---|---|---|")
         count("`python -c pass`", lambda hooked: instructions([pythons[hooked], "-c", "pass"]))
+        count("`pip install`, already satisfied", pip(*PACKAGES, cost=instructions))
         count("`conda list`", conda("list", "-p", sys.prefix, cost=instructions))
 
 

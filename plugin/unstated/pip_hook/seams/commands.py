@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
+import re
+import sys
 from contextlib import ExitStack
 from typing import Any, Callable
 
@@ -49,6 +53,8 @@ def _prepare(
     settings = load_settings()
     if settings.off and NESTED not in os.environ:
         return None
+    if re.search(r"(^|[/\\])pip([\d.]*(\.exe)?|[/\\]__main__\.py)$", sys.argv[0]):  # not in a program that calls pip
+        atexit.register(gc.freeze)  # skipping Python's last garbage collections pays for most of our imports
     moved = moved_seam() if install else None
     if moved:
         import pip
