@@ -23,8 +23,10 @@ class LoadedIndex:
         if not collect:
             return
 
-        def collect_all_metadata(**arguments: Any) -> Any:
+        def collect_all_metadata(*positional: Any, **arguments: Any) -> Any:
             del solver._collect_all_metadata
+            if positional or not {"channels", "in_state"} <= arguments.keys():  # the classic solver's, for one
+                return collect(solver, *positional, **arguments)
             channels = [channel for channel in arguments["channels"] if channel != passing]
             if passing and self._index and channels == self._channels:
                 with suppress(AttributeError, TypeError):  # these are libmamba's internals, and may move
