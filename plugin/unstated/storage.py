@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -30,6 +31,12 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
+
+
+def channel_url(folder: Path) -> str:
+    """Solvers cut /t/NAME (a token) and a platform's name out of any URL, so such folders get a letter escaped."""
+    misread = r"(?<=/)(?<!://)(?=t/|t$|(?i:noarch|linux-|osx-|win-))."
+    return re.sub(misread, lambda letter: f"%{ord(letter[0]):X}", folder.absolute().as_uri())
 
 
 def sha256_of(path: Path) -> str:

@@ -45,6 +45,20 @@ def test_installs_and_removes_as_a_conda_package(each_solver):
     assert not list(world.env.rglob("only"))
 
 
+@pytest.mark.parametrize("folder", ["t/tom", "linux-64/noarch", "tom@example.org", "a b#c%41?"])
+def test_folders_that_mean_something_in_a_channels_url(each_solver, folder):
+    """To conda, /t/NAME is a token, and clusters keep homes in places such as /home/t/tom."""
+    world, home = each_solver, each_solver.folder / folder
+    home.mkdir(parents=True)
+    world.variables.update(TMPDIR=str(home), UNSTATED_CACHE_DIR=str(home / "cache"))
+    world.conda("create", "only")
+    world.conda("install", "python")
+    assert world.conda_packages() == {"only": "2", "six": "1", "pytorch": "1"}
+    shutil.rmtree(world.folder / "pkgs")
+    world.conda("create", "--clone", world.env, env=world.folder / "clone")
+    world.python("import only.made", env=world.folder / "clone")
+
+
 def test_updates_and_goes_back(world):
     world.conda("create", "only=1")
     world.conda("install", "only=2")

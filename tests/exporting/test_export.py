@@ -74,9 +74,10 @@ def test_an_environment_file(world, in_channel):
     assert world.conda_packages() == {**WORKING, "pip": "1"}
 
 
-def test_a_channel_under_both(world, in_channel):
-    export(world, "channel", *in_channel, "-o", "rules")
-    channels = [(world.folder / "cwd/rules").as_uri(), in_channel[1]]
+@pytest.mark.parametrize("folder", ["rules", "t/tom/linux-64/rules"])
+def test_a_channel_under_both(world, in_channel, folder):
+    advice = export(world, "channel", *in_channel, "-o", folder).text
+    channels = [advice.partition(" -c ")[2].split()[0], in_channel[1]]
     world.run(program("micromamba"), "create", "-y", "-p", world.env, "-c", channels[0], *in_channel, "unstated-needs")
     world.run(program("pixi"), "init", "-c", channels[0], "-c", channels[1])
     world.run(program("pixi"), "add", "top", "unstated-needs")

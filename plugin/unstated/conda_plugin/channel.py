@@ -12,25 +12,25 @@ from conda.base.context import context
 from conda.core.subdir_data import SubdirData
 from conda.models.channel import Channel
 
-from unstated.storage import write_atomically
+from unstated.storage import channel_url, write_atomically
 
 
 @contextmanager
 def passing_channel(platform: str, records: Iterable[dict[str, Any]], filename: str) -> Iterator[Any]:
     packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
     with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
-        copies = []
+        url, copies = channel_url(Path(folder)), []
         try:
             for subdir, listed in (("noarch", {}), (platform, packages)):
                 repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": listed, "repodata_version": 1}
                 write_atomically(Path(folder, subdir, filename), json.dumps(repodata))
-                data = SubdirData(Channel(Path(folder, subdir).as_uri()), repodata_fn=filename)
+                data = SubdirData(Channel(f"{url}/{subdir}"), repodata_fn=filename)
                 copies.append(Path(data.cache_path_json))
                 if context.offline or context.use_index_cache:
                     # libmamba then reads only conda's copy, even of a folder.
                     with context._override("use_index_cache", False):
                         data.repo_fetch.fetch_latest_path()
-            yield Channel(Path(folder).as_uri())
+            yield Channel(url)
         finally:
             for path in (path for copy in copies for path in copy.parent.glob(f"{copy.stem}.*")):
                 with suppress(OSError):

@@ -21,6 +21,7 @@ from unstated.model.specs import Spec
 from unstated.model.versions import from_conda, repodata_spec
 from unstated.planner.guards import record as new_record
 from unstated.reconcile.work import PYPI_CHANNEL
+from unstated.storage import channel_url
 
 
 class Stubs:
@@ -111,7 +112,7 @@ class Stubs:
         same = installed.get(record.name)
         if same and (same.version, same.build) == (record.version, record.build):
             return same
-        folder = (self._channel / self._platform).as_uri()
+        folder = f"{channel_url(self._channel)}/{self._platform}"
         filename = f"{record.name}-{record.version}-{record.build}.conda"
         depends = {"depends": record.depends, "constrains": record.constrains}
         return PackageRecord(

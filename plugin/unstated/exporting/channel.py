@@ -16,7 +16,7 @@ from unstated.exporting.wishes import Wishes
 from unstated.model.versions import repodata_spec
 from unstated.planner.guards import Guard, guard_records
 from unstated.planner.plan import demands_of
-from unstated.storage import write_atomically
+from unstated.storage import channel_url, write_atomically
 
 PACKAGE = "unstated-needs"
 
@@ -45,7 +45,7 @@ def write_channel(wishes: Wishes, folder: Path, request: list[str], channels: li
     for subdir, listed in (("noarch", packages), (plan.facts.platform, {})):
         repodata = {"info": {"subdir": subdir}, "packages": listed, "packages.conda": {}, "repodata_version": 1}
         write_atomically(folder / subdir / "repodata.json", json.dumps(repodata, indent=1))
-    sources = [word for channel in (folder.absolute().as_uri(), *channels) for word in ("-c", channel)]
+    sources = [word for channel in (channel_url(folder), *channels) for word in ("-c", channel)]
     use = command_line(["micromamba", "create", "-n", "NAME", *sources, *request, PACKAGE])
     unsaid = [
         f"bring {package} from the Python package index" for package in plan.facts.packages.values() if package.is_wheel
