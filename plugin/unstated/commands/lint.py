@@ -80,7 +80,6 @@ def _summary(findings: list[Finding], files: int, fixed: int) -> str:
     parts = [f"Fixed {fixed}."] * bool(fixed) + [f"Found {found or 'nothing'} in {counted(files, 'file')}."]
     fixes = Counter(finding.fix.safe for finding in findings if finding.fix)
     parts += [f"[*] {fixes[True]} can be fixed with --fix."] * bool(fixes[True])
-    parts += [f"{fixes[False]} {'more' if fixes[True] else 'can be fixed'} with --fix --unsafe-fixes."] * bool(
-        fixes[False]
-    )
+    offer = "more" if fixes[True] else "can be fixed"
+    parts += [f"{fixes[False]} {offer} with --fix --unsafe-fixes."] * bool(fixes[False])
     return " ".join(parts)
