@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -15,6 +16,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also install real packages, which takes about two hours")
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the processes under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

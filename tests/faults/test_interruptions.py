@@ -41,12 +41,14 @@ def survive(job, mishaps, seed):
     status, text, writes = afresh()
     assert status == 0, text
     job.check(world.env)
-    failures = {}
+    failures, felt = {}, set()
     for mishap, number in zip(mishaps, random.Random(seed).sample(range(1, writes + 1), len(mishaps))):
         status, text, count = afresh(number, mishap)
         while count < number:  # a run makes fewer writes once the tables are cached
             number -= count
             status, text, count = afresh(number, mishap)
+        if status:
+            felt.add(mishap)
         try:
             assert "Traceback" not in text or "unstated/" not in text.rpartition('  File "')[2], text
             if status or "unstated: warning" in text:
@@ -55,6 +57,7 @@ def survive(job, mishaps, seed):
         except AssertionError as error:
             failures[f"{mishap} at write {number} of {writes}"] = f"{text[-1500:]}\n--- then ---\n{str(error)[:2500]}"
     assert not failures, "\n\n".join(f"=== {where}\n{what}" for where, what in failures.items())
+    assert felt >= set(mishaps) - {"full"}, "the signal stopped no run"  # a write to the cache may fail unnoticed
 
 
 @pytest.mark.parametrize("mishap", ["SIGKILL", "SIGINT", "full"])
