@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--real", action="store_true", help="also install real packages, which takes about two hours")
+    parser.addoption("--real", action="store_true", help="also install real packages, which takes about an hour")
 
 
 def pytest_configure():
