@@ -27,12 +27,15 @@ requirements:
     - packaging >=23
     - pip >=23.2
     - platformdirs >=3
+    - poetry-core >=1.9
     - py-rattler >=0.16
     - resolvelib >=1.0
     - ruamel.yaml >=0.17
     - shtab >=1.8
     - tomli >=2.4
     - tomlkit >=0.12
+    - tree_sitter >=0.23
+    - tree-sitter-bash >=0.23
   run_constraints:
     - conda >=25.5
 

@@ -77,7 +77,7 @@ class Console(NamedTuple):
         while trace:
             module = trace.tb_frame.f_globals.get("__name__", "")
             place, trace = f"{module}:{trace.tb_lineno}" if module.startswith("unstated") else place, trace.tb_next
-        self.warn(f"{consequence}, after an internal error: {without_passwords(repr(error))} at {place}")
+        self.warn(f"{consequence}, after an internal error: {without_secrets(repr(error))} at {place}")
 
     def can_ask(self) -> bool:
         return self.may_ask and can_ask()
@@ -98,7 +98,7 @@ class Console(NamedTuple):
 
 def command_line(argv: Iterable[object]) -> str:
     """A command as it must be typed."""
-    words = [without_passwords(str(word)) for word in argv]
+    words = [without_secrets(str(word)) for word in argv]
     return " ".join(map(_quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
 
 
@@ -119,6 +119,6 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f} MB" if size >= 1e6 else "under 1 MB"
 
 
-def without_passwords(text: str) -> str:
+def without_secrets(text: str) -> str:
     """Also drops a token that stands as the user name, and a conda channel's."""
     return re.sub(r"(https?://[^/\s]+)/t/[\w-]+(?=/)", r"\1", re.sub(r"(https?://)[^/\s]*@", r"\1", text))

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Iterator, Mapping, NamedTuple, Sequence
 
-from unstated.console import Console, command_line, logger, without_passwords
+from unstated.console import Console, command_line, logger, without_secrets
 from unstated.storage import scratch_folder
 
 _OUT_OF_TIME = "stopped after"
@@ -36,13 +36,16 @@ class Ended(NamedTuple):
         return not (self.status or self.stopped)
 
 
-def query(*argv: object, variables: Mapping[str, str] | None = None, seconds: float | None = None) -> Ended:
+def query(
+    *argv: object, variables: Mapping[str, str] | None = None, seconds: float | None = None, cwd: Path | None = None
+) -> Ended:
     """Captures what a command prints. One that can't be started has failed, with the cause as its stderr."""
     logger.debug("running %s", command_line(argv))
     try:
         done = subprocess.run(
             [*map(str, argv)],
             env=variables,
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -143,7 +146,7 @@ class _Copier(threading.Thread):
 
     def _write(self, data: bytes) -> None:
         if b"://" in data:
-            data = without_passwords(data.decode("latin-1")).encode("latin-1")
+            data = without_secrets(data.decode("latin-1")).encode("latin-1")
         try:
             if self._log.tell() > _LONGEST_LOG:
                 self._log.truncate(0)

@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from typing import Callable, Mapping
 
-from unstated.console import Console, without_passwords
+from unstated.console import Console, without_secrets
 from unstated.errors import UnstatedError
 
 
@@ -41,6 +41,6 @@ def reporting_errors(run: Callable[[], int], *, as_json: bool = False, resumable
         return 130
     except Exception as error:
         if as_json:
-            _print_json({"error": f"internal error: {without_passwords(repr(error))}"})
+            _print_json({"error": f"internal error: {without_secrets(repr(error))}"})
         Console().fault("stopped", error)
         return 1

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from unstated.commands.reporting import print_result
-from unstated.console import Console, command_line, counted, without_passwords
+from unstated.console import Console, command_line, counted, without_secrets
 from unstated.errors import InputError, UnstatedError
 from unstated.index.client import Index
 from unstated.index.files import File
@@ -66,10 +66,10 @@ def _install(source: str, settings: Settings, console: Console) -> None:
     address, _, sha256 = source.partition("#sha256=")
     parts = urlsplit(address if "://" in address else Path(address).expanduser().absolute().as_uri())
     if parts.scheme not in ("file", "https") and not sha256 and parts.hostname not in _THIS_MACHINE:
-        raise InputError(f"{without_passwords(address)} is not https; add #sha256=… to it")
+        raise InputError(f"{without_secrets(address)} is not https; add #sha256=… to it")
     download = Index(settings.cache_dir).downloaded(File("bundle.whl", parts.geturl(), sha256))
     with download as wheel, tempfile.TemporaryDirectory(dir=bundles.home(), prefix=".partial") as scratch:
-        new, current = _unpack(wheel, Path(scratch, "bundle"), without_passwords(address)), bundles.in_force()
+        new, current = _unpack(wheel, Path(scratch, "bundle"), without_secrets(address)), bundles.in_force()
         if parse_version(new.version) < parse_version(current.version):
             raise UnstatedError(f"its rules are of {new.version}, and those of {current.version} are in force")
         book = Rulebook(settings._replace(cache_dir=Path(scratch)), new.folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.errors import UnstatedError
 from unstated.executor.packages import supply_needs
 from unstated.executor.prebuilt import vendor_wheel
@@ -54,7 +54,7 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
             journal.save()
     for name, entry in deferred.items():  # all at once, so that a failure or a kill forgets none of them
         kept = {key: value for key, value in entry.items() if key != "failure"}
-        journal.builds[name] = {**kept, "source": [*map(without_passwords, entry["source"])], "state": "owed"}
+        journal.builds[name] = {**kept, "source": [*map(without_secrets, entry["source"])], "state": "owed"}
         journal.save()
     due = {action.match.package.name: action.match.package for action in [*session.plan.of(Build), *owed(session)]}
     for name in dict.fromkeys([*deferred, *journal.builds, *due]):
@@ -158,7 +158,7 @@ class _Builder:
             "package": self.package.name,
             "version": self.package.version,
             "state": state,
-            "source": [*map(without_passwords, source)],
+            "source": [*map(without_secrets, source)],
             "fingerprint": self.recipe.fingerprint,
         }
         self.session.journal.save()

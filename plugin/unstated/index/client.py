@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.errors import UnstatedError
 from unstated.index.files import File
 from unstated.index.pages import of_project, read_folder, read_page
@@ -113,14 +113,14 @@ class Index:
             if page.suffix == ".html" and page.is_file():
                 return read_page(page.read_text(encoding="utf-8"), page.as_uri())
             return read_folder(path) if path.is_dir() else []
-        copy = self._cache / f"{digest(without_passwords(address))}.json"
+        copy = self._cache / f"{digest(without_secrets(address))}.json"
         try:
             with self._get(address, Accept=_ACCEPT, missing_ok=True) as response:
-                files = read_page(response.text, without_passwords(response.url)) if response.ok else []
+                files = read_page(response.text, without_secrets(response.url)) if response.ok else []
         except (Unreachable, ValueError, KeyError, TypeError) as error:
             if not isinstance(error, Unreachable):
                 raise Unreachable(
-                    f"{without_passwords(address)} answered with something that is not a package index page"
+                    f"{without_secrets(address)} answered with something that is not a package index page"
                 ) from None
             with suppress(OSError, ValueError, TypeError):
                 return [File(*fields) for fields in json.loads(copy.read_bytes())]
@@ -189,7 +189,7 @@ class Index:
 
     @contextmanager
     def _get(self, url: str, *, missing_ok: bool = False, **headers: str) -> Iterator[Any]:
-        shown = without_passwords(url)
+        shown = without_secrets(url)
         if self._offline:
             raise Unreachable(f"{shown} can't be fetched offline")
         timeout = min(_TO_CONNECT, self._pip.timeout), self._pip.timeout

@@ -6,7 +6,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Seque
 
 import resolvelib
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.index.client import Index, Unreachable
 from unstated.index.files import File, applicable, releases
 from unstated.model.cuda import VendorIndex
@@ -189,7 +189,7 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             return None
         try:
             address = index.vendors(self._book.settings.mirrors).address(vendor, variant, package=name)
-            self._pages[name, variant] = without_passwords(address or "")
+            self._pages[name, variant] = without_secrets(address or "")
             return self._entries(Spec(name), index.files_at([address], name), variant) if address else None
         except Unreachable as error:
             self._down.add(vendor.name)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.errors import InputError
 from unstated.model.facts import CONDA, Package
 from unstated.model.tables import Names
@@ -88,7 +88,7 @@ def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | 
     return DryRun(
         bool(answer.get("success")),
         answer.get("actions", {}),
-        without_passwords(error),
+        without_secrets(error),
         answer.get("exception_name", ""),
         answer.get("prefix", ""),
     )

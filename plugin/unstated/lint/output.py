@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 from urllib.parse import quote
 
 from unstated import __version__
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.lint.checks import CODES
 from unstated.model.findings import Finding
 from unstated.model.source import Place
@@ -19,7 +19,7 @@ _WIDTH = 200
 
 def printable(text: str) -> str:
     """A file's text must not steer the terminal, nor show its passwords."""
-    return re.sub("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\udc80-\udcff]", "?", without_passwords(text))
+    return re.sub("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\udc80-\udcff]", "?", without_secrets(text))
 
 
 def report_of(finding: Finding) -> FindingReport:

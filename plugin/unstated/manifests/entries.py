@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable, Literal, NamedTuple
 
 from unstated.model.source import Place, Source
 
@@ -26,6 +26,28 @@ class Option(NamedTuple):
     value: str = ""
 
 
+# How a tool chooses among indexes that have the same name, in uv's words. pip's way is "unsafe-best-match".
+IndexStrategy = Literal["first-index", "unsafe-first-match", "unsafe-best-match"]
+
+
+class DeclaredIndex(NamedTuple):
+    """A project's file declares this index in a table of its tool, such as `[[tool.uv.index]]`."""
+
+    address: str  # as written, with its variables unexpanded; a path is relative to the file
+    place: Place
+    name: str = ""  # by which the tool looks up its credentials
+    is_explicit: bool = False  # it serves only the packages that are tied to it
+    is_default: bool = False  # it replaces the public index
+    is_flat: bool = False  # it is a page or a folder of files, as for `--find-links`
+
+
+class Refusal(NamedTuple):
+    """A file asks for this, and no install of ours can honour it."""
+
+    place: Place
+    what: str
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """One package, or one line of pip's options."""
@@ -39,6 +61,8 @@ class Entry:
     extras: tuple[str, ...] = ()
     marker: str = ""
     location: str = ""  # a URL or a path
+    index: str = ""  # the address of the one index that it may come from, as its file writes it
+    group: str = ""  # the dependency group that lists it
     channel: str = ""
     build: str = ""
     options: tuple[Option, ...] = ()
@@ -47,6 +71,15 @@ class Entry:
     step: int = 0  # which of a script's commands installs it
     has_build_settings: bool = False  # the file sees to its build's isolation or requirements
     redirects: str = ""  # the sign of its range that a shell would take for a redirection
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        """Lists the digests that its file may have, each as `sha256:…`."""
+        return tuple(option.value for option in self.options if option.name == "--hash")
+
+    @property
+    def is_editable(self) -> bool:
+        return any(option.name == "--editable" for option in self.options)
 
     @property
     def requirement(self) -> str:
@@ -96,6 +129,10 @@ class Manifest:
     conda: list[Entry] = field(default_factory=list)
     pip: list[Entry] = field(default_factory=list)  # what pip gets to see, includes and all
     channels: list[str] = field(default_factory=list)
+    indexes: list[DeclaredIndex] = field(default_factory=list)  # the first has the highest priority
+    index_strategy: IndexStrategy = "unsafe-best-match"
+    refusals: list[Refusal] = field(default_factory=list)
+    is_lock: bool = False  # a tool has resolved it, so it lists every package
     pip_sections: list[PipSection] = field(default_factory=list)
     keys: list[Place] = field(default_factory=list)  # top-level ones
     other_sections: list[Place] = field(default_factory=list)  # the keys of mappings in `dependencies`, beside pip

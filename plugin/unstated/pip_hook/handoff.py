@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.inspection import change
 from unstated.inspection.change import Change
 from unstated.machine.environment import Environment
@@ -89,5 +89,5 @@ def _put_aside(entry: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
     if "failure" not in entry:
         return entry
     path = folder / entry["package"]
-    path.write_bytes(without_passwords(entry["failure"]).encode(errors="replace"))
+    path.write_bytes(without_secrets(entry["failure"]).encode(errors="replace"))
     return {**entry, "failure": str(path)}

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Iterator
 
-from unstated.console import without_passwords
+from unstated.console import without_secrets
 from unstated.machine.environment import conda_records
 from unstated.machine.installed import source_of
 from unstated.model.specs import Need
@@ -38,12 +38,12 @@ def write_lock(attempt: Attempt) -> Path:
 
 def _requirements(attempt: Attempt) -> Iterator[str]:
     session = attempt.session
-    yield from (f"--find-links {without_passwords(page)}" for page in attempt.pages)
+    yield from (f"--find-links {without_secrets(page)}" for page in attempt.pages)
     for name, package in sorted(session.owners.packages.items()):
         source = source_of(session.environment, package) if not package.conda_name else []
         if source[:1] == ["-e"] or (not package.conda_name and name not in session.owners.distributions):
             continue
-        yield from (line if "://" not in line else f"{name} @ {without_passwords(line)}" for line in source)
+        yield from (line if "://" not in line else f"{name} @ {without_secrets(line)}" for line in source)
     yield from ["-e ."] if attempt.is_editable else []
 
 

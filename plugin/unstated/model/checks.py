@@ -1,0 +1,40 @@
+"""A command's verdict is made from checks, each of which has passed, has failed or was not run."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Iterable, NamedTuple
+
+
+class Outcome(str, Enum):
+    """A check ends in one of these ways. The values are published in the JSON."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not run"
+
+
+class Check(NamedTuple):
+    """A command has checked this, or was meant to."""
+
+    subject: str  # such as "the project's imports"
+    outcome: Outcome
+    detail: str = ""  # why it failed, or why it was not run
+    is_required: bool = True  # whether success depends on it
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.detail}" if self.detail else self.subject
+
+    def as_json(self) -> dict[str, object]:
+        """Returns what `--json` prints."""
+        return {
+            "subject": self.subject,
+            "outcome": self.outcome.value,
+            "detail": self.detail,
+            "required": self.is_required,
+        }
+
+
+def is_success(checks: Iterable[Check]) -> bool:
+    """Tells whether every required check has run and passed."""
+    return all(check.outcome is Outcome.PASSED for check in checks if check.is_required)
