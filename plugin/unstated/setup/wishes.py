@@ -37,6 +37,7 @@ class Wishes:
     constraints: list[str] = field(default_factory=list)
     others: list[Entry] = field(default_factory=list)
     departures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # such as that an index has no dates
     withdrawn: set[str] = field(default_factory=set)  # what the code imports, and could not be installed
     conda_from_later: bool = False  # years later, for want of anything nearer
     wants_itself: bool = False  # as `-e .` says
