@@ -62,6 +62,14 @@ class ImportCheck:
         conda = {"CONDA_PREFIX": str(self._environment.prefix)} if "CONDA_PREFIX" in self._withheld else {}
         return {**self._variables, **conda, **dict.fromkeys(_SCRATCH, str(home)), "PYTHONUSERBASE": site.getuserbase()}
 
+    def excuses(self, error: str, output: str, home: Path) -> bool:
+        """Tells whether an import lacked only its settings, a display, a driver, or what the confinement withholds."""
+        return (
+            str(home) in error
+            or not self._withheld.isdisjoint(re.findall(r"\w{4,}", error))
+            or any(re.search(each, output) for each in self._book.table("assumptions")["needs_setting_up"])
+        )
+
     def failures(self, imports: Sequence[Import], seconds: float = SECONDS, stamp: object = None) -> list[Finding]:
         """One that has passed is not run again while the same is installed, and `stamp` is the same."""
         key = [contents_of(self._environment), host_stamp(self._book), stamp]
@@ -84,12 +92,6 @@ class ImportCheck:
         places = [
             place for place in frames(output) if place[0][0] != "<" and os.path.basename(place[0]) != "confined.py"
         ]
-        setting_up = self._book.table("assumptions")["needs_setting_up"]
-        is_our_doing = (
-            ended.status == _WITH_NETWORK
-            or str(home) in error
-            or not self._withheld.isdisjoint(re.findall(r"\w{4,}", error))
-        )
         outcome = f"was stopped after {seconds:.0f} s" if ended.stopped else f"fails: {error}"
         return Finding(
             IMPORT_FAILS,
@@ -97,7 +99,7 @@ class ImportCheck:
             place=Place.at(*places[-1]) if places else Place.at(self._environment.site),
             package=job.package,
             error="" if ended.stopped else output or error,
-            sure=not (ended.stopped or is_our_doing or any(re.search(each, output) for each in setting_up)),
+            sure=not (ended.stopped or ended.status == _WITH_NETWORK or self.excuses(error, output, home)),
             reached_from=(job.package.name,),
             entry=", ".join(job.modules),
         )

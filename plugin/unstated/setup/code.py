@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from unstated.storage import read_text
+from unstated.storage import digest, read_text, sha256_of
 
 MOST_FILES, LARGEST = 5000, 20 << 20  # beyond these, a project's code is passed over
 _ASIDE = re.compile(r"(^|/)(docs?|examples?|demos?|bench\w*|scripts|tools|old|legacy|archive|third_party|vendor\w*)/")
@@ -27,6 +27,15 @@ class Use(NamedTuple):
     name: str
     place: str
     is_main: bool  # not in a notebook or an example, and not inside a function
+    is_at_start: bool = True  # false in a function that nothing is sure to call: the code starts even if that use fails
+
+
+class Unread(NamedTuple):
+    """A file of the project's code could not be read, so its imports are unchecked."""
+
+    place: str
+    why: str
+    is_main: bool
 
 
 class Code(NamedTuple):
@@ -37,6 +46,8 @@ class Code(NamedTuple):
     oldest_python: str
     is_python_2: bool
     has_pytest_tests: bool
+    unread: list[Unread]
+    digest: str  # of the contents of all the code that was read
 
 
 def read_code(folder: Path) -> Code:
@@ -66,7 +77,8 @@ def read_code(folder: Path) -> Code:
                 uses[use[:2]] = use
     oldest = max(floors, key=lambda version: int(version[2:]))
     scripts = sum(path.suffix == ".py" for path in files)
-    return Code(list(uses.values()), installing, oldest, 2 * unparsed > scripts, has_tests)
+    contents = digest([[path.relative_to(folder).as_posix(), sha256_of(path)] for path in files])
+    return Code(list(uses.values()), installing, oldest, 2 * unparsed > scripts, has_tests, [], contents)
 
 
 def is_standard(module: str) -> bool:
