@@ -12,10 +12,11 @@ from typing import Iterable, NamedTuple
 
 from unstated.errors import UnstatedError
 from unstated.model.findings import NOTE, Finding
+from unstated.model.secrets import Secrets, is_secret_name
 
 logger = logging.getLogger("unstated")
 logger.addHandler(logging.NullHandler())
-
+_secrets = Secrets()
 
 _TO_ANSWER = 300  # seconds
 # A notebook's `!` gives a command a terminal that nobody can type into.
@@ -98,7 +99,7 @@ class Console(NamedTuple):
 
 def command_line(argv: Iterable[object]) -> str:
     """A command as it must be typed."""
-    words = [without_secrets(str(word)) for word in argv]
+    words = _known_secrets().redact_command([*map(str, argv)])
     return " ".join(map(_quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
 
 
@@ -119,6 +120,20 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f} MB" if size >= 1e6 else "under 1 MB"
 
 
+def expanded(text: str) -> str:
+    """Fills in each `${NAME}` as pip does. From then on, `without_secrets` turns its value back into `${NAME}`."""
+    return _secrets.expand(text, os.environ)
+
+
 def without_secrets(text: str) -> str:
-    """Also drops a token that stands as the user name, and a conda channel's."""
-    return re.sub(r"(https?://[^/\s]+)/t/[\w-]+(?=/)", r"\1", re.sub(r"(https?://)[^/\s]*@", r"\1", text))
+    """Returns the text without passwords and tokens. An unexpanded variable stays, so the result can go in a lock."""
+    return _known_secrets().redact(text)
+
+
+def _known_secrets() -> Secrets:
+    """A tool that we start reads our variables too, and may print one."""
+    for name in filter(is_secret_name, list(os.environ)):
+        value = os.environ.get(name, "")
+        if not (os.path.isabs(value) and os.path.exists(value)):
+            _secrets.remember(name, value, f"${{{name}}}")
+    return _secrets

@@ -1,0 +1,192 @@
+"""What counts as a secret, and how text reads without it. Everything else calls `console.without_secrets`."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Mapping, Sequence
+from urllib.parse import quote, quote_plus, unquote
+
+MASK = "****"
+_SHORTEST = 8  # a shorter value turns up by chance, so it is a secret only by its place
+
+_SECRET_NAME = re.compile(
+    r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|(api|access)_?key(id)?)(?![a-z])"
+    r"|(?<![a-z])(key|pass|pat|sig|auth|jwt|sas|hmac)$|[_-]pwd$"
+)
+_NAMES_NO_SECRET = re.compile(r"(?i)[_-](file|path|dir|name|type|url|stdin)$|^no[_-]")
+# `$ecret` is a password, so a name with no braces has to be in capitals, or to say what it holds.
+_REFERENCE = r"(?:\$\{\w+\}|\$\(\w+\)|%[A-Za-z_]\w*%|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*(?:token|pass|user|key|secret)[a-z_]*)"
+_REFERENCES = re.compile(rf"{_REFERENCE}+")
+_PIP_REFERENCE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+
+_SCHEME = r"[A-Za-z][A-Za-z0-9+]{0,15}://"
+# urllib3 reports an address as `url: /path`.
+_ADDRESS = re.compile(rf"({_SCHEME}|url: (?=/))((?:(?!{_SCHEME})[^\s\"])*)")
+_HOST = re.compile(r"(?:(?:[\w-]+\.)+[A-Za-z]{2,}|localhost|\d+(?:\.\d+){3}|\[[\da-fA-F:]+\])(?::\d+)?(?![\w.:@-])")
+_HOST_AND_PORT = re.compile(rf"(?:\[.*\]|[^:]*)(?::(?:\d*|{_REFERENCE}))?")
+_CONDA_TOKEN = re.compile(r"/t/([\w-]+)(?![\w.%-])(?!/\d+(?![\w.-]))")  # a forum's topic has a number after it
+_QUERY = re.compile(r"\?(?=[\w.%-]+[=&])([^\s\"'`<>#\\]*)")
+_PROXY = re.compile(r"(?<![^\s=\"'])([\w.%-]+:[^\s/\"']+)@(?=[\w.-]+:\d{1,5}\b)")
+_SETTING = re.compile(r"(?<![\w?&-])(--[\w-]+[= ]|[A-Z][A-Z0-9_]*=)([\"']?)([^\s\"'`\\-][^\s\"'`\\]*)")
+_HEADER = re.compile(r"(?i)\b((?:authorization: *(?:bearer|basic|token) |(?:private-token|x-api-key): *))([^\s\"']+)")
+
+
+@lru_cache(maxsize=1024)
+def is_secret_name(name: str) -> bool:
+    """Tells whether a variable, an option or a query's parameter of this name holds a secret."""
+    return bool(_SECRET_NAME.search(name)) and not _NAMES_NO_SECRET.search(name)
+
+
+class Secrets:
+    """Takes secrets out of text: those that their place gives away, and those that it has been told of."""
+
+    def __init__(self) -> None:
+        # Each maps a value to what is written in its place.
+        self._anywhere: dict[str, str] = {}
+        self._in_addresses: dict[str, str] = {}
+        self._as_credentials: dict[str, str] = {}
+
+    def expand(self, text: str, variables: Mapping[str, str]) -> str:
+        """Fills in each `${NAME}` that has a value, as pip does in a requirements file, and remembers the value."""
+        for name in _PIP_REFERENCE.findall(text):
+            value, reference = variables.get(name), f"${{{name}}}"
+            if not value:
+                continue
+            self.remember(name, value, reference)
+            forms = dict.fromkeys(_spellings(value), reference)
+            self._as_credentials.update(forms)
+            is_version = re.fullmatch(r"v?\d+(\.\d+)+([.+]?[a-z]+\d*)*", value)
+            if not is_version and len(value) >= (4 if is_secret_name(name) else _SHORTEST):
+                self._in_addresses.update(forms)
+        return _PIP_REFERENCE.sub(lambda found: variables.get(found[1]) or found[0], text)
+
+    def remember(self, name: str, value: str, stand_in: str = MASK) -> None:
+        """Hides the value in any text from now on, if its name says that it is a secret and it is no common word."""
+        if is_secret_name(name) and _is_distinctive(value) and "://" not in value:
+            for spelling in _spellings(value):
+                self._anywhere.setdefault(spelling, stand_in)
+
+    def remember_command(self, argv: Sequence[str]) -> None:
+        """Remembers the secret arguments of a command, which its output may repeat."""
+        for previous, word in zip(["", *argv], argv):
+            name, equals, value = word.partition("=")
+            if equals:
+                self.remember(name, value)
+            if _is_secret_argument(previous, word):
+                self.remember(previous, word)
+
+    def redact(self, text: str) -> str:
+        """Returns the text without its secrets. An address stays one that a tool can read."""
+        if "://" in text or "url: /" in text:
+            text = _ADDRESS.sub(lambda found: _replaced(found[0], self._in_addresses), text)
+        text = _replaced(text, self._anywhere)
+        if "://" in text or "url: /" in text:
+            text = _ADDRESS.sub(self._redact_address, text)
+        if "?" in text:
+            text = _QUERY.sub(self._redact_query, text)
+        if "@" in text:
+            text = _PROXY.sub(lambda found: self._userinfo(found[1], ""), text)
+        text = _HEADER.sub(lambda found: found[0] if _REFERENCES.match(found[2]) else found[1] + MASK, text)
+        return _SETTING.sub(_redact_setting, text)
+
+    def redact_command(self, argv: Sequence[str]) -> list[str]:
+        """Returns the words of a command, also without the value that follows an option such as `--password`."""
+        words = [self.redact(word) for word in argv]
+        return [MASK if _is_secret_argument(previous, word) else word for previous, word in zip(["", *words], words)]
+
+    def _redact_address(self, found: re.Match[str]) -> str:
+        scheme, rest = found.groups()
+        if scheme.lower().endswith("file://"):
+            return found[0]
+        end = _end_of_userinfo(rest)
+        userinfo = self._userinfo(rest[:end], scheme) if end >= 0 else ""
+        return scheme + userinfo + _CONDA_TOKEN.sub(self._redact_conda_token, rest[end + 1 :])
+
+    def _userinfo(self, written: str, scheme: str) -> str:
+        """Returns what may stay of `user:password`, with its `@`."""
+        user, colon, password = written.partition(":")
+        if "ssh" in scheme.lower() and not _REFERENCES.fullmatch(password):
+            return f"{user}@"
+        token = self._reference(written) or self._reference(user)
+        if colon and self._reference(password):
+            return f"{self._reference(user) or user}:{self._reference(password)}@"
+        if token and password in ("", "x-oauth-basic"):
+            return f"{token}{colon}{password}@"
+        return f"{token}@" if self._reference(written) else ""
+
+    def _redact_conda_token(self, found: re.Match[str]) -> str:
+        name, is_deep = found[1], "/" in found.string[: found.start()]
+        is_filed_by_initial = is_deep and name[0] in "tT" and not re.search(r"[\da-f]{8}", name)  # /source/t/torch/
+        if is_filed_by_initial or name.isdigit():
+            return found[0]
+        return f"/t/{self._reference(name)}" if self._reference(name) else ""
+
+    def _redact_query(self, found: re.Match[str]) -> str:
+        query = found[1] if found[1].endswith(")") and "$(" in found[1] else found[1].rstrip(".,;:)]")
+        kept = []
+        for parameter in query.split("&"):
+            name, _, value = parameter.partition("=")
+            if not value or not (is_secret_name(name) or name in ("code", "pwd")):
+                kept.append(parameter)
+            elif self._reference(value):
+                kept.append(f"{name}={self._reference(value)}")
+        return ("?" if kept else "") + "&".join(kept) + found[1][len(query) :]
+
+    def _reference(self, value: str) -> str:
+        """Returns the variable that the value is, or that it came from, or else nothing."""
+        return value if _REFERENCES.fullmatch(value) else self._as_credentials.get(value, "")
+
+
+def _spellings(value: str) -> list[str]:
+    return [value, quote(value), quote(value, safe=""), quote_plus(value), unquote(value)]
+
+
+def _is_distinctive(value: str) -> bool:
+    """Tells a value that is unlikely to turn up by chance from a word, a number or a variable."""
+    is_plain = re.fullmatch(r"[A-Za-z][a-z_.-]{,14}|[\d.]{,15}", value) or _REFERENCES.fullmatch(value)
+    return len(value) >= _SHORTEST and not is_plain
+
+
+def _is_secret_argument(option: str, word: str) -> bool:
+    is_secret_option = re.fullmatch(r"--[\w-]+", option) and is_secret_name(option[2:])
+    return bool(is_secret_option) and not word.startswith("-") and _is_secret_value(option, word)
+
+
+def _is_secret_value(name: str, value: str) -> bool:
+    """Any password is a secret, but `--sort-key name` and `--eos-token 2` hold none."""
+    return not _REFERENCES.match(value) and (_is_distinctive(value) or bool(re.search("(?i)passw|secret", name)))
+
+
+def _redact_setting(found: re.Match[str]) -> str:
+    start, quotation, value = found.groups()
+    name = start[:-1].lstrip("-")
+    could_be_prose = start.endswith(" ") and not _is_distinctive(value)
+    is_secret = is_secret_name(name) and _is_secret_value(name, value) and not could_be_prose and "://" not in value
+    return start + quotation + MASK if is_secret else found[0]
+
+
+def _replaced(text: str, stand_ins: Mapping[str, str]) -> str:
+    """Replaces each value that is not part of a longer word or of a variable's name, the longest first."""
+    present = sorted((value for value in list(stand_ins) if value in text), key=len, reverse=True)
+    if not present:
+        return text
+    alone = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?![A-Za-z0-9])){}(?:(?<![A-Za-z0-9])|(?![A-Za-z0-9]))"
+    patterns = [re.escape(value) if len(value) >= 16 else alone.format(re.escape(value)) for value in present]
+    return re.sub("|".join([r"\$\{\w+\}", *patterns]), lambda found: stand_ins.get(found[0], found[0]), text)
+
+
+def _end_of_userinfo(rest: str) -> int:
+    """Finds the `@` before the host in what follows `://`, or gives -1. A later `@` may start a revision."""
+    authority = rest.partition("/")[0]
+    if re.match(r"[^:@]*[?#]", authority) or re.match(r"[\w.-]+:\d+[?#]", authority):
+        return -1
+    end = authority.rfind("@")
+    if (_HOST.match(rest, end + 1) and _HOST_AND_PORT.fullmatch(authority[end + 1 :])) or ":" not in authority:
+        return end
+    # What stands in the host's place may be a piece of a password that has a slash.
+    later = [at.start() for at in re.finditer(r"(?<!\.git)@", rest) if at.start() > len(authority)]
+    before_a_host = [at for at in later if _HOST.match(rest, at + 1)]
+    if before_a_host:
+        return before_a_host[0]
+    return later[0] if later and end < 0 and not _HOST_AND_PORT.fullmatch(authority) else end
