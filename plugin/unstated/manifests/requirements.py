@@ -11,18 +11,19 @@ from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from unstated.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Option
+from unstated.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Option, Refusal
+from unstated.manifests.pip_options import NO_SUCH_OPTION, command_options, file_options
 from unstated.manifests.source import Unreadable
 from unstated.model.source import Place, Source
 
-_SHORT = {"-i": "--index-url", "-f": "--find-links", "-r": "--requirement", "-c": "--constraint", "-e": "--editable"}
-_SHORT["-C"] = "--config-settings"
-_WITH_VALUE = {*_SHORT.values(), "--pypi-url", "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary"}
-_WITH_VALUE |= {"--hash", "--use-feature", "--global-option", "--all-releases", "--only-final"}
-_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes"}
-_ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
+_ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz", ".tar.xz", ".txz", ".tar")
 _COMMENT = re.compile(r"(^|\s+)#.*$")
 _INCLUDE_LIMIT = 200
+_EXTRAS = r"\s*\[([^\]]*)\]"
+
+
+class Unread(Refusal):
+    """A file asks for this, and we could not read what it lists."""
 
 
 def logical_lines(source: Source) -> Iterator[tuple[str, Place]]:
@@ -57,40 +58,62 @@ def pip_entry(text: str, place: Place, layout: str) -> Entry:
     try:
         entry = replace(entry, options=tuple(_options(shlex.split(rest))) if rest else ())
     except ValueError as error:
-        return replace(entry, fault=str(error).lower())
+        return replace(entry, fault=str(error)[:1].lower() + str(error)[1:])
     editable = next((option.value for option in entry.options if option.name == "--editable"), "")
     return _with_requirement(entry, editable or requirement, bool(editable)) if editable or requirement else entry
 
 
-def _options(words: list[str]) -> Iterator[Option]:
-    remaining = iter(words)
-    for word in remaining:
-        if not word.startswith("-"):
-            continue
-        given, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
-        known = _WITH_VALUE | _FLAGS
-        given = _SHORT.get(given, given)
-        names = [given] if given in known else [name for name in known if name.startswith(given)]
-        if len(names) != 1:  # optparse takes a long option by any prefix that only it has
-            raise ValueError(f"a requirements file can't hold the option {given}")
-        value = value or (next(remaining, "") if names[0] in _WITH_VALUE else "")
-        if names[0] in _WITH_VALUE and not value:
-            raise ValueError(f"{given} needs a value")
-        yield Option("--index-url" if names[0] == "--pypi-url" else names[0], value)
+def argument_entry(text: str, place: Place, layout: str, *, is_editable: bool = False) -> Entry:
+    """Parses one requirement of a command line, where neither a comment nor an option can follow it."""
+    if is_editable:
+        entry = Entry(PIP, place, UNEDITABLE, f"-e {shlex.quote(text)}", options=(Option("--editable", text),))
+    else:
+        entry = Entry(PIP, place, layout, text)
+    return _with_requirement(entry, text.strip(), is_editable)
+
+
+def _options(words: list[str]) -> list[Option]:
+    """Raises ValueError if pip would reject them."""
+    arguments = file_options().parse(words)
+    for option in arguments.unknown:
+        if command_options("install").parse([option.name, ""]).unknown:
+            raise ValueError(f"{NO_SUCH_OPTION} {option.name}")
+        raise ValueError(f"a requirements file can't hold the option {option.name}")
+    if arguments.fault:
+        raise ValueError(arguments.fault)
+    return [Option(option.name, option.value) for option in arguments.options]
+
+
+def _with_location(entry: Entry, text: str) -> Entry:
+    """Reads a path or an address that no `name @` stands before."""
+    is_address = bool(re.match(r"[A-Za-z][\w+.-]+:", text))
+    location, *marker = re.split(r";\s" if is_address else ";", text, maxsplit=1)
+    location = location.strip()
+    egg = re.search(rf"[#&]egg=([\w.-]+)({_EXTRAS})?", location)
+    extras = ""
+    if egg and egg[2]:
+        location, extras = location[: egg.start(2)] + location[egg.end(2) :], egg[3]
+    elif not is_address or location.lower().startswith("file:"):
+        suffixed = re.fullmatch(f"(.+?){_EXTRAS}", location)
+        location, extras = suffixed.groups() if suffixed else (location, "")
+    wheel = re.search(r"([\w.]+)-(\d[^-/]*)-[^/]*\.whl\b", unquote(location))
+    return replace(
+        entry,
+        name=wheel[1] if wheel else re.split(r"-\d", egg[1])[0] if egg else "",
+        versions=f"=={wheel[2]}" if wheel else "",
+        extras=tuple(sorted(set(re.findall(r"[^\s,]+", extras)))),
+        location=location,
+        marker="".join(marker).strip(),
+    )
 
 
 def _with_requirement(entry: Entry, text: str, editable: bool) -> Entry:
-    head = re.split(r"\s*;\s", text)[0]
     named = re.match(r"[A-Za-z0-9][\w.-]*\s*(\[.*?\])?\s*@", text)
-    plain = re.sub(r"\[[^\]]*\]$", "", head.partition(";")[0].strip())
+    plain = re.sub(r"\[[^\]]*\]$", "", text.partition(";")[0].strip())
     if re.search(r"[\x00-\x08\x0a-\x1f]", text):
         return replace(entry, fault="it holds a control character")
-    if not named and (editable or re.search(r"[/\\]", plain) or plain.startswith(".") or plain.endswith(_ARCHIVES)):
-        egg = re.search(r"[#&]egg=([\w.-]+)", head)
-        wheel = re.search(r"([\w.]+)-(\d[^-/]*)-[^/]*\.whl\b", unquote(head))
-        name = wheel.group(1) if wheel else re.split(r"-\d", egg.group(1))[0] if egg else ""
-        marker = text[len(head) :].lstrip("; \t")
-        return replace(entry, name=name, versions=f"=={wheel.group(2)}" if wheel else "", location=head, marker=marker)
+    if not named and (editable or re.search(r"[/\\]|^\.|^file:", plain) or plain.lower().endswith(_ARCHIVES)):
+        return _with_location(entry, text)
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:
@@ -107,6 +130,28 @@ def _with_requirement(entry: Entry, text: str, editable: bool) -> Entry:
     )
 
 
+def _include_of(entry: Entry) -> Option | None:
+    """Returns the `-r` or `-c` that pip heeds: the first, on a line with no requirement."""
+    includes = (option for name in ("--requirement", "--constraint") for option in entry.options if option.name == name)
+    return None if entry.name or entry.location else next(includes, None)
+
+
+def _why_unfollowed(include: Option) -> str:
+    if re.match(r"(?i)https?:", include.value):
+        return "it is on the network"
+    return "its name holds a variable" if "${" in include.value else ""
+
+
+def unread_includes(entries: Iterable[Entry]) -> list[Refusal]:
+    """Names each `-r` and `-c` that `with_includes` could not follow."""
+    includes = ((entry, _include_of(entry)) for entry in entries)
+    return [
+        Unread(entry.place, f"{include.value} is not read, since {_why_unfollowed(include)}")
+        for entry, include in includes
+        if include and _why_unfollowed(include)
+    ]
+
+
 def with_includes(entries: Iterable[Entry], top: Path, read: Callable[[Path], Source]) -> list[Entry]:
     """A file that is included twice counts once. One on the network is not fetched."""
     found: list[Entry] = []
@@ -114,8 +159,8 @@ def with_includes(entries: Iterable[Entry], top: Path, read: Callable[[Path], So
 
     def add(entries: Iterable[Entry], chain: list[Path], constraint: bool) -> None:
         for entry in entries:
-            include = next((o for o in entry.options if o.name in ("--requirement", "--constraint")), None)
-            if not include or entry.name or re.match(r"https?:|.*\$\{", include.value):
+            include = _include_of(entry)
+            if not include or _why_unfollowed(include):
                 found.append(replace(entry, constraint=True) if constraint else entry)
                 continue
             path = entry.place.source.path.parent / re.sub(r"^file:(//)?", "", include.value)
