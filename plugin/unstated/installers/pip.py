@@ -189,7 +189,9 @@ class Pip:
             limits = [f"{name}=={version}" for name, (version, _) in owners.distributions.items() if name not in free]
             theirs = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
             limits += [
-                spec.name + spec.versions for spec in theirs if spec.name in free or spec.name not in owners.packages
+                spec.name + spec.versions
+                for spec in (*map(Spec.parse, session.pins), *theirs)
+                if spec.name in free or spec.name not in owners.packages
             ]
         with scratch_folder() as folder:
             file = folder / "constraints.txt"

@@ -23,14 +23,18 @@ def policy_after(change: Change, session: Session) -> UpgradePolicy:
 
 
 def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradePolicy:
-    """All that the user has not named may move. pip keeps no record of pins, so any name counts as one."""
+    """Lets all move that the user has not named, within the session's pins.
+
+    pip keeps no record of pins, so any name counts as one. `allowed` lifts those of earlier commands only.
+    """
     owners, names = (
         session.owners,
         {key for name in allowed for key in (canonical(name), *session.book.names.keys(name))},
     )
     free = [package for package in owners.packages.values() if package.name in names or not owners.is_named(package)]
     free = list(owners.packages.values()) if session.edits_project else free  # its file has the pins
-    return UpgradePolicy(_replaceable(free, session), [pin for pin in _earlier_pins(session) if pin.name not in names])
+    earlier = [pin for pin in _earlier_pins(session) if pin.name not in names]
+    return UpgradePolicy(_replaceable(free, session), [*map(Spec.parse, session.pins), *earlier])
 
 
 def _replaceable(packages: Iterable[Package], session: Session) -> frozenset[str]:
