@@ -11,7 +11,7 @@ from typing import NamedTuple, Union
 from unstated.console import Console
 from unstated.errors import InputError
 from unstated.machine.environment import Environment
-from unstated.machine.project import Project, project_around, project_of
+from unstated.machine.project import Project, current_project, project_of
 from unstated.rulebook import Rulebook
 from unstated.settings import CUDA_FORMAT, GPU_FORMAT, Settings, load_settings
 
@@ -72,7 +72,7 @@ class Target(NamedTuple):
 
             found = Environment.at(named_prefix(self.name))
         else:
-            project = project_around(Path.cwd())
+            project = current_project()
             active = Environment.active(in_project=bool(project)) or (_environment_of(project) if project else None)
             if not quiet and project and self.unmade_project():
                 raise InputError(
@@ -90,7 +90,7 @@ class Target(NamedTuple):
 
     def unmade_project(self) -> Project | None:
         """The one around the working folder, if that is what is meant and it has no environment yet."""
-        project = project_around(Path.cwd()) if not any(self) else None
+        project = current_project() if not any(self) else None
         is_unmade = project and project.program and not _environment_of(project)
         return project if is_unmade and not Environment.active(in_project=True) else None
 

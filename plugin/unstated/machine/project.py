@@ -7,7 +7,7 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, NamedTuple
 
 from unstated._compat import parse_toml
 from unstated.errors import InputError
@@ -17,6 +17,17 @@ from unstated.processes import query
 from unstated.storage import is_trusted, read_text
 
 UV, POETRY, PIXI = "uv", "poetry", "pixi"
+_FREEZING = {UV: ("UV_FROZEN", "UV_LOCKED"), PIXI: ("PIXI_FROZEN", "PIXI_LOCKED")}
+
+
+class Usage(NamedTuple):
+    """The user has run the project's tool in this way, which holds for our own runs of it too."""
+
+    program: str = ""
+    folder: Path | None = None  # the paths in `options` are relative to it
+    options: tuple[str, ...] = ()  # those that bear on locking, such as an index
+    selection: tuple[str, ...] = ()  # those that choose groups and extras
+    frozen_by: str = ""  # the option that keeps the lock as it is
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class Project:
 
     tool: str
     manifest: Path
+    usage: Usage = Usage()
 
     @property
     def root(self) -> Path:
@@ -36,7 +48,12 @@ class Project:
 
     @property
     def program(self) -> str | None:
-        return find_program(self.tool)
+        return self.usage.program or find_program(self.tool)
+
+    @property
+    def frozen_by(self) -> str:
+        """Names the option or variable by which the user has asked that the file and the lock stay as they are."""
+        return self.usage.frozen_by or next(filter(is_set, _FREEZING.get(self.tool, ())), "")
 
     def prefix(self) -> Path | None:
         """Where its default environment is, or would be. Poetry can say only once there is one."""
@@ -99,6 +116,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
 
 
+def is_set(variable: str) -> bool:
+    """Tells whether a variable is true, as uv and pixi read it."""
+    return os.environ.get(variable, "").lower() in ("1", "true", "t", "yes", "y", "on")
+
+
 def find_program(name: str) -> str | None:
     """uv and pixi tell the programs that they run where they are."""
     told = os.environ.get({UV: "UV", PIXI: "PIXI_EXE"}.get(name, ""), "")
@@ -128,11 +150,18 @@ def project_around(folder: Path) -> Project | None:
     return next((project for project in found if project.lock.exists()), found[0] if found else None)
 
 
+def current_project() -> Project | None:
+    """Finds the project that uv's variables name, or else the one around the working folder."""
+    folder = Path(os.environ.get("UV_WORKING_DIR", ""), os.environ.get("UV_PROJECT", ""))
+    named = project_around(Path(os.path.abspath(folder))) if folder != Path() else None
+    return named if named and named.tool == UV else project_around(Path.cwd())
+
+
 def project_of(prefix: Path) -> Project | None:
     """The one that this environment belongs to: around it, or around the working folder."""
     if prefix.parent.name == "envs" and prefix.parents[1].name == ".pixi":
         root = prefix.parents[2]
         return Project(PIXI, root / ("pixi.toml" if (root / "pixi.toml").exists() else "pyproject.toml"))
-    candidates = dict.fromkeys(filter(None, [project_at(prefix.parent), project_around(Path.cwd())]))
+    candidates = dict.fromkeys(filter(None, [project_at(prefix.parent), current_project()]))
     owners = (project for project in candidates if project.lock.exists() or project.tool == UV)
     return next((project for project in owners if (project.prefix() or Path("/")).resolve() == prefix.resolve()), None)
