@@ -8,7 +8,8 @@ import re
 import select
 import shlex
 import sys
-from typing import Iterable, NamedTuple
+import traceback
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.errors import UnstatedError
 from unstated.model.findings import NOTE, Finding
@@ -21,6 +22,15 @@ _secrets = Secrets()
 _TO_ANSWER = 300  # seconds
 # A notebook's `!` gives a command a terminal that nobody can type into.
 _NOTEBOOK_VARIABLES = ("JPY_PARENT_PID", "JPY_SESSION_NAME", "COLAB_RELEASE_TAG", "KAGGLE_KERNEL_RUN_TYPE")
+
+
+def _redact(record: logging.LogRecord) -> bool:
+    """As the logger's own filter, this also comes before the handlers of whoever calls the API."""
+    record.msg, record.args = without_secrets(record.getMessage()), ()
+    return True
+
+
+logger.addFilter(_redact)
 
 
 class _Stderr(logging.Handler):
@@ -73,12 +83,13 @@ class Console(NamedTuple):
             (self.say if finding.severity == NOTE else self.warn)(finding.message)
 
     def fault(self, consequence: str, error: Exception) -> None:
-        """One of our own, with the place that a bug report needs."""
+        """Reports an error of our own with the place that a bug report needs, and under -v with its traceback."""
         place, trace = "", error.__traceback__
         while trace:
             module = trace.tb_frame.f_globals.get("__name__", "")
             place, trace = f"{module}:{trace.tb_lineno}" if module.startswith("unstated") else place, trace.tb_next
-        self.warn(f"{consequence}, after an internal error: {without_secrets(repr(error))} at {place}")
+        self.warn(f"{consequence}, after an internal error: {error!r} at {place}")
+        logger.debug("".join(traceback.format_exception(type(error), error, error.__traceback__)).rstrip())
 
     def can_ask(self) -> bool:
         return self.may_ask and can_ask()
@@ -89,7 +100,7 @@ class Console(NamedTuple):
             return True
         if not self.can_ask():
             return unattended
-        print(f"unstated: {question} [Y/n] ", end="", file=sys.stderr, flush=True)
+        print(f"unstated: {without_secrets(question)} [Y/n] ", end="", file=sys.stderr, flush=True)
         if sys.platform != "win32" and not select.select([sys.stdin], [], [], _TO_ANSWER)[0]:
             print("no answer; --yes goes ahead without asking", file=sys.stderr)
             return False
@@ -128,6 +139,28 @@ def expanded(text: str) -> str:
 def without_secrets(text: str) -> str:
     """Returns the text without passwords and tokens. An unexpanded variable stays, so the result can go in a lock."""
     return _known_secrets().redact(text)
+
+
+def json_without_secrets(value: Any) -> Any:
+    """Returns a document for `json.dumps` with each text redacted. A list of texts is taken for a command."""
+    secrets = _known_secrets()
+
+    def redacted(part: Any) -> Any:
+        if isinstance(part, Mapping):
+            return {redacted(key): redacted(each) for key, each in part.items()}
+        if isinstance(part, (list, tuple)):
+            is_words = all(isinstance(each, str) for each in part)
+            return secrets.redact_command(part) if is_words else [*map(redacted, part)]
+        if part is None or isinstance(part, (int, float)):
+            return part
+        return secrets.redact(part if isinstance(part, str) else str(part))
+
+    return redacted(value)
+
+
+def remember_secrets(argv: Sequence[str]) -> None:
+    """Hides the secret arguments of a command from now on, also where its output repeats one."""
+    _secrets.remember_command(argv)
 
 
 def _known_secrets() -> Secrets:

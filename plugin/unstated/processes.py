@@ -12,10 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Iterator, Mapping, NamedTuple, Sequence
 
-from unstated.console import Console, command_line, logger, without_secrets
+from unstated.console import Console, command_line, logger, remember_secrets, without_secrets
 from unstated.storage import scratch_folder
 
 _OUT_OF_TIME = "stopped after"
+_FAILED = "exit status"
 _HEARTBEAT = 20  # seconds
 _TAIL_LINES = 25
 _LONGEST_LOG = 16 << 20  # bytes; past this, the start of the output is dropped
@@ -90,6 +91,7 @@ def run_logged(
     It is stopped after `seconds` in all, or after `silence` seconds with no output. Raises OSError if the log can't be
     written.
     """
+    remember_secrets(argv)
     logger.debug("running %s", command_line(argv))
     with scratch_folder() as folder, log.open("ab", buffering=0) as output:
         output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
@@ -107,7 +109,7 @@ def run_logged(
                 start_new_session=True,
             )
         except OSError as error:
-            output.write(f"can't start {argv[0]}: {error.strerror}\n".encode(errors="replace"))
+            output.write(f"can't start {command_line(argv[:1])}: {error.strerror}\n".encode(errors="replace"))
             return Ended(127)
         assert process.stdout
         copier = _Copier(process.stdout, output)
@@ -118,7 +120,7 @@ def run_logged(
         if copier.error:
             raise OSError(copier.error.errno, copier.error.strerror, str(log))
         if stopped or process.returncode:
-            output.write(f"{stopped or f'exit status {process.returncode}'}\n".encode())
+            output.write(f"{stopped or f'{_FAILED} {process.returncode}'}\n".encode())
         return Ended(process.returncode, stopped=bool(stopped))
 
 
@@ -145,8 +147,7 @@ class _Copier(threading.Thread):
             self._write(unfinished and unfinished + b"\n")
 
     def _write(self, data: bytes) -> None:
-        if b"://" in data:
-            data = without_secrets(data.decode("latin-1")).encode("latin-1")
+        data = without_secrets(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         try:
             if self._log.tell() > _LONGEST_LOG:
                 self._log.truncate(0)
@@ -222,6 +223,11 @@ def end_of(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 200_000))
         return file.read().decode(errors="replace")
+
+
+def ends_in_failure(log: Path) -> bool:
+    """Tells whether the last command in a log of `run_logged` failed or was stopped."""
+    return log.is_file() and "".join(tail_of(log)[-1:]).startswith((_FAILED, _OUT_OF_TIME))
 
 
 def tail_of(log: Path) -> list[str]:

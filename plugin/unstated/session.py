@@ -26,11 +26,13 @@ from unstated.model.facts import Facts, Package
 from unstated.model.rules import Rule
 from unstated.planner.actions import Require
 from unstated.planner.plan import Plan, make_plan
-from unstated.processes import Ended, run_logged, tail_of
+from unstated.processes import Ended, ends_in_failure, run_logged, tail_of
 from unstated.rulebook import Rulebook
 from unstated.settings import as_variables
+from unstated.storage import write_atomically
 
 PLACEHOLDER = re.compile(r"\{(prefix|site|python|here|jobs|architectures)\}")
+_FAILED_LOGS = 10  # of each name
 _VIEWS = ("_sonames", "plan", "journal", "needs", "owners", "variables", "_locked")
 
 
@@ -170,13 +172,25 @@ class Session:
         return [str(self.environment.python or first) if first == "python" else first, *rest]
 
     def log(self, name: str) -> Path:
-        """A fresh log file."""
+        """Returns a fresh log file. An earlier one of this name that ended in a failure is kept under failed/."""
         path = self.environment.state / "logs" / f"{name}.log"
         if self.dry_run:
             return Path(os.devnull)
         path.parent.mkdir(parents=True, exist_ok=True)
+        if ends_in_failure(path):
+            self._keep_failed(path, name)
         path.write_bytes(b"")
         return path
+
+    def _keep_failed(self, log: Path, name: str) -> Path:
+        """Copies the log to the next number, unless it is there already, and returns the copy."""
+        folder, content = self.environment.state / "logs" / "failed" / name, log.read_bytes()
+        last = max((int(path.stem) for path in folder.glob("*.log") if path.stem.isdigit()), default=0)
+        if last and (folder / f"{last}.log").read_bytes() == content:
+            return folder / f"{last}.log"
+        write_atomically(folder / f"{last + 1}.log", content)
+        (folder / f"{last + 1 - _FAILED_LOGS}.log").unlink(missing_ok=True)
+        return folder / f"{last + 1}.log"
 
     def run(
         self,
@@ -190,5 +204,14 @@ class Session:
         return run_logged(argv, merged, log, self.console, seconds, cwd, self.book.settings.patience)
 
     def failure(self, what: str, log: Path) -> UnstatedError:
-        tail = "".join(f"  | {line[:300]}\n" for line in tail_of(log))
-        return UnstatedError(f"{what}. The log ends:\n{tail}Full log: {log}\nTo retry: {self.retry}")
+        return UnstatedError(f"{_with_tail(what, log)}\nTo retry: {self.retry}")
+
+    def tell_failure(self, what: str, log: Path, name: str = "") -> None:
+        """Shows a failure that another try is to follow, and keeps its log where that try does not write."""
+        if not self.dry_run:
+            self.console.say(_with_tail(what, self._keep_failed(log, name or log.stem)))
+
+
+def _with_tail(what: str, log: Path) -> str:
+    tail = "".join(f"  | {line[:300]}\n" for line in tail_of(log))
+    return f"{what}. The log ends:\n{tail}Full log: {log}"

@@ -9,7 +9,7 @@ from typing import Sequence
 
 from unstated.commands.parser import make_parser
 from unstated.commands.reporting import reporting_errors
-from unstated.console import show_messages
+from unstated.console import remember_secrets, show_messages
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":  # a pipe on Windows is seldom UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
+    remember_secrets(words)
     # argparse would take the first word of setup's command for its folder.
     cut = words.index("--") if words[:1] == ["setup"] and "--" in words else None
     arguments = make_parser(prog).parse_args(words[:cut])

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
-from typing import Any
+from typing import Any, NoReturn
 
 from unstated import __version__
+from unstated.console import without_secrets
 
 _EXAMPLES = {
     "": ["enable", "setup path/to/project", "lint"],
@@ -28,9 +29,15 @@ _EXAMPLES = {
 }
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse repeats the arguments that it can't place."""
+        super().error(without_secrets(message))
+
+
 def make_parser(prog: str) -> ArgumentParser:
     """The parser of every subcommand. `prog` is how the user called us, such as `conda unstated`."""
-    parser = ArgumentParser(prog=prog, **_described("", "show and fix what Python packages need and do not state"))
+    parser = _Parser(prog=prog, **_described("", "show and fix what Python packages need and do not state"))
     parser.add_argument("-V", "--version", action="version", version=f"unstated {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from unstated.commands.reporting import print_result
-from unstated.console import Console
+from unstated.commands.reporting import print_result, print_text
+from unstated.console import Console, json_without_secrets
 from unstated.errors import InputError
 from unstated.machine.host import host_platform
 from unstated.machine.project import UV, find_program
@@ -44,7 +44,7 @@ def _prove(prover: Prover, book: Rulebook, console: Console, arguments: Namespac
         if arguments.json:
             console.say(lines[0])
         else:
-            print("\n".join(lines), flush=True)
+            print_text("\n".join(lines))
     for folder in {rule.file.parent for rule, _, _ in results} if arguments.record else ():
         ran = [(rule, verdict, run) for rule, verdict, run in results if run and rule.file.parent == folder]
         entries = {rule.id: None if verdict.failed else {**run, **_shown(verdict)} for rule, verdict, run in ran}
@@ -85,5 +85,6 @@ def _judged(rule: Rule, prover: Prover, book: Rulebook, arguments: Namespace) ->
         return verdict, {}
     run = {"fingerprint": fingerprint, "date": date.today().isoformat(), "platform": host_platform()}
     run.update({"by": UV} if arguments.uv and rule.proof and rule.proof.installer == "pip" else {})
-    write_atomically(saved, json.dumps({"verdict": verdict, "run": run, "with_edges": not arguments.no_edges}))
+    result = {"verdict": verdict, "run": run, "with_edges": not arguments.no_edges}
+    write_atomically(saved, json.dumps(json_without_secrets(result)))
     return verdict, run

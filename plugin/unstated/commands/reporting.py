@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from typing import Callable, Mapping
 
-from unstated.console import Console, without_secrets
+from unstated.console import Console, json_without_secrets, without_secrets
 from unstated.errors import UnstatedError
 
 
@@ -17,11 +17,16 @@ def print_result(arguments: Namespace, fields: Mapping[str, object], text: str) 
     if arguments.json:
         _print_json(fields)
     elif text:
-        print(text, end="" if text.endswith("\n") else "\n")
+        print_text(text)
+
+
+def print_text(text: str) -> None:
+    """Prints a report on stdout."""
+    print(without_secrets(text), end="" if text.endswith("\n") else "\n", flush=True)
 
 
 def _print_json(fields: Mapping[str, object]) -> None:
-    print(json.dumps(fields, indent=2, default=str))
+    print(json.dumps(json_without_secrets(fields), indent=2))
 
 
 def reporting_errors(run: Callable[[], int], *, as_json: bool = False, resumable: bool = False) -> int:
@@ -41,6 +46,6 @@ def reporting_errors(run: Callable[[], int], *, as_json: bool = False, resumable
         return 130
     except Exception as error:
         if as_json:
-            _print_json({"error": f"internal error: {without_secrets(repr(error))}"})
+            _print_json({"error": f"internal error: {error!r}"})
         Console().fault("stopped", error)
         return 1

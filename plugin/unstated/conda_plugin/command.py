@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 from conda import CondaError
 from conda.base.context import context
 
-from unstated.console import Console, show_messages, stop_if_warned
+from unstated.console import Console, show_messages, stop_if_warned, without_secrets
 from unstated.errors import InputError, UnstatedError
 from unstated.inspection import change
 from unstated.machine.environment import Environment, conda_records
@@ -47,7 +47,7 @@ def doing_no_harm(console: Console, instead: Callable[[], object] = lambda: None
     except CondaError:
         raise
     except UnstatedError as error:
-        raise UnstatedCondaError("%(text)s", text=str(error)) from None
+        raise UnstatedCondaError("%(text)s", text=without_secrets(str(error))) from None
     except Exception as error:
         fault = error
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from unstated import api
-from unstated.commands.reporting import reporting_errors
+from unstated.commands.reporting import print_text, reporting_errors
 from unstated.console import show_messages
 from unstated.settings import load_settings
 
@@ -13,7 +13,7 @@ from unstated.settings import load_settings
 def check(prefix: str, verbose: bool) -> None:
     """Prints what `unstated doctor` would."""
     if not load_settings().off:
-        print(f"Unstated requirements:\n{api.doctor(prefix, verbose=verbose).text}\n")
+        print_text(f"Unstated requirements:\n{api.doctor(prefix, verbose=verbose).text}\n\n")
 
 
 def fix(prefix: str, arguments: Any, confirm: Callable[[str], None]) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from unstated.console import without_secrets
+from unstated.console import expanded
 from unstated.errors import UnstatedError
 from unstated.executor.packages import supply_needs
 from unstated.executor.prebuilt import vendor_wheel
@@ -20,13 +20,12 @@ from unstated.model.rules import BuildSettings
 from unstated.model.specs import Spec
 from unstated.planner.actions import Build, Match
 from unstated.session import Session
-from unstated.storage import read_text
 
 
 class _BuildFailed(UnstatedError):
-    def __init__(self, message: str, output: str) -> None:
+    def __init__(self, message: str, log: Path) -> None:
         super().__init__(message)
-        self.output = output
+        self.log = log
 
 
 def owed(session: Session) -> list[Build]:
@@ -54,7 +53,7 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
             journal.save()
     for name, entry in deferred.items():  # all at once, so that a failure or a kill forgets none of them
         kept = {key: value for key, value in entry.items() if key != "failure"}
-        journal.builds[name] = {**kept, "source": [*map(without_secrets, entry["source"])], "state": "owed"}
+        journal.builds[name] = {**kept, "state": "owed"}
         journal.save()
     due = {action.match.package.name: action.match.package for action in [*session.plan.of(Build), *owed(session)]}
     for name in dict.fromkeys([*deferred, *journal.builds, *due]):
@@ -76,13 +75,13 @@ class _Builder:
         is_private = self.entry.get("source", [""])[0] != f"{package.name}=={package.version}"
         retries = Retries(session, package, is_private=is_private)
         failure = self.entry.pop("failure", "")  # the file with the output of pip's own try
-        if failure and retries.learn_from(read_text(Path(failure))):
+        if failure and retries.learn_from(Path(failure)):
             self.recipe = Recipe(session, package)
         while True:
             try:
                 self._install()
             except _BuildFailed as error:
-                if not retries.learn_from(error.output):
+                if not retries.learn_from(error.log):
                     raise UnstatedError(f"{retries.advice}{error}") from None
                 self.recipe = Recipe(session, package)
             else:
@@ -90,7 +89,7 @@ class _Builder:
 
     def _install(self, *, from_vendor: bool = True) -> None:
         session, recipe, package = self.session, self.recipe, self.package
-        source = self.entry.get("source") or source_of(session.environment, package)
+        source = [*map(expanded, self.entry.get("source") or source_of(session.environment, package))]
         is_the_indexs = source[0] == f"{package.name}=={package.version}"
         prebuilt = vendor_wheel(session, package) if from_vendor and is_the_indexs else None
         if prebuilt:
@@ -109,7 +108,7 @@ class _Builder:
         session.console.say(f"  log: {log}")
         installed = wheel_installer(session).install_file(prebuilt, log) if prebuilt else recipe.build(source, log)
         if not installed:
-            raise _BuildFailed(str(session.failure(f"{package} could not be built{ids}", log)), read_text(log))
+            raise _BuildFailed(str(session.failure(f"{package} could not be built{ids}", log)), log)
         if package.name not in distributions(session.environment):
             raise session.failure(f"{package} could not be built{ids}", log)
         self._complete()
@@ -158,7 +157,7 @@ class _Builder:
             "package": self.package.name,
             "version": self.package.version,
             "state": state,
-            "source": [*map(without_secrets, source)],
+            "source": list(source),
             "fingerprint": self.recipe.fingerprint,
         }
         self.session.journal.save()

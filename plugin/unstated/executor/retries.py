@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from unstated.index.client import Unreachable
 from unstated.inspection.symptoms import cure_of, diagnose, explanation, of_its_day
 from unstated.model.facts import Package
@@ -10,6 +12,7 @@ from unstated.model.specs import Spec
 from unstated.model.versions import overlap
 from unstated.rulebook.learned import about
 from unstated.session import Session
+from unstated.storage import read_text
 
 _MOST = 5
 
@@ -23,9 +26,9 @@ class Retries:
         self._rules: list[Rule] = []
         self.advice = ""
 
-    def learn_from(self, output: str) -> bool:
-        """Whether there is something new to try. If so, the rule for it is in force."""
-        session, book = self._session, self._session.book
+    def learn_from(self, log: Path) -> bool:
+        """Tells whether there is something new to try. If so, its rule is in force, and the failure has been shown."""
+        session, book, output = self._session, self._session.book, read_text(log)
         causes = diagnose(output, book, session.facts, building=True) if book.settings.infer else []
         if book.settings.infer and all(cure_of(cause).build for cause in causes):
             causes += of_its_day(output, self._released(), book, session.facts.python)
@@ -35,6 +38,7 @@ class Retries:
                 self._rules.append(rule)
                 book.assume([rule])
                 session.refresh()
+                session.tell_failure(f"{self._package} could not be built", log, self._package.name)
                 session.console.say(f"trying {self._package} again: {rule.why} [{rule.id}]")
                 return True
         self.advice = "".join(f"{explanation(each, book)}\n" for each in causes[:1] if not cure_of(each).build)

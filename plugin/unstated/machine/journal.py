@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from unstated.console import json_without_secrets
 from unstated.errors import UnstatedError
 from unstated.machine.environment import Environment
 from unstated.storage import write_atomically
@@ -52,6 +53,7 @@ class Journal:
     def save(self) -> None:
         if self.steps or self.builds or self.shims or self.system:
             tables = {name: table for name, table in self._document.items() if name != "system" or table}
-            write_atomically(self.path, json.dumps({**tables, "format": FORMAT if self.system else 1}, indent=1))
+            document = json_without_secrets({**tables, "format": FORMAT if self.system else 1})
+            write_atomically(self.path, json.dumps(document, indent=1))
         else:
             self.path.unlink(missing_ok=True)

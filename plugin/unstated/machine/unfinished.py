@@ -7,8 +7,9 @@ import os
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Iterator
+from typing import IO, Any, Iterator, Mapping
 
+from unstated.console import json_without_secrets
 from unstated.machine.environment import Environment
 from unstated.storage import read_json, write_atomically
 
@@ -40,7 +41,7 @@ class Marker:
         return cls(site / "_unstated_pip.installing")
 
     def set(self, **fields: object) -> None:
-        write_atomically(self.path, json.dumps({"format": FORMAT, **fields}))
+        write_atomically(self.path, _document(fields))
 
     def read(self) -> dict[str, Any]:
         return read_json(self.path)
@@ -58,7 +59,7 @@ class Marker:
                 file = stack.enter_context(self.path.open("ab", buffering=0))
                 if is_set := _lock(file):
                     file.truncate(0)
-                    file.write(json.dumps({"format": FORMAT, **fields}).encode())
+                    file.write(_document(fields).encode())
             yield
             if is_set:
                 self.clear()
@@ -71,6 +72,10 @@ class Marker:
             with suppress(OSError):
                 is_ours = _lock(stack.enter_context(self.path.open("rb")))
             yield is_ours
+
+
+def _document(fields: Mapping[str, object]) -> str:
+    return json.dumps(json_without_secrets({"format": FORMAT, **fields}))
 
 
 def _lock(file: IO[bytes]) -> bool:

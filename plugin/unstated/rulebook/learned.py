@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from unstated.console import json_without_secrets
 from unstated.model.facts import Package
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule, rules_of
@@ -75,7 +76,7 @@ def as_toml(rule: Rule) -> str:
     def picked(table: Any, *keys: str) -> dict[str, Any]:
         return {key: table[key] for key in keys if table and table[key]}
 
-    whole = as_json(rule)
+    whole = json_without_secrets(as_json(rule))
     whole["when"] = picked(whole["when"], "python", "present", "origin")
     whole["build"] = picked(whole["build"], "requires", "against", "needs", "env")
     whole["proof"] = picked(whole["proof"], "installer", "python", "install", "check")

@@ -10,7 +10,7 @@ from pip._internal.exceptions import PipError
 from pip._internal.models.link import Link
 from pip._vendor import requests
 
-from unstated.console import Console, without_secrets
+from unstated.console import Console
 from unstated.index.anchors import anchors_in
 from unstated.model.cuda import VendorIndex
 from unstated.model.facts import Package
@@ -78,12 +78,10 @@ class Finder:
                 PipError,
             ) as error:  # the last also for want of dates, under --uploaded-prior-to
                 self._down.add(index.name)
-                self._console.warn(
-                    unreachable(index, f"can't read {without_secrets(address)} ({type(error).__name__})")
-                )
+                self._console.warn(unreachable(index, f"can't read {address} ({type(error).__name__})"))
                 return None
             self.variants.update({candidate.link: variant for candidate in found})
-            self.indexes.update({candidate.link: without_secrets(address) for candidate in found})
+            self.indexes.update({candidate.link: address for candidate in found})
             self._pages[address] = [(Package(name, str(c.version), build=variant), c) for c in found]
         return self._pages[address]
 

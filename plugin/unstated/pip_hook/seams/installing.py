@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from pip._internal.exceptions import InstallationError, PipError
 
-from unstated.console import Console, stop_if_warned
+from unstated.console import Console, stop_if_warned, without_secrets
 from unstated.errors import UnstatedError
 from unstated.inspection.change import DRY_RUN_NOTE, Change
 from unstated.machine.environment import Environment
@@ -95,7 +95,7 @@ class Hooked:
         try:
             check()
         except UnstatedError as error:
-            raise InstallationError(f"unstated: {error}") from None
+            raise InstallationError(without_secrets(f"unstated: {error}")) from None
         except Exception as error:
             self._console.fault("did not look into the wheels", error)
 
@@ -110,7 +110,7 @@ class Hooked:
             try:
                 return self._resolve_with_rules(resolver, roots, plain, patches)
             except UnstatedError as error:
-                raise InstallationError(f"unstated: {error}") from None
+                raise InstallationError(without_secrets(f"unstated: {error}")) from None
             except (PipError, OSError):
                 raise
             except Exception as error:
