@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from argparse import Namespace
 from pathlib import Path
-from typing import Iterator
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -19,10 +18,10 @@ from unstated.console import Console, command_line, counted, without_secrets
 from unstated.errors import InputError, UnstatedError
 from unstated.index.client import Index
 from unstated.index.files import File
-from unstated.model.rules import BuildSettings, Rule, Step
 from unstated.model.versions import parse_version
 from unstated.rulebook import Rulebook, bundles, evidence
 from unstated.rulebook.bundles import Bundle
+from unstated.rulebook.consent import new_powers
 from unstated.settings import Settings, load_settings
 from unstated.storage import read_json, sha256_of
 
@@ -64,24 +63,27 @@ def update(arguments: Namespace) -> int:
 
 def _install(source: str, settings: Settings, console: Console) -> None:
     address, _, sha256 = source.partition("#sha256=")
-    parts = urlsplit(address if "://" in address else Path(address).expanduser().absolute().as_uri())
+    try:
+        parts = urlsplit(address if "://" in address else Path(address).expanduser().absolute().as_uri())
+    except ValueError:
+        raise InputError(f"{address} is not a valid address") from None
     if parts.scheme not in ("file", "https") and not sha256 and parts.hostname not in _THIS_MACHINE:
-        raise InputError(f"{without_secrets(address)} is not https; add #sha256=… to it")
+        raise InputError(f"{address} is not https; add #sha256=… to it")
     download = Index(settings.cache_dir).downloaded(File("bundle.whl", parts.geturl(), sha256))
     with download as wheel, tempfile.TemporaryDirectory(dir=bundles.home(), prefix=".partial") as scratch:
-        new, current = _unpack(wheel, Path(scratch, "bundle"), without_secrets(address)), bundles.in_force()
+        new, current = _unpack(wheel, Path(scratch, "bundle"), address), bundles.in_force()
         if parse_version(new.version) < parse_version(current.version):
             raise UnstatedError(f"its rules are of {new.version}, and those of {current.version} are in force")
         book = Rulebook(settings._replace(cache_dir=Path(scratch)), new.folder)
         problems = [str(each).replace(f"{new.folder}/", "") for each in book.check()]
         if problems or not book.all_rules():
             raise InputError("\n".join(["nothing was changed, since the bundle is not sound:", *problems]))
-        unseen = [*_new_code(book, new, Rulebook(settings), current)]
+        unseen = [*new_powers(book, Rulebook(settings))]
         for line in unseen:
-            console.say(line)
-        if unseen and not console.confirm("Trust it to run these, as you would your own rules?", unattended=False):
+            console.say(line if without_secrets(line) == line else f"{line} (a part looks secret, and is not shown)")
+        if unseen and not console.confirm("Trust it with these, as you would your own rules?", unattended=False):
             again = command_line(["unstated", "rules", "update", "--yes", source])
-            raise UnstatedError(f"nothing was changed. To trust {counted(len(unseen), 'new command')}: {again}")
+            raise UnstatedError(f"nothing was changed. To trust {counted(len(unseen), 'change')}: {again}")
         kept = new._replace(folder=bundles.home() / sha256_of(wheel)[:16])
         if not kept.folder.exists():
             new.folder.rename(kept.folder)
@@ -107,33 +109,6 @@ def _unpack(wheel: Path, folder: Path, name: str) -> Bundle:
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{name} is not a sound wheel: {error}") from None
     return Bundle(folder, versions[0])
-
-
-def _new_code(book: Rulebook, new: Bundle, trusted: Rulebook, current: Bundle) -> Iterator[str]:
-    """What the bundle would run that the rules in force would not."""
-    known = {(rule.id, line) for rule in trusted.all_rules() for line in _commands(rule)}
-    for rule in book.all_rules():
-        yield from (f"[{rule.id}] {line}" for line in _commands(rule) if (rule.id, line) not in known)
-    for path in sorted(new.folder.glob("*/*")):
-        name = path.relative_to(new.folder)
-        is_data = name.parts[0] == "rules" and name.suffix in (".toml", ".json")
-        if not is_data and not (
-            (current.folder / name).is_file() and sha256_of(current.folder / name) == sha256_of(path)
-        ):
-            yield f"{name.as_posix()} is new, or has changed"
-
-
-def _commands(rule: Rule) -> Iterator[str]:
-    """A build's variables count too, since one can name the compiler."""
-    parts: list[Step | BuildSettings] = [*rule.steps, rule.build or BuildSettings()]
-    for part in parts:
-        variables = [part.env, *(part.cuda or ())]
-        yield from (f"sets {name}={value}" for each in variables for name, value in each.items())
-        yield from (f"runs {command_line(argv)}" for argv in (getattr(part, "run", ()), part.check) if argv)
-    if rule.download:
-        yield f"offers {command_line(rule.download.run)}"
-    for shim in rule.shims:
-        yield f"loads {shim.file.name if shim.file else ', '.join(shim.preload)} with {shim.before or shim.after}"
 
 
 def _fingerprints(book: Rulebook) -> dict[str, str]:
