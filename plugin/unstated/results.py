@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Mapping, Sequence
 
+from unstated.model.checks import Check, is_success
 from unstated.model.findings import NOTE
 
 _COMMON = ("code", "severity", "message", "file", "line", "rule", "mend")
@@ -104,12 +105,19 @@ class LintResult(_Findings):
     fixed: int  # how many fixes were made, or would be; not in the JSON
     diff: str  # those fixes; not in the JSON
     pythons: list[JudgedPython]
+    checks: list[Check]  # one for each file, and one for each part that was not read or could not be judged
+
+    @property
+    def ok(self) -> bool:
+        """Tells whether every file was read, and gave no error and no warning."""
+        return super().ok and is_success(self.checks)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
         names = (*_COMMON, "name", "column", "end_line", "end_column", "error", "source", "fix", "cell")
         pythons = [_fields(each, "file", "python", "why") for each in self.pythons]
-        return {"findings": [_fields(finding, *names) for finding in self.findings], "pythons": pythons}
+        findings = [_fields(finding, *names) for finding in self.findings]
+        return {"findings": findings, "pythons": pythons, "checks": [check.as_json() for check in self.checks]}
 
 
 @dataclass(frozen=True)

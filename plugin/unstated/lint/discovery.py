@@ -1,4 +1,4 @@
-"""The files in a folder that are ours to lint."""
+"""This module finds the files in a folder that are ours to lint."""
 
 from __future__ import annotations
 
@@ -9,38 +9,51 @@ from typing import Iterator
 
 from unstated.manifests import YAML_SUFFIXES
 from unstated.manifests.projects import DOCKERFILE
-from unstated.manifests.source import LARGE_LIMIT
-from unstated.storage import read_text
+from unstated.manifests.source import Unreadable, read_source
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
+_INSTALLS = re.compile(
+    r"(install|extras)[_-]require|(pip[\d.]*|conda|mamba|uv|poetry) .{0,200}?(install|create|update|sync)",
+    re.IGNORECASE,
+)
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """A file that is named is always linted. Hidden folders and installed environments are passed over."""
+    """Yields a file that is named, or else those in a folder, but not in hidden folders and environments.
+
+    A file or a folder that may be ours and can't be read is yielded too, so that the linter names it.
+    """
     if not path.is_dir():
         yield path
         return
-    for folder, folders, names in os.walk(path):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = [
-            name for name in sorted(folders) if name[0] != "." and name not in _NOT_THE_PROJECTS and not is_environment
-        ]
-        names = [] if is_environment else names
-        yield from (
-            file for name in sorted(names) for file in [Path(folder, name)] if file.is_file() and _is_ours(file)
-        )
+    errors: list[OSError] = []
+    for folder, folders, names in os.walk(path, onerror=errors.append):
+        if "pyvenv.cfg" in names or "conda-meta" in folders:
+            folders.clear()
+            continue
+        folders[:] = [name for name in sorted(folders) if name[0] != "." and name not in _NOT_THE_PROJECTS]
+        yield from filter(_is_ours, (Path(folder, name) for name in sorted(names)))
+    yield from (Path(error.filename) for error in errors)
 
 
 def _is_ours(file: Path) -> bool:
-    if re.fullmatch(rf"pyproject\.toml|pixi\.toml|pipfile|{DOCKERFILE}", file.name, re.IGNORECASE):
+    name, stem, suffix = file.name.lower(), file.stem.lower(), file.suffix.lower()
+    if re.fullmatch(rf"pyproject\.toml|pixi\.toml|pipfile|{DOCKERFILE}", name):
         return True
-    if re.fullmatch(r"setup\.cfg|.*\.ipynb", file.name, re.IGNORECASE):
-        return file.stat().st_size < LARGE_LIMIT and bool(
-            re.search(r"(?i)(install|extras)[_-]require|(pip3?|conda|mamba)( -\S+)* install", read_text(file))
-        )
-    if file.suffix in YAML_SUFFIXES:
-        text = read_text(file).replace("\0", "") if file.stat().st_size < 1 << 20 else ""
-        has = {key for key in ("dependencies", "channels") if re.search(rf"(?m)^\W*{key} *:", text)}
-        return len(has) == 2 or (re.search("env|conda", file.stem) is not None and "dependencies" in has)
-    named = re.search("requirements|constraints", f"{file.parent.name}/{file.stem}")
-    return file.suffix in (".txt", ".in") and named is not None
+    if name == "setup.cfg" or suffix == ".ipynb":
+        text = _text_of(file)
+        return text is None or bool(_INSTALLS.search(text))
+    if suffix in YAML_SUFFIXES:
+        text, is_named = _text_of(file), bool(re.search("env|conda", stem))
+        has = {key for key in ("dependencies", "channels") if re.search(rf"(?m)^[^\w\n]*{key} *:", text or "")}
+        return len(has) == 2 or (is_named and (text is None or "dependencies" in has))
+    return suffix in (".txt", ".in") and bool(
+        re.search("requirements|constraints", f"{file.parent.name.lower()}/{stem}")
+    )
+
+
+def _text_of(file: Path) -> str | None:
+    try:
+        return read_source(file).text
+    except Unreadable:
+        return None

@@ -32,7 +32,7 @@ def contexts_of(path: Path, reading: Reading, book: Rulebook, machine: Machine) 
     for manifest in manifests:
         whole: Manifest = replace(manifest, pip=[*base, *manifest.pip] if manifest.base else manifest.pip)
         whole.locked = manifest.locked or locked
-        platform = machine.platform or manifest.platform or reading.platform
+        platform = manifest.platform if manifest.image else machine.platform or manifest.platform or reading.platform
         yield LintContext(whole, book, platform, machine.python_version, machine.cuda, machine.gpu, named)
 
 

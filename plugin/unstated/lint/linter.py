@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Sequence
 
-from unstated.lint.checks import CODES, MODULES, UNREADABLE
+from unstated.lint.checks import CODES, MODULES, UNREAD, UNREADABLE
+from unstated.lint.coverage import gaps_in
 from unstated.lint.doubts import weighed
 from unstated.lint.environments import contexts_of
 from unstated.machine.host import host_platform
 from unstated.manifests.entries import Reading
+from unstated.manifests.requirements import Unread
 from unstated.manifests.source import Unreadable, read_source
-from unstated.model.findings import Edit, Finding
+from unstated.model.checks import Check, Outcome
+from unstated.model.findings import NOTE, WARNING, Edit, Finding
 from unstated.model.source import Source
 from unstated.rulebook import Rulebook
 from unstated.target import Machine
@@ -34,6 +37,7 @@ class Linter:
     ignore: Sequence[str] = ()
     timeout: float = 300  # seconds, for the solves of one file
     pythons: dict[Path, tuple[str, str]] = field(default_factory=dict)  # the one that each file was judged for, and why
+    checks: dict[Path, list[Check]] = field(default_factory=dict)  # whether each file was read, and what it hides
     # Fixes are made here, and written by the caller.
     originals: dict[Path, Source] = field(default_factory=dict)
     edited: dict[Path, Source] = field(default_factory=dict)
@@ -46,12 +50,20 @@ class Linter:
         return self.edited.get(key, self.originals[key])
 
     def lint(self, path: Path) -> list[Finding]:
+        """Returns the file's findings, and notes in `checks` how much of it they cover."""
         reading = Reading(self._read, self.machine.platform or host_platform())
         try:
             contexts = list(contexts_of(path, reading, self.book, self.machine))
         except Unreadable as error:
+            self.checks[path] = [Check(str(path), Outcome.NOT_RUN, error.cause)]
             return [UNREADABLE.at(error.place, error.cause)]
+        checks = self.checks[path] = []
         found: dict[object, Finding] = {}
+        for refusal in (each for context in contexts for each in context.manifest.refusals if isinstance(each, Unread)):
+            finding = UNREAD.at(refusal.place, refusal.what, WARNING)
+            is_wanted = self._is_wanted(finding)
+            checks.append(Check(str(refusal.place), Outcome.NOT_RUN, refusal.what, is_required=is_wanted))
+            found.update({refusal: finding} if is_wanted else {})
         deadline = time.monotonic() + self.timeout
         for number, context in enumerate(
             each for each in contexts if each.manifest.conda or each.manifest.pip or each.manifest.keys
@@ -60,12 +72,16 @@ class Linter:
             if self.solve:
                 from unstated.lint.solving import solve
 
-                context, findings = solve(context, deadline)
+                context, findings, solving = solve(context, deadline)
+                checks.append(solving)
             if not number:
                 self.pythons[path] = context.python_and_why
             findings += weighed((finding for module in MODULES for finding in module.check(context)), context)
             for finding in filter(self._is_wanted, findings):
                 found.setdefault((finding.place, finding.code, finding.message), finding)
+        checks += [gap for context in contexts for gap in gaps_in(context)]
+        is_faulty = any(finding.severity != NOTE and finding.code != UNREAD.id for finding in found.values())
+        checks.insert(0, Check(str(path), Outcome.FAILED if is_faulty else Outcome.PASSED))
         return list(found.values())
 
     def _is_wanted(self, finding: Finding) -> bool:
@@ -79,7 +95,8 @@ class Linter:
         comment = _IGNORE.search(finding.place.lines.text)
         if comment and (comment.group(1) is None or is_among(re.findall(r"[\w.-]+", comment.group(1)))):
             return False
-        return (not self.select or is_among(self.select)) and not is_among(self.ignore)
+        is_selected = not self.select or is_among(self.select) or finding.code == UNREAD.id
+        return is_selected and not is_among(self.ignore)
 
     def fix(self, path: Path, *, unsafe: bool) -> list[Finding]:
         """Round after round, since one fix can settle or uncover another finding. Returns what is left."""

@@ -15,6 +15,7 @@ from unstated.lint.discovery import files_under
 from unstated.lint.linter import Linter
 from unstated.lint.output import FORMATS, printable, report_of
 from unstated.manifests.source import write_source
+from unstated.model.checks import Check, Outcome
 from unstated.model.findings import SEVERITIES, Finding
 from unstated.results import JudgedPython, LintResult
 from unstated.rulebook import Rulebook
@@ -41,10 +42,12 @@ def lint_paths(
     for source in linter.edited.values() if write else ():
         write_source(source)
     pythons = [JudgedPython(str(file), *chosen) for file, chosen in linter.pythons.items()]
+    every = dict.fromkeys(check for file in files for check in linter.checks[file])
+    checks = [check._replace(subject=printable(check.subject), detail=printable(check.detail)) for check in every]
     text = FORMATS[format](findings)
     if format in ("full", "concise"):
-        text += _judged_for(pythons) + _summary(findings, len(files), linter.fixed)
-    return LintResult([*map(report_of, findings)], text, linter.fixed, _diff(linter), pythons)
+        text += _judged_for(pythons) + _unchecked(checks) + _summary(findings, checks, len(files), linter.fixed)
+    return LintResult([*map(report_of, findings)], text, linter.fixed, _diff(linter), pythons, checks)
 
 
 def selectors(given: Sequence[str], book: Rulebook) -> list[str]:
@@ -77,12 +80,18 @@ def _judged_for(pythons: list[JudgedPython]) -> str:
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
-def _summary(findings: list[Finding], files: int, fixed: int) -> str:
+def _unchecked(checks: list[Check]) -> str:
+    return "".join(f"Not checked: {check}\n" for check in checks if check.outcome is Outcome.NOT_RUN)
+
+
+def _summary(findings: list[Finding], checks: list[Check], files: int, fixed: int) -> str:
     counts, fixes = Counter(each.severity for each in findings), Counter(each.fix.safe for each in findings if each.fix)
     found = ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
+    is_whole = all(check.outcome is not Outcome.NOT_RUN for check in checks)
     parts = [
         (fixed, f"Fixed {fixed}."),
-        (True, f"Found {found or 'nothing'} in {counted(files, 'file')}."),
+        (bool(found) or is_whole, f"Found {found or 'nothing'} in {counted(files, 'file')}."),
+        (not found and not is_whole, f"No finding in the rest of {counted(files, 'file')}."),
         (fixes[True], f"[*] {fixes[True]} can be fixed with --fix."),
         (fixes[False], f"{fixes[False]} {'more' if fixes[True] else 'can be fixed'} with --fix --unsafe-fixes."),
     ]

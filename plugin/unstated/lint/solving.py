@@ -17,6 +17,7 @@ from unstated.lint.context import LintContext
 from unstated.machine.host import host_platform
 from unstated.manifests.entries import PIP, Entry
 from unstated.manifests.selection import index_arguments
+from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Facts, Package
 from unstated.model.findings import NOTE, Finding
 from unstated.model.source import Place
@@ -62,21 +63,25 @@ class _Progress:
             self._said = time.monotonic()
 
 
-def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Finding]]:
-    """The context of the solved environment; or, where a part has no solution, the context as it was."""
+def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Finding], Check]:
+    """Returns the context of the solved environment; or, where a part has no solution, the context as it was."""
     findings: list[Finding] = []
     solved: Solved = {}
-    progress = _Progress(context, deadline)
+    progress, subject = _Progress(context, deadline), f"the solve of {context.manifest.source.path}"
     try:
         for part in (_conda_part, _pip_part):
             from_conda, more = dict(solved), part(context, solved, findings, progress)
+            if more is None and any(finding.severity != NOTE for finding in findings):
+                # Its finding decides the verdict, unless the user silences that.
+                return context, findings, Check(subject, Outcome.FAILED, "there is no solution", is_required=False)
             if more is None:
-                return context, findings
+                return context, findings, Check(subject, Outcome.NOT_RUN, "an index or a channel could not be read")
             solved.update(more)
     except _OutOfTime:
         message = "the solve was stopped at its time limit, so the file is judged without it"
-        return context, [UNSOLVED.at(Place(context.manifest.source), message, NOTE, advice="raise --timeout")]
-    return replace(context, solved=solved, from_conda=from_conda), findings
+        stopped = UNSOLVED.at(Place(context.manifest.source), message, NOTE, advice="raise --timeout")
+        return context, [stopped], Check(subject, Outcome.NOT_RUN, "it was stopped at its time limit")
+    return replace(context, solved=solved, from_conda=from_conda), findings, Check(subject, Outcome.PASSED)
 
 
 def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:

@@ -47,9 +47,10 @@ class OptionTable(NamedTuple):
     takes_prefixes: bool = False  # as optparse and argparse do
 
     @classmethod
-    def of(cls, with_value: Sequence[str], flags: Sequence[str] = ()) -> OptionTable:
-        """Makes a table from texts that each hold one option's spellings, with its long form last."""
-        groups = [(text.split(), True) for text in with_value] + [(text.split(), False) for text in flags]
+    def of(cls, *, with_value: str, flags: str) -> OptionTable:
+        """Makes a table from lists such as `-r --requirement, --pre`. An option's last spelling is its name."""
+        groups = [(each.split(), True) for each in with_value.split(",")]
+        groups += [(each.split(), False) for each in flags.split(",")]
         return cls({name: OptionSpec(names[-1], takes_value) for names, takes_value in groups for name in names})
 
     def parse(self, words: Sequence[str], *, until_argument: bool = False) -> Arguments:

@@ -1,129 +1,178 @@
-"""A Dockerfile, read as the machine that it describes and the installs on it. Nothing is pulled or run."""
+"""A Dockerfile is read as the machine that it describes and the installs on it. Nothing is pulled or run."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from typing import Iterator
+from pathlib import Path
+from typing import Mapping
 
 from unstated.manifests.entries import ARRAY, COPIED, DOCKER, UNEDITABLE, WORD, Entry, Image, Manifest, Reading
-from unstated.manifests.scripts import Script, characters
-from unstated.manifests.shell import Command, Excerpt, Word, commands, expand
+from unstated.manifests.instructions import Instruction, instructions
+from unstated.manifests.script_files import OtherStage
+from unstated.manifests.scripts import Script, ScriptManifest, Unchecked
+from unstated.manifests.shell import Command, folder_after
 from unstated.manifests.source import Unreadable
+from unstated.manifests.words import Word, expand
 from unstated.model.source import Place, Source
 
 STAGE_LIMIT = 100
 _HOLDS_PACKAGES = re.compile(r"-packages|env\b|\.local|wheel|conda|python|^/(usr/local|install|app|opt)/?$", re.I)
+_PLATFORMS = {"amd64": "linux-64", "x86_64": "linux-64", "arm64": "linux-aarch64", "aarch64": "linux-aarch64"}
+_OWN_FOLDER = "/${WORKDIR}"  # the base image's, which we don't know
 
 
 def read_dockerfile(source: Source, reading: Reading) -> list[Manifest]:
-    """One for each stage that no other builds upon, the last first."""
+    """Returns a manifest for each stage that no other builds upon, the last first."""
     return _Reader(source, reading).read()
 
 
-def _instructions(source: Source) -> Iterator[tuple[str, Excerpt]]:
-    """With continuation lines joined. A here-document is the text of its RUN."""
-    escape = "`" if re.match(r"(?i)(#.*\s+)?#\s*escape\s*=\s*`", source.text) else "\\"
-    lines = map(source.line_at, source.line_starts)
-    pending: list[tuple[str, int, int]] = []
-    for line in lines:
-        text = line.text.rstrip()
-        if not text or text.lstrip().startswith("#"):
-            continue
-        pending += characters(source, Place(source, line.start, line.start + len(text.removesuffix(escape))))
-        if text.endswith(escape) and source.text[line.end : line.end + 99].strip():
-            continue
-        excerpt, pending = Excerpt.of(source, pending), []
-        head = re.match(r"\s*(\w*(?![\w=]))?\s*", excerpt.text)
-        keyword, excerpt = ((head[1] or "").upper(), excerpt.part(head.end())) if head else ("", excerpt)
-        here = re.search(r"(?<!<)<<-?[\"']?([A-Za-z_]\w*)", excerpt.text) if keyword in ("RUN", "COPY") else None
-        body: list[tuple[str, int, int]] = []
-        for inner in lines if here else ():
-            if here and inner.text.strip() == here[1]:
-                break
-            body += [*characters(source, inner), ("\n", inner.end, inner.end)]
-        is_script = here and re.fullmatch(r"(--\S+\s+)*((ba)?sh\s+)?<<\S+(\s+(ba)?sh.*)?", excerpt.text)
-        yield keyword, Excerpt.of(source, body) if is_script else excerpt
+def _words(instruction: Instruction, variables: Mapping[str, str]) -> list[str]:
+    """Splits the arguments of an instruction that no shell gets."""
+    listed, text = instruction.json_arguments(), instruction.arguments.text
+    try:
+        words = shlex.split(text) if listed is None else [each.text for each, _ in listed]
+    except ValueError:
+        words = text.split()
+    return [expand(word, variables) for word in words]
+
+
+def _flags(instruction: Instruction, name: str, variables: Mapping[str, str]) -> list[str]:
+    given = (flag.partition("=") for flag in instruction.flags)
+    return [expand(value, variables).strip("\"'") for flag, _, value in given if flag == name]
 
 
 class _Reader:
     def __init__(self, source: Source, reading: Reading) -> None:
         self._source, self._reading = source, reading
-        self._stages: dict[str, Script] = {}
+        self._stages: dict[str, Script] = {}  # by name, and by number
+        self._count = 0
         self._leaves: list[Script] = []
         self._arguments: dict[str, str] = {}  # those before the first stage
-        self._copied: dict[str, Path] = {}  # the project's files, by their names in the image
-        self._folders: list[Path] = []
 
     def read(self) -> list[Manifest]:
-        for keyword, excerpt in _instructions(self._source):
-            script = self._leaves[-1] if self._leaves else None
-            variables = script.manifest.variables if script else self._arguments
-            if keyword == "RUN" and script:
-                self._run(excerpt, script)
-                continue
-            if script and not keyword and re.match(r"\w+=|&&", excerpt.text):
-                fault = "this is no instruction; the line before it may lack its backslash"
-                script.take([Entry(DOCKER, excerpt.place(0, len(excerpt.text)), UNEDITABLE, "", fault=fault)])
-            known = self._arguments if keyword == "FROM" else variables
-            words = [word for command in commands(excerpt, known) for word in command.words]
-            if keyword == "FROM":
-                self._begin([word for word in words if not word.text.startswith("--")])
-            elif keyword in ("ARG", "ENV") and words:
-                self._set(keyword, [word.text for word in words], variables)
-            elif keyword in ("COPY", "ADD") and script:
-                self._copy([word.text.strip("[],") for word in words], script)
+        for instruction in instructions(self._source):
+            if instruction.keyword == "FROM":
+                self._begin(instruction)
+            elif self._leaves:
+                self._follow(instruction, self._leaves[-1])
+            elif instruction.keyword == "ARG":
+                self._set(instruction, self._arguments)
+            elif instruction.keyword == "RUN":
+                text = instruction.arguments
+                raise Unreadable(text.place(0, 1) if text.text else Place(self._source), "no FROM precedes this RUN")
         manifests = [script.finish() for script in reversed(self._leaves)]
         for manifest in manifests[1:]:
             manifest.image = manifest.image and manifest.image._replace(is_final=False)
         return manifests or [Manifest(self._source)]
 
-    def _begin(self, words: list[Word]) -> None:
+    def _follow(self, instruction: Instruction, script: Script) -> None:
+        keyword, text = instruction.keyword, instruction.arguments
+        if keyword == "RUN":
+            self._run(instruction, script)
+        elif keyword in ("ARG", "ENV"):
+            self._set(instruction, script.manifest.variables)
+        elif keyword in ("COPY", "ADD"):
+            self._copy(instruction, script)
+        elif keyword == "WORKDIR":
+            script.folder = folder_after(script.folder, " ".join(_words(instruction, script.variables)))
+        elif keyword == "ONBUILD" and "install" in text.text:
+            what = "this runs only in the images that are built on this one"
+            script.manifest.unchecked.append(Unchecked(text.place(0, len(text.text)), what))
+        elif not keyword and re.match(r"\w+=|&&", text.text):
+            fault = "this is no instruction; the line before it may lack its backslash"
+            script.take([Entry(DOCKER, text.place(0, len(text.text)), UNEDITABLE, "", fault=fault)])
+
+    def _begin(self, instruction: Instruction) -> None:
+        words = _words(instruction, self._arguments)
         if not words:
             return
-        if len(self._stages) >= 2 * STAGE_LIMIT:
-            raise Unreadable(words[0].place, f"there are more than {STAGE_LIMIT} stages")
-        parent = self._stages.get(words[0].text.lower())
+        place = instruction.arguments.place(0, len(re.split(r"(?<=.)\s", instruction.arguments.text)[0]))
+        if self._count >= STAGE_LIMIT:
+            raise Unreadable(place, f"there are more than {STAGE_LIMIT} stages")
+        parent = self._stages.get(words[0].lower())
         if parent:
-            old = parent.manifest
-            script = parent.fork(replace(old, system=[*old.system], conda=[*old.conda], variables={**old.variables}))
+            script = parent.fork()
             self._leaves = [leaf for leaf in self._leaves if leaf is not parent]
         else:
-            name, tag = re.findall(r"^(.*?)(?::([^:/]*))?$", words[0].text.partition("@")[0].lower())[0]
+            name, tag = re.findall(r"(?s)^(.*?)(?::([^:/]*))?$", words[0].partition("@")[0].lower())[0]
             name = re.sub(r"^[^/]*[.:][^/]*/(.*\blibrary/)?|^library/", "", name)
-            platform = self._reading.platform
-            manifest = Manifest(self._source, image=Image(name, tag or "latest", words[0].place))
-            manifest.platform = platform if platform.startswith("linux") else "linux-64"
-            script = Script(manifest, self._reading, self._find)
-        names = [f"{len(self._stages) // 2}", words[2].text.lower() if words[2:] else f" {len(self._stages)}"]
-        self._stages.update(dict.fromkeys(names, script))
+            manifest = ScriptManifest(self._source, image=Image(name, tag or "latest", place))
+            self._choose_platform(manifest, "".join(_flags(instruction, "--platform", self._arguments)), place)
+            script = Script(manifest, self._reading, folder=_OWN_FOLDER)
+        self._stages.update(dict.fromkeys([str(self._count), *map(str.lower, words[2:3])], script))
+        self._count += 1
         self._leaves.append(script)
 
-    def _set(self, keyword: str, words: list[str], variables: dict[str, str]) -> None:
-        if keyword == "ENV" and "=" not in words[0]:
+    def _choose_platform(self, manifest: ScriptManifest, asked: str, place: Place) -> None:
+        own = self._reading.platform if self._reading.platform.startswith("linux") else "linux-64"
+        architecture = asked.lower().removeprefix("linux/").partition("/")[0]
+        manifest.platform = _PLATFORMS.get(architecture, own)
+        if architecture not in (*_PLATFORMS, "", "linux") and "$" not in asked:
+            manifest.unchecked.append(Unchecked(place, f"the wheels for {asked} are not known, so {own} stands in"))
+
+    def _set(self, instruction: Instruction, variables: dict[str, str]) -> None:
+        words = _words(instruction, variables)
+        if instruction.keyword == "ENV" and words and "=" not in words[0]:
             words = [f"{words[0]}={' '.join(words[1:])}"]
         for name, sign, value in (word.partition("=") for word in words):
             if sign or name in self._arguments:
                 variables[name] = value if sign else self._arguments[name]
 
-    def _run(self, excerpt: Excerpt, script: Script) -> None:
-        flags = re.match(r"(--\S+\s+)*", excerpt.text)
-        for mount in re.findall(r"--mount=(\S+)", flags[0] if flags else ""):
-            fields = dict(each.partition("=")[::2] for each in mount.split(","))
-            if fields.get("type", "bind") == "bind" and "from" not in fields:
-                self._copy([fields.get("source", fields.get("src", ".")), fields.get("target", ".")], script)
-        excerpt = excerpt.part(flags.end() if flags else 0)
-        if re.fullmatch(r'\[\s*".*"\s*\]', excerpt.text):
-            strings = re.finditer(r'"((?:\\.|[^"\\])*)"', excerpt.text)
-            script.run(Command([Word(each[1], excerpt.place(*each.span())) for each in strings], True), ARRAY)
+    def _run(self, instruction: Instruction, script: Script) -> None:
+        first_mount = len(script.files.placed)
+        for mount in _flags(instruction, "--mount", script.variables):
+            self._mount(dict(each.partition("=")[::2] for each in mount.split(",")), script)
+        mounts = slice(first_mount, len(script.files.placed))
+        text, documents, listed = instruction.arguments, instruction.documents, instruction.json_arguments()
+        if listed:
+            script.run(Command([Word(*each) for each in listed], script.variables), ARRAY)
+        elif documents and documents[0].span == (0, len(text.text.rstrip())):
+            if not re.match(r"#!(?!.*sh\b)", documents[0].body.text):  # another interpreter would get it
+                script.run_shell(documents[0].body, WORD)
         else:
-            for command in commands(excerpt, script.manifest.variables):
-                script.run(command, WORD)
+            # The shell's grammar takes one here-document to a line, so each is shown to it as a file that is read.
+            for _, (start, end), _ in documents:
+                text = text._replace(text=text.text[:start] + "<_".ljust(end - start) + text.text[end:])
+            script.run_shell(text, WORD, {document.span[0]: document.body for document in documents})
+        del script.files.placed[mounts]
 
-    def _copy(self, words: list[str], script: Script) -> None:
-        origin = next((word[7:].lower() for word in words if word.startswith("--from=")), "")
-        *sources, target = [word for word in words if word and not word.startswith("--")] or [""]
+    def _mount(self, fields: Mapping[str, str], script: Script) -> None:
+        if fields.get("type", "bind") != "bind":
+            return
+        source = fields.get("source") or fields.get("src") or "."
+        target = folder_after(script.folder, fields.get("target") or fields.get("dst") or fields.get("destination", ""))
+        if "from" in fields:
+            script.files.put(target, self._in_stage(fields["from"], source))
+        else:
+            for path in self._in_context(source):
+                script.files.put(target, path)
+
+    def _copy(self, instruction: Instruction, script: Script) -> None:
+        *sources, written = _words(instruction, script.variables) or [""]
+        target = folder_after(script.folder, written)
+        origin = "".join(_flags(instruction, "--from", {**self._arguments, **script.variables})).lower()
+        if origin:
+            self._copy_packages(origin, sources, script)
+        # A file goes into the target if that is a folder, which only the image could tell. So it is put at both.
+        for document in instruction.documents:
+            script.files.put(target, document.body)
+            script.files.put(f"{target.rstrip('/')}/{document.name}", document.body)
+        for name in (name for name in sources if not name.startswith("<<")):
+            if origin:
+                content = self._in_stage(origin, name)
+                script.files.put(target, content)
+                script.files.put(folder_after(target, name.rpartition("/")[2]), content)
+                script.files.has_others |= bool(content and content.files.has_others)
+                continue
+            script.files.has_others |= instruction.keyword == "ADD" and bool(re.search(r"://|git@|\.t(ar|gz)", name))
+            for path in self._in_context(name):
+                script.files.put(target, path)
+                if not path.is_dir():
+                    script.files.put(f"{target.rstrip('/')}/{path.name}", path)
+
+    def _copy_packages(self, origin: str, sources: list[str], script: Script) -> None:
         if origin in self._stages and any(map(_HOLDS_PACKAGES.search, sources)):
             other = self._stages[origin].finish()
             script.take(replace(entry, step=COPIED) for entry in other.pip)
@@ -131,30 +180,18 @@ class _Reader:
             script.manifest.has_unseen |= other.has_unseen
             script.manifest.has_unseen_system |= other.has_unseen_system
             script.manifest.locked = other.locked or script.manifest.locked
-        elif origin:
+        else:
             script.manifest.has_unseen_system |= not all(re.fullmatch(r".*/uvx?", each) for each in sources)
-        for name in () if origin else sources:
-            for path in self._in_context(expand(name, script.manifest.variables)):
-                if path.is_dir():
-                    self._folders = [path, *(folder for folder in self._folders[:50] if folder != path)]
-                else:
-                    is_renamed = len(sources) == 1 and PurePosixPath(target).suffix
-                    self._copied[PurePosixPath(target).name if is_renamed else path.name] = path
+
+    def _in_stage(self, stage: str, path: str) -> OtherStage | None:
+        script = self._stages.get(stage.lower())
+        return OtherStage(script.files.copy(), folder_after("/", path)) if script else None
 
     def _in_context(self, name: str) -> list[Path]:
-        """The context is the Dockerfile's folder, or else one of the two above it."""
+        """Finds the files for a source. The context is the Dockerfile's folder, or else one of the two above it."""
         pattern, here = name.lstrip("/").removeprefix("./").rstrip("/"), self._source.path.parent
         if pattern in ("", "."):
-            return [here] if (here / ".git").exists() or here.name.lower() != "docker" else [here / "..", here]
-        if re.search(r"://|\*\*|\.\.|[$\0]", pattern) or len(pattern) > 200:
+            return [here] if (here / ".git").exists() or here.name.lower() != "docker" else [here, here / ".."]
+        if re.search(r"://|\*\*|\.\.|[$\0]|^/|^[./]+$", pattern) or len(pattern) > 200:
             return []
         return next(filter(None, (sorted(top.glob(pattern)) for top in (here, here / "..", here / "../.."))), [])
-
-    def _find(self, name: str) -> Path | None:
-        parts = PurePosixPath(name).parts
-        if not parts or len(name) > 200 or "$" in name:
-            return None
-        tails = [parts[start:] for start in range(len(parts) if name[0] == "/" else 1) if parts[start] != "/"]
-        inside = (folder.joinpath(*tail) for tail in tails for folder in self._folders)
-        named = (folder.joinpath(parts[-1]) for folder in self._folders if (folder.name,) == parts[-2:-1])
-        return self._copied.get(parts[-1]) or next(filter(Path.is_file, [*named, *inside]), None)

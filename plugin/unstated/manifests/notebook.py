@@ -6,16 +6,26 @@ import json
 import json.scanner
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Iterator
 
 from unstated.manifests.entries import CELL, Manifest, Reading
-from unstated.manifests.scripts import Script
-from unstated.manifests.shell import Excerpt, commands
+from unstated.manifests.excerpts import Character, Excerpt, json_characters
+from unstated.manifests.scripts import Script, ScriptManifest
+from unstated.manifests.shell import folder_after
 from unstated.manifests.source import Unreadable
 from unstated.model.source import Place, Source
 
-_SHELL_LINE = re.compile(r"(?m)^[ \t]*(?:!+|%(?=(?:pip|uv|conda|mamba|micromamba)\s)|(?=pip install ))((?:\\\n|.)*)")
+# IPython looks for these at the start of a statement, so never inside a string or brackets.
+_ESCAPE = re.compile(
+    r"[ \t]*(?:(?:\w+ *= *)?(?P<shell>!+|%(?:sx|system) |%(?=(?:pip|uv|conda|(?:micro)?mamba)\s)|(?=pip install ))"
+    r"|%(?P<magic>\w+)[ \t]*)(?P<rest>(?:\\\n|.)*)"
+)
+_PYTHON = re.compile(
+    r"""#.*|(?P<long>"{3}|'{3})(?:\\[\s\S]|[^\\])*?(?:(?P=long)|\Z)|"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\[\s\S]|[^'\\\n])*'"""
+    r"""|\\\n|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<end>\n)|[^\n#"'\\()\[\]{}]+|."""
+)
+_CELL_MAGIC = re.compile(r"\s*%%(\w+)[ \t]*(.*)\n?")
+_RUN_PYTHON = ("capture", "time", "timeit", "prun", "debug")  # the cell magics whose body is still the kernel's
 
 
 class _Placed(str):
@@ -33,23 +43,54 @@ def read_notebook(source: Source, reading: Reading) -> list[Manifest]:
         texts = [[each] if isinstance(each, str) else list(each) for each in texts]
         source = replace(source, cells=tuple(each[0].span[0] if each else 0 for each in texts))
         python = str(document.get("metadata", {}).get("language_info", {}).get("version", ""))
-        codes = [each for cell, each in zip(cells, texts) if cell["cell_type"] == "code" and "install" in "".join(each)]
+        codes = [each for cell, each in zip(cells, texts) if cell["cell_type"] == "code"]
+        codes = [each for each in codes if re.search("[!%]|pip install", "".join(each))]
     except (KeyError, IndexError, TypeError, AttributeError):
         raise Unreadable(Place(source), "it does not have the shape of a notebook") from None
-
-    def find(name: str) -> Path | None:
-        path = source.path.parent / name
-        return path if len(name) < 200 and path.is_file() else None
-
-    manifest = Manifest(source, has_unseen=True, python_hint="".join(re.findall(r"^3\.\d+", python)))
-    script = Script(manifest, reading, find)
+    manifest = ScriptManifest(source, has_unseen=True, python_hint="".join(re.findall(r"^3\.\d+", python)))
+    script = Script(manifest, reading)
+    for path in (".", "..", "../..", "../../.."):
+        script.files.put(path, source.path.parent / path)
     for strings in codes:
-        cell = Excerpt.of(source, (each for text in strings for each in _characters(source, text) if each[0] != "\r"))
-        magic = re.match(r"\s*%%(bash|sh|shell)\b.*", cell.text)
-        parts = [cell.part(magic.end())] if magic else [cell.part(*m.span(1)) for m in _SHELL_LINE.finditer(cell.text)]
-        for command in (command for part in parts for command in commands(part, {})):
-            script.run(command, CELL)
+        characters = (each for text in strings for each in json_characters(source.text, *text.span))
+        _follow_cell(Excerpt.of(source, (each for each in characters if each[0] != "\r")), script)
     return [script.finish()]
+
+
+def _follow_cell(cell: Excerpt, script: Script) -> None:
+    magic = _CELL_MAGIC.match(cell.text)
+    name, arguments = (magic[1], magic[2].split()) if magic else ("", [])
+    body = cell.part(magic.end()) if magic else cell
+    if re.fullmatch(r"(ba)?sh|shell|sx|system", "".join(arguments[:1]) if name == "script" else name):
+        script.run_shell(body, CELL)
+    elif name in ("writefile", "file") and arguments:
+        script.files.put(folder_after(script.folder, arguments[-1].strip("\"'")), body if len(arguments) == 1 else None)
+    elif name in ("", *_RUN_PYTHON):
+        for escape in _escapes(body.text):
+            rest = escape["rest"].strip().strip("\"'")
+            if escape["shell"] is not None:
+                script.run_shell(Excerpt.of(cell.source, _for_a_shell(body.part(*escape.span("rest")))), CELL)
+            elif escape["magic"] == "cd":
+                script.folder = folder_after(script.folder, rest.removeprefix("-q").strip() or "~")
+                script.files.has_others = True
+            elif escape["magic"] in ("env", "set_env") and (assigned := re.fullmatch(r"(\w+)\s*[= ]\s*(.*)", rest)):
+                script.manifest.variables[assigned[1]] = assigned[2]
+
+
+def _escapes(code: str) -> Iterator[re.Match[str]]:
+    """Finds the lines that IPython does not give to Python."""
+    offset, depth, starts_statement = 0, 0, True
+    while token := (starts_statement and _ESCAPE.match(code, offset)) or _PYTHON.match(code, offset):
+        if token.re is _ESCAPE:
+            yield token
+        depth = max(0, depth + (token.lastgroup == "open") - (token.lastgroup == "close"))
+        offset, starts_statement = token.end(), token.lastgroup == "end" and not depth
+
+
+def _for_a_shell(line: Excerpt) -> Iterator[Character]:
+    """Shows each `{expression}`, which IPython fills in, as a variable whose value is not known."""
+    for found in re.finditer(r"(?s)(?<!\$)(\{[^{}]+\})|.", line.text):
+        yield from line.standing_for("${_}" if found[1] else found[0], *found.span())
 
 
 def _load(source: Source) -> Any:
@@ -68,8 +109,3 @@ def _load(source: Source) -> Any:
         raise Unreadable(Place(source, error.pos, error.pos), f"not valid JSON: {error.msg}") from None
     except RecursionError:
         raise Unreadable(Place(source), "the JSON is nested too deeply") from None
-
-
-def _characters(source: Source, text: _Placed) -> Iterator[tuple[str, int, int]]:
-    for found in re.compile(r"\\u....|\\.|.").finditer(source.text, *text.span):
-        yield (json.loads(f'"{found[0]}"') if len(found[0]) > 1 else found[0]), *found.span()

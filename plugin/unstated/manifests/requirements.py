@@ -63,12 +63,9 @@ def pip_entry(text: str, place: Place, layout: str) -> Entry:
     return _with_requirement(entry, editable or requirement, bool(editable)) if editable or requirement else entry
 
 
-def argument_entry(text: str, place: Place, layout: str, *, is_editable: bool = False) -> Entry:
+def argument_entry(text: str, place: Place, layout: str, is_editable: bool) -> Entry:
     """Parses one requirement of a command line, where neither a comment nor an option can follow it."""
-    if is_editable:
-        entry = Entry(PIP, place, UNEDITABLE, f"-e {shlex.quote(text)}", options=(Option("--editable", text),))
-    else:
-        entry = Entry(PIP, place, layout, text)
+    entry = Entry(PIP, place, layout, text, options=(Option("--editable", text),) if is_editable else ())
     return _with_requirement(entry, text.strip(), is_editable)
 
 

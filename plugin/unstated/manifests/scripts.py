@@ -1,108 +1,141 @@
-"""What a run of shell commands installs, by pip, uv, conda or the system's package manager."""
+"""This module follows a run of shell commands, and gathers what pip, uv, conda and the system's manager install."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Callable, Iterable, NamedTuple
+from typing import Iterable, Iterator, Mapping, NamedTuple
 
-from unstated.manifests import read_manifest
+from unstated.manifests import YAML_SUFFIXES, other_options, read_manifest
+from unstated.manifests.arguments import OptionTable
 from unstated.manifests.conda_specs import conda_entry
-from unstated.manifests.entries import PIP, UNEDITABLE, Entry, Manifest, Reading, SystemPackage
+from unstated.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Manifest, Option, Reading, SystemPackage
+from unstated.manifests.excerpts import Excerpt
+from unstated.manifests.invocations import (
+    SHELL,
+    PipCommand,
+    line_of,
+    pip_command,
+    program_of,
+    unwrapped,
+    without_interpreter,
+)
 from unstated.manifests.locks import locked_beside
+from unstated.manifests.pip_options import NO_SUCH_OPTION
 from unstated.manifests.pipenv import read_pipfile
 from unstated.manifests.pyproject import read_pyproject
-from unstated.manifests.requirements import included, pip_entry
-from unstated.manifests.shell import Command, Word
+from unstated.manifests.requirements import (
+    Unread,
+    argument_entry,
+    included,
+    logical_lines,
+    pip_entry,
+    unread_includes,
+    with_includes,
+)
+from unstated.manifests.script_files import ScriptFiles
+from unstated.manifests.shell import Command, Runs, commands, folder_after
+from unstated.manifests.words import Word, expand, is_computed
 from unstated.model.source import Place, Source
 from unstated.model.specs import canonical
 
-_LEADING = re.compile(r"sudo|env|time|exec|command|nohup|\w+=.*|-\w", re.DOTALL)
-_PIP = re.compile(r"(?:uv pip|pip(3\.\d+)?3?|(?:python(3\.\d+)?3?|\S*[{$]\S*)(?: -\w)* -m (?:uv )?pip)(?: -\S+)* (\w+)")
-_SHORT = {"r": "requirement", "c": "constraint", "e": "editable", "i": "index-url", "f": "find-links", "U": "upgrade"}
-_SHORT.update(t="target", C="config-settings", w="wheel-dir", p="python", P="upgrade-package")
-_CONDAS_SHORT = {"c": "channel", "n": "name", "p": "prefix", "f": "file"}
-_WITH_VALUE = re.compile(
-    r"requirements?|constraints?|editable|.*index(-url)?|find-links|target|config-settings?|.*-dir|python(-version)?"
-    r"|prefix|root|src|(default-)?timeout|retries|trusted-host|progress-bar|.*-strategy|(no|only)-binary|platform"
-    r"|.*-option|root-user-action|use-feature|use-deprecated|proxy|cert|log|torch-backend|link-mode|extra|group"
-    r"|exclude-newer|prerelease|overrides?|.*-package|channel|name|file|solver|option|virtual|repository"
-)
-_INDEXES = {"index-url": "--index-url", "default-index": "--index-url", "find-links": "--find-links"}
-_INDEXES.update(dict.fromkeys(["extra-index-url", "index", "torch-backend"], "--extra-index-url"))
+_INDEXES = {"--default-index": "--index-url", "--index": "--extra-index-url", "--torch-backend": "--extra-index-url"}
+_INDEXES.update({name: name for name in ("--index-url", "--extra-index-url", "--find-links", "--no-index")})
+_INDEX_VARIABLE = re.compile(r"(PIP|UV)_((EXTRA_)?INDEX_URL|FIND_LINKS|(DEFAULT_)?INDEX|TORCH_BACKEND)")
+_CONDA_INSTALL = re.compile(r"(conda|(micro)?mamba)( -\S+)*( env)? (install|create|update)(?= |$)")
+_SYSTEM_INSTALL = re.compile(r"(apt(-get)?|apk)\b.*? (install|add)(?= |$)")
+_MENTIONS_INSTALL = re.compile(r"(?i)(\b|_)(pip[\d.]*|conda|(micro)?mamba)[\s_}].{0,200}?(install|create|sync)\b")
 # After one of these, nobody can say what the system lacks.
 _OPAQUE = re.compile(r"(ba|z)?sh\b|\S+\.sh\b|make .*install|dpkg -i|apt(-get)? .*build-dep|cmake --install|yum|dnf")
 _OTHER_INSTALLS = re.compile(r"(pipenv|pdm|pixi|hatch|rye) |(uv|poetry) add|python\S* setup\.py|(ba)?sh |\S+\.sh\b")
+_BRINGS_FILES = re.compile(r"(git|hg|svn|curl|wget|gdown|tar|unzip|cp|mv|ln|make|pip-compile) |.* (export|compile)\b")
+_NESTING_LIMIT = 5
 
 
-class Arguments(NamedTuple):
-    """A command's words: each option by its long name, and the rest."""
+class Unchecked(NamedTuple):
+    """A script may install something here, and only a run of it could say what."""
 
-    options: list[tuple[str, Word]]
-    names: list[Word]
+    place: Place
+    what: str
 
-    def has(self, *names: str) -> bool:
-        return any(name in names for name, _ in self.options)
 
-    def values(self, *names: str) -> list[Word]:
-        return [word for name, word in self.options if name in names]
+@dataclass
+class ScriptManifest(Manifest):
+    """A Dockerfile's stage or a notebook describes this environment."""
+
+    unchecked: list[Unchecked] = field(default_factory=list)
 
 
 @dataclass
 class Script:
-    """`find` gives the project's file for a path in a command. A later pin replaces an earlier one."""
+    """This holds what the commands have installed so far. A later pin replaces an earlier one."""
 
-    manifest: Manifest
+    manifest: ScriptManifest
     reading: Reading
-    find: Callable[[str], Path | None]
+    files: ScriptFiles = field(default_factory=ScriptFiles)
+    folder: str = "."  # the one in which each shell starts
     step: int = 0
     _pip: dict[object, list[Entry]] = field(default_factory=dict)
+    _configured: dict[str, str] = field(default_factory=dict)  # by `pip config`, under the names of pip's variables
 
-    def fork(self, manifest: Manifest) -> Script:
-        return replace(self, manifest=manifest, _pip=dict(self._pip))
+    def fork(self) -> Script:
+        """Returns a script that goes on from here, and leaves this one as it is."""
+        old = self.manifest
+        manifest = replace(old, system=[*old.system], conda=[*old.conda], variables={**old.variables})
+        manifest.refusals, manifest.unchecked = [*old.refusals], [*old.unchecked]
+        return replace(self, manifest=manifest, files=self.files.copy(), _pip=dict(self._pip))
 
     def finish(self) -> Manifest:
+        """Returns the environment as it is now."""
         self.manifest.pip = [entry for entries in self._pip.values() for entry in entries]
         return self.manifest
 
-    def run(self, command: Command, layout: str) -> None:
-        manifest, words = self.manifest, command.words
-        first = next((number for number, word in enumerate(words) if not _LEADING.fullmatch(word.text)), len(words))
-        words = words[first:]
-        if words[1:2] and words[1].text == "run" and words[0].text.endswith(("conda", "mamba")):
-            words = words[next((n for n, word in enumerate(words) if re.match("pip|python", word.text)), 0) :]
-        line = " ".join([PurePosixPath(word.text).name for word in words[:1]] + [word.text for word in words[1:12]])
+    @property
+    def variables(self) -> dict[str, str]:
+        """Returns the variables with which each shell starts."""
+        return {**self.manifest.variables, "PWD": self.folder}
+
+    def run_shell(self, text: Excerpt, layout: str, documents: Mapping[int, Excerpt] | None = None) -> None:
+        """Follows what one shell is given."""
+        for command in commands(text, self.variables, documents):
+            self.run(command, layout)
+
+    def run(self, command: Command, layout: str, depth: int = 0) -> None:
+        """Follows one command."""
         self.step += 1
-        pip, conda = _PIP.match(line), re.match(r"(?:conda|(?:micro)?mamba) (?:env )?(?:install|create|update)\b", line)
-        system = re.match(r"(?:apt(?:-get)?|apk)\b.*? (?:install|add)\b", line)
+        if command.runs is Runs.UNPARSED:
+            if _MENTIONS_INSTALL.search(command.words[0].text):
+                self._unread(command.words[0].place, "this is not read, since it can't be parsed as a shell's text")
+            return
+        command = unwrapped(command)
+        inner = _inner_script(command, layout) if depth < _NESTING_LIMIT else None
+        if inner:
+            for each in commands(inner[0], command.variables):
+                self.run(each._replace(runs=command.runs) if each.runs is Runs.ALWAYS else each, inner[1], depth + 1)
+            return
+        python = re.fullmatch(r"(?:python|pip)(3\.\d+)", program_of(command.words[0]))
+        command = command._replace(words=without_interpreter(command.words))
+        line, pip = line_of(command.words), pip_command(command.words)
+        is_pip_install = pip is not None and pip.subcommand in ("install", "wheel", "sync")
+        conda, system = _CONDA_INSTALL.match(line), _SYSTEM_INSTALL.match(line)
         if system:
-            with_recommended = not any("no-install-recommends" in word.text for word in words)
-            self._system(words[system[0].count(" ") + 1 :], layout, with_recommended)
-        elif (pip or conda) and not command.is_certain:
-            manifest.has_unseen = True
-        elif pip and pip[3] in ("install", "wheel", "sync"):
-            manifest.python_hint = pip[1] or pip[2] or manifest.python_hint
-            self._pip_install(_arguments(words[pip[0].count(" ") + 1 :], _SHORT), layout)
-        elif pip and pip[3] == "uninstall":
-            for word in words[pip[0].count(" ") + 1 :]:
-                self._pip.pop(canonical(word.text), None)
-        elif pip and pip[3] == "config":
-            manifest.variables = {**manifest.variables, "PIP_INDEX_URL": words[-1].text}
+            self._system(command.words, system[0].count(" ") + 1, layout)
+        elif (is_pip_install or conda) and command.runs is Runs.PERHAPS:
+            self._unchecked(command.words[0].place, "this install depends on a condition")
+        elif pip and is_pip_install:
+            self.manifest.python_hint = python[1] if python else self.manifest.python_hint
+            self._pip_install(pip, command, layout)
+        elif pip:
+            self._other_pip_command(pip)
         elif conda:
-            self._conda_install(_arguments(words[conda[0].count(" ") + 1 :], _CONDAS_SHORT), layout)
-        elif re.match(r"uv sync|poetry install|pdm (install|sync)", line):
-            self._project(".", is_locked=True)
-        elif re.fullmatch(r"(python\S* -m )?pipenv (install|sync)( --[\w-]+)*", line):
-            self._project(".", is_locked="--skip-lock" not in line, name="Pipfile")
+            self._conda_install(command, conda[0].count(" ") + 1, layout)
         else:
-            manifest.has_unseen |= bool(_OTHER_INSTALLS.match(line))
-            manifest.has_unseen_system |= bool(_OPAQUE.match(line))
-            python = re.match(r"(?:uv (?:venv|python)|pyenv|python(?=3\.\d+ -m venv)).*?(3\.\d+)", line)
-            manifest.python_hint = python[1] if python else manifest.python_hint
+            self._other_program(command, line)
+        self._note_files(command, line)
 
     def take(self, entries: Iterable[Entry], *, upgrade: bool = False) -> None:
-        """One command's entries."""
+        """Adds one command's entries."""
         fresh: dict[object, list[Entry]] = {}
         for entry in entries:
             key: object = canonical(entry.name) if entry.name and not entry.constraint else entry
@@ -111,100 +144,204 @@ class Script:
             if upgrade or key not in self._pip or any(entry.versions or entry.location for entry in own):
                 self._pip[key] = own
 
-    def _system(self, words: list[Word], layout: str, with_recommended: bool) -> None:
-        for word in _arguments(words, {"o": "option", "t": "virtual", "X": "repository"}).names:
+    def _unchecked(self, place: Place, what: str) -> None:
+        self.manifest.has_unseen = True
+        self.manifest.unchecked.append(Unchecked(place, what))
+
+    def _unread(self, place: Place, what: str) -> None:
+        self.manifest.has_unseen = True
+        self.manifest.refusals.append(Unread(place, what))
+
+    def _note_files(self, command: Command, line: str) -> None:
+        self.files.has_others |= bool(_BRINGS_FILES.match(line))
+        target = command.words[1].text if re.fullmatch(r"tee [^- ]\S*", line) else command.output
+        if target and not target.startswith("/dev/"):
+            content = command.document if re.fullmatch(r"cat|tee \S+", line) else None
+            self.files.put(folder_after(command.variables["PWD"], target), content)
+
+    def _other_program(self, command: Command, line: str) -> None:
+        manifest, first = self.manifest, command.words[0]
+        if re.match(r"uv sync|poetry install|pdm (install|sync)", line):
+            self._project(".", command, first.place, is_locked=True)
+        elif re.fullmatch(r"pipenv (install|sync)( --[\w-]+)*", line):
+            self._project(".", command, first.place, is_locked="--skip-lock" not in line, name="Pipfile")
+        else:
+            is_mentioned = _MENTIONS_INSTALL.search(line) and not re.match(r"(echo|printf|sed|grep|apt\S*) ", line)
+            if is_mentioned or _OTHER_INSTALLS.match(line):
+                self._unchecked(first.place, f"what `{program_of(first)}` installs here is not followed")
+            manifest.has_unseen_system |= bool(_OPAQUE.match(line))
+            python = re.match(r"(?:uv (?:venv|python)|pyenv|python(?=3\.\d+ -m venv)).*?(3\.\d+)", line)
+            manifest.python_hint = python[1] if python else manifest.python_hint
+
+    def _system(self, words: list[Word], start: int, layout: str) -> None:
+        with_recommended = not any("no-install-recommends" in word.text for word in words)
+        for word in _sorted(words[start:], other_options.SYSTEM)[0]:
             name = re.split(r"[=:@~<>]", word.text)[0]
             self.manifest.system.append(SystemPackage(name, word.place, layout, self.step, with_recommended))
 
-    def _pip_install(self, arguments: Arguments, layout: str) -> None:
-        manifest, entries = self.manifest, []
-        manifest.has_unseen |= arguments.has("no-deps", "no-dependencies", "group", "target")
-        manifest.is_dated |= arguments.has("exclude-newer")
-        for name, word in arguments.options:
-            if name in _INDEXES or name == "no-index":
-                text = (
-                    f"{_INDEXES[name]} {word.text.replace(' ', '') or 'unknown'}" if name in _INDEXES else "--no-index"
-                )
-                entries.append(pip_entry(text, word.place, UNEDITABLE))
-            elif re.fullmatch("requirements?|constraints?", name):
-                entries += self._file(word, is_constraint=name.startswith("c"))
-        for word in [*arguments.values("editable"), *arguments.names]:
-            if re.search(r"[$`{]", word.text) or (
-                re.match(r"[./~]|[\w-]+/|.*\.whl$", word.text) and "://" not in word.text
-            ):
-                self._project(word.text.partition("[")[0], is_locked=False)
-            else:
-                entry = pip_entry(word.text, word.place, layout if word.is_as_written else UNEDITABLE)
-                entries.append(replace(entry, redirects=word.redirects))
-        for variable in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "UV_EXTRA_INDEX_URL", "UV_INDEX"):
-            if entries and manifest.variables.get(variable, "").split():
-                address = manifest.variables[variable].split()[0]
-                entries.append(pip_entry(f"--extra-index-url {address}", entries[0].place, UNEDITABLE))
-        is_set_up = arguments.has("no-build-isolation") or "PIP_NO_BUILD_ISOLATION" in manifest.variables
+    def _other_pip_command(self, pip: PipCommand) -> None:
+        texts = [pip.words[position].text for position in pip.arguments.positions]
+        if pip.subcommand == "uninstall":
+            for text in texts:
+                self._pip.pop(canonical(text), None)
+        elif pip.subcommand == "config" and texts[1:] and texts[0] in ("set", "unset"):
+            variable = "PIP_" + texts[1].rpartition(".")[2].upper().replace("-", "_")
+            self._configured = {**self._configured, variable: " ".join(texts[2:])}
+
+    def _pip_install(self, pip: PipCommand, command: Command, layout: str) -> None:
+        arguments, variables = pip.arguments, {**self._configured, **command.variables}
+        if arguments.fault:
+            self._unread(command.words[0].place, f"this command is not read, since {arguments.fault}")
+        if arguments.fault or arguments.has("--dry-run", "--help"):
+            return
+        self.manifest.has_unseen |= arguments.has("--no-deps", "--target")
+        self.manifest.is_dated |= arguments.has("--exclude-newer", "--uploaded-prior-to")
+        for option in arguments.unknown:
+            lack = NO_SUCH_OPTION if pip.program == "pip" else "we know no option of uv's called"
+            self._unchecked(pip.words[option.position].place, f"{lack} {option.name}, so its meaning is left out")
+        for option in arguments.named(
+            "--group", "--extra", "--all-extras", "--overrides", "--requirements-from-script"
+        ):
+            self._unchecked(pip.words[option.position].place, f"{option.name} is not followed")
+        entries = [*self._pip_entries(pip, command, layout)]
+        for name, value in variables.items() if entries else ():
+            place = command.words[0].place
+            if _INDEX_VARIABLE.fullmatch(name):
+                entries += [_index_entry("--extra-index-url", address, place) for address in value.split()]
+            elif name == f"{pip.program.upper()}_CONSTRAINT":
+                entries += [each for file in value.split() for each in self._constraints(file, command, place)]
+        is_set_up = arguments.has("--no-build-isolation") or "PIP_NO_BUILD_ISOLATION" in variables
         entries = [replace(entry, step=self.step, has_build_settings=is_set_up) for entry in entries]
-        self.take(entries, upgrade=arguments.has("upgrade", "force-reinstall"))
+        self.take(entries, upgrade=arguments.has("--upgrade", "--force-reinstall"))
 
-    def _file(self, word: Word, *, is_constraint: bool) -> list[Entry]:
-        path = self.find(word.text)
-        if path and path.name == "pyproject.toml":
-            self._project(str(PurePosixPath(word.text).parent), is_locked=False)
-            return []
-        self.manifest.has_unseen |= not path
-        entries = included(path, word.place, self.reading.read) if path else []
-        return [replace(entry, constraint=True) for entry in entries] if is_constraint else entries
-
-    def _project(self, folder: str, *, is_locked: bool, name: str = "pyproject.toml") -> None:
-        """Its extras and groups are not followed."""
-        path, read = self.find(f"{folder}/{name}"), read_pipfile if name == "Pipfile" else read_pyproject
-        manifests = read(self.reading.read(path), self.reading) if path else []
-        self.manifest.has_unseen |= len(manifests) != 1 or not manifests[0].pip
-        if path:
-            self.take(replace(entry, step=self.step) for entry in manifests[0].pip)
-            self.manifest.locked = locked_beside(path, self.reading) if is_locked else self.manifest.locked
-
-    def _conda_install(self, arguments: Arguments, layout: str) -> None:
-        manifest = self.manifest
-        words = [word for word in arguments.names if not re.search(r"[$`{]", word.text)]
-        entries = [
-            replace(conda_entry(w.text, w.place, layout if w.is_as_written else UNEDITABLE), redirects=w.redirects)
-            for w in words
-        ]
-        manifest.channels = [*manifest.channels, *(word.text for word in arguments.values("channel"))]
-        manifest.has_unseen_system = True
-        for path in (self.find(word.text) for word in arguments.values("file")):
-            if path and path.suffix.lower() in (".yml", ".yaml"):
-                other = read_manifest(path, self.reading.read)
-                entries, manifest.channels = [*entries, *other.conda], [*manifest.channels, *other.channels]
-                self.take(replace(entry, step=self.step) for entry in other.pip if entry.installer == PIP)
+    def _pip_entries(self, pip: PipCommand, command: Command, layout: str) -> Iterator[Entry]:
+        for option in pip.arguments.options:
+            word = pip.value_of(option)
+            if option.name in _INDEXES:
+                yield _index_entry(_INDEXES[option.name], option.value, word.place)
+            elif option.name == "--requirement":
+                yield from self._requirements(word.text, command, word.place)
+            elif option.name == "--constraint":
+                yield from self._constraints(word.text, command, word.place)
+            elif option.name == "--editable":
+                yield from self._argument(word, command, layout, is_editable=True)
+        for position in pip.arguments.positions:
+            word = pip.words[position]
+            if pip.subcommand == "sync":
+                yield from self._requirements(word.text, command, word.place)
+            elif position not in pip.arguments.in_doubt or re.match(r"[\w.\[\],-]+\s*([<>]|[=~!]=)", word.text):
+                yield from self._argument(word, command, layout)
             else:
-                manifest.has_unseen = True
-        manifest.has_unseen |= len(words) < len(arguments.names)
+                self._unchecked(word.place, f"{word.text} may be a package, or the value of the option before it")
+
+    def _argument(self, word: Word, command: Command, layout: str, *, is_editable: bool = False) -> Iterator[Entry]:
+        entry = argument_entry(word.text, word.place, layout if word.is_as_written else UNEDITABLE, is_editable)
+        is_address = re.match(r"(?!file:)[\w+.-]+(://|@)", entry.location)
+        if is_computed(word.text) and not is_address:
+            self._unchecked(word.place, f"only a run can say what {word.place.text} stands for")
+        elif entry.location and not is_address and not re.match(r"[\w.-]+\s*(\[.*\])?\s*@", word.text):
+            self._project(entry.location, command, word.place, is_locked=False)
+            if entry.extras:
+                self._unchecked(word.place, f"the extras of {word.text} are not followed")
+        elif word.text:
+            yield replace(entry, redirects=word.redirects)
+
+    def _file(self, name: str, command: Command, place: Place) -> Path | Excerpt | None:
+        """Finds a file that a command reads, or else notes why it is not read."""
+        is_input = name in ("-", "/dev/stdin")
+        found = command.document if is_input else self.files.find(folder_after(command.variables["PWD"], name))
+        if re.match(r"(?i)https?:", name):
+            self._unread(place, f"{name} is not read, since it is on the network")
+        elif found:
+            return found
+        elif is_input or name.startswith("<(") or (self.files.has_others and not is_computed(name)):
+            self._unchecked(place, f"{name} is none of the project's files; an earlier command may make it")
+        else:
+            why = "its name holds a variable" if is_computed(name) else "none of the project's files is at that path"
+            self._unread(place, f"{name} is not read, since {why}")
+        return None
+
+    def _constraints(self, name: str, command: Command, place: Place) -> list[Entry]:
+        return [replace(entry, constraint=True) for entry in self._requirements(name, command, place)]
+
+    def _requirements(self, name: str, command: Command, place: Place) -> list[Entry]:
+        file = self._file(name, command, place)
+        if isinstance(file, Excerpt):
+            entries = with_includes(_written_entries(file, command.variables), file.source.path, self.reading.read)
+        elif file and file.name == "pyproject.toml":
+            self._project(str(PurePosixPath(name).parent), command, place, is_locked=False)
+            return []
+        else:
+            entries = included(file, place, self.reading.read) if file else []
+        for refusal in unread_includes(entries):
+            self._unread(*refusal)
+        return entries
+
+    def _project(
+        self, folder: str, command: Command, place: Place, *, is_locked: bool, name: str = "pyproject.toml"
+    ) -> None:
+        """Takes a project's own requirements, without its extras and groups."""
+        path = self.files.find(folder_after(command.variables["PWD"], f"{folder}/{name}"))
+        if not isinstance(path, Path):
+            self._unchecked(place, f"what {folder} requires is not known, since no {name} is found there")
+            return
+        manifests = (read_pipfile if name == "Pipfile" else read_pyproject)(self.reading.read(path), self.reading)
+        self.manifest.has_unseen |= len(manifests) != 1 or not manifests[0].pip
+        self.take(replace(entry, step=self.step) for entry in manifests[0].pip)
+        self.manifest.indexes = [*self.manifest.indexes, *manifests[0].indexes]
+        if is_locked:
+            self.manifest.locked = locked_beside(path, self.reading)
+
+    def _conda_install(self, command: Command, start: int, layout: str) -> None:
+        manifest, entries = self.manifest, []
+        specs, values = _sorted(command.words[start:], other_options.CONDA)
+        for word in specs:
+            if is_computed(word.text):
+                self._unchecked(word.place, f"only a run can say what {word.place.text} stands for")
+            else:
+                entry = conda_entry(word.text, word.place, layout if word.is_as_written else UNEDITABLE)
+                entries.append(replace(entry, redirects=word.redirects))
+        manifest.channels = [*manifest.channels, *(word.text for word in values.get("--channel", ()))]
+        manifest.has_unseen_system = True
+        for word in values.get("--file", ()):
+            file = self._file(word.text, command, word.place)
+            if isinstance(file, Path) and file.suffix.lower() in YAML_SUFFIXES:
+                other = read_manifest(file, self.reading.read)
+                entries, manifest.channels = [*entries, *other.conda], [*manifest.channels, *other.channels]
+                manifest.refusals += other.refusals
+                self.take(replace(entry, step=self.step) for entry in other.pip if entry.installer == PIP)
+            elif file:
+                self._unchecked(word.place, f"conda's packages in {word.text} are not followed")
         pinned = {entry.name for entry in entries if entry.versions}
         manifest.conda = [entry for entry in manifest.conda if entry.name not in pinned]
         manifest.conda += [replace(entry, step=self.step) for entry in entries]
 
 
-def _arguments(words: list[Word], short: dict[str, str]) -> Arguments:
-    found, remaining = Arguments([], []), iter(words)
-    for word in remaining:
-        if not word.text.startswith("-"):
-            found.names.append(word)
-            continue
-        name, _, value = word.text[2:].partition("=")
-        pairs = [(name, value)]
-        if not word.text.startswith("--"):  # such as -Uqr FILE
-            letters = word.text[1:]
-            pairs = [(short.get(letter, ""), letters[number + 1 :]) for number, letter in enumerate(letters[:9])]
-        for name, value in pairs:
-            takes_one = name != "no-index" and bool(_WITH_VALUE.fullmatch(name))
-            found.options.append(
-                (name, next(remaining, word) if takes_one and not value else word._replace(text=value))
-            )
-            if takes_one:
-                break
-    return found
+def _inner_script(command: Command, layout: str) -> tuple[Excerpt, str] | None:
+    """Returns the text that `sh -c` or `bash <<END` runs, and its layout. A fix inside quotes would break them."""
+    first, *rest = command.words
+    if not SHELL.fullmatch(program_of(first)):
+        return None
+    for number, word in enumerate(rest):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", word.text):
+            return next(((each.excerpt, UNEDITABLE) for each in rest[number:] if each.text[:1] != "-"), None)
+    return (command.document, layout) if command.document else None
 
 
-def characters(source: Source, place: Place) -> Iterable[tuple[str, int, int]]:
-    """For an Excerpt: a stretch of the file as it stands."""
-    return ((source.text[offset], offset, offset + 1) for offset in range(place.start, place.end))
+def _sorted(words: list[Word], table: OptionTable) -> tuple[list[Word], dict[str, list[Word]]]:
+    """Returns the words that are no options, and the values of each option."""
+    arguments, values = table.parse([word.text for word in words]), dict[str, list[Word]]()
+    for option in arguments.options:
+        values.setdefault(option.name, []).append(words[option.position].tail(option.value))
+    return [words[position] for position in arguments.positions if words[position].text], values
+
+
+def _index_entry(option: str, value: str, place: Place) -> Entry:
+    return Entry(PIP, place, UNEDITABLE, f"{option} {value}".strip(), options=(Option(option, value),))
+
+
+def _written_entries(file: Excerpt, variables: Mapping[str, str]) -> Iterator[Entry]:
+    """Reads a requirements file that the script itself writes. Its lines can be fixed unless they stand in JSON."""
+    for text, line in logical_lines(Source(file.source.path, file.text)):
+        place, filled = file.place(line.start, max(line.end, line.start + 1)), expand(text, variables)
+        yield pip_entry(filled, place, LINE if place.text == filled and not file.source.cells else UNEDITABLE)

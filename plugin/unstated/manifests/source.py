@@ -36,6 +36,8 @@ def read_source(path: Path) -> Source:
     start = Place.at(path, 1)
     limit = LARGE_LIMIT if re.fullmatch(r"(?i).*\.(ipynb|lock)|pylock.*", path.name) else SIZE_LIMIT
     try:
+        if path.is_dir():
+            next(path.iterdir(), None)  # one that can't be listed gets that as its cause
         if path.exists() and not path.is_file() and path != Path("/dev/stdin"):
             raise Unreadable(start, "this is not an ordinary file")
         with path.open("rb") as file:

@@ -18,10 +18,18 @@ UNSOLVED = Code(
     """With --solve: no set of packages meets the file. As a note: a part that the solve could not see, such as the
     requirements of a package that has no wheel, or an index that did not answer.""",
 )
+UNREAD = Code(
+    "U003",
+    "unread-part",
+    """The file installs from a list that could not be read, so nothing is known of its packages: a `-r` or `-c` that
+    is on the network, holds a variable or is none of the project's files, a table that `conda list` printed, or an
+    install in text that is no valid shell. `--select` leaves this code on; `--ignore` and a comment silence it.""",
+)
 MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda)
 _FOUND = [
     UNREADABLE,
     UNSOLVED,
+    UNREAD,
     *(value for module in MODULES for value in vars(module).values() if isinstance(value, Code)),
 ]
 CODES = {code.id: code for code in sorted(_FOUND)}
