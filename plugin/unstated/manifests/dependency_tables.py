@@ -1,80 +1,90 @@
-"""The two ways in which TOML files list packages: requirements in a list, or a table by name."""
+"""Reads the two ways in which TOML files list packages: requirements in a list, or a table by name."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import replace
-from typing import Iterator
+from typing import Iterable, Iterator
+from urllib.parse import unquote
 
-from unstated.manifests.entries import ARRAY, PIPFILE, POETRY, UNEDITABLE, Entry
-from unstated.manifests.requirements import pip_entry
+from unstated.manifests.entries import ARRAY, PIP, POETRY, UNEDITABLE, Entry, Option
+from unstated.manifests.markers import all_of
+from unstated.manifests.origins import file_location, located, location_in
+from unstated.manifests.poetry_ranges import poetry_range
+from unstated.manifests.requirements import argument_entry
 from unstated.manifests.toml_file import Node
-from unstated.model.versions import clauses, intersect
+from unstated.model.source import Place
 
-_PIPFILE_MARKERS = ("sys_platform", "platform_system", "platform_machine", "os_name", "python_version")
+# How pdm and Hatch write the project's own folder.
+_OWN_FOLDER = r"(?:file:///\$\{PROJECT_ROOT\}|\{root:uri\})/?"
 
 
 def listed(node: Node) -> list[Entry]:
-    """Of a list of PEP 508 requirements."""
-    return [pip_entry(item.text, item.place, ARRAY) for item in node.items()]
+    """Reads a list of PEP 508 requirements."""
+    return [listed_entry(item) for item in node.items()]
 
 
-def tabled(table: Node, layout: str, *, optional: bool = False) -> Iterator[Entry]:
-    """Of a table of Poetry's, pipenv's or pixi's."""
-    for name, node in table.pairs():
-        for each in node.one_or_more() if name != "python" else ():
-            if isinstance(each.value, dict):
-                if bool(each.get("optional")) == optional:
-                    yield _with_fields(name, each, layout)
-            elif not optional:
-                yield pip_entry(name + _versions(each.text, layout), each.place, layout)
+def listed_entry(item: Node) -> Entry:
+    """Reads one requirement of a list, which pdm lets begin with `-e`."""
+    text = re.sub(r"^-e\s+", "", item.text.strip())
+    is_editable = text != item.text.strip()
+    layout = UNEDITABLE if is_editable else ARRAY
+    entry = argument_entry(re.sub(_OWN_FOLDER, "file:///./", text), item.place, layout, is_editable)
+    location = entry.location
+    if location.startswith("file:///./"):
+        location = file_location(unquote(re.sub(r"#egg=[^&]*$", "", location.removeprefix("file:///./"))))
+    return located(replace(entry, text=item.text), location, is_editable=is_editable)
 
 
-def index_entry(node: Node, option: str = "--extra-index-url") -> Entry:
-    """Stands for an index that a file's own key names."""
-    return pip_entry(f"{option} {node.text.replace(' ', '%20') or 'unknown'}", node.place, UNEDITABLE)
+def named_entry(
+    name: str, place: Place, layout: str, versions: str = "", extras: Iterable[str] = (), marker: str = ""
+) -> Entry:
+    """Makes the entry of a package whose parts a file gives one by one."""
+    joined = ",".join(extras)
+    text = f"{name}{joined and f'[{joined}]'}{versions}{marker and f' ; {marker}'}"
+    entry = argument_entry(text, place, layout, is_editable=False)
+    if entry.location or (entry.name != name and not entry.fault):
+        return Entry(PIP, place, layout, text, name, fault=f"`{name}{versions}` is not a name and a range of versions")
+    return entry
 
 
-def location_in(fields: Node) -> str:
-    """The repository, address or path that a package is taken from, if any."""
-    revision = next((f"@{fields.get(key).text}" for key in ("ref", "rev", "tag", "branch") if fields.get(key)), "")
-    if fields.get("git"):
-        address = re.sub(r"^(git@[\w.-]+):", r"ssh://\1/", fields.get("git").text.removeprefix("git+"))
-        return f"git+{address}{revision}"
-    own = "." if fields.get("workspace") else ""
-    return next((fields.get(key).text for key in ("url", "file", "path") if fields.get(key)), own)
+def marked(entry: Entry, marker: str) -> Entry:
+    """Returns the entry, to be installed only where this marker holds too."""
+    return replace(entry, marker=all_of(entry.marker, marker)) if marker else entry
 
 
-def _with_fields(name: str, fields: Node, layout: str) -> Entry:
-    extras = ",".join(item.text for item in fields.get("extras").items())
-    markers = [fields.get("markers").text]
-    markers += [f"{key} {fields.get(key).text}" for key in _PIPFILE_MARKERS if fields.get(key)]
-    markers += [f"sys_platform == '{fields.get('platform').text}'"] if fields.get("platform") else []
-    pythons = clauses(from_poetry(fields.get("python").text))
-    markers += [f"python_version {operator} '{version}'" for operator, version in pythons]
-    marker = " and ".join(f"({each})" for each in markers if each)
-    text = f"{name}{extras and f'[{extras}]'}{_versions(fields.get('version').text, layout)}{marker and f' ; {marker}'}"
-    return replace(pip_entry(text, fields.place, layout), location=location_in(fields))
+def under(entry: Entry, marker: str, group: str) -> Entry:
+    """Returns a lock's entry with the marker and the group that have been worked out for it."""
+    parsed = named_entry(entry.name, entry.place, entry.layout, entry.versions, marker=marker) if marker else entry
+    return replace(entry, text=parsed.text, marker=parsed.marker, fault=entry.fault or parsed.fault, group=group)
 
 
-def _versions(written: str, layout: str) -> str:
-    if layout == POETRY:
-        return from_poetry(written)
-    if layout == PIPFILE and written[:1].isdigit():
-        return f"=={written}"
-    return "" if written.strip() == "*" else written
+def option_entry(place: Place, name: str, value: str = "") -> Entry:
+    """Makes the entry of a setting that means just what one of pip's options does."""
+    text = f"{name} {shlex.quote(value)}" if value else name
+    return Entry(PIP, place, UNEDITABLE, text, options=(Option(name, value),))
+
+
+def rows_of(table: Node) -> Iterator[tuple[str, Node]]:
+    """Lists each package of a table of Poetry's, pipenv's or pixi's, once for each of its constraints."""
+    return ((name, each) for name, node in table.pairs() if name != "python" for each in node.one_or_more())
+
+
+def field_of(row: Node, key: str) -> Node:
+    """Returns a field of a package's row. A row that is a string has only its `version`."""
+    if isinstance(row.value, dict):
+        return row.get(key)
+    return row if key == "version" else Node(row.file, row.path, None)
+
+
+def row_entry(name: str, row: Node, layout: str, versions: str, marker: str) -> Entry:
+    """Makes the entry of a row, with the fields that all three tools write alike."""
+    entry = named_entry(name, row.place, layout, versions, field_of(row, "extras").texts, marker)
+    location = location_in(row) if isinstance(row.value, dict) else ""
+    return located(entry, location, is_editable=bool(field_of(row, "develop" if layout == POETRY else "editable")))
 
 
 def from_poetry(versions: str) -> str:
-    """As PEP 440 has it. Of alternatives, the last is taken."""
-    parts = []
-    for operator, version in re.findall(r"([\^~<>=!]*)\s*(\d[\w.*+]*)", versions.rpartition("|")[2]):
-        numbers = [int(number) for number in re.findall(r"\d+", version)[:3]]
-        if operator in ("^", "~"):
-            first = next((index for index, number in enumerate(numbers) if number), len(numbers) - 1)
-            last = first if operator == "^" else min(1, len(numbers) - 1)
-            parts.append(f">={version.rstrip('.*')},<{'.'.join(map(str, [*numbers[:last], numbers[last] + 1]))}")
-        else:
-            version = version if operator in ("", "=", "==", "!=") else version.rstrip(".*")
-            parts.append(f"{'==' if operator in ('', '=') else operator}{version}")
-    return intersect(*parts)
+    """Returns the narrowest range of PEP 440 that holds one of Poetry's. Raises ValueError."""
+    return poetry_range(versions).versions

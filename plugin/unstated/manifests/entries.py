@@ -40,6 +40,12 @@ class DeclaredIndex(NamedTuple):
     is_default: bool = False  # it replaces the public index
     is_flat: bool = False  # it is a page or a folder of files, as for `--find-links`
 
+    @property
+    def option(self) -> Option:
+        """Gives the nearest of pip's options."""
+        name = "--find-links" if self.is_flat else "--index-url" if self.is_default else "--extra-index-url"
+        return Option(name, self.address)
+
 
 class Refusal(NamedTuple):
     """A file asks for this, and no install of ours can honour it."""
@@ -68,6 +74,8 @@ class Entry:
     options: tuple[Option, ...] = ()
     constraint: bool = False
     fault: str = ""  # why the installer would reject it
+    refusal: str = ""  # why no install of ours can honour it, though its own tool can
+    is_virtual: bool = False  # it is a folder of which uv installs only the requirements
     step: int = 0  # which of a script's commands installs it
     has_build_settings: bool = False  # the file sees to its build's isolation or requirements
     redirects: str = ""  # the sign of its range that a shell would take for a redirection
@@ -99,6 +107,7 @@ class Reading(NamedTuple):
 
     read: Callable[[Path], Source]
     platform: str
+    uv: Callable[[], str] | None = None  # finds the uv that exports a uv.lock
 
 
 class Image(NamedTuple):
@@ -133,6 +142,7 @@ class Manifest:
     index_strategy: IndexStrategy = "unsafe-best-match"
     refusals: list[Refusal] = field(default_factory=list)
     is_lock: bool = False  # a tool has resolved it, so it lists every package
+    by_default: list[Entry] = field(default_factory=list)  # what its tool adds: default groups, and the project itself
     pip_sections: list[PipSection] = field(default_factory=list)
     keys: list[Place] = field(default_factory=list)  # top-level ones
     other_sections: list[Place] = field(default_factory=list)  # the keys of mappings in `dependencies`, beside pip
@@ -150,6 +160,18 @@ class Manifest:
     has_unseen_system: bool = False  # the same, for programs and libraries
 
     def index_options(self) -> list[tuple[Entry, Option]]:
-        """Those that pip heeds: it ignores the ones that follow a requirement."""
+        """Lists where pip would have to look for the file's packages.
+
+        pip ignores the options that follow a requirement. It can't tie a package to an index, so such an index is
+        listed as an extra one, with that package's entry. An install must go by `indexes` and `Entry.index` instead.
+        """
         own_lines = (entry for entry in self.pip if not entry.name and not entry.location)
-        return [(entry, option) for entry in own_lines for option in entry.options if option.name in INDEX_OPTIONS]
+        found = [(entry, option) for entry in own_lines for option in entry.options if option.name in INDEX_OPTIONS]
+        searched = [index for index in self.indexes if not index.is_explicit]
+        found += [(Entry(PIP, each.place, UNEDITABLE, " ".join(each.option)), each.option) for each in searched]
+        flat, seen = {index.address for index in self.indexes if index.is_flat}, {index.address for index in searched}
+        tied = {(entry.index, entry.step): entry for entry in self.pip if entry.index and entry.index not in seen}
+        return found + [
+            (entry, Option("--find-links" if entry.index in flat else "--extra-index-url", entry.index))
+            for entry in tied.values()
+        ]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Callable
 
 from unstated.machine.host import host_platform
 from unstated.manifests import read_manifest
@@ -19,7 +21,12 @@ _READERS = {
     r"pipfile": "pipenv.read_pipfile",
     r"setup\.cfg": "setuptools_files.read_setup_cfg",
     r"setup\.py": "setuptools_files.read_setup_py",
-    r"(poetry|uv|pdm|pipfile)\.lock|pylock(\..+)?\.toml": "locks.read_lock",
+    r".*\.py": "inline_script.read_script",
+    r"uv\.lock": "uv_lock.read_uv_lock",
+    r"poetry\.lock": "poetry_lock.read_poetry_lock",
+    r"pdm\.lock": "pdm_lock.read_pdm_lock",
+    r"pipfile\.lock": "pipenv.read_pipfile_lock",
+    r"pylock(\..+)?\.toml": "pylock.read_pylock",
     r".*\.ipynb": "notebook.read_notebook",
     DOCKERFILE: "dockerfile.read_dockerfile",
 }
@@ -34,6 +41,16 @@ def read_all(path: Path, reading: Reading) -> list[Manifest]:
     return list(getattr(import_module(f"unstated.manifests.{module}"), function)(reading.read(path), reading))
 
 
-def read_any(path: Path) -> Manifest:
-    """The file's main environment, on this platform. Raises Unreadable."""
-    return read_all(path, Reading(read_source, host_platform()))[0]
+def read_any(path: Path, uv: Callable[[], str] | None = None) -> Manifest:
+    """Returns what the file's own tool installs by default, on this platform. Raises Unreadable.
+
+    `uv` finds the uv that exports a uv.lock, and is called for no other file.
+    """
+    reading = Reading(read_source, host_platform(), uv)
+    main = read_all(path, reading)[0]
+    whole = replace(main, pip=[*main.pip, *main.by_default], by_default=[])
+    if path.name.lower() == "pyproject.toml" or path.suffix.lower() == ".py":
+        from unstated.manifests.local_projects import with_local_projects
+
+        return with_local_projects(whole, reading)
+    return whole

@@ -1,101 +1,217 @@
-"""pyproject.toml: the standard's tables, and those of Poetry, uv and pixi."""
+"""Reads pyproject.toml: the standard's tables, with what those of uv, Poetry, pdm and pixi add to them."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
-from typing import Iterator
+from pathlib import Path
+from typing import Iterable, Literal, NamedTuple
 
-from unstated.manifests.dependency_tables import from_poetry, index_entry, listed, location_in, tabled
-from unstated.manifests.entries import ARRAY, POETRY, Entry, Manifest, Reading
+from unstated.manifests.dependency_tables import listed, listed_entry, marked, named_entry
+from unstated.manifests.entries import UNEDITABLE, DeclaredIndex, Entry, IndexStrategy, Manifest, Reading
+from unstated.manifests.markers import all_of, settled
+from unstated.manifests.origins import file_location, finished, located, refusals_of
+from unstated.manifests.pdm_tables import PdmSources
 from unstated.manifests.pixi import pixi_environments
-from unstated.manifests.requirements import included, pip_entry
-from unstated.manifests.selection import applies
+from unstated.manifests.poetry_tables import enriched, installs_itself, poetry_entries, poetry_indexes, poetry_python
+from unstated.manifests.requirements import included
 from unstated.manifests.source import check_count
 from unstated.manifests.toml_file import Node, TomlFile
+from unstated.manifests.uv_tables import UvTables
 from unstated.model.source import Source
 from unstated.model.specs import canonical
 
+Tool = Literal["uv", "poetry", "pdm", "pip"]
+
+
+class Part(NamedTuple):
+    """An extra and a group may have the same name."""
+
+    kind: Literal["extra", "group"]
+    name: str
+
 
 def read_pyproject(source: Source, reading: Reading) -> list[Manifest]:
-    """The project's own requirements, and then each extra and group, which are installed on top of them."""
+    """Returns the project's own requirements, and then each extra and group, which are installed on top of them."""
     root = TomlFile(source).root
-    project, poetry, uv = root.get("project"), root.get("tool", "poetry"), root.get("tool", "uv")
-    files = root.get("tool", "setuptools", "dynamic", "dependencies", "file").one_or_more()
-    own = listed(project.get("dependencies")) or [*tabled(poetry.get("dependencies"), POETRY)]
-    own += [entry for file in files for entry in included(source.path.parent / file.text, file.place, reading.read)]
-    bounds = [*listed(uv.get("constraint-dependencies")), *listed(uv.get("override-dependencies"))]
-    sources = [*poetry.get("source").items(), *root.get("tool", "pdm", "source").items()]
-    indexes = [index_entry(each.get("url")) for each in sources if each.get("url")]
-    indexes += [index_entry(each.get("url")) for each in uv.get("index").items() if not each.get("explicit")]
-    keys = ("index-url", "extra-index-url", "find-links")
-    indexes += [index_entry(each) for key in keys for each in uv.get(key).one_or_more()]
-    is_packaged = uv.get("package").value is not False and poetry.get("package-mode").value is not False
-    main = Manifest(
-        source,
-        pip=[*_by_uv(own, "", uv, reading), *(replace(entry, constraint=True) for entry in bounds), *indexes],
-        python=project.get("requires-python").text or from_poetry(poetry.get("dependencies", "python").text),
-        is_library=is_packaged and bool(root.get("build-system") or poetry),
-        is_dated=bool(uv.get("exclude-newer")),
-    )
-    groups = _Groups(root)
-    check_count(len(groups.names), source)
+    project = Pyproject(root, reading)
+    main = project.manifest()
+    check_count(len(project.parts), source)
     if root.get("tool", "pixi"):
-        return pixi_environments(root.get("tool", "pixi"), main, groups.entries, reading)
-    others = ([*_by_uv(groups.entries(name), name, uv, reading)] for name in groups.names)
-    return [main, *(replace(main, pip=entries, base=main) for entries in others if entries)]
+        return pixi_environments(root.get("tool", "pixi"), replace(main, by_default=[]), project.feature, reading)
+    others = (project.entries(part) for part in project.parts)
+    on_top = (replace(main, pip=entries, base=main, by_default=[]) for entries in others if entries)
+    return [finished(main), *map(finished, on_top)]
 
 
-def _by_uv(entries: list[Entry], group: str, uv: Node, reading: Reading) -> Iterator[Entry]:
-    """With what [tool.uv] says of each. An overridden requirement gives up its own range."""
-    sources = {canonical(name): node for name, node in uv.get("sources").pairs()}
-    set_up = {canonical(each.text) for each in uv.get("no-build-isolation-package").items()}
-    set_up |= {canonical(name) for name, _ in uv.get("extra-build-dependencies").pairs()}
-    overridden = {canonical(entry.name) for entry in listed(uv.get("override-dependencies"))}
-    for entry in entries:
-        name = canonical(entry.name)
-        entry = replace(entry, has_build_settings=name in set_up or bool(uv.get("no-build-isolation")))
-        for node in sources[name].one_or_more() if name in sources else ():
-            owner = canonical(node.get("extra").text or node.get("group").text)
-            if owner in ("", group) and applies(replace(entry, marker=node.get("marker").text), reading.platform, ""):
-                entry = replace(entry, location=location_in(node))
-                named = (each for each in uv.get("index").items() if each.get("name").text == node.get("index").text)
-                yield from (index_entry(each.get("url")) for each in named if node.get("index"))
-                break
-        yield replace(entry, versions="") if name in overridden else entry
+class Pyproject:
+    """`tool` is the one that installs the project. The sources of every tool's table count, so that none is lost."""
 
+    def __init__(self, root: Node, reading: Reading, tool: Tool | None = None) -> None:
+        self.root, self._reading, self._poetry = root, reading, root.get("tool", "poetry")
+        self.name = root.get("project", "name").text or self._poetry.get("name").text
+        self.uv, self.pdm = UvTables(root, reading), PdmSources(root, reading)
+        self._poetry_indexes, self._poetry_strategy = poetry_indexes(self._poetry)
+        self.tool = tool or self._tool()
+        self._own: dict[Part, list[Entry]] = {}
+        self._takes_in: dict[Part, list[tuple[Part, str]]] = {}  # each with the marker under which it does
+        self._gather()
+        self.parts = list(self._own)
 
-class _Groups:
-    """The extras and the dependency groups, by name. One may take in another."""
+    def manifest(self) -> Manifest:
+        """Returns the project's own requirements."""
+        project, uv = self.root.get("project"), self.root.get("tool", "uv")
+        python, refusals = poetry_python(self._poetry.get("dependencies", "python"))
+        indexes, strategy = self.indexes()
+        patterns = self.pdm.constraints()
+        is_packaged = uv.get("package").value is not False and self._poetry.get("package-mode").value is not False
+        return Manifest(
+            self.root.file.source,
+            pip=[
+                *self.requirements(),
+                *self.uv.bounds(),
+                *(each for each in patterns if each.name),
+                *self.uv.options(),
+            ],
+            by_default=[*self.default_entries(), *self.own_packages()],
+            indexes=indexes,
+            index_strategy=strategy,
+            refusals=[*refusals, *refusals_of(patterns)],
+            python=",".join(dict.fromkeys(filter(None, [project.get("requires-python").text, python]))),
+            is_library=is_packaged and bool(self.root.get("build-system") or self._poetry),
+            is_dated=self.uv.is_dated,
+        )
 
-    def __init__(self, root: Node) -> None:
-        poetry = root.get("tool", "poetry")
-        self._project = canonical(root.get("project", "name").text)
-        self._own: dict[str, list[Entry]] = {}
-        self._takes_in: dict[str, list[str]] = {}
-        lists = [*root.get("project", "optional-dependencies").pairs(), *root.get("dependency-groups").pairs()]
-        for name, node in [*lists, ("dev", root.get("tool", "uv", "dev-dependencies"))]:
-            for item in node.items():
-                if isinstance(item.value, dict):
-                    self._add(name, [], [item.get("include-group").text])
-                else:
-                    entry = pip_entry(item.text, item.place, ARRAY)
-                    is_itself = bool(self._project) and canonical(entry.name) == self._project
-                    self._add(name, [] if is_itself else [entry], list(entry.extras) if is_itself else [])
-        optional = {canonical(entry.name): entry for entry in tabled(poetry.get("dependencies"), POETRY, optional=True)}
+    def indexes(self) -> tuple[list[DeclaredIndex], IndexStrategy]:
+        """Lists the indexes of the project's tool. Those of another tool serve only the packages tied to them."""
+        declared: dict[Tool, tuple[list[DeclaredIndex], IndexStrategy]] = {
+            "uv": (self.uv.indexes, self.uv.strategy),
+            "poetry": (self._poetry_indexes, self._poetry_strategy),
+            "pdm": (self.pdm.indexes, self.pdm.strategy),
+        }
+        ranked = sorted(declared, key=lambda tool: (not declared[tool][0], tool != self.tool))
+        (own, strategy), *others = (declared[tool] for tool in ranked)
+        rest = (index for indexes, _ in others for index in indexes if index.address not in [i.address for i in own])
+        return [*own, *(index._replace(is_explicit=True, is_default=False) for index in rest)], strategy
+
+    def requirements(self, extra: str = "") -> list[Entry]:
+        """Lists what the project requires in any case, with the markers that depend on an extra decided."""
+        standard, details = self.root.get("project", "dependencies"), self._poetry.get("dependencies")
+        if standard:
+            own = [*enriched(listed(standard), self._details(details), extra)]
+        else:
+            own = poetry_entries(details, self._poetry_indexes)
+        for file in self.root.get("tool", "setuptools", "dynamic", "dependencies", "file").one_or_more():
+            own += included(self.root.folder / file.text, file.place, self._reading.read)
+        return self._sourced(own, Part("extra", extra))
+
+    def entries(self, part: Part) -> list[Entry]:
+        """Lists the packages of an extra or a group, with those of the others that it takes in."""
+        reached: list[tuple[Part, tuple[str, ...]]] = [(part, ())]
+        seen: set[tuple[Part, frozenset[str]]] = {(part, frozenset())}
+        found = []
+        for each, markers in reached:
+            owner = part if part.kind == each.kind else each
+            found += [marked(entry, all_of(*markers)) for entry in self._sourced(self._own.get(each, []), owner)]
+            for other, marker in self._takes_in.get(each, ()):
+                key = (other, frozenset(filter(None, [*markers, marker])))
+                reached += [] if key in seen or (other, frozenset()) in seen else [(other, (*markers, marker))]
+                seen.add(key)
+            check_count(len(reached), self.root.file.source)
+        return [replace(entry, group=part.name) for entry in found] if part.kind == "group" else found
+
+    def feature(self, name: str) -> list[Entry]:
+        """Lists the extra and the group that pixi takes for the feature of that name."""
+        return [*self.entries(Part("extra", canonical(name))), *self.entries(Part("group", canonical(name)))]
+
+    def default_groups(self) -> list[str]:
+        """Names the groups that the project's tool installs unless it is told otherwise."""
+        names = [part.name for part in self.parts if part.kind == "group"]
+        if self.tool == "poetry":
+            optional = {canonical(name) for name, node in self._poetry.get("group").pairs() if node.get("optional")}
+            return [name for name in names if name not in optional]
+        return self.uv.default_groups(names) if self.tool == "uv" else names if self.tool == "pdm" else []
+
+    def default_entries(self) -> list[Entry]:
+        """Lists the packages of the default groups."""
+        return [entry for name in self.default_groups() for entry in self.entries(Part("group", name))]
+
+    def own_packages(self) -> list[Entry]:
+        """Lists the project itself if its tool installs it. A workspace with no project of its own has its members."""
+        if self.tool == "uv" and not self.root.get("project"):
+            members = [(name, root) for name, root in self.uv.members.items() if name]
+            return [replace(self._editable(name, root), is_virtual=not _is_uv_package(root)) for name, root in members]
+        pdm = self.root.get("tool", "pdm")
+        is_installed = {
+            "uv": _is_uv_package(self.root),
+            "poetry": self.tool == "poetry" and installs_itself(self.root),
+            "pdm": pdm.get("distribution").value is not False and pdm.get("package-type").text in ("", "library"),
+            "pip": False,
+        }
+        return [self._editable(self.name, self.root)] if self.name and is_installed[self.tool] else []
+
+    def _editable(self, name: str, root: Node) -> Entry:
+        place = (self.root.get("project", "name") or self._poetry.get("name") or self.root.get("tool", "uv")).place
+        location = file_location(Path(os.path.relpath(root.folder, self.root.folder)).as_posix())
+        return located(named_entry(name, place, UNEDITABLE), location, is_editable=True)
+
+    def _tool(self) -> Tool:
+        """Goes by the lock, and then by the tables. Both Poetry's and pdm's also hold settings of a mere build."""
+        tools: tuple[Tool, ...] = ("uv", "poetry", "pdm")
+        keys = ("dependencies", "dev-dependencies", "group", "source", "package-mode", "distribution", "resolution")
+        locked = [tool for tool in tools if os.path.isfile(self.root.folder / f"{tool}.lock")]
+        used = [tool for tool in tools[1:] if any(self.root.get("tool", tool, key).value is not None for key in keys)]
+        return next(iter([*locked, *used]), "uv" if self.uv.is_used else "pip")
+
+    def _details(self, table: Node) -> list[Entry]:
+        return poetry_entries(table, self._poetry_indexes, optional=None)
+
+    def _sourced(self, entries: Iterable[Entry], part: Part) -> list[Entry]:
+        extra, group = (part.name, "") if part.kind == "extra" else ("", part.name)
+        decided = ((entry, settled(entry.marker, [extra])) for entry in entries)
+        applying = (replace(entry, marker=marker) for entry, marker in decided if marker is not None)
+        sourced = self.uv.applied(applying, extra, group)
+        return [entry if entry.index else self.pdm.tie(entry) for entry in sourced]
+
+    def _gather(self) -> None:
+        root, poetry = self.root, self._poetry
+        details = self._details(poetry.get("dependencies"))
+        for name, node in root.get("project", "optional-dependencies").pairs():
+            self._add(Part("extra", canonical(name)), node, details)
         for name, node in poetry.get("extras").pairs():
-            self._add(name, [*filter(None, (optional.get(canonical(item.text)) for item in node.items()))], [])
-        tables = [(name, node.get("dependencies")) for name, node in poetry.get("group").pairs()]
-        for name, node in [*tables, ("dev", poetry.get("dev-dependencies"))]:
-            self._add(name, [*tabled(node, POETRY)], [])
-        self.names = list(self._own)
+            names = {*map(canonical, node.texts)}
+            self._own.setdefault(Part("extra", canonical(name)), [e for e in details if canonical(e.name) in names])
+        tables = {canonical(name): node for name, node in poetry.get("group").pairs()}
+        for name, node in root.get("dependency-groups").pairs():
+            table = tables.get(canonical(name))
+            self._add(Part("group", canonical(name)), node, self._details(table.get("dependencies")) if table else [])
+        for name, node in tables.items():
+            part = Part("group", name)
+            self._own[part] = self._own.get(part) or poetry_entries(node.get("dependencies"), self._poetry_indexes)
+            others = node.get("include-groups").texts
+            self._takes_in.setdefault(part, []).extend((Part("group", canonical(each)), "") for each in others)
+        older = [
+            ("dev", root.get("tool", "uv", "dev-dependencies")),
+            *root.get("tool", "pdm", "dev-dependencies").pairs(),
+        ]
+        for name, node in (pair for pair in older if pair[1]):
+            self._add(Part("group", canonical(name)), node, [])
+        for entry in poetry_entries(poetry.get("dev-dependencies"), self._poetry_indexes):
+            self._own.setdefault(Part("group", "dev"), []).append(entry)
 
-    def _add(self, name: str, entries: list[Entry], others: list[str]) -> None:
-        self._own.setdefault(canonical(name), []).extend(entries)
-        self._takes_in.setdefault(canonical(name), []).extend(map(canonical, others))
+    def _add(self, part: Part, node: Node, details: list[Entry]) -> None:
+        own, others = self._own.setdefault(part, []), self._takes_in.setdefault(part, [])
+        for item in node.items():
+            if isinstance(item.value, dict):
+                others.append((Part("group", canonical(item.get("include-group").text)), ""))
+                continue
+            entry = listed_entry(item)
+            if self.name and canonical(entry.name) == canonical(self.name):
+                others += [(Part("extra", canonical(extra)), entry.marker) for extra in entry.extras]
+            else:
+                own += enriched([entry], details, part.name if part.kind == "extra" else "")
 
-    def entries(self, name: str) -> list[Entry]:
-        reached, seen = [canonical(name)], {canonical(name)}
-        for each in reached:
-            reached += [other for other in dict.fromkeys(self._takes_in.get(each, ())) if other not in seen]
-            seen.update(self._takes_in.get(each, ()))
-        return [entry for each in reached for entry in self._own.get(each, ())]
+
+def _is_uv_package(root: Node) -> bool:
+    said = root.get("tool", "uv", "package").value
+    return bool(root.get("build-system") if said is None else said)

@@ -4,24 +4,36 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any, Iterator, NamedTuple, Union
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Iterator, NamedTuple, Protocol, Union
 
 from unstated._compat import parse_toml
+from unstated.manifests.entries import Reading
 from unstated.manifests.source import Unreadable
 from unstated.model.source import Place, Source
 
-Path = tuple[Union[str, int], ...]
+Keys = tuple[Union[str, int], ...]
 _TOKEN = re.compile(
     r'''#.*|"""(?:\\[\s\S]|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|'{3}[\s\S]*?'{3,5}|'[^']*'|[][{}=,.\n]|[^][{}=,.\s#]+'''
 )
 _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
 
 
+class Document(Protocol):
+    """A parsed file knows the place of its keys."""
+
+    source: Source
+
+    @property
+    def places(self) -> dict[Keys, Place]: ...
+
+
 class Node(NamedTuple):
     """A value, or the absence of one. What is asked of the wrong kind of value raises Unreadable."""
 
-    file: TomlFile
-    path: Path
+    file: Document
+    path: Keys
     value: Any
 
     def __bool__(self) -> bool:
@@ -47,6 +59,15 @@ class Node(NamedTuple):
         return str(self._as(str))
 
     @property
+    def folder(self) -> Path:
+        """Gives the folder that its file's paths start from."""
+        return self.file.source.path.parent
+
+    @property
+    def texts(self) -> list[str]:
+        return [item.text for item in self.items()]
+
+    @property
     def place(self) -> Place:
         """From its key, if it has one, to the end of its value."""
         known = (self.path[:length] for length in range(len(self.path), 0, -1))
@@ -63,13 +84,25 @@ class Node(NamedTuple):
 class TomlFile:
     """The library says what the values are. Only then are their places looked for, so the text is known to be valid."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, text: str | None = None) -> None:
+        """`text` stands for the source's own, at the same offsets, where only a part of that is TOML."""
+        self.source, self._text = source, source.text if text is None else text
+        self.root = Node(self, (), read_toml(source, self._text))
+
+    @cached_property
+    def places(self) -> dict[Keys, Place]:
+        return _Scanner(self.source, self._text).places
+
+
+class _Scanner:
+    """Finds the place of each key and value in valid TOML."""
+
+    def __init__(self, source: Source, text: str) -> None:
         self.source = source
-        self.places: dict[Path, Place] = {}
-        self.root = Node(self, (), read_toml(source))
-        self._tokens = [token for token in _TOKEN.finditer(source.text + "\n") if token[0][0] != "#"][::-1]
-        table: Path = ()
-        arrays: Counter[Path] = Counter()
+        self.places: dict[Keys, Place] = {}
+        self._tokens = [token for token in _TOKEN.finditer(text + "\n") if token[0][0] != "#"][::-1]
+        table: Keys = ()
+        arrays: Counter[Keys] = Counter()
         while self._tokens:
             if self._take("["):
                 is_array, first = self._take("["), self._tokens[-1]
@@ -93,13 +126,13 @@ class TomlFile:
             words.append(self._tokens.pop()[0])
         return [parse_toml(f"key = {word}")["key"] if word[0] in "\"'" else word for word in words]
 
-    def _pair(self, table: Path) -> None:
+    def _pair(self, table: Keys) -> None:
         first, keys = self._tokens[-1], self._keys()
         self._take("=")
         self.places.setdefault((*table, keys[0]), Place(self.source, *first.span()))
         self._value((*table, *keys), first.start())
 
-    def _value(self, path: Path, start: int) -> None:
+    def _value(self, path: Keys, start: int) -> None:
         last, number = self._tokens.pop(), 0
         closing = {"[": "]", "{": "}"}.get(last[0])
         while closing and self._tokens[-1][0] != closing:
@@ -116,10 +149,15 @@ class TomlFile:
         self.places[path] = Place(self.source, start, last.end())
 
 
-def read_toml(source: Source) -> dict[str, Any]:
-    """Raises Unreadable."""
+def toml_at(path: Path, reading: Reading) -> Node:
+    """Reads a file that need not be there, and is then empty. Raises Unreadable."""
+    return TomlFile(reading.read(path) if path.is_file() else Place.at(path).source).root
+
+
+def read_toml(source: Source, text: str) -> dict[str, Any]:
+    """Parses the text, which is that of the source. Raises Unreadable."""
     try:
-        return dict(parse_toml(source.text))
+        return dict(parse_toml(text))
     except RecursionError:
         raise Unreadable(Place(source), "the TOML is nested too deeply") from None
     except ValueError as error:
