@@ -26,8 +26,8 @@ class Use(NamedTuple):
     module: str
     name: str
     place: str
-    is_main: bool  # not in a notebook or an example, and not inside a function
-    is_at_start: bool = True  # false in a function that nothing is sure to call: the code starts even if that use fails
+    is_main: bool  # it runs when the main code starts, so success depends on it
+    steers: bool = False  # its failure is worth another date or Python, as `np.float` in a function is; true if main
 
 
 class Unread(NamedTuple):
@@ -74,7 +74,7 @@ def read_code(folder: Path) -> Code:
         for use in _uses(tree, name, is_main):
             top = use.module.partition(".")[0]
             if top not in own and (use.is_main or use[:2] not in uses):
-                uses[use[:2]] = use
+                uses[use[:2]] = use._replace(steers=use.is_main)
     oldest = max(floors, key=lambda version: int(version[2:]))
     scripts = sum(path.suffix == ".py" for path in files)
     contents = digest([[path.relative_to(folder).as_posix(), sha256_of(path)] for path in files])
