@@ -11,7 +11,7 @@ import pytest
 
 from kit.libraries import make_library
 from kit.packages import Channel, make_sdist, make_wheel, write_files
-from unstated.installers.side.channels import user_channels
+from unstated.installers.side.channels import connection, name_of, user_channels
 
 AUTO = {"UNSTATED_SYSTEM": "auto"}
 PROVIDERS = """
@@ -172,7 +172,8 @@ def test_a_mishap_leaves_nothing_behind(venv, mishap):
     else:
         for path in venv.channel.folder.glob("*/repodata.json" if mishap == "dead channel" else "*/bar-1*"):
             path.write_bytes(path.read_bytes()[:40])
-        assert "could not take bar from conda-forge" in venv.unstated(*fix, status=1).stderr
+        failure = "could not read" if mishap == "dead channel" else "could not take bar from"
+        assert f"{failure} {venv.channel.folder.as_uri()}: " in venv.unstated(*fix, status=1).stderr
         assert not venv.side.exists() and not (venv.side.parent / "journal.json").exists()
     shutil.rmtree(venv.channel.folder)
     shutil.copytree(sound, venv.channel.folder)
@@ -199,11 +200,8 @@ def test_a_mishap_leaves_nothing_behind(venv, mishap):
 )
 def test_the_users_own_channels(world, book_of, files, expected):
     write_files(world.folder / "home", {".condarc": "proxy_servers: {https: http://proxy.test}", **files})
-    channels = user_channels(book_of().settings)
-    assert [source for source in channels.sources if source != "conda-forge"] == [e for e in expected if "://" in e]
-    assert channels.sources and channels.variables == (
-        {} if ".condarc" in files else {"https_proxy": "http://proxy.test"}
-    )
+    assert [name_of(channel.address) for channel in user_channels(book_of().settings)] == expected
+    assert connection().variables == ({} if ".condarc" in files else {"https_proxy": "http://proxy.test"})
 
 
 def test_a_keg_only_formula_meets_the_need(venv):

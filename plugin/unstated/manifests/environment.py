@@ -16,13 +16,14 @@ from unstated.manifests.requirements import pip_entry
 from unstated.manifests.source import Unreadable
 from unstated.model.source import Place, Source
 
+LOCK = "unstated-lock.yml"
 NODE_LIMIT = 200_000  # with every alias spelled out
 
 
 def read_environment(source: Source) -> Manifest:
     """Raises Unreadable for bad YAML or a wrong shape. The caller fills `pip` from the pip sections."""
     reader = _Reader(source)
-    manifest = Manifest(source, is_environment=True)
+    manifest = Manifest(source, is_environment=True, is_lock=source.path.name == LOCK)
     for key, value in reader.pairs(reader.compose(), "the file"):
         manifest.keys.append(reader.place(key))
         if key.value == "channels":

@@ -11,7 +11,8 @@ from unstated.console import counted, megabytes
 from unstated.errors import UnstatedError
 from unstated.installers.protocol import Staged
 from unstated.installers.side.exposure import make_private, write_launchers
-from unstated.installers.side.fetching import Fetch, Record, fetch
+from unstated.installers.side.fetching import Fetch, fetch
+from unstated.installers.side.messages import Record
 from unstated.machine.elf import read_elf
 from unstated.machine.needs import host_library
 from unstated.model.ecosystems import CONDA_CHANNELS
@@ -34,9 +35,9 @@ class SidePrefixes:
         session = self._session
         if not all(side_supplier(need, session.facts, session.book) for need in needs):
             return False
-        from unstated.installers.side.channels import user_channels  # YAML is slow to import
+        from unstated.installers.side.channels import connection  # YAML is slow to import
 
-        return not (session.index.vendors({}).no_index or user_channels(session.book.settings).offline)
+        return not (session.index.vendors({}).no_index or connection().offline)
 
     def supply(self, actions: Sequence[Supply]) -> bool:
         """Whether any was taken, or would be. Raises UnstatedError, with nothing left of the one that failed."""
@@ -141,7 +142,7 @@ class SidePrefixes:
 
     def _fetch(self, need: Need, prefix: Path | None) -> list[Record]:
         spec = CONDA_CHANNELS.spell(self._spec(need), self._session.book.names)
-        return fetch(self._session, Fetch([spec], prefix, self._limits(need)))
+        return fetch(self._session, Fetch([spec], prefix, self._limits(need))).records
 
     def _limits(self, need: Need) -> list[str]:
         """What a compiler makes is loaded beside the host's libstdc++, so it must be no newer than that."""

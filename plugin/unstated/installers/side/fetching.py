@@ -3,46 +3,72 @@
 from __future__ import annotations
 
 import json
+import pickle
+import re
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
+from unstated.console import without_secrets
 from unstated.errors import UnstatedError
+from unstated.installers.side.messages import Job, Line, Outage, Priority, Solution
 from unstated.processes import end_of
 from unstated.session import Session
 from unstated.settings import HANDOFF, tool_command
 from unstated.storage import scratch_folder
 
+if TYPE_CHECKING:
+    from unstated.installers.side.channels import Location
+
 
 class Fetch(NamedTuple):
-    """With no `prefix`, it is only solved."""
+    """These packages are to be solved, and installed if there is a `prefix`."""
 
     specs: Sequence[str]
     prefix: Path | None
     constraints: Sequence[str] = ()
-    before: str = ""  # a date; later records are passed over
-    channels: Sequence[str] = ()  # beside the user's own
+    before: str = ""  # a day; records from after its end in UTC are passed over
+    channels: Sequence[Location] | None = None  # by priority, in place of the user's own
+    lines: Sequence[Line] = ()  # a file's, beside `specs`
+    files: Sequence[Location] = ()  # those that the lines name
+    priority: Priority | None = None  # in place of the user's own
 
 
-class Record(NamedTuple):
-    """One package of a solution."""
+def fetch(session: Session, request: Fetch) -> Solution:
+    """Raises Outage if a channel or a file can't be read, and UnstatedError for any other failure."""
+    from unstated.installers.side.channels import connection, is_public, user_channels  # YAML is slow to import
 
-    name: str
-    version: str
-    build: str
-    size: int  # of its download; nothing where it is in the cache
-
-
-def fetch(session: Session, request: Fetch) -> list[Record]:
-    """Raises UnstatedError."""
-    from unstated.installers.side.channels import user_channels  # YAML is slow to import
-
-    channels = user_channels(session.book.settings, request.channels)
+    settings, way = session.book.settings, connection()
+    channels = user_channels(settings) if request.channels is None else request.channels
+    locations = {each.clean: each for each in (*channels, *request.files)}
+    unset = {clean: re.search(r"\$\{\w+\}", each.address) for clean, each in locations.items()}
+    if any(unset.values()):
+        raise _outage({clean: f"{found[0]} is not set" for clean, found in unset.items() if found}, locations)
+    job = Job(
+        lines=[*(Line("", spec) for spec in request.specs), *request.lines],
+        constraints=request.constraints,
+        channels=[each.clean for each in channels],
+        private=[each.clean for each in channels if not is_public(each.written)],
+        priority=request.priority or way.priority,
+        day=request.before,
+        verifies=way.verifies,
+        cache=settings.cache_dir / "conda",
+        prefix=request.prefix,
+    )
+    secret = {clean: each.address for clean, each in locations.items() if each.address != clean}
     with scratch_folder() as folder:
-        arguments = [channels.sources, request.specs, request.constraints, request.before]
-        places = [session.book.settings.cache_dir / "conda", request.prefix or ""]
-        variables = {**channels.variables, HANDOFF: json.dumps([folder / "answer", *arguments, *places], default=str)}
+        (folder / "job").write_bytes(pickle.dumps(job))
+        variables = {**way.variables, HANDOFF: json.dumps([str(folder), secret])}
         if not session.run(tool_command("unstated.installers.side.worker"), folder / "log", variables):
-            cause = " ".join(" ".join(end_of(folder / "log").splitlines()[1:-1]).split())[:500]
-            what = request.specs[0] if len(request.specs) == 1 else "the packages"
-            raise UnstatedError(f"could not take {what} from conda-forge: {cause}")
-        return [Record(*row) for row in json.loads((folder / "answer").read_bytes())]
+            cause = " ".join(" ".join(end_of(folder / "log").splitlines()[1:-1]).split())
+            what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
+            where = ", ".join(each.written for each in channels) or "their addresses"
+            raise UnstatedError(f"could not take {what} from {where}: {without_secrets(cause)[:500]}")
+        answer: Solution | dict[str, str] = pickle.loads((folder / "answer").read_bytes())
+    if isinstance(answer, dict):
+        raise _outage(answer, locations)
+    return answer
+
+
+def _outage(causes: Mapping[str, str], locations: Mapping[str, Location]) -> Outage:
+    lines = [f"could not read {locations[clean].written}: {cause}" for clean, cause in causes.items()]
+    return Outage(without_secrets("; ".join(lines[:3])), causes)
