@@ -136,5 +136,5 @@ def _builds(export: ExportPlan) -> Iterator[str]:
 def _system_needs(export: ExportPlan, ecosystem: Ecosystem) -> Iterator[str]:
     for action in export.plan.of(Supply):
         if not export.suppliers(action, ecosystem):
-            commands = system_commands([action.need], package_managers(), export.book)
+            commands = system_commands([action.need], package_managers(export.plan.facts.platform), export.book)
             yield " ".join([f"install {action.need} {action.match.reason()}", *commands])

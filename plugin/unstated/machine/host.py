@@ -13,7 +13,9 @@ from unstated.model.versions import contains
 from unstated.storage import read_text
 
 _EMULATED = {("osx-arm64", "osx-64"), ("win-arm64", "win-64")}
-_INSTALL = {"apt": "apt-get install", "dnf": "dnf install", "brew": "brew install"}
+_INSTALL = {"apt": "apt-get install", "dnf": "dnf install", "brew": "brew install", "winget": "winget install"}
+_MANAGERS = {"osx": ("brew",), "win": ("winget",)}
+_OF_LINUX = ("apt", "dnf", "brew")
 
 
 def host_platform() -> str:
@@ -67,11 +69,12 @@ def _free_memory() -> int | None:
     return min(sizes, default=None)
 
 
-def package_managers() -> dict[str, str]:
-    """The install command of this system's package manager, or of each that we know if it has none of them."""
+def package_managers(subdir: str = "") -> dict[str, str]:
+    """Returns the install command of this machine's package manager, or else of each that such a system may have."""
     sudo = "sudo " if hasattr(os, "geteuid") and os.geteuid() else ""
-    commands = {name: ("" if name == "brew" else sudo) + command for name, command in _INSTALL.items()}
-    here = next((name for name, command in _INSTALL.items() if shutil.which(command.split()[0])), None)
+    names = _MANAGERS.get((subdir or host_platform()).partition("-")[0], _OF_LINUX)
+    commands = {name: (sudo if name in ("apt", "dnf") else "") + _INSTALL[name] for name in names}
+    here = next((name for name in names if shutil.which(_INSTALL[name].split()[0])), None)
     return {here: commands[here]} if here else commands
 
 

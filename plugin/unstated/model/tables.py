@@ -31,7 +31,7 @@ class Provider(NamedTuple):
             variable=row.get("variable", ""),
             conda=row.get("conda", ""),
             wheel=row.get("wheel", ""),
-            system={manager: row[manager] for manager in ("apt", "dnf", "brew") if manager in row},
+            system={manager: row[manager] for manager in ("apt", "dnf", "brew", "winget") if manager in row},
             library_folder=row.get("library_folder", "lib"),
             prefer_host=row.get("prefer_host", False),
             assumed_on=tuple(row.get("assumed_on", ())),
