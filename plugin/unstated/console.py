@@ -49,6 +49,11 @@ def show_messages(*, verbose: bool = False) -> None:
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
+def is_verbose() -> bool:
+    """Tells whether -v is in force."""
+    return logger.isEnabledFor(logging.DEBUG)
+
+
 def stop_if_warned(strict: bool, outcome: str) -> None:
     """Under UNSTATED_STRICT, raises UnstatedError if a warning has been shown."""
     if strict and any(handler.warnings for handler in logger.handlers if isinstance(handler, _Stderr)):

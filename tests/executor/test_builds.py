@@ -113,6 +113,7 @@ def test_a_failed_build_is_retried_only_on_request(venv):
     venv.pip("install", "six")
     venv.unstated("fix", "-p", venv.env, FIXED="1")
     assert built_against(venv) == "2"
+    assert ["the cause" in log.read_text() for log in venv.env.glob("share/unstated/logs/failed/*/*")] == [True]
 
 
 def test_a_wheel_that_fails_its_check_is_not_kept(venv):

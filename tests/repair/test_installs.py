@@ -187,6 +187,16 @@ class TestBuilds:
         venv.pip("install", "native")
         venv.python("import native")
 
+    @pytest.mark.parametrize("has_rule", [False, True])
+    def test_the_error_of_the_first_try_is_shown_and_its_log_is_kept(self, venv, has_rule):
+        error = "Compatibility with CMake < 3.5 has been removed from CMake."
+        make_sdist(venv.index, "native 1", f"assert 'CMAKE_POLICY_VERSION_MINIMUM' in os.environ, {error!r}")
+        if has_rule:  # then the first try is ours, and not pip's
+            venv.rule("native", 'build.env.ANY = "1"')
+        said = venv.pip("install", "native").stderr
+        [log] = venv.env.glob("share/unstated/logs/failed/native/*.log")
+        assert error in said.partition("trying native")[0] and str(log) in said and error in log.read_text()
+
     def test_a_fix_that_does_not_help_is_tried_once(self, venv):
         make_sdist(venv.index, "native 1", "raise SystemExit(\"No module named 'six'\")")
         venv.wheels("six 1")

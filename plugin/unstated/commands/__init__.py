@@ -24,5 +24,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     vars(arguments).update({"command": words[cut + 1 :]} if cut else {})
     show_messages(verbose=arguments.verbose)
     module, _, function = arguments.run.partition(":")
-    run = getattr(import_module(f"unstated.commands.{module}"), function)
-    return reporting_errors(lambda: int(run(arguments)), as_json=arguments.json, resumable=function == "fix")
+
+    def run() -> int:
+        return int(getattr(import_module(f"unstated.commands.{module}"), function)(arguments))
+
+    return reporting_errors(run, as_json=arguments.json, resumable=function == "fix")

@@ -18,6 +18,7 @@ from unstated.settings import HANDOFF, load_settings
 def after_pip() -> int:
     """A fault of our own fails the install only if a package is then left unbuilt."""
     handoff = Handoff.from_json(os.environ.pop(HANDOFF))
+    show_messages(verbose=handoff.verbose)
     session = Session(
         *(handoff.environment, Rulebook(load_settings()), Console(quiet=handoff.quiet), frozenset(handoff.changed)),
         pip_settings=handoff.pip_settings,

@@ -149,9 +149,8 @@ def make_parser(prog: str) -> ArgumentParser:
 def _command(commands: Any, name: str, run: str, summary: str) -> ArgumentParser:
     parser: ArgumentParser = commands.add_parser(name, help=summary, **_described(name, summary))
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument(
-        "-v", "--verbose", action="store_true", help="also show each command run, and the doctor's notes"
-    )
+    more = "also show each command run, the doctor's notes, and the traceback of an internal error"
+    parser.add_argument("-v", "--verbose", action="store_true", help=more)
     parser.set_defaults(run=run)
     return parser
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from conda.base.context import context
+
 from unstated import api
 from unstated.commands.reporting import print_text, reporting_errors
 from unstated.console import show_messages
@@ -21,7 +23,7 @@ def fix(prefix: str, arguments: Any, confirm: Callable[[str], None]) -> int:
     if load_settings().off or api.doctor(prefix).ok:
         return 0
     confirm("Fix what is possible of these unstated requirements?")
-    show_messages()
+    show_messages(verbose=context.verbosity > 0)
 
     def run() -> int:
         api.fix(prefix, yes=True)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
 
-from unstated.console import without_secrets
+from unstated.console import is_verbose, without_secrets
 from unstated.inspection import change
 from unstated.inspection.change import Change
 from unstated.machine.environment import Environment
@@ -40,6 +40,7 @@ class Handoff(NamedTuple):
     change: Change = Change()
     excused: Sequence[str] = ()
     mark: Path | None = None
+    verbose: bool = False
 
     def as_json(self) -> str:
         return json.dumps([self.environment.describe(), sorted(self.changed), *self[2:]], default=str)
@@ -80,7 +81,7 @@ def hand_off(handoff: Handoff) -> int:
     variables = {name: value for name, value in os.environ.items() if name not in _THIS_PIP}
     with scratch_folder() as folder:
         deferred = {name: _put_aside(entry, folder) for name, entry in handoff.deferred.items()}
-        variables[HANDOFF] = handoff._replace(deferred=deferred).as_json()
+        variables[HANDOFF] = handoff._replace(deferred=deferred, verbose=is_verbose()).as_json()
         return 0 if run_attached(tool_command("unstated.commands.after_pip"), variables) else 1
 
 

@@ -21,7 +21,7 @@ def wrap_command(module: Any) -> None:
     plain = command.run
 
     def run(self: Any, options: Any, args: Any) -> Any:
-        show_messages(verbose=self.verbosity > 1)
+        show_messages(verbose=self.verbosity > 0)
         console = Console(quiet=self.verbosity < 0)
         with ExitStack() as patches:
             try:
