@@ -189,8 +189,8 @@ def setup(
     interactive: bool = False,
 ) -> SetupResult:
     """Makes an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
+    from unstated.setup.choices import Wanted
     from unstated.setup.run import Options, set_up
-    from unstated.setup.search import Wanted
 
     _check_seconds("budget", budget)
     if isinstance(command, str):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
-from unstated.model.checks import Check, is_success
+from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import NOTE
 
 _COMMON = ("code", "severity", "message", "file", "line", "rule", "mend")
@@ -154,26 +154,38 @@ class SetupResult:
     activate: str
     dry_run: bool
     ok: bool
+    checks: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        names = "prefix file python python_why date date_why departures problems verified lock activate dry_run ok"
+        names = (
+            "prefix file python python_why date date_why departures problems verified lock activate dry_run ok notes"
+        )
         packages = [_fields(package, "name", "version", "origin") for package in self.packages]
-        return {**_fields(self, *names.split()), "packages": packages}
+        checks = [check.as_json() for check in self.checks]
+        return {**_fields(self, *names.split()), "packages": packages, "checks": checks}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> SetupResult:
-        return cls(**{**fields, "packages": [PlannedPackage(**package) for package in fields["packages"]]})
+        packages = [PlannedPackage(**package) for package in fields["packages"]]
+        return cls(**{**fields, "packages": packages, "checks": [*map(Check.from_json, fields.get("checks", ()))]})
 
     @property
     def text(self) -> str:
         """What the command prints."""
         lines = [f"Python {self.python}: {self.python_why}.", f"The releases of {self.date}: {self.date_why}."]
-        for heading, items in (("Departures from what is written:", self.departures), ("What fails:", self.problems)):
+        sections = {
+            "Departures from what is written:": self.departures,
+            "Notes:": self.notes,
+            "What fails:": self.problems,
+            "Not checked:": [str(check) for check in self.checks if check.outcome is Outcome.NOT_RUN],
+        }
+        for heading, items in sections.items():
             lines += [heading, *(f"  {item}" for item in items)] if items else []
         if self.dry_run:
             listed = ", ".join(f"{package.name} {package.version}" for package in self.packages)
-            return "\n".join([*lines, f"Would make {self.prefix}; from the index: {listed or 'nothing'}."])
+            return "\n".join([*lines, f"Would make {self.prefix}, with {listed or 'no packages'}."])
         verdicts = {
             "command": "Verified: the command passes.",
             "imports": "Verified: what its code imports, and the names that it uses. The code itself was not run.",

@@ -42,12 +42,12 @@ def _held(session: Session) -> Iterator[None]:
 
 
 @contextmanager
-def turn_at(entry: Path | None, session: Session) -> Iterator[None]:
+def turn_at(entry: Path | None, session: Session, holder: str = "the same build elsewhere") -> Iterator[None]:
     """Whoever comes second waits, and then finds the work done. A cache that can't be locked is used all the same."""
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):
             if entry:
-                stack.callback(_acquired(entry.with_suffix(".lock"), session, "the same build elsewhere"))
+                stack.callback(_acquired(entry.with_suffix(".lock"), session, holder))
         yield
 
 

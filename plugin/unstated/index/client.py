@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import timezone
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Iterator, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, Collection, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from unstated.index.pip_session import PipSettings
 
 SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking for parts
+ABSENT = (404, 410)
+ABSENT_AT_A_VENDOR = (403, *ABSENT)  # their indexes are buckets, which forbid what they lack
 _TO_CONNECT = 5  # seconds; the wait for the next bytes is pip's own --timeout
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 
@@ -50,9 +52,11 @@ class Index:
         self._cache, self._offline = cache_dir / "index", offline
         self._arguments = options, variables or {}, prefix
         self._files: dict[str, list[File]] = {}
+        self._pages: dict[str, list[File]] = {}
 
     @cached_property
-    def _pip(self) -> PipSettings:
+    def pip(self) -> PipSettings:
+        """Returns what `pip install` would go by."""
         from unstated.index.pip_session import pip_settings  # slow to import, and most runs ask no index
 
         try:
@@ -61,53 +65,54 @@ class Index:
             raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
 
     def vendors(self, mirrors: Mapping[str, str]) -> Vendors:
-        return Vendors(mirrors, not self._pip.indexes, self._pip.is_default)
-
-    def for_uv(self) -> dict[str, str]:
-        """The same indexes, as uv's variables. Like pip, it is then to take the best release from any of them."""
-        pip = self._pip
-        found = {"UV_FIND_LINKS": ",".join(pip.find_links), "UV_NO_INDEX": "" if pip.indexes else "1"}
-        if pip.indexes and not pip.is_default:
-            found.update(UV_DEFAULT_INDEX=pip.indexes[0], UV_INDEX=" ".join(pip.indexes[1:]))
-            found.update(UV_INDEX_STRATEGY="unsafe-best-match")
-        return {name: value for name, value in found.items() if value}
+        return Vendors(mirrors, not self.pip.indexes, self.pip.is_default)
 
     def versions(self, asked: str = "") -> str:
         """The range, for `releases`. Under pip's --pre it names a pre-release."""
-        return intersect(asked, ">=0.dev0" if self._pip.pre else "")
+        return intersect(asked, ">=0.dev0" if self.pip.pre else "")
 
     def exists(self, url: str) -> bool:
-        with self._get(url, Range="bytes=0-0", missing_ok=True) as response:
+        with self._get(url, ABSENT_AT_A_VENDOR, Range="bytes=0-0") as response:
             return bool(response.ok)
 
     def files(self, name: str) -> list[File]:
         """Those that pip would consider."""
         if name not in self._files:
-            pip = self._pip
-            files = self.files_at([*(f"{url.rstrip('/')}/{name}/" for url in pip.indexes), *pip.find_links], name)
-            if pip.only_binary & {":all:", name}:
-                files = [file for file in files if file.is_wheel]
-            if pip.uploaded_prior_to:
-                cutoff = pip.uploaded_prior_to.astimezone(timezone.utc).isoformat()
-                files = [file for file in files if file.uploaded < cutoff]
-            self._files[name] = files
+            pip = self.pip
+            pages = [*(f"{url.rstrip('/')}/{name}/" for url in pip.indexes), *pip.find_links]
+            self._files[name] = self._allowed(self.files_at(pages, name, ABSENT), name)
         return self._files[name]
 
-    def files_at(self, pages: Sequence[str], name: str) -> list[File]:
+    def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
+        """Lists a project's files on one page. Raises Unreachable, and never makes do with an earlier answer."""
+        if page not in self._pages:
+            self._pages[page] = self._page(page, absent, may_be_stale=False)
+        return self._allowed(of_project(self._pages[page], name), name)
+
+    def _allowed(self, files: list[File], name: str) -> list[File]:
+        pip = self.pip
+        if pip.only_binary & {":all:", name}:
+            files = [file for file in files if file.is_wheel]
+        if pip.uploaded_prior_to:
+            cutoff = pip.uploaded_prior_to.astimezone(timezone.utc).isoformat()
+            files = [file for file in files if file.uploaded < cutoff]
+        return files
+
+    def files_at(self, pages: Sequence[str], name: str, absent: Collection[int] = ABSENT_AT_A_VENDOR) -> list[File]:
         """As pip does, makes do with the pages that answer."""
         found: list[File] = []
         failures = []
         for page in pages:
             try:
-                found += of_project(self._page(page), name)
+                found += of_project(self._page(page, absent, may_be_stale=True), name)
             except Unreachable as failure:
                 failures.append(failure)
         if failures and not found:
             raise failures[0]
         return found
 
-    def _page(self, address: str) -> list[File]:
-        path = _local(address)
+    def _page(self, address: str, absent: Collection[int], *, may_be_stale: bool) -> list[File]:
+        path = local_path(address)
         if path:
             page = path / "index.html" if path.is_dir() else path
             if page.suffix == ".html" and page.is_file():
@@ -115,15 +120,16 @@ class Index:
             return read_folder(path) if path.is_dir() else []
         copy = self._cache / f"{digest(without_secrets(address))}.json"
         try:
-            with self._get(address, Accept=_ACCEPT, missing_ok=True) as response:
+            with self._get(address, absent, Accept=_ACCEPT) as response:
                 files = read_page(response.text, without_secrets(response.url)) if response.ok else []
         except (Unreachable, ValueError, KeyError, TypeError) as error:
             if not isinstance(error, Unreachable):
                 raise Unreachable(
                     f"{without_secrets(address)} answered with something that is not a package index page"
                 ) from None
-            with suppress(OSError, ValueError, TypeError):
-                return [File(*fields) for fields in json.loads(copy.read_bytes())]
+            if may_be_stale:
+                with suppress(OSError, ValueError, TypeError):
+                    return [File(*fields) for fields in json.loads(copy.read_bytes())]
             raise
         write_if_possible(copy, json.dumps(files))
         return files
@@ -139,7 +145,7 @@ class Index:
         known = self.known_requirements(file) if file.is_wheel else []
         if known is not None:
             return known
-        if file.has_metadata and not _local(file.url):
+        if file.has_metadata and not local_path(file.url):
             with self._get(f"{file.url}.metadata") as response:
                 text = response.content
         else:
@@ -161,7 +167,7 @@ class Index:
     def opened(self, file: File) -> Iterator[IO[bytes]]:
         """A large file is read by HTTP ranges, if the index serves them."""
         total = ""
-        if not _local(file.url) and not 0 < file.size < SMALL:
+        if not local_path(file.url) and not 0 < file.size < SMALL:
             with self._get(file.url, Range="bytes=0-0") as response:
                 total = response.headers.get("Content-Range", "").rpartition("/")[2]
         if total.isdigit():
@@ -178,7 +184,7 @@ class Index:
     def downloaded(self, file: File) -> Iterator[Path]:
         """The whole file, checked against the index's hash."""
         with scratch_folder() as folder:
-            path = _local(file.url)
+            path = local_path(file.url)
             if not path:
                 path = Path(folder, file.filename)
                 with self._get(file.url) as response, path.open("wb") as output:
@@ -188,17 +194,15 @@ class Index:
             yield path
 
     @contextmanager
-    def _get(self, url: str, *, missing_ok: bool = False, **headers: str) -> Iterator[Any]:
+    def _get(self, url: str, absent: Collection[int] = (), **headers: str) -> Iterator[Any]:
         shown = without_secrets(url)
         if self._offline:
             raise Unreachable(f"{shown} can't be fetched offline")
-        timeout = min(_TO_CONNECT, self._pip.timeout), self._pip.timeout
+        timeout = min(_TO_CONNECT, self.pip.timeout), self.pip.timeout
         with ExitStack() as stack:
             try:
-                response = stack.enter_context(
-                    self._pip.session.get(url, headers=headers, stream=True, timeout=timeout)
-                )
-                if not response.ok and not (missing_ok and response.status_code in (403, 404)):
+                response = stack.enter_context(self.pip.session.get(url, headers=headers, stream=True, timeout=timeout))
+                if not response.ok and response.status_code not in absent:
                     raise Unreachable(f"{shown} answered {response.status_code} {response.reason}")
                 yield response
             except Exception as error:
@@ -233,7 +237,8 @@ class _Ranges(io.RawIOBase):
         return len(data)
 
 
-def _local(address: str) -> Path | None:
+def local_path(address: str) -> Path | None:
+    """Returns the path that a `file:` address or a plain path names, and None for any other address."""
     if address.startswith("file:"):
         return Path(url2pathname(urlsplit(address).path))
     return None if "://" in address else Path(address).absolute()

@@ -12,6 +12,8 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 
+PUBLIC_INDEX: str = PyPI.simple_url.rstrip("/")
+
 
 class PipSettings(NamedTuple):
     """What `pip install` would go by."""
@@ -24,6 +26,7 @@ class PipSettings(NamedTuple):
     only_binary: frozenset[str]
     uploaded_prior_to: datetime | None
     session: Any
+    options: Any  # all that pip's parser has read
 
 
 def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix: Path | None) -> PipSettings:
@@ -35,12 +38,12 @@ def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix:
         session = command._build_session(options, retries=2)
     session.auth.prompting = False
     indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
-    is_default = [url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")]
+    is_default = [url.rstrip("/") for url in indexes] == [PUBLIC_INDEX]
     handed_over = variables.get("PIP_UPLOADED_PRIOR_TO")  # by a pip that may be newer than ours
     cutoff = datetime.fromisoformat(handed_over) if handed_over else getattr(options, "uploaded_prior_to", None)
     only_binary = frozenset(options.format_control.only_binary)
     return PipSettings(
-        indexes, is_default, options.find_links, options.timeout, options.pre, only_binary, cutoff, session
+        indexes, is_default, options.find_links, options.timeout, options.pre, only_binary, cutoff, session, options
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, Iterator
 
 from unstated.index.client import Index
+from unstated.index.files import File
 from unstated.machine.sources import read_project
 from unstated.model.facts import Package
 from unstated.model.versions import parse_version
@@ -20,13 +21,16 @@ def static_metadata(index: Index, package: Package) -> dict[str, Any] | None:
     """A row of uv's `dependency-metadata`, which lets it lock a package that it can't build yet."""
     sdists = (file for file in index.files(package.name) if not file.is_wheel)
     file = next((each for each in sdists if parse_version(each.version) == parse_version(package.version)), None)
-    if not file:
-        return None
+    return metadata_in(index, file) if file else None
+
+
+def metadata_in(index: Index, file: File) -> dict[str, Any]:
+    """Returns such a row for this sdist."""
     with index.downloaded(file) as path, scratch_folder() as folder:
         for name, data in _members(str(path)):
             write_atomically(folder.joinpath(*name.parts[1:]), data)
         requires = read_project(folder).requires
-    return {"name": package.name, "version": file.version, "requires-dist": list(requires)}
+    return {"name": file.name, "version": file.version, "requires-dist": list(requires)}
 
 
 def _members(path: str) -> Iterator[tuple[PurePosixPath, bytes]]:

@@ -5,10 +5,11 @@ Builds and trials take our own pip, which follows a rule's recipe more closely, 
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 from typing import Mapping, Sequence
+
+import tomlkit
 
 from unstated.console import command_line
 from unstated.errors import UnstatedError
@@ -17,6 +18,7 @@ from unstated.inspection.tracebacks import last_error
 from unstated.installers.pip import Pip
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import SourceBuild
+from unstated.installers.uv_settings import UvSettings, index_variables, uv_settings
 from unstated.machine.project import UV, find_program
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
@@ -42,9 +44,8 @@ class Uv(Pip):
             return super().build(build, log)
         requires = [*build.requires, *build.stand_ins.values()]
         with scratch_folder() as folder:
-            (folder / "uv.toml").write_text(
-                f"[extra-build-dependencies]\n{json.dumps(build.name)} = {json.dumps(requires)}"
-            )
+            table = {**self._settings.table, "extra-build-dependencies": {build.name: requires}}
+            (folder / "uv.toml").write_text(tomlkit.dumps(table), encoding="utf-8")
             options = [
                 "--no-deps",
                 "--reinstall",
@@ -53,7 +54,7 @@ class Uv(Pip):
                 f"--config-file={folder / 'uv.toml'}",
             ]
             done = self._uv(
-                ["install", *options, *build.source], log, {**self._session.index.for_uv(), **build.variables}
+                ["install", *options, *build.source], log, {**index_variables(self._session.index), **build.variables}
             )
         self._session.refresh()
         return done
@@ -95,12 +96,20 @@ class Uv(Pip):
         if not done:
             raise self._session.failure(f"uv could not {action}", log)
 
+    @property
+    def _root(self) -> Path:
+        project = self._session.environment.project
+        return project.root if project else Path.cwd()
+
+    @property
+    def _settings(self) -> UvSettings:
+        return uv_settings(self._session.index, self._root, self._session.book.settings.cache_dir)
+
     def _uv(self, arguments: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
         """Where uv has no index of its own set, it is given pip's."""
-        session, project = self._session, self._session.environment.project
-        indexes = session.index.for_uv() if session.pip_settings or not session.index_settings else {}
+        session, settings = self._session, self._settings
+        indexes = index_variables(session.index) if session.pip_settings or not session.index_settings else {}
         argv = [str(find_program(UV)), "pip", *arguments, "--python", str(session.environment.python)]
-        argv += ["--no-index"] if indexes.pop("UV_NO_INDEX", "") and arguments[0] == "install" else []
-        return bool(
-            session.run(argv, log, {**indexes, **(variables or {})}, cwd=project.root if project else Path.cwd())
-        )
+        if arguments[0] == "install":
+            argv += [*settings.arguments, *(["--no-index"] if indexes.get("UV_NO_INDEX") else [])]
+        return bool(session.run(argv, log, {**settings.variables, **indexes, **(variables or {})}, cwd=self._root))

@@ -32,14 +32,28 @@ def as_pips(index: str, extra: Sequence[str] = (), links: Sequence[str] = (), *,
     return {f"PIP_{name}": value for name, value in {**found, "NO_INDEX": "1" if none else ""}.items() if value}
 
 
+def uv_tables(root: Path) -> list[tuple[Mapping[str, Any], Path]]:
+    """Lists the tables of settings that uv would read for a project, each with its folder. The last one wins."""
+    if os.environ.get("UV_CONFIG_FILE"):
+        told = Path(os.environ["UV_CONFIG_FILE"]).absolute()
+        return [(read_toml(told), told.parent)]
+    if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+        return []
+    if os.name == "nt":
+        systems, users = [os.environ.get("PROGRAMDATA", "")], os.environ.get("APPDATA", "")
+    else:
+        systems = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
+        users = os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")
+    of_system = [path for folder in systems if os.path.isfile(path := Path(folder, "uv", "uv.toml"))][:1]
+    found = [(read_toml(path), path.parent) for path in (*of_system, Path(users, "uv", "uv.toml"))]
+    own = read_toml(root / "uv.toml") or read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})
+    return [*found, (own, root)]
+
+
 def _uvs(root: Path) -> dict[str, str]:
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    tables = [read_toml(Path("/etc/uv/uv.toml")), read_toml(home / "uv" / "uv.toml")]
-    tables += [read_toml(root / "uv.toml") or read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})]
-    tables += [read_toml(Path(os.environ.get("UV_CONFIG_FILE") or os.devnull))]
     found: dict[str, str] = {}
-    for table in (part for each in tables for part in (each, each.get("pip", {}))):
-        found.update(_in_table(table, root))
+    for table, folder in uv_tables(root):
+        found.update({**_in_table(table, folder), **_in_table(table.get("pip", {}), folder)})
     told = {
         name: os.environ.get(f"UV_{name}", "") for name in ("DEFAULT_INDEX", "INDEX_URL", "INDEX", "EXTRA_INDEX_URL")
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import Iterable, NamedTuple
+from typing import Any, Iterable, Mapping, NamedTuple
 
 
 class Outcome(str, Enum):
@@ -33,6 +33,15 @@ class Check(NamedTuple):
             "detail": self.detail,
             "required": self.is_required,
         }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Check:
+        """Reads what `as_json` has returned."""
+        return cls(fields["subject"], Outcome(fields["outcome"]), fields["detail"], fields["required"])
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome is Outcome.FAILED
 
 
 def is_success(checks: Iterable[Check]) -> bool:

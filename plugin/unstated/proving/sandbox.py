@@ -16,6 +16,7 @@ from unstated.console import Console
 from unstated.errors import UnstatedError
 from unstated.index.client import Index
 from unstated.installers.conda_cli import conda_command
+from unstated.installers.uv_settings import index_variables
 from unstated.machine.environment import Environment
 from unstated.model.rules import Proof, Rule
 from unstated.model.specs import canonical
@@ -68,7 +69,7 @@ class Sandbox:
             skip=self._settings.skip | {"" if is_in_force else rule.id, *proof.skip},
         )
         variables = {**os.environ, **as_variables(settings), "CONDA_REGISTER_ENVS": "false", **proof.env}
-        variables.update(self._index.for_uv() if self._uv else {})
+        variables.update(index_variables(self._index) if self._uv else {})
         variables.setdefault("PIP_NO_COMPILE", "0")  # to pip, this means "do not compile"
         log.parent.mkdir(parents=True, exist_ok=True)
 

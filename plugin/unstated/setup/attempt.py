@@ -1,39 +1,57 @@
-"""One try at a project's environment: one file, one Python and one date."""
+"""Makes one try at a project's environment: one file, one Python and one date."""
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Mapping, Sequence
+from typing import Mapping, NamedTuple
 
-from unstated.errors import UnstatedError
+from unstated.errors import InputError, UnstatedError
+from unstated.executor.run import execute
+from unstated.index.client import Unreachable
 from unstated.inspection.change import Change
-from unstated.inspection.tracebacks import last_error
+from unstated.installers.uv_resolver import UvResolver
 from unstated.machine.environment import Environment
 from unstated.manifests.entries import LINE, Entry, Manifest
 from unstated.manifests.requirements import pip_entry
+from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
 from unstated.model.source import Place
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, minor
-from unstated.planner.resolution import Resolution
-from unstated.processes import end_of
+from unstated.processes import tail_of
 from unstated.projects.wrapping import run_with_rules
 from unstated.repair.run import finish_install
 from unstated.session import Session
-from unstated.setup.checks import Failure, failing_uses
+from unstated.setup.addresses import Unavailable, relative
+from unstated.setup.belongings import Belongings
+from unstated.setup.checks import Failure
 from unstated.setup.code import is_standard
 from unstated.setup.dated_conda import DatedConda
 from unstated.setup.dated_uv import DatedUv, Unbuildable
 from unstated.setup.era import Choice
 from unstated.setup.evidence import Evidence
+from unstated.setup.lock_file import Lock
+from unstated.setup.origins import Origin
+from unstated.setup.own_build import build_file
+from unstated.setup.prefix import empty
 from unstated.setup.tools import make_venv
+from unstated.setup.trial import Trial, is_absent
 from unstated.setup.wishes import Wishes
-from unstated.storage import read_text
 
-STAMP = "unstated-setup.json"  # in a prefix that is ours to replace
+FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
+
+
+class Score(NamedTuple):
+    """The lower, the better."""
+
+    is_not_installed: bool
+    command_fails: bool
+    build_fails: bool
+    main_faults: int
+    steering_faults: int
+    faults: int
 
 
 @dataclass
@@ -41,93 +59,143 @@ class Attempt:
     """`session` is for the bare prefix until the environment is made."""
 
     evidence: Evidence
-    manifest: Manifest
+    manifest: Manifest  # the project's own, also where a lock of ours is followed in its place
     wishes: Wishes
     python: Choice
     day: Choice
     session: Session
     uv: str
+    trial: Trial
     unbuildable: set[object]  # shared with the other attempts
-    failures: list[Failure] = field(default_factory=list)
-    error: str = ""  # why it could not be installed
-    command_error: str = ""
-    pages: Sequence[str] = ()
-    is_editable: bool = False
+    belongings: Belongings | None = None
+    lock: Lock | None = None
+    error: UnstatedError | None = None  # why it could not be installed
+    build_error: str | None = None  # why the project itself could not be; None if that was not due
+    is_dated: bool = True
+    origins: dict[str, Origin] = field(default_factory=dict)
+    resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
     _tried: set[str] = field(default_factory=set)
 
     @property
-    def score(self) -> tuple[bool, bool, int, int]:
-        """The lower, the better. A module that nothing provides is no date's fault."""
-        faults = [each for each in self.failures if not self.is_absent(each) or self._is_withdrawn(each)]
-        return bool(self.error), bool(self.command_error), sum(each.use.is_main for each in faults), len(faults)
+    def score(self) -> Score:
+        """A module that nothing provides is no date's fault."""
+        faults = [each.use for each in self.trial.faults if not is_absent(each) or self._is_withdrawn(each)]
+        outcomes = bool(self.error), bool(self.trial.command_error), bool(self.build_error)
+        return Score(*outcomes, sum(use.is_main for use in faults), sum(use.steers for use in faults), len(faults))
 
-    @staticmethod
-    def is_absent(failure: Failure) -> bool:
-        return failure.absent == failure.use.module.partition(".")[0]
+    @property
+    def blames_python(self) -> bool:
+        """Tells whether all that fails is in the standard library, which no other date would change."""
+        faults = [each for each in self.trial.faults if each.use.steers and not is_absent(each)]
+        return bool(faults) and all(is_standard(each.use.module) for each in faults)
+
+    @property
+    def by_hand(self) -> set[str]:
+        """Lists the keys of the user's packages that have been carried over, and that no request has led to."""
+        return set(self.belongings.carried) - self.resolved if self.belongings else set()
+
+    def run(self, seconds: float) -> None:
+        """Makes the environment anew, and checks it. What has gone wrong is kept, and not raised."""
+        console, python, day = self.session.console, self.python, self.day
+        whose = "conda's" if self.wishes.conda else "the index's" if self.manifest.conda else "the"
+        releases = f"the pins of {self.lock.path.name}" if self.lock else f"{whose} releases of {day.value} ({day.why})"
+        console.say(f"trying Python {python.value} ({python.why}), with {releases}")
+        try:
+            self._build()
+            self._complete()
+            self._install_itself()
+            while self.trial.command and not self.trial.run_command(self.session, seconds):
+                lacked = re.search(r"No module named '?([\w.]+)", self.trial.command_error or "")
+                name = self.add(lacked[1], "the command imports it", is_main=True) if lacked else ""
+                if not name:
+                    break
+                self._install_with({name: self.wishes.pip[name]})
+                self._install_itself()
+        except UnstatedError as error:
+            self.error = error
+        failing = (str(each) for each in self.trial.faults if each.use.steers)
+        if outcome := _headline(self.error or self.trial.command_error or self.build_error or next(failing, "")):
+            console.say(f"  {outcome}")
+
+    def installed(self) -> list[Check]:
+        """Returns the checks of the install itself."""
+        wishes = self.wishes
+        found = [Check("its requirements", Outcome.PASSED)] if wishes.has_a_line_left else []
+        if wishes.lacking:
+            detail = f"could not install {', '.join(wishes.lacking)}"
+            found = [Check("its requirements", Outcome.FAILED, detail, is_required=not wishes.has_a_line_left)]
+        for entry in wishes.unresolved:
+            found.append(Check(f"the requirements of {entry.text}", Outcome.NOT_RUN, "its build fails"))
+        if self.build_error is not None:
+            outcome = Outcome.FAILED if self.build_error else Outcome.PASSED
+            found.append(Check("the project's own build", outcome, self.build_error))
+        return found
+
+    def conda(self) -> DatedConda:
+        """Returns the install of its conda packages."""
+        manifest, python = self.lock.manifest if self.lock else self.manifest, self.python
+        return DatedConda(self.wishes, manifest, python.value, self.day.value, self.session, is_fixed=python.is_fixed)
+
+    def settle(self, python: str) -> None:
+        """Completes the request, now that the Python is known."""
+        if python != self.python.value:
+            self.python = Choice(python, "the one that conda's packages are for")
+        self.wishes.settle(python)
+        if not self.wishes.conda and contains("<3.12", python):  # every environment of its day had that
+            self.wishes.pip.setdefault("setuptools", [self._entry("setuptools")])
+        if self.evidence.code.has_pytest_tests and "pytest" not in self.wishes.conda:
+            self.add("pytest", "its tests are written for it", is_main=True)
+
+    def heard(self, tool: DatedUv) -> None:
+        """Keeps what a resolve has found out."""
+        self.origins, self.resolved, self.is_dated = tool.origins, tool.resolved, tool.is_dated
+        self.wishes.notes += [note for note in dict.fromkeys(tool.notes) if note not in self.wishes.notes]
+
+    def add(self, module: str, why: str, *, is_main: bool) -> str:
+        """Returns the package that it adds, only by the table. A large one is only for the main code."""
+        row, wishes = self.session.book.modules.row(module), self.wishes
+        spec = row.package if row and (is_main or not row.by_hand) and not wishes.requires_hashes else None
+        if not spec or spec.name in {*self._tried, *wishes.pip, *self.session.facts.packages}:
+            return ""
+        self._tried.add(spec.name)
+        wishes.add(spec, self._entry(spec.name), why)
+        return spec.name
+
+    def own_build_file(self) -> str:
+        """Names the file that builds the project, if the project is to be installed."""
+        return build_file(self.evidence.folder, self.manifest, is_asked_for=self.wishes.wants_itself)
 
     def _is_withdrawn(self, failure: Failure) -> bool:
         row = self.session.book.modules.row(failure.absent)
         return bool(row and row.package and row.package.name in self.wishes.withdrawn)
 
-    def run(self, command: Sequence[str], seconds: float) -> None:
-        """Makes the environment anew, and checks it."""
-        console = self.session.console
-        python, day = self.python, self.day
-        whose = "conda's" if self.wishes.conda else "the index's" if self.manifest.conda else "the"
-        console.say(f"trying Python {python.value} ({python.why}), with {whose} releases of {day.value} ({day.why})")
-        try:
-            self._make()
-            self._install()
-            self._complete()
-            self._install_itself()
-            while command and not self.passes(command, seconds) and self._add_what_it_lacked():
-                self._install()
-        except UnstatedError as error:
-            self.error = str(error)
-        outcome = (
-            _headline(self.error)
-            or self.command_error
-            or next((str(each) for each in self.failures if each.use.is_main), "")
-        )
-        if outcome:
-            console.say(f"  {outcome}")
-
-    @property
-    def blames_python(self) -> bool:
-        """Whether all that fails is in the standard library, which no other date would change."""
-        faults = [each for each in self.failures if each.use.is_main and not self.is_absent(each)]
-        return bool(faults) and all(is_standard(each.use.module) for each in faults)
-
-    def plan(self) -> dict[str, str]:
-        """The index's packages that it would take, before any import is tried."""
-        bare = Environment.bare(self.session.environment.prefix)._replace(python_version=f"{self.python.value}.99")
-        tool = DatedUv(self.uv, self.wishes, self.day.value, replace(self.session, environment=bare))
-        resolution = Resolution(tool.before(), self.session.book)
-        for spec in tool.asked():
-            resolution.ask(spec)
-        return {name: package.version for name, package in resolution.solve(tool.resolve).packages.items()}
-
-    def check(self) -> None:
-        if self.session.book.settings.verify:
-            uses = [use for use in self.evidence.code.uses if use.is_main or not is_standard(use.module)]
-            self.failures = failing_uses(uses, self.session)
-
-    def passes(self, command: Sequence[str], seconds: float) -> bool:
-        session, log = self.session, self.session.log("command")
-        session.console.say("running the command")
-        ended = session.run(
-            command, log, {"VIRTUAL_ENV": str(session.environment.prefix)}, seconds, self.evidence.folder
-        )
-        self.command_error = "" if ended else last_error(end_of(log)) or "it fails"
-        return bool(ended)
+    def _build(self) -> None:
+        prefix = self.session.environment.prefix
+        empty(prefix)
+        self.origins, self.resolved, self.build_error = {}, set(), None
+        bare = self.session = replace(self.session, environment=Environment.bare(prefix))
+        if self.wishes.conda:
+            run_with_rules(self.conda(), bare.book, bare.console, rules_only=True)
+        else:
+            make_venv(self.uv, self.python.value, bare)
+        self.session = replace(bare, environment=Environment.at(prefix))
+        self.settle(minor(self.session.environment.python_version or ""))
+        self._install()
+        if self.belongings:
+            self.belongings.carry_over(prefix, self.python.value)
+            names = frozenset(package.name for package in self.belongings.carried.values())
+            with suppress(UnstatedError):  # the user's packages get their steps and shims again, as far as may be
+                execute(replace(self.session, changed=names))
+            self.session = replace(self.session)
 
     def _complete(self) -> None:
         """Reading the installed files takes long, so it is done only where a dependency's import fails."""
-        self.check()
+        trial = self.trial
+        trial.try_imports(self.session)
         while added := self._add_what_is_absent():
             self._install_with({name: self.wishes.pip[name] for name in added})
-            self.check()
-        fails = any(not self.is_absent(each) and not is_standard(each.use.module) for each in self.failures)
+            trial.try_imports(self.session)
+        fails = any(not is_absent(each) and not is_standard(each.use.module) for each in trial.faults)
         if fails or not self.session.book.settings.verify or self._is_for_a_gpu():
             self._inspect()
 
@@ -136,50 +204,33 @@ class Attempt:
         facts = self.session.facts
         return any(map(self.session.book.cuda.knows, facts.packages)) and bool(facts.gpu())
 
+    def pins(self) -> list[str]:
+        """Lists what no repair may move: the file's ranges, and each package that another release can't stand for."""
+        wishes, packages = self.wishes, self.session.facts.packages
+        held = [name for name, origin in self.origins.items() if origin.pin.location or wishes.is_firm(name)]
+        exact = [f"{name}=={packages[name].version}" for name in (*held, *self.by_hand) if name in packages]
+        return [*(spec.name + spec.versions for spec in wishes.specs if spec.versions), *exact]
+
     def _inspect(self) -> None:
-        before = dict(self.session.facts.packages)
+        before, pins = dict(self.session.facts.packages), self.pins()
         named = [name for name in (*self.wishes.pip, *self.wishes.conda) if name in before]
-        pins = [spec.name + spec.versions for spec in self.wishes.specs if spec.versions]
         session = replace(self.session, changed=frozenset(before), pins=pins)
         finish_install(session, Change(named, sorted(before), (), pins, may_import=False), None)
         self.session = replace(self.session)
-        self.check()
-
-    def _make(self) -> None:
-        prefix = self.session.environment.prefix
-        for path in (path for path in prefix.iterdir() if path.name != STAMP):
-            (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
-        bare = self.session = replace(self.session, environment=Environment.bare(prefix))
-        if self.wishes.conda:
-            is_fixed = self.python.is_fixed
-            tool = DatedConda(
-                self.wishes, self.manifest.channels, self.python.value, self.day.value, bare, is_fixed=is_fixed
-            )
-            run_with_rules(tool, bare.book, bare.console, rules_only=True)
-        else:
-            make_venv(self.uv, self.python.value, bare)
-            if contains("<3.12", self.python.value):  # every environment of its day had that
-                self.wishes.pip.setdefault("setuptools", [self._entry("setuptools")])
-        self.session = replace(bare, environment=Environment.at(prefix))
-        taken = minor(self.session.environment.python_version or "")
-        self.python = (
-            self.python if taken == self.python.value else Choice(taken, "the one that conda's packages are for")
-        )
-        if self.evidence.code.has_pytest_tests and "pytest" not in self.wishes.pip:
-            self._add("pytest", "its tests are written for it", is_main=True)
+        self.trial.try_imports(self.session)
 
     def _install(self) -> None:
         while self.wishes.pip or self.wishes.others:
-            tool = DatedUv(self.uv, self.wishes, self.day.value, self.session, self.unbuildable)
+            tool = DatedUv(self.uv, self.wishes, self.day.value, self.session, self.origins, self.unbuildable)
             try:
                 run_with_rules(tool, self.session.book, self.session.console, rules_only=True)
             except UnstatedError as error:
-                if not self._does_without(error):
+                if isinstance(error, FINAL) or not self._does_without(error):
                     raise
             else:
-                self.pages = tool.pages
                 break
             finally:
+                self.heard(tool)
                 self.session = replace(self.session)
 
     def _install_with(self, added: Mapping[str, list[Entry]]) -> None:
@@ -187,19 +238,20 @@ class Attempt:
         self.wishes.pip.update(added)
         try:
             self._install()
+        except Unreachable:
+            raise
         except UnstatedError as error:
             self.wishes.pip = {name: entries for name, entries in self.wishes.pip.items() if name not in added}
-            self._make()
-            self._install()
+            self._build()
             for name in added:
                 if len(added) > 1:
                     self._install_with({name: added[name]})
                 else:
-                    self.wishes.withdraw(name, _headline(str(error)))
+                    self.wishes.withdraw(name, _headline(error))
 
     def _does_without(self, error: UnstatedError) -> bool:
         """A line whose build fails is left out if the code does not import it. A freeze has many such."""
-        journal = replace(self.session).journal
+        journal, wishes = replace(self.session).journal, self.wishes
         started = [
             Package(name, each["version"]) for name, each in journal.builds.items() if each["state"] == "started"
         ]
@@ -208,10 +260,9 @@ class Attempt:
             tops = {use.module.partition(".")[0] for use in self.evidence.code.uses}
             rows = filter(None, map(self.session.book.modules.row, tops))
             is_used = package.name in {*map(canonical, tops), *(row.package.name for row in rows if row.package)}
-            if package.name in self.wishes.pip and not is_used:
-                self.wishes.depart(
-                    f"left out {package}, which can't be built here", self.wishes.pip.pop(package.name)[0]
-                )
+            is_held = self.lock or wishes.requires_hashes or package.name in wishes.repositories.ties
+            if package.name in wishes.pip and not (is_used or is_held):
+                wishes.leave_out(package.name, f"left out {package}, which can't be built here")
                 journal.builds.pop(package.name, None)
                 journal.save()
                 return True
@@ -220,63 +271,28 @@ class Attempt:
     def _entry(self, name: str) -> Entry:
         return pip_entry(name, Place.at(self.evidence.folder), LINE)
 
-    def _add(self, module: str, why: str, *, is_main: bool) -> str:
-        """The package that it adds, only by the table. A large one is only for code that can't do without it."""
-        row, wishes = self.session.book.modules.row(module), self.wishes
-        spec = row.package if row and (is_main or not row.by_hand) else None
-        if not spec or spec.name in self._tried or spec.name in self.session.facts.packages:
-            return ""
-        self._tried.add(spec.name)
-        wishes.add(spec, self._entry(spec.name), why)
-        return spec.name
-
     def _add_what_is_absent(self) -> list[str]:
-        absent = [each for each in self.failures if each.absent]
         added = [
-            self._add(each.absent, f"{each.use.place} imports {each.use.module}", is_main=each.use.is_main)
-            for each in absent
+            self.add(each.absent, f"{each.use.place} imports {each.use.module}", is_main=each.use.steers)
+            for each in self.trial.faults
+            if each.absent
         ]
         return [name for name in added if name]
 
-    def _add_what_it_lacked(self) -> bool:
-        found = re.search(r"No module named '?([\w.]+)", self.command_error)
-        return bool(found and self._add(found[1], "the command imports it", is_main=True))
-
     def _install_itself(self) -> None:
-        """Only where its modules can't be imported from its folder as they are, or its file asks for that."""
-        folder, session = self.evidence.folder, self.session
-        files = [
-            name
-            for name in ("setup.py", "pyproject.toml")
-            if re.search(r"setup\(|build-system", read_text(folder / name))
-        ]
-        is_due = (folder / "src").is_dir() or self.manifest.source.path.name in (
-            "setup.py",
-            "setup.cfg",
-            "pyproject.toml",
-        )
-        is_due |= self.wishes.wants_itself or bool(
-            re.search("ext_modules|console_scripts", read_text(folder / "setup.py"))
-        )
-        if not files or not is_due:
+        folder, session, file = self.evidence.folder, self.session, self.own_build_file()
+        if not file or self.build_error is not None:
             return
-        session.console.say(f"going to install the project itself, which runs its {files[0]}")
-        argv = [
-            self.uv,
-            "pip",
-            "install",
-            "--no-config",
-            "--no-deps",
-            f"--python={session.environment.python}",
-            "-e",
-            str(folder),
-        ]
-        log, variables = session.log("project"), session.index.for_uv()
-        self.is_editable = any(session.run([*argv, *more], log, variables) for more in ([], ["--no-build-isolation"]))
+        self.build_error = ""
+        if any(origin.written == relative(folder, folder) for origin in self.origins.values()):
+            return  # it was installed with its extras
+        session.console.say(f"going to install the project itself, which runs its {file}")
+        log = session.log("project")
+        if not UvResolver(self.uv, self.wishes.repositories, folder, session).install_project(folder, log):
+            errors = [line.strip() for line in tail_of(log) if re.search(r"(?i)error\b", line)]
+            self.build_error = f"{errors[-1][:200] if errors else 'it fails'}; see {log}"
         session.refresh()
-        if not self.is_editable:
-            self.wishes.depart(f"could not install the project itself; see {log}")
 
 
-def _headline(error: str) -> str:
-    return error.partition("\n")[0].removesuffix(" The log ends:")
+def _headline(error: object) -> str:
+    return str(error).partition("\n")[0].removesuffix(" The log ends:")

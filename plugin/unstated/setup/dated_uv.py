@@ -1,18 +1,19 @@
-"""Resolves with uv as of a date, which gives way wherever it leaves no solution; and installs that with no date."""
+"""Resolves with uv as of a date, which gives way wherever it leaves no solution; and installs those very files."""
 
 from __future__ import annotations
 
-import json
 import re
-from pathlib import Path
 from typing import Any, Collection, Mapping, Sequence
 
-from unstated._compat import InvalidRequirement, parse_toml
+from unstated._compat import InvalidRequirement
 from unstated._compat import Requirement as Pep508
 from unstated.errors import UnstatedError
-from unstated.index.files import releases
-from unstated.index.sdists import static_metadata
+from unstated.index.client import Unreachable, local_path
+from unstated.index.files import File, releases
+from unstated.index.repositories import Repository, bare
+from unstated.index.sdists import metadata_in
 from unstated.installers.project.tool import failed_build
+from unstated.installers.uv_resolver import Answer, Pin, Request, UvResolver
 from unstated.machine.environment import Environment
 from unstated.manifests.entries import Entry
 from unstated.model.ecosystems import PYPI
@@ -21,14 +22,19 @@ from unstated.model.specs import Spec, canonical, name_in
 from unstated.model.versions import intersect, minor, parse_version
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
-from unstated.processes import Ended, query
 from unstated.projects.gpu_builds import gpu_builds
 from unstated.session import Session
+from unstated.setup.addresses import Unavailable, at, location_of
+from unstated.setup.cutoffs import Cutoffs
 from unstated.setup.era import later
+from unstated.setup.origins import Origin, first_with, has_rivals, matching, repository_of
+from unstated.setup.stand_ins import StandIns
+from unstated.setup.uv_requests import build_settings, entry_behind, pinned_location, resolve_wishes
 from unstated.setup.wishes import Wishes, is_pin
-from unstated.storage import read_text, scratch_folder
+from unstated.storage import read_text
 
 _REPAIRS = 60
+_OUTAGE = re.compile(r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity")
 
 
 class Unbuildable(UnstatedError):
@@ -40,108 +46,200 @@ class Unbuildable(UnstatedError):
 
 
 class DatedUv:
-    """A Wrapped. What conda has put into the environment is left to conda."""
+    """A Wrapped. What conda has put into the environment is left to conda, unless the file says otherwise."""
 
     may_import = False  # the project's own imports are checked instead
 
     def __init__(
-        self, uv: str, wishes: Wishes, day: str, session: Session, unbuildable: Collection[object] = ()
+        self,
+        uv: str,
+        wishes: Wishes,
+        day: str,
+        session: Session,
+        installed: Mapping[str, Origin],
+        unbuildable: Collection[object] = (),
+        stand_ins: StandIns | None = None,
     ) -> None:
-        """`unbuildable` has the name and version, and the Python, of each build that has failed before."""
-        self._unbuildable = unbuildable
-        self._uv, self._wishes, self._day, self._session = uv, wishes, day, session
+        """`unbuildable` has the name and version, and the Python, of each build that has failed before.
+
+        With `stand_ins`, nothing is built.
+        """
+        self._wishes, self._day, self._session, self._repositories = wishes, day, session, wishes.repositories
+        self._unbuildable, self._stand_ins = unbuildable, stand_ins
+        self._uv = UvResolver(uv, self._repositories, wishes.sources.project, session)
+        users = self._uv.settings.table.get("exclude-newer") or self._repositories.index.pip.uploaded_prior_to
+        self._cutoffs = Cutoffs(day, self._repositories, session.variables.get("UV_EXCLUDE_NEWER") or users)
+        self._cutoffs.exempt.update(spec.name for spec in wishes.specs if is_pin(spec.versions))
         self.pip_settings = session.pip_settings
         self.deferred: dict[str, dict[str, Any]] = {}
-        self.pages: list[str] = []  # of vendors
-        self._days: dict[str, str] = {}  # of the packages that have their own
+        self.origins = dict(installed)
+        self.resolved: set[str] = set()  # all that the install was for, whether it arrived or was there
+        self.left_to_conda = _condas(session, wishes)
         self._preferred: dict[str, Spec] = {}
         self._described: dict[tuple[str, str], Mapping[str, Any]] = {}
-        self._located: dict[str, str] = {}  # the line of each package that comes from a folder or an address
-        self._answers: dict[object, dict[str, Package]] = {}
-        self._variables = {**session.variables, **session.index.for_uv()}
+        self._answers: dict[object, Mapping[str, Pin]] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return self._cutoffs.notes
+
+    @property
+    def is_dated(self) -> bool:
+        """Tells whether another date could give other releases."""
+        return bool(self._cutoffs.day)
 
     def before(self) -> Facts:
         """Repairs the request until it resolves. Raises UnstatedError if it can't be."""
+        self._check_archives()
         for _ in range(_REPAIRS):
             answer = self._compile(())
-            if answer or not self._repair(answer.stderr):
+            if not answer.error or not self._repair(answer.error):
                 break
-        if not answer:
-            raise UnstatedError(f"its requirements can't be resolved: {' '.join(answer.stderr.split())[:600]}")
-        packages = self._answers[()] = self._packages(answer)
-        for package in [package for package in packages.values() if package.origin == SOURCE and not package.build]:
-            self._prefer_a_wheel(package)
-        known = [name for name in packages if self._session.book.cuda.knows(name)]
+        if answer.error:
+            raise UnstatedError(f"its requirements can't be resolved: {' '.join(answer.error.split())[:600]}")
+        self._answers[()] = answer.pins
+        for pin in [pin for pin in answer.pins.values() if pin.files and self._package(pin).origin == SOURCE]:
+            if self._wishes.hashes(pin.name) is None:
+                self._prefer_a_wheel(pin)
+        known = [name for name in answer.pins if self._session.book.cuda.knows(name)]
         if known and (self._session.facts.gpu() or self._session.facts.amd_cards()):
             self._prefer_gpu_builds(known)
         return self._session.facts
 
     def asked(self) -> list[Spec]:
-        return [spec for spec in self._wishes.specs if spec.name in self._answers[()]]
+        pins = self._answers[()]
+        located = [Spec(name, f"=={pin.version}") for name, pin in pins.items() if pin.location and pin.version != "0"]
+        return [*(spec for spec in self._wishes.specs if spec.name in pins), *located]
 
     def resolve(self, added: Sequence[Requirement]) -> Resolved:
-        key, named = tuple(each[:2] for each in added), {spec.name for spec in self.asked()}
-        for _ in range(_REPAIRS if key not in self._answers else 0):
-            answer = self._compile(added)
-            if answer:
-                self._answers[key] = self._packages(answer)
-            if answer or not self._gives_way(answer.stderr):
-                break
+        key, named = _key(added), {spec.name for spec in self.asked()}
         if key not in self._answers:
-            raise Unresolvable([each.cause for each in added if each.cause])
-        facts = self._session.facts
-        packages = {name: each._replace(requested=name in named, build="") for name, each in self._answers[key].items()}
-        arriving = (name for name, each in packages.items() if not facts.has(Spec(name, f"=={each.version}")))
-        return Resolved(packages, frozenset(arriving), added)
+            answer = self._compile_giving_way(added)
+            if answer.error:
+                raise Unresolvable([each.cause for each in added if each.cause])
+            self._answers[key] = answer.pins
+        pins = self._answers[key]
+        packages = {name: self._package(pin)._replace(requested=name in named) for name, pin in pins.items()}
+        return Resolved(packages, frozenset(name for name, pin in pins.items() if not self._has(pin)), added)
+
+    def origins_of(self, resolved: Resolved) -> dict[str, Origin]:
+        """Traces what would arrive. Raises Unavailable where that is not what the file asks for."""
+        pins = self._answers[_key(resolved.added)]
+        unhashed = [name for name in self._answers[()] if self._lacks_a_hash(self._answers[()][name])]
+        if unhashed:
+            raise Unavailable(f"its requirements have hashes, and as for pip, so must {', '.join(unhashed)}")
+        return {name: self._origin(pins[name]) for name in sorted(resolved.arriving)}
 
     def install(self, resolved: Resolved) -> int:
         """A build that a rule has a say in, or that fails, is left to the executor. Raises UnstatedError."""
         session, resolution = self._session, Resolution(self._session.facts, self._session.book)
-        arriving = {name: resolved.packages[name] for name in sorted(resolved.arriving)}
+        arriving, python = self.origins_of(resolved), minor(session.facts.python or "")
+        for package in (resolved.packages[name] for name in arriving):
+            if (package[:2], python) in self._unbuildable:
+                raise Unbuildable(package)
         left = [
             name
-            for name, each in arriving.items()
-            if each.origin == SOURCE and resolution.may_build(name, each.version)
+            for name, (pin, *_) in arriving.items()
+            if not pin.has_wheel and not pin.is_editable and resolution.may_build(name, pin.version)
         ]
-        for package in (
-            each for each in arriving.values() if (each[:2], minor(session.facts.python or "")) in self._unbuildable
-        ):
-            raise Unbuildable(package)
         while arriving.keys() - left:
-            lines = [
-                self._located.get(name, f"{name}=={each.version}")
-                for name, each in arriving.items()
-                if name not in left
-            ]
-            with scratch_folder() as folder:
-                log = session.log("uv")
-                argv = [self._uv, "pip", "install", "--no-deps", *self._options(folder), *_file(folder, "-r", lines)]
-                if session.run(argv, log, self._variables, cwd=folder):
-                    break
+            log, pins = session.log("uv"), [origin.pin for name, origin in arriving.items() if name not in left]
+            if self._uv.install(pins, self._settings(), log):
+                break
             failed = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)", read_text(log))
-            if not failed or canonical(failed[1]) in left:
-                raise session.failure("uv could not install the packages", log)
+            if not failed or canonical(failed[1]) in left or re.search("Hash mismatch|HTTP status", read_text(log)):
+                error = session.failure("uv could not install the packages", log)
+                raise (
+                    Unavailable(str(error))
+                    if "Hash mismatch" in read_text(log) or _OUTAGE.search(str(error))
+                    else error
+                )
             left.append(canonical(failed[1]))
         for name in left:
-            source = self._located.get(name, f"{name}=={arriving[name].version}")
-            self.deferred[name] = {"package": name, "version": arriving[name].version, "source": [source]}
+            version, source = arriving[name].pin.version, self._source_for_pip(arriving[name])
+            self.deferred[name] = {"package": name, "version": version, "source": source}
+        self.origins.update(arriving)
+        self.resolved = set(resolved.packages)
         return 0
 
     def environment(self) -> Environment:
         return self._session.environment
+
+    def _has(self, pin: Pin) -> bool:
+        """A package of that name and version is not enough where the file says where it is to come from."""
+        is_sourced = pin.location or pin.name in self._repositories.ties or self._wishes.hashes(pin.name)
+        if pin.name in self.origins and self.origins[pin.name].pin.version == pin.version:
+            return pin.name in self._session.facts.packages
+        return not is_sourced and self._session.facts.has(Spec(pin.name, f"=={pin.version}"))
+
+    def _package(self, pin: Pin) -> Package:
+        is_stand_in = self._stand_ins and pin.version in self._stand_ins.versions.get(pin.name, ())
+        return Package(pin.name, pin.version, WHEEL if pin.has_wheel and not is_stand_in else SOURCE)
+
+    def _lacks_a_hash(self, pin: Pin) -> bool:
+        if not self._wishes.requires_hashes or (self._stand_ins and pin.name in self._stand_ins.versions):
+            return False
+        entry = entry_behind(pin, self._wishes) if pin.location else None
+        if entry:
+            return not (entry.hashes or entry.is_editable or re.search(r"[#&]sha\d+=", entry.location))
+        is_ours = any(not each.place.source.text for each in self._wishes.pip.get(pin.name, ()))
+        return not is_ours and self._wishes.hashes(pin.name) is None
+
+    def _origin(self, pin: Pin) -> Origin:
+        wishes = self._wishes
+        if self._stand_ins and pin.version in self._stand_ins.versions.get(pin.name, ()):
+            return Origin(pin)
+        entry, hashes = entry_behind(pin, wishes) if pin.location else None, wishes.hashes(pin.name)
+        if entry:
+            address = pinned_location(pin, entry, wishes)
+            return Origin(
+                pin._replace(location=self._repositories.with_credentials(address.usable)),
+                None,
+                address.written,
+                entry.hashes,
+            )
+        if hashes is not None and pin.files:
+            pin = pin._replace(files=matching(pin.files, hashes, self._repositories))
+            if not pin.files:
+                what = f"no file of {pin.name} {pin.version} for this Python and platform has a hash that is listed"
+                raise UnstatedError(what)
+        return Origin(pin, repository_of(pin, self._repositories), "", sorted(hashes or ()))
+
+    def _source_for_pip(self, origin: Origin) -> list[str]:
+        """By name and version only where no index could then stand in for the right one."""
+        pin = origin.pin
+        if pin.location:
+            return ["-e", pin.location] if pin.is_editable else [pin.line]
+        is_plain = origin.repository and origin.repository.is_default and not origin.hashes
+        if is_plain and not self._repositories.own_files(pin.name):
+            return [f"{pin.name}=={pin.version}"]
+        file = pin.files[-1]
+        address = self._repositories.with_credentials(file.url)
+        return [f"{pin.name} @ {address}#sha256={file.sha256}" if file.sha256 else f"{pin.name} @ {address}"]
+
+    def _check_archives(self) -> None:
+        """Checks the locations before uv, which would build an sdist first and look at its hash afterwards."""
+        for entry in self._wishes.others:
+            address = location_of(entry, self._wishes.sources.project)
+            path = local_path(address.usable)
+            if path and not path.exists():
+                raise Unavailable(at(entry.place, f"there is no {address.written}"))
+            file = File(bare(address.usable).partition("?")[0].rpartition("/")[2], address.usable)
+            is_file = not address.usable.startswith("git+") and not (path and path.is_dir())
+            if entry.hashes and is_file and not matching([file], entry.hashes, self._repositories):
+                raise Unavailable(at(entry.place, f"{address.written} has none of the hashes that are listed here"))
 
     def _repair(self, error: str) -> bool:
         """The date gives way first, then a pin that another package contradicts, then any other."""
         if self._gives_way(error):
             return True
         wishes, cause = self._wishes, " ".join(error.partition("hint:")[0].split())
-        located = next(
-            (each for each in wishes.others if each.location.partition("#")[0] in cause or f"`{each.name} @" in cause),
-            None,
-        )
-        if located and re.search("Failed to (download|build|fetch)|not found at", cause):
+        located = self._located_in(cause)
+        if located and "Git operation failed" in cause:
+            raise Unavailable(at(located.place, f"{located.location} can't be fetched: {cause[-300:]}"))
+        if located and "Failed to" in cause and (self._stand_ins or self._is_itself(located)) and "build" in cause:
             wishes.others.remove(located)
-            wishes.depart(f"left out {located.location}, which can't be fetched or built", located)
+            wishes.unresolved.append(located)
             return True
         if "No solution" not in cause:
             return False
@@ -157,174 +255,177 @@ class DatedUv:
             for name in mentioned
             if name in wishes.pip and re.search(rf"(?i)you require .*{name}|depends? on {name}", canonical(cause))
         ]
-        name = next(
-            (name for name in ours if any(entry.versions for entry in wishes.pip[name])), ours[-1] if ours else ""
-        )
+        self._repositories.fetch(ours)
+        loose = [name for name in ours if not wishes.is_firm(name)]
+        ranged = [name for name in loose if any(entry.versions for entry in wishes.pip[name])]
+        # A package with no range is left out only where none that must stay is at fault.
+        name = next(iter(ranged), ours[-1] if ours and loose == ours else "")
+        if name and wishes.sources.has_private and not self._repositories.files(name):
+            raise Unavailable(at(wishes.pip[name][0].place, f"none of the indexes has {name}"))
         if name:
+            self._cutoffs.exempt.discard(name)
             wishes.loosen(name, re.sub(r".*?Because |,? we can conclude.*| and you require.*", "", cause)[:160])
         return bool(name)
+
+    def _located_in(self, cause: str) -> Entry | None:
+        for entry in self._wishes.others:
+            address = bare(location_of(entry, self._wishes.sources.project).usable)
+            if f"`{canonical(entry.name)} @" in cause or re.search(
+                rf"{re.escape(address.rpartition('://')[2])}\b(?!/\w)", cause
+            ):
+                return entry
+        return None
+
+    def _is_itself(self, entry: Entry) -> bool:
+        project = self._wishes.sources.project
+        return local_path(location_of(entry, project).usable) == project
 
     def _gives_way(self, error: str) -> bool:
         """Where a build is needed only to learn a package's requirements, or the date is in the way."""
         package = failed_build(error)
         if package and package[:2] not in self._described:
-            self._described[package[:2]] = static_metadata(self._session.index, package) or {}
+            sdists = self._candidates(package.name, f"=={package.version}", sdists=True)
+            located = [file._replace(url=self._repositories.with_credentials(file.url)) for file in sdists]
+            self._described[package[:2]] = metadata_in(self._repositories.index, located[0]) if located else {}
+            return True
+        if self._cutoffs.lift(map(canonical, re.findall(r"[\w.-]+", error))):
             return True
         for name in map("".join, re.findall(r"`([\w.-]+)` was filtered by|only\s+([\w.-]+)[<=]", error)):
-            day, facts = self._days.get(name, self._day), self._session.facts
-            asked = intersect(*(spec.versions for spec in self._wishes.specs if spec.name == name))
-            suited = releases(self._session.index.files(name), facts.platform, facts.python or "", asked)
-            uploads = [file.uploaded[:10] for file in suited if file.uploaded[:10] > day]
-            if uploads:
-                self._days[name] = max(min(uploads), later(day, 120 if name in self._days else 0))
+            day = self._cutoffs.day_of(name)
+            suited = self._candidates(name, self._asked_of(name))
+            uploads = [file.uploaded[:10] for file in suited if day and file.uploaded[:10] > day]
+            if day and uploads:
+                self._cutoffs.later[name] = max(min(uploads), later(day, 120 if name in self._cutoffs.later else 0))
                 return True
         return False
 
-    def _prefer_a_wheel(self, package: Package) -> None:
+    def _asked_of(self, name: str) -> str:
+        return intersect(*(spec.versions for spec in self._wishes.specs if spec.name == name))
+
+    def _candidates(self, name: str, versions: str, *, sdists: bool = False) -> list[File]:
+        facts = self._session.facts
+        files = [file for file in self._repositories.files(name) if not (sdists and file.is_wheel)]
+        return releases(files, facts.platform, facts.python or "", versions)
+
+    def _of_its_day(self, name: str) -> list[File]:
+        day = self._cutoffs.day_of(name)
+        return [file for file in self._candidates(name, self._asked_of(name)) if not day or file.uploaded[:10] <= day]
+
+    def _prefer_a_wheel(self, pin: Pin) -> None:
         """In place of a compile, the release nearest in time that has one for this Python."""
-        facts, files = self._session.facts, self._session.index.files(package.name)
-        asked = intersect(*(spec.versions for spec in self._wishes.specs if spec.name == package.name))
-        wheels = releases([file for file in files if file.is_wheel], facts.platform, facts.python or "", asked)
-        is_compiled = any(file.is_wheel and not file.filename.endswith("-any.whl") for file in wheels)
-        if any(parse_version(file.version) == parse_version(package.version) for file in wheels):
-            self._days[package.name] = max(
-                self._days.get(package.name, self._day),
-                *(file.uploaded[:10] for file in wheels if file.version == package.version),
-                "",
-            )
-            self._try(Spec(package.name, f"=={package.version}"))
-        elif is_compiled and not is_pin(asked):
-            newer = [file for file in wheels if parse_version(file.version) > parse_version(package.version)]
+        facts, asked, days = self._session.facts, self._asked_of(pin.name), self._cutoffs.later
+        if len(self._repositories.shared) > 1 and self._wishes.is_firm(pin.name):
+            return
+        files = [file for file in self._repositories.files(pin.name) if file.is_wheel]
+        wheels = releases(files, facts.platform, facts.python or "", asked)
+        same = [file for file in wheels if parse_version(file.version) == parse_version(pin.version)]
+        if same:
+            days[pin.name] = max(days.get(pin.name, self._day), *(file.uploaded[:10] for file in same))
+            self._try(Spec(pin.name, f"=={pin.version}"))
+        elif any(not file.filename.endswith("-any.whl") for file in wheels) and not is_pin(asked):
+            newer = [file for file in wheels if parse_version(file.version) > parse_version(pin.version)]
             nearest = (
                 newer[-1]
                 if newer and (newer[-1].uploaded < later(self._day, 730) or newer == wheels)
                 else wheels[len(newer)]
             )
-            self._days[package.name] = max(self._day, nearest.uploaded[:10])
-            self._try(Spec(package.name, f"=={nearest.version}"))
+            days[pin.name] = max(self._day, nearest.uploaded[:10])
+            self._try(Spec(pin.name, f"=={nearest.version}"))
 
     def _prefer_gpu_builds(self, names: Sequence[str]) -> None:
-        builds = gpu_builds(names, self._wishes.specs, self._session)
-        self.pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
-        self._days.update({build.spec.name: "false" for build in builds})  # a vendor's page has no dates
+        wishes, pins = self._wishes, self._answers[()]
+        free = [n for n in names if pins[n].files and n not in self._repositories.ties and not wishes.hashes(n)]
+        builds, before = gpu_builds(free, wishes.specs, self._session), list(self._repositories.ordered)
+        pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
+        self._repositories.ordered += [Repository(page, page, "links") for page in pages]
+        self._cutoffs.exempt.update(build.spec.name for build in builds)  # a vendor's page has no dates
         if builds and self._try(*(build.spec for build in builds)):
-            self._wishes.depart(f"took {' and '.join(str(build.spec) for build in builds)}, for this machine's GPU")
+            wishes.depart(f"took {' and '.join(str(build.spec) for build in builds)}, for this machine's GPU")
+        else:
+            self._repositories.ordered = before
 
     def _try(self, *specs: Spec) -> bool:
         """Keeps these pins if there is a solution with them."""
-        before, answers = dict(self._preferred), self._answers
+        before = dict(self._preferred)
         self._preferred.update({spec.name: spec for spec in specs})
-        self._answers = {(): answers[()]}
-        for _ in range(_REPAIRS):
-            answer = self._compile(())
-            if answer or not self._gives_way(answer.stderr):
-                break
-        if answer:
-            self._answers[()] = self._packages(answer)
-        else:
+        answer = self._compile_giving_way(())
+        if answer.error:
             self._preferred = before
-        return bool(answer)
+        else:
+            self._answers = {(): answer.pins}
+        return not answer.error
 
-    def _compile(self, added: Sequence[Requirement]) -> Ended:
-        """uv passes over a wheel with a malformed requirement, such as `pytz>=2011k`, and only logs that."""
+    def _compile_giving_way(self, added: Sequence[Requirement]) -> Answer:
+        for _ in range(_REPAIRS):
+            answer = self._compile(added)
+            if not answer.error or not self._gives_way(answer.error):
+                break
+        return answer
+
+    def _compile(self, added: Sequence[Requirement]) -> Answer:
+        """Asks again while uv has passed over something in silence. Raises Unreachable for an outage."""
         while True:
-            answer = self._compile_once(added)
-            skipped = dict(
-                reversed(re.findall(r"([\w.-]+)==(\S+) has (?:an )?invalid (?:metadata|package format)", answer.stderr))
-            )
-            new = [Package(*each) for each in skipped.items() if each not in self._described]
-            if not new:
-                return answer._replace(stderr=answer.stderr[max(0, answer.stderr.find("error: ")) :])
-            self._described.update({package[:2]: self._leniently(package) for package in new})
+            answer = resolve_wishes(self._uv, self._wishes, self._request(added), self._stand_ins)
+            self._check_for_outages(answer)
+            malformed = [package for package in answer.malformed if package[:2] not in self._described]
+            self._described.update({package[:2]: self._leniently(package) for package in malformed})
+            rivalled = [
+                pin for pin in answer.pins.values() if has_rivals(pin) and pin.name not in self._repositories.ties
+            ]
+            self._repositories.ties.update({pin.name: first_with(pin, self._repositories) for pin in rivalled})
+            has_undated = self._cutoffs.allow_undated(answer.undated, self._wishes.pip)
+            has_stand_ins = self._stand_ins and self._stand_ins.supply(answer, self._of_its_day)
+            if not (malformed or rivalled or has_undated or has_stand_ins):
+                return answer
+
+    def _check_for_outages(self, answer: Answer) -> None:
+        """uv takes an index that answers 401 or 403 for one that lacks the package, and goes on to the next."""
+        if _OUTAGE.search(answer.error) and not failed_build(answer.error) and "Git operation" not in answer.error:
+            raise Unreachable(" ".join(answer.error.removeprefix("error: ").split())[:600])
+        absent = re.findall(
+            r"([\w.-]+) was not found in the|there (?:is|are) no versions? of ([\w.-]+)|only ([\w.-]+)[<>=]",
+            answer.error,
+        )
+        self._repositories.fetch(canonical("".join(each)) for each in absent)
+        if len(self._repositories.shared) > 1:
+            self._repositories.fetch(pin.name for pin in answer.pins.values() if pin.files)
 
     def _leniently(self, package: Package) -> Mapping[str, Any]:
         """Its requirements, with no range where that is malformed."""
-        facts, index = self._session.facts, self._session.index
-        files = releases(index.files(package.name), facts.platform, facts.python or "", f"=={package.version}")
         requires = []
-        for line in (line for file in files[:1] for line in index.requirements(file)):
-            head, separator, marker = line.partition(";")
-            try:
-                requires.append(str(Pep508(line)))
-            except InvalidRequirement:
-                requires.append(f"{name_in(head)}{separator}{marker}")
+        for file in self._candidates(package.name, f"=={package.version}")[:1]:
+            for line in self._repositories.index.requirements(file):
+                head, separator, marker = line.partition(";")
+                try:
+                    requires.append(str(Pep508(line)))
+                except InvalidRequirement:
+                    requires.append(f"{name_in(head)}{separator}{marker}")
         extras = sorted(set(re.findall(r"extra *== *['\"](.+?)['\"]", " ".join(requires))))
         return {"name": package.name, "version": package.version, "requires-dist": requires, "provides-extra": extras}
 
-    def _compile_once(self, added: Sequence[Requirement]) -> Ended:
-        wishes, facts = self._wishes, self._session.facts
-        lines = [wishes.line(entry) for entries in wishes.pip.values() for entry in entries]
-        lines += [_located_line(entry) for entry in wishes.others]
-        lines += [str(each.spec) for each in added if each.required]
+    def _settings(self) -> Mapping[str, Any]:
+        return build_settings(self._wishes, [row for row in self._described.values() if row])
+
+    def _request(self, added: Sequence[Requirement]) -> Request:
         ruled = {each.spec.name for each in added}
-        bounds = [
-            *(each.spec for each in added if not each.required),
-            *(s for s in self._preferred.values() if s.name not in ruled),
-        ]
-        there = self._session.owners.distributions if facts.in_conda else {}
-        condas = [f"{name} ; sys_platform == 'never'" for name in there if facts.packages[name].ecosystem is not PYPI]
-        with scratch_folder() as folder:
-            files = [
-                *_file(folder, "--constraint", [*wishes.constraints, *(spec.name + spec.versions for spec in bounds)]),
-                *_file(folder, "--override", condas),
-            ]
-            days = [
-                f"--exclude-newer={self._day}",
-                *(f"--exclude-newer-package={n}={d}" for n, d in self._days.items()),
-            ]
-            argv = [
-                self._uv,
-                "pip",
-                "compile",
-                "--format=pylock.toml",
-                "--color=never",
-                "-v",
-                *days,
-                *self._options(folder),
-                *files,
-            ]
-            return query(
-                *argv, *_file(folder, "-r", lines or ["#"])[1:], variables={**self._variables, "RUST_LOG": "warn"}
-            )
-
-    def _options(self, folder: Path) -> list[str]:
-        """The project's own settings for uv are not read: they are for another kind of install."""
-        rows = (
-            ", ".join(f"{key} = {json.dumps(value)}" for key, value in row.items())
-            for row in self._described.values()
-            if row
+        bounds = [each.spec for each in added if not each.required]
+        bounds += [spec for spec in self._preferred.values() if spec.name not in ruled]
+        return Request(
+            [str(each.spec) for each in added if each.required],
+            constraints=[*(spec.name + spec.versions for spec in bounds), *self._cutoffs.constraints()],
+            overrides=[f"{name} ; sys_platform == 'never'" for name in self.left_to_conda],
+            settings={**self._settings(), **self._cutoffs.settings()},
         )
-        (folder / "uv.toml").write_text(f"dependency-metadata = [{', '.join(f'{{ {row} }}' for row in rows)}]")
-        options = [f"--config-file={folder / 'uv.toml'}", *(f"--find-links={page}" for page in self.pages)]
-        options += ["--no-index"] if self._variables.get("UV_NO_INDEX") else []
-        environment = self._session.environment
-        if not environment.python:  # a dry run
-            return [*options, f"--python-version={environment.python_version}"]
-        return [*options, f"--python={environment.python}"]
-
-    def _packages(self, answer: Ended) -> dict[str, Package]:
-        """`build` is set for what comes from a folder or an address."""
-        found = {}
-        for row in parse_toml(answer.stdout).get("packages", ()):
-            name, vcs, place = canonical(row["name"]), row.get("vcs"), row.get("archive") or row.get("directory")
-            if vcs:
-                below = f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else ""
-                self._located[name] = f"{name} @ {vcs['type']}+{vcs['url']}@{vcs['commit-id']}{below}"
-            elif place:
-                self._located[name] = f"{name} @ {place.get('url') or Path(place['path']).absolute().as_uri()}"
-            origin = WHEEL if row.get("wheels") or self._located.get(name, "").endswith(".whl") else SOURCE
-            found[name] = Package(name, row.get("version", "0"), origin, build="url" if name in self._located else "")
-        return found
 
 
-def _located_line(entry: Entry) -> str:
-    beside = entry.place.source.path.absolute().parent / entry.location.partition("[")[0]
-    location = entry.location if "://" in entry.location or "git+" in entry.location else beside.as_uri()
-    line = f"{entry.name} @ {location}" if entry.name and "egg=" not in location else location
-    return f"{line} ; {entry.marker}" if entry.marker else line
+def _key(added: Sequence[Requirement]) -> object:
+    return tuple(each[:2] for each in added)
 
 
-def _file(folder: Path, option: str, lines: Sequence[str]) -> list[str]:
-    path = folder / f"{option.strip('-')}.txt"
-    path.write_text("\n".join(lines), encoding="utf-8")
-    return [option, str(path)] if lines else []
+def _condas(session: Session, wishes: Wishes) -> list[str]:
+    """Lists the installed distributions that are conda's, and are to stay so."""
+    facts = session.facts
+    there = [facts.packages[name] for name in session.owners.distributions] if facts.in_conda else []
+    return [
+        each.name for each in there if each.ecosystem is not PYPI and wishes.leaves_to_conda(each.name, each.version)
+    ]

@@ -1,31 +1,40 @@
-"""One `unstated setup`: the prefix is ours alone, and ends whole or as it was."""
+"""Runs one `unstated setup`: checks the environment that is there, or else makes one."""
 
 from __future__ import annotations
 
 import os
-import shutil
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple, Sequence
 
 from unstated.console import Console, command_line
 from unstated.errors import InputError, UnstatedError
 from unstated.machine.environment import Environment
 from unstated.machine.installed import packages_of
-from unstated.machine.unfinished import Marker
+from unstated.model.checks import Check, is_success
 from unstated.results import PlannedPackage, SetupResult
 from unstated.rulebook import Rulebook
 from unstated.session import Session
-from unstated.setup.attempt import STAMP, Attempt
+from unstated.setup.attempt import Attempt
+from unstated.setup.belongings import by_hand, made_in
+from unstated.setup.choices import Choices, Wanted
 from unstated.setup.evidence import Evidence, read_evidence
-from unstated.setup.keepsakes import write_dockerfile, write_lock
-from unstated.setup.search import Search, Wanted
+from unstated.setup.holdings import Holdings
+from unstated.setup.inputs import machine_digest, request_digest
+from unstated.setup.lock_file import content_of
+from unstated.setup.locking import leave_dockerfile, leave_lock
+from unstated.setup.prefix import Prefix, Stamp
+from unstated.setup.search import Search
 from unstated.setup.tools import find_uv
+from unstated.setup.trial import Trial
 from unstated.storage import digest
 
 
 class Options(NamedTuple):
-    """The flags that are not about the search."""
+    """These flags are not about the search."""
 
     file: Path | None
     newest: bool
@@ -37,46 +46,128 @@ def set_up(
     folder: Path, prefix: Path, wanted: Wanted, options: Options, book: Rulebook, console: Console
 ) -> SetupResult:
     """Raises UnstatedError if no environment could be made. One in which something still fails is kept."""
-    evidence, stamp = read_evidence(folder, options.file), Marker(prefix / STAMP)
-    if evidence.code.is_python_2 and not wanted.python:
-        raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
-    if prefix.exists() and not stamp.path.exists() and (not prefix.is_dir() or any(prefix.iterdir())):
-        raise InputError(f"{prefix} exists, and setup did not make it. Name another place with -p")
-    inputs, earlier = _inputs(evidence, wanted, options), stamp.read()
-    if earlier.get("inputs") == inputs and not options.dry_run:
-        result = SetupResult.from_json(earlier["result"])
-        if result.ok and Path(result.lock).exists() and result.packages == _packages(prefix, book):
-            console.say("nothing has changed since the last time")
-            return result
-    first, *others = (manifest.source.path for manifest in evidence.manifests)
-    also = (
-        f", and not by {', '.join(os.path.relpath(path, folder) for path in others)}; --file chooses" if others else ""
-    )
-    console.say(f"going by {os.path.relpath(first, folder) if first != folder else 'its imports'}{also}")
-    session = Session(Environment.bare(prefix), book, console, frozenset(), dry_run=options.dry_run)
-    uv = find_uv(session)
-    search = Search(evidence, wanted, session, uv)
-    if options.dry_run:
-        attempt = next(search.attempts())
-        packages = [PlannedPackage(name, version, "wheel") for name, version in sorted(attempt.plan().items())]
-        return _result(attempt, packages, "", wanted, dry_run=True)
-    if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
-        raise UnstatedError("nothing was changed")
-    with _replacing(prefix), _using(uv):
-        best = search.best()
-        best = search.newest(best) if options.newest else best
-        lock = write_lock(best)
+    place = Prefix(prefix)
+    session = Session(Environment.bare(place.path), book, console, frozenset(), dry_run=options.dry_run)
+    uv = lru_cache(lambda: find_uv(session))
+    with nullcontext() if options.dry_run else place.turn(folder, session):
+        evidence = read_evidence(folder, options.file, uv)
+        if evidence.code.is_python_2 and not wanted.python:
+            raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
+        stamp, choices = place.stamp(), Choices(evidence, wanted, session, uv)
+        request = request_digest(evidence)
+        inputs = digest([request, machine_digest(evidence, choices.sources_of(choices.first))])
+        result = _checked_again(place, stamp, choices, session) if _stands(stamp, inputs, wanted, options) else None
+        if not result:
+            lock = None if options.newest else choices.lock(request)
+            console.say(f"going by {lock.path.name if lock else _files_of(evidence)}")
+            search = Search(choices, lock)
+            if options.dry_run:
+                return _forecast(search, place)
+            if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
+                raise UnstatedError("nothing was changed")
+            with place.replaced() as choices.belongings, _using(uv()):
+                best = search.best()
+                result = _sealed(search.newest(best) if options.newest else best, place, request, inputs)
         if options.dockerfile:
-            console.say(f"wrote {write_dockerfile(best, lock)}")
-        result = _result(best, _packages(prefix, book), str(lock), wanted, dry_run=False)
-        stamp.set(inputs=inputs, result=result.as_json())
-    return result
+            there = replace(session, environment=Environment.at(place.path))
+            result = replace(result, notes=[*result.notes, *leave_dockerfile(Path(result.lock), result.python, there)])
+        return result
 
 
-def _inputs(evidence: Evidence, wanted: Wanted, options: Options) -> str:
-    entries = [[entry.text for entry in (*manifest.conda, *manifest.pip)] for manifest in evidence.manifests]
-    uses = sorted(use[:2] for use in evidence.code.uses)
-    return digest([str(evidence.folder), entries, uses, evidence.hints, wanted[:3], options.newest, options.dockerfile])
+def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) -> bool:
+    """Tells whether the environment that is there was made for this very request, by an install that succeeded."""
+    if not stamp or stamp.inputs != inputs or options.dry_run or options.newest:
+        return False
+    result = stamp.result
+    is_as_asked = wanted.python in (None, result["python"]) and wanted.day in (None, result["date"])
+    has_its_lock = content_of(Path(result["lock"])) == stamp.lock
+    return is_as_asked and has_its_lock and is_success(map(Check.from_json, stamp.installed))
+
+
+def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: Session) -> SetupResult | None:
+    """Runs every check anew, since the code may have changed. Returns None if the environment must be made anew."""
+    holdings = Holdings(place.path)
+    if not stamp or stamp.made.packages.keys() - holdings.packages.keys():
+        return None
+    try:
+        session = replace(bare, environment=Environment.at(place.path))
+    except InputError:  # its Python is gone
+        return None
+    trial = Trial(choices.evidence, choices.wanted.command)
+    trial.try_imports(session)
+    if trial.command:
+        trial.run_command(session, max(60, choices.wanted.seconds))
+    earlier = SetupResult.from_json(stamp.result)
+    known = earlier.problems
+    verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
+    # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
+    if not verdict["ok"] or not (trial.command or {*map(_cause, verdict["problems"])} <= {*map(_cause, known)}):
+        return None
+    session.console.say("nothing has changed in its requirements since the last time, so the environment stays")
+    notes = [*earlier.notes, *by_hand(holdings, stamp.made)]
+    return replace(earlier, packages=_packages(place.path, session.book), notes=notes, **verdict)
+
+
+def _cause(problem: str) -> str:
+    return problem.partition(": ")[2]
+
+
+def _forecast(search: Search, place: Prefix) -> SetupResult:
+    attempt, packages = search.first_that_resolves()
+    planned = {each.conda_name or each.name: each for each in packages}
+    listed = [PlannedPackage(name, each.version, each.origin) for name, each in sorted(planned.items())]
+    checks = [*attempt.trial.of_unread_files()]
+    return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
+
+
+def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
+    """Leaves the lock, sees to the user's belongings, and only then marks the environment as whole."""
+    book, installed, belongings = best.session.book, best.installed(), best.belongings
+    result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
+    lock, notes = leave_lock(best, request, has_worked=result.ok)
+    result = replace(result, lock=str(lock))
+    notes += belongings.set_the_rest_aside(place.path) if belongings else []
+    made = made_in(place.path, best.by_hand, belongings.carried_files if belongings else (), time.time())
+    place.seal(Stamp(inputs, result.as_json(), made, content_of(lock), [check.as_json() for check in installed]))
+    return replace(result, notes=[*result.notes, *by_hand(Holdings(place.path), made), *notes])
+
+
+def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[str, Any]:
+    checks = [*installed, *trial.checks()]
+    failed = [str(check) for check in installed if check.has_failed]
+    problems = [*failed, *trial.problems(book)]
+    return {"checks": checks, "problems": problems, "verified": trial.verified(installed), "ok": is_success(checks)}
+
+
+def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> SetupResult:
+    """Returns the account of an attempt, as yet with no verdict."""
+    source, named = attempt.manifest.source, place.named
+    of_venv = [named / "Scripts" / "activate"] if os.name == "nt" else ["source", named / "bin" / "activate"]
+    is_undated = not attempt.is_dated and not attempt.wishes.conda
+    return SetupResult(
+        prefix=str(named),
+        file=str(source.path) if source.text else None,
+        python=attempt.python.value,
+        python_why=attempt.python.why,
+        date=attempt.day.value,
+        date_why=f"{attempt.day.why}, but the index has no dates to go by" if is_undated else attempt.day.why,
+        packages=packages,
+        departures=attempt.wishes.departures,
+        problems=[],
+        verified=None,
+        lock="",
+        activate=command_line(["conda", "activate", named] if attempt.wishes.conda else of_venv),
+        dry_run=False,
+        ok=False,
+        notes=attempt.wishes.notes,
+    )
+
+
+def _files_of(evidence: Evidence) -> str:
+    folder = evidence.folder
+    first, *others = (os.path.relpath(manifest.source.path, folder) for manifest in evidence.manifests)
+    also = f", and not by {', '.join(others)}; --file chooses" if others else ""
+    return f"{'its imports' if first == os.curdir else first}{also}"
 
 
 def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
@@ -85,26 +176,8 @@ def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
 
 
 @contextmanager
-def _replacing(prefix: Path) -> Iterator[None]:
-    """An earlier one waits beside it meanwhile, and comes back after a failure; after a kill, on the next failure."""
-    aside = prefix.with_name(f".{prefix.name}.unstated-earlier")
-    if "result" in Marker(prefix / STAMP).read():
-        shutil.rmtree(aside, ignore_errors=True)
-        prefix.rename(aside)
-    try:
-        Marker(prefix / STAMP).set()
-        yield
-    except BaseException:
-        shutil.rmtree(prefix, ignore_errors=True)
-        if aside.exists():
-            aside.rename(prefix)
-        raise
-    shutil.rmtree(aside, ignore_errors=True)
-
-
-@contextmanager
 def _using(uv: str) -> Iterator[None]:
-    """So that the uv backend finds a private copy too."""
+    """Lets the uv backend find a private copy too."""
     before = os.environ.get("UV")
     os.environ["UV"] = uv
     try:
@@ -112,44 +185,3 @@ def _using(uv: str) -> Iterator[None]:
     finally:
         del os.environ["UV"]
         os.environ.update({"UV": before} if before else {})
-
-
-def _result(
-    attempt: Attempt, packages: list[PlannedPackage], lock: str, wanted: Wanted, *, dry_run: bool
-) -> SetupResult:
-    prefix, source = attempt.session.environment.prefix, attempt.manifest.source
-    failing = [each for each in attempt.failures if each.use.is_main]
-    faults = [each for each in failing if not attempt.is_absent(each)]
-    has_checked = attempt.session.book.settings.verify and not dry_run
-    verified = (
-        "command"
-        if wanted.command and not attempt.command_error
-        else "imports"
-        if has_checked and not failing
-        else None
-    )
-    problems = [f"the command fails: {attempt.command_error}"] if attempt.command_error else []
-    for failure in {each.error: each for each in reversed(attempt.failures)}.values():
-        unknown = (
-            ", and no table says which package has it"
-            if attempt.is_absent(failure) and not attempt.session.book.modules.row(failure.absent)
-            else ""
-        )
-        problems.append(f"{failure}{unknown}")
-    is_conda = bool(attempt.wishes.conda)
-    return SetupResult(
-        prefix=str(prefix),
-        file=str(source.path) if source.text else None,
-        python=attempt.python.value,
-        python_why=attempt.python.why,
-        date=attempt.day.value,
-        date_why=attempt.day.why,
-        packages=packages,
-        departures=attempt.wishes.departures,
-        problems=problems,
-        verified=None if dry_run else verified,
-        lock=lock,
-        activate=command_line(["conda", "activate", prefix] if is_conda else ["source", prefix / "bin" / "activate"]),
-        dry_run=dry_run,
-        ok=not (attempt.command_error if wanted.command else faults),
-    )

@@ -15,7 +15,7 @@ from unstated.processes import query
 from unstated.session import Session
 from unstated.settings import WITHOUT_RULES
 
-_UV = ">=0.9"  # for pylock.toml, dates by package, and build requirements in its settings
+_UV = ">=0.9.25"  # the first that can exempt one package from the date
 
 
 def find_uv(session: Session) -> str:

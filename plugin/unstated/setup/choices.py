@@ -1,0 +1,182 @@
+"""Lists the attempts that are worth making for a project: which file, which source, which date and which Python."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from unstated.manifests.entries import LINE, Manifest
+from unstated.session import Session
+from unstated.setup import era
+from unstated.setup.addresses import refusal
+from unstated.setup.attempt import FINAL, Attempt
+from unstated.setup.belongings import Belongings
+from unstated.setup.conda_request import has_private_channels
+from unstated.setup.era import Choice
+from unstated.setup.evidence import Evidence
+from unstated.setup.lock_file import Lock, lock_to_follow
+from unstated.setup.sources import Sources, is_public
+from unstated.setup.trial import Trial
+from unstated.setup.wishes import Wishes
+
+_OTHER_FILES = 2  # that are tried, at most
+_LATER_RANKS = ((0, 1), (2, 0), (3, 0), (0, 2), (4, 0), (5, 0))  # of the date and of the Python
+
+
+class Wanted(NamedTuple):
+    """The user has fixed this much, and the search may take this long."""
+
+    python: str | None
+    day: str | None
+    command: Sequence[str]
+    seconds: float
+
+
+class Via(Enum):
+    """The packages that a file lists for conda come from here."""
+
+    CONDA = "conda"
+    INDEX = "the index"
+    LATER_CONDA = "conda, years later"
+
+
+class Choices:
+    """`session` is for the bare prefix. Raises InputError for what the first file asks and can't be honoured."""
+
+    def __init__(self, evidence: Evidence, wanted: Wanted, session: Session, uv: Callable[[], str]) -> None:
+        self.evidence, self.wanted, self.console = evidence, wanted, session.console
+        self._session, self._uv = session, uv
+        self.belongings: Belongings | None = None  # those of the environment that is being replaced
+        self._unbuildable: set[object] = set()
+        self._sources: dict[int, Sources] = {}
+        # A project's tables say where its packages come from, also to a requirements file that only names them.
+        self._tables = [each for each in evidence.manifests if not any(entry.layout == LINE for entry in each.pip)]
+        self._tables += evidence.scripts
+        self._files = [*map(self._with_indexes, evidence.manifests)]
+        self.first = self._files[0]
+
+    def sources_of(self, manifest: Manifest) -> Sources:
+        """Returns the same for each attempt with one file, so that no index is asked twice."""
+        if id(manifest) not in self._sources:
+            others = [each for each in (*self._files, *self.evidence.scripts) if each is not manifest]
+            self._sources[id(manifest)] = Sources(manifest, others, self.evidence.folder, self._session)
+        return self._sources[id(manifest)]
+
+    @cached_property
+    def is_sourced(self) -> bool:
+        """Tells whether the project says where packages come from, so that no other file may stand in for its first."""
+        first, entries = self.first, [each for file in (self.first, *self._tables) for each in file.pip]
+        is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
+        has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
+        return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
+
+    def lock(self, request: str) -> Lock | None:
+        """Returns the project's lock, unless its files have changed or the user asks for something else."""
+        platform, asked = self._session.facts.platform, self.wanted
+        lock = lock_to_follow(self.evidence.folder, self.first, request, platform, is_sourced=self.is_sourced)
+        if not lock or (asked.python and lock.head.python not in ("", asked.python)):
+            return None
+        return lock if asked.day in (None, lock.head.day) else None
+
+    def following(self, lock: Lock) -> Attempt:
+        """Returns the attempt that installs what a lock says."""
+        wishes, why = self._wishes(lock.manifest, Via.CONDA), f"as {lock.path.name} says"
+        wishes.departures[:0] = lock.head.departures
+        day = Choice(lock.head.day, why, True) if lock.head.day else self._days(self.first, wishes)[0]
+        python = Choice(lock.head.python, why, True) if lock.head.python else self._python(self.first, wishes, day, 0)
+        return replace(self._attempt(self.first, lock.manifest, wishes, python, day), lock=lock)
+
+    def attempts(self) -> Iterator[Attempt]:
+        """Yields the likeliest first, each once. A file other than the first is passed over if it can't be used."""
+        seen = set()
+        for manifest, via, date_rank, python_rank in self._order():
+            try:
+                wishes = self._wishes(manifest, via)
+            except FINAL:
+                if manifest is self.first:
+                    raise
+                continue
+            days = self._days(manifest, wishes)
+            day = days[min(date_rank, len(days) - 1)]
+            python = self._python(manifest, wishes, day, python_rank)
+            released = self._session.book.table("assumptions")["python_dates"].get(python.value, day.value)
+            if day.value < era.later(released, 90) and not day.is_fixed:
+                day = Choice(era.later(released, 180), f"soon after Python {python.value}")
+            if (id(manifest), via, day.value, python.value) not in seen:
+                seen.add((id(manifest), via, day.value, python.value))
+                yield self._attempt(manifest, manifest, wishes, python, day)
+
+    def again(self, like: Attempt, day: Choice) -> Attempt:
+        """Returns a fresh attempt that differs from an earlier one by its date alone."""
+        if like.lock:
+            return self.following(like.lock)
+        via = Via.LATER_CONDA if like.wishes.conda_from_later else Via.CONDA if like.wishes.conda else Via.INDEX
+        return self._attempt(like.manifest, like.manifest, self._wishes(like.manifest, via), like.python, day)
+
+    def _attempt(self, manifest: Manifest, listed: Manifest, wishes: Wishes, python: Choice, day: Choice) -> Attempt:
+        session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
+        trial = Trial(self.evidence, self.wanted.command)
+        return Attempt(
+            self.evidence, manifest, wishes, python, day, session, self._uv(), trial, self._unbuildable, self.belongings
+        )
+
+    def _with_indexes(self, manifest: Manifest) -> Manifest:
+        has_its_own = manifest.indexes or any(not entry.name for entry, _ in manifest.index_options())
+        table = next((each for each in self._tables if each.indexes), None)
+        if has_its_own or not table:
+            return manifest
+        return replace(manifest, indexes=table.indexes, index_strategy=table.index_strategy)
+
+    def _order(self) -> Iterator[tuple[Manifest, Via, int, int]]:
+        """Each is a file, where its packages come from, and the ranks of the date and of the Python."""
+
+        def ways(manifest: Manifest, *of_conda: Via) -> list[Via]:
+            is_private = manifest.conda and has_private_channels(manifest)
+            return (
+                [each for each in of_conda if not (is_private and each is Via.INDEX)] if manifest.conda else [Via.INDEX]
+            )
+
+        first = self.first
+        for manifest in self._files[: 1 if self.is_sourced else 1 + _OTHER_FILES]:
+            yield from ((manifest, via, 0, 0) for via in ways(manifest, *Via))
+            yield from ((first, via, 1, 0) for via in ways(first, Via.INDEX) if manifest is first)
+        for ranks in _LATER_RANKS:
+            yield from ((first, via, *ranks) for via in ways(first, Via.CONDA, Via.INDEX))
+
+    def _days(self, manifest: Manifest, wishes: Wishes) -> list[Choice]:
+        if self.wanted.day:
+            return [Choice(self.wanted.day, "as you asked", True)]
+        known = era.dates(self.evidence, manifest, wishes)
+        near = [
+            Choice(era.later(known[0].value, days), f"{'later' if days > 0 else 'earlier'} than its files say")
+            for days in (365, -365, 1095, -730)
+        ]
+        return [*known[:2], *near]
+
+    def _python(self, manifest: Manifest, wishes: Wishes, day: Choice, rank: int) -> Choice:
+        if self.wanted.python:
+            return Choice(self.wanted.python, "as you asked", True)
+        ranked = era.pythons(self.evidence, manifest, wishes, day.value)
+        return ranked[min(rank, len(ranked) - 1)]
+
+    def _wishes(self, manifest: Manifest, via: Via) -> Wishes:
+        wishes = Wishes(self._session.book, self.sources_of(manifest), self._session.facts.platform)
+        if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
+            wishes.take(manifest)
+            return wishes
+        others = [each for each in self._tables if each.source is not manifest.source]
+        wishes.take(manifest, others)
+        if manifest is not self.first:
+            wishes.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
+        wishes.conda_from_later = via is Via.LATER_CONDA
+        if wishes.conda and via is Via.INDEX:
+            wishes.without_conda(self.evidence.code)
+        for own in (each for each in others if each.source.path.name in ("setup.py", "pyproject.toml")):
+            wishes.take_also(own, "the project's own package")
+        for script in self.evidence.scripts:
+            for place, what in script.refusals:
+                raise refusal(place, what)
+            wishes.take_also(script, script.source.path.name)
+        return wishes

@@ -1,0 +1,105 @@
+"""Tells what an attempt would install, with nothing installed and nothing built."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Collection, Iterable
+
+from unstated.errors import UnstatedError
+from unstated.index.client import Unreachable
+from unstated.index.files import File
+from unstated.index.repositories import Repositories
+from unstated.machine.environment import Environment
+from unstated.model.facts import Package
+from unstated.model.versions import contains, minor
+from unstated.planner.resolution import Resolution, Resolved
+from unstated.planner.search import Unresolvable
+from unstated.planner.wording import conflict
+from unstated.projects.wrapping import Wrapped
+from unstated.rulebook import Rulebook
+from unstated.setup.attempt import Attempt
+from unstated.setup.dated_uv import DatedUv
+from unstated.setup.origins import Origin
+from unstated.setup.stand_ins import StandIns
+from unstated.storage import scratch_folder
+
+
+def forecast(attempt: Attempt) -> list[Package]:
+    """Returns conda's packages and the index's, with those that the code's imports would add. Raises UnstatedError."""
+    wishes, session = attempt.wishes, attempt.session
+    condas = _solved(attempt.conda(), session.book).packages if wishes.conda else {}
+    python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
+    attempt.settle(minor(python))
+    bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
+    with scratch_folder() as folder:
+        stand_ins = StandIns(folder, wishes.repositories)
+
+        def resolve() -> tuple[dict[str, Package], Iterable[Origin]]:
+            if not wishes.pip and not wishes.others:
+                return {}, ()
+            tool = DatedUv(attempt.uv, wishes, attempt.day.value, replace(session, environment=bare), {}, (), stand_ins)
+            tool.left_to_conda = [name for name, each in condas.items() if wishes.leaves_to_conda(name, each.version)]
+            resolved = _solved(tool, session.book)
+            attempt.heard(tool)
+            return dict(resolved.packages), tool.origins_of(resolved).values()
+
+        packages, origins = resolve()
+        added = _add_for_imports(attempt, {*condas, *packages}, origins)
+        try:
+            packages = resolve()[0] if added else packages
+        except Unreachable:
+            raise
+        except UnstatedError as error:
+            for name in added:
+                wishes.withdraw(name, str(error))
+    wishes.notes += [f"only its build can tell what {entry.location} requires" for entry in wishes.unresolved]
+    wishes.notes += [
+        f"{name} would be built, which may show more requirements" for name in stand_ins.versions if name in packages
+    ]
+    if attempt.own_build_file():
+        wishes.notes.append(f"the project itself would be installed, which runs its {attempt.own_build_file()}")
+    of_conda = {each.conda_name: each for name, each in condas.items() if name not in packages and ":" not in name}
+    of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
+    return [*of_conda.values(), *packages.values()]
+
+
+def _solved(tool: Wrapped, book: Rulebook) -> Resolved:
+    resolution = Resolution(tool.before(), book)
+    for spec in tool.asked():
+        resolution.ask(spec)
+    try:
+        return resolution.solve(tool.resolve)
+    except Unresolvable as failure:
+        raise UnstatedError(conflict(failure.actions, resolution.pins, book)) from None
+
+
+def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Iterable[Origin]) -> list[str]:
+    """The run adds a package where an import fails. Here the wheels' lists of files stand in for that import."""
+    book, python = attempt.session.book, attempt.python.value
+    due = []
+    for use in attempt.evidence.code.uses if book.settings.verify else ():
+        row = book.modules.row(use.module)
+        is_still_standard = row and row.removed and contains(f"<{row.removed}", python)
+        due += [use] if row and row.package and row.package.name not in resolved and not is_still_standard else []
+    wheels = [file for origin in origins for file in origin.pin.files[:1] if file.is_wheel] if due else []
+    with ThreadPoolExecutor(8) as pool:
+        there = {
+            name
+            for names in pool.map(lambda file: _modules(file, attempt.wishes.repositories), wheels)
+            for name in names
+        }
+    lacking = [use for use in due if use.module not in there and use.module.partition(".")[0] not in there]
+    added = (attempt.add(use.module, f"{use.place} imports {use.module}", is_main=use.steers) for use in lacking)
+    return [name for name in added if name]
+
+
+def _modules(file: File, repositories: Repositories) -> set[str]:
+    located = file._replace(url=repositories.with_credentials(file.url))
+    with suppress(zipfile.BadZipFile), repositories.index.opened(located) as stream, zipfile.ZipFile(stream) as wheel:
+        found = (re.fullmatch(r"([\w/]+?)(/__init__)?(\.[\w-]+)?\.(py|so|pyd)", name) for name in wheel.namelist())
+        return {each[1].replace("/", ".") for each in found if each}
+    return set()

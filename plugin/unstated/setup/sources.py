@@ -1,0 +1,234 @@
+"""Gathers where a project's packages may come from: its own files, then the user's settings for uv and for pip."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
+
+from unstated.console import without_secrets
+from unstated.errors import InputError
+from unstated.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
+from unstated.index.pip_session import PUBLIC_INDEX
+from unstated.index.repositories import Kind, Repositories, Repository, bare
+from unstated.machine.indexes import as_pips, uv_tables, without_name
+from unstated.manifests.entries import DeclaredIndex, Entry, Manifest, Option
+from unstated.model.source import Place
+from unstated.session import Session
+from unstated.setup.addresses import Address, address_of, portable, refusal, with_login
+
+_FOR_PIPS_PARSER = ("--trusted-host", "--only-binary", "--no-binary", "--pre", "--require-hashes")
+_WITH_NO_EFFECT = ("--prefer-binary", "--use-feature", "--no-require-hashes")
+_INCLUDES = ("--requirement", "--constraint")  # the readers follow them, or refuse them
+_PUBLIC_HOSTS = (urlsplit(PUBLIC_INDEX).netloc, "pypi.python.org")
+
+
+class Sources:
+    """These are the repositories of one manifest. Raises InputError for an option that can't be honoured."""
+
+    def __init__(self, manifest: Manifest, others: Sequence[Manifest], project: Path, session: Session) -> None:
+        """`others` are the project's other files, which may name an index and so lead to its credentials."""
+        self.project, self._book = project, session.book
+        self._declared = [index for each in (manifest, *others) for index in each.indexes]
+        self._options = _own_options(manifest)
+        words = [f"{o.name}={o.value}".rstrip("=") for _, o in self._options if o.name in _FOR_PIPS_PARSER]
+        self.index = Index(session.book.settings.cache_dir, options=words, prefix=session.environment.prefix)
+        self._is_uvs = manifest.index_strategy == "first-index"
+        self._uv_tables = uv_tables(project)
+        self._of_uv = list(self._uv_repositories())
+        ordered, self._strategy = self._arrange(manifest)
+        self._ordered = _with_logins(ordered, [*self._logins(others)]) if manifest.is_lock else ordered
+
+    def repositories(self) -> Repositories:
+        """Returns them with no package tied yet."""
+        return Repositories(self.index, self._ordered, self._strategy)
+
+    @property
+    def has_private(self) -> bool:
+        """Tells whether the project names an index of its own."""
+        return any(each.is_private for each in self._ordered)
+
+    def of_entry(self, entry: Entry) -> Repository:
+        """Returns the repository that an entry is tied to. The public index stands for the user's mirror of it."""
+        if is_public(entry.index):
+            return self._users_default()
+        address = address_of(entry.index, entry.place, self.project)
+        named = [*map(self._of_declared, (each for each in self._declared if "${" not in each.address))]
+        known = [each for each in (*self._ordered, *named) if each.kind != "links" and each.is_at(address.usable)]
+        logins = [each for each in known if "@" in urlsplit(each.address).netloc]
+        if logins or (known and "@" not in urlsplit(address.usable).netloc):
+            return (logins or known)[0]
+        path = local_path(address.usable)
+        is_flat = bool(path and not (path / entry.name).is_dir() and any(path.glob("*.*"))) or any(
+            each.kind == "links" and each.is_at(address.usable) for each in self._ordered
+        )
+        return self._repository(address, "flat" if is_flat else "simple")._replace(is_explicit=True)
+
+    def pip_settings(self) -> dict[str, str]:
+        """Returns the same as variables, for the pips and builds that the executor starts."""
+        shared = [each for each in self._ordered if not each.is_explicit]
+        simple = [each.address for each in reversed(shared) if each.kind == "simple"]
+        first = next((each.address for each in shared if each.is_default), "".join(simple[:1]))
+        links = [each.address for each in shared if each.kind != "simple"]
+        found = as_pips(first, [each for each in simple if each != first], links, none=not simple)
+        options = self.index.pip.options
+        more = {
+            "PIP_TRUSTED_HOST": " ".join(options.trusted_hosts),
+            "PIP_ONLY_BINARY": ",".join(sorted(options.format_control.only_binary)),
+        }
+        # pip passes over an empty variable, and would then take the extra indexes that the file has replaced.
+        return {"PIP_EXTRA_INDEX_URL": " ", **found, **{name: value for name, value in more.items() if value}}
+
+    def _arrange(self, manifest: Manifest) -> tuple[list[Repository], str]:
+        """Of two equal files pip takes the later index's, and uv the earlier one's."""
+        declared = [*map(self._of_declared, manifest.indexes)]
+        first, extra, links = self._pip_repositories()
+        by_tools = [each for each in (*declared, *self._of_uv) if not each.is_default]
+        strategy = self._strategy_for(manifest, [each for each in by_tools if each.kind != "links"])
+        defaults = [
+            *(first if self._has("--index-url") else ()),
+            *(each for each in declared if each.is_default),
+            *(each for each in self._of_uv if each.is_default and each.is_private),
+            *([self._users_default()] if first else []),
+        ]
+        # Under uv's ways the first index that has a name hides the rest, which a folder of copies must not do.
+        last = [each for each in extra if local_path(each.address) and strategy != "unsafe-best-match"]
+        ordered = [*by_tools, *(each for each in reversed(extra) if each not in last), *defaults[:1], *last, *links]
+        if self._has("--no-index") or any(table.get("no-index") for table, _ in self._uv_tables):
+            ordered = [each for each in ordered if each.kind == "links"]
+        unique: dict[tuple[str, bool], Repository] = {}
+        for each in ordered:
+            key = bare(each.address).rstrip("/"), each.is_explicit
+            unique[key] = unique.get(key, each)._replace(is_default=each.is_default or unique.get(key, each).is_default)
+        return list(unique.values()), strategy
+
+    def _logins(self, others: Sequence[Manifest]) -> Iterator[Repository]:
+        """Yields the indexes for which the user's settings or the project's other files have a secret."""
+        found = [self._of_setting(each, "simple") for each in (*self.index.pip.indexes, *self.index.pip.find_links)]
+        for manifest in others:
+            for index in manifest.indexes:
+                with suppress(InputError):
+                    found.append(self._of_declared(index))
+            for entry, option in manifest.index_options():
+                with suppress(InputError):
+                    found.append(self._repository(address_of(option.value, entry.place, self.project)))
+        yield from (each for each in found if without_secrets(each.address) != each.address)
+
+    def _strategy_for(self, manifest: Manifest, by_tools: Sequence[Repository]) -> str:
+        tables = [part for table, _ in self._uv_tables for part in (table, table.get("pip", {}))]
+        told = [*(table.get("index-strategy") for table in tables), os.environ.get("UV_INDEX_STRATEGY")]
+        if any(told):
+            return str([*filter(None, told)][-1])
+        if all(each.is_explicit for each in by_tools):
+            return "unsafe-best-match"
+        if any(not each.is_explicit and not each.is_default for each in manifest.indexes):
+            return manifest.index_strategy
+        return "unsafe-first-match" if self._has("--extra-index-url") else "first-index"
+
+    def _has(self, *names: str) -> bool:
+        return any(option.name in names for _, option in self._options)
+
+    def _pip_repositories(self) -> tuple[list[Repository], list[Repository], list[Repository]]:
+        """Returns the main index, the extra ones and the links. In a file, `--index-url` replaces all before it."""
+        pip = self.index.pip
+        indexes = [self._of_setting(each, "simple") for each in pip.indexes]
+        links = [self._of_setting(each, "links") for each in pip.find_links]
+        for entry, option in self._options:
+            if option.name in ("--index-url", "--extra-index-url", "--find-links"):
+                address = address_of(option.value, entry.place, self.project)
+                path = local_path(address.usable)
+                if path and not path.exists():  # pip then looks from the working folder
+                    address = address_of(option.value, entry.place, self.project, self.project)
+                    path = local_path(address.usable)
+                if path and not path.exists():
+                    raise refusal(entry.place, f"there is no {option.value}")
+                if option.name == "--find-links":
+                    links.append(self._repository(address, "links"))
+                else:
+                    indexes = [*(indexes if option.name == "--extra-index-url" else ()), self._repository(address)]
+        links = [each for each in links if (path := local_path(each.address)) is None or path.exists()]
+        return [each._replace(is_default=True) for each in indexes[:1]], indexes[1:], links
+
+    def _uv_repositories(self) -> Iterator[Repository]:
+        """Yields them in uv's own order: its variables, then the nearest file."""
+        for variable in ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX_URL"):
+            for word in os.environ.get(variable, "").split():
+                name = word[: -len(without_name(word))].rstrip("=")
+                found = self._of_setting(without_name(word), "simple", name)
+                yield found._replace(is_default=variable in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
+        links = os.environ.get("UV_FIND_LINKS", "").split(",")
+        yield from (self._of_setting(each.strip(), "links") for each in links if each.strip())
+        for table, folder in reversed(self._uv_tables):
+            for part in (table.get("pip", {}), table):
+                yield from self._of_uv_table(part, folder)
+
+    def _of_uv_table(self, table: Mapping[str, Any], folder: Path) -> Iterator[Repository]:
+        rows = [*table.get("index", ()), *({"url": each} for each in table.get("extra-index-url", ()))]
+        rows += [{"url": table["index-url"], "default": True}] if "index-url" in table else []
+        rows += [{"url": each, "format": "links"} for each in table.get("find-links", ())]
+        for row in rows:
+            address = address_of(row["url"], Place.at(folder), self.project, folder)
+            found = self._repository(address, row.get("format", "simple"), row.get("name", ""))
+            yield found._replace(
+                is_explicit=bool(row.get("explicit")),
+                is_default=bool(row.get("default")),
+                is_private=found.is_private and folder == self.project,
+                absent=(*found.absent, *row.get("ignore-error-codes", ())),
+            )
+
+    def _of_declared(self, index: DeclaredIndex) -> Repository:
+        address = address_of(index.address, index.place, self.project)
+        found = self._repository(address, "flat" if index.is_flat else "simple", index.name)
+        found = self._users_default() if is_public(index.address) else found
+        same = [each.absent for each in self._of_uv if each.is_at(found.address)]
+        return found._replace(
+            is_explicit=index.is_explicit, is_default=index.is_default, absent=[*same, found.absent][0]
+        )
+
+    def _users_default(self) -> Repository:
+        """Returns the public index, or what the user has put in its place: first for the file's own tool."""
+        of_pip = [self._of_setting(each, "simple") for each in self.index.pip.indexes[:1] if not is_public(each)]
+        of_uv = [each for each in self._of_uv if each.is_default and not each.is_private]
+        found = [*of_uv, *of_pip] if self._is_uvs else [*of_pip, *of_uv]
+        return [*found, self._of_setting(PUBLIC_INDEX, "simple")][0]._replace(is_default=True)
+
+    def _of_setting(self, text: str, kind: Kind, name: str = "") -> Repository:
+        usable = bare(text) if local_path(text) else text
+        found = self._repository(Address(usable, portable(usable, self.project)), kind, name)
+        return found._replace(is_private=False)
+
+    def _repository(self, address: Address, kind: Kind = "simple", name: str = "") -> Repository:
+        bases = [*(index.base for index in self._book.cuda.indexes), *self._book.settings.mirrors.values()]
+        hosts = {urlsplit(index.base).netloc for index in self._book.cuda.indexes}
+        is_vendors = urlsplit(address.usable).netloc in hosts or bare(address.usable).startswith(tuple(bases))
+        return Repository(
+            with_login(address.usable, name),
+            address.written,
+            kind,
+            is_private=not (is_vendors or is_public(address.usable)),
+            absent=ABSENT_AT_A_VENDOR if is_vendors else ABSENT,
+        )
+
+
+def _with_logins(ordered: Sequence[Repository], logins: Sequence[Repository]) -> list[Repository]:
+    """A lock names its indexes and its files without their secrets, which are put back here."""
+    whole = {without_secrets(each.address).rstrip("/"): each.address for each in logins}
+    found = [each._replace(address=whole.get(each.address.rstrip("/"), each.address)) for each in ordered]
+    return [*found, *(each._replace(is_explicit=True, is_default=False) for each in logins)]
+
+
+def _own_options(manifest: Manifest) -> list[tuple[Entry, Option]]:
+    """Lists the options that stand on lines of their own."""
+    found = [(each, option) for each in manifest.pip if not each.name and not each.location for option in each.options]
+    known = (*_FOR_PIPS_PARSER, *_WITH_NO_EFFECT, *_INCLUDES)
+    for entry, option in found:
+        if option.name not in (*known, "--index-url", "--extra-index-url", "--find-links", "--no-index", "--hash"):
+            raise refusal(entry.place, f"setup can't honour {option.name}")
+    return found
+
+
+def is_public(address: str) -> bool:
+    """Tells whether an address is that of the public index."""
+    return urlsplit(address).netloc in _PUBLIC_HOSTS
