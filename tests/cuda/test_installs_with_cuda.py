@@ -1,5 +1,6 @@
 """The shipped CUDA tables, on tiny wheels that have the real names and versions."""
 
+import json
 import sys
 
 import pytest
@@ -165,6 +166,45 @@ def test_torch_and_its_family_come_in_the_build_that_fits(with_pytorch_index):
 def test_with_no_driver_only_a_torch_that_we_add_is_the_cpu_build(with_pytorch_index, spec, version):
     with_pytorch_index.pip("install", spec)
     assert with_pytorch_index.pip_packages()["torch"] == version
+
+
+class TestACpuBuildAtHand:
+    CARD = (("UNSTATED_CUDA", "12.8"), ("UNSTATED_GPU", "12.0"))
+
+    @pytest.fixture
+    def machine(self, venv):
+        """The main index's torch needs a newer driver, and the vendor has an earlier release that fits."""
+        for wheel in venv.index.glob("torch-2.[13][0.]*"):
+            wheel.unlink()
+        make_wheel(venv.server.folder / "whl/cu128", "torch 2.10.0+cu128")
+        make_wheel(venv.server.folder / "whl/cpu", "torch 2.13.0+cpu")
+        venv.links = str(make_wheel(venv.folder / "links", "torch 2.13.0+cpu").parent)
+        mirror(venv, pytorch=f"{venv.server.url}/whl")
+        venv.variables.update(self.CARD)
+        return venv
+
+    @staticmethod
+    def taken(world, spec="torch", **variables):
+        """Returns the version that a hooked pip installs, which `plan` has to foretell."""
+        plan = json.loads(world.unstated("plan", "--json", "-p", world.env, spec, **variables).stdout)
+        world.pip("install", spec, **variables)
+        assert {each["name"]: each["version"] for each in plan["packages"]} == world.pip_packages()
+        return world.pip_packages()["torch"]
+
+    @pytest.mark.parametrize("index", ["simple", "nothing"])
+    def test_gives_way_to_one_that_uses_the_card(self, machine, index):
+        variables = {"PIP_FIND_LINKS": machine.links, "PIP_INDEX_URL": f"{machine.server.url}/{index}"}
+        assert self.taken(machine, **variables) == "2.10.0+cu128"
+
+    def test_is_taken_if_it_is_pinned(self, machine):
+        assert self.taken(machine, "torch==2.13.0+cpu", PIP_FIND_LINKS=machine.links) == "2.13.0+cpu"
+
+    def test_is_taken_from_the_index_of_cpu_builds_that_the_user_named(self, machine):
+        assert self.taken(machine, PIP_INDEX_URL=f"{machine.server.url}/whl/cpu") == "2.13.0+cpu"
+
+    def test_is_the_last_resort(self, machine):
+        next((machine.server.folder / "whl/cu128").iterdir()).unlink()
+        assert self.taken(machine, PIP_FIND_LINKS=machine.links) == "2.13.0+cpu"
 
 
 def test_a_users_own_index_keeps_the_vendors_out(with_pytorch_index):

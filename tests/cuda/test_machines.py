@@ -73,7 +73,8 @@ def runs(build, card, driver):
     for target in build["targets"].split(";"):
         ours, theirs = number(target), number(card)
         reaches = ours == theirs if "a" in target else ours <= theirs
-        is_portable = ours == theirs or (ours[0] == theirs[0] and (8, 7) not in (ours, theirs))
+        is_apart = ours == (8, 7) or (theirs == (8, 7) and number(build["cuda"]) < (13, 0))  # 13 has no Tegra toolkit
+        is_portable = ours == theirs or (ours[0] == theirs[0] and not is_apart)
         if reaches and " PTX" not in target and is_portable:
             return True
         if reaches and "PTX" in target and number(build["cuda"]) <= number(driver) and card != "8.7":
@@ -195,6 +196,7 @@ def test_each_plan_fits_or_says_why_nothing_does(plan_on, name):
         ("windows-gtx-1060", "onnxruntime-gpu==1.22.0 torch", {"nvidia-cublas-cu12": None}),
         ("windows-gtx-1060", "tensorflow", {"nvidia-cublas-cu11": None}),
         ("jetson-orin", "torch==2.8.0", {"torch": "2.8.0"}),
+        ("jetson-orin-cuda-13", "torch", {"torch": "2.14.0"}),
         ("rocm-mi300", "torchvision torch==2.8.0", {"torchvision": "0.23.0+rocm6.4", "triton-rocm": "3.6"}),
         ("ngc-image", "torch", {"torch": None}),
     ],
@@ -212,3 +214,20 @@ def test_a_pin_that_no_build_fits_names_one_that_does(plan_on):
     packages, result = plan_on(MACHINES["rtx-5090-driver-570"], "torch==2.6.0")
     assert packages == {"torch": "2.6.0"}
     assert "has no code for this GPU (compute capability 12.0). torch>=2.8,<2.11 fits." in result.text
+    assert not result.ok
+
+
+def test_a_pin_that_only_a_vendors_build_fits_gets_its_command(world):
+    machine = "--python-version 3.8 --platform linux-64 --cuda 11.1 --gpu 8.6 --offline"
+    said = world.unstated("plan", *machine.split(), "torch==1.9.1", status=1).stdout
+    assert said.count("has no code for this GPU") == 1 and "needs torch" not in said and "torch>=" not in said
+    assert re.search(r"pip install torch==1\.9\.1\+cu111 --extra-index-url https://\S+/cu111 ", said)
+    world.unstated("plan", *machine.split(), "torch==1.9.1+cu111")
+    assert "pip install" not in world.unstated("plan", *machine.split(), "--installer=conda", "pytorch=1.9.1").stdout
+
+
+def test_a_jetson_runs_a_servers_build_from_cuda_13_on(plan_on):
+    _, result = plan_on(MACHINES["jetson-orin-cuda-13"], "torch==2.11.0")
+    assert result.ok and "has no code" not in result.text and "is built for Arm servers" in result.text
+    _, result = plan_on(MACHINES["jetson-orin-cuda-13"], "torch==2.11.0+cu128")
+    assert not result.ok and "has no code" in result.text

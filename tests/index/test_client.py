@@ -1,10 +1,15 @@
 import os
+import re
+import shutil
+import sys
 
 import pytest
+from packaging.tags import mac_platforms
 
 from kit.packages import make_wheel, write_files
 from unstated.index.client import Index, Unreachable
 from unstated.index.files import File, releases
+from unstated.index.sdists import metadata_in
 
 
 @pytest.fixture
@@ -84,6 +89,8 @@ def test_garbage_is_named_as_the_cause(world, index, page):
         ("cp311-cp311-musllinux_1_1_x86_64", "linux-64", "3.11", False),
         ("cp313-cp313t-manylinux2014_x86_64", "linux-64", "3.13", False),
         ("cp38-abi3-macosx_11_0_universal2", "osx-arm64", "3.12", True),
+        ("cp36-cp36m-macosx_10_6_intel", "osx-64", "3.6", True),
+        ("cp36-cp36m-macosx_10_6_intel", "osx-arm64", "3.6", False),
         ("cp311-cp311-win_amd64", "win-64", "3.11.4", True),
         ("cp311-cp311-win_amd64", "linux-64", "3.11", False),
         ("py2.py3-none-any", "linux-aarch64", "3.9", True),
@@ -91,3 +98,38 @@ def test_garbage_is_named_as_the_cause(world, index, page):
 )
 def test_tags(tag, platform, python, suits):
     assert File(f"lib-1-{tag}.whl", "").suits(platform, python) == suits
+
+
+@pytest.mark.parametrize(("platform", "machine"), [("osx-64", "x86_64"), ("osx-arm64", "arm64")])
+def test_a_mac_takes_the_formats_that_pip_does(platform, machine):
+    pips = set(mac_platforms((14, 0), machine))
+    formats = {
+        tag.split("_", 3)[3] for other in ("x86_64", "arm64", "i386", "ppc") for tag in mac_platforms((10, 5), other)
+    }
+    tags = {f"macosx_11_0_{each}" for each in formats | {"arm64"}}
+    assert {tag for tag in tags if File(f"lib-1-py3-none-{tag}.whl", "").suits(platform, "3.11")} == tags & pips
+
+
+def test_lists_the_sdists_that_pip_does(world, index):
+    endings = ["tar.gz", "tgz", "tar", "zip", "tar.bz2", "tbz", "tar.xz", "txz", "egg", "exe", "rpm"]
+    names = [f"old-2to3-{number}.{ending}" for number, ending in enumerate(endings, 1)]
+    names += ["Old_2to3-20.0-1.tar.gz", "old-2to3-21.0-beta.zip", "old-2to3-22.macosx10.zip", "old-2to3-more-23.zip"]
+    write_files(world.server.folder / "links", dict.fromkeys(names, ""))
+    page = f"{world.server.url}/links.html"
+    said = world.run(sys.executable, "-m", "pip", "index", "versions", "--pre", "-f", page, "old-2to3").stdout
+    pips = re.search("Available versions: (.*)", said)[1].split(", ")
+    assert sorted(file.version for file in index.files_at([page], "old-2to3")) == sorted(pips)
+
+
+@pytest.mark.parametrize("kind", ["bztar", "xztar"])
+def test_reads_an_sdist_in_another_compression(world, index, kind):
+    write_files(world.folder, {"old-1/PKG-INFO": "Metadata-Version: 2.2\nName: old\nVersion: 1\nRequires-Dist: six\n"})
+    shutil.make_archive(str(world.index / "old-1"), kind, world.folder, "old-1")
+    assert metadata_in(index, *index.files("old"))["requires-dist"] == ["six"]
+
+
+@pytest.mark.parametrize("base", ["/simple/", "{}/simple/"])
+def test_links_start_from_the_pages_base(world, index, base):
+    page = f'<head><base href="{base.format(world.server.url)}"></head><a href="lib-1-py3-none-any.whl">lib</a>'
+    write_files(world.server.folder, {"elsewhere/page": page})
+    assert index.requirements(*index.files_at([f"{world.server.url}/elsewhere/page"], "lib")) == ["six>=1"]

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from html.parser import HTMLParser
+from urllib.parse import urljoin
 
 
 class _Anchors(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.found: list[dict[str, str | None]] = []
+        self.base: str | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "a":
             self.found.append(dict(attrs))
+        elif tag == "base" and self.base is None:
+            self.base = dict(attrs).get("href")
 
 
-def anchors_in(html: str) -> list[dict[str, str | None]]:
-    """The attributes of each <a> tag, in the page's order."""
+def anchors_in(html: str, address: str) -> tuple[list[dict[str, str | None]], str]:
+    """Returns the attributes of each <a> tag, in the page's order, and the address that the links start from."""
     parser = _Anchors()
     parser.feed(html)
-    return parser.found
+    return parser.found, urljoin(address, parser.base or "")

@@ -10,11 +10,15 @@ from typing import Iterable, Iterator, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier
 from packaging.tags import Tag, compatible_tags, cpython_tags
-from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
 
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, contains, minor, parse_version
 
+# pip also lists .tlz, .tar.lz and .tar.lzma, which Python's tarfile can't open.
+SDIST_ENDINGS = (".tar.gz", ".tgz", ".tar", ".zip", ".tar.bz2", ".tbz", ".tar.xz", ".txz")
+_MAC_FORMATS = {"x86_64": "x86_64|intel|fat64|fat32?|universal2?", "arm64": "arm64|universal2"}
 _MACHINES = {"64": "x86_64", "32": "i686"}
 _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
@@ -69,8 +73,15 @@ def _parsed(filename: str) -> tuple[str, str, frozenset[Tag]]:
     if filename.endswith(".whl"):
         name, version, _, tags = parse_wheel_filename(filename)
         return str(name), str(version), tags
-    name, version = parse_sdist_filename(filename)
-    return str(name), str(version), frozenset()
+    ending = next((each for each in SDIST_ENDINGS if filename.endswith(each)), None)
+    if not ending or (ending == ".zip" and "macosx10" in filename):
+        raise ValueError(f"{filename} is not an sdist")
+    stem = filename[: -len(ending)]
+    # As in `lib-1.0-1` and `lib-1.0-beta`, an old version may hold a dash. So may a name, before a digit too.
+    for dash in re.finditer("-", stem):
+        with suppress(InvalidVersion):
+            return str(canonicalize_name(stem[: dash.start()])), str(Version(stem[dash.end() :])), frozenset()
+    raise ValueError(f"{filename} has no version")
 
 
 @lru_cache(maxsize=None)
@@ -92,7 +103,7 @@ def _runs_on(tag: str, platform: str) -> bool:
     if system == "win":
         return tag in ("any", {"64": "win_amd64", "32": "win32"}.get(machine, f"win_{machine}"))
     machine = _MACHINES.get(machine, machine)
-    pattern = f"macosx_.*_({machine}|universal2)" if system == "osx" else f"(many)?linux(.*)_{machine}"
+    pattern = f"macosx_.*_({_MAC_FORMATS.get(machine, machine)})" if system == "osx" else f"(many)?linux(.*)_{machine}"
     return tag == "any" or bool(re.fullmatch(pattern, tag))
 
 

@@ -9,9 +9,9 @@ from typing import Iterable
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from unstated.index.anchors import anchors_in
-from unstated.index.files import File
+from unstated.index.files import SDIST_ENDINGS, File
 
-_DISTRIBUTIONS = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".egg")
+_DISTRIBUTIONS = (".whl", ".egg", *SDIST_ENDINGS)
 _EMPTY_PAGE = r"(?i)links for|pypi:repository-version|index of|directory listing|<body>\s*</body>"
 
 
@@ -32,8 +32,9 @@ def read_page(text: str, address: str) -> list[File]:
             for entry in json.loads(text)["files"]
         ]
     files = []
-    for link in anchors_in(text):
-        url, fragment = urldefrag(urljoin(address, link.get("href") or ""))
+    anchors, base = anchors_in(text, address)
+    for link in anchors:
+        url, fragment = urldefrag(urljoin(base, link.get("href") or ""))
         files.append(
             File(
                 unquote(urlsplit(url).path.rpartition("/")[2]),

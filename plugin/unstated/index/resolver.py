@@ -149,7 +149,9 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
                 (package, Candidate(package, None)) for version in versions for package in [Package(spec.name, version)]
             ]
         offered = (
-            self._resolution.cuda_filter.choose(spec, found, self._list)
+            self._resolution.cuda_filter.choose(
+                spec, found, self._list, lambda each: each.file.url if each.file else ""
+            )
             if self._book.cuda.is_chosen_by_us(spec.name) and not self._plain
             else [c for _, c in found]
         )

@@ -6,8 +6,9 @@ from typing import Iterable, NamedTuple
 
 from unstated.model.versions import parse_version
 
-# The system-on-chip GPUs of Jetson boards. Machine code is not compatible between them and any other GPU.
+# The system-on-chip GPUs of Jetson boards. Before CUDA 13, they run no other GPU's machine code.
 _TEGRA = ("3.2", "5.3", "6.2", "7.2", "8.7")
+_UNIFIED = 13  # the first CUDA with one toolkit for Jetsons and for Arm servers
 
 
 class Architectures(NamedTuple):
@@ -21,6 +22,9 @@ class Architectures(NamedTuple):
         """Machine code runs on its own major, from its own minor on."""
         if is_amd(card) or is_tegra(card):
             return card in (target.partition(":")[0] for target in self.sass)
+        return self._has_code_in_major_of(card)
+
+    def _has_code_in_major_of(self, card: str) -> bool:
         same_major = (t for t in self.sass if not is_tegra(t) and t.partition(".")[0] == card.partition(".")[0])
         return any(_reaches(target, card) for target in same_major)
 
@@ -29,6 +33,9 @@ class Architectures(NamedTuple):
 
     def runs_on(self, card: str, driver: str) -> bool:
         """`driver` is the newest CUDA that the driver knows."""
+        takes_a_servers_code = is_tegra(card) and is_unified(driver) and is_unified(self.cuda or driver)
+        if takes_a_servers_code and self._has_code_in_major_of(card):
+            return True
         return self.has_code_for(card) or (self.has_ptx_for(card) and knows(driver, self.cuda))
 
     def __str__(self) -> str:
@@ -62,6 +69,11 @@ def in_order(targets: Iterable[str]) -> tuple[str, ...]:
 def is_amd(card: str) -> bool:
     """Whether this is the name of an AMD GPU's architecture."""
     return card.startswith("gfx")
+
+
+def is_unified(cuda: str) -> bool:
+    """Tells whether a build of this CUDA for Arm servers also runs on a Jetson."""
+    return parse_version(cuda).major >= _UNIFIED
 
 
 def is_tegra(card: str) -> bool:

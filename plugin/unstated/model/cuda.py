@@ -303,6 +303,10 @@ class CudaTables:
         """The builds of this release that its vendor index has."""
         return list(self._vendor_row(self._as_leader(package), platform).get("variants", ()))
 
+    def vendor_ranges(self, name: str, platform: str) -> list[str]:
+        """Returns the ranges of the package's releases that its vendor index has."""
+        return [row["versions"] for row in self._builds.get(name, {}).get("vendor", ()) if platform in row["platform"]]
+
     def index_of(self, name: str) -> VendorIndex | None:
         return next((index for index in self.indexes if name in (*index.packages, *index.companions)), None)
 

@@ -14,6 +14,7 @@ from unstated.planner.family import variant_to_take
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.stack import Neighbour, conda_stack, neighbours, objection, unfit
 
+_RUNS_NOWHERE = 4  # the worst objection
 File = TypeVar("File")
 # Lists one variant of a package on its vendor index. None means that this index is not to be had.
 Lister = Callable[[VendorIndex, str, str], "Sequence[tuple[Package, File]] | None"]
@@ -30,7 +31,9 @@ class CudaCandidateFilter:
         self._listed: dict[str, None] = {}  # the variants that a vendor has had
         self.passed_over: dict[str, tuple[Package, str]] = {}
 
-    def choose(self, spec: Spec, found: Sequence[tuple[Package, File]], lister: Lister[File]) -> list[File]:
+    def choose(
+        self, spec: Spec, found: Sequence[tuple[Package, File]], lister: Lister[File], address_of: Callable[[File], str]
+    ) -> list[File]:
         """`found` holds what the user's own indexes have of the package, whether or not `spec` admits it."""
         admitted = [entry for entry in found if spec.contains(entry[0].version)]
         pinned = re.search(r"==[^,]*\+([\w.]+)", spec.versions)
@@ -42,11 +45,29 @@ class CudaCandidateFilter:
             return [file for _, file in admitted]
         self.has_narrowed |= bool(self._facts.gpu() or self._facts.amd_cards()) or spec.name in self.added
         following = self._following(spec, admitted, lister)
-        offered = following or [each for part in self._parts(spec, admitted) for each in self._widened(*part, lister)]
+        wants_cpu = self._wants_cpu(admitted, address_of)
+        parts = self._parts(spec, admitted)
+        offered = following or [each for part in parts for each in self._widened(*part, lister, wants_cpu=wants_cpu)]
         best, newest = min(self._objection(package)[0] for package, _ in offered), _newest(admitted)
         if self._objection(newest)[0] > best:
             self.passed_over[spec.name] = newest, self._objection(newest)[1]
+        elif variant_of(newest) == CPU and all(package != newest for package, _ in offered):
+            self.passed_over[spec.name] = newest, "can't use the GPU"
         return [file for package, file in offered if self._objection(package)[0] == best]
+
+    def _wants_cpu(self, admitted: list[tuple[Package, File]], address_of: Callable[[File], str]) -> bool:
+        """Tells whether the user has named an index of CPU builds, or put one before the same release's GPU build."""
+        labelled = [(variant_of(package), file) for package, file in admitted if variant_of(package)]
+        if labelled and all(variant == CPU and "/cpu/" in address_of(file) for variant, file in labelled):
+            return True
+        newest = _newest(admitted)
+        plain = newest._replace(version=parse_version(newest.version).public)
+        return variant_of(newest) == CPU and any(each == plain and self._uses_the_gpu(each) for each, _ in admitted)
+
+    def _uses_the_gpu(self, package: Package) -> bool:
+        """Tells whether the build runs on a card. One with an unknown label, such as a vendor's own, is taken to."""
+        is_for_cpu = variant_of(package) == CPU or self._is_cpu_only(package)
+        return not is_for_cpu and self._objection(package)[0] < _RUNS_NOWHERE
 
     def _parts(self, spec: Spec, admitted: list[tuple[Package, File]]) -> list[tuple[Spec, list[tuple[Package, File]]]]:
         """A follower's releases are taken one by one: which it will be depends on its leader."""
@@ -58,13 +79,17 @@ class CudaCandidateFilter:
         return [(spec._replace(versions=f"=={release}"), entries) for release, entries in parts.items()]
 
     def _widened(
-        self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
+        self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File], *, wants_cpu: bool
     ) -> list[tuple[Package, File]]:
-        """With the vendor's builds, where those are better."""
+        """Adds the vendor's builds, where those are better. A CPU build that nobody asked for is the last resort."""
+        others = admitted if wants_cpu else [entry for entry in admitted if variant_of(entry[0]) != CPU]
         if not self._facts.gpu():
-            return self._for_rocm(spec, admitted, lister) or self._without_cuda(spec, admitted, lister) or admitted
-        theirs = self._first_from_vendor(spec, self._better_variants(admitted), lister)
-        return [entry for entry in admitted if not (theirs and self._is_cpu_only(entry[0]))] + theirs
+            return self._for_rocm(spec, others, lister) or self._without_cuda(spec, admitted, lister) or admitted
+        if wants_cpu:
+            return admitted
+        theirs = self._first_from_vendor(spec, self._better_variants(spec, others), lister)
+        offered = [entry for entry in others if not (theirs and self._is_cpu_only(entry[0]))] + theirs
+        return offered if any(self._uses_the_gpu(package) for package, _ in offered) else admitted + theirs
 
     def _following(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
@@ -120,10 +145,10 @@ class CudaCandidateFilter:
         return [entry for entry in listed or () if spec.contains(entry[0].version)]
 
     def _is_cpu_only(self, package: Package) -> bool:
-        """As the main index's torch is on Windows. A +cpu build is there because the user wants it."""
+        """Tells a CPU build that has no label, as the main index's torch is on Windows."""
         return not variant_of(package) and not self._book.cuda.build_of(package, self._facts.platform)
 
-    def _better_variants(self, admitted: Sequence[tuple[Package, File]]) -> list[str]:
+    def _better_variants(self, spec: Spec, admitted: Sequence[tuple[Package, File]]) -> list[str]:
         """The vendor's builds that would beat all that is at hand, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
@@ -132,15 +157,19 @@ class CudaCandidateFilter:
 
         tables, platform = self._book.cuda, self._facts.platform
         packages = {package for package, _ in admitted}
-        bar = max(map(merit, packages))
+        bar = max(map(merit, packages), default=())
         plain = [package for package in packages if not variant_of(package)]
+        if not any(map(self._uses_the_gpu, packages)):  # the vendor may have releases that the user's indexes lack
+            ranges = [""] if tables.follows(spec.name) else tables.vendor_ranges(spec.name, platform)
+            versions = (newest_in(intersect(spec.versions, each)) for each in ranges)
+            plain += [Package(spec.name, version) for version in versions if version]
         theirs = [
             p._replace(build=variant) for p in plain for variant in tables.variants(p, platform) if variant != CPU
         ]
         theirs.sort(key=lambda package: (merit(package), parse_version(cuda_in(package.build))), reverse=True)
         better = [package for package in theirs if merit(package) > bar]
         # One that runs on no card is no gain, though it be newer.
-        return list(dict.fromkeys(p.build for p in better if self._objection(p)[0] < 4))[:3]
+        return list(dict.fromkeys(p.build for p in better if self._objection(p)[0] < _RUNS_NOWHERE))[:3]
 
     def _is_a_gamble(self, package: Package) -> bool:
         """With the cards unknown, a vendor's build should serve the newest that such a driver is there for."""

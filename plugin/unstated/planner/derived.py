@@ -13,7 +13,7 @@ from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING, clauses, complement, contains, intersect, overlap, parse_version, within
 from unstated.planner.family import family_rules
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import conda_stack, lacks_code, neighbours, unfit, what_fits
+from unstated.planner.stack import conda_stack, how_to_ask, lacks_code, neighbours, unfit, what_fits
 
 
 def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]:
@@ -53,9 +53,8 @@ def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
         why = f"{package} {unfit(build, gpu, book)}."
         # The main index may have the same release in a build that fits; this one must go all the same.
         bound = _without(runnable, package)
-        yield base._replace(
-            id=f"cuda-driver-{name}", why=f"{why} {what_fits(package, facts, book)}", constrains=(bound,)
-        )
+        why = " ".join(filter(None, [why, what_fits(package, facts, book), how_to_ask(package, facts, book)]))
+        yield base._replace(id=f"cuda-driver-{name}", why=why, constrains=(bound,))
     if build.libraries == "none" and not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book):
         yield from _one_cudnn(base, package, build, facts, book)
         rows = book.cuda.libraries_of(build)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from unstated.model.architectures import Architectures, capability, is_tegra
+from unstated.model.architectures import Architectures, capability, is_tegra, is_unified
 from unstated.model.cuda import CPU, CudaBuild, variant_of
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import NOTE, WARNING, Finding
-from unstated.model.versions import newest_in, parse_version, within
+from unstated.model.versions import NEWEST, newest_in, parse_version, within
 from unstated.planner.knowledge import Knowledge
 
 
@@ -20,14 +20,15 @@ class Neighbour(NamedTuple):
 
 
 def cards_left_out(build: CudaBuild, gpu: Gpu, book: Knowledge) -> list[str]:
-    """Where a build's architectures are not known, any card that its CUDA supports counts as served, but a Jetson."""
+    """Where a build's architectures are not known, any card that its CUDA supports is taken to be served."""
     oldest = capability(build.min_compute or book.cuda.min_compute(build.cuda))
     limits = [
         limit for limit in book.cuda.limits("cudnn") if build.cudnn and within(f"=={build.cudnn}.*", limit.versions)
     ]
 
     def is_served(card: str) -> bool:
-        runs = build.architectures.runs_on(card, gpu.cuda) if build.architectures else not is_tegra(card)
+        is_likely = not is_tegra(card) or is_unified(build.cuda)
+        runs = build.architectures.runs_on(card, gpu.cuda) if build.architectures else is_likely
         return runs and capability(card) >= oldest and not any(limit.lacking([card]) for limit in limits)
 
     return [card for card in gpu.cards if not is_served(card)]
@@ -75,6 +76,20 @@ def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
     return f"No known release of {name} fits this machine.{choose}"
 
 
+def how_to_ask(package: Package, facts: Facts, book: Knowledge) -> str:
+    """Returns a sentence with pip's arguments for a vendor's build of this release that fits, if there is one."""
+    tables, gpu, index = book.cuda, facts.gpu(), book.cuda.index_of(package.name)
+    if not gpu or not index or "{variant}" not in index.path or NEWEST in package.version or not package.is_wheel:
+        return ""
+    release = Package(package.name, parse_version(package.version).public)
+    for variant in reversed(tables.variants(release, facts.platform)):
+        build = tables.build_of(release._replace(build=variant), facts.platform)
+        if build and variant != CPU and not unfit(build, gpu, book):
+            address = index.address({}, variant=variant)
+            return f"To get that: pip install {release.name}=={release.version}+{variant} --extra-index-url {address}"
+    return ""
+
+
 def neighbours(facts: Facts, book: Knowledge, but: str = "") -> list[Neighbour]:
     """The wheels that the tables know as CUDA builds, apart from the one called `but`."""
     packages = (package for package in facts.packages.values() if package.name != but and book.cuda.knows(package.name))
@@ -112,6 +127,7 @@ def cuda_notes(facts: Facts, book: Knowledge, arriving: Iterable[str]) -> Iterat
     yield from _cpu_builds([facts.packages[name] for name in sorted(new & facts.packages.keys())], facts, book)
     if not any(package.name in new for package, _ in stack):
         return
+    yield from _borrowed_code([each for each in stack if each.package.name in new], facts.gpu(), book)
     if not facts.gpu():
         for package, build in (each for each in stack if each.package.name in new):
             if facts.amd_cards() and not book.cuda.follows(package.name):
@@ -123,6 +139,16 @@ def cuda_notes(facts: Facts, book: Knowledge, arriving: Iterable[str]) -> Iterat
     elif len({build.major for _, build in stack}) > 1:
         sides = " and ".join(f"{package} (CUDA {build.major})" for package, build in stack)
         yield Finding("cuda", f"this mixes CUDA majors: {sides}. Each will use its own libraries.", WARNING)
+
+
+def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu | None, book: Knowledge) -> Iterator[Finding]:
+    """Notes that a Jetson is to run a server's machine code, which the package's makers do not vouch for."""
+    for package, build in stack:
+        if gpu and build.architectures and not unfit(build, gpu, book) and not book.cuda.follows(package.name):
+            for card in gpu.cards:
+                if is_tegra(card) and not build.architectures.has_code_for(card):
+                    message = f"{package} is built for Arm servers. This Jetson ({card}) runs such code"
+                    yield Finding("cuda", f"{message}, but the package may warn, and some operations may fail.", NOTE)
 
 
 def _cpu_builds(packages: Iterable[Package], facts: Facts, book: Knowledge) -> Iterator[Finding]:

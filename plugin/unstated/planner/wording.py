@@ -63,6 +63,9 @@ def note(message: str) -> Finding:
 def shortfall(action: Require | Supply, book: Knowledge) -> str:
     """What a package lacks, and why it needs that."""
     rule, package = action.match
+    is_on_itself = isinstance(action, Require) and action.spec.name == package.name
+    if is_on_itself and rule.derived and rule.why.startswith(str(package)):
+        return f"{rule.why} [{rule.id}]"  # its range knows only the main index, and the reason says what would fit
     wanted = action.need if isinstance(action, Supply) else spelled(action, book)
     return f"{package} needs {wanted}: {rule.why} [{rule.id}]"
 
@@ -175,6 +178,10 @@ def system_commands(
         if names:
             yield f"Type: {command} {' '.join(names)}"
         yield from (provider.note for provider in providers if provider.note and manager == "apt")
+    if "winget" in managers and providers:
+        by_hand = ", ".join(dict.fromkeys(each.name for each in providers if "winget" not in each.system))
+        yield from [f"We know of no winget package for {by_hand}; its makers may have an installer."] if by_hand else ()
+        yield "Then see that its folder is on PATH, and open a new terminal."
     packages = dict.fromkeys(provider.conda_package(conda_platform) for provider in providers)
     if conda_platform and packages and all(packages):
         yield f"In a conda environment: conda install {' '.join(packages)}"

@@ -39,9 +39,12 @@ def _one(planned: Planned) -> PlanResult:
     text.append(f"Installs {', '.join(map(str, packages)) or 'nothing'}.")
     rules = []
     for match in (match for match in plan.matches if match.package.name in resolved.packages):
-        lines = list(_lines([action for action in plan.actions if action.match is match], plan, book))
-        if lines or any(build.match is match for build in plan.source_builds):
+        actions = [action for action in plan.actions if action.match is match]
+        lines = list(_lines([action for action in actions if action not in plan.given_up], plan, book))
+        is_at_work = bool(lines) or any(build.match is match for build in plan.source_builds)
+        if is_at_work or any(action in plan.given_up for action in actions):
             rules.append({**as_json(match.rule), "needs": list(_needs(match, plan, book))})
+        if is_at_work:  # one that is given up has its note
             text += ["", f"{match.package}: {match.rule.why} [{match.rule.id}]"]
             text += [f"  {label + ':':12}{line}" for label, line in lines]
     text += ["", *(f"Note: {note}" for note in notes)] if notes else []

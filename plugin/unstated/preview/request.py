@@ -86,15 +86,13 @@ def resolve_request(
     for refusal in plan.of(Refuse):
         raise UnstatedError(f"{wording.clash(refusal)}\n{wording.way_out_of(refusal)}")
     overruled = resolution.overruled(resolved)
-    found = [
-        *cuda_notes(plan.facts, book, resolved.arriving),
-        *overruled,
-        *(wording.regret(each, book) for each in plan.given_up),
-    ]
+    regrets = [wording.regret(each, book) for each in plan.given_up]
+    found = [*cuda_notes(plan.facts, book, resolved.arriving), *overruled, *regrets]
     notes += [*resolver.notes, *resolution.detours(resolved), *(finding.message for finding in found)]
     Console().tell(overruled)
     chosen, pages = resolver.gpu_choices(resolved)
-    return Planned(specs, resolved, plan, notes, book, bool(overruled), chosen, pages, index)
+    is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
+    return Planned(specs, resolved, plan, notes, book, is_at_fault, chosen, pages, index)
 
 
 def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:

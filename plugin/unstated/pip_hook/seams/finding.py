@@ -43,7 +43,8 @@ class Finder:
         if not self._book.cuda.is_chosen_by_us(name) or hashes:
             return self._finder.find_best_candidate(project_name, specifier, hashes)
         found = [(Package(name, str(c.version)), c) for c in self._finder.find_all_candidates(project_name)]
-        offered = self._cuda_filter.choose(Spec(name, str(specifier or "")), found, self._list)
+        spec = Spec(name, str(specifier or ""))
+        offered = self._cuda_filter.choose(spec, found, self._list, lambda candidate: candidate.link.url)
         return self._finder.make_candidate_evaluator(project_name, specifier, hashes).compute_best_candidate(offered)
 
     def origins(self, requirements: Iterable[Any]) -> list[str]:
@@ -99,5 +100,6 @@ class Finder:
         if response.status_code in (403, 404):
             return []
         response.raise_for_status()
-        links = (Link.from_element(anchor, response.url, response.url) for anchor in anchors_in(response.text))
+        anchors, base = anchors_in(response.text, response.url)
+        links = (Link.from_element(anchor, response.url, base) for anchor in anchors)
         return [link for link in links if link]
