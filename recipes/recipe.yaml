@@ -28,13 +28,13 @@ requirements:
     - pip >=23.2
     - platformdirs >=3
     - poetry-core >=1.9
-    - py-rattler >=0.16
+    - py-rattler >=0.26
     - resolvelib >=1.0
     - ruamel.yaml >=0.17
     - shtab >=1.8
     - tomli >=2.4
     - tomlkit >=0.12
-    - tree_sitter >=0.23
+    - tree_sitter >=0.25
     - tree-sitter-bash >=0.23
   run_constraints:
     - conda >=25.5
@@ -42,6 +42,8 @@ requirements:
 tests:
   - script:
       - unstated rules check
+      - python -c "open('Dockerfile', 'w').write('FROM python\nRUN pip install rich')"
+      - unstated lint Dockerfile
 
 about:
   license: BSD-3-Clause
