@@ -20,6 +20,7 @@ from unstated.planner.plan import Plan, make_plan
 from unstated.rulebook import Rulebook
 
 _OLD_PYTHONS = ("3.6", "3.5", "2.7")
+_GUESSED = "the newest that suits it"
 
 
 @dataclass
@@ -84,11 +85,29 @@ class LintContext:
     def pythons_for(self, entry: Entry) -> list[str] | None:
         """Those of the allowed Pythons that the entry has a wheel for, if the table knows the package."""
         rows = [row for row in self.book.releases(self.key(entry)) if overlap(row.versions, entry.versions)]
+        if not rows and self.last_python_for(entry):
+            return pythons_within([f"<={self.last_python_for(entry)}"], self.allowed_pythons)
         if not rows or entry.location or any(row.is_source_only for row in rows):
             return None
         if entry.installer != PIP or "+" in entry.versions:  # built elsewhere, for about the same Pythons
             return [python for python in self.allowed_pythons if any(row.suits(python) for row in rows)]
         return [python for python in self.allowed_pythons if any(row.has_wheel(self.platform, python) for row in rows)]
+
+    def is_before_the_table(self, entry: Entry) -> bool:
+        """Tells whether the entry admits only releases that are older than the table's first, which has binaries."""
+        rows = self.book.releases(self.key(entry))
+        if not rows or entry.location or entry.installer != PIP or not rows[-1].platforms:
+            return False
+        is_described = any(overlap(row.versions, entry.versions) for row in rows)
+        return not is_described and overlap(entry.versions, rows[-1].versions.partition(",")[0].replace(">=", "<"))
+
+    def last_python_for(self, entry: Entry) -> str:
+        """Returns the newest Python for which such a release of a compiled package can have a wheel, or nothing."""
+        key = self.key(entry)
+        if not self.is_before_the_table(entry) or not self.book.compiler_for(key):
+            return ""
+        pythons = pythons_within([self.book.releases(key)[-1].python], self.every_python)
+        return pythons[0] if pythons and pythons[0] != self.every_python[0] else ""
 
     def narrowed(self, entries: list[Entry]) -> list[str]:
         def supported(entry: Entry) -> list[str]:
@@ -113,7 +132,12 @@ class LintContext:
         for version in self.manifest.locked.get("python", ())[:1]:
             hints = {minor(version): "that of its lock"}
         python = next((each for each in suited if each in hints), suited[0])
-        return python, self._named[1] or hints.get(python, "the newest that suits it")
+        return python, self._named[1] or hints.get(python, _GUESSED)
+
+    @property
+    def is_python_named(self) -> bool:
+        """Tells whether the user or the project has said which Python it is, or allows only old ones."""
+        return self.python_and_why[1] != _GUESSED or self.allowed_pythons[0] in _OLD_PYTHONS
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -141,8 +165,17 @@ class LintContext:
 
     def entry_for(self, key: str) -> Entry | None:
         """The line that asks for the package, or that brings it in."""
-        own = next((entry for entry in self.listed.get(key, ()) if not entry.constraint), None)
+        listed = sorted(self.listed.get(key, ()), key=lambda entry: not self.is_optional(entry))
+        own = next((entry for entry in listed if not entry.constraint), None)
         return own or (self.solved or self._guessed).get(key, (None, None))[1]
+
+    def is_optional(self, entry: Entry) -> bool:
+        """Tells whether an extra or a group lists the entry, on top of the main list."""
+        return self.manifest.base is not None and entry not in self._inherited
+
+    @cached_property
+    def _inherited(self) -> set[Entry]:
+        return set(self.manifest.base.pip if self.manifest.base else ())
 
     def likely_releases(self, key: str, versions: str) -> Releases | None:
         """The newest that suit this Python, and whose own requirements leave room for the file's pins."""

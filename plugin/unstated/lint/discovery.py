@@ -13,7 +13,7 @@ from unstated.manifests.source import Unreadable, read_source
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 _INSTALLS = re.compile(
-    r"(install|extras)[_-]require|(pip[\d.]*|conda|mamba|uv|poetry) .{0,200}?(install|create|update|sync)",
+    r"(install|extras)[_-]require|(pip[\d.]*|conda|mamba|uv|poetry)[ \\'].{0,200}?(install|create|update|sync)",
     re.IGNORECASE,
 )
 

@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 
+from unstated.lint.image import Container
 from unstated.manifests.entries import (
     ARRAY,
     BLOCK,
@@ -21,13 +22,18 @@ from unstated.manifests.entries import (
     Entry,
     Manifest,
 )
+from unstated.manifests.source import Unreadable
+from unstated.manifests.toml_file import TomlFile, read_toml
 from unstated.model.findings import Edit
 from unstated.model.source import Place
+from unstated.model.specs import canonical, name_in
 from unstated.model.versions import conda_spec
 
 _TABLES = (POETRY, PIPFILE, PIXI)
 # What stands before an entry that has its line to itself.
 _LEADS = {LINE: r"\s*", BLOCK: r" *- +", INDENTED: r"\s+", ARRAY: r"\s*", **dict.fromkeys(_TABLES, r"\s*")}
+_KEY = r"""(?:[\w-]+|"[^"\\]*"|'[^']*')"""
+_PAIR = re.compile(rf"(?P<tables>(?:{_KEY}[ \t]*\.[ \t]*)*){_KEY}[ \t]*=")
 
 
 def _written(text: str, like: Entry) -> str | None:
@@ -57,12 +63,30 @@ def _for_a_shell(word: str) -> str:
 
 def _as_pair(text: str, like: Entry) -> str | None:
     found = re.fullmatch(r"([\w.-]+) *([^;@\[]*?) *(?:; *(.*))?", text)
-    if not found or (found[3] and like.layout == PIXI):
+    pair = _PAIR.match(like.place.text)
+    if not found or not pair or (found[3] and like.layout == PIXI):
         return None
     name, versions, marker = found.groups()
     value = json.dumps(re.sub(r"^=(\d[\d.]*)$", r"\1.*", versions) or "*")
-    value = f"{{ version = {value}, markers = {json.dumps(marker)} }}" if marker else value
-    return f"{json.dumps(name) if '.' in name else name} = {value}"
+    fields = [f"markers = {json.dumps(marker)}"] if marker else []
+    fields += ["optional = true"] if _is_poetrys_optional(like) else []
+    value = f"{{ version = {value}, {', '.join(fields)} }}" if fields else value
+    return f"{pair['tables']}{json.dumps(name) if '.' in name else name} = {value}"
+
+
+def _is_poetrys_optional(entry: Entry) -> bool:
+    return entry.layout == POETRY and bool(re.search(r"""[{,]\s*["']?optional["']?\s*=\s*true""", entry.place.text))
+
+
+def _if_sound(edit: Edit, like: Entry) -> Edit | None:
+    """Drops an edit after which a TOML table would be invalid, as with a key that it has already."""
+    place, source = edit.place, edit.place.source
+    if like.layout in _TABLES:
+        try:
+            read_toml(source, source.text[: place.start] + edit.text + source.text[place.end :])
+        except Unreadable:
+            return None
+    return edit
 
 
 def _is_plain(entry: Entry) -> bool:
@@ -75,7 +99,7 @@ def _lead(entry: Entry) -> str | None:
     """What stands before it, if it has its line to itself."""
     place, lines = entry.place, entry.place.lines
     lead, rest = place.source.text[lines.start : place.start], place.source.text[place.end : lines.end]
-    if entry.layout in _TABLES and not re.match(r"""["']?[\w.-]+["']? *=""", place.text):
+    if entry.layout in _TABLES and not _PAIR.match(place.text):
         return None
     if entry.layout == ARRAY and not re.fullmatch(r"\s*,?\s*(#.*)?", rest):
         return None
@@ -87,7 +111,7 @@ def replace(entry: Entry, text: str) -> Edit | None:
     if entry.layout in _TABLES and not re.fullmatch(r"""[^={]+= *["'].*""", entry.place.text):
         return None  # it has other fields, which would be lost
     written = _written(text, entry) if _is_plain(entry) else None
-    return None if written is None else Edit(entry.place, written)
+    return None if written is None else _if_sound(Edit(entry.place, written), entry)
 
 
 def respell(entry: Entry, *, name: str = "", versions: str | None = None) -> Edit | None:
@@ -120,7 +144,21 @@ def add_after(entry: Entry, text: str) -> Edit | None:
     lacks_comma = entry.layout == ARRAY and not source.text[place.end : lines.end].lstrip().startswith(",")
     if lacks_comma or lines.text.endswith("\\"):
         return Edit(Place(source, lines.start, lines.start), line + source.newline)
-    return Edit(Place(source, lines.end, lines.end), source.newline + line)
+    return _if_sound(Edit(Place(source, lines.end, lines.end), source.newline + line), entry)
+
+
+def add_with(entry: Entry, text: str) -> list[Edit | None]:
+    """Adds a package that is installed whenever the entry is. Poetry names an optional one in each of its extras."""
+    added, name = add_after(entry, text), name_in(text)
+    if not added or entry.layout not in _TABLES:
+        return [added]
+    file = TomlFile(entry.place.source)
+    table = next((path[:-1] for path, place in file.places.items() if place == entry.place), None)
+    if any(path[:-1] == table and canonical(str(path[-1])) == name for path in file.places):
+        return [None]  # under another spelling
+    extras = file.root.get("tool", "poetry", "extras").pairs() if _is_poetrys_optional(entry) else ()
+    naming = [item.place for _, extra in extras for item in extra.items() if name_in(item.text) == name_in(entry.name)]
+    return [added, *(Edit(Place(at.source, at.end, at.end), f", {_quoted(name, at.text[:1])}") for at in naming)]
 
 
 def comment_out(entry: Entry) -> Edit | None:
@@ -132,7 +170,7 @@ def comment_out(entry: Entry) -> Edit | None:
     return Edit(Place(lines.source, start, start), "# ")
 
 
-def add_system_package(manifest: Manifest, name: str, before: int | None, *, is_musl: bool) -> Edit | None:
+def add_system_package(manifest: Manifest, container: Container, name: str, before: int | None) -> Edit | None:
     """To the last install that comes in time and is not removed again, or else in a line of its own after FROM."""
     source = manifest.source
     kept = before is not None or not re.search(r"apk del|apt(-get)? .*(purge|remove)", source.text)
@@ -140,9 +178,9 @@ def add_system_package(manifest: Manifest, name: str, before: int | None, *, is_
     if earlier and kept:
         return Edit(Place(source, earlier[-1].place.end, earlier[-1].place.end), f" {name}")
     line = manifest.image.place.lines if manifest.image else None
-    if not line or line.text.rstrip().endswith("\\"):
+    if not line or line.text.rstrip().endswith(("\\", "`")):
         return None
     apt = f"apt-get update && apt-get install -y {name} && rm -rf /var/lib/apt/lists/*"
-    return Edit(
-        Place(source, line.end, line.end), f"{source.newline}RUN {f'apk add --no-cache {name}' if is_musl else apt}"
-    )
+    run = f"RUN {f'apk add --no-cache {name}' if container.is_musl else apt}"
+    lines = ["USER root", run, f"USER {container.user}"] if container.user else [run]
+    return Edit(Place(source, line.end, line.end), "".join(source.newline + each for each in lines))

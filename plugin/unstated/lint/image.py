@@ -29,6 +29,7 @@ class Container:
         self.name = f"{image.name}:{image.tag}" if image else ""
         self.python: str = self._row.get("python", "")
         self.cuda: str = self._row.get("cuda", "")
+        self.user: str = self._row.get("user", "")
         self.is_musl = self._row.get("system") == "apk"
         self.has_python_packages = bool(image) and bool(not self._row or self._row.get("python_packages"))
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Sequence
 
 from unstated.lint.checks import CODES, MODULES, UNREAD, UNREADABLE
-from unstated.lint.coverage import gaps_in
+from unstated.lint.coverage import gaps_in, unread_in
 from unstated.lint.doubts import weighed
 from unstated.lint.environments import contexts_of
 from unstated.machine.host import host_platform
 from unstated.manifests.entries import Reading
-from unstated.manifests.requirements import Unread
 from unstated.manifests.source import Unreadable, read_source
 from unstated.model.checks import Check, Outcome
 from unstated.model.findings import NOTE, WARNING, Edit, Finding
@@ -59,7 +58,7 @@ class Linter:
             return [UNREADABLE.at(error.place, error.cause)]
         checks = self.checks[path] = []
         found: dict[object, Finding] = {}
-        for refusal in (each for context in contexts for each in context.manifest.refusals if isinstance(each, Unread)):
+        for refusal in (each for context in contexts for each in unread_in(context.manifest)):
             finding = UNREAD.at(refusal.place, refusal.what, WARNING)
             is_wanted = self._is_wanted(finding)
             checks.append(Check(str(refusal.place), Outcome.NOT_RUN, refusal.what, is_required=is_wanted))

@@ -15,6 +15,7 @@ SHELL = re.compile(r"(ba|da|a|z)?sh")
 _WRAPPER = re.compile(
     r"(sudo|env|time|timeout|exec|command|nohup|nice|gosu|su-exec|retry) "
     r"|(conda|(micro)?mamba|poetry|pipenv|pdm|pixi|uv) run "
+    r"|\$(?!\S*(?i:install))\S+ (?=(\S*/)?(pip[\d.]*|python[\d.]*|apt(-get)?|apk) )"  # such as $SUDO
 )
 _PROGRAM = re.compile(
     rf"(pip|python|pypy)[\d.]*|uv|conda|(micro)?mamba|apt(-get)?|apk|poetry|pdm|pipenv|{SHELL.pattern}"

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 
 from unstated.manifests.entries import CELL, Manifest, Reading
 from unstated.manifests.excerpts import Character, Excerpt, json_characters
-from unstated.manifests.scripts import Script, ScriptManifest
+from unstated.manifests.scripts import Script, ScriptManifest, Unchecked
 from unstated.manifests.shell import folder_after
 from unstated.manifests.source import Unreadable
 from unstated.model.source import Place, Source
@@ -23,6 +23,10 @@ _ESCAPE = re.compile(
 _PYTHON = re.compile(
     r"""#.*|(?P<long>"{3}|'{3})(?:\\[\s\S]|[^\\])*?(?:(?P=long)|\Z)|"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\[\s\S]|[^'\\\n])*'"""
     r"""|\\\n|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<end>\n)|[^\n#"'\\()\[\]{}]+|."""
+)
+_STARTS_INSTALLER = re.compile(
+    r"(?m)^[^#\n]{0,200}?(?P<call>\b(?:os\.system|subprocess\.\w+|check_call|get_ipython\(\)\.\w+))"
+    r"\([^)]{0,200}?\b(?:pip[\d.]*|conda|mamba)\b[^)]{0,40}?\binstall\b"
 )
 _CELL_MAGIC = re.compile(r"\s*%%(\w+)[ \t]*(.*)\n?")
 _RUN_PYTHON = ("capture", "time", "timeit", "prun", "debug")  # the cell magics whose body is still the kernel's
@@ -44,7 +48,7 @@ def read_notebook(source: Source, reading: Reading) -> list[Manifest]:
         source = replace(source, cells=tuple(each[0].span[0] if each else 0 for each in texts))
         python = str(document.get("metadata", {}).get("language_info", {}).get("version", ""))
         codes = [each for cell, each in zip(cells, texts) if cell["cell_type"] == "code"]
-        codes = [each for each in codes if re.search("[!%]|pip install", "".join(each))]
+        codes = [each for each in codes if re.search("[!%]|install", "".join(each))]
     except (KeyError, IndexError, TypeError, AttributeError):
         raise Unreadable(Place(source), "it does not have the shape of a notebook") from None
     manifest = ScriptManifest(source, has_unseen=True, python_hint="".join(re.findall(r"^3\.\d+", python)))
@@ -66,6 +70,9 @@ def _follow_cell(cell: Excerpt, script: Script) -> None:
     elif name in ("writefile", "file") and arguments:
         script.files.put(folder_after(script.folder, arguments[-1].strip("\"'")), body if len(arguments) == 1 else None)
     elif name in ("", *_RUN_PYTHON):
+        for call in _STARTS_INSTALLER.finditer(body.text):
+            what = "what Python code installs here is not followed"
+            script.manifest.unchecked.append(Unchecked(body.place(*call.span("call")), what))
         for escape in _escapes(body.text):
             rest = escape["rest"].strip().strip("\"'")
             if escape["shell"] is not None:

@@ -39,7 +39,7 @@ CONDA = OptionTable.of(
     with_value="""
     -c --channel, -n --name, -p --prefix, -f --file, -r --root-prefix, --clone, --console, --environment-specifier,
     --env-spec, --experimental, --format, --platform --subdir, --repodata-fn, --revision, --solver, --channel-priority,
-    --rc-file, --category, --log-level, --ssl-verify
+    --rc-file, --category, --log-level, --ssl-verify, --shortcuts-only
     """,
     flags="-y --yes, -q --quiet, -v --verbose, -d --dry-run, -k --insecure, -m --mkdir, -S --satisfied-skip-solve",
 )

@@ -120,7 +120,7 @@ class Script:
         is_pip_install = pip is not None and pip.subcommand in ("install", "wheel", "sync")
         conda, system = _CONDA_INSTALL.match(line), _SYSTEM_INSTALL.match(line)
         if system:
-            self._system(command.words, system[0].count(" ") + 1, layout)
+            self._system(command.words, system[0].count(" ") + 1, layout if command.runs is Runs.ALWAYS else UNEDITABLE)
         elif (is_pip_install or conda) and command.runs is Runs.PERHAPS:
             self._unchecked(command.words[0].place, "this install depends on a condition")
         elif pip and is_pip_install:

@@ -22,8 +22,9 @@ UNREAD = Code(
     "U003",
     "unread-part",
     """The file installs from a list that could not be read, so nothing is known of its packages: a `-r` or `-c` that
-    is on the network, holds a variable or is none of the project's files, a table that `conda list` printed, or an
-    install in text that is no valid shell. `--select` leaves this code on; `--ignore` and a comment silence it.""",
+    is on the network, holds a variable or is none of the project's files, a table that `conda list` printed, a computed
+    `install_requires`, YAML that is no environment, or an install in text that is no valid shell. `--select` leaves
+    this code on; `--ignore` and a comment silence it.""",
 )
 MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda)
 _FOUND = [

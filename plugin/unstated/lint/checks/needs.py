@@ -83,8 +83,10 @@ def _package(action: Require, entry: Entry, context: LintContext) -> Iterator[Fi
         return
     listed = context.listed.get(spec.name)
     pinned = not overlap(context.asked(spec.name), spec.versions)
-    if listed:
-        line = next((other for other in listed if not overlap(other.versions, spec.versions)), listed[0])
+    # A bound that only an extra or a marker calls for must not narrow a line that holds everywhere.
+    alike = [other for other in listed or () if pinned or _holds_only_where(other, entry, context)]
+    if alike:
+        line = next((other for other in alike if not overlap(other.versions, spec.versions)), alike[0])
         versions = spec.versions if pinned else intersect(line.versions, spec.versions)
         advice = f"change line {line.place.line} to `{line.name}{versions}`"
         change = fix(edits.respell(line, versions=versions), safe=not pinned)
@@ -107,6 +109,10 @@ def _package(action: Require, entry: Entry, context: LintContext) -> Iterator[Fi
         fix=change,
         **_cited(match),
     )
+
+
+def _holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
+    return line.marker == (entry.marker or line.marker) and context.is_optional(line) >= context.is_optional(entry)
 
 
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
@@ -149,7 +155,7 @@ def _adding(entry: Entry, text: str, context: LintContext) -> Fix | None:
         and entry.installer == PIP
     ):
         return None  # a line with no hash would break the file
-    return fix(edits.add_after(entry, text), safe=True)
+    return fix(*edits.add_with(entry, text), safe=True)
 
 
 def _build(actions: list[Build], entry: Entry, context: LintContext) -> Iterator[Finding]:

@@ -46,7 +46,7 @@ def _git(context: LintContext) -> Iterator[Finding]:
             f"fetching this repository takes git, which {container.name} lacks at that line",
             ERROR,
             advice=f"{'apk add' if container.is_musl else 'apt-get install'} git",
-            fix=fix(edits.add_system_package(manifest, "git", entry.step, is_musl=container.is_musl), safe=True),
+            fix=fix(edits.add_system_package(manifest, container, "git", entry.step), safe=True),
             error="Cannot find command 'git'",
         )
 
@@ -98,7 +98,7 @@ def _in_image(action: Supply, entry: Entry, context: LintContext) -> Iterator[Fi
     is_fatal = action.for_build or evidence.breaks(rule) == evidence.IMPORT
     severity = NOTE if has is None or rule.partial else ERROR if is_fatal else WARNING
     lacks = "may lack" if has is None else "lacks at that line" if container.has(action.need.name) else "lacks"
-    edit = edits.add_system_package(manifest, name, before, is_musl=container.is_musl) if name else None
+    edit = edits.add_system_package(manifest, container, name, before) if name else None
     yield _finding(action, entry, context, f"{action.need}, which {container.name} {lacks}", severity)._replace(
         advice=name and f"{'apk add' if container.is_musl else 'apt-get install'} {name}",
         fix=fix(edit, safe=True) if severity != NOTE else None,
