@@ -11,7 +11,6 @@ from urllib.parse import unquote
 from unstated.manifests.entries import ARRAY, PIP, POETRY, UNEDITABLE, Entry, Option
 from unstated.manifests.markers import all_of
 from unstated.manifests.origins import file_location, located, location_in
-from unstated.manifests.poetry_ranges import poetry_range
 from unstated.manifests.requirements import argument_entry
 from unstated.manifests.toml_file import Node
 from unstated.model.source import Place
@@ -83,8 +82,3 @@ def row_entry(name: str, row: Node, layout: str, versions: str, marker: str) -> 
     entry = named_entry(name, row.place, layout, versions, field_of(row, "extras").texts, marker)
     location = location_in(row) if isinstance(row.value, dict) else ""
     return located(entry, location, is_editable=bool(field_of(row, "develop" if layout == POETRY else "editable")))
-
-
-def from_poetry(versions: str) -> str:
-    """Returns the narrowest range of PEP 440 that holds one of Poetry's. Raises ValueError."""
-    return poetry_range(versions).versions

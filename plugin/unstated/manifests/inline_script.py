@@ -13,8 +13,8 @@ from unstated.manifests.toml_file import TomlFile
 from unstated.manifests.uv_tables import UvTables
 from unstated.model.source import Place, Source
 
-OPENING = re.compile(r"(?m)^# /// script\r?$")
-_BLOCK = re.compile(r"(?m)^# /// script\r?\n((?:#(?: .*)?\r?\n)*)# ///\r?$")
+OPENING = re.compile(r"(?m)^# /// script[ \t]*\r?$")
+_BLOCK = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*)?\r?\n)*)# ///[ \t]*\r?$")
 
 
 def read_script(source: Source, reading: Reading) -> list[Manifest]:

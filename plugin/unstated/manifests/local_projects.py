@@ -53,5 +53,5 @@ def _folder_of(entry: Entry) -> str:
     """Returns the folder that the entry names, if that has a pyproject.toml."""
     if not entry.location or is_address(entry.location) or entry.constraint:
         return ""
-    folder = os.path.realpath(entry.place.source.path.parent / entry.location)
-    return folder if os.path.isfile(os.path.join(folder, "pyproject.toml")) else ""
+    folder = entry.place.source.path.parent / entry.location
+    return os.path.realpath(folder) if os.path.isfile(folder / "pyproject.toml") else ""

@@ -61,6 +61,7 @@ def _entry(row: Node, older_hashes: dict[str, Node], indexes: list[DeclaredIndex
     entry = named_entry(name.text, name.place, UNEDITABLE, versions)
     if kind == "git":
         commit = (source.get("resolved_reference") or source.get("reference")).text
+        url = url.replace("file://None/", "file:///")  # as Poetry writes an address that has no host
         return located(entry, git_location(url, commit, subdirectory), is_editable=bool(row.get("develop")))
     if kind == "directory":
         return located(entry, file_location(url), is_editable=bool(row.get("develop")))

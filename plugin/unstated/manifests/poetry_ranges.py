@@ -24,6 +24,8 @@ def poetry_range(written: str, *, of_python: bool = False) -> Range:
     """Returns the narrowest range that holds all that Poetry admits. Raises ValueError if Poetry rejects it."""
     from poetry.core.constraints.version import parse_constraint
 
+    written = re.sub(r"^\s*\((.*)\)\s*$", r"\1", written)  # which Poetry 1.1 passed over
+    written = re.sub(r"(?<![\w.+-])([\d.]+?)(\.[xX])+\b", r"\1.*", written)  # a wildcard of Poetry 1
     if of_python:  # a bare 3.9 is meant for each of its releases
         written = re.sub(r"(^|\|)(\s*=*\s*\d+(?:\.\d+)?)(?=\s*($|\|))", r"\1\2.*", written)
     constraint = parse_constraint(written.strip() or "*")

@@ -1,0 +1,80 @@
+"""For pinned requests, `setup` installs the very files that the format's own tool does, or refuses.
+
+UNSTATED_TEST_SEEDS=0-19 tries more projects than the one that each format gets by default.
+"""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from kit import generated
+from kit.packages import PYTHON
+from kit.tools import program
+
+FORMATS = ("requirements", "hashed_requirements", "uv", "pylock", "script", "poetry", "pipenv", "pdm")
+FIRST, _, LAST = os.environ.get("UNSTATED_TEST_SEEDS", "").partition("-")
+CASES = [
+    (name, seed) for own, name in enumerate(FORMATS) for seed in (range(int(FIRST), int(LAST) + 1) if LAST else [own])
+]
+
+
+@pytest.fixture
+def world(world):
+    """Each tool's default index is the world's own."""
+    world.server.dates, world.server.json = {"": "2024-01"}, True
+    world.variables.update(
+        PATH=f"{sys.prefix}/bin:{world.variables['PATH']}",
+        PDM_CHECK_UPDATE="0",
+        PIPENV_VERBOSITY="-1",
+        POETRY_KEYRING_ENABLED="false",
+        UV=str(program("uv")),
+        UV_DEFAULT_INDEX=world.variables["PIP_INDEX_URL"],
+        UV_PYTHON_DOWNLOADS="never",
+    )
+    return world
+
+
+def by_its_tool(world, command, status=0):
+    if not world.env.exists():
+        world.venv(sys.executable, None, enabled=False)
+    path = f"{world.env}/bin:{world.variables['PATH']}"
+    world.run(*command, VIRTUAL_ENV=str(world.env), PATH=path, UNSTATED_OFF="1", status=status)
+    return generated.installed(world.env)
+
+
+def by_setup(world, name):
+    """Returns how it ended, and what it left. It shares no cache with the tool, and follows no earlier lock of ours."""
+    prefix = world.folder / name
+    arguments = ["setup", "--yes", "--python-version", PYTHON, "-p", prefix]
+    with world.start(sys.executable, "-m", "unstated", *arguments, UV_CACHE_DIR=f"{prefix}-cache") as process:
+        said = "".join(process.communicate())
+    assert "internal error" not in said, said
+    for path in (world.folder / "cwd").glob("unstated*"):
+        path.unlink()
+    return process.returncode, generated.installed(prefix), said
+
+
+@pytest.mark.parametrize(("name", "seed"), CASES)
+def test_setup_installs_the_files_that_the_tool_does(world, name, seed):
+    project = generated.Project(world, seed)
+    lock, install = getattr(generated, name)(project)
+    if lock:
+        by_its_tool(world, lock)
+    expected = by_its_tool(world, install)
+    assert "acme_a" in expected and (name == "requirements" or "private" in expected["acme_a"])
+    status, found, said = by_setup(world, "as-it-is")
+    assert (status, found) == (0, expected), said
+
+    if lock:
+        [locked] = project.folder.glob("*.lock")
+        aside = shutil.move(locked, world.folder)
+        status, found, said = by_setup(world, "unlocked")
+        assert (status, found) == (0, expected), said
+        shutil.move(aside, locked)
+
+    if name not in ("requirements", "script"):  # which have no hashes
+        project.publish("private", "acme-a 1.0", "replaced")
+        status, found, said = by_setup(world, "replaced")
+        assert status in (1, 2) and "acme_a" not in found and "acme-a" in said, said
