@@ -1,6 +1,7 @@
 """The import check: imports the modules that it is given, with no network. It runs in any Python 3.
 
 It exits with 75 if an import fails after it has tried to reach another host, since that failure may be our doing.
+A module that parses its command line as it is imported, and exits for want of one, has not failed.
 """
 
 import os
@@ -10,6 +11,47 @@ del sys.path[0]  # this folder
 _NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
 _SET_FLAGS, _UP = 0x8914, 0x41
 _tried: "list[object]" = []
+
+
+class _Arguments(list):  # type: ignore[type-arg]
+    """This is `sys.argv`, and notes when it is asked for more than the program's name."""
+
+    was_read = False
+
+    def __getitem__(self, index):  # type: ignore[no-untyped-def]
+        _Arguments.was_read |= index != 0
+        return super().__getitem__(index)
+
+    def __len__(self) -> int:
+        _Arguments.was_read = True
+        return super().__len__()
+
+    def __reduce_ex__(self, protocol: object) -> "tuple[object, ...]":
+        return list, (list(iter(self)),)  # multiprocessing sends it to a process that lacks this class
+
+
+def reset_arguments() -> None:
+    """Gives the next import an empty command line, which nothing has read."""
+    sys.argv = _Arguments([__file__])
+    _Arguments.was_read = False
+
+
+def wants_arguments(error: BaseException) -> bool:
+    """Tells whether an import has ended for want of a command line."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    is_ours = trace is not None and trace.tb_frame.f_code is _Arguments.__getitem__.__code__
+    return _Arguments.was_read if isinstance(error, SystemExit) else is_ours
+
+
+def _import(module: str) -> None:
+    reset_arguments()
+    try:
+        __import__(module)
+    except (SystemExit, IndexError) as error:
+        if getattr(error, "code", 1) and not wants_arguments(error):
+            raise
 
 
 def _leave_the_network() -> None:
@@ -59,10 +101,9 @@ if sys.platform == "linux":
         pass
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(_refuse)
-_modules, sys.argv = sys.argv[1:], sys.argv[:1]
 try:
-    for _module in _modules:
-        __import__(_module)
+    for _module in sys.argv[1:]:
+        _import(_module)
 except Exception as error:
     if not _tried or isinstance(error, (ImportError, AttributeError)):
         raise

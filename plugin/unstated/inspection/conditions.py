@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, Callable
 
-_UNKNOWN = object()
+UNKNOWN = object()  # a value that only running the code would tell
 _BY_CONVENTION = {"TYPE_CHECKING": False, ".PY2": False, ".PY3": True}  # by the end of the name
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -24,10 +24,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 def dotted(node: ast.AST) -> str:
     """`a.b.c`, or nothing for any other expression."""
-    if isinstance(node, ast.Attribute):
-        base = dotted(node.value)
-        return base and f"{base}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+    attributes = ""
+    while isinstance(node, ast.Attribute):
+        attributes = f".{node.attr}{attributes}"
+        node = node.value
+    return node.id + attributes if isinstance(node, ast.Name) else ""
 
 
 class Conditions:
@@ -36,7 +37,7 @@ class Conditions:
     def __init__(self, python: str) -> None:
         version = (*(int(part) if part.isdigit() else 0 for part in [*python.split("."), "0", "0"][:3]), "final", 0)
         self.has_eager_annotations = version[:2] < (3, 14)  # PEP 649
-        self._values: dict[str, Any] = {
+        self.values: dict[str, Any] = {
             "sys.version_info": version,
             "sys.version_info.major": version[0],
             "sys.version_info.minor": version[1],
@@ -45,41 +46,46 @@ class Conditions:
         }
 
     def truth(self, test: ast.expr) -> bool | None:
-        try:
-            value = self._value(test)
-        except (TypeError, LookupError):
-            return None
-        return None if value is _UNKNOWN else bool(value)
+        value = self.value_or_unknown(test)
+        return None if value is UNKNOWN else bool(value)
 
-    def _value(self, node: ast.AST | None) -> Any:
+    def value_or_unknown(self, node: ast.expr) -> Any:
+        """Evaluates an expression, which may be ill-typed or nested too deeply."""
+        try:
+            return self.value(node)
+        except (TypeError, LookupError, RecursionError):
+            return UNKNOWN
+
+    def value(self, node: ast.AST | None) -> Any:
         if node is None or isinstance(node, ast.Constant):
             return node and node.value
         if isinstance(node, (ast.Name, ast.Attribute)):
             name = dotted(node)
             usual = (value for word, value in _BY_CONVENTION.items() if name.endswith(word))
-            return self._values.get(name, next(usual, _UNKNOWN))
+            return self.values.get(name, next(usual, UNKNOWN))
         if isinstance(node, ast.BoolOp):
             decisive, truths = isinstance(node.op, ast.Or), [self.truth(value) for value in node.values]
-            return decisive if decisive in truths else _UNKNOWN if None in truths else not decisive
+            return decisive if decisive in truths else UNKNOWN if None in truths else not decisive
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return self._apply(operator.not_, node.operand)
+            return self.apply(operator.not_, node.operand)
         if isinstance(node, (ast.Tuple, ast.List, ast.Set)):
-            return self._apply(lambda *items: items, *node.elts)
+            return self.apply(lambda *items: items, *node.elts)
         if isinstance(node, ast.Subscript):
             wrapped = type(node.slice).__name__ == "Index"  # by Python 3.8
-            return self._apply(operator.getitem, node.value, vars(node.slice)["value"] if wrapped else node.slice)
+            return self.apply(operator.getitem, node.value, vars(node.slice)["value"] if wrapped else node.slice)
         if isinstance(node, ast.Slice):
-            return self._apply(slice, node.lower, node.upper)
+            return self.apply(slice, node.lower, node.upper)
         if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
             sides = [node.left, node.comparators[0]]
             if "__name__" in map(dotted, sides):  # all that is known is that it is not the main module
-                is_main_test = "__main__" in map(self._value, sides) and isinstance(node.ops[0], (ast.Eq, ast.NotEq))
-                return isinstance(node.ops[0], ast.NotEq) if is_main_test else _UNKNOWN
-            return self._apply(_COMPARISONS[type(node.ops[0])], node.left, node.comparators[0])
+                names_main = any(getattr(side, "value", "") == "__main__" for side in sides)
+                is_main_test = names_main and isinstance(node.ops[0], (ast.Eq, ast.NotEq))
+                return isinstance(node.ops[0], ast.NotEq) if is_main_test else UNKNOWN
+            return self.apply(_COMPARISONS[type(node.ops[0])], node.left, node.comparators[0])
         if isinstance(node, ast.Call) and dotted(node.func) == "sys.platform.startswith":
-            return self._apply(sys.platform.startswith, *node.args)
-        return _UNKNOWN
+            return self.apply(sys.platform.startswith, *node.args)
+        return UNKNOWN
 
-    def _apply(self, function: Callable[..., Any], *nodes: ast.AST | None) -> Any:
-        values = [self._value(node) for node in nodes]
-        return _UNKNOWN if any(value is _UNKNOWN for value in values) else function(*values)
+    def apply(self, function: Callable[..., Any], *nodes: ast.AST | None) -> Any:
+        values = [self.value(node) for node in nodes]
+        return UNKNOWN if any(value is UNKNOWN for value in values) else function(*values)

@@ -14,7 +14,7 @@ from typing import Any, Collection, Iterator, NamedTuple, Sequence
 
 from unstated.inspection.conditions import Conditions
 from unstated.inspection.dynamism import LISTED, OPEN, STATIC, declared_global, dynamism, may_be_dynamic
-from unstated.inspection.outline import IMPORT, Outline, Scope, exact_outline, parse, quick_outline
+from unstated.inspection.outline import IMPORT, Outline, Scope, decoded, exact_outline, parse, quick_outline
 from unstated.inspection.trees import Tree
 from unstated.storage import write_atomically
 
@@ -98,7 +98,7 @@ class Modules:
         return self._stems[tree, folder].get(stem, "")
 
     def text(self, module: Module) -> str:
-        return _decoded(module.tree.read(module.path)) if module.kind == SOURCE else ""
+        return decoded(module.tree.read(module.path)) if module.kind == SOURCE else ""
 
     def syntax(self, module: Module) -> ast.Module | None:
         """The last few are kept."""
@@ -133,7 +133,7 @@ class Modules:
         stored = self._stored_for(module.family)
         if key not in stored:
             try:
-                stored[key] = answer(_decoded(data))
+                stored[key] = answer(decoded(data))
             except RecursionError:
                 stored[key] = None
             self._unsaved.add(module.family)
@@ -240,7 +240,7 @@ class Modules:
     def mentions(self, module: Module, word: str, pattern: str) -> bool:
         """Whether any source in the module's family has the word, and matches."""
         return any(
-            re.search(pattern, _decoded(data)) for _, data in self.sources_beside(module) if word.encode() in data
+            re.search(pattern, decoded(data)) for _, data in self.sources_beside(module) if word.encode() in data
         )
 
     def sources_beside(self, module: Module) -> Iterator[tuple[str, bytes]]:
@@ -253,8 +253,3 @@ class Modules:
 
 def _kind(file: str) -> str:
     return SOURCE if file.endswith(".py") else OPAQUE if file.endswith(".pyc") else EXTENSION
-
-
-def _decoded(data: bytes) -> str:
-    text = data.decode("utf-8-sig", "replace")
-    return text.replace("\r\n", "\n") if "\r" in text else text

@@ -10,6 +10,7 @@ import ast
 import re
 import warnings
 from functools import lru_cache
+from importlib.util import decode_source
 from typing import Any, Callable, Iterator, List, NamedTuple, Sequence
 
 from unstated.inspection.conditions import Conditions, dotted
@@ -56,18 +57,41 @@ def parse(source: str) -> ast.Module | None:
         return None
 
 
-def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
-    """`is_watched` tells the top-level modules whose names are worth checking. None, if it does not parse."""
-    text = "\n" + "".join(
-        code + string.replace("\n", _NEWLINE) for code, string in _UP_TO_A_LONG_STRING.findall(source)
-    )
-    kept, end = [], 1
+def decoded(data: bytes) -> str:
+    """Decodes source as Python does, by its BOM or its coding line. A byte that does not fit is replaced."""
+    try:
+        return decode_source(data)
+    except (SyntaxError, ValueError, LookupError):  # Python itself lets such a byte pass in a comment
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def top_level_statements(source: str) -> Iterator[tuple[int, str]]:
+    """Yields the line and the text of each top-level statement that may import or raise, without parsing any."""
+    return _statements(_with_strings_on_one_line(source))
+
+
+def _with_strings_on_one_line(source: str) -> str:
+    parts = _UP_TO_A_LONG_STRING.findall(source)
+    return "\n" + "".join(code + string.replace("\n", _NEWLINE) for code, string in parts)
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    line, end = 1, 1
     for found in _TOP_LEVEL.finditer(text):
         statement, start = found.group(1), found.start(1)
         if "import" in statement or "raise" in statement or "__version__" in statement:
-            kept += ["\n" * (text.count("\n", end, start) + text.count(_NEWLINE, end, start)), statement]
-            end = found.end()
-    tree = parse("".join(kept).replace(_NEWLINE, "\n")) or parse(source)
+            line, end = line + text.count("\n", end, start) + text.count(_NEWLINE, end, start), start
+            yield line, statement.replace(_NEWLINE, "\n")
+
+
+def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
+    """`is_watched` tells the top-level modules whose names are worth checking. None, if it does not parse."""
+    text = _with_strings_on_one_line(source)
+    kept, end = [], 1
+    for line, statement in _statements(text):
+        kept += ["\n" * (line - end), statement]
+        end = line + statement.count("\n")
+    tree = parse("".join(kept)) or parse(source)
     if not tree:
         return None
     scope = Scope(tree)
@@ -211,16 +235,18 @@ class _Steps:
 
     def _uses(self, *nodes: ast.AST | None) -> Steps:
         found: Steps = []
-        for node in filter(None, nodes) if self._modules else ():
+        stack = [node for node in reversed(nodes) if node] if self._modules else []
+        while stack:  # a long sum is nested more deeply than Python's calls may be
+            node = stack.pop()
             alias, dot, rest = dotted(node).partition(".")
             if dot:
                 found += [[USE, node.lineno, f"{self._modules[alias]}.{rest}"]] if alias in self._modules else []  # type: ignore[attr-defined]
             elif isinstance(node, ast.IfExp):
-                found += self._uses(node.test)
+                stack.append(node.test)
             elif isinstance(node, ast.BoolOp):
-                found += self._uses(node.values[0])
+                stack.append(node.values[0])
             elif not isinstance(node, ast.Lambda) and not hasattr(node, "generators"):
-                found += self._uses(*ast.iter_child_nodes(node))
+                stack += reversed([*ast.iter_child_nodes(node)])
         return found
 
 

@@ -59,7 +59,8 @@ class Survey:
         with self._deep():
             found = [*self._reached([self.owners.packages[n] for n in sorted(roots) if n in self.owners.packages])]
         if with_unsure:
-            unsure = {fault.key: fault for fault in reversed([*self._walk.unsure, *self._walk.later_faults()])}
+            with self._deep():
+                unsure = {fault.key: fault for fault in reversed([*self._walk.unsure, *self._walk.later_faults()])}
             more = (self._judge.finding(fault, None) for fault in reversed(unsure.values()) if self._is_certain(fault))
             known = {finding.key for finding in found}
             found += [finding for finding in more if finding and finding.key not in known]
