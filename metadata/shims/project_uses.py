@@ -11,8 +11,10 @@ import sys
 import traceback
 from typing import Dict, NamedTuple
 
+_CONFINED = sys.modules["__main__"]  # confined.py, which imports this
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _NEXT = "unstated tries the next import"  # see setup/checks.py
+_WANTS_ARGUMENTS = "it wants a command line, which it reads as it is imported"
 
 
 class Result(NamedTuple):
@@ -29,6 +31,8 @@ _imported: Dict[str, Result] = {}
 
 def _describe(raised: BaseException) -> Result:
     """Returns the error with its causes and their frames, but none of their source."""
+    if _CONFINED.wants_arguments(raised):
+        return Result(_WANTS_ARGUMENTS, "", _WANTS_ARGUMENTS)
     lines, seen, each = [], set(), raised
     while id(each) not in seen:
         seen.add(id(each))
@@ -65,6 +69,16 @@ def _take(module: str, name: str) -> Result:
     return result._replace(error=f"{module} has no {name}") if result.absent == f"{module}.{name}" else result
 
 
+def _compile(path: str) -> Result:
+    """Compiles a file of the project, and runs none of it."""
+    try:
+        with open(path, "rb") as file:
+            compile(file.read(), path, "exec", dont_inherit=True)
+    except Exception as raised:
+        return Result(f"Python {sys.version_info[0]}.{sys.version_info[1]} can't compile it: {raised}", "", "")
+    return _PASSED
+
+
 def _main() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     process = os.getpid()
@@ -76,12 +90,13 @@ def _main() -> None:
                 os._exit(0)
             print(json.dumps([number, stage, *result]), file=results)
 
-        for number, module, name in request["uses"]:
+        for number, module, name, source in request["uses"]:
             os.write(1, f"\n{_NEXT}\n".encode())
             faulthandler.dump_traceback_later(request["seconds"], file=hang, exit=True)
             note(number, "module")
-            result = _import(module)
-            if name and not result.error:
+            _CONFINED.reset_arguments()
+            result = _compile(source) if source else _import(module)
+            if name and not source and not result.error:
                 note(number, "name")
                 result = _take(module, name)
             note(number, "ended", result)

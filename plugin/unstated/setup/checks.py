@@ -14,15 +14,17 @@ from unstated.console import Console
 from unstated.inspection.imports import ImportCheck
 from unstated.inspection.tracebacks import last_error
 from unstated.model.checks import Outcome
+from unstated.model.versions import minor
 from unstated.processes import Ended, end_of, run_logged
 from unstated.session import Session
+from unstated.setup.branches import PYTHONS
 from unstated.setup.code import Use
 from unstated.storage import METADATA, read_text, scratch_folder
 
 _SECONDS_EACH = 180  # the first import of a large package also compiles it
 _SECONDS_IN_ALL = 900
 _NEXT = "unstated tries the next import"  # see project_uses.py
-_NO_NETWORK = re.compile(r"has no network|Network is unreachable|failure in name resolution")
+_CONFINED = re.compile(r"has no network|Network is unreachable|failure in name resolution|wants a command line")
 
 
 class Failure(NamedTuple):
@@ -32,7 +34,9 @@ class Failure(NamedTuple):
     error: str
     absent: str  # the module that is not there, if that is the cause
     outcome: Outcome = Outcome.FAILED
-    is_excused: bool = False  # it lacks only a display, a network or settings, and does not stand against success
+    is_excused: bool = (
+        False  # it lacks only a display, a network, settings or arguments, and does not stand against success
+    )
 
     def __str__(self) -> str:
         return f"{self.use.place}: {self.error}"
@@ -61,17 +65,24 @@ def failing_uses(
     """Returns the uses that have not passed, in the order given. They are confined as the import check is.
 
     After an import that ends or hangs Python, the rest are tried in a new process. The main code's come first, so that
-    an example can neither use up their time nor disturb them.
+    an example can neither use up their time nor disturb them. A use for another Python is left out, and so is a
+    fallback that is not needed.
     """
     check = ImportCheck(session.environment, session.book, session.variables)
-    left = dict(sorted(enumerate(uses), key=lambda each: not each[1].is_main))
+    python = minor(session.environment.python_version or "")
+    due = [use for use in uses if python in use.pythons or python not in PYTHONS]
+    preferred = [use._replace(module=module, name=name) for use in due for module, name in use.unless]
+    tried = [*preferred, *due]
+    left = dict(sorted(enumerate(tried), key=lambda each: not each[1].is_main))
     found: dict[int, Failure | None] = {}
     deadline = time.monotonic() + seconds_in_all
     while left:
         with scratch_folder() as home:
             found.update(_Process(check, home, seconds_each).settle(left, deadline - time.monotonic()))
         left = {number: use for number, use in left.items() if number not in found}
-    return [failure for _, failure in sorted(found.items()) if failure]
+    passed = {tried[number][:2] for number, failure in found.items() if not failure}
+    failures = (found[number] for number in range(len(preferred), len(tried)))
+    return [failure for failure in failures if failure and passed.isdisjoint(failure.use.unless)]
 
 
 class _Process:
@@ -103,7 +114,7 @@ class _Process:
         return found
 
     def _run(self, uses: Mapping[int, Use], seconds: float) -> Ended:
-        home, listed = self._home, [[number, use.module, use.name] for number, use in uses.items()]
+        home, listed = self._home, [[number, use.module, use.name, use.source] for number, use in uses.items()]
         (home / "uses.json").write_text(json.dumps({"uses": listed, "seconds": self._seconds_each}))
         variables = {**self._check.variables(home), "PYTHONPATH": str(METADATA / "shims"), "MPLBACKEND": "Agg"}
         command = [word for word in self._check.command(["project_uses"]) if word != "-B"]  # the user's run profits too
@@ -118,7 +129,8 @@ class _Process:
         return rows
 
     def _failure(self, use: Use, error: str, absent: str, trace: str) -> Failure:
-        is_excused = not absent and (bool(_NO_NETWORK.search(trace)) or self._check.excuses(error, trace, self._home))
+        is_withheld = bool(_CONFINED.search(trace)) or self._check.excuses(error, trace, self._home)
+        is_excused = is_withheld and not absent and not use.source
         lines = [line.strip() for line in error.splitlines() if line.strip()]
         headline = " ".join(lines[: 2 if lines[0].endswith(":") else 1])[:200]
         return Failure(use, headline, absent, Outcome.NOT_RUN if is_excused else Outcome.FAILED, is_excused)

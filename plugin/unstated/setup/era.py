@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import date, timedelta
-from typing import Iterator, Mapping, NamedTuple
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta, timezone
+from typing import Iterator, NamedTuple
 
 from unstated.errors import UnstatedError
 from unstated.index.files import File
@@ -23,14 +25,33 @@ class Choice(NamedTuple):
     is_fixed: bool = False  # by the user, or by the file
 
 
+def today() -> date:
+    """Returns the day in UTC, in which an index dates its files. Every day here is one of those."""
+    return datetime.now(timezone.utc).date()
+
+
 def later(day: str, days: int) -> str:
-    """No later than today."""
-    return min(date.fromisoformat(day[:10]) + timedelta(days), date.today()).isoformat()
+    """Returns the day so many days on, and no later one than today."""
+    start = date.fromisoformat(day[:10])
+    return (start + min(timedelta(days), today() - start)).isoformat()
+
+
+def _utc_day(moment: str) -> str:
+    """Returns the day of an upload time, which a private index may give in its own zone."""
+    found = re.fullmatch(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)[\d:.]*([+-]\d\d):?(\d\d)", moment)
+    with suppress(ValueError, OverflowError):
+        if found:
+            return (
+                datetime.fromisoformat(f"{found[1]}{found[2]}:{found[3]}").astimezone(timezone.utc).date().isoformat()
+            )
+        return date.fromisoformat(moment[:10]).isoformat()
+    return ""
 
 
 def dates(evidence: Evidence, manifest: Manifest, wishes: Wishes) -> list[Choice]:
     """The likeliest first. Pins go with the file's day. With none, the code has kept up with its own day's releases."""
-    uploads = [min(file.uploaded for file in files)[:10] for files in wishes.pinned_files()]
+    days = ([day for file in files if (day := _utc_day(file.uploaded))] for files in wishes.pinned_files())
+    uploads = [min(each, default="") for each in days]
     newest, name = max(uploads, default=""), manifest.source.path.name
     of_pins = Choice(newest, "that of its newest pin")
     of_file = Choice(evidence.date_of(manifest), f"when {name} was last changed")
@@ -46,25 +67,28 @@ def dates(evidence: Evidence, manifest: Manifest, wishes: Wishes) -> list[Choice
     found = [*near, of_file, of_code, of_pins] if is_pinned else [of_code, of_file, of_pins]
     found = [max(each, of_pins, key=lambda choice: choice.value) for each in found if each.value]
     return list({each.value: each for each in reversed(found)}.values())[::-1] or [
-        Choice(later("9999-01-01", 0), "nothing dates it")
+        Choice(today().isoformat(), "nothing dates it")
     ]
 
 
 def pythons(evidence: Evidence, manifest: Manifest, wishes: Wishes, day: str) -> list[Choice]:
     """The best first: by the wheels of its pins, then by what it names, then by its day."""
-    released: Mapping[str, str] = wishes.book.table("assumptions")["python_dates"]
+    assumptions, code = wishes.book.table("assumptions"), evidence.code
+    first = assumptions["first_pythons"].get(wishes.platform, "3.6")
+    released = {each: since for each, since in assumptions["python_dates"].items() if _minor(each) >= _minor(first)}
     stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
-    removed = (wishes.book.modules.row(use.module) for use in evidence.code.uses if use.is_main)
+    removed = (wishes.book.modules.row(use.module) for use in code.uses if use.steers and use.is_unconditional)
     limits = [f"<{row.removed}" for row in removed if row and row.removed and not row.package]
-    usable = [each for each in released if contains(intersect(f">={evidence.code.oldest_python}", *limits), each)]
-    usable = usable or [evidence.code.oldest_python]
+    limits += [f"<={code.newest_python}"] if code.newest_python else []
+    usable = [each for each in released if contains(intersect(f">={code.oldest_python}", *limits), each)]
+    usable = usable or [max(code.oldest_python, first, key=_minor)]
     allowed = [each for each in usable if overlap(stated, f"=={each}.*")]
     if not allowed and stated and not overlap(stated, ">=3"):
         raise UnstatedError(f"{manifest.source.path} is for Python 2, and setup knows Python 3.6 and later")
     if not allowed:
         wishes.depart(f"took another Python than {stated}, which can't be had or can't run its code")
     of_its_day = max(
-        [each for each in released if later(released[each], _WHEELS_LAG) <= day] or ["3.6"], key=parse_version
+        [each for each in released if later(released[each], _WHEELS_LAG) <= day] or [first], key=parse_version
     )
     pinned = list(wishes.pinned_files())
     # A file that names a Python may be much older or newer than the requirements.

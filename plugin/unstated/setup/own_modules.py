@@ -1,0 +1,88 @@
+"""Finds a project's own modules as Python would, by the folders that are on the path of the script that runs."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple, Sequence
+
+_COMPILED = re.compile(r"(\w+)(\.pyx|\.pyc|(\.[\w-]+)?\.(so|pyd))")
+
+
+class Found(NamedTuple):
+    """An import leads into the project."""
+
+    files: list[Path]  # the sources that it runs: each package's `__init__.py`, and then the module
+    module: Path | None = None  # the source of the module that it names
+    lacking: Path | None = None  # where a part of the name should be, and is not
+
+
+class OwnModules:
+    """Each folder is listed only once, and only when an import leads there."""
+
+    def __init__(self) -> None:
+        self._names: dict[Path, frozenset[str]] = {}
+        self._compiled: dict[Path, set[str]] = {}
+
+    def names(self, folder: Path) -> frozenset[str]:
+        """Returns the names in a folder, and none for anything else."""
+        if folder not in self._names:
+            try:
+                self._names[folder] = frozenset(os.listdir(folder))
+            except (OSError, ValueError):
+                self._names[folder] = frozenset()
+        return self._names[folder]
+
+    def is_package(self, folder: Path) -> bool:
+        """Tells whether the folder is a regular package."""
+        return "__init__.py" in self.names(folder)
+
+    def find(self, importer: Path, module: str, name: str, path: Sequence[Path]) -> Found | None:
+        """Returns what `from module import name` runs, or None if the module is not the project's.
+
+        A folder with no `__init__.py` yields to any installed package of its name, so it counts only for what is in it.
+        """
+        parts = [part for part in module.split(".") if part]
+        if level := len(module) - len(module.lstrip(".")):
+            folder = importer.parents[min(level, len(importer.parents)) - 1]
+            return self._below(folder, parts, name, [folder / "__init__.py"] if self.is_package(folder) else [])
+        top, portions = parts[0], []
+        for folder in path:
+            if top in self.names(folder) and self.is_package(folder / top):
+                return self._below(folder, parts, name, [])
+            if self._has_module(folder, top) and folder / f"{top}.py" != importer:
+                return self._below(folder, parts, name, [])
+            portions += [folder] if top in self.names(folder) else []
+        for found in (self._below(folder, parts, name, []) for folder in portions):
+            if found.files or (not found.lacking and self._is_inside(portions, parts, name)):
+                return found
+        return None
+
+    def _is_inside(self, folders: Sequence[Path], parts: Sequence[str], name: str) -> bool:
+        """Tells whether the import names a compiled module, or a folder of code, below a namespace package."""
+        for *above, last in ([*parts, name], parts) if name else [parts]:
+            for folder in (each.joinpath(*above) for each in folders if above):
+                if self._has_module(folder, last) or any(n.endswith(".py") for n in self.names(folder / last)):
+                    return True
+        return False
+
+    def _below(self, folder: Path, parts: Sequence[str], name: str, files: list[Path]) -> Found:
+        module = files[-1] if files else None
+        for number, part in enumerate([*parts, name] if name else parts):
+            is_named = number < len(parts)
+            is_folder = part in self.names(folder) and bool(self.names(folder / part))
+            if not (is_folder and self.is_package(folder / part)) and self._has_module(folder, part):
+                source = [folder / f"{part}.py"] if f"{part}.py" in self.names(folder) else []
+                return Found([*files, *source], next(iter(source), None) if is_named else module)
+            if not is_folder:
+                return Found(files, None, folder / part) if is_named else Found(files, module)
+            folder /= part
+            source = [folder / "__init__.py"] if self.is_package(folder) else []
+            files, module = [*files, *source], next(iter(source), None) if is_named else module
+        return Found(files, module)
+
+    def _has_module(self, folder: Path, name: str) -> bool:
+        if folder not in self._compiled:
+            self._compiled[folder] = {found[1] for each in self.names(folder) if (found := _COMPILED.fullmatch(each))}
+        return f"{name}.py" in self.names(folder) or name in self._compiled[folder]
