@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kit import busy
+from kit.packages import Channel
 from kit.tools import program
 
 pytestmark = pytest.mark.real
@@ -83,18 +84,31 @@ def test_without_an_install(world, newest_pip, built, runner):
     assert world.python("import flask; print(flask.__version__)") == "2.2.2"
 
 
-def test_as_a_conda_package(world):
+@pytest.fixture
+def grammar(tmp_path):
+    """A last channel with tree-sitter-bash, made from its wheel. conda-forge has it, but a partial mirror may not."""
+    site, channel = tmp_path / "site-packages", Channel(tmp_path / "grammar")
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", site, "tree-sitter-bash")
+    files = {str(path.relative_to(tmp_path)): path.read_bytes() for path in site.rglob("*") if path.is_file()}
+    files["info/link.json"] = '{"noarch": {"type": "python"}, "package_metadata_version": 1}'
+    version = next(site.glob("*.dist-info")).stem.partition("-")[2]
+    channel.add(f"tree-sitter-bash {version}; python", files, noarch="python")
+    return ["-c", channel.folder]
+
+
+def test_as_a_conda_package(world, grammar):
     output, base = world.folder / "output", world.folder / "base"
     recipe = ["--recipe", ROOT / "recipes/recipe.yaml", "--output-dir", output]
-    call(program("rattler-build"), "build", *recipe, "-c", "conda-forge")
-    call(sys.executable, "-m", "conda", "create", "-y", "-p", base, *FORGE, "-c", output, "conda", "conda-unstated")
+    call(program("rattler-build"), "build", *recipe, "-c", "conda-forge", *grammar)
+    channels = [*FORGE, "-c", output, *grammar]
+    call(sys.executable, "-m", "conda", "create", "-y", "-p", base, *channels, "conda", "conda-unstated")
     world.conda_argv = (base / "bin/python", "-m", "conda")
     job = busy.ByConda(world)
     job.make(world.env)
     world.run(*job.argv(world.env))
     job.check(world.env)
     assert "Found nothing wrong" in world.run(*world.conda_argv, "unstated", "doctor", "-p", world.env).stdout
-    call(*world.conda_argv, "remove", "-y", "-p", base, *FORGE, "conda-unstated", UNSTATED_OFF="0")
+    call(*world.conda_argv, "remove", "-y", "-p", base, *FORGE, *grammar, "conda-unstated", UNSTATED_OFF="0")
     world.channel.add("later 1")
     job.check(world.env)
     assert "unstated" not in world.conda("install", "later").stderr
