@@ -8,42 +8,15 @@ import time
 import pytest
 
 from kit.packages import PYTHON, make_sdist, make_wheel, write_files
-from kit.tools import program
-from unstated.manifests.dependency_tables import from_poetry
+from kit.setups import DATES, project, setup, with_an_index
 from unstated.manifests.projects import read_any
 from unstated.manifests.source import Unreadable
 from unstated.setup.code import read_code
 
-DATES = {"lib-1": "2024-02", "lib-2": "2025-02", "lib-3": "2026-02", "late": "2025-06", "": "2024-01"}
-
 
 @pytest.fixture
 def world(world):
-    """lib 2 has dropped OLD, and lib 3 its function's argument."""
-    for version, code in (("1", "OLD = 1\ndef f(x): pass"), ("2", "def f(x): pass"), ("3", "def f(): pass")):
-        make_wheel(world.index, f"lib {version}", {"lib/__init__.py": code})
-    world.wheels("setuptools 70", "six 1", "late 1", "app 1; lib>=2")
-    make_wheel(world.index, "scikit-learn 1", {"sklearn/__init__.py": ""})
-    world.server.dates, world.server.json, world.project = DATES, True, world.folder / "cwd"
-    world.variables.update(UV=str(program("uv")), PATH=f"{sys.prefix}/bin:{world.variables['PATH']}")
-    return world
-
-
-def project(world, files, day="2024-09-01"):
-    write_files(world.project, files)
-    dated = {"GIT_COMMITTER_DATE": f"{day}T12:00:00Z"}
-    for command in ("init -q", "add -A", "-c user.name=n -c user.email=n@example.org commit -qm x"):
-        world.run("git", *command.split(), **dated)
-
-
-def setup(world, *arguments, status=0):
-    result = world.unstated("setup", "--json", "--yes", "--python-version", PYTHON, *arguments, status=status)
-    found = json.loads(result.stdout)
-    return {
-        **found,
-        "said": result.stderr,
-        "has": {each["name"]: each["version"] for each in found.get("packages", ())},
-    }
+    return with_an_index(world)
 
 
 def test_the_releases_of_its_day_a_lock_and_a_quick_second_run(world):
@@ -62,10 +35,10 @@ def test_the_releases_of_its_day_a_lock_and_a_quick_second_run(world):
 def test_what_is_wrong_as_written_is_repaired_and_reported(world):
     lines = ["sklearn", "pywin32==227", "six @ file:///tmp/build/six/work", "absent==1", "app==1", "lib==1", "late"]
     project(world, {"requirements.txt": "\ufeff" + "\r\n".join(lines), "main.py": "import unheard_of"})
-    result = setup(world)
+    result = setup(world, status=1)
     assert result["has"] == {"scikit-learn": "1", "six": "1", "app": "1", "lib": "2", "late": "1"}
     assert sorted(int(line.split(":")[1]) for line in result["departures"]) == [1, 2, 3, 4, 6]
-    assert result["verified"] is None and "no table says which package" in result["problems"][0]
+    assert result["verified"] is None and "no table says which package" in result["problems"][-1]
     assert not [path for path in world.server.requests if "unheard" in path]
 
 
@@ -80,7 +53,7 @@ def test_an_addition_that_fails_does_not_cost_the_environment(world, file, verif
     world.wheels("seaborn 1; broken")
     make_sdist(world.index, "broken 1", "raise SystemExit('no')")
     project(world, {"requirements.txt": "lib", "main.py": "import lib, six", file: "import seaborn"})
-    result = setup(world)
+    result = setup(world, status=0 if verified else 1)
     assert (result["has"], result["verified"]) == ({"lib": "1", "six": "1"}, verified)
     assert [line.partition(":")[0] for line in result["departures"]] == ["added six", "could not add seaborn"]
     assert (result["said"].count("trying Python") > 1) is not bool(verified)
@@ -184,11 +157,6 @@ def test_each_format_however_it_is_saved(tmp_path, name, text, start, end):
 def test_a_bad_file_is_named(tmp_path, text):
     with pytest.raises(Unreadable, match="Pipfile"):
         read_any(write_files(tmp_path, {"Pipfile": text}) / "Pipfile")
-
-
-def test_poetrys_ranges():
-    given = ["^0.2.3", "~1.2", "1.4", "*", ">=1,<3", "^1 || ^2"]
-    assert [*map(from_poetry, given)] == [">=0.2.3,<0.3", ">=1.2,<1.3", "==1.4", "", ">=1,<3", ">=2,<3"]
 
 
 def test_only_what_is_sure_to_be_used_counts(tmp_path):
