@@ -72,5 +72,46 @@ def test_micromamba(world):
     world.channel.add_all("app 1; dep; python", "dep 1", "dep 2", "extra 1", "absent 2")
     world.rule("app", 'requires = ["extra"]\nconstrains = ["dep<2", "absent<2"]')
     world.rule("app", '[[rule.steps]]\nrun = ["python", "-c", "import extra"]')
-    said = world.unstated("exec", "--", "micromamba", "create", "-y", "-p", world.env, "app").stderr
+    said = world.unstated(
+        "exec", "--", "micromamba", "--log-level", "error", "create", "-y", "-p", world.env, "app"
+    ).stderr
     assert world.conda_packages() == {"app": "1", "dep": "1", "extra": "1"} and "going to run" in said
+
+
+@pytest.mark.parametrize("way", ["UV_CONSTRAINT", "UV_OVERRIDE", "-c", "--constraint"])
+def test_our_bounds_add_to_the_users(uv, way):
+    uv.wheels("app 2; dep; other", "other 1", "other 2")
+    make_sdist(uv.index, "ops 1", "")
+    uv.rule("app", 'constrains = ["dep<2"]')
+    uv.rule("ops", 'build.env = { A = "1" }')  # which takes an override of ours
+    write_files(uv.project, {"limits.txt": "other<2\n"})
+    flags, variables = ([way, "limits.txt"], {}) if way.startswith("-") else ([], {way: "limits.txt"})
+    install(uv, "app", "ops", *flags, TMPDIR=str(write_files(uv.folder / "a b", {"x": ""})), **variables)
+    assert uv.pip_packages() == {"app": "2", "dep": "1", "other": "1", "ops": "1"}
+
+
+def test_the_users_constraint_wins_over_a_rule(uv):
+    uv.rule("app", 'constrains = ["dep<2"]')
+    write_files(uv.project, {"limits.txt": "dep==2\n"})
+    assert "the request stands as it is" in install(uv, "app", UV_CONSTRAINT="limits.txt").stderr
+    assert uv.pip_packages() == {"app": "1", "dep": "2"}
+
+
+def test_a_vendors_page_adds_to_the_users_links(uv):
+    uv.wheels("torch 2.14.1")
+    make_wheel(uv.server.folder / "whl/cu126", "torch 2.14.1+cu126")
+    make_wheel(uv.folder / "links", "own 1")
+    write_files(uv.folder, {"home/.config/unstated/config.toml": f'mirrors.pytorch = "{uv.server.url}/whl"'})
+    install(uv, "torch", "own", UNSTATED_CUDA="12.4", UV_FIND_LINKS=str(uv.folder / "links"))
+    assert uv.pip_packages() == {"torch": "2.14.1+cu126", "own": "1"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["--no-cache pip install app", "--color never pip -nq install -- app", "--directory in pip install -rr.txt"],
+)
+def test_uvs_own_options_may_come_first(uv, command):
+    uv.rule("app", 'constrains = ["dep<2"]')
+    write_files(uv.project, {"in/r.txt": "app\n"})
+    uv.unstated("exec", "--", "uv", *command.split())
+    assert uv.pip_packages() == {"app": "1", "dep": "1"}

@@ -1,63 +1,12 @@
 """`fix` writes to the file of a real uv, Poetry or pixi project."""
 
-import shutil
 import signal
 import time
 
 import pytest
-import tomlkit
 
-from kit.packages import PYTHON, make_sdist, make_wheel, write_files
-from unstated.installers.project.files import ProjectFile, Wanted
-from unstated.machine.host import host_platform
-from unstated.machine.project import Project
-from unstated.model.specs import Spec
-
-CHECK = "import app, extra, dep; assert dep.VERSION == '1'"
-HEAD = f'[project]\nname = "mine"\nversion = "0"\nrequires-python = ">={PYTHON}"\n'
-DEPENDENCIES = 'dependencies = [\n  "app==1",  # ours\n]\n'
-POETRYS = '\n[tool.poetry]\npackage-mode = false\n\n[[tool.poetry.source]]\nname = "own"\nurl = "INDEX"\n'
-PIXIS = f'[workspace]\nchannels = ["CHANNEL"]\nplatforms = ["{host_platform()}"]\n'
-FILES = {
-    "uv": ("pyproject.toml", f'{HEAD}{DEPENDENCIES}\n[[tool.uv.index]]\nurl = "INDEX"\ndefault = true\n'),
-    "poetry": ("pyproject.toml", f"{HEAD}{DEPENDENCIES}{POETRYS}"),
-    "poetry-tables": (
-        "pyproject.toml",
-        f'{POETRYS}\n[tool.poetry.dependencies]\npython = "^{PYTHON}"\napp = "1"  # ours\n',
-    ),
-    "pixi": ("pixi.toml", f'{PIXIS}\n[dependencies]\napp = "==1"  # ours\n'),
-}
-
-
-class Subject:
-    def __init__(self, world, kind, *, rule=True):
-        self.world, self.tool = world, kind.partition("-")[0]
-        packages = ("app 1; dep", "dep 1", "dep 2", "extra 1")
-        world.wheels(*packages)
-        world.channel.add_python()
-        world.channel.add_all(*(f"{package}; python" for package in packages))
-        if rule:
-            world.rule("app", 'requires = ["extra"]\nconstrains = ["dep<2"]')
-        name, text = FILES[kind]
-        self.file, self.lock = world.project / name, world.project / f"{self.tool}.lock"
-        self.file.write_text(text.replace("INDEX", world.index_url).replace("CHANNEL", world.channel.folder.as_uri()))
-
-    def sync(self):
-        self.world.run(self.tool, "sync" if self.tool == "uv" else "install")
-
-    def check(self, code=CHECK, status=0):
-        self.world.run(self.tool, "run", "python", "-c", code, status=status)
-
-    def texts(self):
-        return self.file.read_bytes(), self.lock.read_bytes()
-
-    def remove_environment(self):
-        for folder in (
-            self.world.project / ".venv",
-            self.world.project / ".pixi",
-            self.world.folder / "home/.cache/pypoetry",
-        ):
-            shutil.rmtree(folder, ignore_errors=True)
+from kit.packages import make_sdist, make_wheel, write_files
+from kit.projects import FILES, Subject
 
 
 @pytest.fixture(params=FILES)
@@ -98,7 +47,7 @@ def test_a_project_with_no_environment_yet(subject):
 def test_without_consent_the_file_stays_and_a_later_fix_writes_it(uv):
     uv.sync()
     before = uv.texts()
-    said = uv.world.unstated("fix", "-p", uv.world.project / ".venv").stderr
+    said = uv.world.unstated("fix", "-p", uv.world.project / ".venv", status=1).stderr
     assert "with uv" in said and '+    "dep<2"' in said and "unstated fix --yes" in said and uv.texts() == before
     uv.world.process_options["cwd"] = uv.world.folder
     uv.world.unstated("fix", "--yes", "-p", uv.world.project / ".venv")
@@ -197,15 +146,3 @@ def test_exec_adds_and_fixes(subject):
     subject.remove_environment()
     subject.sync()
     subject.check()
-
-
-@pytest.mark.parametrize("array", ["[]", '["a"]', '[\n  "a"  # no comma\n]', '[\n\t"a",\n\t# last\n]', '["a",\n "b"]'])
-@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
-def test_a_file_keeps_its_comments_and_line_ends(tmp_path, array, start, end):
-    text = f"{start}# top\n[project]\ndependencies = {array}  # beside\nname = 'x'\n".replace("\n", end)
-    file = ProjectFile.of(text, Project("uv", tmp_path / "pyproject.toml"))
-    file.want(Wanted(Spec.parse("new[x]<2"), True, 'a "reason"', "python_version >= '3.9'"))
-    lines = tomlkit.parse(file.text.lstrip(start))["project"]["dependencies"]
-    assert list(lines) == [*tomlkit.array(array), "new[x]<2 ; python_version >= '3.9'"]
-    assert file.text.startswith(f"{start}# top{end}") and file.text.count("\n") == file.text.count(end)
-    assert all(comment in file.text for comment in ("# beside", "# no comma", "# last") if comment in text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Sequence
 
-from unstated.console import Console, command_line
+from unstated.console import Console, command_line, without_secrets
 from unstated.errors import InputError, UnstatedError
 from unstated.exporting.channel import write_channel
 from unstated.exporting.formats import FORMATS
@@ -74,6 +74,7 @@ def export(
     remarks = [f"Use: {result.use}", *(f"It can't {' '.join(each.split())}" for each in unsaid)]
     remarks += [f"To complete the install: {complete}"] if complete else []
     text = "" if kind == "channel" else "".join(f"# {remark}\n" for remark in remarks) + result.text
+    text = without_secrets(text)
     if output and text:
         write_atomically(output, text)
     for line in [*request.notes, *remarks[0 if output else 1 :]]:

@@ -19,6 +19,7 @@ from unstated.index.files import File, releases
 from unstated.inspection.tracebacks import last_error
 from unstated.inspection.trees import Archive, Tree
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.project import claims
 from unstated.installers.protocol import Release, SourceBuild, Staged
 from unstated.machine.installed import source_of
 from unstated.machine.leftovers import unregister
@@ -63,15 +64,24 @@ class Pip:
         return True
 
     def remove(self, packages: Sequence[Package]) -> None:
-        names = [package.name for package in packages]
-        self._change(["uninstall", "-y", *names], f"remove {_listed(names)}", WITHOUT_RULES)
+        names = [package.name for package in packages if not claims.is_kept(self._session, package.name)]
+        if names:
+            self._change(["uninstall", "-y", *names], f"remove {_listed(names)}", WITHOUT_RULES)
 
     def put_back(self, packages: Sequence[Package]) -> None:
-        specs = [f"{package.name}=={package.version}" for package in packages]
-        variables = {**WITHOUT_RULES, UNREQUESTED: _listed(package.name for package in packages if package.requested)}
-        self._change(["install", "--no-deps", *specs], f"put back {_listed(specs)}", variables)
+        due = [package for package in packages if not claims.is_kept(self._session, package.name, package)]
+        claims.refuse_tied(self._session, [package.name for package in due])
+        self.install_again({package: [f"{package.name}=={package.version}"] for package in due})
+
+    def install_again(self, sources: Mapping[Package, Sequence[str]]) -> None:
+        """Installs packages that were here before, each by pip's arguments for where it came from."""
+        words = [word for source in sources.values() for word in source]
+        variables = {**WITHOUT_RULES, UNREQUESTED: _listed(package.name for package in sources if package.requested)}
+        if words:
+            self._change(["install", "--no-deps", *words], f"put back {_listed(words)}", variables)
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
+        claims.refuse_tied(self._session, [] if self._session.owners.is_from_a_url(package) else [package.name])
         arguments = ["install", "--force-reinstall", "--no-deps", *source_of(self._session.environment, package)]
         self._change(arguments, f"reinstall {package}", WITHOUT_RULES)
 
@@ -116,6 +126,8 @@ class Pip:
         return self._run_here(["install", "--no-deps", "--force-reinstall", location], log, WITHOUT_RULES)
 
     def releases(self, package: Package) -> list[Release]:
+        if package.name in claims.tied(self._session):
+            return []
         facts, files = self._session.facts, self._session.index.files(package.name)
         is_compiled = any(file.is_wheel and not file.filename.endswith("-any.whl") for file in files)
         is_quick = not is_compiled or max((file.size for file in files if not file.is_wheel), default=0) < SMALL
@@ -151,6 +163,7 @@ class Pip:
                 where = ["--ignore-installed", "--prefix"]  # --target would drop its lib/
             wanted = specs[0]
         spec = f"{wanted.file.name}=={wanted.version}" if isinstance(wanted, Release) else str(wanted)
+        claims.refuse_tied(session, [Spec.parse(spec).name])
         self._try([*where, str(folder), spec], WITHOUT_RULES)
         return Staged(folder)
 
@@ -161,6 +174,7 @@ class Pip:
         return [Spec(canonical(each["name"]), f"=={each['version']}") for each in found]
 
     def _go_ahead(self, specs: Sequence[Spec], reason: str, *, ask: bool) -> bool:
+        claims.refuse_tied(self._session, [spec.name for spec in specs])
         if not self._session.begin(f"install {_listed(specs)} with {self.name} {reason}"):
             return False
         if ask and not self._session.console.confirm("Go ahead?", unattended=True):
@@ -174,15 +188,14 @@ class Pip:
         """pip's arguments. It minds only the requirements of what it is asked for, so it is told of the rest."""
         session, asked = self._session, [spec.name for spec in specs]
         owners, affected = session.owners, []
-        # What came from a folder or an address is never replaced by the index's copy.
-        limits = [
-            *session.pins,
-            *(f"{p.name}=={p.version}" for p in owners.packages.values() if owners.is_from_a_url(p)),
-        ]
+        # What came from a source of its own is never replaced by the index's copy.
+        held = {*claims.tied(session), *(p.name for p in owners.packages.values() if owners.is_from_a_url(p))}
+        limits = [*session.pins, *(f"{p.name}=={p.version}" for p in owners.packages.values() if p.name in held)]
         if policy:
             policy = policy.plus(policy.along)
             free = {n for n, p in owners.packages.items() if n in policy.movable and (is_trial or p.ecosystem is PYPI)}
             free.update(name for name in asked if is_trial or name in policy.movable)
+            free -= claims.tied(session)
             affected = [name for name in asked if name in owners.packages]
             for name in affected:
                 affected += sorted((owners.dependents[name] & free).difference(affected))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple
 
@@ -26,7 +26,7 @@ class Usage(NamedTuple):
     program: str = ""
     folder: Path | None = None  # the paths in `options` are relative to it
     options: tuple[str, ...] = ()  # those that bear on locking, such as an index
-    selection: tuple[str, ...] = ()  # those that choose groups and extras
+    selection: tuple[str, ...] | None = None  # those of `uv sync` that choose groups and extras
     frozen_by: str = ""  # the option that keeps the lock as it is
 
 
@@ -36,7 +36,7 @@ class Project:
 
     tool: str
     manifest: Path
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
 
     @property
     def root(self) -> Path:
@@ -86,6 +86,16 @@ class Project:
         poetrys = document.get("tool", {}).get(POETRY, {}).get("dependencies", {}) if self.tool == POETRY else {}
         plain = [*(line for line in lines if ";" not in line), *(k for k, v in poetrys.items() if isinstance(v, str))]
         return {*map(name_in, plain)} - {"python"}
+
+    def tied(self) -> set[str]:
+        """Returns the names of those that the file takes from a certain index, a repository, a folder or an address."""
+        document = read_toml(self.manifest)
+        own = document if self.manifest.name == "pixi.toml" else document.get("tool", {}).get(self.tool, {})
+        names = [*own.get("sources", ())] if self.tool == UV else []
+        for name, value in _tables_in(own):
+            rows = (row for row in (value if isinstance(value, list) else [value]) if isinstance(row, dict))
+            names += [name] if any(row.keys() & {"source", "index", "git", "path", "url"} for row in rows) else []
+        return set(map(canonical, names))
 
     def locked(self) -> dict[str, list[str]] | None:
         """The versions of each package. None for pixi, which keeps the environment just as its lock has it."""

@@ -17,6 +17,7 @@ from unstated.model.versions import from_conda
 from unstated.planner.resolution import Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.processes import run_attached
+from unstated.projects.command_lines import ToolCommand
 from unstated.rulebook import Rulebook
 
 
@@ -26,8 +27,9 @@ class Mamba:
     pip_settings: Mapping[str, str] = {}
     may_import = True
 
-    def __init__(self, command: Sequence[str], book: Rulebook) -> None:
-        self._command, self._book = list(command), book
+    def __init__(self, words: Sequence[str], command: ToolCommand, book: Rulebook) -> None:
+        self._command, self._book = list(words), book
+        self._creates = command.verb.endswith("create")
         self._answers: dict[tuple[str, ...], DryRun] = {}
         self.deferred: dict[str, dict[str, Any]] = {}
         self._seen: set[str] = set()
@@ -38,7 +40,7 @@ class Mamba:
         if not answer.prefix:
             raise Unresolvable
         self._prefix, arriving = Path(answer.prefix), answer.packages(self._book.names, ())
-        is_new = "create" in self._command[1:3] or not (self._prefix / "conda-meta").is_dir()
+        is_new = self._creates or not (self._prefix / "conda-meta").is_dir()
         facts = facts_of(Environment.bare(self._prefix) if is_new else Environment.at(self._prefix), self._book)
         facts = facts._replace(packages={} if is_new else facts.packages, in_conda=True, side_prefix=False)
         self._seen = {*facts.packages, *arriving}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from argparse import ArgumentParser, Namespace
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from unstated.inspection.symptoms import cure_of, diagnose
 from unstated.installers.project.tool import failed_build
 from unstated.machine.environment import Environment
 from unstated.machine.indexes import as_pips, index_variables, without_name
+from unstated.machine.project import is_set
 from unstated.manifests import read_manifest
 from unstated.manifests.source import Unreadable, read_source
 from unstated.model.facts import SOURCE, Facts, Package
@@ -23,45 +23,61 @@ from unstated.model.specs import Spec, canonical
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.processes import Ended, query, run_attached
+from unstated.projects.command_lines import Argument, ToolCommand
 from unstated.projects.gpu_builds import gpu_builds
 from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
 from unstated.session import Session
 from unstated.storage import scratch_folder
 
-
-def options_of(arguments: Sequence[str]) -> tuple[Namespace, list[str]]:
-    """Those of uv's that we go by, and the other words."""
-    parser = ArgumentParser(prog="uv pip install", add_help=False, allow_abbrev=False)
-    for names in ("-r --requirement --requirements", "--extra-index-url --index", "-f --find-links", "--only-binary"):
-        parser.add_argument(*names.split(), action="append", default=[])
-    for names in ("-p --python", "-i --index-url --default-index", "-t --target", "--prefix"):
-        parser.add_argument(*names.split(), default="")
-    for names in ("--system", "--no-index", "--offline", "--dry-run", "--no-build", "--no-deps --require-hashes"):
-        parser.add_argument(*names.split(), action="store_true")
-    return parser.parse_known_args(arguments)
+# A flag replaces its variable, whose parts are divided in this way.
+_VARIABLES = {
+    "--constraints": ("UV_CONSTRAINT", " "),
+    "--overrides": ("UV_OVERRIDE", " "),
+    "--find-links": ("UV_FIND_LINKS", ","),
+}
 
 
-def environment_of(uv: str, options: Namespace) -> Environment | None:
-    """The one that uv will install into, if it finds any."""
-    is_system = options.system or os.environ.get("UV_SYSTEM_PYTHON", "").lower() in ("1", "true")
-    request = options.python or os.environ.get("UV_PYTHON")
-    found = query(uv, "python", "find", "--no-project", *["--system"] * is_system, *filter(None, [request]))
-    scheme = [word for key in ("target", "prefix") if vars(options)[key] for word in (f"--{key}", vars(options)[key])]
-    scheme[1:] = map(os.path.abspath, scheme[1:])
+def environment_of(command: ToolCommand) -> Environment | None:
+    """Returns the one that uv will install into, if it finds any."""
+    is_system = bool(command.has("--system")) or is_set("UV_SYSTEM_PYTHON")
+    request = command.value("--python") or os.environ.get("UV_PYTHON")
+    options = command.words("--no-config", "--config-file", "--no-cache", "--cache-dir", "--no-managed-python")
+    options += ("--no-project", *["--system"] * is_system, *filter(None, [request]))
+    found = query(command.program, "python", "find", *options)
+    places = {name: command.value(name) for name in ("--target", "--prefix")}
+    scheme = [word for name, place in places.items() if place for word in (name, os.path.abspath(place))]
     return Environment.of_python(Path(found.stdout.strip()), scheme) if found else None
+
+
+def _given(command: ToolCommand, flag: str) -> list[str]:
+    """Returns the user's values of an option, from the flag or else from its variable."""
+    variable, separator = _VARIABLES[flag]
+    values = command.values(flag) or [os.environ.get(variable, "")]
+    return [part for value in values for part in value.split(separator) if part]
+
+
+def _with_more(command: ToolCommand, flag: str, ours: Sequence[str]) -> ToolCommand:
+    """Adds our values to the user's."""
+    values = [*_given(command, flag), *ours]
+    return command.without(flag).plus(*(Argument(flag, value) for value in values)) if ours else command
 
 
 class UvPip:
     """A Wrapped. A source build that a rule has a say in, or that fails for a known reason, is left to the executor."""
 
-    def __init__(self, command: Sequence[str], environment: Environment, book: Rulebook, console: Console) -> None:
-        self._command, (self._options, self._words) = list(command), options_of(command[3:])
-        options = self._options
-        extra, none = [*map(without_name, options.extra_index_url)], options.no_index or options.offline
-        told = as_pips(without_name(options.index_url), extra, options.find_links, none=none)
+    def __init__(self, command: ToolCommand, environment: Environment, book: Rulebook, console: Console) -> None:
+        self._command = command
+        index = without_name(command.value("--index-url", "--default-index"))
+        extra = [*map(without_name, command.values("--index", "--extra-index-url"))]
+        told = as_pips(index, extra, command.values("--find-links"), none=bool(command.has("--no-index", "--offline")))
+        # These bind the repairs that follow the install too.
+        files = [name if "://" in name else Path(name).absolute().as_uri() for name in _given(command, "--constraints")]
+        told.update(
+            {"PIP_CONSTRAINT": " ".join([*os.environ.get("PIP_CONSTRAINT", "").split(), *files])} if files else {}
+        )
         self.pip_settings: Mapping[str, str] = {**index_variables(environment), **told}
-        self.may_import = not (options.no_build or ":all:" in options.only_binary)
+        self.may_import = not (command.has("--no-build") or ":all:" in command.values("--only-binary"))
         self.deferred: dict[str, dict[str, Any]] = {}
         self._session = Session(environment, book, console, frozenset(), pip_settings=self.pip_settings)
         self._left_out: dict[str, Package] = {}
@@ -78,8 +94,9 @@ class UvPip:
     def _prefer_gpu_builds(self, names: Sequence[str]) -> None:
         """Unless another package's pin leaves no room for them."""
         plain, builds = self._command, gpu_builds(names, self.asked(), self._session)
-        pages = [f"--find-links={build.address}/{build.spec.name}/" for build in builds if build.address]
-        self._command, self._gpu_pins, self._answers = [*plain, *pages], [build.spec for build in builds], {}
+        pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
+        self._command = _with_more(plain, "--find-links", pages)
+        self._gpu_pins, self._answers = [build.spec for build in builds], {}
         try:
             self._dry_run(())
         except Unresolvable:
@@ -89,8 +106,9 @@ class UvPip:
 
     def asked(self) -> list[Spec]:
         """A word may also be the value of an option that we don't know, so it counts only if uv has the package."""
-        specs = [Spec.parse(word) for word in self._words if word[:1].isalnum() and has_format(word, "requirement")]
-        for name in self._options.requirement:
+        words = self._command.values("")
+        specs = [Spec.parse(word) for word in words if word[:1].isalnum() and has_format(word, "requirement")]
+        for name in self._command.values("--requirements"):
             with suppress(Unreadable):
                 entries = read_manifest(Path(name), read_source).pip
                 specs += [
@@ -130,9 +148,9 @@ class UvPip:
                 each for each in arriving if self._left_out and each.name not in self._left_out and not each.build
             ]
             added = [*resolved.added, *(Requirement(Spec(each.name, f"=={each.version}")) for each in others)]
-            with self._argv(added) as argv:
-                status = run_attached(argv, stdout=1).status
-                if not status or not self._leaves_out(query(*argv)):
+            with self._with(added) as command:
+                status = run_attached(command.argv, stdout=1).status
+                if not status or not self._leaves_out(query(*command.argv)):
                     break
         for name, package in self._left_out.items():
             entry = {"package": name, "version": package.version, "requested": resolved.packages[name].requested}
@@ -140,15 +158,15 @@ class UvPip:
         return status
 
     def environment(self) -> Environment | None:
-        return None if self._options.dry_run else self._session.environment
+        return None if self._command.has("--dry-run") else self._session.environment
 
     def _dry_run(self, added: Sequence[Requirement]) -> dict[str, Package]:
         """What would be installed. `build` is set for what comes from a folder or an address."""
         key = tuple(each[:2] for each in added)
         while key not in self._answers:
-            with self._argv(added) as argv:
-                flags = [flag for flag in ("--dry-run", "--color=never") if not any(flag[:7] in word for word in argv)]
-                answer = query(*(word for word in argv if not re.fullmatch("-q+|--quiet", word)), *flags)
+            with self._with(added) as command:
+                plain = command.without("--dry-run", "--color", "--no-color", "--quiet", "--output-format")
+                answer = query(*plain.argv, "--dry-run", "--color=never")
             if answer:
                 rows = re.findall(r"^ [+~] ([\w.-]+)(?:==(\S+))?( [@(].*)?$", answer.stderr, re.MULTILINE)
                 found = {canonical(n): Package(canonical(n), v or "0", build=url and "url") for n, v, url in rows}
@@ -172,12 +190,14 @@ class UvPip:
         return package.name in self._left_out
 
     @contextmanager
-    def _argv(self, added: Sequence[Requirement]) -> Iterator[list[str]]:
+    def _with(self, added: Sequence[Requirement]) -> Iterator[ToolCommand]:
         bounds = [*self._gpu_pins, *(each.spec for each in added if not each.required)]
-        files = {"constraint": [spec.name + spec.versions for spec in bounds]}
-        files["override"] = [f"{name} ; sys_platform == 'never'" for name in self._left_out]
+        files = {"--constraints": [spec.name + spec.versions for spec in bounds]}
+        files["--overrides"] = [f"{name} ; sys_platform == 'never'" for name in self._left_out]
+        command = self._command.plus(*(Argument("", str(each.spec)) for each in added if each.required))
         with scratch_folder() as folder:
-            for name, lines in files.items():
-                (folder / f"{name}.txt").write_text("\n".join(lines), encoding="utf-8")
-            options = [f"--{name}={(folder / name).with_suffix('.txt')}" for name, lines in files.items() if lines]
-            yield [*self._command, *options, *(str(each.spec) for each in added if each.required)]
+            for flag, lines in files.items():
+                (path := folder / f"{flag[2:]}.txt").write_text("\n".join(lines), encoding="utf-8")
+                # uv divides the value at spaces.
+                command = _with_more(command, flag, [path.as_uri() if " " in str(path) else str(path)] if lines else [])
+            yield command

@@ -32,7 +32,9 @@ def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradeP
         {key for name in allowed for key in (canonical(name), *session.book.names.keys(name))},
     )
     free = [package for package in owners.packages.values() if package.name in names or not owners.is_named(package)]
-    free = list(owners.packages.values()) if session.edits_project else free  # its file has the pins
+    project = session.environment.project
+    if project and session.edits_project and not project.frozen_by:  # its file has the pins
+        free = list(owners.packages.values())
     earlier = [pin for pin in _earlier_pins(session) if pin.name not in names]
     return UpgradePolicy(_replaceable(free, session), [*map(Spec.parse, session.pins), *earlier])
 

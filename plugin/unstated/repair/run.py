@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from unstated.errors import UnstatedError
 from unstated.executor import history
@@ -17,12 +17,14 @@ from unstated.inspection.post_install import aged, findings_after, roots_of
 from unstated.inspection.survey import Survey
 from unstated.inspection.tracebacks import frames
 from unstated.installers.policy import UpgradePolicy
+from unstated.model.checks import Check, Outcome
 from unstated.model.findings import Finding
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, Supply
 from unstated.repair.changes import policy_after, policy_on_request
 from unstated.repair.imports import advice_on, fix_import
 from unstated.repair.repairer import Repairer
+from unstated.repair.verdict import conclude, import_checks, rule_checks
 from unstated.rulebook.learned import is_about_the_same
 from unstated.session import Session
 from unstated.storage import write_if_possible
@@ -98,8 +100,11 @@ def _report(session: Session, failures: Sequence[Finding]) -> None:
         raise UnstatedError("\n".join(pinned))
 
 
-def fix_everything(session: Session, allowed: Sequence[str] = ()) -> None:
-    """`allowed` names packages that may move though the user asked for them."""
+def fix_everything(session: Session, allowed: Sequence[str] = ()) -> list[Check]:
+    """Returns the checks that it has ended with, and raises UnstatedError unless they show the environment fixed.
+
+    `allowed` names packages that may move though the user asked for them.
+    """
     # Even to look takes the lock: another run may be halfway through a change.
     with locked(session) if session.environment.is_writable else nullcontext():
         history.recover(session)
@@ -109,12 +114,34 @@ def fix_everything(session: Session, allowed: Sequence[str] = ()) -> None:
         session.refresh()
         with history.recorded(session):
             execute(session)
-            left = _infer_everything(session, allowed) if is_inspectable(session.environment, session.book) else []
-    if left:
-        raise UnstatedError("\n".join(left))
+            may_look = is_inspectable(session.environment, session.book)
+            left, imports = _infer_everything(session, allowed) if may_look else ([], {})
+        if left:
+            raise UnstatedError("\n".join(left))
+        if session.dry_run and session.announced:
+            return []
+        checks = [*rule_checks(session), *import_checks(imports), *_left_unchecked(session)]
+    conclude(session, checks)
+    return checks
 
 
-def _infer_everything(session: Session, allowed: Sequence[str]) -> list[str]:
+def _left_unchecked(session: Session) -> Iterator[Check]:
+    settings = session.book.settings
+    if not session.environment.python:
+        return
+    if not settings.infer:
+        cause = "UNSTATED_INFER=0 leaves only the rules"
+    elif not is_inspectable(session.environment, session.book):
+        cause = f"a Python for {session.facts.platform} does not run here"
+    else:
+        cause = "" if settings.verify else "UNSTATED_VERIFY=0 forbids them"
+    if cause:
+        yield Check("the imports", Outcome.NOT_RUN, cause, is_required=False)
+
+
+def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[str], dict[str, Finding | None]]:
+    """Returns what could not be repaired, and how each import goes in the end."""
+
     def look(survey: Survey) -> list[Finding]:
         wanted = survey.owners.wanted()
         sure = [finding for finding in survey.findings(wanted) if finding.sure]
@@ -122,13 +149,17 @@ def _infer_everything(session: Session, allowed: Sequence[str]) -> list[str]:
         return [finding for finding in (*sure, *survey.shared(), *inside) if not _is_told(finding, session)]
 
     survey = session.survey()
-    if not look(survey) and not _import_failures(session, survey, survey.owners.wanted()):
-        return []
+    if not look(survey):
+        imports = _imports(session, survey, survey.owners.wanted())
+        if not any(failure and failure.sure for failure in imports.values()):
+            return [], imports
     with locked(session):
         repairer = Repairer(session, look, policy_on_request(session, allowed))
         left = repairer.run()
         failures = _fix_imports(session, session.owners.wanted(), repairer.left, policy_on_request(session, allowed))
-    return [*left, *(advice_on(each, session) for each in failures if not _lacks_by_rule(each, session))]
+    left = [*left, *(advice_on(each, session) for each in failures if not _lacks_by_rule(each, session))]
+    # The repair of one import may have broken another, which had passed by then.
+    return left, {} if left else _imports(session, session.survey(), session.owners.wanted())
 
 
 def _is_told(finding: Finding, session: Session) -> bool:
@@ -138,15 +169,22 @@ def _is_told(finding: Finding, session: Session) -> bool:
     return any(finding.rule and is_about_the_same(finding.rule, rule) for rule in rules)
 
 
-def _import_failures(session: Session, survey: Survey, names: Sequence[str]) -> list[Finding]:
-    """The sure ones. Where the user has lifted a rule of a package in the traceback, the failure is no news."""
+def _imports(session: Session, survey: Survey, names: Sequence[str]) -> dict[str, Finding | None]:
+    """Runs the import check. Where the user has lifted a rule of a package in the traceback, a failure is no news."""
     if not session.book.settings.verify:
-        return []
+        return {}
     packages = [survey.owners.packages[name] for name in names if name in survey.owners.packages]
-    check = ImportCheck(session.environment, session.book, session.variables)
-    failures = check.failures([Import(package, survey.importable(package)) for package in packages])
+    imports = [Import(package, survey.importable(package)) for package in packages]
+    failures = ImportCheck(session.environment, session.book, session.variables).failures(imports)
     lifted = {name for name, package in survey.owners.packages.items() if failures and session.book.has_lifted(package)}
-    return [each for each in failures if each.sure and lifted.isdisjoint(_involved(each, session))]
+    found: dict[str, Finding | None] = {each.package.name: None for each in imports if each.modules}
+    for each in failures:
+        found[each.package.name] = each._replace(sure=each.sure and lifted.isdisjoint(_involved(each, session)))
+    return found
+
+
+def _import_failures(session: Session, survey: Survey, names: Sequence[str]) -> list[Finding]:
+    return [failure for failure in _imports(session, survey, names).values() if failure and failure.sure]
 
 
 def _fix_imports(

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Sequence
 
 from unstated.console import command_line
-from unstated.errors import UnstatedError
 from unstated.inspection.trees import Tree
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.project.files import ProjectFile, Wanted
+from unstated.installers.project.groups import MAIN, Group, fewest, groups_with
 from unstated.installers.project.revisions import Revisions
-from unstated.installers.project.tool import Declined, Tool
+from unstated.installers.project.runner import Refused
+from unstated.installers.project.tool import Tool
 from unstated.installers.protocol import Installer, Release, Staged
 from unstated.machine.project import PIXI, Project
 from unstated.model.ecosystems import PYPI
@@ -40,7 +41,7 @@ def _marker(when: Conditions) -> str:
 
 
 class InProject:
-    """An Installer of the packages that `inner` would install."""
+    """It is an Installer of the packages that `inner` would install, and leaves all to that in a frozen project."""
 
     def __init__(self, session: Session, project: Project, inner: Installer) -> None:
         self._session, self._project, self._inner = session, project, inner
@@ -56,20 +57,26 @@ class InProject:
 
     def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
         """If that can't be locked for all the project's Pythons, it is for this one alone."""
+        if self._project.frozen_by:
+            if not all(map(self._session.facts.has, specs)):
+                self._inner.install(specs, reason, policy)
+            return
         session, wanted = self._session, [self._wanted(spec, reason) for spec in specs]
         try:
             self._revise(wanted, reason)
-        except UnstatedError as error:
-            if isinstance(error, Declined) or self._project.tool == PIXI or "python" not in str(error).lower():
+        except Refused as error:
+            if self._project.tool == PIXI or not error.is_for_another_python:
                 raise
             marker = f"python_version == '{minor(session.facts.python or '')}'"
             self._revise([each._replace(marker=marker) for each in wanted], reason)
-        # The tool installs no extra, and no group, that it is not told to.
+        # The tool installs no package that the lock lacks, such as one that came by hand.
         left = [each.spec for each in wanted if not session.facts.has(each.spec) and not session.dry_run]
         if left:
             self._inner.install(left, reason, policy)
 
     def add(self, specs: Sequence[Spec], reason: str) -> bool:
+        if self._project.frozen_by:
+            return self._inner.add(specs, reason)
         platform = self._session.facts.platform
         wanted = (self._wanted(spec, reason) for spec in specs)
         self._revise([each._replace(marker=platform_marker([platform]), platform=platform) for each in wanted], reason)
@@ -107,18 +114,31 @@ class InProject:
 
     def _wanted(self, spec: Spec, reason: str) -> Wanted:
         session, locked = self._session, self._project.locked()
-        actions = [action for action in session.plan.of(Require) if action.spec.name == spec.name]
-        actions = [action for action in actions if f"[{action.match.rule.id}]" in reason]
+        causes = [match for match in session.plan.matches if f"[{match.rule.id}]" in reason]
+        actions = [each for each in session.plan.of(Require) if each.spec.name == spec.name and each.match in causes]
+        is_new = spec.name not in (locked or session.facts.packages) or spec.name not in session.facts.packages
+        # An inferred rule is in the plan only once it is kept, so its package is known by the reason alone.
+        users = [each.match.package.name for each in actions] or [match.package.name for match in causes]
+        users = users or [name for name, package in session.facts.packages.items() if f"for {package}" in reason]
         why = "; ".join(dict.fromkeys(each.match.reason() for each in actions)) or reason
         when = actions[0].match.rule.when if len(actions) == 1 else Conditions()
         return Wanted(
             spec,
-            spec.name not in (locked or session.facts.packages) or spec.name not in session.facts.packages,
+            is_new,
             " ".join(why.split()),
             _marker(when),
             session.book.names.conda(spec) if self.ecosystem is not PYPI else "",
             session.facts.platform if when.platform else "",
+            self._groups(spec, users, is_new=is_new),
         )
+
+    def _groups(self, spec: Spec, users: Sequence[str], *, is_new: bool) -> Sequence[Group]:
+        """What only a development tool needs is kept out of the other installs."""
+        own = groups_with(spec.name, self._session, self._project)
+        theirs = [group for name in users for group in groups_with(name, self._session, self._project)]
+        if not theirs or not (is_new or MAIN in own):
+            return own
+        return fewest(theirs)
 
     def _revise(self, wanted: Sequence[Wanted], reason: str) -> None:
         gpu = self._session.facts.gpu() if any(each.spec.build or "[cuda-" in each.reason for each in wanted) else None
@@ -127,16 +147,16 @@ class InProject:
             for each in wanted:
                 file.want(each)
             if gpu:
-                file.need_cuda(gpu.cuda)
+                file.need_cuda(gpu.cuda, self._session.facts.platform)
 
         if not self._tool.revise(edit, reason) and not self._session.dry_run:  # the file has it, and the lock is behind
-            self._tool.sync()
+            self._tool.sync(wanted)
 
     def _take_back(self, packages: Sequence[Package]) -> None:
         """The latest revisions, as far as they have moved these."""
         rows, names = Revisions(self._session.environment.state).rows, {package.name for package in packages}
         depth = len(rows)
-        while depth and names.intersection(rows[depth - 1].get("moved", ())):
+        while depth and not self._project.frozen_by and names.intersection(rows[depth - 1].get("moved", ())):
             depth -= 1
             names.difference_update(rows[depth]["moved"])
         self._tool.take_back(depth)

@@ -1,0 +1,44 @@
+"""A project has a say over some packages, also when its environment is changed without its tool."""
+
+from __future__ import annotations
+
+from typing import Collection
+
+from unstated.errors import UnstatedError
+from unstated.installers.project.groups import groups_of, installed_groups
+from unstated.installers.project.locks import Lock
+from unstated.installers.project.revisions import text_of
+from unstated.model.facts import Package
+from unstated.session import Session
+
+
+def tied(session: Session) -> set[str]:
+    """Returns the packages that the project takes from a source of their own, where pip might find a namesake."""
+    project = session.environment.project
+    return project.tied() if project else set()
+
+
+def refuse_tied(session: Session, names: Collection[str]) -> None:
+    """Raises UnstatedError if only the project's tool can get one of these."""
+    project, found = session.environment.project, sorted(tied(session).intersection(names))
+    if project and found:
+        raise UnstatedError(
+            f"{project.manifest} ties {' and '.join(found)} to a source, so only {project.tool} may install that. "
+            f"To have it do so{project.frozen_by and f', without {project.frozen_by}'}: {session.retry}"
+        )
+
+
+def is_kept(session: Session, name: str, earlier: Package | None = None) -> bool:
+    """Tells whether the project has come to need a package as it is, so that an undo is to leave it. It says so."""
+    project, now = session.environment.project, session.facts.packages.get(name)
+    if not project or not now:
+        return False
+    environment = session.environment.prefix.name
+    lock = Lock(text_of(project.lock), environment)
+    if not lock.has(now) or (earlier and lock.has(earlier)):
+        return False
+    members = groups_of(project, environment)
+    if name not in lock.closure(each for group in installed_groups(session, project, lock) for each in members[group]):
+        return False
+    session.console.say(f"{now} stays, since {project.lock.name} has it")
+    return True
