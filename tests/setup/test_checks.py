@@ -152,6 +152,25 @@ LAYOUTS = {
         "a",
         "",
     ),
+    "a module that extends sys.path": (
+        {
+            "train.py": "import _init_paths, net, wandb",
+            "_init_paths.py": "import sys\ndef add(path): sys.path.insert(0, path)\nadd('./lib')",
+            "lib/net.py": "import a",
+            "loggers/wandb.py": "import sys; sys.path.append('.')",
+        },
+        "a wandb",
+        "",
+    ),
+    "a package that works on sys.path": (
+        {
+            "pkg/__init__.py": "import sys, importlib.util, yaml\ndef load(place): sys.path.append(place)",
+            "pkg/importlib/__init__.py": "",
+            "pkg/yaml.py": "",
+        },
+        "yaml",
+        "",
+    ),
     "a script in a package": (
         {
             "README.md": "python p/go.py",

@@ -47,7 +47,9 @@ class MainCode:
         if key not in self._found:
             if file not in self._paths:
                 self._paths[file] = self._guessed_path(file)
-            self._found[key] = self.modules.find(*key, self._paths[file])
+            path = self._paths[file]
+            is_standard = reference.module.partition(".")[0] in sys.stdlib_module_names
+            self._found[key] = self.modules.find(*key, path[:1] if is_standard else path)  # the rest are guesses
         return self._found[key]
 
     def idle(self) -> set[Path]:
@@ -201,17 +203,15 @@ class MainCode:
             inits = [folder / "__init__.py" for folder in reversed(file.parents) if top in folder.parents]
             is_plain = top == file.parent
             beside = [file.parent] if not is_plain and self._imports_its_neighbours(file, top) else []
-            path = list(dict.fromkeys([top, *self._homes, *beside, *sorted(self._added), *self._adds(file)]))
+            path = list(dict.fromkeys([top, *self._homes, *beside]))
             scopes = [ON_IMPORT, *([AS_SCRIPT] if is_script else []), *filter(None, [function])]
             before = [] if beside and is_script else [(init, ON_IMPORT) for init in inits]
             self._follow([*before, *((file, scope) for scope in scopes)], path)
 
-    def _follow(self, queue: list[tuple[Path, str]], path: Sequence[Path]) -> None:
+    def _follow(self, queue: list[tuple[Path, str]], path: list[Path]) -> None:
         for file, scope in queue:
             if file not in self.running:
-                self.running[file], self._paths[file] = set(), [*path, *self._adds(file)]
-                for each in self._read(file).references.found:
-                    self._found.pop((file, each.module, each.name), None)
+                self._enter(file, path)
             if scope in self.running[file]:
                 continue
             self.running[file].add(scope)
@@ -223,6 +223,16 @@ class MainCode:
                     queue += [(target, ON_IMPORT) for target in own.files]
                 elif own and own.module and each.kind is Kind.CALL:
                     queue += [(own.module, ON_IMPORT), (own.module, each.name)]
+
+    def _enter(self, file: Path, path: list[Path]) -> None:
+        """Begins to run a file. It may extend the process's `path`, itself or by a module that it imports for that."""
+        imports = [each for each in self._read(file).references.found if each.kind is Kind.IMPORT and is_sure(each)]
+        owns = (self.modules.find(file, each.module, each.name, path) for each in imports)
+        for each in dict.fromkeys([file, *(target for own in owns if own for target in own.files)]):
+            path += [folder for folder in self._adds(each) if folder not in path]
+        self.running[file], self._paths[file] = set(), path
+        for reference in self.files[file].references.found:
+            self._found.pop((file, reference.module, reference.name), None)
 
     def _imports_its_neighbours(self, file: Path, top: Path) -> bool:
         """Tells whether a file in a package is written to be run from there, with its own folder on the path."""
@@ -244,7 +254,7 @@ class MainCode:
     def _adds(self, file: Path) -> list[Path]:
         """Returns the folders that a file may put on `sys.path`: those above it, and those below them that it names."""
         references = self._read(file).references
-        if not references.extends_path:
+        if not references.extending_path:
             return []
         found = [folder for folder in file.parents if folder == self._root or self._root in folder.parents]
         for folder in found:
@@ -252,7 +262,10 @@ class MainCode:
             found += [
                 each for each in below if each not in found and self.modules.names(each) and not each.is_symlink()
             ]
-        return [folder for folder in found if folder.name in references.words or folder in file.parents[:3]]
+        # A function of a package that extends the path is meant for other code than the package's own.
+        is_for_itself = not references.extending_path.isdisjoint((ON_IMPORT, AS_SCRIPT))
+        likely = (folder for folder in found if folder.name in references.words or folder in file.parents[:3])
+        return [folder for folder in likely if is_for_itself or not self.modules.is_package(folder)]
 
     def _top_of(self, file: Path) -> Path:
         """Returns the folder from which a file's outermost package is imported."""

@@ -19,6 +19,7 @@ _PROBE = re.compile(
 _LENIENT_MANAGER = re.compile(r"(?i)suppress|raises|import|lazy|optional|ignore|try|catch(?!_warnings)")
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _EXITS = {"sys.exit", "exit", "quit", "os._exit"}
+_EXTENDS_PATH = re.compile(r"(os\.|_)?sys\.path(\.(append|insert|extend))?|path\.(append|insert)|site\.addsitedir")
 _HOOKS = {"sys.modules", "sys.meta_path", "__path__"}
 
 
@@ -75,7 +76,8 @@ class References:
         self.found: list[Reference] = []
         self.words: set[str] = set()  # of its short strings, which may name a module or a folder
         self.patched: set[str] = set()  # the attributes that it sets, and the items, as in `sys.modules[name]`
-        self.extends_path = self.has_import_hook = self.is_script = False
+        self.extending_path: set[str] = set()  # the scopes in which it adds to `sys.path`
+        self.has_import_hook = self.is_script = False
         self._bindings: Counter[str] = Counter()
         self._meanings: dict[str, str] = {}
         self._modules: dict[str, tuple[str, When]] = {}
@@ -98,9 +100,7 @@ class References:
                 self._bindings[node.arg] += 1
             elif isinstance(node, ast.Attribute):
                 self.patched.update([node.attr] if isinstance(node.ctx, ast.Store) else ())
-                if node.attr in ("path", "addsitedir", "modules", "meta_path"):
-                    self.extends_path |= dotted(node).lstrip("_") in ("sys.path", "os.sys.path", "site.addsitedir")
-                    self.has_import_hook |= dotted(node) in _HOOKS
+                self.has_import_hook |= node.attr in ("modules", "meta_path") and dotted(node) in _HOOKS
             elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                 self.patched.update(f"{dotted(node.value)}[{key}]" for key in _strings([node.slice]))
             elif isinstance(node, ast.Call) and dotted(node.func) == "setattr":
@@ -139,6 +139,11 @@ class References:
     def _other(self, node: Any, when: When) -> When:
         self._expressions([each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)], when)
         inside = when.at_most(Reach.MAYBE if hasattr(node, "cases") else Reach.LIKELY)
+        changed = [getattr(node, "target", None), *getattr(node, "targets", ())]
+        changed += [node.value.func] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else []
+        names = (dotted(each.value if isinstance(each, ast.Subscript) else each) for each in changed if each)
+        if when.reach is not Reach.NEVER and any(map(_EXTENDS_PATH.fullmatch, names)):
+            self.extending_path.add(when.scope)
         for part in (node, *getattr(node, "cases", ())):
             self._block([*getattr(part, "body", ()), *getattr(part, "orelse", ())], inside)
         if isinstance(node, ast.Assign) and when == When() and self._bindings[dotted(node.targets[0])] == 1:
