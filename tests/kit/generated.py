@@ -193,6 +193,14 @@ def poetry(project):
     return [program("poetry"), "lock"], [program("poetry"), "install"]
 
 
+def poetry_1(project):
+    """Its lock has no groups, and has its markers on the edges. It gets no source tree, which it can't build here."""
+    project.packages = [each for each in project.packages if each.origin not in ("git", "folder")]
+    poetry(project)
+    older = fetched("poetry1.8", "conda", "create", "-qy", "poetry=1.8", f"python={PYTHON}", "-p") / "bin/poetry"
+    return [older, "lock"], [older, "install"]
+
+
 def pipenv(project):
     """pipenv locks a lone file with the hash of its namesake, which it never checks. `setup` refuses such a lock."""
     for package in (each for each in project.packages if each.origin in ("wheel", "url")):
@@ -207,6 +215,8 @@ def pipenv(project):
 
 
 def pdm(project):
+    """pdm takes the `file` of a local repository's address for the name of a host, so it is given none."""
+    project.packages = [each for each in project.packages if each.origin != "git"]
     own = [each.name for each in project.packages if each.origin == "private"]
     private = {"name": "private", "url": project.private, "include_packages": own}
     private.update({"exclude_packages": ["*"]} if project.is_explicit else {})

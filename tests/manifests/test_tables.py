@@ -131,6 +131,9 @@ def test_the_public_index_alone_ties_nothing(tmp_path):
         ({"pyproject.toml": f'{PROJECT}dependencies = ["a"]\n[tool.uv.sources]\na.workspace = true'}, "no such member"),
         ({"pyproject.toml": '[tool.poetry.dependencies]\na = "~1.2 || ^3.1"'}, "no range of PEP 440"),
         ({"Pipfile": '[packages]\na = {hg = "https://private.example/a"}'}, "only git's"),
+        ({"pyproject.toml": '[tool.pdm.resolution]\noverrides.a = "1"'}, "`overrides` can't be honoured"),
+        ({"pixi.toml": '[pypi-options]\ndependency-overrides.a = "==1"'}, "`dependency-overrides` can't be"),
+        ({"a.py": '# /// script\n# tool.uv.override-dependencies = ["a"]\n# ///'}, "with `uv run`"),
         ({"uv.lock": "version = 2"}, "version 2 of this format"),
         (
             {"poetry.lock": poetry_lock('name = "acme"\nversion = "1"\ngroups = ["main"]'), **TIED["poetry"]},

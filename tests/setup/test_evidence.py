@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from kit.packages import write_files
+from kit.packages import PYTHON, write_files
+from kit.tools import program
 from unstated.errors import InputError
 from unstated.setup.evidence import read_evidence
 
@@ -107,3 +108,14 @@ def test_a_shallow_clone_dates_only_what_it_saw_change(world):
         ("", "", "2025-06-01"),
         ("", "", "2025-06-01"),
     ]
+
+
+def test_a_shallow_clone_is_dated_by_its_tip_and_says_so(world):
+    world.wheels("acme-a 1")
+    world.server.dates, world.variables["UV"] = {"": "2024-01"}, str(program("uv"))
+    whole = write_files(world.folder / "whole", {"requirements.txt": "acme-a", "main.py": "import acme_a"})
+    for command in ("init -q", "add -A", "-c user.name=n -c user.email=n@example.org commit -qm x"):
+        world.run("git", "-C", whole, *command.split(), GIT_COMMITTER_DATE="2025-06-01T12:00:00Z")
+    world.run("git", "clone", "-q", "--depth=1", whole.as_uri(), "clone")
+    said = world.unstated("setup", "clone", "--dry-run", "--python-version", PYTHON).text
+    assert "2025-06-01: the tip of its shallow clone" in said

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from unstated.manifests.dependency_tables import listed
 from unstated.manifests.entries import UNEDITABLE, Manifest, Reading
-from unstated.manifests.origins import finished
+from unstated.manifests.origins import finished, unhonoured
 from unstated.manifests.source import Unreadable
 from unstated.manifests.toml_file import TomlFile
 from unstated.manifests.uv_tables import UvTables
@@ -15,6 +15,7 @@ from unstated.model.source import Place, Source
 
 OPENING = re.compile(r"(?m)^# /// script[ \t]*\r?$")
 _BLOCK = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: .*)?\r?\n)*)# ///[ \t]*\r?$")
+_ONLY_FOR_UV = ("override-dependencies", "exclude-dependencies", "dependency-metadata")
 
 
 def read_script(source: Source, reading: Reading) -> list[Manifest]:
@@ -36,6 +37,7 @@ def read_script(source: Source, reading: Reading) -> list[Manifest]:
         pip=[replace(entry, layout=UNEDITABLE) for entry in entries],
         indexes=uv.indexes,
         index_strategy=uv.strategy,
+        refusals=unhonoured(root.get("tool", "uv"), _ONLY_FOR_UV, "run the script with `uv run`"),
         python=root.get("requires-python").text,
         is_dated=uv.is_dated,
     )

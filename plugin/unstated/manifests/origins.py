@@ -121,6 +121,13 @@ def strategy_in(table: Node) -> IndexStrategy:
     return cast(IndexStrategy, node.text or "first-index")
 
 
+def unhonoured(table: Node, keys: Iterable[str], instead: str) -> list[Refusal]:
+    """Refuses each of these settings that the table has, since they change what its tool installs."""
+    return [
+        Refusal(table.get(key).place, f"`{key}` can't be honoured here; {instead}") for key in keys if table.get(key)
+    ]
+
+
 def refusals_of(entries: Iterable[Entry]) -> list[Refusal]:
     """Names each of the entries that no install of ours can honour."""
     found = []

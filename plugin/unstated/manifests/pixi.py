@@ -10,7 +10,7 @@ from typing import Callable, Iterator
 from unstated.manifests.conda_specs import conda_entry
 from unstated.manifests.dependency_tables import field_of, option_entry, row_entry, rows_of
 from unstated.manifests.entries import CONDA, PIXI, DeclaredIndex, Entry, Manifest, Reading
-from unstated.manifests.origins import finished, location_in, strategy_in
+from unstated.manifests.origins import finished, location_in, strategy_in, unhonoured
 from unstated.manifests.source import check_count
 from unstated.manifests.toml_file import Node, TomlFile
 from unstated.model.source import Source
@@ -106,6 +106,7 @@ def _take_options(tables: list[Node], manifest: Manifest) -> None:
     ]
     manifest.index_strategy = strategy_in(max(every, key=lambda options: bool(options.get("index-strategy"))))
     for options in every:
+        manifest.refusals = [*manifest.refusals, *unhonoured(options, ["dependency-overrides"], "use `pixi install`")]
         links = (each.get("url") or each.get("path") for each in options.get("find-links").items())
         manifest.pip += [option_entry(each.place, "--find-links", each.text) for each in links if each]
         unisolated = options.get("no-build-isolation")

@@ -10,7 +10,7 @@ from typing import Iterable, Literal, NamedTuple
 from unstated.manifests.dependency_tables import listed, listed_entry, marked, named_entry
 from unstated.manifests.entries import UNEDITABLE, DeclaredIndex, Entry, IndexStrategy, Manifest, Reading
 from unstated.manifests.markers import all_of, settled
-from unstated.manifests.origins import file_location, finished, located, refusals_of
+from unstated.manifests.origins import file_location, finished, located, refusals_of, unhonoured
 from unstated.manifests.pdm_tables import PdmSources
 from unstated.manifests.pixi import pixi_environments
 from unstated.manifests.poetry_tables import enriched, installs_itself, poetry_entries, poetry_indexes, poetry_python
@@ -64,6 +64,9 @@ class Pyproject:
         python, refusals = poetry_python(self._poetry.get("dependencies", "python"))
         indexes, strategy = self.indexes()
         patterns = self.pdm.constraints()
+        if self.tool == "pdm":
+            resolution = self.root.get("tool", "pdm", "resolution")
+            refusals += unhonoured(resolution, ("overrides", "excludes"), "make a lock with `pdm lock`")
         is_packaged = uv.get("package").value is not False and self._poetry.get("package-mode").value is not False
         return Manifest(
             self.root.file.source,

@@ -17,9 +17,8 @@ from unstated.model.pythons import pythons_within
 from unstated.model.source import Place
 from unstated.model.versions import intersect
 from unstated.setup.code import Code, Unread
+from unstated.setup.code_files import list_files
 from unstated.storage import read_text
-
-_SCRIPTS = ("*.py", "*/*.py", "*/*/*.py")
 
 
 class InlineRequirements:
@@ -36,8 +35,7 @@ class InlineRequirements:
 
     def merged(self) -> Manifest:
         """Returns one environment for all the scripts and notebooks of a project that has no list."""
-        paths = (path for pattern in _SCRIPTS for path in sorted(self._folder.glob(pattern)))
-        scripts = self._read([path for path in paths if not self._is_hidden(path)])
+        scripts = self._read(list_files(self._folder, []))  # `code.unread` has the folders that can't be listed
         first, *others = scripts or [Manifest(Place.at(self._folder).source)]
         others = self._without_own_indexes(others, first)
         python = first.python
@@ -52,11 +50,6 @@ class InlineRequirements:
             refusals=[refusal for each in (first, *others) for refusal in each.refusals],
             python=python,
         )
-
-    def _is_hidden(self, path: Path) -> bool:
-        top = path.relative_to(self._folder).parts[0]
-        marks = (self._folder / top / name for name in ("pyvenv.cfg", "conda-meta"))
-        return top.startswith(".") or top == "node_modules" or any(map(os.path.exists, marks))
 
     def _read(self, paths: list[Path]) -> list[Manifest]:
         found = []
