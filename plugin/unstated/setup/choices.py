@@ -149,6 +149,8 @@ class Choices:
         if self.wanted.day:
             return [Choice(self.wanted.day, "as you asked", True)]
         known = era.dates(self.evidence, manifest, wishes)
+        if (tip := self.evidence.tip_date) and not self.evidence.code_date:
+            known = [*(each for each in known if each.value < tip), Choice(tip, "the tip of its shallow clone")]
         near = [
             Choice(era.later(known[0].value, days), f"{'later' if days > 0 else 'earlier'} than its files say")
             for days in (365, -365, 1095, -730)
