@@ -117,10 +117,33 @@ LAYOUTS = {
         "a",
         "b d",
     ),
+    "packages beside a script": (
+        {
+            "README.md": ">>> from shown.api import f",
+            "download.py": "import a",
+            "shown/__init__.py": "import b",
+            "tested/__init__.py": "import c",
+            "tests/test_it.py": "import tested",
+            "stray/__init__.py": "import d",
+        },
+        "a b c",
+        "d",
+    ),
+    "several distributions in one namespace": (
+        {
+            "api/setup.py": "setup()",
+            "api/src/acme/redis/__init__.py": "import redis, acme.sdk",
+            "sdk/setup.py": "setup()",
+            "sdk/src/acme/sdk/__init__.py": "import a, redis",
+        },
+        "a redis",
+        "",
+    ),
     "a package with the name of an example": ({"demo/__init__.py": "import a"}, "a", ""),
     "what the README runs": (
         {
-            "README.md": "```\npython -u fit.py --x 1\nsh scripts/go.sh\npython -m pkg.job\npython examples/x.py\n```",
+            "README.md": "```\npython -u fit.py --x 1\nsh scripts/go.sh\npython -m pkg.job\npython examples/x.py\n```"
+            "\n- `./stray.py` is old python code, see stray.py",
             "scripts/go.sh": "python \\\n long.py",
             "fit.py": "import a",
             "long.py": "import b",

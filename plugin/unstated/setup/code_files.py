@@ -118,9 +118,12 @@ def _explain(error: SyntaxError, text: str, file: CodeFile) -> None:
     """Notes whether the line is for a newer Python than ours, for an older one, or for none."""
     line = "".join(text.split("\n")[(error.lineno or 1) - 1 :][:1])
     code = re.sub(r"""("(\\.|[^"\\])*"|'(\\.|[^'\\])*')|#.*""", lambda found: '""' if found[1] else "", line)
+    # The quotes of a newer f-string nest, so there the strings can't be told from the code.
     ours = parse_version(f"{sys.version_info[0]}.{sys.version_info[1]}")
     newer = [
-        python for pattern, python in _NEWER_LINES.items() if parse_version(python) > ours and re.search(pattern, code)
+        python
+        for pattern, python in _NEWER_LINES.items()
+        if parse_version(python) > ours and re.search(pattern, line if "{" in line else code)
     ]
     if newer and "Missing parentheses" not in error.msg:
         file.oldest_python, file.is_doubtful = newer[-1], True

@@ -30,7 +30,7 @@ _USUAL = re.compile(
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _INSTRUCTIONS = re.compile(r"(?i)readme(\.\w+)?|procfile|dockerfile")
 _RUNNER = r"(?:python[\d.]*|torchrun|deepspeed|(?:streamlit|uv|poetry|pipenv|fastapi) (?:run|dev)|accelerate launch)"
-_RUN_FILE = re.compile(rf"(?:\b{_RUNNER} +(?:[^\s`&;|]+ +){{0,6}}?|(?<![\w./])\./)([\w./-]+\.py)\b")
+_RUN_FILE = re.compile(rf"(?m)(?:\b{_RUNNER} +(?:-\S+ +(?:\w\S* +)??){{0,6}}?|^[ \t$>]*\./)([\w./-]+\.py)\b")
 _RUN_MODULE = re.compile(r"\bpython[\d.]* +(?:-\w +)*-m +(\w[\w.]*)|\b(?:uvi|guni|hyper)corn\b.*? (\w[\w.]*):\w")
 _RUN_SHELL = re.compile(r"(?:\b(?:ba)?sh +|(?<![\w./])\./)([\w./-]+\.sh)\b")
 _SCRIPTS = re.compile(
@@ -126,10 +126,18 @@ class Layout:
                 found = self._modules.find(top, module, "", self.homes(top))
                 yield from [Entry(found.module, False, function)] if found and found.module else []
 
+    @cached_property
+    def _instructions(self) -> str:
+        names = sorted(filter(_INSTRUCTIONS.fullmatch, self._modules.names(self.root)))
+        return "\n".join(_text(self.root / name) for name in names)
+
+    def shows_import_of(self, module: str) -> bool:
+        """Tells whether the README has a line that imports the module."""
+        return bool(re.search(rf"(?m)^[ >]*(import {module}\b|from {module}\b\S* import )", self._instructions))
+
     def instructed(self, files: Sequence[Path]) -> Iterator[Entry]:
         """Yields what the README, the Procfile and the Dockerfile run, themselves or through a shell script."""
-        names = sorted(filter(_INSTRUCTIONS.fullmatch, self._modules.names(self.root)))
-        text = re.sub(r"""["'], *["']""", " ", "\n".join(_text(self.root / name) for name in names))
+        text = re.sub(r"""["'], *["']""", " ", self._instructions)
         shells = (self.root / name for name in dict.fromkeys(_RUN_SHELL.findall(text)) if self._is_inside(name))
         text = "\n".join([text, *map(_text, shells)]).replace("\\\n", " ")
         for name in dict.fromkeys(_RUN_FILE.findall(text)):

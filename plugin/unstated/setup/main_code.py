@@ -75,7 +75,7 @@ class MainCode:
             self._run(Entry(path, True) for path in _shallowest(usual) if self._may_be_an_entry(path))
             return
         scripts = [path for path in self._listed if not is_notebook(path) and not layout.is_in_tests(path)]
-        tops = {self._top_of(path) for path in scripts if not layout.is_aside(path) and self._could_lead(path)}
+        tops = {self._part_of(path) for path in scripts if not layout.is_aside(path) and self._could_lead(path)}
         for _, level in groupby(sorted(tops - {self._root}, key=_by_depth), key=lambda top: len(top.parts)):
             tops_of_level = list(level)
             self._homes += [home for top in tops_of_level for home in layout.homes(top)]
@@ -101,6 +101,9 @@ class MainCode:
         """Where the project says how it is run, or is a library, a script that it does not name is a stray one."""
         homes, built = self.layout.homes(top), self.layout.build_text(top)
         packages = self._packages(homes)
+        if built and not packages:  # they may lie in a namespace package
+            spaces = [home / name for home in homes[-1:] for name in sorted(self.modules.names(home))]
+            packages = self._packages([each for each in spaces if each.name.isidentifier()])
         takes_all = not is_named and not (built and packages)
         scripts = [
             path
@@ -111,9 +114,16 @@ class MainCode:
         ]
         self._run(Entry(path, True) for path in scripts)
         has_scripts = any(path.parent in homes for path in self.running)
-        for package in packages if built or not has_scripts else ():
-            self._start_package(package, top)
+        for package in packages:
+            if built or not has_scripts or self._is_offered(package):
+                self._start_package(package, top)
         self._start_what_is_named(packages, top)
+
+    def _is_offered(self, package: Path) -> bool:
+        """Tells whether a package bears the project's name, or its README or its tests import it."""
+        if canonical(package.name) == canonical(self._root.name) or self.layout.shows_import_of(package.name):
+            return True
+        return any(package.name in self._tops_imported_by(path) for path in self.files if is_test_file(path))
 
     def _packages(self, homes: Sequence[Path]) -> list[Path]:
         folders = (home / name for home in homes for name in sorted(self.modules.names(home)) if name.isidentifier())
@@ -200,7 +210,8 @@ class MainCode:
     def _run(self, entries: Iterable[Entry]) -> None:
         for file, is_script, function in list(entries):
             top = self._top_of(file)
-            inits = [folder / "__init__.py" for folder in reversed(file.parents) if top in folder.parents]
+            above = (folder for folder in reversed(file.parents) if top in folder.parents)
+            inits = [folder / "__init__.py" for folder in above if self.modules.is_package(folder)]
             is_plain = top == file.parent
             beside = [file.parent] if not is_plain and self._imports_its_neighbours(file, top) else []
             path = list(dict.fromkeys([top, *self._homes, *beside]))
@@ -272,7 +283,22 @@ class MainCode:
         folder = file.parent
         while folder != self._root and self._root in folder.parents and self.modules.is_package(folder):
             folder = folder.parent
-        return folder
+        part = self._distribution_of(folder) if folder != file.parent else None
+        home = self.layout.homes(part)[-1] if part else None
+        return (
+            home
+            if home and home == folder.parent and folder.name.isidentifier() and not self._packages([home])
+            else folder
+        )
+
+    def _part_of(self, file: Path) -> Path:
+        """Returns the folder of the distribution or the program to which a file belongs, in a project of several."""
+        part = self._distribution_of(file.parent)
+        return part if part and part != self._root else self._top_of(file)
+
+    def _distribution_of(self, folder: Path) -> Path | None:
+        inside = (each for each in (folder, *folder.parents) if each == self._root or self._root in each.parents)
+        return next((each for each in inside if self.layout.build_text(each)), None)
 
     def _read(self, path: Path) -> CodeFile:
         if path not in self.files:
