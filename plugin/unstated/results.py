@@ -184,7 +184,7 @@ class SetupResult:
         for heading, items in sections.items():
             lines += [heading, *(f"  {item}" for item in items)] if items else []
         if self.dry_run:
-            listed = ", ".join(f"{package.name} {package.version}" for package in self.packages)
+            listed = ", ".join(f"{package.name} {package.version or ''}".strip() for package in self.packages)
             return "\n".join([*lines, f"Would make {self.prefix}, with {listed or 'no packages'}."])
         verdicts = {
             "command": "Verified: the command passes.",

@@ -5,7 +5,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from unstated.model.specs import canonical
 from unstated.storage import sha256_of
@@ -22,7 +22,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.path)
-        path = server.folder / unquote(self.path).lstrip("/")
+        path = server.folder / unquote(urlsplit(self.path).path).lstrip("/")  # it serves as a proxy too
         if server.login and self.headers.get("Authorization") != server.login:
             return self.answer(401, b"")
         if server.status == "silence":
@@ -55,6 +55,7 @@ class Handler(BaseHTTPRequestHandler):
         ]
         status = 200 if files else 404
         if server.json:
+            entries = [{key: value for key, value in entry.items() if value} for entry in entries]
             page = json.dumps({"meta": {"api-version": "1.1"}, "name": path.name, "files": entries})
             return self.answer(status, page.encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"})
         page = f"<!DOCTYPE html><body>{''.join(map(anchor, entries))}</body>"

@@ -14,7 +14,8 @@ from unstated.console import remember_secrets, show_messages
 
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     """Runs one command, and returns its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":  # a pipe on Windows is seldom UTF-8
+    # A pipe on Windows is seldom UTF-8, and the C locale may be ASCII.
+    if isinstance(sys.stdout, io.TextIOWrapper) and (sys.stdout.errors == "strict" or sys.stdout.encoding == "ascii"):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     remember_secrets(words)

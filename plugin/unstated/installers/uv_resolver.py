@@ -15,8 +15,10 @@ from unstated._compat import parse_toml
 from unstated.index.files import File
 from unstated.index.repositories import Repositories, Repository
 from unstated.installers.uv_settings import uv_settings
+from unstated.machine.sources import read_project
 from unstated.model.facts import Package
 from unstated.model.specs import canonical, name_in
+from unstated.model.versions import NEWEST
 from unstated.processes import Ended, query, run_logged
 from unstated.session import Session
 from unstated.storage import scratch_folder
@@ -25,7 +27,7 @@ _PROJECT = "unstated-request"
 # What these say reaches uv in our own file, where they would otherwise replace it.
 _REPLACED = re.compile(
     r"UV_((DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|FIND_LINKS|INDEX_STRATEGY|CONFIG_FILE|EXCLUDE_NEWER|NO_SOURCES"
-    r"|REQUIRE_HASHES|SYSTEM_PYTHON|PYTHON|WORKING_DIR(ECTORY)?)"
+    r"|(BUILD_)?CONSTRAINT|OVERRIDE|REQUIRE_HASHES|SYSTEM_PYTHON|PYTHON|WORKING_DIR(ECTORY)?)"
 )
 
 
@@ -209,7 +211,9 @@ def _pin_of(row: Mapping[str, Any]) -> Pin:
     def address(table: Mapping[str, Any]) -> str:
         return table.get("url") or Path(os.path.abspath(table["path"])).as_uri()
 
-    pin = Pin(canonical(row["name"]), row.get("version", "0"))
+    # uv gives no version for a folder, since that may change.
+    stated = read_project(Path(row["directory"]["path"])).version if "directory" in row else NEWEST
+    pin = Pin(canonical(row["name"]), row.get("version", stated))
     place = row.get("vcs") or row.get("archive") or row.get("directory")
     if not place:
         tables = [*row.get("wheels", ()), *([row["sdist"]] if "sdist" in row else [])]

@@ -34,6 +34,7 @@ class Made(NamedTuple):
     packages: Mapping[str, str]  # the identity by the key; in a stamp of format 1, the version by the name
     files: Mapping[str, str] | None  # the fingerprints of those that no package owns, which format 1 lacks
     time: float
+    edited: Collection[str] = ()  # the files of its packages that held the user's edits at that time already
 
     def has(self, package: Holding) -> bool:
         """Tells whether the package is one of those."""
@@ -43,7 +44,7 @@ class Made(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         """Returns its fields in the stamp."""
-        return {"packages": self.packages, "files": self.files, "time": self.time}
+        return {"packages": self.packages, "files": self.files, "time": self.time, "edited": self.edited}
 
 
 class Belongings:
@@ -117,8 +118,9 @@ class Belongings:
         """Only a file that has been written since is read."""
         whole = self._earlier.prefix / path
         with suppress(OSError):
-            is_later = bool(recorded) and not whole.is_symlink() and whole.stat().st_mtime > self._made.time
-            return is_later and not path.endswith(".pyc") and self._earlier.fingerprint(path) != recorded
+            is_later = whole.stat().st_mtime > self._made.time or path in self._made.edited
+            can_tell = bool(recorded) and not whole.is_symlink() and not path.endswith(".pyc")
+            return is_later and can_tell and self._earlier.fingerprint(path) != recorded
         return False
 
     def _fitting(self, new: Holdings, python: str) -> dict[str, Holding]:
@@ -191,7 +193,8 @@ def made_in(prefix: Path, users_packages: Collection[str], users_files: Collecti
     holdings = Holdings(prefix)
     packages = {key: each.identity for key, each in holdings.packages.items() if key not in users_packages}
     ours = (path for path in holdings.unowned if path not in users_files and not path.startswith(f"{_SET_ASIDE}/"))
-    return Made(packages, {path: holdings.fingerprint(path) for path in ours}, now)
+    edited = sorted(path for package in holdings.packages.values() for path in package.files if path in users_files)
+    return Made(packages, {path: holdings.fingerprint(path) for path in ours}, now, edited)
 
 
 def by_hand(holdings: Holdings, made: Made) -> list[str]:

@@ -19,7 +19,7 @@ from unstated.manifests.entries import Entry
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
 from unstated.model.specs import Spec, canonical, name_in
-from unstated.model.versions import intersect, minor, parse_version
+from unstated.model.versions import NEWEST, intersect, minor, parse_version
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.projects.gpu_builds import gpu_builds
@@ -34,7 +34,9 @@ from unstated.setup.wishes import Wishes, is_pin
 from unstated.storage import read_text
 
 _REPAIRS = 60
-_OUTAGE = re.compile(r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity")
+_OUTAGE = re.compile(
+    r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity|Received some unexpected"
+)
 
 
 class Unbuildable(UnstatedError):
@@ -108,7 +110,9 @@ class DatedUv:
 
     def asked(self) -> list[Spec]:
         pins = self._answers[()]
-        located = [Spec(name, f"=={pin.version}") for name, pin in pins.items() if pin.location and pin.version != "0"]
+        located = [
+            Spec(name, f"=={pin.version}") for name, pin in pins.items() if pin.location and pin.version != NEWEST
+        ]
         return [*(spec for spec in self._wishes.specs if spec.name in pins), *located]
 
     def resolve(self, added: Sequence[Requirement]) -> Resolved:

@@ -15,6 +15,7 @@ from unstated.errors import InputError, UnstatedError
 from unstated.machine.environment import Environment
 from unstated.machine.installed import packages_of
 from unstated.model.checks import Check, is_success
+from unstated.model.versions import NEWEST
 from unstated.results import PlannedPackage, SetupResult
 from unstated.rulebook import Rulebook
 from unstated.session import Session
@@ -115,7 +116,10 @@ def _cause(problem: str) -> str:
 def _forecast(search: Search, place: Prefix) -> SetupResult:
     attempt, packages = search.first_that_resolves()
     planned = {each.conda_name or each.name: each for each in packages}
-    listed = [PlannedPackage(name, each.version, each.origin) for name, each in sorted(planned.items())]
+    listed = [
+        PlannedPackage(name, None if each.version == NEWEST else each.version, each.origin)
+        for name, each in sorted(planned.items())
+    ]
     checks = [*attempt.trial.of_unread_files()]
     return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
 

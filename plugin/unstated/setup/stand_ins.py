@@ -67,4 +67,6 @@ class StandIns:
         stem = f"{project.name.replace('-', '_')}-{project.version}"
         with zipfile.ZipFile(self.folder / f"{stem}-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/METADATA", project._replace(requires=tuple(requires)).metadata())
+            wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{stem}.dist-info/RECORD", "")
         self.versions.setdefault(project.name, set()).add(project.version)

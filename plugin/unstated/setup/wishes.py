@@ -210,7 +210,7 @@ class Wishes:
         for option in entry.options if entry.name or entry.location else ():
             if option.name not in _HONOURED or (option.name == "--config-settings" and not entry.name):
                 raise refusal(entry.place, f"setup can't honour {option.name} here")
-        if entry.fault and (entry.text.startswith("-") or entry.index or re.search(r"://|--hash", entry.text)):
+        if entry.fault and (entry.text.startswith("-") or entry.index or re.search(r"://|\s--\w", entry.text)):
             raise refusal(entry.place, entry.fault)
         if entry.fault:
             meant = re.fullmatch(r"([\w.-]+) *=? *(\d[\w.]*)(=\S+)?", entry.text) if entry.installer == PIP else None

@@ -1,0 +1,125 @@
+"""`setup` claims what its checks have shown, and a dry run shows the run and runs nothing."""
+
+import pytest
+
+from kit.packages import PYTHON, make_sdist, make_wheel, source_files, write_files
+from kit.setups import project, setup, with_an_index
+
+
+@pytest.fixture
+def world(world):
+    return with_an_index(world)
+
+
+def outcomes(result):
+    return {check["subject"]: check["outcome"] for check in result["checks"]}
+
+
+def test_a_module_that_nothing_supplies_fails_the_main_code_alone(world):
+    project(world, {"requirements.txt": "lib", "train.py": "import lib", "examples/a.py": "import unheard_of"})
+    result = setup(world)
+    assert result["verified"] == "imports" and "examples/a.py:1" in result["problems"][0]
+    write_files(world.project, {"train.py": "import lib, unheard_of"})
+    result = setup(world, status=1)
+    assert (result["ok"], result["verified"], outcomes(result)["what its main code imports"]) == (False, None, "failed")
+
+
+@pytest.mark.parametrize("command", [[], ["--", "python", "-c", "pass"]])
+def test_a_failed_build_of_the_project_is_a_failure_each_time(world, command):
+    files = source_files("mine 1", "raise SystemExit('error: no compiler')", static=False)
+    project(world, {**files, "requirements.txt": "lib", "src/mine/__init__.py": "import lib"})
+    for _ in range(2):
+        result = setup(world, "--date", "2024-09-01", "--budget", "0.01", *command, status=1)
+        assert result["verified"] is None and "own build: error: no compiler" in result["problems"][0]
+
+
+def test_a_project_that_is_no_package_is_not_built(world):
+    system = '[build-system]\nrequires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry.api"\n'
+    text = f'[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\nlib = "*"\n{system}'
+    project(world, {"pyproject.toml": text, "src/main.py": "import lib"})
+    assert setup(world)["verified"] == "imports"
+
+
+def test_a_second_run_runs_the_command_again(world):
+    project(world, {"requirements.txt": "lib", "app.py": "import lib; open('runs', 'a').write('x')"})
+    command = ["--date", "2024-09-01", "--budget", "1", "--", "python", "app.py"]
+    assert [setup(world, *command)["verified"] for _ in range(2)] == ["command"] * 2
+    assert (world.project / "runs").read_text() == "xx"
+    write_files(world.project, {"app.py": "raise SystemExit('broken now')"})
+    result = setup(world, *command, status=1)
+    assert result["verified"] is None and "broken now" in result["problems"][0] and result["has"] == {"lib": "1"}
+
+
+def test_a_second_run_sees_a_damaged_or_a_missing_package(world):
+    project(world, {"requirements.txt": "lib\nsix", "main.py": "from lib import OLD"})
+    setup(world)
+    world.run(world.variables["UV"], "pip", "uninstall", f"--python={world.venv_path}", "six")
+    assert setup(world)["has"] == {"lib": "1", "six": "1"}
+    (world.site(world.venv_path) / "lib/__init__.py").unlink()
+    assert setup(world)["verified"] == "imports"
+    world.python("from lib import OLD", env=world.venv_path)
+
+
+def test_a_new_import_is_supplied_by_the_next_run(world):
+    project(world, {"requirements.txt": "lib", "main.py": "import lib"})
+    setup(world)
+    write_files(world.project, {"main.py": "import lib, six"})
+    assert setup(world)["has"] == {"lib": "1", "six": "1"} and "six==1" in world.lock.read_text()
+
+
+def test_what_was_not_checked_is_named(world):
+    project(world, {"requirements.txt": "lib", "main.py": "import lib"})
+    text = world.unstated("setup", "--yes", "--python-version", PYTHON, UNSTATED_VERIFY="0").stdout
+    assert "Not checked:\n  what its main code imports: UNSTATED_VERIFY is off\nNot verified." in text
+
+
+def test_a_main_file_that_cannot_be_read_is_no_success(world):
+    project(world, {"requirements.txt": "lib", "util.py": "import lib", "main.py": "import util\ndef f(:\n"})
+    result = setup(world, status=1)
+    assert result["verified"] is None and outcomes(result)["the imports of main.py"] == "not run"
+
+
+def test_an_environment_with_none_of_the_requirements_is_no_success(world):
+    project(world, {"requirements.txt": "absent==1\nalso-absent"})
+    assert outcomes(setup(world, status=1))["its requirements"] == "failed"
+
+
+def test_a_table_that_conda_has_printed_is_refused(world):
+    project(world, {"requirements.txt": "# Name  Version  Build  Channel\nlib  1  py_0  conda-forge\nsix  1  py_0\n"})
+    assert "conda list" in setup(world, status=2)["error"]
+
+
+def test_a_dry_run_shows_what_the_imports_add(world):
+    make_wheel(world.index, "opencv-python 1", {"cv2/__init__.py": ""})
+    project(world, {"main.py": "import six, sklearn, os"})
+    assert setup(world, "--dry-run")["has"] == {"six": "1", "scikit-learn": "1"}
+    write_files(world.project, {"requirements.txt": "opencv-python", "main.py": "import six, cv2"})
+    assert setup(world, "--dry-run")["has"] == setup(world)["has"] == {"six": "1", "opencv-python": "1"}
+
+
+@pytest.mark.parametrize("line", ["-e ./mine", "./mine", "mine @ {folder}", "ops", "ops @ {sdist}", "-e ."])
+def test_a_dry_run_runs_no_code(world, line):
+    """Any import of a backend leaves its mark."""
+    tell = f"open({str(world.folder / 'ran')!r}, 'w')\n"
+    files = source_files("mine 1; six", "pass", static=False)
+    files["backend.py"] += tell
+    sdist = make_sdist(world.index, "ops 1; six", "pass", more={"backend.py": tell})
+    write_files(world.project / ("" if line == "-e ." else "mine"), files)
+    line = line.format(folder=(world.project / "mine").as_uri(), sdist=sdist.as_uri())
+    project(world, {"requirements.txt": f"lib\n{line}"})
+    result = setup(world, "--dry-run")
+    assert result["has"]["lib"] == "1" and result["notes"] and not (world.folder / "ran").exists()
+    assert world.run("git", "status", "--short", "--ignored").stdout == ""
+
+
+def test_a_dry_run_names_an_sdist_that_needs_a_build_to_tell_its_requirements(world):
+    make_sdist(world.index, "old 0.18.1", "raise SystemExit(1)", more={"PKG-INFO": "Name: old\nVersion: 0.18.1\n"})
+    project(world, {"requirements.txt": "old==0.18.1"})
+    assert setup(world, "--dry-run")["has"] == {"old": "0.18.1"}
+
+
+def test_a_dry_run_shows_both_halves_of_an_environment_file(world):
+    world.channel.add_python()
+    world.channel.add("dep 1; python")
+    project(world, {"environment.yml": "dependencies:\n- dep\n- pip: [lib]"})
+    assert setup(world, "--dry-run")["has"] == setup(world)["has"]
