@@ -58,6 +58,13 @@ def test_no_search_goes_around_an_edit(world, pin, has):
     assert world.pip_packages(world.site(world.venv_path)) == {"lib": has} and world.lock.read_bytes() == edited
 
 
+def test_what_a_lock_has_left_out_is_installed_once_it_can_be(world):
+    project(world, {**FILES, "main.py": "import lib, absent"})
+    setup(world, status=1)
+    world.wheels("absent 1")
+    assert setup(world, UV_NO_CACHE="1")["has"] == {"lib": "1", "absent": "1"} and "absent==1" in world.lock.read_text()
+
+
 def test_a_lock_that_has_gone_stale_is_renewed(world):
     project(world, FILES)
     setup(world)

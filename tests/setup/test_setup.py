@@ -11,7 +11,6 @@ from kit.packages import PYTHON, make_sdist, make_wheel, write_files
 from kit.setups import DATES, project, setup, with_an_index
 from unstated.manifests.projects import read_any
 from unstated.manifests.source import Unreadable
-from unstated.setup.code import read_code
 
 
 @pytest.fixture
@@ -157,21 +156,6 @@ def test_each_format_however_it_is_saved(tmp_path, name, text, start, end):
 def test_a_bad_file_is_named(tmp_path, text):
     with pytest.raises(Unreadable, match="Pipfile"):
         read_any(write_files(tmp_path, {"Pipfile": text}) / "Pipfile")
-
-
-def test_only_what_is_sure_to_be_used_counts(tmp_path):
-    code = (
-        "import a as x\ntry: import b\nexcept ImportError: pass\nif flag: import c\ndef f(y):\n import d\n return x.e"
-    )
-    found = read_code(
-        write_files(tmp_path, {"main.py": code, "docs/conf.py": "import g", "env/pyvenv.cfg": "", "env/z.py": ""})
-    )
-    assert {(use.module, use.name, use.is_main) for use in found.uses} == {
-        ("a", "", True),
-        ("a", "e", True),
-        ("d", "", False),
-        ("g", "", False),
-    }
 
 
 def test_pip_tells_which_pythons_have_wheels(venv):

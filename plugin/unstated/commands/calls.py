@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from unstated import api
-from unstated.commands.reporting import print_result
-from unstated.console import Console
+from unstated.commands.reporting import print_patch, print_result
+from unstated.console import Console, without_secrets
 from unstated.errors import InputError
+from unstated.model.checks import Outcome
 from unstated.target import Machine, Target
 
 
@@ -62,8 +63,10 @@ def lint(arguments: Namespace) -> int:
     result = api.lint(arguments.paths or ".", format="concise" if arguments.json else arguments.format, **options)
     unreadable = [finding for finding in result.findings if finding.code == UNREADABLE.id]
     if arguments.diff:
-        sys.stdout.buffer.write(result.diff.encode(errors="surrogateescape"))
-        sys.stderr.writelines(f"{each.file}:{each.line}: {each.message}\n" for each in unreadable)
+        print_patch(result.diff)
+        remarks = [f"{each.file}:{each.line}: {each.message}\n" for each in unreadable]
+        remarks += [f"Not checked: {each}\n" for each in result.checks if each.outcome is Outcome.NOT_RUN]
+        sys.stderr.writelines(map(without_secrets, remarks))
     else:
         print_result(arguments, result.as_json(), result.text)
     return 2 if unreadable else int(bool(result.fixed) if arguments.diff else not result.ok)

@@ -52,6 +52,7 @@ class Score(NamedTuple):
     main_faults: int
     steering_faults: int
     faults: int
+    absent: int  # the main code's modules that nothing provides, which is no date's fault
 
 
 @dataclass
@@ -78,10 +79,10 @@ class Attempt:
 
     @property
     def score(self) -> Score:
-        """A module that nothing provides is no date's fault."""
         faults = [each.use for each in self.trial.faults if not is_absent(each) or self._is_withdrawn(each)]
         outcomes = bool(self.error), bool(self.trial.command_error), bool(self.build_error)
-        return Score(*outcomes, sum(use.is_main for use in faults), sum(use.steers for use in faults), len(faults))
+        counts = sum(use.is_main for use in faults), sum(use.steers for use in faults), len(faults)
+        return Score(*outcomes, *counts, sum(each.use.is_main and is_absent(each) for each in self.trial.faults))
 
     @property
     def blames_python(self) -> bool:

@@ -35,7 +35,8 @@ from unstated.storage import read_text
 
 _REPAIRS = 60
 _OUTAGE = re.compile(
-    r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity|Received some unexpected"
+    r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity"
+    r"|Received some unexpected (JSON|HTML)"
 )
 
 

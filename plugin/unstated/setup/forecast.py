@@ -81,7 +81,8 @@ def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Itera
     """The run adds a package where an import fails. Here the wheels' lists of files stand in for that import."""
     book, python = attempt.session.book, attempt.python.value
     due = []
-    for use in attempt.evidence.code.uses if book.settings.verify else ():
+    uses = [use for use in attempt.evidence.code.uses if python in use.pythons and not use.unless]
+    for use in uses if book.settings.verify else ():
         row = book.modules.row(use.module)
         is_still_standard = row and row.removed and contains(f"<{row.removed}", python)
         due += [use] if row and row.package and row.package.name not in resolved and not is_still_standard else []

@@ -30,7 +30,7 @@ class Head(NamedTuple):
     platform: str = ""
     day: str = ""
     request: str = ""  # a digest of the project's files that it was made from
-    has_worked: bool = True
+    is_whole: bool = True  # whether its install succeeded
     departures: Sequence[str] = ()
 
 
@@ -60,7 +60,7 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
     """
     for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
         head, is_edited = _head_of(path)
-        is_current = head.request == request and (head.has_worked or is_edited)
+        is_current = head.request == request and (head.is_whole or is_edited)
         if head.platform not in ("", platform) or not (is_current or not (head.request or is_sourced)):
             continue
         manifest = replace(read_manifest(path), is_lock=True)
@@ -79,7 +79,7 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
         *(f"{_DEPARTURE}{' '.join(departure.split())}" for departure in head.departures),
     ]
     lines, body = [*map(without_secrets, lines)], [*map(without_secrets, body)]
-    fields = f"format={FORMAT} date={head.day} request={head.request} works={'yes' if head.has_worked else 'no'}"
+    fields = f"format={FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
     for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
@@ -113,7 +113,7 @@ def _head_of(path: Path) -> tuple[Head, bool]:
         written[2] if written else "",
         "".join(re.findall(r"^\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d$", fields.get("date", ""))),
         fields.get("request", ""),
-        fields.get("works") != "no",
+        fields.get("whole") != "no",
         [line.removeprefix(_DEPARTURE) for line in lines if line.startswith(_DEPARTURE)],
     )
     return head, fields.get("content") != _content(lines)

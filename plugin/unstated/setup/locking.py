@@ -22,7 +22,7 @@ _DOCKERFILE = "unstated.Dockerfile"
 _SIGNATURE = "# Written by `unstated setup`, which leaves it alone once it is edited. format=1 content="
 
 
-def leave_lock(attempt: Attempt, request: str, *, has_worked: bool) -> tuple[Path, list[str]]:
+def leave_lock(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path, list[str]]:
     """Returns the lock, and notes. One that was followed to the letter stays as it is."""
     if attempt.lock and not _has_left(attempt, attempt.lock.head.departures):
         return attempt.lock.path, []
@@ -33,7 +33,7 @@ def leave_lock(attempt: Attempt, request: str, *, has_worked: bool) -> tuple[Pat
         name, body = FOR_CONDA, conda_lock_lines(prefix, attempt.manifest, pip.lines, folder)
         body = [line for line in body if "".join(re.findall(r"^  - \"?(?:.*::)?([\w.-]+)=", line)) not in users]
     departures = attempt.wishes.departures
-    head = Head(attempt.python.value, session.facts.platform, attempt.day.value, request, has_worked, departures)
+    head = Head(attempt.python.value, session.facts.platform, attempt.day.value, request, is_whole, departures)
     remarks = [*pip.remarks, *(f"It can't {line}" for line in _unsaid(session))]
     try:
         return folder / name, write_lock(folder, name, head, remarks, body)

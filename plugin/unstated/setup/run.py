@@ -128,7 +128,7 @@ def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupRes
     """Leaves the lock, sees to the user's belongings, and only then marks the environment as whole."""
     book, installed, belongings = best.session.book, best.installed(), best.belongings
     result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
-    lock, notes = leave_lock(best, request, has_worked=result.ok)
+    lock, notes = leave_lock(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
     notes += belongings.set_the_rest_aside(place.path) if belongings else []
     made = made_in(place.path, best.by_hand, belongings.carried_files if belongings else (), time.time())

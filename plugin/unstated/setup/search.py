@@ -63,7 +63,7 @@ class Search:
 
     def newest(self, best: Attempt) -> Attempt:
         """Halves the time between its day and today, for all that is not pinned."""
-        low, high, latest = date.fromisoformat(best.day.value), date.fromisoformat(era.later("9999-01-01", 0)), best
+        low, high, latest = date.fromisoformat(best.day.value), era.today(), best
         for number in range(5):
             day = high if not number else low + (high - low) / 2
             if (high - low).days < 90 or self._left() < 0 or not (best.is_dated or best.wishes.conda):
@@ -106,7 +106,9 @@ class Search:
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
             return is_spent or not (attempt.error or attempt.trial.command_error or attempt.build_error)
         is_spent = len(since) >= _WITHOUT_A_COMMAND or self._left() < 0
-        return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults)
+        # What a lock has left out may be there by now.
+        may_be_cured = attempt.lock and attempt.lock.head.departures and attempt.score.absent
+        return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_cured)
 
     def _may_differ(self, attempt: Attempt) -> bool:
         installed = [each for each in self._made if not each.error and not each.lock]

@@ -270,7 +270,8 @@ class Wishes:
     def _tie_by_hash(self, spec: Spec) -> None:
         """This comes before any resolve, which might build an sdist that has another hash."""
         listing, hashes = self.repositories.listing(spec.name), self.hashes(spec.name) or ()
-        for repository, files in sorted(listing.items(), key=lambda item: not item[0].is_default):
+        differ = self.repositories.own_files(spec.name)  # then their order decides; copies give way to the default
+        for repository, files in sorted(listing.items(), key=lambda item: not (differ or item[0].is_default)):
             if matching([file for file in files if spec.contains(file.version)], hashes, self.repositories):
                 if len(listing) > 1:
                     self.repositories.ties[spec.name] = repository
