@@ -196,6 +196,7 @@ def poetry(project):
 def poetry_1(project):
     """Its lock has no groups, and has its markers on the edges. It gets no source tree, which it can't build here."""
     project.packages = [each for each in project.packages if each.origin not in ("git", "folder")]
+    project.world.server.json = False
     poetry(project)
     older = fetched("poetry1.8", "conda", "create", "-qy", "poetry=1.8", f"python={PYTHON}", "-p") / "bin/poetry"
     return [older, "lock"], [older, "install"]

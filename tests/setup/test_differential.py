@@ -13,11 +13,11 @@ from kit import generated
 from kit.packages import PYTHON, write_files
 from kit.tools import program
 
-FORMATS = ("requirements", "hashed_requirements", "uv", "pylock", "script", "poetry", "pipenv", "pdm", "poetry_1")
+# The seed of each format's project. In pdm's, the lock has the hashes of two namesakes.
+SEEDS = {"requirements": 0, "hashed_requirements": 1, "uv": 2, "pylock": 3, "script": 4}
+SEEDS |= {"poetry": 5, "poetry_1": 20, "pipenv": 6, "pdm": 22}
 FIRST, _, LAST = os.environ.get("UNSTATED_TEST_SEEDS", "").partition("-")
-CASES = [
-    (name, seed) for own, name in enumerate(FORMATS) for seed in (range(int(FIRST), int(LAST) + 1) if LAST else [own])
-]
+CASES = [(name, seed) for name, own in SEEDS.items() for seed in (range(int(FIRST), int(LAST) + 1) if LAST else [own])]
 
 
 @pytest.fixture
