@@ -270,3 +270,27 @@ def test_no_login_is_written_or_shown(uv):
     run("fix", "--undo")
     world.server.status = 403
     run("fix", "--yes", status=1)
+
+
+def test_what_a_search_finds_is_not_called_fixed_until_the_lock_has_it(world):
+    subject = Subject(world, "uv", rule=False)
+    subject.sync()
+    command = ["--", "python", "-c", "import dep; assert dep.VERSION == '1', 'dep is too new'"]
+    assert "it lacks dep" in world.unstated("fix", *command, status=1).stderr
+    subject.sync()
+    assert "Fixed" in world.unstated("fix", "--yes", *command).stdout
+    assert subject.locked()["dep"] == "1"
+
+
+def test_pixis_named_environment_gets_the_fix_in_its_feature(world):
+    subject = Subject(world, "pixi")
+    features = '[environments]\ntest = ["test"]\n\n[feature.test.dependencies]'
+    subject.file.write_text(subject.file.read_text().replace("[dependencies]", features))
+    before = subject.file.read_text()
+    world.unstated("exec", "--", "pixi", "install", "-e", "test")
+    prefix, document = world.project / ".pixi/envs/test", tomlkit.parse(subject.file.read_text())
+    assert world.conda_packages(prefix) == {"app": "1", "dep": "1", "extra": "1"}
+    assert "dependencies" not in document and not prefix.with_name("default").exists()
+    world.channel.add_all("dep 3; python")
+    world.unstated("fix", "--undo", "-p", prefix)
+    assert world.conda_packages(prefix) == {"app": "1", "dep": "2"} and subject.file.read_text() == before

@@ -15,7 +15,7 @@ def fix(venv, **options):
 def test_an_import_that_fails_for_an_optional_need_is_no_success(venv):
     make_wheel(venv.index, "app 1", {"app/__init__.py": "raise RuntimeError('no player')"})
     venv.pip("install", "app", UNSTATED_OFF="1")
-    venv.providers('[player]\nkind = "program"\napt = ["player"]\n')
+    venv.providers('[player]\nkind = "program"\napt = "player"\n')
     venv.rule("app", 'needs = ["player"]\npartial = true')
     said = fix(venv, UNSTATED_SYSTEM="never", status=1)
     assert "failed: the import of app" in said.stderr and not said.stdout

@@ -18,8 +18,8 @@ from unstated.index.client import SMALL
 from unstated.index.files import File, releases
 from unstated.inspection.tracebacks import last_error
 from unstated.inspection.trees import Archive, Tree
+from unstated.installers.declared import claims
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.project import claims
 from unstated.installers.protocol import Release, SourceBuild, Staged
 from unstated.machine.installed import source_of
 from unstated.machine.leftovers import unregister

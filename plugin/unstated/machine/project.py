@@ -26,7 +26,7 @@ class Usage(NamedTuple):
     program: str = ""
     folder: Path | None = None  # the paths in `options` are relative to it
     options: tuple[str, ...] = ()  # those that bear on locking, such as an index
-    selection: tuple[str, ...] | None = None  # those of `uv sync` that choose groups and extras
+    selection: tuple[str, ...] | None = None  # those that choose what is installed, such as groups
     frozen_by: str = ""  # the option that keeps the lock as it is
 
 

@@ -15,9 +15,9 @@ from unstated.executor.lock import locked
 from unstated.executor.packages import install_packages
 from unstated.executor.run import execute, pending
 from unstated.exporting.builds import build_settings
+from unstated.installers.declared.groups import SEEDS, groups_of
 from unstated.installers.project.backend import platform_marker
 from unstated.installers.project.files import ProjectFile, Wanted
-from unstated.installers.project.groups import SEEDS, groups_of
 from unstated.installers.project.runner import login_variables
 from unstated.installers.project.tool import MAKE, Tool
 from unstated.installers.project.turns import turn_in

@@ -28,7 +28,10 @@ _FOR_ONE_RUN = (
 _CARRIED = {
     UV: ("--native-tls", "--compile-bytecode"),
     POETRY: ("--no-cache", "--no-plugins"),
-    PIXI: ("--auth-file", "--pypi-keyring-provider", "--run-post-link-scripts", "--tls-no-verify", "--tls-root-certs"),
+    PIXI: (
+        *("--auth-file", "--pypi-keyring-provider", "--run-post-link-scripts", "--tls-no-verify", "--tls-root-certs"),
+        *("--skip", "--skip-with-deps", "--only"),
+    ),
 }
 
 
@@ -53,6 +56,7 @@ def project_in(command: ToolCommand) -> Project | None:
     if command.tool == UV:
         carried += {option.name for option in options_of(command.program, "lock").values()}.difference(_FOR_ONE_RUN)
     selection = command.words(*_SELECTING) if (command.tool, command.verb) == (UV, "sync") else None
+    selection = command.words("--no-directory") or selection
     frozen_by = command.has("--frozen", "--locked")
     usage = Usage(command.program, folder_of(command), command.words(*carried), selection, frozen_by)
     return Project(command.tool, manifest, usage)

@@ -8,9 +8,9 @@ from typing import Sequence
 
 from unstated.console import command_line
 from unstated.inspection.trees import Tree
+from unstated.installers.declared.groups import MAIN, Group, fewest, groups_with
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.project.files import ProjectFile, Wanted
-from unstated.installers.project.groups import MAIN, Group, fewest, groups_with
 from unstated.installers.project.revisions import Revisions
 from unstated.installers.project.runner import Refused
 from unstated.installers.project.tool import Tool

@@ -8,8 +8,8 @@ from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from unstated.installers.declared.groups import MAIN, Group
 from unstated.installers.project.document import Document, Keys
-from unstated.installers.project.groups import MAIN, Group
 from unstated.installers.project.revisions import text_of
 from unstated.machine.project import PIXI, POETRY, UV, Project
 from unstated.model.specs import Spec, canonical, name_in

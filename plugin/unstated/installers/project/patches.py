@@ -8,7 +8,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from unstated.installers.project.document import Document, Keys, is_alike
 
-Patch = Mapping[str, Any]  # docs/files.md gives the format
+Patch = Mapping[str, Any]  # docs/other-tools.md gives the format
 
 
 def patch_between(before: str, after: str) -> Patch:

@@ -16,8 +16,8 @@ from unstated.settings import tool_command
 from unstated.storage import digest, read_json, scratch_folder, write_atomically
 
 if TYPE_CHECKING:
-    from unstated.installers.project.groups import Group
-    from unstated.installers.project.locks import Move
+    from unstated.installers.declared.groups import Group
+    from unstated.installers.declared.locks import Move
 
 FORMAT = 2
 
@@ -36,7 +36,7 @@ def write_text(path: Path, text: str | None) -> None:
 
 
 class Revisions:
-    """The oldest comes first. Each holds only what we wrote; docs/files.md gives the format."""
+    """The oldest comes first. Each holds only what we wrote; docs/other-tools.md gives the format."""
 
     def __init__(self, state: Path) -> None:
         self._path = state / "revisions.json"
@@ -71,7 +71,7 @@ class Revisions:
 
     def moves(self, depth: int) -> list[Move]:
         """Returns what the revisions from this one on have done to the lock, taken together."""
-        from unstated.installers.project.locks import Move
+        from unstated.installers.declared.locks import Move
 
         found: dict[object, Move] = {}
         for move in (Move(*fields) for row in self.rows[depth:] for fields in row["locked"]):
@@ -112,7 +112,7 @@ class Revisions:
 
 def _from_format_1(row: Mapping[str, Any], state: Path) -> dict[str, Any]:
     """That format kept the whole file and the whole lock, but not what became of the lock."""
-    from unstated.installers.project.locks import Lock
+    from unstated.installers.declared.locks import Lock
     from unstated.installers.project.patches import patch_between
 
     moves = Lock(row["lock"], state.parents[1].name).moves_to(Lock(""))

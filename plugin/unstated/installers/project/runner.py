@@ -9,11 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 from unstated.console import without_secrets
 from unstated.errors import UnstatedError
+from unstated.installers.declared.groups import MAIN, SEEDS, Group, installed_groups
+from unstated.installers.declared.locks import Lock
 from unstated.installers.outages import Outage, outage_in
 from unstated.installers.pip import Pip
 from unstated.installers.project.files import is_poetry_1
-from unstated.installers.project.groups import MAIN, SEEDS, Group, installed_groups
-from unstated.installers.project.locks import Lock
 from unstated.installers.project.revisions import text_of
 from unstated.machine.installed import source_of
 from unstated.machine.project import PIXI, POETRY, UV, Project, read_toml
@@ -100,7 +100,7 @@ class Runner:
             others = [before[name] for name in lock.names.intersection(before).difference(names)]
             own = [p for p in others if p.version not in lock.versions(p.name) or session.owners.is_from_a_url(p)]
             sources = {package: source_of(session.environment, package) for package in own}
-            self._run("install", ["--no-root", *self._selection(groups)])
+            self._run("install", ["--no-root", *self._selection(groups), *(self._project.usage.selection or ())])
             now = session.facts.packages
             lost = [p for p in own if p.name not in now or source_of(session.environment, now[p.name]) != sources[p]]
             Pip(session).install_again({p: sources[p] for p in lost if p.name not in self._project.tied()})

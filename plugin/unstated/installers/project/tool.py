@@ -9,10 +9,10 @@ from typing import Callable, Collection, Iterator, Sequence
 
 from unstated.errors import InputError, UnstatedError
 from unstated.index.sdists import static_metadata
+from unstated.installers.declared.groups import MAIN, Group
+from unstated.installers.declared.locks import Move
 from unstated.installers.project.document import Uneditable
 from unstated.installers.project.files import ProjectFile, Wanted
-from unstated.installers.project.groups import MAIN, Group
-from unstated.installers.project.locks import Move
 from unstated.installers.project.revisions import Revisions, all_or_nothing, text_of, write_text
 from unstated.installers.project.runner import Refused, Runner
 from unstated.installers.project.turns import turn_in

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Collection
 
 from unstated.errors import UnstatedError
-from unstated.installers.project.groups import groups_of, installed_groups
-from unstated.installers.project.locks import Lock
-from unstated.installers.project.revisions import text_of
+from unstated.installers.declared.groups import groups_of, installed_groups
+from unstated.installers.declared.locks import Lock
 from unstated.model.facts import Package
 from unstated.session import Session
+from unstated.storage import read_text
 
 
 def tied(session: Session) -> set[str]:
@@ -34,7 +34,7 @@ def is_kept(session: Session, name: str, earlier: Package | None = None) -> bool
     if not project or not now:
         return False
     environment = session.environment.prefix.name
-    lock = Lock(text_of(project.lock), environment)
+    lock = Lock(read_text(project.lock), environment)
     if not lock.has(now) or (earlier and lock.has(earlier)):
         return False
     members = groups_of(project, environment)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Iterator, Literal, Mapping, NamedTuple, Sequence
 
-from unstated.installers.project.locks import Lock
-from unstated.installers.project.revisions import text_of
+from unstated.installers.declared.locks import Lock
 from unstated.machine.project import PIXI, POETRY, UV, Project, read_toml
 from unstated.model.specs import canonical, name_in
 from unstated.session import Session
+from unstated.storage import read_text
 
 _CONDITIONS = ("markers", "python", "platform")
 
@@ -81,7 +81,7 @@ def groups_with(name: str, session: Session, project: Project) -> tuple[Group, .
     # Each member of a workspace can be installed alone, so it has to list what it needs.
     found += [
         group._replace(member=file)
-        for file in Lock(text_of(project.lock) if project.tool == UV else "").member_files()
+        for file in Lock(read_text(project.lock) if project.tool == UV else "").member_files()
         for group, members in groups_of(Project(UV, project.root / file), "").items()
         if members.keys() & above
     ]
