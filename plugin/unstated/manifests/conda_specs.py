@@ -11,7 +11,7 @@ from unstated.model.source import Place
 from unstated.model.versions import from_conda
 
 _SLIPS = {"=>": ">=", "=<": "<", "===": "=="}  # what conda makes of them; py-rattler refuses them
-_VERSION_PATTERN = re.compile(r"""(^[^\s\[]+ +|version *= *['"]?)(\^[^\s'"]*?\$)(?=$|[\s'",\]\[])""")
+_VERSION_PATTERN = re.compile(r"""(^[^\s\[=]+(?: +|=)|version *= *['"]?)(\^[^\s'"]*?\$)(?=$|[\s'",=\]\[])""")
 
 
 class CondaSpec(NamedTuple):
@@ -47,7 +47,7 @@ def _as_rattler_reads(text: str) -> CondaSpec:
     try:
         if pattern:
             re.compile(pattern[2])
-            text = f"{text[: pattern.start(2)]}*{text[pattern.end(2) :]}"
+            text = f"{text[: pattern.start(2)]}0{text[pattern.end(2) :]}"
         spec = rattler.MatchSpec(text, exact_names_only=False)
     except (InvalidMatchSpecError, re.error) as error:
         raise _refusal(error) from None

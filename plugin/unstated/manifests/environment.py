@@ -58,6 +58,9 @@ class _Reader:
             mark = getattr(error, "problem_mark", None)
             offset = min(mark.index if mark else getattr(error, "position", 0), len(text.rstrip()))
             cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+            if (space := text.find("\xa0", 0, offset + 1)) >= 0:
+                line = Place(self._source, space, space).line
+                cause += f"; line {line} has a no-break space, which YAML takes for a letter"
             raise Unreadable(Place(self._source, offset, offset), f"not valid YAML: {cause}") from None
         except RecursionError:
             raise Unreadable(Place(self._source, 0, 0), "the YAML is nested too deeply, or holds itself") from None

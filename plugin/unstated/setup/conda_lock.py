@@ -10,7 +10,6 @@ from typing import Any, Iterator, Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from unstated.console import without_secrets
 from unstated.installers.side.channels import (
     Location,
     clean_address,
@@ -22,9 +21,8 @@ from unstated.installers.side.channels import (
     without_subdir,
 )
 from unstated.manifests.entries import Manifest
-from unstated.model.secrets import is_secret_name
 from unstated.settings import load_settings
-from unstated.setup.conda_request import Sources
+from unstated.setup.conda_request import Sources, without_secret_variables
 from unstated.storage import read_json
 
 
@@ -91,21 +89,11 @@ def _digests(record: Mapping[str, Any]) -> Sequence[tuple[str, str]]:
 
 
 def _variables(variables: Mapping[str, str]) -> Iterator[str]:
-    secret = [name for name, value in variables.items() if _is_secret(name, value)]
-    kept = {name: value for name, value in variables.items() if name not in secret}
+    kept = without_secret_variables(variables)
     yield from ["variables:"] if kept else []
     yield from (f"  {_scalar(name)}: {json.dumps(value)}" for name, value in kept.items())
-    for name in secret:
+    for name in (name for name in variables if name not in kept):
         yield f"# The variable {_scalar(name)} looks like a secret, so it is left out. Use `conda env config vars set`."
-
-
-def _is_secret(name: str, value: str) -> bool:
-    """Tells a secret by its variable's name, by its place in an address, or by being a long run of random letters."""
-    if re.fullmatch(r"(\$\{\w+\}|\$[A-Z_]+)?", value):
-        return False
-    runs = re.findall(r"[A-Za-z\d]{24,}", value)
-    looks_random = any(re.search(r"\d", run) and re.search(r"[A-Za-z]", run) for run in runs)
-    return is_secret_name(name) or looks_random or without_secrets(value) != value
 
 
 def _scalar(text: str) -> str:

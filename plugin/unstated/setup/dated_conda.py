@@ -19,7 +19,15 @@ from unstated.model.versions import overlap
 from unstated.planner.resolution import Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.session import Session
-from unstated.setup.conda_request import Sources, admits, has_private_channels, is_pixis, source_of, written
+from unstated.setup.conda_request import (
+    Sources,
+    admits,
+    has_private_channels,
+    is_pixis,
+    source_of,
+    without_secret_variables,
+    written,
+)
 from unstated.setup.era import later
 from unstated.setup.wishes import Wishes
 from unstated.storage import read_json, write_atomically
@@ -97,8 +105,9 @@ class DatedConda:
         self._fetch(self._with(resolved.added)._replace(prefix=prefix))
         specs = [*self._request.specs, *(line.spec for line in self._request.lines)]
         write_atomically(prefix / "conda-meta" / "history", f"# update specs: {specs}\n")
-        # conda reserves PATH, and does not set it.
-        if variables := {name: value for name, value in self._manifest.variables.items() if name != "PATH"}:
+        variables = without_secret_variables(self._manifest.variables)
+        variables.pop("PATH", None)  # conda reserves it, and does not set it
+        if variables:
             state = prefix / "conda-meta" / "state"
             write_atomically(state, json.dumps({**read_json(state), "env_vars": variables}))
         return 0
@@ -137,9 +146,10 @@ class DatedConda:
             try:
                 return request, fetch(self._session, request)
             except Outage as outage:
-                if not outage.causes.keys() <= self._dispensable():
+                gone = outage.causes.keys() & self._dispensable()
+                if not gone:
                     raise self._as_failure(outage) from None
-                sources.gone.update(outage.causes)
+                sources.gone.update(gone)
 
     def _line(self, entry: Entry) -> Line:
         is_firm = self._manifest.is_lock
@@ -147,16 +157,15 @@ class DatedConda:
         if entry.name not in _OF_EVERY_ENVIRONMENT or is_firm or line.file or entry.hashes:
             return line
         if entry.name == "python" and not overlap(entry.versions, f"=={self._python}.*"):
-            return Line(
-                "python", "python", channel=line.channel
-            )  # another has been chosen, by the user or for the code
-        return line._replace(looser=entry.name if line.channel else "")
+            # Another has been chosen, by the user or for the code.
+            return Line("python", "python", channels=line.channels)
+        return line._replace(looser=entry.name if line.channels else "")
 
     def _dispensable(self) -> set[str]:
         """Lists the clean addresses for which the user's own channels may stand in."""
         sources, found, firm = self._sources, set[str](), set[str]()
         for entry in self._entries:
-            if location := sources.file(entry) or sources.tie(entry):
+            for location in sources.origins(entry):
                 is_public_one = is_public(source_of(entry) if entry.location else location.written)
                 (found if is_public_one and not entry.hashes else firm).add(location.clean)
         found |= {each.clean for each in sources.listed if is_public(each.written)}
@@ -169,9 +178,11 @@ class DatedConda:
             raise self._as_failure(outage) from None
 
     def _as_failure(self, outage: Outage) -> UnstatedError:
-        """Makes an outage end the search, unless all is public, in which case the Python index may still serve."""
-        is_own_private = any(not is_public(each.written) and each.clean in outage.causes for each in self._sources.own)
-        is_final = is_own_private or self._manifest.is_lock or has_private_channels(self._manifest)
+        """Makes an outage end the search, unless all is public and this network does not reach it.
+
+        In that case the Python index may still serve.
+        """
+        is_final = outage.has_answered or self._manifest.is_lock or has_private_channels(self._manifest)
         return Unreachable(str(outage)) if is_final else outage
 
     def _tell(self, request: Fetch, solution: Solution) -> None:
@@ -181,13 +192,18 @@ class DatedConda:
             wishes.depart("took conda-forge in place of the defaults channel")
         if gone := [each.written for each in sources.listed if each.clean in sources.gone]:
             wishes.depart(f"left out the channels {', '.join(gone)}, which did not answer")
-        origins = ((entry, sources.file(entry) or sources.tie(entry)) for entry in self._entries)
-        if moved := [entry.name for entry, origin in origins if origin and origin.clean in sources.gone]:
+        origins = {entry.name: {each.clean for each in sources.origins(entry)} for entry in self._entries}
+        if moved := [name for name, named in origins.items() if named and named <= sources.gone]:
             wishes.depart(f"took {_some(moved)} from conda-forge, since the source that the file names did not answer")
         if request.before not in ("", self._day):
             wishes.depart(f"took conda's packages of {request.before}")
         if "PATH" in self._manifest.variables:
             wishes.depart("did not set the variable PATH, which conda reserves")
+        kept = without_secret_variables(self._manifest.variables)
+        for name in (name for name in self._manifest.variables if name not in kept):
+            wishes.depart(
+                f"did not set the variable {name}, which looks like a secret: use `conda env config vars set`"
+            )
         self._tell_loosened(solution)
         undated = [each.written for each in request.channels or () if each.clean in solution.undated]
         notes = [f"could not go by date in the channel {each}, whose records have no timestamps" for each in undated]
@@ -218,12 +234,10 @@ class DatedConda:
 
 def _settled(line: Line, solution: Solution) -> Line | None:
     """Returns the line as it was solved, with nothing left that may give way."""
-    spec = line.looser if line in solution.loosened else line.spec
-    return (
-        line._replace(spec=spec, looser=None, names_one_build=line.names_one_build and spec == line.spec)
-        if spec
-        else None
-    )
+    if line not in solution.loosened:
+        return line._replace(looser=None)
+    channels = solution.held.get(line.name, line.channels)
+    return Line(line.name, line.looser, channels=channels, pattern=line.pattern) if line.looser else None
 
 
 def _some(names: Sequence[str]) -> str:

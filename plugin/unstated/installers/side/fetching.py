@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 from unstated.console import without_secrets
 from unstated.errors import UnstatedError
-from unstated.installers.side.messages import Job, Line, Outage, Priority, Solution
-from unstated.processes import end_of
+from unstated.installers.side.messages import Failure, Job, Line, Outage, Priority, Solution
+from unstated.processes import Ended, end_of
 from unstated.session import Session
 from unstated.settings import HANDOFF, tool_command
 from unstated.storage import scratch_folder
@@ -34,7 +34,10 @@ class Fetch(NamedTuple):
 
 
 def fetch(session: Session, request: Fetch) -> Solution:
-    """Raises Outage if a channel or a file can't be read, and UnstatedError for any other failure."""
+    """Raises Outage if a channel or a file can't be read, and UnstatedError if the packages can't be had.
+
+    A fault in our use of py-rattler is a RuntimeError, so that nobody takes it for a request with no solution.
+    """
     from unstated.installers.side.channels import connection, is_public, user_channels  # YAML is slow to import
 
     settings, way = session.book.settings, connection()
@@ -43,6 +46,8 @@ def fetch(session: Session, request: Fetch) -> Solution:
     unset = {clean: re.search(r"\$\{\w+\}", each.address) for clean, each in locations.items()}
     if any(unset.values()):
         raise _outage({clean: f"{found[0]} is not set" for clean, found in unset.items() if found}, locations)
+    if way.offline and (remote := [clean for clean in locations if not clean.startswith("file:")]):
+        raise _outage(dict.fromkeys(remote, "conda is set to be offline"), locations)
     job = Job(
         lines=[*(Line("", spec) for spec in request.specs), *request.lines],
         constraints=request.constraints,
@@ -51,6 +56,7 @@ def fetch(session: Session, request: Fetch) -> Solution:
         priority=request.priority or way.priority,
         day=request.before,
         verifies=way.verifies,
+        patience=way.patience,
         cache=settings.cache_dir / "conda",
         prefix=request.prefix,
     )
@@ -58,15 +64,27 @@ def fetch(session: Session, request: Fetch) -> Solution:
     with scratch_folder() as folder:
         (folder / "job").write_bytes(pickle.dumps(job))
         variables = {**way.variables, HANDOFF: json.dumps([str(folder), secret])}
-        if not session.run(tool_command("unstated.installers.side.worker"), folder / "log", variables):
-            cause = " ".join(" ".join(end_of(folder / "log").splitlines()[1:-1]).split())
-            what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
-            where = ", ".join(each.written for each in channels) or "their addresses"
-            raise UnstatedError(f"could not take {what} from {where}: {without_secrets(cause)[:500]}")
-        answer: Solution | dict[str, str] = pickle.loads((folder / "answer").read_bytes())
+        answer = _answer_of(
+            session.run(tool_command("unstated.installers.side.worker"), folder / "log", variables), folder
+        )
     if isinstance(answer, dict):
         raise _outage(answer, locations)
+    if isinstance(answer, Failure):
+        what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
+        where = ", ".join(each.written for each in channels) or "their addresses"
+        cause = without_secrets(" ".join(answer.cause.split()))[:500]
+        raise UnstatedError(f"could not take {what} from {where}: {cause}")
     return answer
+
+
+def _answer_of(ended: Ended, folder: Path) -> Solution | Failure | dict[str, str]:
+    if ended:
+        answer: Solution | Failure | dict[str, str] = pickle.loads((folder / "answer").read_bytes())
+        return answer
+    said = end_of(folder / "log").splitlines()[1:]
+    if ended.status == 1 and not ended.stopped:
+        raise RuntimeError(without_secrets(f"in the use of py-rattler: {' '.join(said[-2:-1])}"))
+    return Failure(" ".join(said))
 
 
 def _outage(causes: Mapping[str, str], locations: Mapping[str, Location]) -> Outage:

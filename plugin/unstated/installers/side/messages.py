@@ -8,6 +8,7 @@ from typing import Literal, Mapping, NamedTuple, Sequence
 from unstated.errors import UnstatedError
 
 Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
+ANSWERS = "it answers "  # an HTTP status follows
 
 
 class Line(NamedTuple):
@@ -16,7 +17,7 @@ class Line(NamedTuple):
     name: str
     spec: str
     looser: str | None = None  # the spec to take where that can't be solved; an empty one leaves the package out
-    channel: str = ""  # the only one that it may come from
+    channels: tuple[str, ...] = ()  # the only ones that it may come from
     file: str = ""  # the very file that it must be
     hashes: Sequence[str] = ()  # of that file, each as `md5:…` or `sha256:…`
     pattern: str = ""  # a regular expression for its version, which py-rattler does not take
@@ -33,6 +34,7 @@ class Job(NamedTuple):
     priority: Priority
     day: str
     verifies: bool
+    patience: float  # the seconds for which a channel may be silent
     cache: Path
     prefix: Path | None
 
@@ -51,6 +53,7 @@ class Solution(NamedTuple):
 
     records: list[Record]
     loosened: list[Line]
+    held: dict[str, tuple[str, ...]]  # the channels to which some of those have been tied, by package
     undated: list[str]  # the channels that were used and have no timestamps
     late: list[str]  # the packages that were taken from after the day
 
@@ -61,3 +64,14 @@ class Outage(UnstatedError):
     def __init__(self, message: str, causes: Mapping[str, str]) -> None:
         super().__init__(message)
         self.causes = causes
+
+    @property
+    def has_answered(self) -> bool:
+        """Tells whether a server was reached, and refused or failed."""
+        return any(cause.startswith(ANSWERS) for cause in self.causes.values())
+
+
+class Failure(NamedTuple):
+    """The job could not be done, for another cause than an outage."""
+
+    cause: str

@@ -22,9 +22,10 @@ class Solver:
         self._job, self._channels, self._files = job, channels, files
         self._cutoff = datetime.combine(date.fromisoformat(job.day), time.max, timezone.utc) if job.day else None
         self._virtual = rattler.VirtualPackage.detect()
-        self._ties = {line.name: line.channel for line in job.lines if line.channel or line.file}
+        self._ties = {line.name: line.channels for line in job.lines if line.channels or line.file}
         self._patterns = [line for line in job.lines if line.pattern]
         self._any_day: set[tuple[str, str]] = set()  # a channel and a package, for which the day does not count
+        self._private_holders: dict[str, set[str]] = {}  # by package, the channels that have it and may be private
         self.loosened: list[Line] = []
 
     async def solve(self) -> list[Any]:
@@ -49,6 +50,11 @@ class Solver:
                 self.loosened.append(line)
         return records
 
+    def held(self) -> dict[str, tuple[str, ...]]:
+        """Ties each loosened line to the private channels that have its package, since a namesake would now fit."""
+        names = (line.name for line in self.loosened if line.name in self._private_holders)
+        return {name: tuple(sorted(self._private_holders[name])) for name in names}
+
     def is_late(self, record: Any) -> bool:
         """Tells whether the record is from after the day. One with no timestamp is taken for an old one."""
         return bool(self._cutoff and (stamp := record.timestamp) and stamp > self._cutoff)
@@ -60,20 +66,32 @@ class Solver:
     async def _is_offered(self, line: Line) -> bool:
         spec, is_offered = rattler.MatchSpec(line.spec), False
         for channel in self._channels:
-            matching = [record for record in await channel.records(line.name) if spec.matches(record)]
+            records = await channel.records(line.name)
+            if records and channel.clean in self._job.private and line.name not in self._ties:
+                self._private_holders.setdefault(line.name, set()).add(channel.clean)
+            matching = [record for record in records if spec.matches(record)]
             if matching and line.names_one_build:
                 self._any_day.add((channel.clean, line.name))
             is_offered |= bool(self._offers(channel, line.name, matching))
         return is_offered
 
     def _offers(self, channel: Channel, name: str, records: list[Any]) -> list[Any]:
-        if self._ties.get(name, channel.clean) != channel.clean:
+        if channel.clean not in self._ties.get(name, [channel.clean]):
+            return []
+        if name in self._private_holders and channel.clean not in self.held().get(name, [channel.clean]):
             return []
         for line in (line for line in self._patterns if line.name == name):
             records = [record for record in records if re.match(line.pattern, str(record.version))]
         if self._cutoff and (channel.clean, name) not in self._any_day:
             records = [record for record in records if not self.is_late(record)]
         return records
+
+    async def _offers_in_turn(self, channel: Channel, name: str, records: list[Any]) -> list[Any]:
+        """Enforces a strict order, in which py-rattler would pass over a channel whose versions do not fit a line."""
+        for earlier in self._channels[: self._channels.index(channel)] if self._job.priority == "strict" else ():
+            if self._offers(earlier, name, await earlier.records(name)):
+                return []
+        return self._offers(channel, name, records)
 
     async def _solve_in_order(self) -> list[Any]:
         """Solves again while the day has let a later channel's package stand in for a private channel's."""
@@ -97,7 +115,10 @@ class Solver:
         specs = [line.looser if line in self.loosened else line.spec for line in self._job.lines]
         try:
             records: list[Any] = await rattler.solve(
-                [Files(list(self._files.values())), *(View(channel, self._offers) for channel in self._channels)],
+                [
+                    Files(list(self._files.values())),
+                    *(View(channel, self._offers_in_turn) for channel in self._channels),
+                ],
                 [rattler.MatchSpec(spec) for spec in specs if spec],
                 constraints=[rattler.MatchSpec(spec) for spec in self._job.constraints],
                 virtual_packages=self._virtual,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Callable, Sequence
+from typing import Any, Awaitable, Callable, Sequence
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
@@ -15,7 +17,7 @@ from rattler.exceptions import GatewayError
 from rattler.package_streaming import download_to_path
 
 from unstated.errors import UnstatedError
-from unstated.installers.side.messages import Line, Outage
+from unstated.installers.side.messages import ANSWERS, Line, Outage
 from unstated.storage import digest
 
 PLATFORMS = (str(rattler.Platform.current()), "noarch")
@@ -43,6 +45,20 @@ class Channel:
                     self._records[platform, name] = [record for part in parts for record in part]
         return [record for platform in platforms for record in self._records.get((platform, name), ())]
 
+    async def open(self, client: Any, seconds: float, scratch: Path) -> None:
+        """Reads the channel's index. That may take long, so a request for a small file tells slow from silent."""
+        reading = asyncio.ensure_future(self.records("python"))
+        while not (await asyncio.wait([reading], timeout=seconds / 6))[0]:
+            asking = asyncio.ensure_future(self._ask_for_notices(client, scratch))
+            if not (await asyncio.wait([reading, asking], timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0]:
+                self.failure = f"it gives no answer within {seconds:g} seconds"
+                return
+        await reading
+
+    async def _ask_for_notices(self, client: Any, scratch: Path) -> None:
+        with suppress(OSError, RuntimeError):  # a refusal is an answer too
+            await download_to_path(client, f"{self.address}/notices.json", scratch / digest(self.clean))
+
     def holds(self, record: Any) -> bool:
         """Tells whether a record of a solution is this channel's."""
         known = (each for platform in PLATFORMS for each in self._records.get((platform, record.name.normalized), ()))
@@ -57,12 +73,12 @@ class Channel:
 class View:
     """Shows the solver those records of a channel that pass a test. It is a RepoDataSource."""
 
-    def __init__(self, channel: Channel, offers: Callable[[Channel, str, list[Any]], list[Any]]) -> None:
+    def __init__(self, channel: Channel, offers: Callable[[Channel, str, list[Any]], Awaitable[list[Any]]]) -> None:
         self._channel, self._offers = channel, offers
 
     async def fetch_package_records(self, platform: Any, name: Any) -> list[Any]:
         records = await self._channel.records(name.normalized, [str(platform)])
-        return self._offers(self._channel, name.normalized, records)
+        return await self._offers(self._channel, name.normalized, records)
 
     def package_names(self, platform: Any) -> list[str]:
         return []  # only a name with a wildcard needs them
@@ -128,4 +144,4 @@ def cause_of(error: Exception) -> str:
     """Words py-rattler's failure to read something, without the address."""
     status = re.search(r"\b[45]\d\d [A-Z][A-Za-z ]+", str(error))
     last = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
-    return f"it answers {status[0].partition(' for ')[0].strip()}" if status else re.sub(r"\(?\w+://\S+", "…", last)
+    return ANSWERS + status[0].partition(" for ")[0].strip() if status else re.sub(r"\(?\w+://\S+", "…", last)

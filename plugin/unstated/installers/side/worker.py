@@ -8,19 +8,21 @@ import os
 import pickle
 import re
 import sys
+import traceback
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import rattler
 from rattler.exceptions import InstallerError
 
-from unstated.installers.side.messages import Job, Outage, Record, Solution
+from unstated.installers.side.messages import Failure, Job, Outage, Record, Solution
 from unstated.installers.side.solving import Solver
 from unstated.installers.side.sources import Channel, cause_of, read_file
 from unstated.settings import HANDOFF
 from unstated.storage import read_json, write_atomically
 
 _AT_ONCE = 8  # downloads of single files
+_FAULTS = (TypeError, AttributeError, LookupError, NameError, ImportError)  # no file and no channel causes these
 
 
 async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
@@ -29,7 +31,7 @@ async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
     # py-rattler writes a channel's whole address into its cache.
     lasting, passing = (rattler.Gateway(folder / "repodata", client=client) for folder in (job.cache, scratch))
     channels = [Channel(each, secret.get(each, each), passing if each in secret else lasting) for each in job.channels]
-    await asyncio.gather(*(channel.records("python") for channel in channels))
+    await asyncio.gather(*(channel.open(client, job.patience, scratch) for channel in channels))
     files = await _read_files(job, secret, client)
     solver = Solver(job, channels, _without_requirements(files) if _is_explicit(job) else files)
     solver.raise_outage()
@@ -52,6 +54,7 @@ async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
     return Solution(
         [Record(each.name.normalized, str(each.version), str(each.build), size) for each, size in zip(records, sizes)],
         solver.loosened,
+        solver.held(),
         [each.clean for each in channels if job.day and each in origins.values() and not each.has_dates],
         [each.name.normalized for each in records if origins[each.url] and solver.is_late(each)],
     )
@@ -59,7 +62,7 @@ async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
 
 def _is_explicit(job: Job) -> bool:
     """Tells whether the file lists only addresses, which conda installs without a look at what they require."""
-    return all(line.file for line in job.lines if line.name)
+    return not job.channels and all(line.file for line in job.lines if line.name)
 
 
 def _without_requirements(files: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def _without_requirements(files: Mapping[str, Any]) -> dict[str, Any]:
     for clean, record in files.items():
         package = rattler.PackageRecord(record.name, record.version, record.build, record.build_number, record.subdir)
         package.md5, package.sha256 = record.md5, record.sha256
-        bare[clean] = rattler.RepoDataRecord(package, record.file_name, record.url, "files")
+        bare[clean] = rattler.RepoDataRecord(package, record.file_name, record.url, record.url.rpartition("/")[0])
     return bare
 
 
@@ -110,16 +113,19 @@ def _rename(prefix: Path, record: Any, url: str) -> None:
 
 
 def main() -> int:
-    """Answers with a Solution, or with the causes of an outage. Any other failure is printed."""
+    """Answers with a Solution, the causes of an outage, or a Failure. A fault of ours ends in a traceback."""
     folder, secret = json.loads(os.environ.pop(HANDOFF))  # an address may hold a password, so it is in no file
     scratch, answer = Path(folder), object()
     try:
         answer = asyncio.run(fetch(pickle.loads((scratch / "job").read_bytes()), secret, scratch))
     except Outage as outage:
         answer = outage.causes
-    except Exception as error:  # py-rattler's errors have no one class
-        print(re.sub(r"\w+://\S+/", "…/", str(error)) if secret else error, file=sys.stderr, flush=True)
+    except _FAULTS:
+        traceback.print_exc()
+        sys.stderr.flush()
         return 1
+    except Exception as error:  # py-rattler's errors have no one class
+        answer = Failure(re.sub(r"\w+://\S+/", "…/", str(error)) if secret else str(error))
     (scratch / "answer").write_bytes(pickle.dumps(answer))
     return 0
 
