@@ -198,7 +198,9 @@ def test_a_mishap_leaves_nothing_behind(venv, mishap):
         ({".config/unstated/config.toml": 'mirrors.conda-forge = "https://m.test/u"'}, ["https://m.test/u"]),
     ],
 )
-def test_the_users_own_channels(world, book_of, files, expected):
+def test_the_users_own_channels(world, book_of, monkeypatch, files, expected):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
     write_files(world.folder / "home", {".condarc": "proxy_servers: {https: http://proxy.test}", **files})
     assert [name_of(channel.address) for channel in user_channels(book_of().settings)] == expected
     assert connection().variables == ({} if ".condarc" in files else {"https_proxy": "http://proxy.test"})
