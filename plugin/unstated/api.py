@@ -128,7 +128,7 @@ def fix(
     if unmade:
         make_environment(unmade, console)
     environment, found = where.environment(made=unmade), Result()
-    session = Session(environment, book, console, dry_run=dry_run)
+    session, checks = Session(environment, book, console, dry_run=dry_run), []
     if undo:
         history.undo(session)
     else:
@@ -136,11 +136,10 @@ def fix(
             if command:
                 found = fix_command(session, [*map(str, command)], budget, allow)
             else:
-                fix_everything(session, allow)
+                checks = fix_everything(session, allow)
     files = "\n".join(f"# {rule.package}.toml\n{as_toml(rule)}" for rule in found.rules)
-    return FixResult(
-        str(environment.prefix), dry_run, session.announced, found.tries, [*map(as_json, found.rules)], files
-    )
+    rules = [*map(as_json, found.rules)]
+    return FixResult(str(environment.prefix), dry_run, session.announced, found.tries, rules, files, checks)
 
 
 @_own_errors()

@@ -130,10 +130,12 @@ class FixResult:
     tries: int
     rules: list[dict[str, Any]]
     rule_files: str  # the `rules` as TOML; not in the JSON
+    checks: list[Check] = field(default_factory=list)  # none after an undo, or a search with a command
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return _fields(self, "prefix", "dry_run", "actions", "tries", "rules")
+        checks = [check.as_json() for check in self.checks]
+        return {**_fields(self, "prefix", "dry_run", "actions", "tries", "rules"), "checks": checks}
 
 
 @dataclass(frozen=True)

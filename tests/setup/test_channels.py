@@ -199,7 +199,6 @@ def test_no_secret_of_an_address_is_written(world, place):
             assert by_conda(world, LOCK, WORD=SECRET) == {"dep": "own 1 0"}
 
 
-@pytest.mark.xfail(strict=True, reason="a lock gets back only the credentials of the file's `channels`")
 @pytest.mark.parametrize("rest", ["::dep", f"/{host_platform()}/dep-1-0.tar.bz2"])
 def test_a_lock_is_followed_with_the_credentials_of_a_line(world, rest):
     with other_server(world, login=True) as server:

@@ -33,6 +33,18 @@ def test_a_failed_build_of_the_project_is_a_failure_each_time(world, command):
         assert result["verified"] is None and "own build: error: no compiler" in result["problems"][0]
 
 
+def test_a_setup_py_that_only_its_own_days_tools_can_install(world):
+    """Today's installers refuse a command that names no function. This setuptools has only `develop`."""
+    develop = "import site, sys\ndef setup(**fields):\n assert sys.argv[1] == 'develop'\n"
+    develop += " open(site.getsitepackages()[0] + '/easy-install.pth', 'w').write(sys.path[0])"
+    make_wheel(world.index, "setuptools 70", {"setuptools/__init__.py": develop})
+    script = "from setuptools import setup\nsetup(name='mine', entry_points={'console_scripts': ['mine = mine']})"
+    project(world, {"setup.py": script, "requirements.txt": "lib", "mine.py": "import lib"})
+    assert outcomes(setup(world))["the project's own build"] == "passed"
+    assert "setup.py develop" in world.lock.read_text() and "-e ." not in world.lock.read_text()
+    world.run(world.venv_path / "bin/python", "-I", "-c", "import mine")
+
+
 def test_a_project_that_is_no_package_is_not_built(world):
     system = '[build-system]\nrequires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry.api"\n'
     text = f'[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\nlib = "*"\n{system}'
@@ -120,6 +132,6 @@ def test_a_dry_run_names_an_sdist_that_needs_a_build_to_tell_its_requirements(wo
 
 def test_a_dry_run_shows_both_halves_of_an_environment_file(world):
     world.channel.add_python()
-    world.channel.add("dep 1; python")
+    world.channel.add_all("dep 1; python; _mutex", "_mutex 1")
     project(world, {"environment.yml": "dependencies:\n- dep\n- pip: [lib]"})
     assert setup(world, "--dry-run")["has"] == setup(world)["has"]

@@ -109,11 +109,11 @@ class UvResolver:
             files += [_write(folder / "located.txt", "\n".join(pin.line for pin in located))] if located else []
             return all(self._run([*argv, "-r", file], log) for file in files)
 
-    def install_project(self, folder: Path, log: Path) -> bool:
-        """Installs a folder as editable. An old setup.py may import what the environment has, so that is tried too."""
+    def install_project(self, folder: Path, log: Path, *, is_isolated: bool) -> bool:
+        """Installs a folder as editable, without its requirements."""
         with self._command("install", {}) as (argv, _):
-            argv += ["--no-deps", "-e", str(folder)]
-            return any(self._run([*argv, *more], log) for more in ([], ["--no-build-isolation"]))
+            more = [] if is_isolated else ["--no-build-isolation"]
+            return self._run([*argv, "--no-deps", *more, "-e", str(folder)], log)
 
     def _run(self, argv: Sequence[str], log: Path) -> bool:
         session = self._session

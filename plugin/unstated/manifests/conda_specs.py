@@ -43,6 +43,8 @@ def _as_rattler_reads(text: str) -> CondaSpec:
     import rattler
     from rattler.exceptions import InvalidMatchSpecError
 
+    if file := re.fullmatch(r".*/([^/]+)-([^/-]+)-([^/-]+)\.(conda|tar\.bz2)", text):  # it would give the name alone
+        return CondaSpec(file[1].lower(), file[2], file[3])
     pattern = _VERSION_PATTERN.search(text)
     try:
         if pattern:

@@ -40,6 +40,11 @@ class Check(NamedTuple):
         return cls(fields["subject"], Outcome(fields["outcome"]), fields["detail"], fields["required"])
 
     @property
+    def required(self) -> bool:
+        """Gives `is_required` the name that it has in the JSON."""
+        return self.is_required
+
+    @property
     def has_failed(self) -> bool:
         return self.outcome is Outcome.FAILED
 

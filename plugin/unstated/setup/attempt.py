@@ -20,7 +20,6 @@ from unstated.model.facts import Package
 from unstated.model.source import Place
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, minor
-from unstated.processes import tail_of
 from unstated.projects.wrapping import run_with_rules
 from unstated.repair.run import finish_install
 from unstated.session import Session
@@ -34,7 +33,7 @@ from unstated.setup.era import Choice
 from unstated.setup.evidence import Evidence
 from unstated.setup.lock_file import Lock
 from unstated.setup.origins import Origin
-from unstated.setup.own_build import build_file
+from unstated.setup.own_build import OwnBuild, build_file, install_project
 from unstated.setup.prefix import empty
 from unstated.setup.tools import make_venv
 from unstated.setup.trial import Trial, is_absent
@@ -71,7 +70,7 @@ class Attempt:
     belongings: Belongings | None = None
     lock: Lock | None = None
     error: UnstatedError | None = None  # why it could not be installed
-    build_error: str | None = None  # why the project itself could not be; None if that was not due
+    own_build: OwnBuild | None = None  # None if the project itself is not to be installed
     is_dated: bool = True
     origins: dict[str, Origin] = field(default_factory=dict)
     resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
@@ -83,6 +82,10 @@ class Attempt:
         outcomes = bool(self.error), bool(self.trial.command_error), bool(self.build_error)
         counts = sum(use.is_main for use in faults), sum(use.steers for use in faults), len(faults)
         return Score(*outcomes, *counts, sum(each.use.is_main and is_absent(each) for each in self.trial.faults))
+
+    @property
+    def build_error(self) -> str:
+        return self.own_build.error if self.own_build else ""
 
     @property
     def blames_python(self) -> bool:
@@ -127,7 +130,7 @@ class Attempt:
             found = [Check("its requirements", Outcome.FAILED, detail, is_required=not wishes.has_a_line_left)]
         for entry in wishes.unresolved:
             found.append(Check(f"the requirements of {entry.text}", Outcome.NOT_RUN, "its build fails"))
-        if self.build_error is not None:
+        if self.own_build:
             outcome = Outcome.FAILED if self.build_error else Outcome.PASSED
             found.append(Check("the project's own build", outcome, self.build_error))
         return found
@@ -173,7 +176,7 @@ class Attempt:
     def _build(self) -> None:
         prefix = self.session.environment.prefix
         empty(prefix)
-        self.origins, self.resolved, self.build_error = {}, set(), None
+        self.origins, self.resolved, self.own_build = {}, set(), None
         bare = self.session = replace(self.session, environment=Environment.bare(prefix))
         if self.wishes.conda:
             run_with_rules(self.conda(), bare.book, bare.console, rules_only=True)
@@ -281,18 +284,20 @@ class Attempt:
         return [name for name in added if name]
 
     def _install_itself(self) -> None:
-        folder, session, file = self.evidence.folder, self.session, self.own_build_file()
-        if not file or self.build_error is not None:
+        folder, file = self.evidence.folder, self.own_build_file()
+        if not file or self.own_build:
             return
-        self.build_error = ""
         if any(origin.written == relative(folder, folder) for origin in self.origins.values()):
-            return  # it was installed with its extras
-        session.console.say(f"going to install the project itself, which runs its {file}")
-        log = session.log("project")
-        if not UvResolver(self.uv, self.wishes.repositories, folder, session).install_project(folder, log):
-            errors = [line.strip() for line in tail_of(log) if re.search(r"(?i)error\b", line)]
-            self.build_error = f"{errors[-1][:200] if errors else 'it fails'}; see {log}"
-        session.refresh()
+            self.own_build = OwnBuild()  # it was installed with its extras
+            return
+        uv = UvResolver(self.uv, self.wishes.repositories, folder, self.session)
+        self.own_build = install_project(folder, file, uv, self.session, self._add_setuptools)
+        self.session.refresh()
+
+    def _add_setuptools(self) -> Session:
+        if name := self.add("setuptools", "the project's setup.py can't be built in isolation", is_main=True):
+            self._install_with({name: self.wishes.pip[name]})
+        return self.session
 
 
 def _headline(error: object) -> str:

@@ -84,6 +84,7 @@ class Choices:
         """Returns the attempt that installs what a lock says."""
         wishes, why = self._wishes(lock.manifest, Via.CONDA), f"as {lock.path.name} says"
         wishes.departures[:0] = lock.head.departures
+        wishes.wants_itself |= any(entry.location in (".", "./") for entry in self.first.pip)
         day = Choice(lock.head.day, why, True) if lock.head.day else self._days(self.first, wishes)[0]
         python = Choice(lock.head.python, why, True) if lock.head.python else self._python(self.first, wishes, day, 0)
         return replace(self._attempt(self.first, lock.manifest, wishes, python, day), lock=lock)

@@ -35,6 +35,9 @@ def forecast(attempt: Attempt) -> list[Package]:
     python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
     attempt.settle(minor(python))
     bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
+    of_python = [
+        name for name in condas if re.fullmatch(r"[a-z0-9]([\w.-]*[a-z0-9])?", name)
+    ]  # as the index names them
     with scratch_folder() as folder:
         stand_ins = StandIns(folder, wishes.repositories)
 
@@ -42,7 +45,7 @@ def forecast(attempt: Attempt) -> list[Package]:
             if not wishes.pip and not wishes.others:
                 return {}, ()
             tool = DatedUv(attempt.uv, wishes, attempt.day.value, replace(session, environment=bare), {}, (), stand_ins)
-            tool.left_to_conda = [name for name, each in condas.items() if wishes.leaves_to_conda(name, each.version)]
+            tool.left_to_conda = [name for name in of_python if wishes.leaves_to_conda(name, condas[name].version)]
             resolved = _solved(tool, session.book)
             attempt.heard(tool)
             return dict(resolved.packages), tool.origins_of(resolved).values()

@@ -130,16 +130,19 @@ def _meets(lock: Manifest, project: Manifest, platform: str, python: str) -> boo
 
 
 def _with_the_secrets_of(project: Manifest, lock: Manifest) -> Manifest:
-    """Puts back the channels' credentials and the variables that the lock has left out."""
-    channels = {without_secrets(channel): channel for channel in project.channels}
-    located = {without_secrets(each.location): each.location for each in project.pip if each.location}
+    """Puts back the credentials and the variables that the lock has left out."""
+    entries = (*project.conda, *project.pip)
+    addresses = [*project.channels, *(each.channel for each in entries), *(each.location for each in entries)]
+    known = {without_secrets(address): address for address in addresses if without_secrets(address) != address}
 
     def whole(entry: Entry) -> Entry:
-        return replace(entry, location=located.get(entry.location, entry.location))
+        location, channel = (known.get(each, each) for each in (entry.location, entry.channel))
+        return replace(entry, location=location, channel=channel)
 
     return replace(
         lock,
+        conda=[*map(whole, lock.conda)],
         pip=[*map(whole, lock.pip)],
-        channels=[channels.get(channel, channel) for channel in lock.channels],
+        channels=[known.get(channel, channel) for channel in lock.channels],
         variables={**project.variables, **lock.variables},
     )
