@@ -46,6 +46,8 @@ class _Stderr(logging.Handler):
 def show_messages(*, verbose: bool = False) -> None:
     """For a program of ours or a hook. Under the API, the caller's own logging set-up decides."""
     logger.handlers, logger.propagate = [_Stderr()], False
+    if logging.lastResort:  # it prints the warnings of our libraries, such as pip's about an address that is refused
+        logging.lastResort.addFilter(_redact)
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 

@@ -1,13 +1,11 @@
 """An internal error is one line, and under -v it has its traceback."""
 
-from argparse import _SubParsersAction
-
 import pytest
 
 from kit import faulty
+from kit.commands import commands_of
 from kit.packages import SITE, write_files
 from unstated.commands import main
-from unstated.commands.parser import make_parser
 from unstated.console import logger
 
 OPERANDS = {"export": ["--format=uv"], "exec": ["uv"], "explain": ["a"], "completion": ["bash"]}
@@ -21,14 +19,7 @@ sys.addaudithook(lambda event, names: event == "import" and names[0] == "unstate
 """
 
 
-def commands_of(parser, words=()):
-    groups = [action.choices for action in parser._actions if isinstance(action, _SubParsersAction)]
-    if not groups:
-        return [(words, parser.get_default("run"))]
-    return [each for name, inner in groups[0].items() for each in commands_of(inner, (*words, name))]
-
-
-@pytest.mark.parametrize(("words", "run"), commands_of(make_parser("unstated")))
+@pytest.mark.parametrize(("words", "run"), commands_of())
 def test_of_every_command(words, run, monkeypatch, capsys):
     def faulty_command(arguments):
         raise ZeroDivisionError(f"at {ADDRESS}")

@@ -42,6 +42,10 @@ from unstated.model.secrets import Secrets
             "HF_TOKEN=hf_12345678 run --password=pw --api-key 12ab34cd",
             "HF_TOKEN=**** run --password=**** --api-key ****",
         ),
+        ("3 |   API_TOKEN: ab12cd34ef", "3 |   API_TOKEN: ****"),
+        ('{ username = "me", password = "ab12cd34ef" }', '{ username = "me", password = "****" }'),
+        ("{'HF_TOKEN': 'hf_12345678', 'HOME': '/home/me'}", "{'HF_TOKEN': '****', 'HOME': '/home/me'}"),
+        ("ENV GIT_TOKEN ab12cd34ef", "ENV GIT_TOKEN ****"),
         ("-H 'Authorization: Bearer abc'", "-H 'Authorization: Bearer ****'"),
     ],
 )
@@ -74,6 +78,12 @@ def test_a_secret_is_known_by_its_place(text: str, redacted: str) -> None:
         "FROM python:3.11@sha256:12345abcdef",
         "TOKENIZERS_PARALLELISM=false HF_TOKEN=$HF_TOKEN run --sort-key=name --token-file=/run/secrets/a1",
         "--password is required",
+        'google_auth = "2.23.0rc1"',
+        'python-jwt = "py312_build0"',
+        "token = tokenizer.next_token(text)",
+        "duplicate key: some_Name12",
+        "password: required",
+        "API_TOKEN: ${API_TOKEN}",
     ],
 )
 def test_what_is_no_secret_stays(text: str) -> None:

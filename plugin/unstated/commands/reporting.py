@@ -25,6 +25,14 @@ def print_text(text: str) -> None:
     print(without_secrets(text), end="" if text.endswith("\n") else "\n", flush=True)
 
 
+def print_patch(patch: str) -> None:
+    """Prints a patch on stdout, byte for byte but for its secrets."""
+    shown = without_secrets(patch)
+    sys.stdout.buffer.write(shown.encode(errors="surrogateescape"))
+    if shown != patch:
+        Console().warn("secrets are left out of this diff, so it may not apply as a patch; --fix makes the edits")
+
+
 def _print_json(fields: Mapping[str, object]) -> None:
     print(json.dumps(json_without_secrets(fields), indent=2))
 

@@ -17,7 +17,7 @@ from unstated.errors import InputError
 from unstated.model.facts import CONDA, Package
 from unstated.model.tables import Names
 from unstated.processes import query
-from unstated.storage import read_text
+from unstated.storage import read_json, read_text
 
 RUNS_IN_CONDA = bool(importlib.util.find_spec("conda")) and (Path(sys.prefix) / "conda-meta").is_dir()
 
@@ -75,6 +75,17 @@ def named_prefix(name: str) -> Path:
         if (place / "conda-meta").is_dir():
             return place
     raise InputError(f"found no conda environment called {name}; give its folder with -p")
+
+
+def forget_logins(packages: Path) -> None:
+    """Removes from a package cache of ours the index of each channel that conda has filed under its credentials."""
+    for record in packages.glob("cache/*.info.json"):
+        address = str(read_json(record).get("url", ""))
+        if without_secrets(address) != address:
+            with suppress(OSError):  # another solve has been quicker, or has the file open
+                shards = [path for path in record.parent.glob("*.db*") if address.encode() in path.read_bytes()]
+                for path in [*shards, *record.parent.glob(f"{record.name.partition('.')[0]}.*")]:
+                    path.unlink(missing_ok=True)
 
 
 def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> DryRun:

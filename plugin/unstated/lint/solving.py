@@ -11,7 +11,7 @@ from unstated.console import Console, counted
 from unstated.errors import UnstatedError
 from unstated.index.client import Index
 from unstated.index.resolver import Resolver
-from unstated.installers.conda_cli import DryRun, conda_command, dry_run
+from unstated.installers.conda_cli import DryRun, conda_command, dry_run, forget_logins
 from unstated.lint.checks import UNSOLVED
 from unstated.lint.context import LintContext
 from unstated.machine.host import host_platform
@@ -109,7 +109,10 @@ def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], p
     variables.update({"UNSTATED_GPU": context.cards} if context.cards else {})
     specs = [entry.text for entry in entries] + (["pip"] if manifest.pip and "pip" not in context.listed else [])
     argv = [*conda, "create", "--yes", "-p", str(cache / "environment"), *channels, *specs]
-    answer = dry_run(argv, variables, progress.begin(f"conda's {counted(len(specs), 'package')}"))
+    try:
+        answer = dry_run(argv, variables, progress.begin(f"conda's {counted(len(specs), 'package')}"))
+    finally:
+        forget_logins(cache)
     progress.left()
     if not answer.solved:
         findings.append(_unsolved(answer, entries))

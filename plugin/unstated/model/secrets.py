@@ -29,6 +29,11 @@ _CONDA_TOKEN = re.compile(r"/t/([\w-]+)(?![\w.%-])(?!/\d+(?![\w.-]))")  # a foru
 _QUERY = re.compile(r"\?(?=[\w.%-]+[=&])([^\s\"'`<>#\\]*)")
 _PROXY = re.compile(r"(?<![^\s=\"'])([\w.%-]+:[^\s/\"']+)@(?=[\w.-]+:\d{1,5}\b)")
 _SETTING = re.compile(r"(?<![\w?&-])(--[\w-]+[= ]|[A-Z][A-Z0-9_]*=)([\"']?)([^\s\"'`\\-][^\s\"'`\\]*)")
+# As YAML, TOML, JSON and a Dockerfile's ENV have it. A bare value after `=` would be a piece of code.
+_ENTRY = re.compile(
+    r"(?<![\w./-])((?:ENV +(?=\w+ )|(?=\w+[\"']?(?:: | *= *[\"'])))([A-Za-z]\w*)[\"']? *[:=]? *[\"']?)(\w[^\s\"'`\\,]*)"
+)
+_VERSION = re.compile(r"v?\d+(\.\d+)+([.+]?[a-z]+\d*)*")
 _HEADER = re.compile(r"(?i)\b((?:authorization: *(?:bearer|basic|token) |(?:private-token|x-api-key): *))([^\s\"']+)")
 
 
@@ -56,8 +61,7 @@ class Secrets:
             self.remember(name, value, reference)
             forms = dict.fromkeys(_spellings(value), reference)
             self._as_credentials.update(forms)
-            is_version = re.fullmatch(r"v?\d+(\.\d+)+([.+]?[a-z]+\d*)*", value)
-            if not is_version and len(value) >= (4 if is_secret_name(name) else _SHORTEST):
+            if not _VERSION.fullmatch(value) and len(value) >= (4 if is_secret_name(name) else _SHORTEST):
                 self._in_addresses.update(forms)
         return _PIP_REFERENCE.sub(lambda found: variables.get(found[1]) or found[0], text)
 
@@ -88,7 +92,7 @@ class Secrets:
         if "@" in text:
             text = _PROXY.sub(lambda found: self._userinfo(found[1], ""), text)
         text = _HEADER.sub(lambda found: found[0] if _REFERENCES.match(found[2]) else found[1] + MASK, text)
-        return _SETTING.sub(_redact_setting, text)
+        return _ENTRY.sub(_redact_entry, _SETTING.sub(_redact_setting, text))
 
     def redact_command(self, argv: Sequence[str]) -> list[str]:
         """Returns the words of a command, also without the value that follows an option such as `--password`."""
@@ -164,6 +168,14 @@ def _redact_setting(found: re.Match[str]) -> str:
     could_be_prose = start.endswith(" ") and not _is_distinctive(value)
     is_secret = is_secret_name(name) and _is_secret_value(name, value) and not could_be_prose and "://" not in value
     return start + quotation + MASK if is_secret else found[0]
+
+
+def _redact_entry(found: re.Match[str]) -> str:
+    """Masks the value, unless it may be the version of a package such as `google_auth`, or a message's `key: name`."""
+    start, name, value = found.groups()
+    is_named_so = is_secret_name(name) and name.lower() not in ("key", "signature", "authorization")
+    is_secret = is_named_so and _is_distinctive(value) and not _VERSION.fullmatch(value) and "://" not in value
+    return start + MASK if is_secret else found[0]
 
 
 def _replaced(text: str, stand_ins: Mapping[str, str]) -> str:
