@@ -55,12 +55,13 @@ def plan(
     from unstated.preview.request import resolve_request
 
     machine, where = Machine(platform, python_version, cuda, gpu), Target(prefix, name, python, user, target)
-    requests = requests_in(
+    requests, sourced = requests_in(
         [specs] if isinstance(specs, str) else list(specs), [*map(Path, requirement)], installer, machine
     )
     plans = []
     for own, texts in requests.items():
-        plans.append(resolve_request(texts, own, machine, where, offline=offline, in_conda=len(requests) > 1))
+        in_conda = len(requests) > 1
+        plans.append(resolve_request(texts, own, machine, where, offline=offline, in_conda=in_conda, sourced=sourced))
         machine = machine._replace(python_version=plans[0].plan.facts.python)
     return present(*plans)
 

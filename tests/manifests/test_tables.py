@@ -258,8 +258,8 @@ def test_a_scripts_bad_block_gets_its_line(tmp_path, text, cause):
         read(tmp_path, {"a.py": text})
 
 
-def test_a_plan_says_which_index_it_does_not_ask_and_refuses_the_rest(world):
+def test_a_plan_and_an_export_refuse_what_they_cannot_honour(world):
     make_wheel(world.index, "acme 1")
     write_files(world.folder / "cwd", {**TIED["uv"], "uv.lock": "version = 2"})
-    assert f"does not ask {PRIVATE}, so Acme may differ" in world.unstated("plan", "-r", "pyproject.toml").text
+    assert f"come from {PRIVATE}" in world.unstated("export", "--format=uv", "-r", "pyproject.toml", status=2).text
     assert "version 2 of this format" in world.unstated("plan", "-r", "uv.lock", status=2).text

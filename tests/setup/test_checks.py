@@ -428,12 +428,6 @@ def test_the_environments_python_must_compile_the_main_code(check):
     assert check({"main.py": "if (x := 1): pass"}) == []
 
 
-def test_the_digest_follows_the_code_and_which_of_it_is_main(tmp_path):
-    changes = [{"a.py": "import x", "b.py": "import y"}, {"a.py": "import x; f()"}, {"README.md": "python a.py"}, {}]
-    digests = [read_code(write_files(tmp_path, files)).digest for files in changes]
-    assert len(set(digests)) == 3 and digests[2] == digests[3]
-
-
 def era_of(folder, book, files, platform="linux-64", python="", uploaded=()):
     code = read_code(write_files(folder, files))
     evidence = SimpleNamespace(code=code, hints={}, code_date="", date_of=lambda _: "")

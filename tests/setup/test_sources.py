@@ -155,6 +155,21 @@ def test_a_variable_is_filled_in_for_use_and_stays_one_in_what_is_written(world)
     assert [mark_of(world, "acme_core", env) for env in (None, *replays(world, TOKEN=token))] == ["private"] * 3
 
 
+def test_a_token_in_a_query_stays_out_of_the_environment(world):
+    token, address = "t0ken-of-the-test-1234", f"{world.private.simple}/{world.wheel.name}?private_token=${{TOKEN}}"
+    project(world, {"requirements.txt": f"acme-core @ {address}", **MAIN})
+    setup(world, TOKEN=token)
+    assert not [path for path in world.project.rglob("*") if path.is_file() and token.encode() in path.read_bytes()]
+    assert "nothing has changed" in setup(world, TOKEN=token)["said"] and address in world.lock.read_text()
+
+
+@pytest.mark.parametrize("tool", [*TIES, "pip"])
+def test_a_plan_asks_the_files_sources(world, tool):
+    name, text = ("pyproject.toml", TIES[tool]) if tool in TIES else ("r.txt", "-i {url}\nacme-core")
+    write_files(world.project, {name: text.format(url=world.private.simple)})
+    assert "acme-core 3.1" in world.unstated("plan", "-r", name).stdout
+
+
 @pytest.mark.parametrize("file", ["requirements.txt", "pyproject.toml"])
 def test_a_lock_without_its_password_is_followed_with_the_projects(world, file):
     world.private.login = f"Basic {base64.b64encode(b'me:pa55word-of-the-test').decode()}"

@@ -79,9 +79,12 @@ def export(arguments: Namespace) -> int:
     output, channels = Path(arguments.output) if arguments.output else None, arguments.channel or ["conda-forge"]
     machine = Machine(**flags(arguments, *Machine._fields))
     specs, installer = arguments.specs, arguments.installer
+    sourced: list[Any] = []
     if arguments.requirement or not specs:
-        specs, installer = run.request_in(specs, [*map(Path, arguments.requirement)], installer, machine)
-    result = run.export(specs, arguments.format, installer, output, channels, machine, offline=arguments.offline)
+        specs, installer, sourced = run.request_in(specs, [*map(Path, arguments.requirement)], installer, machine)
+    result = run.export(
+        specs, arguments.format, installer, output, channels, machine, offline=arguments.offline, sourced=sourced
+    )
     print_result(arguments, result, "" if output else result["text"])
     return 0
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Any, Sequence
+from urllib.parse import urlsplit
 
 from unstated.console import Console, command_line, without_secrets
 from unstated.errors import InputError, UnstatedError
@@ -11,6 +12,8 @@ from unstated.exporting.channel import write_channel
 from unstated.exporting.formats import FORMATS
 from unstated.exporting.plan import ExportPlan
 from unstated.installers.conda_cli import conda_command, dry_run
+from unstated.manifests.entries import Manifest
+from unstated.manifests.origins import is_public
 from unstated.model.ecosystems import CONDA_CHANNELS, ECOSYSTEMS
 from unstated.model.specs import Spec
 from unstated.model.versions import minor
@@ -19,20 +22,20 @@ from unstated.preview.files import requests_in
 from unstated.preview.request import Planned, resolve_request
 from unstated.settings import as_variables
 from unstated.storage import scratch_folder, write_atomically
-from unstated.target import Machine, Target
+from unstated.target import Machine, Target, sound_rulebook
 
 _INSTALLERS = {"uv": ["pip"], "constraints": ["pip"], "channel": ["conda"]}
 
 
 def request_in(
     specs: Sequence[str], files: Sequence[Path], installer: str | None, machine: Machine
-) -> tuple[list[str], str]:
-    """The specs, with those of the files, and the installer whose names they are."""
-    requests = requests_in(specs, files, installer or "pip", machine)
+) -> tuple[list[str], str, list[Manifest]]:
+    """Returns all the specs, the installer whose names they are, and the files that name sources."""
+    requests, sourced = requests_in(specs, files, installer or "pip", machine)
     if len(requests) > 1 or (installer and installer not in requests):
         raise InputError("an export is for conda's packages or for pip's, and these are not all of one kind")
     [(installer, texts)] = requests.items()
-    return texts, installer
+    return texts, installer, sourced
 
 
 def export(
@@ -44,6 +47,7 @@ def export(
     machine: Machine,
     *,
     offline: bool,
+    sourced: Sequence[Manifest] = (),
 ) -> dict[str, Any]:
     """Writes `output`, if that is given, and returns the fields of the JSON."""
     console, installers = Console(), _INSTALLERS.get(kind, ["conda", "pip"])
@@ -54,7 +58,10 @@ def export(
         raise InputError("--format channel writes a folder; name it with -o")
     if kind != "channel" and output and output.exists():
         raise InputError(f"{output} exists already, and is left as it is")
-    request = resolve_request(specs, installer, machine, Target(), offline=offline, in_conda="conda" in installers)
+    if kind != "constraints":
+        _refuse_own_indexes(sourced, kind)
+    in_conda, asked = "conda" in installers, sourced if kind == "constraints" else ()
+    request = resolve_request(specs, installer, machine, Target(), offline=offline, in_conda=in_conda, sourced=asked)
     spelled = [f"python={minor(request.plan.facts.python or '')}"]
     spelled += [CONDA_CHANNELS.spell(spec, request.book.names) for spec in request.specs if spec.name != "python"]
     plan, detours = request.plan, [*(each.spec for each in request.resolved.added), *request.chosen]
@@ -80,6 +87,17 @@ def export(
     for line in [*request.notes, *remarks[0 if output else 1 :]]:
         console.say(line)
     return {"format": kind, "text": text, "use": result.use, "unsaid": unsaid, "complete": complete}
+
+
+def _refuse_own_indexes(manifests: Sequence[Manifest], kind: str) -> None:
+    """An export names no index of the file's, so its tool would take a public namesake."""
+    vendors = {urlsplit(index.base).netloc for index in sound_rulebook().cuda.indexes} if manifests else set()
+    for entry, (name, address) in (each for manifest in manifests for each in manifest.index_options()):
+        if address and name != "--trusted-host" and not is_public(address) and urlsplit(address).netloc not in vendors:
+            raise InputError(
+                f"{entry.place}: --format {kind} can't say that packages come from {address}."
+                " Use --format constraints, beside this file"
+            )
 
 
 def _solved_by_conda(request: Planned, specs: list[str], channels: list[str]) -> tuple[Plan, list[Spec]]:

@@ -12,8 +12,6 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 
-PUBLIC_INDEX: str = PyPI.simple_url.rstrip("/")
-
 
 class PipSettings(NamedTuple):
     """What `pip install` would go by."""
@@ -38,7 +36,7 @@ def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix:
         session = command._build_session(options, retries=2)
     session.auth.prompting = False
     indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
-    is_default = [url.rstrip("/") for url in indexes] == [PUBLIC_INDEX]
+    is_default = [url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")]
     handed_over = variables.get("PIP_UPLOADED_PRIOR_TO")  # by a pip that may be newer than ours
     cutoff = datetime.fromisoformat(handed_over) if handed_over else getattr(options, "uploaded_prior_to", None)
     only_binary = frozenset(options.format_control.only_binary)

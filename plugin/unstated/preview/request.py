@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Iterable, NamedTuple, Sequence
 
 from unstated.console import Console
 from unstated.errors import InputError, UnstatedError
@@ -14,6 +14,7 @@ from unstated.machine.host import host_platform
 from unstated.machine.indexes import index_variables
 from unstated.machine.installed import facts_of, on_another_platform
 from unstated.manifests.conda_specs import parse_conda_spec
+from unstated.manifests.entries import Manifest
 from unstated.model.ecosystems import ECOSYSTEMS, Ecosystem
 from unstated.model.facts import Facts
 from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
@@ -25,8 +26,10 @@ from unstated.planner.plan import Plan
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.planner.stack import cuda_notes
+from unstated.preview.sourced import SourcedIndex
 from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
+from unstated.session import Session
 from unstated.settings import load_settings
 from unstated.target import Machine, Target, sound_rulebook
 
@@ -46,7 +49,14 @@ class Planned(NamedTuple):
 
 
 def resolve_request(
-    texts: Iterable[str], installer: str, machine: Machine, target: Target, *, offline: bool, in_conda: bool = False
+    texts: Iterable[str],
+    installer: str,
+    machine: Machine,
+    target: Target,
+    *,
+    offline: bool,
+    in_conda: bool = False,
+    sourced: Sequence[Manifest] = (),
 ) -> Planned:
     """An environment that is named is planned into. `in_conda` is for pip's packages in a new conda environment."""
     if installer not in ECOSYSTEMS:
@@ -55,11 +65,11 @@ def resolve_request(
     book = sound_rulebook(machine.over(settings))
     specs = [_spec(text, ecosystem, book) for text in texts]
     environment = target.environment(quiet=True)
-    index = (
-        None
-        if offline
-        else Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
-    )
+    index: Index | None = None
+    if sourced and not offline:
+        index = SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
+    elif not offline:
+        index = Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
     facts = facts_of(environment, book)
     is_named = bool(target.name or target.prefix or target.python or target.target)
     if not is_named:

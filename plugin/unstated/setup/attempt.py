@@ -11,6 +11,7 @@ from unstated.errors import InputError, UnstatedError
 from unstated.executor.run import execute
 from unstated.index.client import Unreachable
 from unstated.inspection.change import Change
+from unstated.installers.addresses import Unavailable, relative
 from unstated.installers.uv_resolver import UvResolver
 from unstated.machine.environment import Environment
 from unstated.manifests.entries import LINE, Entry, Manifest
@@ -23,7 +24,6 @@ from unstated.model.versions import contains, minor
 from unstated.projects.wrapping import run_with_rules
 from unstated.repair.run import finish_install
 from unstated.session import Session
-from unstated.setup.addresses import Unavailable, relative
 from unstated.setup.belongings import Belongings
 from unstated.setup.checks import Failure
 from unstated.setup.code import is_standard

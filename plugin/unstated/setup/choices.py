@@ -7,17 +7,18 @@ from enum import Enum
 from functools import cached_property
 from typing import Callable, Iterator, NamedTuple, Sequence
 
+from unstated.installers.addresses import refusal
+from unstated.installers.sources import Sources
 from unstated.manifests.entries import LINE, Manifest
+from unstated.manifests.origins import is_public
 from unstated.session import Session
 from unstated.setup import era
-from unstated.setup.addresses import refusal
 from unstated.setup.attempt import FINAL, Attempt
 from unstated.setup.belongings import Belongings
 from unstated.setup.conda_request import has_private_channels
 from unstated.setup.era import Choice
 from unstated.setup.evidence import Evidence
 from unstated.setup.lock_file import Lock, lock_to_follow
-from unstated.setup.sources import Sources, is_public
 from unstated.setup.trial import Trial
 from unstated.setup.wishes import Wishes
 

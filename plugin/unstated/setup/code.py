@@ -14,7 +14,6 @@ from unstated.setup.layout import Layout, is_test_file
 from unstated.setup.main_code import MainCode, is_sure
 from unstated.setup.own_modules import Found, OwnModules
 from unstated.setup.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
-from unstated.storage import digest, stamp_of
 
 MOST_FILES = 5000  # beside those of the main code, which are all read
 _NEWER_MODULES = {
@@ -63,7 +62,6 @@ class Code(NamedTuple):
     is_python_2: bool
     has_pytest_tests: bool
     unread: list[Unread]
-    digest: str  # of the contents of all the code that was read
     newest_python: str = ""  # where later ones can't compile it
 
 
@@ -87,7 +85,6 @@ def read_code(folder: Path) -> Code:
     packages = {path.parent for path in main.running if path.stem == "__init__"}
     needed = [path for path in central if path in main.running or not packages.isdisjoint(path.parents)]
     floors = [*(files[path].oldest_python for path in needed), *_floors(uses.values())]
-    contents = [[_name(root, path), files[path].content] for path in sorted(files)]
     return Code(
         uses=list(uses.values()),
         installing=[folder / path.relative_to(root) for path in listed if path in files and files[path].calls_pip],
@@ -95,7 +92,6 @@ def read_code(folder: Path) -> Code:
         is_python_2=_is_python_2(main, central),
         has_pytest_tests=any(path.name.startswith("test") and files[path].has_tests for path in live),
         unread=unread,
-        digest=digest([contents, [*map(stamp_of, passed_over)], [use[:4] for use in uses.values()], unread]),
         newest_python=max((files[path].newest_python for path in main.running), default=""),
     )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import json
 import os
 import re
@@ -45,7 +44,6 @@ class CodeFile:
 
     references: References = field(default_factory=lambda: References(ast.Module([], [])))
     why_unread: str = ""
-    content: str = ""  # a digest
     oldest_python: str = "3.6"
     newest_python: str = ""
     is_doubtful: bool = False  # only the environment's own Python can tell whether it compiles
@@ -77,14 +75,14 @@ def read_file(path: Path) -> CodeFile:
     """Reads one file. Whatever is wrong with it is in the result."""
     largest = LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_SCRIPT
     try:
-        if (size := path.stat().st_size) > largest:
-            return CodeFile(why_unread=f"it is larger than {largest >> 20} MB", content=str(size))
+        if path.stat().st_size > largest:
+            return CodeFile(why_unread=f"it is larger than {largest >> 20} MB")
         if not path.is_file():
             return CodeFile(why_unread="it is not a plain file")
         data = path.read_bytes()
     except OSError as error:
         return CodeFile(why_unread=f"it can't be read: {error.strerror}")
-    file = CodeFile(content=hashlib.sha256(data).hexdigest())
+    file = CodeFile()
     tree = _read_notebook(data, file) if is_notebook(path) else _read_script(decoded(data), file)
     try:
         file.references = References(tree)

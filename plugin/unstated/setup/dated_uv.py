@@ -12,6 +12,7 @@ from unstated.index.client import Unreachable, local_path
 from unstated.index.files import File, releases
 from unstated.index.repositories import Repository, bare
 from unstated.index.sdists import metadata_in
+from unstated.installers.addresses import Unavailable, at, location_of
 from unstated.installers.project.tool import failed_build
 from unstated.installers.uv_resolver import Answer, Pin, Request, UvResolver
 from unstated.machine.environment import Environment
@@ -24,7 +25,6 @@ from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.projects.gpu_builds import gpu_builds
 from unstated.session import Session
-from unstated.setup.addresses import Unavailable, at, location_of
 from unstated.setup.cutoffs import Cutoffs
 from unstated.setup.era import later
 from unstated.setup.origins import Origin, first_with, has_rivals, matching, repository_of

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
+from unstated.console import without_secrets
 from unstated.executor.shims import PACKAGE as SHIMS
 from unstated.machine.environment import Environment, conda_records
 from unstated.machine.installed import declared_requirements, distributions, record_rows
-from unstated.storage import digest, read_json, read_text, sha256_of
+from unstated.storage import digest, read_json, read_text, sha256_of, write_atomically
 
 STAMP = "unstated-setup.json"  # in a prefix that setup has made
 _OURS = re.compile(rf"share/unstated|{re.escape(STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS}[^/]*)")
@@ -76,6 +77,16 @@ class Holdings:
         if whole.is_symlink():
             return f"link to {os.readlink(whole)}"
         return sha256_of(whole) if whole.is_file() else "folder" if whole.is_dir() else ""
+
+    def redact_origins(self) -> None:
+        """Takes the secrets out of each direct_url.json, where pip and uv keep the query of a package's address."""
+        for path in (self.prefix / self.site).glob("*.dist-info/direct_url.json"):
+            text = read_text(path)
+            if (redacted := without_secrets(text)) != text:
+                write_atomically(path, redacted)
+                row = re.escape(f"{path.parent.name}/{path.name},")
+                record = path.with_name("RECORD")
+                write_atomically(record, re.sub(rf"(?m)^({row}).*", r"\1,", read_text(record)))
 
     def _walk(self, folder: PurePosixPath) -> Iterator[str]:
         with os.scandir(self.prefix / folder) as listing:

@@ -8,10 +8,10 @@ from typing import Iterator
 
 from unstated.console import json_without_secrets
 from unstated.index.client import local_path
+from unstated.installers.addresses import location_of
+from unstated.installers.sources import Sources
 from unstated.manifests.entries import Entry, Manifest
-from unstated.setup.addresses import location_of
 from unstated.setup.evidence import Evidence
-from unstated.setup.sources import Sources
 from unstated.storage import digest, read_text, sha256_of
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")

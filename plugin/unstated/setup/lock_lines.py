@@ -10,15 +10,15 @@ from unstated.console import without_secrets
 from unstated.index.client import local_path
 from unstated.index.files import File
 from unstated.index.repositories import Repository, other_than
+from unstated.installers.addresses import portable, relative
 from unstated.installers.uv_resolver import Pin
 from unstated.machine.installed import source_of
+from unstated.manifests.origins import is_public
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import parse_version
-from unstated.setup.addresses import portable, relative
 from unstated.setup.attempt import Attempt
 from unstated.setup.origins import Origin
-from unstated.setup.sources import is_public
 
 
 class _Line(NamedTuple):

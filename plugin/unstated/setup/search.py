@@ -11,11 +11,11 @@ from itertools import dropwhile
 from typing import Iterator
 
 from unstated.errors import UnstatedError
+from unstated.installers.addresses import Unavailable
 from unstated.model.facts import Package
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
 from unstated.setup import era
-from unstated.setup.addresses import Unavailable
 from unstated.setup.attempt import FINAL, Attempt
 from unstated.setup.choices import Choices
 from unstated.setup.era import Choice

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 from unstated.index.client import local_path
 from unstated.index.repositories import bare
+from unstated.installers.addresses import Address, location_of
 from unstated.installers.uv_resolver import Answer, Pin, Request, UvResolver
 from unstated.manifests.entries import Entry
 from unstated.model.specs import canonical, name_in
-from unstated.setup.addresses import Address, location_of
 from unstated.setup.stand_ins import StandIns
 from unstated.setup.wishes import Wishes
 

@@ -12,16 +12,16 @@ from unstated.console import expanded, without_secrets
 from unstated.index.client import ABSENT_AT_A_VENDOR, Unreachable, local_path
 from unstated.index.files import File, releases
 from unstated.index.repositories import Repositories
+from unstated.installers.addresses import Unavailable, at, location_of, name_at, refusal
+from unstated.installers.sources import Sources
 from unstated.manifests.entries import CONDA, PIP, Entry, Manifest
 from unstated.manifests.requirements import pip_entry
 from unstated.manifests.selection import applies
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains, parse_version, within
 from unstated.rulebook import Rulebook
-from unstated.setup.addresses import Unavailable, at, location_of, name_at, refusal
 from unstated.setup.code import Code
 from unstated.setup.origins import matching
-from unstated.setup.sources import Sources
 
 # `pip freeze` in a conda environment gives each package the folder in which conda-build made it.
 _CONDAS_BUILD = re.compile(r"(?i)^file:.*(/work(/|$)|conda-bld|feedstock_root|/croot/|/tmp/build/|/ci(_\d+)?/)")

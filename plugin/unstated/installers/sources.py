@@ -11,18 +11,17 @@ from urllib.parse import urlsplit
 from unstated.console import without_secrets
 from unstated.errors import InputError
 from unstated.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
-from unstated.index.pip_session import PUBLIC_INDEX
 from unstated.index.repositories import Kind, Repositories, Repository, bare
+from unstated.installers.addresses import Address, address_of, portable, refusal, with_login
 from unstated.machine.indexes import as_pips, uv_tables, without_name
 from unstated.manifests.entries import DeclaredIndex, Entry, Manifest, Option
+from unstated.manifests.origins import PUBLIC_INDEX, is_public
 from unstated.model.source import Place
 from unstated.session import Session
-from unstated.setup.addresses import Address, address_of, portable, refusal, with_login
 
 _FOR_PIPS_PARSER = ("--trusted-host", "--only-binary", "--no-binary", "--pre", "--require-hashes")
 _WITH_NO_EFFECT = ("--prefer-binary", "--use-feature", "--no-require-hashes")
 _INCLUDES = ("--requirement", "--constraint")  # the readers follow them, or refuse them
-_PUBLIC_HOSTS = (urlsplit(PUBLIC_INDEX).netloc, "pypi.python.org")
 
 
 class Sources:
@@ -225,10 +224,5 @@ def _own_options(manifest: Manifest) -> list[tuple[Entry, Option]]:
     known = (*_FOR_PIPS_PARSER, *_WITH_NO_EFFECT, *_INCLUDES)
     for entry, option in found:
         if option.name not in (*known, "--index-url", "--extra-index-url", "--find-links", "--no-index", "--hash"):
-            raise refusal(entry.place, f"setup can't honour {option.name}")
+            raise refusal(entry.place, f"{option.name} can't be honoured")
     return found
-
-
-def is_public(address: str) -> bool:
-    """Tells whether an address is that of the public index."""
-    return urlsplit(address).netloc in _PUBLIC_HOSTS
