@@ -247,7 +247,7 @@ def test_setup(spy, kind):
 def test_setup_of_a_project_whose_build_fails(spy):
     code = f"raise SystemExit(str([os.environ.get(name) for name in {[*VARIABLES][:-1]}]))"
     make_sdist(spy.world.index, "native 1", code)
-    spy.plant({"requirements.txt": "--index-url {@index}/simple\napp==1\nnative"})
+    spy.plant({"requirements.txt": "--index-url {@index}/simple\nnative", "main.py": "import native"})
     assert "native" in spy.both_ways("setup", "--yes", "--python-version", PYTHON, "--budget=1", status=1)
     assert_no_leak(spy)
 
