@@ -105,7 +105,9 @@ class Search:
             # The last third of the time is for single packages.
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
             return is_spent or not (attempt.error or attempt.trial.command_error or attempt.build_error)
-        is_spent = len(since) >= _WITHOUT_A_COMMAND or self._left() < 0
+        # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
+        may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
+        is_spent = len(since) >= (2 if may_be_a_slip else _WITHOUT_A_COMMAND) or self._left() < 0
         # What a lock has left out may be there by now.
         may_be_cured = attempt.lock and attempt.lock.head.departures and attempt.score.absent
         return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_cured)
@@ -136,6 +138,8 @@ class Search:
         trial, seconds = best.trial, max(60, self._left())
         session = replace(best.session, changed=None, pins=best.pins())
         before = dict(session.facts.packages)
+        has_faults = any(each.use.steers and not is_absent(each) for each in trial.faults)
+        may_be_mended = has_faults and not trial.command and not best.blames_python
         with suppress(UnstatedError):
             if trial.command_error:
                 here = os.getcwd()
@@ -145,14 +149,14 @@ class Search:
                 finally:
                     os.chdir(here)
                 trial.command_error = None
-            elif not trial.command and any(each.use.steers and not is_absent(each) for each in trial.faults):
+            elif may_be_mended:
                 fix_everything(session, list(before))
         best.session = replace(best.session)
         after = best.session.facts.packages
         moved = [each for name, each in after.items() if name not in before or before[name].version != each.version]
         for package in moved:
             best.wishes.depart(f"took {package}, without which it fails")
-        if moved or any(each.use.steers and not is_absent(each) for each in trial.faults):
+        if moved or may_be_mended:
             trial.try_imports(best.session)
         if trial.command and (moved or trial.command_error is None):
             trial.run_command(best.session, seconds)
