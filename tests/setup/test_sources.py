@@ -18,6 +18,10 @@ TIES = {
     '[[tool.uv.index]]\nname = "own"\nurl = "{url}"\nexplicit = true\n',
     "uv, first index": '[project]\nname = "x"\nversion = "1"\ndependencies = ["acme-core", "six"]\n'
     '[[tool.uv.index]]\nname = "own"\nurl = "{url}"\n',
+    "rye": '[project]\nname = "x"\nversion = "1"\ndependencies = ["acme-core", "six"]\n'
+    '[[tool.rye.sources]]\nname = "own"\nurl = "{url}"\n',
+    "hatch": '[project]\nname = "x"\nversion = "1"\ndependencies = ["acme-core", "six"]\n'
+    '[tool.hatch.envs.default.env-vars]\nUV_EXTRA_INDEX_URL = "{url}"\n',
     "poetry": "[tool.poetry]\npackage-mode = false\n"
     '[tool.poetry.dependencies]\nacme-core = {{ version = "*", source = "own" }}\nsix = "*"\n'
     '[[tool.poetry.source]]\nname = "own"\nurl = "{url}"\npriority = "explicit"\n',
@@ -66,13 +70,15 @@ def test_a_path_and_a_git_repository_are_not_taken_for_their_namesakes(world):
     far = write_files(world.folder / "far", source_files("far 1", "seen = 'git'"))
     for command in ("init -qb main", "add -A", "-c user.name=n -c user.email=n@example.org commit -qm x"):
         world.run("git", "-C", far, *command.split())
-    write_files(world.project / "libs/near", source_files("near 1", "seen = 'path'"))
-    sources = f'near = {{ path = "libs/near" }}\nfar = {{ git = "{far.as_uri()}", branch = "main" }}'
+    write_files(world.project / "my libs/near", source_files("near 1", "seen = 'path'"))
+    sources = (
+        f'near = {{ path = "my libs/near", editable = true }}\nfar = {{ git = "{far.as_uri()}", branch = "main" }}'
+    )
     text = f'[project]\nname = "x"\nversion = "1"\ndependencies = ["near", "far"]\n[tool.uv.sources]\n{sources}'
     project(world, {"pyproject.toml": text, "main.py": "import far"})
     assert setup(world)["has"] == {"far": "1", "near": "1"}
     lock, commit = world.lock.read_text(), world.run("git", "-C", far, "rev-parse", "HEAD").stdout.strip()
-    assert f"@{commit}" in lock and "./libs/near" in lock and str(world.project) not in lock
+    assert f"@{commit}" in lock and "./my%20libs/near" in lock and str(world.project) not in lock
     for env in replays(world):
         assert world.python("import far, near; print(far.SEEN, near.SEEN)", env=env) == "git path"
 
@@ -153,6 +159,43 @@ def test_a_variable_is_filled_in_for_use_and_stays_one_in_what_is_written(world)
     assert address in world.lock.read_text() and token not in str(result)
     assert "--mount=type=secret,id=TOKEN" in (world.project / "unstated.Dockerfile").read_text()
     assert [mark_of(world, "acme_core", env) for env in (None, *replays(world, TOKEN=token))] == ["private"] * 3
+
+
+def test_a_private_index_of_the_users_settings_is_not_dropped_from_the_lock(world):
+    world.private.login = f"Basic {base64.b64encode(b'me:pa55word-of-the-test').decode()}"
+    public, own = world.variables["PIP_INDEX_URL"], world.private.simple.replace("//", "//me:pa55word-of-the-test@")
+    project(world, {"requirements.txt": "acme-core==3.1", **MAIN})
+    world.variables["PIP_INDEX_URL"] = own
+    setup(world)
+    assert "pa55word" not in world.lock.read_text()
+    assert [mark_of(world, "acme_core", env) for env in replays(world)] == ["private"] * 2
+    shutil.rmtree(world.venv_path)
+    assert "401" in setup(world, status=1, PIP_INDEX_URL=public, UV_NO_CACHE="1")["error"]
+    assert "going by unstated-lock.txt" in setup(world, UV_NO_CACHE="1")["said"]
+
+
+@pytest.mark.parametrize("listed", ["pyproject.toml", "requirements.txt"])
+def test_a_package_that_is_added_for_an_import_keeps_its_tie(world, listed):
+    marked(world.private.folder / "simple", "six 1", "private")
+    text = TIES["uv"].format(url=world.private.simple).replace("acme-core = {", "six = {")
+    text = text.replace('["acme-core", "six"]', '["lib"]\noptional-dependencies.more = ["six"]')
+    project(world, {listed: "lib", "pyproject.toml": text, "main.py": "import six"})
+    setup(world)
+    assert mark_of(world, "six") == "private"
+
+
+def test_the_index_in_the_users_constraints_counts(world):
+    project(world, {"requirements.txt": "acme-core", "c.txt": f"-i {world.private.simple}", **MAIN})
+    assert setup(world, PIP_CONSTRAINT="c.txt")["has"] == {"acme-core": "3.1"}
+
+
+def test_a_token_in_an_indexs_path_is_written_nowhere(world):
+    token = "t0ken-of-the-test-1234"
+    marked(world.private.folder / token, "acme-core 3.1", "private")
+    project(world, {"requirements.txt": f"-i {world.private.url}/${{TOKEN}}\nacme-core==3.1", **MAIN})
+    setup(world, TOKEN=token)
+    written = [*world.project.rglob("*"), *(world.folder / "home/.cache/unstated").rglob("*")]
+    assert not [path for path in written if path.is_file() and token.encode() in path.read_bytes()]
 
 
 def test_a_token_in_a_query_stays_out_of_the_environment(world):

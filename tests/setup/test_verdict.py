@@ -1,5 +1,7 @@
 """`setup` claims what its checks have shown, and a dry run shows the run and runs nothing."""
 
+from pathlib import Path
+
 import pytest
 
 from kit.packages import PYTHON, make_sdist, make_wheel, source_files, write_files
@@ -60,6 +62,32 @@ def test_a_second_run_runs_the_command_again(world):
     write_files(world.project, {"app.py": "raise SystemExit('broken now')"})
     result = setup(world, *command, status=1)
     assert result["verified"] is None and "broken now" in result["problems"][0] and result["has"] == {"lib": "1"}
+
+
+def test_a_program_of_another_environment_verifies_nothing(world):
+    project(world, {"requirements.txt": "lib", "main.py": "import lib"})
+    result = setup(world, "--", "mypy", "--version", status=1)
+    assert "runs in another Python" in result["problems"][0] and result["said"].count("trying") == 1
+    result = setup(world, "--", "./absent.sh", status=1)
+    assert "no program ./absent.sh" in result["problems"][0] and "trying" not in result["said"]
+    script = {"entry_points.txt": "[console_scripts]\npytest = pytest:main\n"}
+    make_wheel(world.index, "pytest 1", {"pytest.py": "def main(): import lib"}, info=script)
+    assert setup(world, "--", "pytest")["has"] == {"lib": "1", "pytest": "1"}
+
+
+def test_a_pin_that_was_broken_by_hand_is_restored(world):
+    project(world, {"requirements.txt": "lib==1", "main.py": "import lib"})
+    setup(world)
+    world.run(world.variables["UV"], "pip", "install", f"--python={world.venv_path}", next(world.index.glob("lib-2*")))
+    result = setup(world)
+    assert result["has"] == {"lib": "1"} and "lib 2" in result["notes"][-1]
+
+
+def test_the_log_that_an_error_names_is_there(world):
+    make_sdist(world.index, "broken 1", "raise SystemExit('no compiler')")
+    project(world, {"requirements.txt": "broken", "main.py": "import broken"})
+    error = setup(world, status=1)["error"]
+    assert "no compiler" in Path(error.rpartition("Full log: ")[2]).read_text() and not world.venv_path.exists()
 
 
 def test_a_second_run_sees_a_damaged_or_a_missing_package(world):

@@ -121,7 +121,9 @@ class Index:
         copy = self._cache / f"{digest(without_secrets(address))}.json"
         try:
             with self._get(address, absent, Accept=_ACCEPT) as response:
-                files = read_page(response.text, without_secrets(response.url)) if response.ok else []
+                files = (
+                    read_page(response.text, re.sub(r"//[^/]*@", "//", response.url, count=1)) if response.ok else []
+                )
         except (Unreachable, ValueError, KeyError, TypeError) as error:
             if not isinstance(error, Unreachable):
                 raise Unreachable(
@@ -131,7 +133,8 @@ class Index:
                 with suppress(OSError, ValueError, TypeError):
                     return [File(*fields) for fields in json.loads(copy.read_bytes())]
             raise
-        write_if_possible(copy, json.dumps(files))
+        if all(without_secrets(file.url) == file.url for file in (*files[:1], *files[-1:])):
+            write_if_possible(copy, json.dumps(files))
         return files
 
     def known_requirements(self, file: File) -> list[str] | None:

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit, urlunsplit
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from unstated.console import expanded
 from unstated.errors import InputError, UnstatedError
@@ -45,7 +45,7 @@ def address_of(text: str, place: Place, project: Path, folder: Path | None = Non
     base = folder or (place.source.path.absolute().parent if place.source.text else project)
     # PDM, Hatch and uv name the project's folder so, and pip takes `file:` before a relative path.
     text = re.sub(r"^(file:/*)?(\$\{PROJECT_ROOT\}|\{root:uri\})", ".", text)
-    text = re.sub(r"^file:(?=[^/])", "", text)
+    text = unquote(text.removeprefix("file:")) if re.match(r"file:[^/]", text) else text
     usable = expanded(text)
     unset = re.search(r"\$\{([A-Z0-9_]+)\}", usable)
     if unset:

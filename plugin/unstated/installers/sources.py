@@ -14,6 +14,7 @@ from unstated.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
 from unstated.index.repositories import Kind, Repositories, Repository, bare
 from unstated.installers.addresses import Address, address_of, portable, refusal, with_login
 from unstated.machine.indexes import as_pips, uv_tables, without_name
+from unstated.manifests import read_manifest
 from unstated.manifests.entries import DeclaredIndex, Entry, Manifest, Option
 from unstated.manifests.origins import PUBLIC_INDEX, is_public
 from unstated.model.source import Place
@@ -34,6 +35,7 @@ class Sources:
         self._options = _own_options(manifest)
         words = [f"{o.name}={o.value}".rstrip("=") for _, o in self._options if o.name in _FOR_PIPS_PARSER]
         self.index = Index(session.book.settings.cache_dir, options=words, prefix=session.environment.prefix)
+        self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
         self._uv_tables = uv_tables(project)
         self._of_uv = list(self._uv_repositories())
@@ -79,6 +81,11 @@ class Sources:
         }
         # pip passes over an empty variable, and would then take the extra indexes that the file has replaced.
         return {"PIP_EXTRA_INDEX_URL": " ", **found, **{name: value for name, value in more.items() if value}}
+
+    def _options_of_constraints(self) -> Iterator[tuple[Entry, Option]]:
+        """pip reads the constraints of its settings before any other file, and heeds their indexes too."""
+        for path in filter(None, map(local_path, self.index.pip.options.constraints)):
+            yield from read_manifest(path).index_options()
 
     def _arrange(self, manifest: Manifest) -> tuple[list[Repository], str]:
         """Of two equal files pip takes the later index's, and uv the earlier one's."""

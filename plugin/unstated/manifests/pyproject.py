@@ -11,6 +11,7 @@ from unstated.manifests.dependency_tables import listed, listed_entry, marked, n
 from unstated.manifests.entries import UNEDITABLE, DeclaredIndex, Entry, IndexStrategy, Manifest, Reading
 from unstated.manifests.markers import all_of, settled
 from unstated.manifests.origins import file_location, finished, located, refusals_of, unhonoured
+from unstated.manifests.other_indexes import other_indexes
 from unstated.manifests.pdm_tables import PdmSources
 from unstated.manifests.pixi import pixi_environments
 from unstated.manifests.poetry_tables import enriched, installs_itself, poetry_entries, poetry_indexes, poetry_python
@@ -91,6 +92,7 @@ class Pyproject:
             "uv": (self.uv.indexes, self.uv.strategy),
             "poetry": (self._poetry_indexes, self._poetry_strategy),
             "pdm": (self.pdm.indexes, self.pdm.strategy),
+            "pip": other_indexes(self.root),
         }
         ranked = sorted(declared, key=lambda tool: (not declared[tool][0], tool != self.tool))
         (own, strategy), *others = (declared[tool] for tool in ranked)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Mapping, NamedTuple
@@ -38,6 +38,7 @@ from unstated.setup.prefix import empty
 from unstated.setup.tools import make_venv
 from unstated.setup.trial import Trial, is_absent
 from unstated.setup.wishes import Wishes
+from unstated.storage import digest
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
 
@@ -109,14 +110,13 @@ class Attempt:
             self._complete()
             self._install_itself()
             while self.trial.command and not self.trial.run_command(self.session, seconds):
-                lacked = re.search(r"No module named '?([\w.]+)", self.trial.command_error or "")
-                name = self.add(lacked[1], "the command imports it", is_main=True) if lacked else ""
+                name = self.trial.lacked and self.add(self.trial.lacked, "the command needs it", is_main=True)
                 if not name:
                     break
                 self._install_with({name: self.wishes.pip[name]})
                 self._install_itself()
         except UnstatedError as error:
-            self.error = error
+            self.error = self._with_its_logs_kept(error)
         failing = (str(each) for each in self.trial.faults if each.use.steers)
         if outcome := _headline(self.error or self.trial.command_error or self.build_error or next(failing, "")):
             console.say(f"  {outcome}")
@@ -162,12 +162,22 @@ class Attempt:
         if not spec or spec.name in {*self._tried, *wishes.pip, *self.session.facts.packages}:
             return ""
         self._tried.add(spec.name)
-        wishes.add(spec, self._entry(spec.name), why)
-        return spec.name
+        return spec.name if wishes.add(spec, self._entry(spec.name), why) else ""
 
     def own_build_file(self) -> str:
         """Names the file that builds the project, if the project is to be installed."""
         return build_file(self.evidence.folder, self.manifest, is_asked_for=self.wishes.wants_itself)
+
+    def _with_its_logs_kept(self, error: UnstatedError) -> UnstatedError:
+        """The prefix is about to be emptied, so its logs go into the cache, and no `fix` can follow there."""
+        session, text = self.session, str(error).partition("\nTo retry:")[0]
+        logs, name = session.environment.state / "logs", digest(str(session.environment.prefix))
+        kept = session.book.settings.cache_dir / "setup" / name / f"{self.python.value}-{self.day.value}"
+        with suppress(OSError):
+            if str(logs) in text:
+                text = text.replace(str(logs), str(shutil.copytree(logs, kept, dirs_exist_ok=True)))
+        error.args = (text,)
+        return error
 
     def _is_withdrawn(self, failure: Failure) -> bool:
         row = self.session.book.modules.row(failure.absent)
@@ -239,13 +249,13 @@ class Attempt:
 
     def _install_with(self, added: Mapping[str, list[Entry]]) -> None:
         """A package that we have added must not cost the project its environment, nor the others that we have added."""
-        self.wishes.pip.update(added)
+        self.wishes.put_back(added)
         try:
             self._install()
         except Unreachable:
             raise
         except UnstatedError as error:
-            self.wishes.pip = {name: entries for name, entries in self.wishes.pip.items() if name not in added}
+            self.wishes.take_back(added)
             self._build()
             for name in added:
                 if len(added) > 1:

@@ -11,13 +11,16 @@ from unstated.installers.addresses import refusal
 from unstated.installers.sources import Sources
 from unstated.manifests.entries import LINE, Manifest
 from unstated.manifests.origins import is_public
+from unstated.manifests.selection import applies
+from unstated.model.specs import canonical
+from unstated.model.versions import contains
 from unstated.session import Session
 from unstated.setup import era
 from unstated.setup.attempt import FINAL, Attempt
 from unstated.setup.belongings import Belongings
 from unstated.setup.conda_request import has_private_channels
 from unstated.setup.era import Choice
-from unstated.setup.evidence import Evidence
+from unstated.setup.evidence import Evidence, optional_parts
 from unstated.setup.lock_file import Lock, lock_to_follow
 from unstated.setup.trial import Trial
 from unstated.setup.wishes import Wishes
@@ -55,13 +58,14 @@ class Choices:
         # A project's tables say where its packages come from, also to a requirements file that only names them.
         self._tables = [each for each in evidence.manifests if not any(entry.layout == LINE for entry in each.pip)]
         self._tables += evidence.scripts
+        self._optional = [*optional_parts(evidence.folder)]
         self._files = [*map(self._with_indexes, evidence.manifests)]
         self.first = self._files[0]
 
     def sources_of(self, manifest: Manifest) -> Sources:
         """Returns the same for each attempt with one file, so that no index is asked twice."""
         if id(manifest) not in self._sources:
-            others = [each for each in (*self._files, *self.evidence.scripts) if each is not manifest]
+            others = [each for each in (*self._files, *self.evidence.scripts, *self._optional) if each is not manifest]
             self._sources[id(manifest)] = Sources(manifest, others, self.evidence.folder, self._session)
         return self._sources[id(manifest)]
 
@@ -72,6 +76,13 @@ class Choices:
         is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
         has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
+
+    def allows(self, name: str, version: str, python: str) -> bool:
+        """Tells whether the project's file lets another build of a package, at this version, stand for ours."""
+        listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
+        due = [each for each in listed if applies(each, self._session.facts.platform, python)]
+        is_held = any(each.location or each.hashes or (each.index and not is_public(each.index)) for each in due)
+        return not is_held and all(contains(each.versions, version) for each in due)
 
     def lock(self, request: str) -> Lock | None:
         """Returns the project's lock, unless its files have changed or the user asks for something else."""
@@ -167,11 +178,12 @@ class Choices:
 
     def _wishes(self, manifest: Manifest, via: Via) -> Wishes:
         wishes = Wishes(self._session.book, self.sources_of(manifest), self._session.facts.platform)
+        wishes.sourced = [*self._tables, *self._optional]
         if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
             wishes.take(manifest)
             return wishes
         others = [each for each in self._tables if each.source is not manifest.source]
-        wishes.take(manifest, others)
+        wishes.take(manifest, [*others, *self._optional])
         if manifest is not self.first:
             wishes.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
         wishes.conda_from_later = via is Via.LATER_CONDA

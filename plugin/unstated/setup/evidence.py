@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from unstated.errors import InputError
-from unstated.manifests.entries import Manifest
-from unstated.manifests.projects import read_any
+from unstated.machine.host import host_platform
+from unstated.manifests.entries import Manifest, Reading
+from unstated.manifests.projects import read_all, read_any
 from unstated.manifests.pythons import OF_CI, OWN, named_pythons
-from unstated.manifests.source import Unreadable
+from unstated.manifests.source import Unreadable, read_source
 from unstated.processes import query
 from unstated.setup.code import Code, Unread, read_code
 from unstated.setup.inline_requirements import InlineRequirements, unread_at
@@ -64,6 +66,13 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
     hints = named_pythons(folder, [*OWN, *OF_CI])
     tip_date = _git(folder, "log", "-1", "--format=%cs") if _is_shallow(folder) else ""
     return Evidence(folder, manifests, code, hints, _last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date)
+
+
+def optional_parts(folder: Path) -> Iterator[Manifest]:
+    """Yields the extras and groups of the project's tables, which may tie a package that another list only names."""
+    for path in (folder / name for name in ("pyproject.toml", "Pipfile") if (folder / name).is_file()):
+        with suppress(Unreadable):  # `Evidence.unread` has it
+            yield from read_all(path, Reading(read_source, host_platform()))[1:]
 
 
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:

@@ -14,8 +14,9 @@ from unstated.index.client import Unreachable
 from unstated.index.files import File
 from unstated.index.repositories import Repositories
 from unstated.machine.environment import Environment
-from unstated.model.facts import Package
-from unstated.model.versions import contains, minor
+from unstated.model.facts import SOURCE, Package
+from unstated.model.specs import canonical
+from unstated.model.versions import NEWEST, contains, minor
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.planner.wording import conflict
@@ -67,7 +68,8 @@ def forecast(attempt: Attempt) -> list[Package]:
         wishes.notes.append(f"the project itself would be installed, which runs its {attempt.own_build_file()}")
     of_conda = {each.conda_name: each for name, each in condas.items() if name not in packages and ":" not in name}
     of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
-    return [*of_conda.values(), *packages.values()]
+    unbuilt = [Package(canonical(entry.name), NEWEST, SOURCE) for entry in wishes.unresolved if entry.name]
+    return [*of_conda.values(), *packages.values(), *unbuilt]
 
 
 def _solved(tool: Wrapped, book: Rulebook) -> Resolved:

@@ -20,6 +20,10 @@ from unstated.setup.code import Code, Unread
 from unstated.setup.code_files import list_files
 from unstated.storage import read_text
 
+_SETS_AN_INDEX = re.compile(
+    r"\b(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*\W*[= ]|pip3? config [^\n]{0,40}(index.url|find.links)"
+)
+
 
 class InlineRequirements:
     """`unread` grows by each file or command that is asked for and can't be followed."""
@@ -77,6 +81,9 @@ class InlineRequirements:
             return
         for place, what in manifest.refusals:
             self._note(place, what, is_main=False)
+        if _SETS_AN_INDEX.search(manifest.source.text):
+            self._note(Place(manifest.source), "only a run can say where its packages come from", is_main=False)
+            return
         for step in dict.fromkeys(entry.step for entry in manifest.pip):
             yield from self._of_command([entry for entry in manifest.pip if entry.step == step and not entry.fault])
 

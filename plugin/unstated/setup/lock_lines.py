@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import Iterator, NamedTuple, Sequence
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import quote, urlsplit, urlunsplit
 
 from unstated.console import without_secrets
 from unstated.index.client import local_path
@@ -67,29 +67,28 @@ class PipLines:
             return Origin(Pin(package.name, package.version, (), source, bool(editable)))
         listing = sorted(self._repositories.listing(package.name).items(), key=lambda item: not item[0].is_default)
         for repository, files in listing:
-            if any(parse_version(file.version) == version for file in files):
-                return Origin(Pin(package.name, package.version), repository)
+            same = [file for file in files if parse_version(file.version) == version and file.suits(*self._target())]
+            if same:
+                return Origin(Pin(package.name, package.version, same), repository)
         return Origin(Pin(package.name, package.version))
 
     def _to_name(self, used: Sequence[Repository]) -> list[Repository]:
-        """The default index also serves builds. One that serves only its own packages is never opened to the rest."""
-        shared = self._repositories.shared
+        """The default index also serves builds. One that serves only its own packages is never opened to the rest.
+
+        To name an index of the user's settings would hide the credentials that those give it, so its files are named.
+        """
+        shared = [each for each in self._repositories.shared if each.is_private or not _has_a_secret(each.written)]
         return [each for each in shared if each.is_default or any(each.is_at(other.address) for other in used)]
 
     def _options(self) -> Iterator[str]:
         simple = [each for each in self._named if each.kind == "simple"]
         first = next((each for each in simple if each.is_default), simple[-1] if simple else None)
-        yield from [] if first else ["--no-index"]
+        yield from ["--no-index"] if all(each.kind != "simple" for each in self._repositories.shared) else []
         for each in sorted(self._named, key=lambda each: each is not first):
             option = "--index-url" if each is first else "--extra-index-url" if each in simple else "--find-links"
-            written = without_secrets(each.written)
-            has_lost_a_secret = written != each.written and "${" not in written
-            if has_lost_a_secret and each is first and not each.is_private:
-                # Naming it would take away the credentials that the user's own settings give it.
-                self.remarks.append(f"Its packages are those of {written}, which pip's settings must name.")
-            elif not (each is first and is_public(each.address)):
-                self._remark_on_credentials(each, written)
-                yield f"{option} {_quoted(written)}"
+            if not (each is first and is_public(each.address)):
+                self._remark_on_credentials(each, without_secrets(each.written))
+                yield f"{option} {_quoted(without_secrets(each.written))}"
         options = self._repositories.index.pip.options
         hosts = {urlsplit(each.address).hostname for each in self._repositories.ordered}
         yield from (f"--trusted-host {each}" for each in options.trusted_hosts if each.partition(":")[0] in hosts)
@@ -97,7 +96,7 @@ class PipLines:
             yield f"--no-binary {','.join(sorted(options.format_control.no_binary))}"
 
     def _remark_on_credentials(self, repository: Repository, written: str) -> None:
-        remark = f"The credentials for {written} are left out: give them in .netrc or a keyring."
+        remark = f"The credentials for {written} are left out: give them in pip's settings or in .netrc."
         if without_secrets(repository.address) != repository.address and "${" not in written:
             self.remarks += [remark] if remark not in self.remarks else []
 
@@ -153,7 +152,8 @@ class PipLines:
         pin = origin.pin
         written = without_secrets(origin.written or portable(pin.location, self._project))
         if pin.is_editable:
-            return _Line(f"-e {_quoted(written)}")
+            # Only in this form do both pip and uv take a space.
+            return _Line(f"-e file:{quote(written)}" if " " in written else f"-e {written}")
         if not re.match(r"[A-Za-z][\w+]+:|\$", written):
             return _Line(written, origin.hashes)
         sha256 = [each.replace(":", "=") for each in origin.hashes if len(origin.hashes) == 1 and "#" not in written]
@@ -163,3 +163,8 @@ class PipLines:
 def _quoted(value: str) -> str:
     """pip splits an option's line as a shell would."""
     return f'"{value}"' if " " in value else value
+
+
+def _has_a_secret(written: str) -> bool:
+    redacted = without_secrets(written)
+    return redacted != written and "${" not in redacted

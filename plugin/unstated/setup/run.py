@@ -90,6 +90,11 @@ def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: S
     holdings = Holdings(place.path)
     if not stamp or stamp.made.packages.keys() - holdings.packages.keys():
         return None
+    changed = [
+        each for key, each in holdings.packages.items() if key in stamp.made.packages and not stamp.made.has(each)
+    ]
+    if not all(choices.allows(each.name, each.version, stamp.result["python"]) for each in changed):
+        return None
     try:
         session = replace(bare, environment=Environment.at(place.path))
     except InputError:  # its Python is gone
@@ -102,7 +107,9 @@ def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: S
     known = earlier.problems
     verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
     # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
-    if not verdict["ok"] or not (trial.command or {*map(_cause, verdict["problems"])} <= {*map(_cause, known)}):
+    is_past_cure = trial.obstacle and not session.book.modules.row(trial.lacked)
+    has_news = not trial.command and not {*map(_cause, verdict["problems"])} <= {*map(_cause, known)}
+    if has_news or not (verdict["ok"] or is_past_cure):
         return None
     session.console.say("nothing has changed in its requirements since the last time, so the environment stays")
     notes = [*earlier.notes, *by_hand(holdings, stamp.made)]
@@ -139,7 +146,7 @@ def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupRes
 
 def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[str, Any]:
     checks = [*installed, *trial.checks()]
-    failed = [str(check) for check in installed if check.has_failed]
+    failed = [str(check) for check in installed if check.has_failed and check.is_required]
     problems = [*failed, *trial.problems(book)]
     return {"checks": checks, "problems": problems, "verified": trial.verified(installed), "ok": is_success(checks)}
 

@@ -104,13 +104,14 @@ class Search:
         if self._wanted.command:
             # The last third of the time is for single packages.
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
-            return is_spent or not (attempt.error or attempt.trial.command_error or attempt.build_error)
+            may_be_cured = attempt.trial.command_error and not attempt.trial.obstacle
+            return is_spent or not (attempt.error or attempt.build_error or may_be_cured)
         # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
         may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
         is_spent = len(since) >= (2 if may_be_a_slip else _WITHOUT_A_COMMAND) or self._left() < 0
         # What a lock has left out may be there by now.
-        may_be_cured = attempt.lock and attempt.lock.head.departures and attempt.score.absent
-        return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_cured)
+        may_be_there = attempt.lock and attempt.lock.head.departures and attempt.score.absent
+        return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_there)
 
     def _may_differ(self, attempt: Attempt) -> bool:
         installed = [each for each in self._made if not each.error and not each.lock]
@@ -141,7 +142,7 @@ class Search:
         has_faults = any(each.use.steers and not is_absent(each) for each in trial.faults)
         may_be_mended = has_faults and not trial.command and not best.blames_python
         with suppress(UnstatedError):
-            if trial.command_error:
+            if trial.command_error and not trial.obstacle:
                 here = os.getcwd()
                 os.chdir(best.evidence.folder)
                 try:

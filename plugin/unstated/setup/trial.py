@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import re
+import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Iterator, Sequence
 
 from unstated.console import counted
@@ -32,6 +36,7 @@ class Trial:
     failures: list[Failure] = field(default_factory=list)
     tried: Sequence[Use] | None = None
     command_error: str | None = None
+    obstacle: str = ""  # why the command can't even start in the environment, which no other date would change
 
     def try_imports(self, session: Session) -> None:
         if session.book.settings.verify:
@@ -40,12 +45,23 @@ class Trial:
 
     def run_command(self, session: Session, seconds: float) -> bool:
         """Runs it in the project's folder, and tells whether it has passed."""
+        self.obstacle = _obstacle_to(self.command[0], session, self.evidence.folder)
+        if self.obstacle:
+            self.command_error = self.obstacle
+            return False
         log, variables = session.log("command"), {"VIRTUAL_ENV": str(session.environment.prefix)}
         session.console.say("running the command")
         ended = session.run(self.command, log, variables, seconds, self.evidence.folder)
         why = "it was stopped, since the time had run out" if ended.stopped else last_error(end_of(log)) or "it fails"
         self.command_error = "" if ended else why
         return bool(ended)
+
+    @property
+    def lacked(self) -> str:
+        """Names the module for want of which the command has failed."""
+        if self.obstacle:
+            return self.command[0] if self.command[0].isidentifier() else ""
+        return "".join(re.findall(r"No module named '?([\w.]+)", self.command_error or "")[:1])
 
     @property
     def faults(self) -> list[Failure]:
@@ -106,6 +122,21 @@ class Trial:
             yield Check(f"the requirements in {place}", Outcome.NOT_RUN, why, is_main)
         for place, why, is_main in self.evidence.code.unread:
             yield Check(f"the imports of {place}", Outcome.NOT_RUN, why, is_main and not self.command)
+
+
+def _obstacle_to(program: str, session: Session, folder: Path) -> str:
+    """A program that is absent can't pass, and one that runs in another Python would show nothing of this one."""
+    is_a_path = bool(os.path.dirname(program))
+    found = shutil.which(str(folder / program) if is_a_path else program, path=session.variables.get("PATH"))
+    if not found:
+        return f"there is no program {program}"
+    with open(found, "rb") as file:
+        start = file.read(500).decode(errors="replace")
+    named = re.match(r"""#!\s*(?:/bin/sh\s+'''exec' ["']?)?(/[^\n"']*?/python[\d.]*)\b""", start)
+    python = found if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(found)) else named and named[1]
+    if python and not Path(python).parent.resolve().is_relative_to(session.environment.prefix.resolve()):
+        return f"{program} is not in the environment, and {found} runs in another Python"
+    return ""
 
 
 def _check_of(subject: str, failures: Sequence[Failure], *, is_required: bool) -> Check:

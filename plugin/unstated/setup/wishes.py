@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from functools import cached_property
-from typing import Iterable, Iterator, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from unstated.console import expanded, without_secrets
 from unstated.index.client import ABSENT_AT_A_VENDOR, Unreachable, local_path
@@ -50,6 +50,7 @@ class Wishes:
     lacking: list[str] = field(default_factory=list)  # the file's lines that could not be installed
     withdrawn: set[str] = field(default_factory=set)  # what the code imports, and could not be installed
     locked: set[str] = field(default_factory=set)  # what a lock pins, with all that it depends on
+    sourced: Sequence[Manifest] = ()  # the project's tables, which say where a package that we add comes from
     conda_from_later: bool = False  # years later, for want of anything nearer
     wants_itself: bool = False  # as `-e .` says
     requires_hashes: bool = False  # as in pip's hash-checking mode
@@ -110,6 +111,8 @@ class Wishes:
         elif entry.location:
             is_itself = local_path(location_of(entry, self.sources.project).usable) == self.sources.project
             self.wants_itself |= is_itself
+            if entry.is_editable and entry.location.startswith("git+"):
+                self.depart(f"installed {entry.name or entry.location} from its commit, and not as editable", entry)
             self.others += [entry] if entry.extras or not is_itself else []  # only its build knows its extras
         elif entry.name:
             self.pip.setdefault(canonical(entry.name), []).append(entry)
@@ -150,9 +153,33 @@ class Wishes:
                 self._put(entry)
                 self.depart(f"added {entry.name}, which {whose} requires", entry)
 
-    def add(self, spec: Spec, like: Entry, why: str) -> None:
-        self.pip[spec.name] = [replace(like, name=spec.name, versions=spec.versions)]
+    def add(self, spec: Spec, like: Entry, why: str) -> bool:
+        """Adds a package from its index, and tells whether it did. One that the project has elsewhere is not added."""
+        entry = _with_source(replace(like, name=spec.name, versions=spec.versions), self.sourced)
+        if entry.location:
+            self.depart(f"did not add {spec}, though {why}: it comes from {entry.location}, if asked for", entry)
+            return False
+        self.pip[spec.name] = [entry]
+        self._tie(spec.name)
         self.depart(f"added {spec}: {why}")
+        return True
+
+    def take_back(self, names: Iterable[str]) -> None:
+        """Forgets packages that `add` has added, for now."""
+        for name in names:
+            self.pip.pop(name, None)
+            self.repositories.ties.pop(name, None)
+
+    def put_back(self, added: Mapping[str, list[Entry]]) -> None:
+        """Asks for those again."""
+        self.pip.update(added)
+        for name in added:
+            self._tie(name)
+
+    def _tie(self, name: str) -> None:
+        tied = [self.sources.of_entry(entry) for entry in self.pip[name] if entry.index and not entry.marker]
+        if tied and tied[:1] != self.repositories.shared:
+            self.repositories.ties[name] = tied[0]
 
     def withdraw(self, name: str, why: str) -> None:
         """Of a package that `add` has announced."""
@@ -248,10 +275,8 @@ class Wishes:
 
     def _check_the_index(self) -> None:
         """Only the pins are looked up. What is wrong with the rest, the resolver tells."""
-        for name, entries in self.pip.items():
-            tied = [self.sources.of_entry(entry) for entry in entries if entry.index and not entry.marker]
-            if tied and tied[:1] != self.repositories.shared:
-                self.repositories.ties[name] = tied[0]
+        for name in self.pip:
+            self._tie(name)
         pins = [spec for spec in self.specs if is_pin(spec.versions)]
         self.repositories.fetch(spec.name for spec in pins)
         for spec in (spec for spec in pins if spec.name in self.pip):
