@@ -115,3 +115,16 @@ def test_uvs_own_options_may_come_first(uv, command):
     write_files(uv.project, {"in/r.txt": "app\n"})
     uv.unstated("exec", "--", "uv", *command.split())
     assert uv.pip_packages() == {"app": "1", "dep": "1"}
+
+
+@pytest.mark.parametrize("is_on_the_line", [False, True])
+def test_a_repair_takes_no_namesake_from_a_later_index(uv, is_on_the_line):
+    private, address = uv.server.folder / "private", f"{uv.server.url}/private"
+    make_wheel(private, "lib 1; core", {"lib/__init__.py": "from core import old"})
+    make_wheel(private, "core 2")
+    for folder, version in ((private, "1"), (uv.index, "1.5")):
+        make_wheel(folder, f"core {version}", {"core/__init__.py": "old = 1"})
+    options, variables = (["--index", address], {}) if is_on_the_line else ([], {"UV_INDEX": address})
+    said = uv.unstated("exec", "--", "uv", "pip", "install", *options, "lib", **variables).stderr
+    assert ("different packages called core" in said) == is_on_the_line
+    assert uv.pip_packages()["core"] == ("2" if is_on_the_line else "1")

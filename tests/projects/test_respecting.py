@@ -9,6 +9,7 @@ import tomlkit
 
 from kit.packages import PYTHON, make_sdist, make_wheel, write_files
 from kit.projects import HEAD, Subject
+from unstated.machine.host import host_platform
 
 BOTH_POETRYS = ["poetry-tables", "poetry-1"]
 
@@ -294,3 +295,63 @@ def test_pixis_named_environment_gets_the_fix_in_its_feature(world):
     world.channel.add_all("dep 3; python")
     world.unstated("fix", "--undo", "-p", prefix)
     assert world.conda_packages(prefix) == {"app": "1", "dep": "2"} and subject.file.read_text() == before
+
+
+@pytest.mark.parametrize("is_project", [True, False])
+def test_a_search_runs_no_namesake_from_a_later_index(world, is_project):
+    subject, private = Subject(world, "uv", rule=False), world.server.folder / "private"
+    make_wheel(private, "lib 1; core", {"lib/__init__.py": "def f():\n    import core\n    core.old()\n"})
+    make_wheel(private, "core 2")
+    make_wheel(private, "core 1", {"core/__init__.py": "def old(): pass"})
+    for version in ("1", "1.5"):
+        make_wheel(world.index, f"core {version}", {"core/__init__.py": "def old(): pass"}, "py312.py3-none-any")
+    if is_project:
+        first = f'[[tool.uv.index]]\nurl = "{world.server.url}/private"\n[[tool.uv.index]]'
+        subject.file.write_text(subject.file.read_text().replace("app==1", "lib").replace("[[tool.uv.index]]", first))
+        subject.sync()
+    else:
+        subject.file.unlink()
+        world.variables.update(UV_INDEX=f"{world.server.url}/private", UV_DEFAULT_INDEX=world.index_url)
+        world.run("uv", "venv")
+        world.run("uv", "pip", "install", "lib")
+    world.unstated("fix", "--yes", "-p", ".venv", "--", "python", "-c", "import lib; lib.f()")
+    assert subject.installed() == {"lib": "1", "core": "1"}
+    assert not [path for path in world.server.requests if path.startswith("/simple/core-")]
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_pip_takes_no_namesake_from_poetrys_supplemental_source(world, is_mirror):
+    subject = Subject(world, "poetry-tables")
+    make_wheel(world.server.folder / "later", "extra 1" if is_mirror else "extra 9")
+    source = f'[[tool.poetry.source]]\nname = "later"\nurl = "{world.server.url}/later"\npriority = "supplemental"\n'
+    subject.file.write_text(f"{subject.file.read_text()}\n{source}")
+    subject.sync()
+    said = world.unstated("fix", status=1).stderr
+    assert ("different packages called extra" in said) != is_mirror
+    assert subject.installed().get("extra") == ("1" if is_mirror else None)
+
+
+@pytest.mark.parametrize("kind", ["uv", "poetry", "poetry-tables"])
+def test_what_a_fix_adds_holds_only_under_the_marker_of_its_cause(world, kind):
+    subject, marker = Subject(world, kind), "sys_platform != 'win32'"
+    text = subject.file.read_text().replace('"app==1"', f'"app==1; {marker}"')
+    subject.file.write_text(text.replace('app = "1"', f'app = {{ version = "1", markers = "{marker}" }}'))
+    subject.sync()
+    before = subject.file.read_text()
+    world.unstated("fix", "--yes")
+    assert subject.installed() == {"app": "1", "dep": "1", "extra": "1"}
+    marked = [line for line in subject.file.read_text().splitlines() if marker in line]
+    assert len(marked) == (2 if kind == "uv" else 3)  # uv's bound is a constraint, which installs nothing
+    world.unstated("fix", "--undo")
+    assert subject.file.read_text() == before
+
+
+def test_what_one_of_pixis_targets_needs_is_not_asked_of_the_others(world):
+    subject, here = Subject(world, "pixi"), host_platform()
+    write_files(world.channel.folder, {"win-64/repodata.json": '{"info": {"subdir": "win-64"}, "packages": {}}'})
+    text = subject.file.read_text().replace("[dependencies]", f"[target.{here}.dependencies]")
+    subject.file.write_text(text.replace(f'["{here}"]', f'["{here}", "win-64"]'))
+    subject.sync()
+    world.unstated("fix", "--yes")
+    assert subject.installed() == {"app": "1", "dep": "1", "extra": "1"}
+    assert "dependencies" not in tomlkit.parse(subject.file.read_text())

@@ -61,11 +61,16 @@ def poetry_entry(name: str, row: Node) -> Entry:
     python, platform = field_of(row, "python").text, field_of(row, "platform").text
     try:
         versions, is_exact = poetry_range(written)
-        marker = all_of(field_of(row, "markers").text, python_marker(python), _platform_marker(platform))
+        marker = row_marker(field_of(row, "markers").text, python, platform)
     except ValueError as error:
         return replace(row_entry(name, row, POETRY, "", ""), text=f"{name} {written}", fault=str(error))
     entry = row_entry(name, row, POETRY, versions, marker)
     return entry if is_exact else replace(entry, refusal=_unsayable(name, written))
+
+
+def row_marker(markers: str, python: str, platform: str) -> str:
+    """Returns the marker that these three fields of a dependency amount to. Raises ValueError."""
+    return all_of(markers, python_marker(python), _platform_marker(platform))
 
 
 def python_marker(written: str) -> str:

@@ -12,6 +12,7 @@ from unstated.console import Console
 from unstated.errors import UnstatedError
 from unstated.index.files import releases
 from unstated.inspection.symptoms import cure_of, diagnose
+from unstated.installers.declared.precedence import STRATEGY, uvs_strategy
 from unstated.installers.project.tool import failed_build
 from unstated.machine.environment import Environment
 from unstated.machine.indexes import as_pips, index_variables, without_name
@@ -76,7 +77,10 @@ class UvPip:
         told.update(
             {"PIP_CONSTRAINT": " ".join([*os.environ.get("PIP_CONSTRAINT", "").split(), *files])} if files else {}
         )
-        self.pip_settings: Mapping[str, str] = {**index_variables(environment), **told}
+        # With nothing on the command line, uv's own settings say it all.
+        strategy = command.value("--index-strategy")
+        settings = {**index_variables(environment), **told, STRATEGY: strategy or uvs_strategy(None)}
+        self.pip_settings: Mapping[str, str] = settings if told or strategy else {}
         self.may_import = not (command.has("--no-build") or ":all:" in command.values("--only-binary"))
         self.deferred: dict[str, dict[str, Any]] = {}
         self._session = Session(environment, book, console, frozenset(), pip_settings=self.pip_settings)

@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager
 from unstated.index.client import Unreachable
 from unstated.inspection.trees import Tree
 from unstated.installers import installers_of
+from unstated.installers.declared.precedence import at_home
 from unstated.installers.protocol import Release
-from unstated.model.ecosystems import Ecosystem
+from unstated.model.ecosystems import PYPI, Ecosystem
 from unstated.model.facts import Package
 from unstated.model.versions import parse_version
 from unstated.session import Session
@@ -18,7 +19,7 @@ class Catalog:
     """After one failure of an installer's sources, it fails at once."""
 
     def __init__(self, session: Session) -> None:
-        self._installers = installers_of(session)
+        self._session, self._installers = session, installers_of(session)
         self._releases: dict[str, list[Release]] = {}
         self._failures: dict[Ecosystem, Unreachable] = {}
 
@@ -28,7 +29,9 @@ class Catalog:
             if package.ecosystem in self._failures:
                 raise self._failures[package.ecosystem]
             try:
-                found = self._installers[package.ecosystem].releases(package)
+                home = at_home(self._session, package.name) if package.ecosystem is PYPI else self._session
+                installers = self._installers if home is self._session else installers_of(home)
+                found = installers[package.ecosystem].releases(package)
             except Unreachable as failure:
                 self._failures[package.ecosystem] = failure
                 raise

@@ -12,13 +12,14 @@ from typing import NamedTuple, Sequence
 from unstated.errors import InputError, UnstatedError
 from unstated.index.files import applicable
 from unstated.installers import installers_of, side_prefixes, wheel_installer
+from unstated.installers.declared.precedence import at_home
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Release, Staged
+from unstated.installers.protocol import Installer, Release, Staged
 from unstated.machine.environment import Environment
 from unstated.machine.installed import declared_requirements, distributions
-from unstated.model.ecosystems import CONDA_CHANNELS, Ecosystem
+from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.facts import Package
-from unstated.model.specs import Need, Spec, name_in
+from unstated.model.specs import Need, Spec, canonical, name_in
 from unstated.model.versions import minor
 from unstated.processes import end_of, run_logged
 from unstated.session import Session
@@ -166,7 +167,7 @@ class Overlay:
             key = digest([installer.ecosystem.name, repr(wanted)])
             try:
                 if key not in self._staged:
-                    self._staged[key] = installer.stage(wanted, self._folder / key)
+                    self._staged[key] = self._for(wanted, installer).stage(wanted, self._folder / key)
                 return installer.ecosystem, self._staged[key]
             except UnstatedError as error:
                 failures.append(error)
@@ -176,6 +177,13 @@ class Overlay:
         if key not in self._staged:
             self._staged[key] = side_prefixes(self._session).stage(wanted, self._folder / key)
         return CONDA_CHANNELS, self._staged[key]
+
+    def _for(self, wanted: Spec | Release | Need, installer: Installer) -> Installer:
+        """A try runs the package, so it must come from where the environment's own tool would take it."""
+        if isinstance(wanted, Need) or installer.ecosystem is not PYPI:
+            return installer
+        home = at_home(self._session, wanted.name if isinstance(wanted, Spec) else canonical(wanted.file.name))
+        return installer if home is self._session else wheel_installer(home)
 
     def _is_consistent(self, folders: Sequence[Path]) -> bool:
         """Whether the laid packages have what they require, and suit what requires them. It saves a resolve."""

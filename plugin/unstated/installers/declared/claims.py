@@ -7,6 +7,8 @@ from typing import Collection
 from unstated.errors import UnstatedError
 from unstated.installers.declared.groups import groups_of, installed_groups
 from unstated.installers.declared.locks import Lock
+from unstated.installers.declared.precedence import has_namesake
+from unstated.machine.project import UV, find_program
 from unstated.model.facts import Package
 from unstated.session import Session
 from unstated.storage import read_text
@@ -25,6 +27,17 @@ def refuse_tied(session: Session, names: Collection[str]) -> None:
         raise UnstatedError(
             f"{project.manifest} ties {' and '.join(found)} to a source, so only {project.tool} may install that. "
             f"To have it do so{project.frozen_by and f', without {project.frozen_by}'}: {session.retry}"
+        )
+    environment = session.environment
+    is_uvs = environment.is_made_by_uv and "pip" not in session.facts.packages and find_program(UV)
+    if is_uvs and not session.pip_settings:  # uv itself installs, by its own settings
+        return
+    for name in (name for name in names if has_namesake(session, name)):
+        tool, condition = project.tool if project else UV, project and project.frozen_by
+        way = f"To have it install that{f', without {condition}' if condition else ''}: {session.retry}"
+        raise UnstatedError(
+            f"two indexes have different packages called {name}, and only {tool} goes by their order. "
+            + ("Add it to your own command, which names them" if session.pip_settings else way)
         )
 
 

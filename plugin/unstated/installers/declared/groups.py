@@ -71,11 +71,17 @@ def installed_groups(session: Session, project: Project, lock: Lock) -> list[Gro
     return found
 
 
-def groups_with(name: str, session: Session, project: Project) -> tuple[Group, ...]:
-    """Returns the groups that bring an installed package in. The main one stands for all, as it is in every install."""
+def with_dependents(name: str, session: Session) -> list[str]:
+    """Returns an installed package's name, and those of all that bring it in."""
     above = [name]
     for each in above:
         above += session.owners.dependents.get(each, set()).difference(above)
+    return above
+
+
+def groups_with(name: str, session: Session, project: Project) -> tuple[Group, ...]:
+    """Returns the groups that bring an installed package in. The main one stands for all, as it is in every install."""
+    above = with_dependents(name, session)
     groups, keys = groups_of(project, session.environment.prefix.name), session.book.names.keys
     found = [group for group, members in groups.items() if any({n, *keys(n)}.intersection(above) for n in members)]
     # Each member of a workspace can be installed alone, so it has to list what it needs.

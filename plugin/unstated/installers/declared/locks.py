@@ -8,6 +8,7 @@ from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Seq
 from urllib.parse import unquote, urlsplit
 
 from unstated._compat import parse_toml
+from unstated.index.repositories import bare
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.storage import digest
@@ -68,6 +69,12 @@ class Lock:
         """Tells whether it has this release, for any platform."""
         name = package.conda_name or package.name
         return any(each.name == name and each.version == package.version for each in self.releases)
+
+    def is_from(self, name: str, index: str) -> bool:
+        """Tells whether uv or Poetry has taken a package from this index."""
+        sources = (row.get("source", {}) for row in self._rows.get(name, ()))
+        addresses = (each.get("registry") or each.get("url") for each in sources)
+        return any(each and bare(each).rstrip("/") == bare(index).rstrip("/") for each in addresses)
 
     def member_files(self) -> list[str]:
         """Returns the files of a uv workspace's other members, relative to its root."""

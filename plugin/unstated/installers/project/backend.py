@@ -8,6 +8,7 @@ from typing import Sequence
 
 from unstated.console import command_line
 from unstated.inspection.trees import Tree
+from unstated.installers.declared.conditions import is_for_some_targets, marker_of
 from unstated.installers.declared.groups import MAIN, Group, fewest, groups_with
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.project.files import ProjectFile, Wanted
@@ -15,7 +16,8 @@ from unstated.installers.project.revisions import Revisions
 from unstated.installers.project.runner import Refused
 from unstated.installers.project.tool import Tool
 from unstated.installers.protocol import Installer, Release, Staged
-from unstated.machine.project import PIXI, Project
+from unstated.machine.project import PIXI, POETRY, Project
+from unstated.manifests.markers import all_of
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.rules import Conditions
@@ -68,7 +70,7 @@ class InProject:
             if self._project.tool == PIXI or not error.is_for_another_python:
                 raise
             marker = f"python_version == '{minor(session.facts.python or '')}'"
-            self._revise([each._replace(marker=marker) for each in wanted], reason)
+            self._revise([each._replace(marker=all_of(each.marker, marker)) for each in wanted], reason)
         # The tool installs no package that the lock lacks, such as one that came by hand.
         left = [each.spec for each in wanted if not session.facts.has(each.spec) and not session.dry_run]
         if left:
@@ -122,13 +124,17 @@ class InProject:
         users = users or [name for name, package in session.facts.packages.items() if f"for {package}" in reason]
         why = "; ".join(dict.fromkeys(each.match.reason() for each in actions)) or reason
         when = actions[0].match.rule.when if len(actions) == 1 else Conditions()
+        # Elsewhere the package may not even exist. Under Poetry and pixi a bound is a dependency too.
+        project = self._project
+        is_listed = any(each.name == spec.name for each in project.requirements())
+        followed = users if is_new or (project.tool in (POETRY, PIXI) and not is_listed) else []
         return Wanted(
             spec,
             is_new,
             " ".join(why.split()),
-            _marker(when),
+            all_of(_marker(when), marker_of(followed, session, project)),
             session.book.names.conda(spec) if self.ecosystem is not PYPI else "",
-            session.facts.platform if when.platform else "",
+            session.facts.platform if when.platform or is_for_some_targets(followed, session, project) else "",
             self._groups(spec, users, is_new=is_new),
         )
 
