@@ -25,6 +25,7 @@ class ExportPlan(NamedTuple):
     detours: Sequence[Spec]
     pages: Mapping[str, str]  # the vendor's page of each package that comes from one
     client: Index | None
+    constraints: Sequence[Spec] = ()  # the user's own
 
     @property
     def find_links(self) -> list[str]:
@@ -38,6 +39,7 @@ class ExportPlan(NamedTuple):
         """One for each package of that installer's, with its reasons. The user's own have none."""
         packages = self.plan.facts.packages
         found = [(Requirement(spec), "") for spec in self.asked if spec.name != "python"]
+        found += [(Requirement(spec, False), "") for spec in self.constraints if spec.name in packages]
         for action in self.plan.of(Require):
             if (action.spec.name in packages) if action.met else not action.match.rule.soft:
                 found.append((Requirement(action.spec, action.required), action.match.reason()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Sequence
 from urllib.parse import urlsplit
@@ -59,8 +60,8 @@ def export(
     if kind != "channel" and output and output.exists():
         raise InputError(f"{output} exists already, and is left as it is")
     if kind != "constraints":
-        _refuse_own_indexes(sourced, kind)
-    in_conda, asked = "conda" in installers, sourced if kind == "constraints" else ()
+        _refuse_own_sources(sourced, kind)
+    in_conda, asked = "conda" in installers, sourced if kind == "constraints" else [*map(_constraints_of, sourced)]
     request = resolve_request(specs, installer, machine, Target(), offline=offline, in_conda=in_conda, sourced=asked)
     spelled = [f"python={minor(request.plan.facts.python or '')}"]
     spelled += [CONDA_CHANNELS.spell(spec, request.book.names) for spec in request.specs if spec.name != "python"]
@@ -70,7 +71,7 @@ def export(
             plan, detours = _solved_by_conda(request, spelled, channels)
         else:
             console.warn("with no conda to solve with, only the rules of the named packages are exported")
-    content = ExportPlan(plan, request.book, request.specs, detours, request.pages, request.client)
+    content = ExportPlan(plan, request.book, request.specs, detours, request.pages, request.client, request.constraints)
     result = (
         write_channel(content, output, spelled, channels)
         if output and kind == "channel"
@@ -89,8 +90,18 @@ def export(
     return {"format": kind, "text": text, "use": result.use, "unsaid": unsaid, "complete": complete}
 
 
-def _refuse_own_indexes(manifests: Sequence[Manifest], kind: str) -> None:
-    """An export names no index of the file's, so its tool would take a public namesake."""
+def _constraints_of(manifest: Manifest) -> Manifest:
+    """The other tool is told of no index of the file's, so the plan asks none either."""
+    return replace(manifest, pip=[entry for entry in manifest.pip if entry.constraint and entry.name], indexes=[])
+
+
+def _refuse_own_sources(manifests: Sequence[Manifest], kind: str) -> None:
+    """An export names no index, repository or address of the file's, so its tool would take a public namesake."""
+    for entry in (entry for manifest in manifests for entry in manifest.pip if entry.name and entry.location):
+        raise InputError(
+            f"{entry.place}: --format {kind} can't say that {entry.name} comes from {entry.location}."
+            " Use --format constraints, beside this file"
+        )
     vendors = {urlsplit(index.base).netloc for index in sound_rulebook().cuda.indexes} if manifests else set()
     for entry, (name, address) in (each for manifest in manifests for each in manifest.index_options()):
         if address and name != "--trusted-host" and not is_public(address) and urlsplit(address).netloc not in vendors:

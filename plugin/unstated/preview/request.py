@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Iterable, NamedTuple, Sequence
 
 from unstated.console import Console
@@ -15,17 +16,18 @@ from unstated.machine.indexes import index_variables
 from unstated.machine.installed import facts_of, on_another_platform
 from unstated.manifests.conda_specs import parse_conda_spec
 from unstated.manifests.entries import Manifest
-from unstated.model.ecosystems import ECOSYSTEMS, Ecosystem
+from unstated.model.ecosystems import ECOSYSTEMS, PYPI, Ecosystem
 from unstated.model.facts import Facts
 from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
-from unstated.model.specs import Spec
-from unstated.model.versions import from_conda, minor, newest_in, parse_version
+from unstated.model.specs import Spec, canonical
+from unstated.model.versions import from_conda, intersect, minor, newest_in, parse_version
 from unstated.planner import wording
 from unstated.planner.actions import Refuse
 from unstated.planner.plan import Plan
 from unstated.planner.resolution import Resolution, Resolved
-from unstated.planner.search import Unresolvable
+from unstated.planner.search import Requirement, Unresolvable
 from unstated.planner.stack import cuda_notes
+from unstated.preview.files import constraints_in, pips_constraints
 from unstated.preview.sourced import SourcedIndex
 from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
@@ -46,6 +48,7 @@ class Planned(NamedTuple):
     chosen: list[Spec]  # the CUDA builds that another resolver would pass over
     pages: dict[str, str]  # the vendors' pages that some of those are on, by package
     client: Index | None
+    constraints: list[Spec]  # those of the request's files
 
 
 def resolve_request(
@@ -63,10 +66,10 @@ def resolve_request(
         raise InputError(f"--installer is {installer!r}; expected {' or '.join(ECOSYSTEMS)}")
     ecosystem, settings = ECOSYSTEMS[installer], load_settings()
     book = sound_rulebook(machine.over(settings))
-    specs = [_spec(text, ecosystem, book) for text in texts]
+    specs = _merged(_spec(text, ecosystem, book) for text in texts)
     environment = target.environment(quiet=True)
     index: Index | None = None
-    if sourced and not offline:
+    if any(manifest.index_options() for manifest in sourced) and not offline:
         index = SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
     elif not offline:
         index = Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
@@ -82,11 +85,19 @@ def resolve_request(
     for spec in specs:
         if spec.name != "python":
             resolution.ask(spec)
+    entries = [entry for manifest in sourced for entry in manifest.pip] if ecosystem is PYPI else []
+    own = constraints_in((entry for entry in entries if entry.constraint), resolution.before)
+    constraints = [*own, *constraints_in(pips_constraints(index) if ecosystem is PYPI else (), resolution.before)]
+    for spec in constraints:
+        resolution.ask(spec, constraint=True)
     resolver = Resolver(resolution, book, index, ecosystem=ecosystem)
+    resolver.unseen = {canonical(entry.name) for entry in entries if entry.name and entry.location}
+    limits = [Requirement(spec, False) for spec in constraints]
     try:
-        resolved = resolution.solve(resolver.resolve)
+        resolved = resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
     except Unresolvable as failure:
-        detail = "\n".join(resolver.causes)
+        involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
+        detail = "\n".join([*resolver.causes, *([] if failure.actions else involved)])
         if not failure.actions:
             raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
         raise UnstatedError(
@@ -102,7 +113,19 @@ def resolve_request(
     Console().tell(overruled)
     chosen, pages = resolver.gpu_choices(resolved)
     is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
-    return Planned(specs, resolved, plan, notes, book, is_at_fault, chosen, pages, index)
+    return Planned(specs, resolved, plan, notes, book, is_at_fault, chosen, pages, index, own)
+
+
+def _merged(specs: Iterable[Spec]) -> list[Spec]:
+    """A package that is named twice has both ranges, and the extras of both."""
+    found: dict[str, Spec] = {}
+    for spec in specs:
+        earlier = found.setdefault(spec.name, spec)
+        if earlier != spec:
+            extras = [extra for each in (earlier, spec) for extra in re.findall(r"[\w.-]+", each.written)[1:]]
+            written = f"{spec.name}[{','.join(dict.fromkeys(extras))}]" if extras else earlier.written
+            found[spec.name] = earlier._replace(versions=intersect(earlier.versions, spec.versions), written=written)
+    return list(found.values())
 
 
 def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:
