@@ -59,6 +59,9 @@ def test_no_option_of_pip_s_hides_a_package_or_passes_for_one(installed):
         "cd /tmp && (cd /app; pip install -r requirements.txt)",
         "bash -lc 'source activate a && pip install listed==1'",
         '["sh", "-c", "pip install listed==1"]',
+        'su app -c "pip install listed==1"',
+        "runuser -l app -c 'pip install listed==1'",
+        'eval "pip install listed==1"',
         '["pip", "install", "--no-cache-dir", "listed==1"]',
         "--mount=type=bind,source=requirements.txt,target=/r.txt pip install -r /r.txt",
         "echo 'pip install other' && pip install listed==1  # pip install more",
@@ -169,3 +172,35 @@ def test_a_folder_s_notebooks_are_read_or_named(tmp_path):
         ("e.ipynb", "U001"),
     ]
     assert "size limit" in result.findings[1].message and not result.ok
+
+
+@pytest.mark.parametrize("command", ["poetry sync", "poetry --no-ansi install --no-root", "uv -q sync --frozen"])
+def test_a_projects_tool_is_followed_in_each_spelling(installed, command):
+    project = {"pyproject.toml": '[project]\nname = "a"\nversion = "1"\ndependencies = ["own==1"]\n'}
+    assert installed(f"FROM a\nWORKDIR /app\nCOPY . .\nRUN {command}", **project) == ["own==1"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pip-sync requirements.txt",
+        "poetry -C other install",
+        "poetry update",
+        "uv sync --project other",
+        "uv --directory other sync",
+        "xvfb-run script -c 'pip install six'",
+        "sed -i /six/d requirements.txt && pip install -r requirements.txt",
+    ],
+)
+def test_an_install_that_is_not_followed_is_named(tmp_path, command):
+    files = {"Dockerfile": f"FROM python:3.11\nWORKDIR /app\nCOPY . .\nRUN {command}\n", "requirements.txt": "six"}
+    write_files(tmp_path, {**files, "pyproject.toml": '[project]\nname = "a"\nversion = "1"\ndependencies = ["six"]\n'})
+    assert read_any(tmp_path / "Dockerfile").unchecked
+
+
+def test_a_fix_leaves_a_line_with_the_remarks_below_it(tmp_path):
+    path = (
+        write_files(tmp_path, {"requirements.txt": "flask==2.2.2\n    # via app\n# more\nsix\n"}) / "requirements.txt"
+    )
+    api.lint(path, fix=True)
+    assert path.read_text() == "flask==2.2.2\n    # via app\nwerkzeug<3\n# more\nsix\n"

@@ -32,6 +32,7 @@ from unstated.model.versions import conda_spec
 _TABLES = (POETRY, PIPFILE, PIXI)
 # What stands before an entry that has its line to itself.
 _LEADS = {LINE: r"\s*", BLOCK: r" *- +", INDENTED: r"\s+", ARRAY: r"\s*", **dict.fromkeys(_TABLES, r"\s*")}
+_REMARKS = re.compile(r"(\r?\n[ \t]+#[^\r\n]*)+")  # they belong to the line above, as pip-compile's `# via` does
 _KEY = r"""(?:[\w-]+|"[^"\\]*"|'[^']*')"""
 _PAIR = re.compile(rf"(?P<tables>(?:{_KEY}[ \t]*\.[ \t]*)*){_KEY}[ \t]*=")
 
@@ -144,7 +145,9 @@ def add_after(entry: Entry, text: str) -> Edit | None:
     lacks_comma = entry.layout == ARRAY and not source.text[place.end : lines.end].lstrip().startswith(",")
     if lacks_comma or lines.text.endswith("\\"):
         return Edit(Place(source, lines.start, lines.start), line + source.newline)
-    return _if_sound(Edit(Place(source, lines.end, lines.end), source.newline + line), entry)
+    remarks = _REMARKS.match(source.text, lines.end) if entry.layout == LINE and not lead else None
+    end = remarks.end() if remarks else lines.end
+    return _if_sound(Edit(Place(source, end, end), source.newline + line), entry)
 
 
 def add_with(entry: Entry, text: str) -> list[Edit | None]:

@@ -45,10 +45,15 @@ _INDEXES.update({name: name for name in ("--index-url", "--extra-index-url", "--
 _INDEX_VARIABLE = re.compile(r"(PIP|UV)_((EXTRA_)?INDEX_URL|FIND_LINKS|(DEFAULT_)?INDEX|TORCH_BACKEND)")
 _CONDA_INSTALL = re.compile(r"(conda|(micro)?mamba)( -\S+)*( env)? (install|create|update)(?= |$)")
 _SYSTEM_INSTALL = re.compile(r"(apt(-get)?|apk)\b.*? (install|add)(?= |$)")
-_MENTIONS_INSTALL = re.compile(r"(?i)(\b|_)(pip[\d.]*|conda|(micro)?mamba)[\s_}].{0,200}?(install|create|sync)\b")
+_MENTIONS_INSTALL = re.compile(r"(?i)(\b|_)(pip[\d.]*|conda|(micro)?mamba)[\s_}].{0,200}?(install|create|sync)(\b|_)")
 # After one of these, nobody can say what the system lacks.
 _OPAQUE = re.compile(r"(ba|z)?sh\b|\S+\.sh\b|make .*install|dpkg -i|apt(-get)? .*build-dep|cmake --install|yum|dnf")
-_OTHER_INSTALLS = re.compile(r"(pipenv|pdm|pixi|hatch|rye) |(uv|poetry) add|python\S* setup\.py|(ba)?sh |\S+\.sh\b")
+_OTHER_INSTALLS = re.compile(
+    r"(pipenv|pdm|pixi|hatch|rye|flit) |(uv|poetry)( -\S+( [^- ]\S*)?)* (add|sync|install|update)\b"
+    r"|(pip-sync|easy_install|conda-lock)\b|python\S* (setup\.py|-m piptools sync)|(ba)?sh |\S+\.sh\b"
+)
+_PROJECT_INSTALL = re.compile(r"(uv( -\S+)* sync|(poetry|pdm)( -\S+)* (install|sync))(?= |$)")
+_OTHER_PROJECT = re.compile(r" --(project|directory|package)[= ]|^poetry.* -[CP]|^pdm.* -p")
 _BRINGS_FILES = re.compile(r"(git|hg|svn|curl|wget|gdown|tar|unzip|cp|mv|ln|make|pip-compile) |.* (export|compile)\b")
 _NESTING_LIMIT = 5
 
@@ -77,6 +82,7 @@ class Script:
     folder: str = "."  # the one in which each shell starts
     step: int = 0
     _pip: dict[object, list[Entry]] = field(default_factory=dict)
+    _edited: frozenset[str] = frozenset()  # the paths that a command has changed in place
     _configured: dict[str, str] = field(default_factory=dict)  # by `pip config`, under the names of pip's variables
 
     def fork(self) -> Script:
@@ -154,6 +160,8 @@ class Script:
 
     def _note_files(self, command: Command, line: str) -> None:
         self.files.has_others |= bool(_BRINGS_FILES.match(line))
+        if re.match(r"(sed|perl) (.* )?(-[A-Za-z]*i|--in-place)", line):
+            self._edited |= {folder_after(command.variables["PWD"], word.text) for word in command.words[1:]}
         target = command.words[1].text if re.fullmatch(r"tee [^- ]\S*", line) else command.output
         if target and not target.startswith("/dev/"):
             content = command.document if re.fullmatch(r"cat|tee \S+", line) else None
@@ -161,7 +169,7 @@ class Script:
 
     def _other_program(self, command: Command, line: str) -> None:
         manifest, first = self.manifest, command.words[0]
-        if re.match(r"uv sync|poetry install|pdm (install|sync)", line):
+        if _PROJECT_INSTALL.match(line) and not _OTHER_PROJECT.search(line):
             self._project(".", command, first.place, is_locked=True)
         elif re.fullmatch(r"pipenv (install|sync)( --[\w-]+)*", line):
             self._project(".", command, first.place, is_locked="--skip-lock" not in line, name="Pipfile")
@@ -253,6 +261,8 @@ class Script:
         if re.match(r"(?i)https?:", name):
             self._unread(place, f"{name} is not read, since it is on the network")
         elif found:
+            if folder_after(command.variables["PWD"], name) in self._edited:
+                self._unchecked(place, f"an earlier command edits {name}, which is judged as it was before")
             return found
         elif is_input or name.startswith("<(") or (self.files.has_others and not is_computed(name)):
             self._unchecked(place, f"{name} is none of the project's files; an earlier command may make it")
@@ -318,9 +328,11 @@ class Script:
 
 
 def _inner_script(command: Command, layout: str) -> tuple[Excerpt, str] | None:
-    """Returns the text that `sh -c` or `bash <<END` runs, and its layout. A fix inside quotes would break them."""
+    """Returns the text that `sh -c`, `su -c` or `bash <<END` runs, and its layout. A fix would break its quotes."""
     first, *rest = command.words
-    if not SHELL.fullmatch(program_of(first)):
+    if program_of(first) == "eval" and len(rest) == 1 and not is_computed(rest[0].text):
+        return rest[0].excerpt, UNEDITABLE
+    if not SHELL.fullmatch(program_of(first)) and program_of(first) not in ("su", "runuser"):
         return None
     for number, word in enumerate(rest):
         if re.fullmatch(r"-[a-z]*c[a-z]*", word.text):
