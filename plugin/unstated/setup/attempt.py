@@ -79,7 +79,7 @@ class Attempt:
 
     @property
     def score(self) -> Score:
-        faults = [each.use for each in self.trial.faults if not is_absent(each) or self._is_withdrawn(each)]
+        faults = [each.use for each in self.trial.faults if not is_absent(each) or self._may_be_had(each)]
         outcomes = bool(self.error), bool(self.trial.command_error), bool(self.build_error)
         counts = sum(use.is_main for use in faults), sum(use.steers for use in faults), len(faults)
         return Score(*outcomes, *counts, sum(each.use.is_main and is_absent(each) for each in self.trial.faults))
@@ -179,9 +179,11 @@ class Attempt:
         error.args = (text,)
         return error
 
-    def _is_withdrawn(self, failure: Failure) -> bool:
+    def _may_be_had(self, failure: Failure) -> bool:
+        """Tells whether another attempt may supply an absent module: one that we failed to add, or that conda has."""
         row = self.session.book.modules.row(failure.absent)
-        return bool(row and row.package and row.package.name in self.wishes.withdrawn)
+        names = {canonical(failure.absent), *([row.package.name] if row and row.package else [])}
+        return not names.isdisjoint([*self.wishes.withdrawn, *(canonical(each.name) for each in self.manifest.conda)])
 
     def _build(self) -> None:
         prefix = self.session.environment.prefix
