@@ -11,7 +11,7 @@ from unstated.machine.host import host_platform
 CHECK = "import app, extra, dep; assert dep.VERSION == '1'"
 HEAD = f'[project]\nname = "mine"\nversion = "0"\nrequires-python = ">={PYTHON}"\n'
 DEPENDENCIES = 'dependencies = [\n  "app==1",  # ours\n]\n'
-POETRYS = '\n[tool.poetry]\npackage-mode = false\n'
+POETRYS = "\n[tool.poetry]\npackage-mode = false\n"
 POETRYS += '\n[[tool.poetry.source]]\nname = "own"\nurl = "INDEX"\npriority = "primary"\n'
 PIXIS = f'[workspace]\nchannels = ["CHANNEL"]\nplatforms = ["{host_platform()}"]\n'
 FILES = {

@@ -447,6 +447,11 @@ def test_only_the_pythons_of_the_platform_are_offered(tmp_path, book_of, platfor
     assert era.pythons(*pinned, "2018-01-01")[0].value == first and bool(pinned[2].departures) == (first != "3.6")
 
 
+def test_a_python_that_is_weeks_old_is_not_that_of_today(tmp_path, book_of, monkeypatch):
+    monkeypatch.setattr(era, "today", lambda: datetime(2023, 12, 1).date())
+    assert era.pythons(*era_of(tmp_path, book_of(), {"main.py": ""}), "2023-12-01")[0].value == "3.11"
+
+
 def test_code_that_later_pythons_reject_gets_its_own(tmp_path, book_of):
     offered = era.pythons(*era_of(tmp_path, book_of(), {"main.py": "x.cuda(async=True)"}), "2021-01-01")
     assert [each.value for each in offered] == ["3.6"]

@@ -58,6 +58,20 @@ def test_an_addition_that_fails_does_not_cost_the_environment(world, file, verif
     assert (result["said"].count("trying Python") > 1) is not bool(verified)
 
 
+def test_an_addition_moves_no_pin(world):
+    world.wheels("seaborn 1; lib>=2")
+    project(world, {"requirements.txt": "lib==1", "main.py": "import lib", "examples/plot.py": "import seaborn"})
+    result = setup(world)
+    assert result["has"] == {"lib": "1"} and result["departures"][0].startswith("could not add seaborn")
+
+
+def test_a_python_that_lacks_a_wheel_for_an_import_gives_way(world):
+    make_wheel(world.index, "seaborn 1", tag="cp311-cp311-manylinux1_x86_64")
+    project(world, {"main.py": "import seaborn"})
+    result = json.loads(world.unstated("setup", "--dry-run", "--json").stdout)
+    assert result["python"] == "3.11" and "seaborn" in [each["name"] for each in result["packages"]]
+
+
 def test_the_date_gives_way_to_what_the_code_uses(world):
     project(world, {"requirements.txt": "lib", "main.py": "import lib\ndef f(): return lib.OLD"}, "2025-09-01")
     assert setup(world)["has"] == {"lib": "1"}

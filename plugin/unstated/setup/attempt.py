@@ -95,6 +95,12 @@ class Attempt:
         return bool(faults) and all(is_standard(each.use.module) for each in faults)
 
     @property
+    def lacks_a_needed_package(self) -> bool:
+        """Tells, with no import tried, whether the code needs a package that this attempt could not install."""
+        rows = (self.session.book.modules.row(use.module) for use in self.evidence.code.uses if use.steers)
+        return any(row and row.package and row.package.name in self.wishes.withdrawn for row in rows)
+
+    @property
     def by_hand(self) -> set[str]:
         """Lists the keys of the user's packages that have been carried over, and that no request has led to."""
         return set(self.belongings.carried) - self.resolved if self.belongings else set()

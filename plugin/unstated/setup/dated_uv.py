@@ -187,7 +187,7 @@ class DatedUv:
         entry = entry_behind(pin, self._wishes) if pin.location else None
         if entry:
             return not (entry.hashes or entry.is_editable or re.search(r"[#&]sha\d+=", entry.location))
-        is_ours = any(not each.place.source.text for each in self._wishes.pip.get(pin.name, ()))
+        is_ours = pin.name in self._wishes.pip and self._wishes.is_ours(pin.name)
         return not is_ours and self._wishes.hashes(pin.name) is None
 
     def _origin(self, pin: Pin) -> Origin:
@@ -235,7 +235,7 @@ class DatedUv:
                 raise Unavailable(at(entry.place, f"{address.written} has none of the hashes that are listed here"))
 
     def _repair(self, error: str) -> bool:
-        """The date gives way first, then a pin that another package contradicts, then any other."""
+        """The date gives way first, then an addition of ours, then a pin that another contradicts, then any other."""
         if self._gives_way(error):
             return True
         wishes, cause = self._wishes, " ".join(error.partition("hint:")[0].split())
@@ -264,8 +264,8 @@ class DatedUv:
         loose = [name for name in ours if not wishes.is_firm(name)]
         ranged = [name for name in loose if any(entry.versions for entry in wishes.pip[name])]
         # A package with no range is left out only where none that must stay is at fault.
-        name = next(iter(ranged), ours[-1] if ours and loose == ours else "")
-        if name and wishes.sources.has_private and not self._repositories.files(name):
+        name = next(iter([*filter(wishes.is_ours, ours), *ranged]), ours[-1] if ours and loose == ours else "")
+        if name and wishes.sources.has_private and not wishes.is_ours(name) and not self._repositories.files(name):
             raise Unavailable(at(wishes.pip[name][0].place, f"none of the indexes has {name}"))
         if name:
             self._cutoffs.exempt.discard(name)

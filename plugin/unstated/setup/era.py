@@ -87,9 +87,8 @@ def pythons(evidence: Evidence, manifest: Manifest, wishes: Wishes, day: str) ->
         raise UnstatedError(f"{manifest.source.path} is for Python 2, and setup knows Python 3.6 and later")
     if not allowed:
         wishes.depart(f"took another Python than {stated}, which can't be had or can't run its code")
-    of_its_day = max(
-        [each for each in released if later(released[each], _WHEELS_LAG) <= day] or [first], key=parse_version
-    )
+    settled_by = later(day, -_WHEELS_LAG)
+    of_its_day = max([each for each in released if released[each] <= settled_by] or [first], key=parse_version)
     pinned = list(wishes.pinned_files())
     # A file that names a Python may be much older or newer than the requirements.
     hinted = {

@@ -35,17 +35,22 @@ class Search:
         self._made: list[Attempt] = []
 
     def first_that_resolves(self) -> tuple[Attempt, list[Package]]:
-        """Returns the attempt that a run would install first, and its packages. Raises UnstatedError."""
+        """Returns the attempt that a run would keep if its checks passed, and its packages. Raises UnstatedError."""
+        found = []
         for attempt in self._attempts():
             try:
-                return attempt, forecast(attempt)
+                found.append((attempt, forecast(attempt)))
             except UnstatedError as error:
                 attempt.error = error
             self._made.append(attempt)
             self._stop_if_final(attempt)
-            if self._left() < 0:
+            if not attempt.error and not attempt.lacks_a_needed_package:
+                return found[-1]
+            if self._left() < 0 or len(found) >= _WITHOUT_A_COMMAND:
                 break
-        raise self._failure()
+        if not found:
+            raise self._failure()
+        return found[0]
 
     def best(self) -> Attempt:
         """Returns the one that is then in the prefix. Raises UnstatedError if none could be installed."""

@@ -48,7 +48,7 @@ class Wishes:
     departures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # such as that an index has no dates
     lacking: list[str] = field(default_factory=list)  # the file's lines that could not be installed
-    withdrawn: set[str] = field(default_factory=set)  # what the code imports, and could not be installed
+    withdrawn: set[str] = field(default_factory=set)  # what an index has, and this attempt could not install
     locked: set[str] = field(default_factory=set)  # what a lock pins, with all that it depends on
     sourced: Sequence[Manifest] = ()  # the project's tables, which say where a package that we add comes from
     conda_from_later: bool = False  # years later, for want of anything nearer
@@ -184,17 +184,26 @@ class Wishes:
     def withdraw(self, name: str, why: str) -> None:
         """Of a package that `add` has announced."""
         self.withdrawn.add(name)
-        self.departures = [line for line in self.departures if not re.match(rf"added {re.escape(name)}(?![\w-])", line)]
+        announced = {line: re.match(r"added ([\w.-]+)", line) for line in self.departures}
+        self.departures = [line for line, added in announced.items() if not added or canonical(added[1]) != name]
         self.depart(f"could not add {name}: {why}")
 
     def loosen(self, name: str, why: str) -> None:
-        """Takes its range away; or the package itself, if it has none."""
+        """Takes its range away; or the package itself, if it has none or is our own addition."""
         first = self.pip[name][0]
-        if any(entry.versions for entry in self.pip[name]):
+        if self.is_ours(name):
+            self.take_back([name])
+            self.withdraw(name, why)
+        elif any(entry.versions for entry in self.pip[name]):
             self.pip[name] = [replace(first, versions="")]
             self.depart(f"unpinned {first.name}{first.versions}: {why}", first)
         else:
             self.leave_out(name, f"left out {first.name}: {why}")
+            self.withdrawn.update([name] if self.repositories.files(name) else [])
+
+    def is_ours(self, name: str) -> bool:
+        """Tells whether no file lists a package that is asked for."""
+        return not any(entry.place.source.text for entry in self.pip[name])
 
     def leave_out(self, name: str, departure: str) -> None:
         """Goes on without a package that can't be had."""
