@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -177,8 +178,9 @@ class Session:
         if self.dry_run:
             return Path(os.devnull)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if ends_in_failure(path):
-            self._keep_failed(path, name)
+        with suppress(OSError):  # on a full disk, the room is better spent on the next try
+            if ends_in_failure(path):
+                self._keep_failed(path, name)
         path.write_bytes(b"")
         return path
 

@@ -24,6 +24,7 @@ from unstated.session import Session
 from unstated.storage import scratch_folder
 
 _PROJECT = "unstated-request"
+_FIXED = {"UV_NO_WRAP": "1", "NO_COLOR": "1", "UV_PYTHON_DOWNLOADS": "never"}  # a dry run must fetch no Python
 # What these say reaches uv in our own file, where they would otherwise replace it.
 _REPLACED = re.compile(
     r"UV_((DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|FIND_LINKS|INDEX_STRATEGY|CONFIG_FILE|EXCLUDE_NEWER|NO_SOURCES"
@@ -78,7 +79,7 @@ class UvResolver:
         self._program, self._repositories, self._session = program, repositories, session
         self.settings = uv_settings(repositories.index, root, session.book.settings.cache_dir)
         inherited = {name: value for name, value in session.variables.items() if not _REPLACED.fullmatch(name)}
-        self._variables = {**inherited, **self.settings.variables, "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+        self._variables = {**inherited, **self.settings.variables, **_FIXED}
 
     def resolve(self, request: Request) -> Answer:
         """Installs nothing. Unless the request says `no_build`, uv builds what does not state its requirements."""

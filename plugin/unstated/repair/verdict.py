@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
 from unstated.errors import UnstatedError
@@ -32,6 +33,7 @@ def conclude(session: Session, checks: Sequence[Check]) -> None:
 
 def rule_checks(session: Session) -> Iterator[Check]:
     """Yields a check for each thing that a rule asks for and that is still not in place."""
+    session = session if session.environment.is_writable else replace(session, dry_run=True)  # which writes no log
     for step in pending(session, RunStep):
         yield Check(f"the step to {step.title} for {step.match.package}", Outcome.NOT_RUN)
     for build in pending(session, Build):
