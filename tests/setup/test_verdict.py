@@ -1,5 +1,6 @@
 """`setup` claims what its checks have shown, and a dry run shows the run and runs nothing."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -39,11 +40,13 @@ def test_a_setup_py_that_only_its_own_days_tools_can_install(world):
     """Today's installers refuse a command that names no function. This setuptools has only `develop`."""
     develop = "import site, sys\ndef setup(**fields):\n assert sys.argv[1] == 'develop'\n"
     develop += " open(site.getsitepackages()[0] + '/easy-install.pth', 'w').write(sys.path[0])"
+    develop += "\n import os; os.mkdir(site.getsitepackages()[0] + '/mine-1.dist-info')"
+    world.wheels("mine 1")
     make_wheel(world.index, "setuptools 70", {"setuptools/__init__.py": develop})
     script = "from setuptools import setup\nsetup(name='mine', entry_points={'console_scripts': ['mine = mine']})"
     project(world, {"setup.py": script, "requirements.txt": "lib", "mine.py": "import lib"})
     assert outcomes(setup(world))["the project's own build"] == "passed"
-    assert "setup.py develop" in world.lock.read_text() and "-e ." not in world.lock.read_text()
+    assert "setup.py develop" in world.lock.read_text() and not re.search("-e \\.|mine==", world.lock.read_text())
     world.run(world.venv_path / "bin/python", "-I", "-c", "import mine")
 
 

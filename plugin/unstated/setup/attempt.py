@@ -14,6 +14,7 @@ from unstated.inspection.change import Change
 from unstated.installers.addresses import Unavailable, relative
 from unstated.installers.uv_resolver import UvResolver
 from unstated.machine.environment import Environment
+from unstated.machine.installed import distributions
 from unstated.manifests.entries import LINE, Entry, Manifest
 from unstated.manifests.requirements import pip_entry
 from unstated.model.checks import Check, Outcome
@@ -75,6 +76,7 @@ class Attempt:
     is_dated: bool = True
     origins: dict[str, Origin] = field(default_factory=dict)
     resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
+    own_names: set[str] = field(default_factory=set)  # what the install of the project itself has left, whole or not
     _tried: set[str] = field(default_factory=set)
 
     @property
@@ -309,8 +311,10 @@ class Attempt:
             self.own_build = OwnBuild()  # it was installed with its extras
             return
         uv = UvResolver(self.uv, self.wishes.repositories, folder, self.session)
+        before = {*distributions(self.session.environment)}
         self.own_build = install_project(folder, file, uv, self.session, self._add_setuptools)
         self.session.refresh()
+        self.own_names = distributions(self.session.environment).keys() - before - self.origins.keys()
 
     def _add_setuptools(self) -> Session:
         if name := self.add("setuptools", "the project's setup.py can't be built in isolation", is_main=True):

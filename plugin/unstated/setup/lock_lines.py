@@ -52,9 +52,10 @@ class PipLines:
         self.lines = [*self._options(), *texts] if texts else []
 
     def _packages(self) -> Iterator[Package]:
-        session, by_hand = self._attempt.session, self._attempt.by_hand
+        """The project itself is never locked by its name, which may be another package's on an index."""
+        session, others = self._attempt.session, self._attempt.by_hand | self._attempt.own_names
         for name, package in sorted(session.owners.packages.items()):
-            if not package.conda_name and name in session.owners.distributions and name not in by_hand:
+            if not package.conda_name and name in session.owners.distributions and name not in others:
                 yield package
 
     def _origin_of(self, package: Package) -> Origin:
