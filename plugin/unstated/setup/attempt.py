@@ -93,7 +93,7 @@ class Attempt:
     @property
     def blames_python(self) -> bool:
         """Tells whether all that fails is in the standard library, which no other date would change."""
-        faults = [each for each in self.trial.faults if each.use.steers and not is_absent(each)]
+        faults = self.trial.curable
         return bool(faults) and all(is_standard(each.use.module) for each in faults)
 
     @property

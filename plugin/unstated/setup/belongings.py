@@ -188,9 +188,8 @@ class Belongings:
                 shutil.copy2(source, target, follow_symlinks=False)
 
 
-def made_in(prefix: Path, users_packages: Collection[str], users_files: Collection[str], now: float) -> Made:
+def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Collection[str], now: float) -> Made:
     """Records all that the prefix holds, less the user's packages, by their keys, and the user's files."""
-    holdings = Holdings(prefix)
     packages = {key: each.identity for key, each in holdings.packages.items() if key not in users_packages}
     ours = (path for path in holdings.unowned if path not in users_files and not path.startswith(f"{_SET_ASIDE}/"))
     edited = sorted(path for package in holdings.packages.values() for path in package.files if path in users_files)

@@ -138,10 +138,11 @@ def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupRes
     lock, notes = leave_lock(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
     notes += belongings.set_the_rest_aside(place.path) if belongings else []
-    Holdings(place.path).redact_origins()
-    made = made_in(place.path, best.by_hand, belongings.carried_files if belongings else (), time.time())
+    holdings = Holdings(place.path)
+    holdings.redact_origins()
+    made = made_in(holdings, best.by_hand, belongings.carried_files if belongings else (), time.time())
     place.seal(Stamp(inputs, result.as_json(), made, content_of(lock), [check.as_json() for check in installed]))
-    return replace(result, notes=[*result.notes, *by_hand(Holdings(place.path), made), *notes])
+    return replace(result, notes=[*result.notes, *by_hand(holdings, made), *notes])
 
 
 def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[str, Any]:

@@ -21,7 +21,6 @@ from unstated.setup.choices import Choices
 from unstated.setup.era import Choice
 from unstated.setup.forecast import forecast
 from unstated.setup.lock_file import Lock
-from unstated.setup.trial import is_absent
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
 
@@ -144,8 +143,7 @@ class Search:
         trial, seconds = best.trial, max(60, self._left())
         session = replace(best.session, changed=None, pins=best.pins())
         before = dict(session.facts.packages)
-        has_faults = any(each.use.steers and not is_absent(each) for each in trial.faults)
-        may_be_mended = has_faults and not trial.command and not best.blames_python
+        may_be_mended = bool(trial.curable) and not trial.command and not best.blames_python
         with suppress(UnstatedError):
             if trial.command_error and not trial.obstacle:
                 here = os.getcwd()

@@ -68,6 +68,11 @@ class Trial:
         """Lists the uses that were tried and have failed."""
         return [each for each in self.failures if each.outcome is Outcome.FAILED]
 
+    @property
+    def curable(self) -> list[Failure]:
+        """Lists the faults that steer the search, less the modules that are not there at all."""
+        return [each for each in self.faults if each.use.steers and not is_absent(each)]
+
     def checks(self) -> list[Check]:
         """Where the user has given a command, that stands for the main code."""
         found = [*self._of_imports(), *self.of_unread_files()]
@@ -83,7 +88,7 @@ class Trial:
             return None
         if self.command:
             return "command"
-        has_passed = Check(_IMPORTS, Outcome.PASSED) in (check._replace(detail="") for check in checks)
+        has_passed = Check(_IMPORTS, Outcome.PASSED) in checks
         return "imports" if has_passed and not any(each.use.steers for each in self.faults) else None
 
     def problems(self, book: Rulebook) -> list[str]:
