@@ -21,9 +21,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from unstated.index.client import Index
+from unstated.base.settings import load_settings
+from unstated.facts.index.client import Index
 from unstated.model.specs import Spec
-from unstated.settings import load_settings
 
 CASES = Path(__file__).parents[1] / "tests" / "real" / "broken-installs.jsonl"
 TOOLS = Path(sys.prefix).parent / "tools"

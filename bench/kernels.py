@@ -13,7 +13,7 @@ import time
 
 OURS = """
 import pathlib, sys
-from unstated.machine.fatbin import read_fatbins, union
+from unstated.facts.machine.fatbin import read_fatbins, union
 def bytes_read(): return int(pathlib.Path('/proc/self/io').read_text().split()[1])
 before = bytes_read()
 print(union(read_fatbins(pathlib.Path(sys.argv[1]))))

@@ -20,7 +20,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable, Sequence
 
-from unstated.storage import METADATA
+from unstated.base.storage import METADATA
 
 PACKAGES = ["requests", "rich", "numpy"]
 TRANSITIVE_RULE = """

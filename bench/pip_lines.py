@@ -22,12 +22,12 @@ from pip._internal.cli.main_parser import parse_command
 from pip._internal.commands import create_command
 from pip._internal.req.constructors import install_req_from_line
 
-from unstated.manifests.entries import WORD, Reading
-from unstated.manifests.excerpts import Excerpt, characters_at
-from unstated.manifests.invocations import pip_command, unwrapped, without_interpreter
-from unstated.manifests.scripts import Script, ScriptManifest
-from unstated.manifests.shell import Runs, commands
-from unstated.manifests.source import read_source
+from unstated.facts.manifests.entries import WORD, Reading
+from unstated.facts.manifests.excerpts import Excerpt, characters_at
+from unstated.facts.manifests.invocations import pip_command, unwrapped, without_interpreter
+from unstated.facts.manifests.scripts import Script, ScriptManifest
+from unstated.facts.manifests.shell import Runs, commands
+from unstated.facts.manifests.source import read_source
 from unstated.model.source import Source
 
 # pip must neither read this machine's settings nor start the interpreter of a `--python`.

@@ -21,8 +21,8 @@ from typing import Any
 
 from broken import CONDA, TOOLS, tool
 
-from unstated.setup.era import later
-from unstated.target import sound_rulebook
+from unstated.workflows.setup.date_and_python import later
+from unstated.workflows.target import sound_rulebook
 
 COLUMNS = ("plain", "uv-dated", "setup", "told", "lock")
 SETUP = [sys.executable, "-m", "unstated", "setup", "--yes"]

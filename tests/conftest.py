@@ -7,8 +7,8 @@ from hypothesis import settings
 from kit.server import serve
 from kit.tools import PIPS, pip_of, python_of
 from kit.world import World
+from unstated.base.settings import load_settings
 from unstated.rulebook import Rulebook
-from unstated.settings import load_settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,7 +10,7 @@ import pytest
 from kit.faulty import publish
 from kit.packages import write_files
 from unstated import api
-from unstated.console import logger
+from unstated.base.console import logger
 
 
 @pytest.fixture

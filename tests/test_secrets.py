@@ -13,7 +13,7 @@ import pytest
 from kit.commands import commands_of
 from kit.packages import PYTHON, make_sdist, make_wheel, write_files
 from kit.tools import program
-from unstated.storage import METADATA
+from unstated.base.storage import METADATA
 
 # Each secret names its place, so that a failure tells where it came from.
 SECRET = re.compile(rb"Zq7([\w-]+?)7qZ")

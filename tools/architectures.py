@@ -15,17 +15,17 @@ from itertools import groupby
 from shutil import copyfileobj
 from typing import Any, Iterator
 
-from unstated.index.client import Index
-from unstated.index.files import File, releases
-from unstated.machine.fatbin import read_fatbins, usual
+from unstated.base.storage import METADATA, scratch_folder
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import File, releases
+from unstated.facts.machine.fatbin import read_fatbins, usual
 from unstated.model.architectures import Architectures
 from unstated.model.cuda import variant_for
 from unstated.model.facts import Package
 from unstated.model.pythons import PYTHONS
 from unstated.model.versions import clauses, contains, minor, parse_version
 from unstated.rulebook import Rulebook
-from unstated.storage import METADATA, scratch_folder
-from unstated.target import sound_rulebook
+from unstated.workflows.target import sound_rulebook
 
 TABLE = METADATA / "cuda" / "wheels.toml"
 HEAD = "# Written by tools/architectures.py, from the fat binaries in wheels. architectures.toml has the columns.\n"

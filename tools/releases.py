@@ -12,12 +12,12 @@ import sys
 from itertools import groupby
 from typing import Any, Iterator
 
-from unstated.index.client import Index
-from unstated.index.files import File
+from unstated.base.storage import METADATA
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import File
 from unstated.model.versions import NEWEST, contains, parse_version
-from unstated.setup.era import later
-from unstated.storage import METADATA
-from unstated.target import sound_rulebook
+from unstated.workflows.setup.date_and_python import later
+from unstated.workflows.target import sound_rulebook
 
 PLATFORMS = {
     "linux-64": r"manylinux.*x86_64",

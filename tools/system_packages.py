@@ -8,8 +8,8 @@ import subprocess
 import textwrap
 from typing import Iterable
 
-from unstated.storage import METADATA
-from unstated.target import sound_rulebook
+from unstated.base.storage import METADATA
+from unstated.workflows.target import sound_rulebook
 
 HEAD = """\
 # Written by tools/system_packages.py, from Debian {release}'s index, for the packages that images.toml names.

@@ -12,13 +12,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
-from unstated.console import Console
-from unstated.errors import InputError, UnstatedError
+from unstated.base.console import Console
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.settings import load_settings
 from unstated.model.rule_json import as_json
 from unstated.model.versions import minor
-from unstated.results import DoctorResult, FindingReport, FixResult, LintResult, PlannedPackage, PlanResult, SetupResult
-from unstated.settings import load_settings
-from unstated.target import Machine, PathLike, Target, sound_rulebook
+from unstated.workflows.results import (
+    DoctorResult,
+    FindingReport,
+    FixResult,
+    LintResult,
+    PlannedPackage,
+    PlanResult,
+    SetupResult,
+)
+from unstated.workflows.target import Machine, PathLike, Target, sound_rulebook
 
 __all__ = ["DoctorResult", "FindingReport", "FixResult", "InputError", "LintResult", "PlanResult", "PlannedPackage"]
 __all__ += ["SetupResult", "UnstatedError", "doctor", "fix", "lint", "plan", "setup"]
@@ -50,9 +58,9 @@ def plan(
     target: PathLike | None = None,
 ) -> PlanResult:
     """What installing these would bring, with the rules in force. It is for a new environment, unless one is named."""
-    from unstated.preview.files import requests_in
-    from unstated.preview.presentation import present
-    from unstated.preview.request import resolve_request
+    from unstated.workflows.plan.files import requests_in
+    from unstated.workflows.plan.presentation import present
+    from unstated.workflows.plan.request import resolve_request
 
     machine, where = Machine(platform, python_version, cuda, gpu), Target(prefix, name, python, user, target)
     requests, sourced = requests_in(
@@ -79,8 +87,8 @@ def doctor(
     verbose: bool = False,
 ) -> DoctorResult:
     """What is wrong with an environment. It changes nothing, and runs the import check."""
-    from unstated.doctor.examination import examine, result_of
-    from unstated.session import Session
+    from unstated.installers.session import Session
+    from unstated.workflows.doctor.examination import examine, result_of
 
     _check_seconds("timeout", timeout)
     session = Session(
@@ -111,11 +119,11 @@ def fix(
     or a project's file, or to make a side prefix.
     """
     from unstated.executor import history
-    from unstated.projects.fixing import in_project, make_environment
+    from unstated.installers.session import Session
     from unstated.repair.command import Result, fix_command
     from unstated.repair.run import fix_everything
     from unstated.rulebook.learned import as_toml
-    from unstated.session import Session
+    from unstated.workflows.fix.project import in_project, make_environment
 
     if undo and command:
         raise InputError("--undo takes no command")
@@ -161,8 +169,8 @@ def lint(
     gpu: str | None = None,
 ) -> LintResult:
     """What will break in these files and folders. `fix` edits them; `diff` only works the edits out."""
-    from unstated.lint.linter import Linter
-    from unstated.lint.run import lint_paths, selectors
+    from unstated.workflows.lint.linter import Linter
+    from unstated.workflows.lint.run import lint_paths, selectors
 
     _check_seconds("timeout", timeout)
     book = sound_rulebook()
@@ -189,8 +197,8 @@ def setup(
     interactive: bool = False,
 ) -> SetupResult:
     """Makes an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
-    from unstated.setup.choices import Wanted
-    from unstated.setup.run import Options, set_up
+    from unstated.workflows.setup.choices import Wanted
+    from unstated.workflows.setup.run import Options, set_up
 
     _check_seconds("budget", budget)
     if isinstance(command, str):

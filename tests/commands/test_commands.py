@@ -7,8 +7,8 @@ import pytest
 
 from kit.packages import make_wheel, write_files
 from kit.steps import COUNTED_STEP
+from unstated.base.console import _quoted_for_windows
 from unstated.commands.parser import make_parser
-from unstated.console import _quoted_for_windows
 
 SHIPPED = {"UNSTATED_SHIPPED_RULES": "1"}
 

@@ -5,8 +5,8 @@ import pytest
 from kit import faulty
 from kit.commands import commands_of
 from kit.packages import SITE, write_files
+from unstated.base.console import logger
 from unstated.commands import main
-from unstated.console import logger
 
 OPERANDS = {"export": ["--format=uv"], "exec": ["uv"], "explain": ["a"], "completion": ["bash"]}
 ADDRESS = "https://user:s3cret@example.org/"

@@ -8,7 +8,7 @@ from kit.packages import make_sdist, write_files
 from kit.server import serve
 from kit.shards import shard
 from kit.steps import COUNTED_STEP
-from unstated.inspection.change import DRY_RUN_NOTE
+from unstated.checks.change import DRY_RUN_NOTE
 
 
 @pytest.fixture

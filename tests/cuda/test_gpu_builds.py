@@ -6,11 +6,11 @@ import pytest
 
 from kit.gpus import rocminfo
 from kit.packages import PYTHON, make_sdist, make_wheel, write_files
-from unstated.console import Console
+from unstated.base.console import Console
 from unstated.executor.toolchain import Toolchain
-from unstated.machine.environment import Environment
+from unstated.facts.machine.environment import Environment
+from unstated.installers.session import Session
 from unstated.planner.actions import Build
-from unstated.session import Session
 
 NAMES = "FORCE_CUDA", "FORCE_ONLY_CPU", "TORCH_CUDA_ARCH_LIST", "CMAKE_ARGS", "CUDAARCHS"
 RECORD = f"seen = {{name: value for name, value in os.environ.items() if name in {NAMES}}}"
@@ -134,6 +134,6 @@ def test_on_windows_msvc_is_the_compiler(venv, book_of, monkeypatch):
     book = book_of(**H100, PATH=str(venv.folder), CXX="")
     session = Session(Environment.at(venv.env), book, Console())
     [build] = session.plan.of(Build)
-    monkeypatch.setattr("unstated.machine.needs.host_platform", lambda: "win-64")
+    monkeypatch.setattr("unstated.facts.machine.needs.host_platform", lambda: "win-64")
     variables = Toolchain(session, build.match, build.settings.cuda, ["torch"]).variables()
     assert (variables["FORCE_CUDA"], variables.get("CXX")) == ("1", None)

@@ -8,8 +8,8 @@ import pytest
 from kit.libraries import make_library
 from kit.packages import PYTHON, make_sdist, make_wheel, write_files
 from kit.server import serve
-from unstated.processes import query
-from unstated.storage import METADATA
+from unstated.base.processes import query
+from unstated.base.storage import METADATA
 
 DRIVER = {"UNSTATED_CUDA": "12.4"}
 SONAMES = {

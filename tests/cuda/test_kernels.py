@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kit.gpus import fatbin, library_with
 from kit.packages import make_wheel
-from unstated.machine.fatbin import read_fatbins, union, usual
+from unstated.facts.machine.fatbin import read_fatbins, union, usual
 from unstated.model.architectures import Architectures
 
 

@@ -98,9 +98,9 @@ def plan_on(world, book_of, indexes, monkeypatch, any_python):
             site = world.site(world.env if world.env.exists() else world.venv(any_python("3.11"), None, enabled=False))
             write_files(site, {f"{machine['installed'].replace(' ', '-')}.dist-info/METADATA": ""})
             flags["prefix"] = world.env
-        monkeypatch.setattr("unstated.machine.gpu.WSL", world.folder / "wsl")
-        monkeypatch.setattr("unstated.machine.gpu.host_library", lambda sonames: None)
-        monkeypatch.setattr("unstated.machine.needs.host_cuda_library", lambda soname, major: None)
+        monkeypatch.setattr("unstated.facts.machine.gpu.WSL", world.folder / "wsl")
+        monkeypatch.setattr("unstated.facts.machine.gpu.host_library", lambda sonames: None)
+        monkeypatch.setattr("unstated.facts.machine.needs.host_cuda_library", lambda soname, major: None)
         write_files(world.folder, {"home/.config/unstated/config.toml": f'mirrors.pytorch = "{indexes.as_uri()}"'})
         variables = {"PATH": str(programs), "UNSTATED_CUDA": "", "PIP_INDEX_URL": (indexes / "main").as_uri()}
         book_of(**{**variables, **machine.get("variables", {})})

@@ -6,7 +6,7 @@ import pytest
 
 from kit.libraries import make_library
 from kit.packages import make_sdist, make_wheel, source_files, write_files
-from unstated.machine.elf import read_elf
+from unstated.facts.machine.elf import read_elf
 
 # Like Horovod's, this build exits 0 whether or not it can see torch.
 BUILD = """

@@ -9,7 +9,7 @@ import pytest
 from kit.libraries import make_library
 from kit.packages import SITE, make_wheel
 from kit.steps import COMPILE, step
-from unstated.machine.elf import read_elf
+from unstated.facts.machine.elf import read_elf
 
 
 @pytest.fixture

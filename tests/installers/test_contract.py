@@ -7,14 +7,14 @@ import pytest
 
 from kit.packages import SITE, make_wheel
 from kit.tools import program
-from unstated.console import Console
-from unstated.errors import UnstatedError
+from unstated.base.console import Console
+from unstated.base.errors import UnstatedError
+from unstated.facts.machine.environment import Environment
 from unstated.installers import installers_of
 from unstated.installers.policy import UpgradePolicy
-from unstated.machine.environment import Environment
+from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI
 from unstated.model.specs import Need, Spec
-from unstated.session import Session
 
 PACKAGES = ("app 1; dep", "dep 1", "dep 2", "strict 1; dep<2")
 
@@ -79,7 +79,7 @@ class Subject:
 
 @pytest.fixture(params=BACKENDS)
 def subject(request, world, newest_pip, book_of, monkeypatch):
-    monkeypatch.setattr("unstated.installers.conda_cli.RUNS_IN_CONDA", request.param != "micromamba")
+    monkeypatch.setattr("unstated.installers.conda.cli.RUNS_IN_CONDA", request.param != "micromamba")
     world.providers('[some-tool]\nkind = "program"\nconda = "tool"\nwheel = "tool"')
     BACKENDS[request.param].make(world, newest_pip)
     made = Subject(world, book_of(), BACKENDS[request.param].ecosystem)

@@ -12,7 +12,7 @@ import tomlkit
 
 from kit.packages import PYTHON, make_wheel, source_files, write_files
 from kit.tools import fetched, program
-from unstated.storage import sha256_of
+from unstated.base.storage import sha256_of
 
 HOLDING = ("", "", f'sys_platform == "{sys.platform}"', f'python_version >= "{PYTHON}"')
 FAILING = ('sys_platform == "win32"', f'python_version < "{PYTHON}"')

@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from unstated.inspection.loader import Loader
+from unstated.checks.loader import Loader
 
 
 def make_library(path, needs=(), *flags, code=""):

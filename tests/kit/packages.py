@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from unstated.machine.host import host_platform
+from unstated.facts.machine.host import host_platform
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
 SITE = f"lib/python{PYTHON}/site-packages"

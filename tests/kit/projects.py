@@ -6,7 +6,7 @@ import tomlkit
 
 from kit.packages import PYTHON
 from kit.tools import fetched
-from unstated.machine.host import host_platform
+from unstated.facts.machine.host import host_platform
 
 CHECK = "import app, extra, dep; assert dep.VERSION == '1'"
 HEAD = f'[project]\nname = "mine"\nversion = "0"\nrequires-python = ">={PYTHON}"\n'

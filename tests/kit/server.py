@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
+from unstated.base.storage import sha256_of
 from unstated.model.specs import canonical
-from unstated.storage import sha256_of
 
 
 def anchor(entry):

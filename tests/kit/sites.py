@@ -3,9 +3,9 @@
 import zipfile
 
 from kit.packages import make_wheel
-from unstated.console import Console
-from unstated.machine.environment import Environment
-from unstated.session import Session
+from unstated.base.console import Console
+from unstated.facts.machine.environment import Environment
+from unstated.installers.session import Session
 
 
 def unpack(world, description, files=None, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kit.packages import Channel, make_wheel, write_files
-from unstated.machine.environment import Environment, conda_records
+from unstated.facts.machine.environment import Environment, conda_records
 from unstated.pip_hook import switch
 
 INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from unstated import console
+from unstated.base import console
 from unstated.model.secrets import Secrets
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from kit.packages import make_sdist, make_wheel, write_files
 from kit.steps import step
-from unstated.storage import sha256_of
+from unstated.base.storage import sha256_of
 
 FIXED = {"lib": "1", "proto": "3", "six": "1"}
 MADE = step("import lib; open(lib.__path__[0] + '/made.py', 'w')", "import lib.made")

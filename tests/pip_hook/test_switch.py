@@ -10,7 +10,7 @@ import tomllib
 
 from kit.packages import write_files
 from kit.tools import fetched
-from unstated.storage import digest
+from unstated.base.storage import digest
 
 ROOT = Path(__file__).parents[2]
 

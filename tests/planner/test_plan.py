@@ -72,4 +72,4 @@ def test_a_follower_that_does_not_declare_its_torch(book_of):
 def test_the_planner_needs_neither_conda_nor_pip_nor_the_machine():
     code = "import sys, unstated.planner.resolution, unstated.planner.wording; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"conda", "pip", "unstated.machine", "unstated.rulebook", "unstated.executor"} & set(loaded)
+    assert not {"conda", "pip", "unstated.facts.machine", "unstated.rulebook", "unstated.executor"} & set(loaded)

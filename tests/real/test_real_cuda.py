@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from unstated.machine.fatbin import read_fatbins, union
+from unstated.facts.machine.fatbin import read_fatbins, union
 
 pytestmark = pytest.mark.real
 CARDS = {"UNSTATED_CUDA": "12.8", "UNSTATED_GPU": "7.5,9.0"}

@@ -6,7 +6,7 @@ import pytest
 
 from kit.faulty import publish
 from kit.packages import make_wheel
-from unstated.storage import sha256_of
+from unstated.base.storage import sha256_of
 
 AT_IMPORT = "import dep\nif not dep.VERSION.startswith('1'):\n    raise TypeError('too new')"
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from unstated.storage import METADATA
+from unstated.base.storage import METADATA
 
 RULE = 'package = "app"\n[[rule]]\nid = "app-rule"\nwhy = "Because."\n'
 STEP = '[[rule.steps]]\nrun = ["python", "{here}/go.json"]\n'

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unstated._compat import parse_toml
-from unstated.errors import InputError
+from unstated.base.errors import InputError
+from unstated.base.storage import METADATA
 from unstated.rulebook.files import read_document
 from unstated.rulebook.schema import SCHEMA_FILE, faults, has_format
-from unstated.storage import METADATA
 
 HEAD = 'package = "lib"\n[[rule]]\nid = "first"\nwhy = "So."\n[[rule]]\nid = "second"\nwhy = "So."\n'
 

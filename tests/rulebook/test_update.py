@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from kit.faulty import publish
-from unstated.storage import METADATA, sha256_of
+from unstated.base.storage import METADATA, sha256_of
 
 BOUND = 'package = "app"\n[[rule]]\nid = "app-dep"\nwhy = "Because."\nconstrains = ["dep<2"]\n'
 STEP = BOUND + '[[rule.steps]]\nrun = ["python", "{here}/../scripts/go.py"]\n'

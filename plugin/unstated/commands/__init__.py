@@ -7,9 +7,9 @@ import sys
 from importlib import import_module
 from typing import Sequence
 
+from unstated.base.console import remember_secrets, show_messages
 from unstated.commands.parser import make_parser
 from unstated.commands.reporting import reporting_errors
-from unstated.console import remember_secrets, show_messages
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import sys
 
+from unstated.base.console import Console, show_messages, stop_if_warned
+from unstated.base.errors import UnstatedError
+from unstated.base.settings import HANDOFF, load_settings
 from unstated.commands.reporting import reporting_errors
-from unstated.console import Console, show_messages, stop_if_warned
-from unstated.errors import UnstatedError
+from unstated.installers.session import Session
 from unstated.pip_hook.handoff import Handoff
 from unstated.repair.run import finish_install
 from unstated.rulebook import Rulebook
-from unstated.session import Session
-from unstated.settings import HANDOFF, load_settings
 
 
 def after_pip() -> int:

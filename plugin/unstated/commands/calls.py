@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from unstated import api
+from unstated.base.console import Console, without_secrets
+from unstated.base.errors import InputError
 from unstated.commands.reporting import print_patch, print_result
-from unstated.console import Console, without_secrets
-from unstated.errors import InputError
 from unstated.model.checks import Outcome
-from unstated.target import Machine, Target
+from unstated.workflows.target import Machine, Target
 
 
 def flags(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def fix(arguments: Namespace) -> int:
 
 def lint(arguments: Namespace) -> int:
     """`unstated lint`."""
-    from unstated.lint.checks import UNREADABLE
+    from unstated.workflows.lint.checks import UNREADABLE
 
     arguments = Namespace(**{**vars(arguments), "json": arguments.json or arguments.format == "json"})
     options = flags(arguments, "select", "ignore", "fix", "unsafe_fixes", "diff", "solve", "timeout", *Machine._fields)
@@ -74,7 +74,7 @@ def lint(arguments: Namespace) -> int:
 
 def export(arguments: Namespace) -> int:
     """`unstated export`."""
-    from unstated.exporting import run
+    from unstated.workflows.export import run
 
     output, channels = Path(arguments.output) if arguments.output else None, arguments.channel or ["conda-forge"]
     machine = Machine(**flags(arguments, *Machine._fields))
@@ -91,7 +91,7 @@ def export(arguments: Namespace) -> int:
 
 def run(arguments: Namespace) -> int:
     """`unstated exec`."""
-    from unstated.projects.run import run_command
+    from unstated.workflows.exec.run import run_command
 
     return run_command(arguments.command, Console(yes=arguments.yes))
 

@@ -9,11 +9,11 @@ import sys
 from argparse import Namespace
 from typing import Iterator
 
+from unstated.base.errors import InputError, UnstatedError
+from unstated.checks.symptoms import cure_of, diagnose, explanation, is_build_log, remedy
+from unstated.checks.tracebacks import frames, last_error, shows
 from unstated.commands.reporting import print_result
-from unstated.errors import InputError, UnstatedError
-from unstated.inspection.symptoms import cure_of, diagnose, explanation, is_build_log, remedy
-from unstated.inspection.tracebacks import frames, last_error, shows
-from unstated.machine.host import host_platform
+from unstated.facts.machine.host import host_platform
 from unstated.model.facts import Facts
 from unstated.model.findings import Finding
 from unstated.model.rule_json import as_json
@@ -21,7 +21,7 @@ from unstated.model.rules import Rule
 from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.rulebook import Rulebook
-from unstated.target import sound_rulebook
+from unstated.workflows.target import sound_rulebook
 
 _MOST = 3
 

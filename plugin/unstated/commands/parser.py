@@ -6,7 +6,7 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from typing import Any, NoReturn
 
 from unstated import __version__
-from unstated.console import without_secrets
+from unstated.base.console import without_secrets
 
 _EXAMPLES = {
     "": ["enable", "setup path/to/project", "lint"],

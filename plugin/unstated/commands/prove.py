@@ -9,17 +9,17 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
+from unstated.base.console import Console, json_without_secrets
+from unstated.base.errors import InputError
+from unstated.base.storage import read_json, scratch_folder, write_atomically
 from unstated.commands.reporting import print_result, print_text
-from unstated.console import Console, json_without_secrets
-from unstated.errors import InputError
-from unstated.machine.host import host_platform
-from unstated.machine.project import UV, find_program
+from unstated.facts.machine.host import host_platform
+from unstated.facts.machine.project import UV, find_program
 from unstated.model.rules import Rule
 from unstated.model.specs import canonical
-from unstated.proving.prover import NO_PROOF, NOT_RUN, Prover, Verdict
 from unstated.rulebook import Rulebook, evidence
-from unstated.storage import read_json, scratch_folder, write_atomically
-from unstated.target import sound_rulebook
+from unstated.workflows.prove.prover import NO_PROOF, NOT_RUN, Prover, Verdict
+from unstated.workflows.target import sound_rulebook
 
 
 def prove(arguments: Namespace) -> int:

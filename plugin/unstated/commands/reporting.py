@@ -8,8 +8,8 @@ import sys
 from argparse import Namespace
 from typing import Callable, Mapping
 
-from unstated.console import Console, json_without_secrets, without_secrets
-from unstated.errors import UnstatedError
+from unstated.base.console import Console, json_without_secrets, without_secrets
+from unstated.base.errors import UnstatedError
 
 
 def print_result(arguments: Namespace, fields: Mapping[str, object], text: str) -> None:

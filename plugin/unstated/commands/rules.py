@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import quote
 
+from unstated.base.errors import InputError
+from unstated.base.settings import load_settings
 from unstated.commands.explain_output import explain_output
 from unstated.commands.reporting import print_result
-from unstated.doctor.codes import CODES as DOCTORS_CODES
-from unstated.errors import InputError
-from unstated.lint.checks import CODES
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule
 from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook, evidence
 from unstated.rulebook.details import sentences
-from unstated.settings import load_settings
-from unstated.target import sound_rulebook
+from unstated.workflows.doctor.codes import CODES as DOCTORS_CODES
+from unstated.workflows.lint.checks import CODES
+from unstated.workflows.target import sound_rulebook
 
 
 def explain(arguments: Namespace) -> int:

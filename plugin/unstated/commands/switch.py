@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from unstated.base.errors import InputError
+from unstated.base.processes import precompile, query
 from unstated.commands.calls import flags
 from unstated.commands.reporting import print_result
-from unstated.errors import InputError
 from unstated.pip_hook import switch
-from unstated.processes import precompile, query
-from unstated.target import Target
+from unstated.workflows.target import Target
 
 _FINDS_PIP = "import importlib.util, sys; del sys.path[0]; sys.exit(not importlib.util.find_spec('pip'))"
 

@@ -13,17 +13,17 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
+from unstated.base.console import Console, command_line, counted, without_secrets
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.settings import Settings, load_settings
+from unstated.base.storage import read_json, sha256_of
 from unstated.commands.reporting import print_result
-from unstated.console import Console, command_line, counted, without_secrets
-from unstated.errors import InputError, UnstatedError
-from unstated.index.client import Index
-from unstated.index.files import File
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import File
 from unstated.model.versions import parse_version
 from unstated.rulebook import Rulebook, bundles, evidence
 from unstated.rulebook.bundles import Bundle
 from unstated.rulebook.consent import new_powers
-from unstated.settings import Settings, load_settings
-from unstated.storage import read_json, sha256_of
 
 SIZE_LIMIT = 50 << 20  # unpacked
 _MEMBER = re.compile(r"unstated/metadata/((?:rules|scripts|shims)/\w[\w.-]*|(?:providers|names|modules)\.toml)")

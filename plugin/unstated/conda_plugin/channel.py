@@ -11,7 +11,7 @@ from conda.base.context import context
 from conda.core.subdir_data import SubdirData
 from conda.models.channel import Channel
 
-from unstated.storage import channel_url, scratch_folder, write_atomically
+from unstated.base.storage import channel_url, scratch_folder, write_atomically
 
 
 @contextmanager

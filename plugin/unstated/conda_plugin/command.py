@@ -12,22 +12,22 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 from conda import CondaError
 from conda.base.context import context
 
-from unstated.console import Console, show_messages, stop_if_warned, without_secrets
-from unstated.errors import InputError, UnstatedError
-from unstated.inspection import change
-from unstated.machine.environment import Environment, conda_records
-from unstated.machine.gpu import find_gpu, named_gpu
-from unstated.machine.host import can_run
-from unstated.machine.installed import facts_of
-from unstated.machine.journal import has_journal
-from unstated.machine.leftovers import set_aside_broken_record
+from unstated.base.console import Console, show_messages, stop_if_warned, without_secrets
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.settings import NESTED, as_variables, load_settings
+from unstated.checks import change
+from unstated.facts.machine.environment import Environment, conda_records
+from unstated.facts.machine.gpu import find_gpu, named_gpu
+from unstated.facts.machine.host import can_run
+from unstated.facts.machine.installed import facts_of
+from unstated.facts.machine.journal import has_journal
+from unstated.facts.machine.leftovers import set_aside_broken_record
 from unstated.pip_hook import switch
 from unstated.planner.plan import has_work, make_plan
 from unstated.rulebook import Rulebook
-from unstated.settings import NESTED, as_variables, load_settings
 
 if TYPE_CHECKING:
-    from unstated.manifests.entries import Manifest
+    from unstated.facts.manifests.entries import Manifest
 
 # Set only while conda runs a command that changes an environment. conda-build and other callers get plain solvers.
 current: Command | None = None
@@ -78,7 +78,7 @@ class Command:
         """The command's files that have one. A file that can't be read is conda's to report."""
         found = []
         for path in self.files:
-            from unstated.manifests import read_manifest
+            from unstated.facts.manifests import read_manifest
 
             with suppress(InputError):
                 found.append(read_manifest(path))
@@ -117,8 +117,8 @@ class Command:
         is_new = change.is_worth_a_look(environment, self.book, self.change)
         mark = change.mark_of(environment, self.book, self.change, self.hashes) if is_new else None
         if (mark and not mark.exists()) or has_journal(environment) or has_work(plan, self.changed, self.book):
+            from unstated.installers.session import Session
             from unstated.repair.run import finish_install
-            from unstated.session import Session
 
             session = Session(environment, self.book, self.console, frozenset(self.changed), excused=self.excused)
             finish_install(session, self.change, mark)

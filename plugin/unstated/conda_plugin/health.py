@@ -7,9 +7,9 @@ from typing import Any, Callable
 from conda.base.context import context
 
 from unstated import api
+from unstated.base.console import show_messages
+from unstated.base.settings import load_settings
 from unstated.commands.reporting import print_text, reporting_errors
-from unstated.console import show_messages
-from unstated.settings import load_settings
 
 
 def check(prefix: str, verbose: bool) -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 from conda.base.context import context
 
 from unstated.conda_plugin.command import Command
-from unstated.index.client import Index, Unreachable
-from unstated.index.files import releases
-from unstated.manifests.selection import applies, index_arguments
+from unstated.facts.index.client import Index, Unreachable
+from unstated.facts.index.files import releases
+from unstated.facts.manifests.selection import applies, index_arguments
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import NEWEST, newest_in

@@ -7,9 +7,9 @@ from typing import Any, Callable, Sequence
 
 from conda.core.solve import get_pinned_specs
 
+from unstated.base.errors import UnstatedError
 from unstated.conda_plugin.passes import NO_SOLUTION, Solution
 from unstated.conda_plugin.state import RequestState
-from unstated.errors import UnstatedError
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.pythons import pythons_within
 from unstated.model.versions import from_conda, minor
@@ -79,7 +79,7 @@ def explain_missing_wheel(request: RequestState, error: Exception) -> None:
     """Raises, if the reason for `error` is that a PyPI-only package has no wheel for this Python or platform."""
     if not request.passes.listed:
         return
-    from unstated.index.availability import no_build, pythons_with_wheels
+    from unstated.facts.index.availability import no_build, pythons_with_wheels
 
     pins = pins_of(request)
     index, platform = request.passes.stubs.index, request.passes.platform

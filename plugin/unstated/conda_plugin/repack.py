@@ -18,7 +18,7 @@ from typing import Any
 from conda.base.constants import PREFIX_PLACEHOLDER
 from conda_package_handling.api import create
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 
 _DATA_FOLDERS = {
     "purelib": "site-packages",

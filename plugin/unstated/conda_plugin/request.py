@@ -10,19 +10,19 @@ from conda.base.constants import DepsModifier
 from conda.models.prefix_graph import PrefixGraph
 from conda.models.version import VersionOrder
 
+from unstated.base.console import stop_if_warned
+from unstated.base.errors import UnstatedError
 from unstated.conda_plugin import pruning
 from unstated.conda_plugin.passes import NO_SOLUTION, Solution
 from unstated.conda_plugin.refusals import explain_conflict, explain_missing_wheel, pins_of
 from unstated.conda_plugin.state import RequestState
-from unstated.console import stop_if_warned
-from unstated.errors import UnstatedError
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import Facts, Package
 from unstated.model.versions import from_conda
 from unstated.planner import wording
 from unstated.planner.actions import Match
 from unstated.planner.guards import Guard
-from unstated.planner.plan import Plan, certain_matches, is_vital, make_plan
+from unstated.planner.plan import Plan, certain_matches, has_steps, make_plan
 
 
 class Request:
@@ -70,13 +70,17 @@ class Request:
         account = list(wording.announce(plan, kept, new, state.book, CONDA_CHANNELS))
         for package in (packages[name] for name in sorted(self._passes.listed & new) if packages[name].is_wheel):
             state.command.console.say(f"takes {package} from the Python package index: no channel has it")
-        regrets = [wording.regret(action, state.book) for action in plan.given_up if action.match.package.name in new]
+        dropped = [
+            wording.dropped_rule_warning(action, state.book)
+            for action in plan.given_up
+            if action.match.package.name in new
+        ]
         unmet = [each for each in plan.unmet if each.key in self._overruled or each.match.rule.id in self._excused]
         named = {key for spec in state.specs for key in state.book.names.keys(spec.name)}
         overruled = [each for each in unmet if {each.match.package.name, each.spec.name} & (new | named)]
         state.command.excused.update(each.match.rule.id for each in overruled)
-        regrets += wording.overruled(overruled, pins_of(state), state.book, CONDA_CHANNELS) if overruled else []
-        state.command.console.tell([*account, *regrets])
+        dropped += wording.overruled(overruled, pins_of(state), state.book, CONDA_CHANNELS) if overruled else []
+        state.command.console.tell([*account, *dropped])
         stop_if_warned(state.book.settings.strict, "nothing was changed")
 
     def _guards(self, matches: Iterable[Match], facts: Facts) -> dict[str, Guard]:
@@ -172,7 +176,7 @@ class Request:
         was_broken = rule.id in self._broken_before
         return (
             rule.soft
-            or not is_vital(package, self._state.book)
+            or not has_steps(package, self._state.book)
             or (was_broken and named.isdisjoint([package.name, *(each.spec.name for each in guard.actions)]))
         )
 

@@ -11,8 +11,8 @@ from conda.history import History
 
 from unstated.conda_plugin.command import Command
 from unstated.conda_plugin.passes import Passes
-from unstated.machine.environment import Environment
-from unstated.machine.installed import facts_of
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import facts_of
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import CONDA, Facts, Package
 from unstated.planner.actions import Constrain, Install, Match, Require, Supply

@@ -10,18 +10,18 @@ from conda.core.package_cache_data import PackageCacheData
 from conda.models.channel import Channel
 from conda.models.records import PackageRecord
 
+from unstated.base.console import megabytes
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import channel_url
 from unstated.conda_plugin.command import Command
 from unstated.conda_plugin.repack import repack
-from unstated.console import megabytes
-from unstated.errors import UnstatedError
-from unstated.index.client import Index, Unreachable
-from unstated.index.files import File, abi_tag, applicable, releases
+from unstated.facts.index.client import Index, Unreachable
+from unstated.facts.index.files import File, abi_tag, applicable, releases
 from unstated.model.facts import PYPI_CHANNEL, REPACKED
 from unstated.model.pythons import PYTHONS
 from unstated.model.specs import Spec
 from unstated.model.versions import from_conda, repodata_spec
 from unstated.planner.guards import record as new_record
-from unstated.storage import channel_url
 
 
 class Stubs:

@@ -12,12 +12,12 @@ from typing import Any
 from conda.base.constants import DepsModifier
 from conda.base.context import context
 
+from unstated.base.settings import UNREQUESTED
+from unstated.checks import change
 from unstated.conda_plugin.command import doing_no_harm
 from unstated.conda_plugin.state import RequestState
-from unstated.inspection import change
-from unstated.machine.environment import Environment
+from unstated.facts.machine.environment import Environment
 from unstated.model.versions import from_conda
-from unstated.settings import UNREQUESTED
 
 
 def accompany(transaction: Any, request: RequestState) -> None:

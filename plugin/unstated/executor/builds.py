@@ -5,21 +5,21 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from unstated.console import expanded
-from unstated.errors import UnstatedError
+from unstated.base.console import expanded
+from unstated.base.errors import UnstatedError
 from unstated.executor.packages import supply_needs
 from unstated.executor.prebuilt import vendor_wheel
 from unstated.executor.recipe import Recipe
 from unstated.executor.retries import Retries
-from unstated.index.files import applicable
+from unstated.facts.index.files import applicable
+from unstated.facts.machine.installed import declared_requirements, distributions, source_of
 from unstated.installers import wheel_installer
 from unstated.installers.policy import UpgradePolicy
-from unstated.machine.installed import declared_requirements, distributions, source_of
+from unstated.installers.session import Session
 from unstated.model.facts import SOURCE, Package
 from unstated.model.rules import BuildSettings
 from unstated.model.specs import Spec
 from unstated.planner.actions import Build, Match
-from unstated.session import Session
 
 
 class _BuildFailed(UnstatedError):

@@ -7,14 +7,14 @@ import re
 from pathlib import Path
 from typing import Iterable
 
-from unstated.machine.installed import distributions
-from unstated.machine.needs import program_version
+from unstated.base.storage import digest, read_text
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.needs import program_version
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.versions import minor
-from unstated.session import Session
-from unstated.storage import digest, read_text
 
 # A user who sets these means to change what a compiler makes.
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "TORCH_CUDA_ARCH_LIST", "CUDA_HOME")

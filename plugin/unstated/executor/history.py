@@ -6,18 +6,18 @@ import json
 from contextlib import contextmanager
 from typing import Any, Iterator, Mapping, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import digest, read_text, write_atomically
 from unstated.executor import steps
 from unstated.executor.lock import locked
 from unstated.executor.shims import write_shims
+from unstated.facts.machine.unfinished import Marker
 from unstated.installers import installers_of, side_prefixes
 from unstated.installers.project.revisions import Revisions
-from unstated.machine.unfinished import Marker
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.planner.actions import Require, Supply
 from unstated.rulebook.learned import delete_rule
-from unstated.session import Session
-from unstated.storage import digest, read_text, write_atomically
 
 FORMAT = 3
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Callable, Iterator
 
-from unstated.errors import UnstatedError
-from unstated.session import Session
-from unstated.settings import NESTED
+from unstated.base.errors import UnstatedError
+from unstated.base.settings import NESTED
+from unstated.installers.session import Session
 
 
 @contextmanager

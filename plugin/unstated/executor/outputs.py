@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from unstated.machine.elf import BadElf, read_elf
-from unstated.machine.environment import Environment
-from unstated.storage import sha256_of, write_atomically
+from unstated.base.storage import sha256_of, write_atomically
+from unstated.facts.machine.elf import BadElf, read_elf
+from unstated.facts.machine.environment import Environment
 
 _PREFIX_FOLDERS = ("bin", "Scripts", "Library", "etc", "include", "lib", "share")
 

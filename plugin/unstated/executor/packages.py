@@ -6,17 +6,17 @@ import os
 import shlex
 from typing import Iterable, Mapping, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.facts.machine.environment import fix_command
+from unstated.facts.machine.host import package_managers
 from unstated.installers import installers_of, side_prefixes
 from unstated.installers.policy import UpgradePolicy
-from unstated.machine.environment import fix_command
-from unstated.machine.host import package_managers
+from unstated.installers.session import Session
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import intersect
 from unstated.planner.actions import Require, Supply
 from unstated.planner.plan import suppliers
 from unstated.planner.wording import missing_needs, reasons
-from unstated.session import Session
 
 
 def install_packages(session: Session, actions: Sequence[Require], policy: UpgradePolicy | None = None) -> None:

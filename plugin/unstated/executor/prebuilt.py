@@ -5,13 +5,13 @@ from __future__ import annotations
 from urllib.parse import unquote
 
 from unstated.executor.toolchain import switched_by_user
-from unstated.index.client import Unreachable
-from unstated.index.files import File, releases
+from unstated.facts.index.client import Unreachable
+from unstated.facts.index.files import File, releases
+from unstated.installers.session import Session
 from unstated.model.cuda import CPU, variant_for
 from unstated.model.facts import Package
 from unstated.model.versions import contains, minor, parse_version
 from unstated.planner.vendors import unreachable
-from unstated.session import Session
 
 
 def vendor_wheel(session: Session, package: Package) -> File | None:

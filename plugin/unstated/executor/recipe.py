@@ -9,19 +9,19 @@ import zlib
 from pathlib import Path
 from typing import Sequence
 
+from unstated.base.storage import read_json, read_text, scratch_folder, write_if_possible
 from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.executor.lock import turn_at
 from unstated.executor.outputs import make_relocatable
 from unstated.executor.packages import variables_for
 from unstated.executor.toolchain import Toolchain
+from unstated.facts.machine.installed import files_of
 from unstated.installers import wheel_installer
 from unstated.installers.protocol import SourceBuild
-from unstated.machine.installed import files_of
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.planner.actions import Build, Supply
 from unstated.planner.plan import actions_of, matches_for
-from unstated.session import Session
-from unstated.storage import read_json, read_text, scratch_folder, write_if_possible
 
 _JOBS = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "MAKEFLAGS": "-j{jobs}"}
 _ADDED_UP = ("CFLAGS", "CXXFLAGS", "FFLAGS")

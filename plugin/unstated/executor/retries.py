@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from unstated.index.client import Unreachable
-from unstated.inspection.symptoms import cure_of, diagnose, explanation, of_its_day
+from unstated.base.storage import read_text
+from unstated.checks.symptoms import cure_of, diagnose, explanation, of_its_day
+from unstated.facts.index.client import Unreachable
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.rules import Rule
 from unstated.model.specs import Spec
 from unstated.model.versions import overlap
 from unstated.rulebook.learned import about
-from unstated.session import Session
-from unstated.storage import read_text
 
 _MOST = 5
 

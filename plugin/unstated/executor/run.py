@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Callable, Mapping
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 from unstated.executor import builds, shared_files, shims, steps
 from unstated.executor.lock import locked
 from unstated.executor.packages import install_packages, supply_needs
+from unstated.facts.machine.host import can_run
+from unstated.facts.machine.journal import has_journal
 from unstated.installers import side_prefixes
-from unstated.machine.host import can_run
-from unstated.machine.journal import has_journal
+from unstated.installers.session import Session
 from unstated.planner import wording
 from unstated.planner.actions import Action, Build, Offer, Refuse, Require, RestoreFiles, RunStep, Supply, WriteShim
-from unstated.planner.plan import has_work, is_vital
+from unstated.planner.plan import has_steps, has_work
 from unstated.planner.stack import cuda_notes
-from unstated.session import Session
 
 _IS_DONE: dict[type[Action], Callable[[Session, Any], bool]] = {
     Require: lambda session, action: action.met and session.is_locked(action),
@@ -111,9 +111,9 @@ def _supply(session: Session) -> None:
     due = [action for action in pending(session, Supply) if session.concerns(action.match.package.name)]
     optional = [action for action in due if action.match.rule.partial]
     hard = [action for action in due if not action.match.rule.soft and action not in optional]
-    vital = [action for action in hard if session.changed is None or is_vital(action.match.package, session.book)]
-    supply_needs(session, vital)
-    others = [action for action in due if action not in vital + optional]
+    for_steps = [action for action in hard if session.changed is None or has_steps(action.match.package, session.book)]
+    supply_needs(session, for_steps)
+    others = [action for action in due if action not in for_steps + optional]
     for actions, tell in ((others, session.console.warn), (optional, session.console.say)):
         try:
             supply_needs(session, actions)

@@ -6,10 +6,10 @@ import base64
 import hashlib
 from pathlib import Path
 
+from unstated.facts.machine.installed import distributions, files_of, record_rows
 from unstated.installers import installers_of
-from unstated.machine.installed import distributions, files_of, record_rows
+from unstated.installers.session import Session
 from unstated.planner.actions import RestoreFiles
-from unstated.session import Session
 
 
 def is_whole(session: Session, action: RestoreFiles) -> bool:

@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 from typing import Any, Collection, Iterator
 
-from unstated.machine.installed import import_names
-from unstated.machine.needs import host_library
+from unstated.base.processes import precompile
+from unstated.base.storage import METADATA, digest, read_text, write_atomically
+from unstated.facts.machine.installed import import_names
+from unstated.facts.machine.needs import host_library
+from unstated.installers.session import Session
 from unstated.model.specs import Need
 from unstated.planner.actions import WriteShim
-from unstated.processes import precompile
-from unstated.session import Session
-from unstated.storage import METADATA, digest, read_text, write_atomically
 
 PACKAGE = "_unstated_shims"
 

@@ -10,9 +10,9 @@ from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.executor.lock import turn_at
 from unstated.executor.packages import variables_for
 from unstated.executor.toolchain import Toolchain
-from unstated.machine.installed import import_names, ownership
+from unstated.facts.machine.installed import import_names, ownership
+from unstated.installers.session import Session
 from unstated.planner.actions import RunStep
-from unstated.session import Session
 
 
 def forget_gone(session: Session, lifted: Collection[str] = ()) -> None:

@@ -8,8 +8,9 @@ import shutil
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
+from unstated.facts.machine.needs import output_of, program_version, toolkits
 from unstated.installers import installers_of
-from unstated.machine.needs import output_of, program_version, toolkits
+from unstated.installers.session import PLACEHOLDER, Session
 from unstated.model.architectures import knows
 from unstated.model.facts import Gpu, Package
 from unstated.model.rules import CudaParts
@@ -18,7 +19,6 @@ from unstated.model.versions import minor, parse_version
 from unstated.planner.actions import Match
 from unstated.planner.plan import suppliers
 from unstated.planner.stack import conda_stack
-from unstated.session import PLACEHOLDER, Session
 
 _COMPILER = "g++"
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from unstated.installers.conda import Conda
+from unstated.installers.conda.backend import Conda
 from unstated.installers.pip import Pip
 from unstated.installers.protocol import Installer, WheelInstaller
+from unstated.installers.session import Session
 from unstated.installers.side.backend import SidePrefixes
-from unstated.installers.uv import Uv
+from unstated.installers.uv.backend import Uv
 from unstated.model.ecosystems import Ecosystem
-from unstated.session import Session
 
 
 def wheel_installer(session: Session) -> WheelInstaller:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
-from unstated.console import expanded
-from unstated.errors import InputError, UnstatedError
-from unstated.index.client import local_path
-from unstated.machine.project import read_toml
-from unstated.machine.sources import read_project
-from unstated.manifests.entries import LINE, Entry
+from unstated.base.console import expanded
+from unstated.base.errors import InputError, UnstatedError
+from unstated.facts.index.client import local_path
+from unstated.facts.machine.project import read_toml
+from unstated.facts.machine.sources import read_project
+from unstated.facts.manifests.entries import LINE, Entry
 from unstated.model.source import Place
 
 

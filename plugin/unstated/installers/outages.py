@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from unstated.console import without_secrets
-from unstated.errors import UnstatedError
+from unstated.base.console import without_secrets
+from unstated.base.errors import UnstatedError
 
 # uv, Poetry and pip go on after a 401 or a 403, and end with the words for a package that does not exist.
 _SIGNS = re.compile(

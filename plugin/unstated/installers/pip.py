@@ -12,26 +12,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
-from unstated.console import command_line
-from unstated.errors import UnstatedError
-from unstated.index.client import SMALL
-from unstated.index.files import File, releases
-from unstated.inspection.tracebacks import last_error
-from unstated.inspection.trees import Archive, Tree
+from unstated.base.console import command_line
+from unstated.base.errors import UnstatedError
+from unstated.base.settings import BUILD_RECIPE, TOOL_PYTHON, UNREQUESTED, WITHOUT_RULES
+from unstated.base.storage import PACKAGE, read_json, read_text, scratch_folder
+from unstated.checks.tracebacks import last_error
+from unstated.checks.trees import Archive, Tree
+from unstated.facts.index.client import SMALL
+from unstated.facts.index.files import File, releases
+from unstated.facts.machine.installed import source_of
+from unstated.facts.machine.leftovers import unregister
+from unstated.facts.machine.unfinished import Marker
 from unstated.installers.declared import claims
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Release, SourceBuild, Staged
-from unstated.machine.installed import source_of
-from unstated.machine.leftovers import unregister
-from unstated.machine.unfinished import Marker
+from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.specs import Need, Spec, canonical
 from unstated.planner.plan import suppliers
 from unstated.rulebook.schema import has_format
-from unstated.session import Session
-from unstated.settings import BUILD_RECIPE, TOOL_PYTHON, UNREQUESTED, WITHOUT_RULES
-from unstated.storage import PACKAGE, read_json, read_text, scratch_folder
 
 _LONGEST_TRIAL = 180  # seconds, for an install into a scratch folder
 

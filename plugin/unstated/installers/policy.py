@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from unstated.index.files import applicable
+from unstated.facts.index.files import applicable
+from unstated.installers.session import Session
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, parse_version, within
 from unstated.planner.actions import Require
-from unstated.session import Session
 
 
 class UpgradePolicy(NamedTuple):

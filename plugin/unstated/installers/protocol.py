@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Mapping, NamedTuple, Protocol, Sequence
 
-from unstated.index.files import File
-from unstated.inspection.trees import Tree
+from unstated.checks.trees import Tree
+from unstated.facts.index.files import File
 from unstated.installers.policy import UpgradePolicy
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import Package

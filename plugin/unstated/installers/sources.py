@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
-from unstated.console import without_secrets
-from unstated.errors import InputError
-from unstated.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
-from unstated.index.repositories import Kind, Repositories, Repository, bare
+from unstated.base.console import without_secrets
+from unstated.base.errors import InputError
+from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
+from unstated.facts.index.repositories import Kind, Repositories, Repository, bare
+from unstated.facts.machine.indexes import as_pips, uv_tables, without_name
+from unstated.facts.manifests import read_manifest
+from unstated.facts.manifests.entries import DeclaredIndex, Entry, Manifest, Option
+from unstated.facts.manifests.origins import PUBLIC_INDEX, is_public
 from unstated.installers.addresses import Address, address_of, portable, refusal, with_login
-from unstated.machine.indexes import as_pips, uv_tables, without_name
-from unstated.manifests import read_manifest
-from unstated.manifests.entries import DeclaredIndex, Entry, Manifest, Option
-from unstated.manifests.origins import PUBLIC_INDEX, is_public
+from unstated.installers.session import Session
 from unstated.model.source import Place
-from unstated.session import Session
 
 _FOR_PIPS_PARSER = ("--trusted-host", "--only-binary", "--no-binary", "--pre", "--require-hashes")
 _WITH_NO_EFFECT = ("--prefer-binary", "--use-feature", "--no-require-hashes")

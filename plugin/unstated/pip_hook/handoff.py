@@ -12,17 +12,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
 
-from unstated.console import is_verbose, without_secrets
-from unstated.inspection import change
-from unstated.inspection.change import Change
-from unstated.machine.environment import Environment
-from unstated.machine.installed import distributions
-from unstated.machine.journal import has_journal
+from unstated.base.console import is_verbose, without_secrets
+from unstated.base.processes import run_attached
+from unstated.base.settings import HANDOFF, tool_command
+from unstated.base.storage import PACKAGE, scratch_folder
+from unstated.checks import change
+from unstated.checks.change import Change
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.journal import has_journal
 from unstated.planner.plan import Plan, has_work
-from unstated.processes import run_attached
 from unstated.rulebook import Rulebook
-from unstated.settings import HANDOFF, tool_command
-from unstated.storage import PACKAGE, scratch_folder
 
 # They describe the pip that is running, and would mislead the ones that we start.
 _THIS_PIP = ("PIP_BUILD_TRACKER", "PIP_PYTHON", "_PIP_RUNNING_IN_SUBPROCESS", "UNSTATED_PIP")

@@ -8,14 +8,14 @@ import zipfile
 from pathlib import Path
 from typing import Iterator, Mapping, NamedTuple
 
-from unstated.errors import UnstatedError
-from unstated.machine.environment import Environment
-from unstated.machine.installed import declared_requirements, distributions, requirements_in
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import read_text
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import declared_requirements, distributions, requirements_in
 from unstated.model.facts import Package
 from unstated.model.specs import name_in
 from unstated.rulebook import Rulebook
 from unstated.rulebook.learned import inferred_rule
-from unstated.storage import read_text
 
 _TOP = re.compile(r"([A-Za-z]\w*)(?:/__init__)?\.py")
 

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import Iterator
 
 from unstated._compat import InvalidRequirement, Requirement
-from unstated.console import can_ask, command_line
-from unstated.errors import UnstatedError
-from unstated.machine.environment import Environment, fix_command
-from unstated.machine.host import package_managers
-from unstated.machine.installed import declared_requirements, distributions
+from unstated.base.console import can_ask, command_line
+from unstated.base.errors import UnstatedError
+from unstated.facts.machine.environment import Environment, fix_command
+from unstated.facts.machine.host import package_managers
+from unstated.facts.machine.installed import declared_requirements, distributions
 from unstated.model.facts import Facts, Package
 from unstated.model.rules import Rule
 from unstated.model.specs import Need, Spec
 from unstated.planner.actions import Supply
-from unstated.planner.plan import Plan, can_install, is_vital, side_supplier
+from unstated.planner.plan import Plan, can_install, has_steps, side_supplier
 from unstated.planner.wording import missing_needs
 from unstated.rulebook import Rulebook
 
@@ -34,7 +34,7 @@ def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
 def refuse_missing_needs(plan: Plan, arriving: frozenset[str], environment: Environment, book: Rulebook) -> None:
     """Those of a build or a step, which would fail. What a package needs only later may yet be installed by then."""
     new = [action for action in plan.of(Supply) if action.match.package.name in arriving and not action.match.rule.soft]
-    new = [action for action in new if action.for_build or is_vital(action.match.package, book)]
+    new = [action for action in new if action.for_build or has_steps(action.match.package, book)]
     missing = [action for action in new if not _obtainable(action.need, plan.facts, book)]
     if missing:
         is_on_offer = all(side_supplier(action.need, plan.facts, book) for action in missing)

@@ -6,9 +6,9 @@ import json
 import sys
 from pathlib import Path
 
-from unstated.machine.environment import Environment
+from unstated.base.storage import PACKAGE, read_text, write_atomically
+from unstated.facts.machine.environment import Environment
 from unstated.model.versions import contains
-from unstated.storage import PACKAGE, read_text, write_atomically
 
 STEM = "_unstated_pip"
 _COPIED = (".py", ".start", ".pth")  # the .pth comes last, and goes first: it imports the module

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Callable
 
-from unstated.console import Console
-from unstated.machine.environment import Environment
-from unstated.machine.installed import distributions, facts_of
-from unstated.machine.journal import has_journal
+from unstated.base.console import Console
+from unstated.base.storage import METADATA
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import distributions, facts_of
+from unstated.facts.machine.journal import has_journal
 from unstated.pip_hook.handoff import Handoff, hand_off
 from unstated.planner.plan import has_work, make_plan
 from unstated.rulebook import Rulebook
-from unstated.storage import METADATA
 
 
 def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:

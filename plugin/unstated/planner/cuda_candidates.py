@@ -26,7 +26,7 @@ class CudaCandidateFilter:
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
         self._facts, self._book, self._roots = facts, book, roots
         self._anchors = lru_cache(maxsize=None)(self._find_anchors)
-        self.choosy, self.has_narrowed = True, False
+        self.is_enabled, self.has_narrowed = True, False
         self.added: set[str] = set()  # by a rule, and not by the user
         self._listed: dict[str, None] = {}  # the variants that a vendor has had
         self.passed_over: dict[str, tuple[Package, str]] = {}
@@ -41,7 +41,7 @@ class CudaCandidateFilter:
             return [file for _, file in admitted or self._from_vendor(spec, pinned.group(1), lister)]
         if not self._book.cuda.knows(spec.name):  # a companion of a build that has come from its vendor
             return [file for _, file in self._first_from_vendor(spec, [*self._listed], lister) or admitted]
-        if not admitted or not self.choosy:
+        if not admitted or not self.is_enabled:
             return [file for _, file in admitted]
         self.has_narrowed |= bool(self._facts.gpu() or self._facts.amd_cards()) or spec.name in self.added
         following = self._following(spec, admitted, lister)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from typing import Any, Iterable, NamedTuple, Sequence
 
+from unstated.base.storage import digest
 from unstated.model.facts import Facts
 from unstated.model.specs import Spec
 from unstated.model.versions import complement, repodata_spec
 from unstated.planner.actions import Match, Require
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import escapes
-from unstated.storage import digest
 
 # The one spec that is requested. The guards lie a level below it, so that the user's own specs are decided first.
 UMBRELLA = "unstated-rules"

@@ -184,7 +184,7 @@ def has_work(plan: Plan, changed: Collection[str], book: Knowledge) -> bool:
     return lacks_libraries or any(map(is_due, plan.actions))
 
 
-def is_vital(package: Package, book: Knowledge) -> bool:
+def has_steps(package: Package, book: Knowledge) -> bool:
     """Whether its rules can stop an install. They can if it has a step to run, which would fail without them."""
     return any(rule.steps and contains(rule.versions, package.version) for rule in book.rules_for(package.name))
 

@@ -12,7 +12,15 @@ from unstated.planner import wording
 from unstated.planner.actions import Require
 from unstated.planner.cuda_candidates import CudaCandidateFilter
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.plan import Plan, certain_matches, is_vital, make_plan, matches_for, requirements_of, stands_alone
+from unstated.planner.plan import (
+    Plan,
+    certain_matches,
+    has_steps,
+    make_plan,
+    matches_for,
+    requirements_of,
+    stands_alone,
+)
 from unstated.planner.search import Requirement, Unresolvable, settle
 from unstated.planner.wording import Pin
 
@@ -114,12 +122,12 @@ class Resolution:
                 blamed = [
                     action for action in failure.actions if wording.colliding(action, self.pins)
                 ] or failure.actions
-                yielding = [action for action in blamed if not is_vital(action.match.package, self.book)]
+                yielding = [action for action in blamed if not has_steps(action.match.package, self.book)]
                 keys = {action.key for action in (yielding if blamed != failure.actions else yielding[:1])}
                 if keys <= self.excused:
                     raise
                 self.excused |= keys
-                self.cuda_filter.choosy = True
+                self.cuda_filter.is_enabled = True
 
     def overruled(self, resolved: Resolved) -> list[Finding]:
         return wording.overruled(
@@ -127,22 +135,22 @@ class Resolution:
         )
 
     def _solve(self, resolve: Callable[[Sequence[Requirement]], Resolved]) -> Resolved:
-        foreseen = self._foreseen()
+        early_bounds = self._early_bounds()
         while True:
             try:
-                resolved = settle(resolve, self.broken, self.before.packages.__contains__, [*foreseen, *self._held])
+                resolved = settle(resolve, self.broken, self.before.packages.__contains__, [*early_bounds, *self._held])
             except Unresolvable:
-                if not foreseen and not (self.cuda_filter.choosy and self.cuda_filter.has_narrowed):
+                if not early_bounds and not (self.cuda_filter.is_enabled and self.cuda_filter.has_narrowed):
                     raise
-                foreseen, self.cuda_filter.choosy = [], bool(foreseen)
+                early_bounds, self.cuda_filter.is_enabled = [], bool(early_bounds)
                 continue
-            pins = [pin for pin in self._trampled(resolved) if pin not in self.pins]
+            pins = [pin for pin in self._broken_dependents(resolved) if pin not in self.pins]
             if not pins:
                 return resolved
             self.pins += pins
             self._held += [Requirement(pin.spec, False) for pin in pins]
 
-    def _foreseen(self) -> list[Requirement]:
+    def _early_bounds(self) -> list[Requirement]:
         """Bounds known before the resolve. Without them pip would first download, say, the newest torch."""
         certain = [
             m
@@ -166,7 +174,7 @@ class Resolution:
         ]
         return [Requirement(action.spec, False) for action in actions if action.spec.versions and self._is_ours(action)]
 
-    def _trampled(self, resolved: Resolved) -> list[Pin]:
+    def _broken_dependents(self, resolved: Resolved) -> list[Pin]:
         """The requirements of installed packages that a bound of ours would break. pip itself would only warn."""
         moved = {action.spec.name for action in self.plan(resolved).of(Require) if action.spec.versions}
         moved |= {requirement.spec.name for requirement in resolved.added}
@@ -199,4 +207,8 @@ class Resolution:
             if size and book.cuda.build_of(package, plan.facts.platform):
                 yield wording.note(f"{package} is a CUDA build, {size} with its libraries")
         yield from self.overruled(resolved)
-        yield from (wording.regret(action, book) for action in plan.given_up if self._is_at_stake(action, arriving))
+        yield from (
+            wording.dropped_rule_warning(action, book)
+            for action in plan.given_up
+            if self._is_at_stake(action, arriving)
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.findings import NOTE, WARNING, Finding
 from unstated.model.specs import Need, Spec
@@ -70,7 +70,7 @@ def shortfall(action: Require | Supply, book: Knowledge) -> str:
     return f"{package} needs {wanted}: {rule.why} [{rule.id}]"
 
 
-def regret(action: Require, book: Knowledge) -> Finding:
+def dropped_rule_warning(action: Require, book: Knowledge) -> Finding:
     """The warning for a rule that has given way."""
     message = f"the request leaves no room for this: {shortfall(action, book)}"
     return Finding("unmet-rule", message, WARNING, package=action.match.package, rule=action.match.rule)

@@ -7,10 +7,10 @@ from typing import Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from unstated.index.client import Unreachable
-from unstated.inspection.calls import has_member, is_member
-from unstated.inspection.modules import PERHAPS, SOURCE, YES, Modules
-from unstated.inspection.outline import RAISE
+from unstated.checks.calls import has_member, is_member
+from unstated.checks.modules import PERHAPS, SOURCE, YES, Modules
+from unstated.checks.outline import RAISE
+from unstated.facts.index.client import Unreachable
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains, parse_version

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from unstated.index.client import Unreachable
-from unstated.inspection.trees import Tree
+from unstated.checks.trees import Tree
+from unstated.facts.index.client import Unreachable
 from unstated.installers import installers_of
 from unstated.installers.declared.precedence import at_home
 from unstated.installers.protocol import Release
+from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI, Ecosystem
 from unstated.model.facts import Package
 from unstated.model.versions import parse_version
-from unstated.session import Session
 
 
 class Catalog:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Iterable, Sequence
 
+from unstated.checks.change import Change
 from unstated.executor.packages import install_packages, supply_needs
 from unstated.executor.shims import write_shims
-from unstated.inspection.change import Change
 from unstated.installers import installers_of
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
 from unstated.planner.actions import Match, Require, Supply
 from unstated.planner.plan import requirements_of
-from unstated.session import Session
 
 
 def policy_after(change: Change, session: Session) -> UpgradePolicy:

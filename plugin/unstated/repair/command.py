@@ -6,16 +6,18 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
-from unstated.errors import InputError, UnstatedError
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.storage import read_text, scratch_folder
+from unstated.checks.change import is_inspectable
+from unstated.checks.symptoms import explanation
+from unstated.checks.tracebacks import last_error
 from unstated.executor import history
 from unstated.executor.lock import locked
 from unstated.executor.run import execute, rehearse
 from unstated.executor.shared_files import restore
-from unstated.inspection.change import is_inspectable
-from unstated.inspection.symptoms import explanation
-from unstated.inspection.tracebacks import last_error
 from unstated.installers import wheel_installer
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
 from unstated.model.facts import THE_COMMAND, WHEEL, Package
 from unstated.model.rules import Proof, Rule
 from unstated.model.specs import Spec
@@ -28,8 +30,6 @@ from unstated.repair.overlay import Edit, Flaky, Outcome, Overlay
 from unstated.repair.search import Search
 from unstated.repair.suspects import Suspects
 from unstated.rulebook.learned import inferred_rule
-from unstated.session import Session
-from unstated.storage import read_text, scratch_folder
 
 
 class Result(NamedTuple):

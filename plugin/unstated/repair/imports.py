@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from unstated.console import command_line
-from unstated.errors import UnstatedError
-from unstated.inspection.imports import ImportCheck
-from unstated.inspection.symptoms import cure_of, diagnose, is_fix, remedy
+from unstated.base.console import command_line
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import scratch_folder
+from unstated.checks.imports import ImportCheck
+from unstated.checks.symptoms import cure_of, diagnose, is_fix, remedy
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
 from unstated.model.findings import Finding
 from unstated.repair.command import search_and_apply
 from unstated.repair.overlay import Overlay
-from unstated.session import Session
-from unstated.storage import scratch_folder
 
 _SECONDS, _TRIES = 120, 8  # an install must not turn into a long search
 

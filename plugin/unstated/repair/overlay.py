@@ -9,21 +9,21 @@ import time
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
-from unstated.errors import InputError, UnstatedError
-from unstated.index.files import applicable
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.processes import end_of, run_logged
+from unstated.base.storage import METADATA, digest, read_text
+from unstated.facts.index.files import applicable
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import declared_requirements, distributions
 from unstated.installers import installers_of, side_prefixes, wheel_installer
 from unstated.installers.declared.precedence import at_home
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Installer, Release, Staged
-from unstated.machine.environment import Environment
-from unstated.machine.installed import declared_requirements, distributions
+from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.facts import Package
 from unstated.model.specs import Need, Spec, canonical, name_in
 from unstated.model.versions import minor
-from unstated.processes import end_of, run_logged
-from unstated.session import Session
-from unstated.storage import METADATA, digest, read_text
 
 
 class Edit(NamedTuple):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Callable, Iterator, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.checks.judge import OWNED_TWICE
+from unstated.checks.post_install import wanted_dependents
+from unstated.checks.survey import Survey
 from unstated.executor import history
-from unstated.index.client import Unreachable
-from unstated.inspection.judge import OWNED_TWICE
-from unstated.inspection.post_install import wanted_dependents
-from unstated.inspection.survey import Survey
+from unstated.facts.index.client import Unreachable
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
 from unstated.model.specs import Spec
@@ -19,7 +20,6 @@ from unstated.planner.actions import Match
 from unstated.repair.bounds import loosest_bound, ranges_in_extras
 from unstated.repair.catalog import Catalog
 from unstated.repair.changes import carry_out, command_for, unmet
-from unstated.session import Session
 
 _ROUNDS = 10
 

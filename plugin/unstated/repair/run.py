@@ -6,17 +6,19 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import write_if_possible
+from unstated.checks.change import Change, end, is_inspectable, is_worth_a_look
+from unstated.checks.imports import Import, ImportCheck
+from unstated.checks.kernels import kernel_findings
+from unstated.checks.post_install import aged, findings_after, roots_of
+from unstated.checks.survey import Survey
+from unstated.checks.tracebacks import frames
 from unstated.executor import history
 from unstated.executor.lock import locked
 from unstated.executor.run import execute, pending
-from unstated.inspection.change import Change, end, is_inspectable, is_worth_a_look
-from unstated.inspection.imports import Import, ImportCheck
-from unstated.inspection.kernels import kernel_findings
-from unstated.inspection.post_install import aged, findings_after, roots_of
-from unstated.inspection.survey import Survey
-from unstated.inspection.tracebacks import frames
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome
 from unstated.model.findings import Finding
 from unstated.planner import wording
@@ -26,8 +28,6 @@ from unstated.repair.imports import advice_on, fix_import
 from unstated.repair.repairer import Repairer
 from unstated.repair.verdict import conclude, import_checks, rule_checks
 from unstated.rulebook.learned import is_about_the_same
-from unstated.session import Session
-from unstated.storage import write_if_possible
 
 
 def finish_install(

@@ -7,14 +7,14 @@ import itertools
 import time
 from typing import Callable, Iterator, Sequence
 
-from unstated.errors import UnstatedError
-from unstated.inspection.tracebacks import last_error, signature
+from unstated.base.errors import UnstatedError
+from unstated.checks.tracebacks import last_error, signature
 from unstated.installers.protocol import Release
+from unstated.installers.session import Session
 from unstated.model.versions import parse_version
 from unstated.repair.bisection import narrow
 from unstated.repair.overlay import Edit, Outcome, Overlay
 from unstated.repair.suspects import Suspects
-from unstated.session import Session
 
 _MOST_EDITS = 12
 Proposals = Callable[[Outcome], Iterator["tuple[float, list[Edit]]"]]

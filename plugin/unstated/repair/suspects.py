@@ -7,12 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from unstated.index.client import Unreachable
-from unstated.inspection.programs import providers_named
-from unstated.inspection.symptoms import cure_of, diagnose, is_fix
-from unstated.inspection.tracebacks import error_text, frames, last_error
+from unstated.base.storage import read_text
+from unstated.checks.programs import providers_named
+from unstated.checks.symptoms import cure_of, diagnose, is_fix
+from unstated.checks.tracebacks import error_text, frames, last_error
+from unstated.facts.index.client import Unreachable
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Release
+from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
 from unstated.model.specs import Need, Spec, name_in
@@ -21,8 +23,6 @@ from unstated.planner.actions import Refuse
 from unstated.repair.bounds import loosest_bound
 from unstated.repair.catalog import Catalog
 from unstated.repair.overlay import Edit, Outcome, Overlay
-from unstated.session import Session
-from unstated.storage import read_text
 
 _MOST_SUSPECTS = 12
 _MOST_NEEDS = 3

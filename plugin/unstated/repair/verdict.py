@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 from unstated.executor.run import pending
+from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import Finding
 from unstated.planner.actions import Build, Require, RunStep, Supply
-from unstated.session import Session
 
 
 class Unfinished(UnstatedError):

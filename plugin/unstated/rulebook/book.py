@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Iterable
 
-from unstated.errors import InputError
+from unstated.base.errors import InputError
+from unstated.base.settings import Settings
+from unstated.base.storage import METADATA, read_text
 from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
@@ -20,8 +22,6 @@ from unstated.rulebook.bundles import in_force
 from unstated.rulebook.files import Problem, problem_at, read_document
 from unstated.rulebook.folder import Folder, read_table
 from unstated.rulebook.learned import inferred_rule, is_about_the_same, save_rule, without_commands
-from unstated.settings import Settings
-from unstated.storage import METADATA, read_text
 
 _SHAPES = {"providers": "providers", "names": "conda_names", "modules": "modules"}
 

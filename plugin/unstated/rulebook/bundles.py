@@ -8,8 +8,8 @@ from typing import NamedTuple, Sequence
 
 from unstated import __version__
 from unstated._compat import platformdirs
+from unstated.base.storage import METADATA, read_json, write_atomically
 from unstated.model.versions import parse_version
-from unstated.storage import METADATA, read_json, write_atomically
 
 FORMAT = 1
 FILE = "bundles.json"

@@ -7,10 +7,10 @@ import os
 import shlex
 from typing import Any, Iterator, Mapping, Sequence
 
+from unstated.base.storage import sha256_of
 from unstated.model.rules import BuildSettings, Rule, Step
 from unstated.rulebook import evidence
 from unstated.rulebook.book import Rulebook
-from unstated.storage import sha256_of
 
 # Any other column can name a program to run, or a package to install here or in a Dockerfile.
 _ADVICE = ("note", "removed")

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Mapping
 
+from unstated.base.storage import digest, read_json, write_atomically
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule
-from unstated.storage import digest, read_json, write_atomically
 
 FORMAT = 2  # format 1 has no `breaks`, `open_edges` and `by`
 FILE = "evidence.json"

@@ -12,11 +12,11 @@ from typing import Any, Callable, Collection
 
 from unstated import __version__
 from unstated._compat import parse_toml
+from unstated.base.storage import digest, stamp_of, write_if_possible
 from unstated.model.rules import Rule, rules_of
 from unstated.model.specs import canonical
 from unstated.rulebook.files import Problem, problem_at, read_document
 from unstated.rulebook.schema import SCHEMA_FILE
-from unstated.storage import digest, stamp_of, write_if_possible
 
 
 class Folder:

@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from unstated.console import json_without_secrets
+from unstated.base.console import json_without_secrets
+from unstated.base.storage import write_atomically
 from unstated.model.facts import Package
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule, rules_of
 from unstated.model.versions import NEWEST, overlap, parse_version
 from unstated.rulebook.files import read_document
-from unstated.storage import write_atomically
 
 
 def inferred_rule(package: Package, topic: str, why: str, **keys: Any) -> Rule:

@@ -13,8 +13,8 @@ from functools import lru_cache
 from typing import Any, Iterator, Tuple, Union
 
 from unstated._compat import InvalidRequirement, InvalidSpecifier, Requirement, SpecifierSet
+from unstated.base.storage import METADATA
 from unstated.model.specs import Need
-from unstated.storage import METADATA
 
 KeyPath = Tuple[Union[str, int], ...]
 SCHEMA_FILE = METADATA / "rule.schema.json"

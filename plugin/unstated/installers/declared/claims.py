@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Collection
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import read_text
+from unstated.facts.machine.project import UV, find_program
 from unstated.installers.declared.groups import groups_of, installed_groups
 from unstated.installers.declared.locks import Lock
 from unstated.installers.declared.precedence import has_namesake
-from unstated.machine.project import UV, find_program
+from unstated.installers.session import Session
 from unstated.model.facts import Package
-from unstated.session import Session
-from unstated.storage import read_text
 
 
 def tied(session: Session) -> set[str]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Iterable, Iterator
 
+from unstated.facts.machine.project import PIXI, POETRY, Project, read_toml
+from unstated.facts.manifests.markers import any_of, is_valid
+from unstated.facts.manifests.poetry_tables import row_marker
 from unstated.installers.declared.groups import groups_of, with_dependents
-from unstated.machine.project import PIXI, POETRY, Project, read_toml
-from unstated.manifests.markers import any_of, is_valid
-from unstated.manifests.poetry_tables import row_marker
+from unstated.installers.session import Session
 from unstated.model.specs import canonical, name_in
-from unstated.session import Session
 
 
 def marker_of(names: Iterable[str], session: Session, project: Project) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Iterator, Literal, Mapping, NamedTuple, Sequence
 
+from unstated.base.storage import read_text
+from unstated.facts.machine.project import PIXI, POETRY, UV, Project, read_toml
 from unstated.installers.declared.locks import Lock
-from unstated.machine.project import PIXI, POETRY, UV, Project, read_toml
+from unstated.installers.session import Session
 from unstated.model.specs import canonical, name_in
-from unstated.session import Session
-from unstated.storage import read_text
 
 _CONDITIONS = ("markers", "python", "platform")
 

@@ -8,10 +8,10 @@ from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Seq
 from urllib.parse import unquote, urlsplit
 
 from unstated._compat import parse_toml
-from unstated.index.repositories import bare
+from unstated.base.storage import digest
+from unstated.facts.index.repositories import bare
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
-from unstated.storage import digest
 
 # uv throws a lock away that was made with other values of these.
 _UV_OPTIONS = {"resolution-mode": "resolution", "prerelease-mode": "prerelease", "fork-strategy": "fork-strategy"}

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Sequence
 from urllib.parse import urlsplit
 
-from unstated.index.client import ABSENT, ABSENT_AT_A_VENDOR, Unreachable
-from unstated.index.files import File
+from unstated.base.storage import read_text
+from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, Unreachable
+from unstated.facts.index.files import File
+from unstated.facts.machine.indexes import uv_tables
+from unstated.facts.machine.project import PIXI, POETRY, Project, read_toml
 from unstated.installers.declared.locks import Lock
-from unstated.machine.indexes import uv_tables
-from unstated.machine.project import PIXI, POETRY, Project, read_toml
-from unstated.session import Session
-from unstated.storage import read_text
+from unstated.installers.session import Session
 
 STRATEGY = "UV_INDEX_STRATEGY"  # among a session's pip settings, it shows that they come from a command of uv's
 

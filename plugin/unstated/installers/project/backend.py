@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Sequence
 
-from unstated.console import command_line
-from unstated.inspection.trees import Tree
+from unstated.base.console import command_line
+from unstated.checks.trees import Tree
+from unstated.facts.machine.project import PIXI, POETRY, Project
+from unstated.facts.manifests.markers import all_of
 from unstated.installers.declared.conditions import is_for_some_targets, marker_of
 from unstated.installers.declared.groups import MAIN, Group, fewest, groups_with
 from unstated.installers.policy import UpgradePolicy
@@ -16,15 +18,13 @@ from unstated.installers.project.revisions import Revisions
 from unstated.installers.project.runner import Refused
 from unstated.installers.project.tool import Tool
 from unstated.installers.protocol import Installer, Release, Staged
-from unstated.machine.project import PIXI, POETRY, Project
-from unstated.manifests.markers import all_of
+from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.rules import Conditions
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import clauses, minor
 from unstated.planner.actions import Require
-from unstated.session import Session
 
 _SYSTEMS = {"linux": "linux", "osx": "darwin", "win": "win32"}
 

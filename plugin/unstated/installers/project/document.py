@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT, InlineTable
 
 from unstated._compat import parse_toml
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 
 Keys = Sequence[Union[str, int]]
 _BOM = "\ufeff"

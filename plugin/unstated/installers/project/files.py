@@ -8,13 +8,13 @@ from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from unstated.base.processes import query
+from unstated.facts.machine.project import PIXI, POETRY, UV, Project
 from unstated.installers.declared.groups import MAIN, Group
 from unstated.installers.project.document import Document, Keys
 from unstated.installers.project.revisions import text_of
-from unstated.machine.project import PIXI, POETRY, UV, Project
 from unstated.model.specs import Spec, canonical, name_in
 from unstated.model.versions import as_conda
-from unstated.processes import query
 
 _NO_INDEX = ("git", "path", "url", "file")  # an entry with one of these takes no version
 

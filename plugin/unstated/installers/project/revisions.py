@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
-from unstated.errors import InputError, UnstatedError
-from unstated.machine.project import Project
-from unstated.processes import if_we_die
-from unstated.settings import tool_command
-from unstated.storage import digest, read_json, scratch_folder, write_atomically
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.processes import if_we_die
+from unstated.base.settings import tool_command
+from unstated.base.storage import digest, read_json, scratch_folder, write_atomically
+from unstated.facts.machine.project import Project
 
 if TYPE_CHECKING:
     from unstated.installers.declared.groups import Group

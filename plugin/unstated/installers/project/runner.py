@@ -7,18 +7,18 @@ import re
 from typing import Collection, Iterator, Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
-from unstated.console import without_secrets
-from unstated.errors import UnstatedError
+from unstated.base.console import without_secrets
+from unstated.base.errors import UnstatedError
+from unstated.base.processes import end_of
+from unstated.facts.machine.installed import source_of
+from unstated.facts.machine.project import PIXI, POETRY, UV, Project, read_toml
 from unstated.installers.declared.groups import MAIN, SEEDS, Group, installed_groups
 from unstated.installers.declared.locks import Lock
 from unstated.installers.outages import Outage, outage_in
 from unstated.installers.pip import Pip
 from unstated.installers.project.files import is_poetry_1
 from unstated.installers.project.revisions import text_of
-from unstated.machine.installed import source_of
-from unstated.machine.project import PIXI, POETRY, UV, Project, read_toml
-from unstated.processes import end_of
-from unstated.session import Session
+from unstated.installers.session import Session
 
 _FOR_ANOTHER_PYTHON = re.compile(
     r"requested Python version .* does not satisfy|failed for other Python versions|for split \(.{,20}python_\w*version"

@@ -7,8 +7,9 @@ import re
 from contextlib import suppress
 from typing import Callable, Collection, Iterator, Sequence
 
-from unstated.errors import InputError, UnstatedError
-from unstated.index.sdists import static_metadata
+from unstated.base.errors import InputError, UnstatedError
+from unstated.facts.index.sdists import static_metadata
+from unstated.facts.machine.project import PIXI, POETRY, UV, Project
 from unstated.installers.declared.groups import MAIN, Group
 from unstated.installers.declared.locks import Move
 from unstated.installers.project.document import Uneditable
@@ -16,11 +17,10 @@ from unstated.installers.project.files import ProjectFile, Wanted
 from unstated.installers.project.revisions import Revisions, all_or_nothing, text_of, write_text
 from unstated.installers.project.runner import Refused, Runner
 from unstated.installers.project.turns import turn_in
-from unstated.machine.project import PIXI, POETRY, UV, Project
+from unstated.installers.session import Session
 from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import parse_version
-from unstated.session import Session
 
 # Each makes the environment.
 MAKE = {UV: ["venv"], POETRY: ["run", "python", "-c", "pass"], PIXI: ["install"]}

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Iterator
 
-from unstated.console import Console
-from unstated.machine.project import Project
-from unstated.storage import digest
+from unstated.base.console import Console
+from unstated.base.storage import digest
+from unstated.facts.machine.project import Project
 
 _HELD = "UNSTATED_IN_PROJECT"  # tells the commands that we start that the turn is theirs too
 

@@ -7,21 +7,21 @@ import shutil
 from pathlib import Path
 from typing import Collection, Iterable, Sequence
 
-from unstated.console import counted, megabytes
-from unstated.errors import UnstatedError
+from unstated.base.console import counted, megabytes
+from unstated.base.errors import UnstatedError
+from unstated.facts.machine.elf import read_elf
+from unstated.facts.machine.needs import host_library
 from unstated.installers.protocol import Staged
+from unstated.installers.session import Session
 from unstated.installers.side.exposure import make_private, write_launchers
 from unstated.installers.side.fetching import Fetch, fetch
 from unstated.installers.side.messages import Record
-from unstated.machine.elf import read_elf
-from unstated.machine.needs import host_library
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import THE_COMMAND
 from unstated.model.specs import Need, Spec
 from unstated.planner.actions import Supply
 from unstated.planner.plan import side_supplier
 from unstated.planner.wording import reasons
-from unstated.session import Session
 
 
 class SidePrefixes:

@@ -14,11 +14,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from unstated._compat import parse_toml
-from unstated.console import expanded, without_secrets
-from unstated.errors import InputError
+from unstated.base.console import expanded, without_secrets
+from unstated.base.errors import InputError
+from unstated.base.settings import Settings, condarc_files
+from unstated.base.storage import METADATA, channel_url, read_text
 from unstated.installers.side.messages import Priority
-from unstated.settings import Settings, condarc_files
-from unstated.storage import METADATA, channel_url, read_text
 
 NO_DEFAULTS = "nodefaults"
 _FORGE, _DEFAULTS = "conda-forge", "defaults"

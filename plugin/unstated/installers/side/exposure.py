@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Collection
 
-from unstated.machine.activation import activated
-from unstated.machine.elf import BadElf, Elf, read_elf
-from unstated.machine.environment import Environment
-from unstated.machine.needs import LAUNCHERS, host_library
+from unstated.base.storage import write_atomically
+from unstated.facts.machine.activation import activated
+from unstated.facts.machine.elf import BadElf, Elf, read_elf
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.needs import LAUNCHERS, host_library
 from unstated.model.tables import Provider
-from unstated.storage import write_atomically
 
 _PRIVATE = "own"  # in place of "lib": a name can be changed where it stands only for one of the same length
 _DRIVERS = ("cc", "gcc", "c++", "g++", "cpp", "gfortran")

@@ -8,13 +8,13 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
-from unstated.console import without_secrets
-from unstated.errors import UnstatedError
+from unstated.base.console import without_secrets
+from unstated.base.errors import UnstatedError
+from unstated.base.processes import Ended, end_of
+from unstated.base.settings import HANDOFF, tool_command
+from unstated.base.storage import scratch_folder
+from unstated.installers.session import Session
 from unstated.installers.side.messages import Failure, Job, Line, Outage, Priority, Solution
-from unstated.processes import Ended, end_of
-from unstated.session import Session
-from unstated.settings import HANDOFF, tool_command
-from unstated.storage import scratch_folder
 
 if TYPE_CHECKING:
     from unstated.installers.side.channels import Location

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal, Mapping, NamedTuple, Sequence
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
 
 Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
 ANSWERS = "it answers "  # an HTTP status follows

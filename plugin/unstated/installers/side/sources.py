@@ -16,9 +16,9 @@ import rattler
 from rattler.exceptions import GatewayError
 from rattler.package_streaming import download_to_path
 
-from unstated.errors import UnstatedError
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import digest
 from unstated.installers.side.messages import ANSWERS, Line, Outage
-from unstated.storage import digest
 
 PLATFORMS = (str(rattler.Platform.current()), "noarch")
 

@@ -15,11 +15,11 @@ from typing import Any, Mapping, Sequence
 import rattler
 from rattler.exceptions import InstallerError
 
+from unstated.base.settings import HANDOFF
+from unstated.base.storage import read_json, write_atomically
 from unstated.installers.side.messages import Failure, Job, Outage, Record, Solution
 from unstated.installers.side.solving import Solver
 from unstated.installers.side.sources import Channel, cause_of, read_file
-from unstated.settings import HANDOFF
-from unstated.storage import read_json, write_atomically
 
 _AT_ONCE = 8  # downloads of single files
 _FAULTS = (TypeError, AttributeError, LookupError, NameError, ImportError)  # no file and no channel causes these

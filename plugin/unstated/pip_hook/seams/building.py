@@ -16,15 +16,15 @@ from pip._internal.exceptions import InstallationError
 from pip._internal.req.req_install import InstallRequirement
 
 from unstated._compat import Requirement
-from unstated.console import Console
-from unstated.machine.sources import read_project
+from unstated.base.console import Console
+from unstated.base.storage import sha256_of
+from unstated.facts.machine.sources import read_project
 from unstated.model.specs import canonical
 from unstated.pip_hook.review import is_obtainable_for
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.transcript import Transcript
 from unstated.planner.resolution import Resolution
 from unstated.rulebook import Rulebook
-from unstated.storage import sha256_of
 
 
 class Deferrals:
@@ -96,7 +96,7 @@ class Deferrals:
 
     def takes_over(self, name: str, link: Any, output: str) -> bool:
         """Whether a build that failed with this output is worth another try. If not, says what is known."""
-        from unstated.inspection.symptoms import LONGEST_OUTPUT, cure_of, diagnose, explanation, of_its_day
+        from unstated.checks.symptoms import LONGEST_OUTPUT, cure_of, diagnose, explanation, of_its_day
 
         book, facts = self._book, self._resolution.before
         causes = diagnose(output, book, facts, building=True) if book.settings.infer else []

@@ -6,12 +6,12 @@ import os
 from contextlib import ExitStack
 from typing import Any, Callable
 
-from unstated.console import Console, show_messages
-from unstated.errors import UnstatedError
+from unstated.base.console import Console, show_messages
+from unstated.base.errors import UnstatedError
+from unstated.base.settings import BUILD_RECIPE, NESTED, UNREQUESTED, load_settings
 from unstated.pip_hook.seams.check import moved_seam
 from unstated.pip_hook.seams.recovering import guard_install
 from unstated.rulebook import Rulebook
-from unstated.settings import BUILD_RECIPE, NESTED, UNREQUESTED, load_settings
 
 
 def wrap_command(module: Any) -> None:

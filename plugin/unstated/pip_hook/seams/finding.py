@@ -10,8 +10,8 @@ from pip._internal.exceptions import PipError
 from pip._internal.models.link import Link
 from pip._vendor import requests
 
-from unstated.console import Console
-from unstated.index.anchors import anchors_in
+from unstated.base.console import Console
+from unstated.facts.index.anchors import anchors_in
 from unstated.model.cuda import VendorIndex
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from unstated._compat import SpecifierSet
+from unstated.base.storage import sha256_of
 from unstated.model.versions import intersect
 from unstated.planner import wording
 from unstated.planner.actions import Require
 from unstated.rulebook import Rulebook
-from unstated.storage import sha256_of
 
 
 def lines_to_add(actions: Sequence[Require], finder: Any, book: Rulebook) -> str:

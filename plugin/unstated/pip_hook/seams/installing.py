@@ -8,12 +8,13 @@ from typing import Any, Callable
 
 from pip._internal.exceptions import InstallationError, PipError
 
-from unstated.console import Console, stop_if_warned, without_secrets
-from unstated.errors import UnstatedError
-from unstated.inspection.change import DRY_RUN_NOTE, Change
-from unstated.machine.environment import Environment
-from unstated.machine.host import subdir_of
-from unstated.machine.installed import facts_of, on_another_platform
+from unstated.base.console import Console, stop_if_warned, without_secrets
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import stamp_of
+from unstated.checks.change import DRY_RUN_NOTE, Change
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.host import subdir_of
+from unstated.facts.machine.installed import facts_of, on_another_platform
 from unstated.model.facts import Facts, Package
 from unstated.model.specs import canonical
 from unstated.pip_hook.handoff import Handoff, before_install
@@ -29,11 +30,10 @@ from unstated.pip_hook.seams.resolving import Resolving
 from unstated.pip_hook.seams.transcript import Transcript
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, WriteShim
-from unstated.planner.plan import is_vital
+from unstated.planner.plan import has_steps
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.rulebook import Rulebook
-from unstated.storage import stamp_of
 
 
 def _wheels_in(requirement_set: Any) -> list[str] | None:
@@ -200,11 +200,11 @@ class Hooked:
 
     def _solve(self, resolution: Resolution, resolving: Resolving, finder: Finder, hashed: bool) -> Resolved:
         if self._options.ignore_dependencies or hashed:
-            resolution.cuda_filter.choosy = False
+            resolution.cuda_filter.is_enabled = False
             resolved = resolving.as_asked()
             broken = [] if self._options.ignore_dependencies else resolution.broken(resolved)
             broken = [action for action in broken if not action.match.rule.soft]
-            if any(is_vital(action.match.package, self._book) for action in broken):
+            if any(has_steps(action.match.package, self._book) for action in broken):
                 raise UnstatedError(f"nothing was changed: {lines_to_add(broken, finder, self._book)}")
             if broken:
                 self._console.warn(lines_to_add(broken, finder, self._book))

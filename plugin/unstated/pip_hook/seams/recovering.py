@@ -6,14 +6,14 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
-from unstated.console import Console
-from unstated.machine.environment import Environment
-from unstated.machine.installed import was_requested
-from unstated.machine.leftovers import unregister
-from unstated.machine.unfinished import Marker
+from unstated.base.console import Console
+from unstated.base.settings import UNREQUESTED
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import was_requested
+from unstated.facts.machine.leftovers import unregister
+from unstated.facts.machine.unfinished import Marker
 from unstated.model.specs import canonical
 from unstated.pip_hook.seams.check import patched
-from unstated.settings import UNREQUESTED
 
 
 def scheme_of(options: Any) -> list[str]:

@@ -1,0 +1,1 @@
+"""The plumbing that every other folder uses: errors, files, messages, child processes and settings."""

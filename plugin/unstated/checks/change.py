@@ -1,0 +1,81 @@
+"""What an install changes. Every install imports this, and the rest of inspection only if it has to look."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Mapping, NamedTuple, Sequence
+
+from unstated.base.settings import NESTED
+from unstated.base.storage import digest
+from unstated.checks.stamps import contents_of, host_stamp
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.host import can_run
+from unstated.facts.machine.unfinished import Marker
+from unstated.rulebook import Rulebook
+
+DRY_RUN_NOTE = "a real install also reads the installed files, and may then add or change more"
+
+
+class Change(NamedTuple):
+    """The packages that one install names, brings in and replaces, and the pins that a fix must keep."""
+
+    named: Sequence[str] = ()
+    arrived: Sequence[str] = ()
+    replaced: Sequence[str] = ()  # of those that arrived, the ones that were there before
+    pins: Sequence[str] = ()
+    may_fix: bool = True
+    may_import: bool = True  # the user has not asked that no package's code be run
+    dates: Mapping[str, str] = {}  # when each release came out, as far as the installer knows
+
+
+def is_inspectable(environment: Environment, book: Rulebook) -> bool:
+    """Whether inference is on, and the environment has a Python that runs on this machine."""
+    return book.settings.infer and environment.python is not None and can_run(environment.platform())
+
+
+def is_worth_a_look(environment: Environment, book: Rulebook, change: Change) -> bool:
+    """Whether to inspect after this install: it names or replaces something, and we did not start it."""
+    return bool(change.named or change.replaced) and NESTED not in os.environ and is_inspectable(environment, book)
+
+
+def mark_of(environment: Environment, book: Rulebook, change: Change, files: Sequence[str]) -> Path:
+    """The file that says that this install, of these `files`, has been found sound in an environment like this."""
+    imports = change.may_import and book.settings.verify
+    return (
+        book.settings.cache_dir
+        / "sound"
+        / digest([contents_of(environment), change[:3], imports, sorted(files), host_stamp(book)])
+    )
+
+
+def begin(environment: Environment, change: Change, versions: Mapping[str, str]) -> None:
+    """Notes what is about to arrive. If the install is killed, the next one may still fix what this one brought."""
+    with suppress(OSError):
+        if versions:
+            Marker.arriving(environment).set(named=change.named, replaced=change.replaced, versions=dict(versions))
+
+
+def resumed(environment: Environment, change: Change, installed: Mapping[str, str]) -> Change:
+    """With what an unfinished install has left. `installed` gives the versions that are there."""
+    entry = Marker.arriving(environment).read()
+    try:
+        left = {name for name, version in entry["versions"].items() if installed.get(name) == version}
+        return change._replace(
+            named=sorted(left.intersection(entry["named"]).union(change.named)),
+            arrived=sorted(left.union(change.arrived)),
+            replaced=sorted(left.intersection(entry["replaced"]).union(change.replaced)),
+        )
+    except (KeyError, TypeError, AttributeError):
+        return change
+
+
+def end(environment: Environment) -> None:
+    """Leaves no folder of ours in an environment that has no other use for it."""
+    marker = Marker.arriving(environment)
+    if NESTED not in os.environ and marker.path.exists():
+        marker.clear()
+        with suppress(OSError):
+            environment.state.rmdir()
+            environment.state.parent.rmdir()

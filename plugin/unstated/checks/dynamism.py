@@ -1,0 +1,95 @@
+"""Whether a module can have names that its statements do not bind."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from unstated.checks.conditions import dotted
+from unstated.checks.outline import FUNCTIONS
+
+STATIC = "static"
+LISTED = "listed"  # its __getattr__ serves only names that are spelled out somewhere
+OPEN = "open"
+_WORDS = ("globals()", "vars()", "locals()", "exec(", "setattr(", "global_enum", "__getattr__", "__package__")
+_OWN_NAME = re.compile(r"__name__(?<!\.__name__)(?! *==)")
+_HOOKS = ("__getattr__", "__dir__")
+_FORWARDING = ("getattr", "hasattr", "dir", "import_module", "__import__")
+
+
+def dynamism(tree: ast.Module, names: set[str]) -> str:
+    """`names` are those that the module binds."""
+    if _writes_own_namespace(tree, set(), at_top=True):
+        return OPEN
+    if "__getattr__" not in names:
+        return STATIC
+    hooks = [f for f in ast.walk(tree) if isinstance(f, FUNCTIONS) and f.name == _HOOKS[0] and len(f.args.args) == 1]
+    refuses = all(any(isinstance(node, ast.Raise) for node in ast.walk(hook)) for hook in hooks)
+    return LISTED if hooks and refuses and not any(map(_forwards, hooks)) else OPEN
+
+
+def may_be_dynamic(text: str) -> bool:
+    """Saves parsing most files."""
+    return any(word in text for word in _WORDS) or bool(_OWN_NAME.search(text.replace("Logger(__name__", "")))
+
+
+def declared_global(text: str) -> set[str]:
+    """The names that its functions may bind."""
+    return {name for names in re.findall(r"global +([\w, ]+)", text) for name in re.findall(r"\w+", names)}
+
+
+def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool) -> bool:
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, FUNCTIONS) and node.name in _HOOKS:
+            continue
+        if isinstance(node, ast.Assign) and _HOOKS[0] in [
+            n.id for t in node.targets for n in ast.walk(t) if isinstance(n, ast.Name)
+        ]:
+            continue
+        if isinstance(node, ast.alias):
+            imported.add(node.asname or node.name)
+        if isinstance(node, ast.Subscript) and dotted(node.value).endswith("modules") and _mentions_itself(node):
+            return True
+        if isinstance(node, ast.Call) and _is_writing_call(node, imported, at_top):
+            return True
+        if _writes_own_namespace(node, imported, at_top=at_top and not isinstance(node, (*FUNCTIONS, ast.Lambda))):
+            return True
+    return False
+
+
+def _is_writing_call(call: ast.Call, imported: set[str], at_top: bool) -> bool:
+    name = dotted(call.func)
+    if name == "globals" or name.endswith("global_enum"):
+        return True
+    if name == "setattr" and len(call.args) > 1:  # on a module, which may be this one
+        return dotted(call.args[0]) in imported and not isinstance(call.args[1], ast.Constant)
+    if name in ("exec", "vars", "locals"):
+        return at_top and (name == "exec" or not call.args)
+    given_its_name = any(dotted(part) == "__name__" for part in [*call.args, *(each.value for each in call.keywords)])
+    may_write = at_top or name.endswith(("modules.get", "import_module"))
+    return given_its_name and may_write and not re.search("log|version|distribution|warn", name, re.I)
+
+
+def _mentions_itself(node: ast.AST) -> bool:
+    return any(isinstance(part, ast.Name) and part.id in ("__name__", "__package__") for part in ast.walk(node))
+
+
+def _forwards(parent: ast.AST) -> bool:
+    """Whether it can look up a name that it has not first found in a list."""
+    for node in ast.iter_child_nodes(parent):
+        if (
+            isinstance(node, ast.If)
+            and isinstance(node.test, ast.Compare)
+            and isinstance(node.test.ops[0], (ast.In, ast.Eq))
+        ):
+            if any(isinstance(part, (ast.Call, ast.Attribute)) for part in ast.walk(node.test)):
+                return True
+            if _forwards(ast.Module(node.orelse, [])):
+                return True
+        elif (
+            (isinstance(node, ast.Return) and node.value and not isinstance(node.value, ast.Subscript))
+            or (isinstance(node, ast.Call) and dotted(node.func).rpartition(".")[2] in _FORWARDING)
+            or _forwards(node)
+        ):
+            return True
+    return False

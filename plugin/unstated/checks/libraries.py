@@ -1,0 +1,157 @@
+"""The faults of extension modules, and of modules that open a library themselves."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Iterator, Mapping, Sequence
+
+from unstated.checks.faults import (
+    EXECUTABLE_STACK,
+    INCOMPATIBLE,
+    MISSING_LIBRARY,
+    MISSING_MODULE,
+    SYMBOL_VERSION,
+    Fault,
+)
+from unstated.checks.loader import Loaded, Loader
+from unstated.checks.lookups import Lookup
+from unstated.checks.modules import Module
+from unstated.checks.owners import Owners
+from unstated.facts.machine.elf import BadElf
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.host import refuses_executable_stacks
+from unstated.facts.machine.journal import Journal
+from unstated.facts.machine.needs import Needs, host_library, loader_cache
+from unstated.model.facts import Package
+from unstated.model.versions import contains
+from unstated.rulebook import Rulebook
+
+_SONAME = re.compile(r"lib.+\.so(\.\d+)*")
+_LARGEST_SEARCHED = 64 << 20
+
+
+class Libraries:
+    """Finds what would stop a module's shared libraries from loading, without loading them."""
+
+    def __init__(
+        self, environment: Environment, book: Rulebook, packages: Mapping[str, Package], owners: Owners
+    ) -> None:
+        self._environment, self._book, self._packages, self._owners = environment, book, packages, owners
+        self._loader = Loader(environment.python)
+        self._loaded: dict[object, Loaded] = {}
+
+    def of_extension(self, module: Module) -> Iterator[Fault]:
+        yield from self._marks(module)
+        loaded = self._load(Path(module.file)) if sys.platform == "linux" else None
+        if not loaded:
+            return
+        for soname in loaded.missing:
+            if not self._is_cudas(soname) and not self._is_preloaded(module, soname):
+                # What a wheel ships, some earlier import may have loaded.
+                sure = not self._owners.ships(f"/{soname}")
+                yield Fault(MISSING_LIBRARY, module, 0, soname, self._rows.get(soname, ""), sure=sure)
+        for soname, version in dict(loaded.missing_versions).items():
+            if not self._is_preloaded(module, soname):
+                yield Fault(SYMBOL_VERSION, module, 0, soname, version, sure=not self._owners.ships(f"/{soname}"))
+        for path in [Path(module.file), *loaded.found.values()]:
+            elf = self._loader.read(path)
+            if elf and elf.executable_stack and refuses_executable_stacks():
+                yield Fault(EXECUTABLE_STACK, module, 0, path.name)
+
+    def _load(self, path: Path) -> Loaded | None:
+        """Most of a package's modules link the same things in the same way."""
+        elf = self._loader.read(path)
+        if not elf:
+            return None
+        key = elf.needed, repr(elf.needed_versions), elf.rpath, elf.runpath, elf.path_strings and path.parent
+        try:
+            if key not in self._loaded:
+                self._loaded[key] = self._loader.load(path)
+        except BadElf:
+            return None
+        return self._loaded[key]
+
+    def _marks(self, module: Module) -> Iterator[Fault]:
+        for row in self._book.table("signatures")["binary"]:
+            other = self._packages.get(row["package"])
+            if module.family == row["package"] or (other and not contains(row["versions"], other.version)):
+                continue
+            held = _words_in(module.file, row["holds"][0], [*row["holds"], *row["lacks"], row["sure"]])
+            if held.issuperset(row["holds"]) and not other and row["sure"] in held:
+                yield Fault(MISSING_MODULE, module, 0, row["package"])
+            elif held.issuperset(row["holds"]) and other and held.isdisjoint(row["lacks"]):
+                yield Fault(INCOMPATIBLE, module, 0, row["package"], row["code"], "ValueError", row["sure"] in held)
+
+    def of_lookup(self, module: Module, lookup: Lookup) -> Iterator[Fault]:
+        known = [n for n in lookup.names if (n in self._rows and ".dylib" not in n) or _SONAME.fullmatch(n)]
+        if sys.platform != "linux" or not known or any(map(self._is_cudas, known)):
+            return
+        if any(self._is_there(name, module) for name in lookup.names if name in known or len(lookup.names) < 6):
+            return
+        name = next((name for name in known if name in self._rows), known[0])
+        is_namesake = library_stem(name) in module.family.lower() and len(library_stem(name)) > 2
+        sure = lookup.at_import or (lookup.insistent and is_namesake and name in self._rows)
+        if sure or name in self._rows:
+            yield Fault(MISSING_LIBRARY, module, lookup.line, name, self._rows.get(name, ""), "OSError", sure)
+
+    def _is_there(self, name: str, module: Module) -> bool:
+        sonames: Sequence[str] = [name]
+        if not _SONAME.fullmatch(name):
+            listed = self._book.providers[self._rows[name]].names if name in self._rows else ()
+            sonames = [*listed, f"lib{name}.so", *(each for each in loader_cache() if each.startswith(f"lib{name}.so"))]
+        needs = Needs(self._environment, self._book)
+        return any(self._is_preloaded(module, soname) for soname in sonames) or bool(
+            host_library(sonames) or needs.own_library(sonames) or self._owners.ships(f"/lib{library_stem(name)}")
+        )
+
+    @cached_property
+    def _rows(self) -> dict[str, str]:
+        """The provider table's libraries, by soname, and by the name that find_library takes."""
+        rows = [
+            (name, row.name) for row in self._book.providers.values() if row.kind == "library" for name in row.names
+        ]
+        short = {re.sub(r"^lib|\.so.*", "", name): key for name, key in reversed(rows) if ".so" in name}
+        return {**short, **{re.sub(r"(?<=\.so).*", "", name): key for name, key in rows}, **dict(rows)}
+
+    def _is_cudas(self, name: str) -> bool:
+        """Those come with the driver, or by the CUDA rules."""
+        return library_stem(name) in self._cuda_stems
+
+    @cached_property
+    def _cuda_stems(self) -> set[str]:
+        return {
+            "cuda",
+            "nvidia-ml",
+            *(library_stem(soname) for row in self._book.cuda.libraries for soname in row.sonames),
+        }
+
+    def _is_preloaded(self, module: Module, soname: str) -> bool:
+        """By a shim of ours."""
+        return any(
+            module.name.partition(".")[0] == target.partition(".")[0] and os.path.basename(argument) == soname
+            for entry in self._shims.values()
+            for target, _, action, argument in entry.get("actions", ())
+            if action == "preload"
+        )
+
+    @cached_property
+    def _shims(self) -> dict[str, Any]:
+        return Journal(self._environment).shims
+
+
+def library_stem(name: str) -> str:
+    """The bare name in lower case: libGL.so.1 is gl, and libgtk-3.so.0 is gtk."""
+    return re.sub(r"^lib|(-[\d.]+)?(\.so.*)?$", "", name).lower()
+
+
+def _words_in(file: str, first: str, words: Sequence[str]) -> set[str]:
+    """Which of the words a file holds, if it holds the first."""
+    try:
+        data = Path(file).read_bytes() if os.path.getsize(file) <= _LARGEST_SEARCHED else b""
+    except OSError:
+        return set()
+    return {word for word in words if word.encode() in data} if first.encode() in data else set()

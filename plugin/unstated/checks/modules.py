@@ -1,0 +1,255 @@
+"""Finds modules as Python's import system would, and tells what they define."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import zlib
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Collection, Iterator, NamedTuple, Sequence
+
+from unstated.base.storage import write_atomically
+from unstated.checks.conditions import Conditions
+from unstated.checks.dynamism import LISTED, OPEN, STATIC, declared_global, dynamism, may_be_dynamic
+from unstated.checks.outline import IMPORT, Outline, Scope, decoded, exact_outline, parse, quick_outline
+from unstated.checks.trees import Tree
+
+SOURCE, EXTENSION, NAMESPACE, OPAQUE = "source", "extension", "namespace", "opaque"
+_OF_EVERY_MODULE = {*dir(ModuleType("")), *dir(ModuleType), "__file__", "__path__", "__cached__", "__builtins__"}
+YES, NO, PERHAPS = "yes", "no", "perhaps"
+
+
+class Module(NamedTuple):
+    """A module as the import system would find it: its kind, and where in which tree it lies."""
+
+    name: str
+    kind: str
+    tree: Tree
+    path: str
+    folders: tuple[tuple[Tree, str], ...] = ()  # where its submodules are
+    family: str = ""  # the outermost package around it that is not a namespace
+
+    @property
+    def file(self) -> str:
+        return self.tree.place(self.path)
+
+    def absolute(self, name: str) -> str:
+        """The meaning of a relative import."""
+        rest = name.lstrip(".")
+        if rest == name:
+            return name
+        parts = self.name.split(".")
+        keep = len(parts) + bool(self.folders) - (len(name) - len(rest))
+        return ".".join(filter(None, [*parts[: max(keep, 0)], rest]))
+
+
+class Modules:
+    """`unwatched` are the top-level modules whose names are never checked. `cache` is a folder for outlines."""
+
+    def __init__(
+        self, trees: Sequence[Tree], python: str, unwatched: Collection[str] = (), cache: Path | None = None
+    ) -> None:
+        self.trees, self.conditions = trees, Conditions(python)
+        self._unwatched, self._cache = unwatched, cache
+        self._parse = lru_cache(maxsize=32)(parse)
+        self._found: dict[str, Module | None] = {}
+        self._stems: dict[tuple[Tree, str], dict[str, str]] = {}
+        self._outlines: dict[str, Outline | None] = {}
+        self._names: dict[str, set[str]] = {}
+        self._hooked: dict[str, bool] = {}
+        self._answers: dict[tuple[str, str], str] = {}
+        self._stored: dict[str, dict[str, Any]] = {}
+        self._unsaved: set[str] = set()
+
+    def find(self, name: str) -> Module | None:
+        if name not in self._found:
+            self._found[name] = self._look_up(name)
+        return self._found[name]
+
+    def _look_up(self, name: str) -> Module | None:
+        package, _, stem = name.rpartition(".")
+        parent = self.find(package) if package else None
+        if package and not parent:
+            return None
+        family = (parent and parent.family) or name
+        portions: list[tuple[Tree, str]] = []
+        for tree, folder in parent.folders if parent else [(tree, "") for tree in self.trees]:
+            inside = f"{folder}{stem}/"
+            if stem in tree.entries(folder) and tree.entries(inside):
+                portions.append((tree, inside))
+                init = self._file(tree, inside, "__init__")
+                if init:
+                    return Module(name, _kind(init), tree, inside + init, (portions[-1],), family)
+            file = self._file(tree, folder, stem)
+            if file:
+                return Module(name, _kind(file), tree, folder + file, (), family)
+        family = parent.family if parent else ""
+        return Module(name, NAMESPACE, *portions[0], tuple(portions), family) if portions else None
+
+    def _file(self, tree: Tree, folder: str, stem: str) -> str:
+        if (tree, folder) not in self._stems:
+            entries = tree.entries(folder)
+            files = [n for ending in (".pyc", ".py", (".so", ".pyd")) for n in entries if n.endswith(ending)]
+            self._stems[tree, folder] = {name.partition(".")[0]: name for name in files}
+        return self._stems[tree, folder].get(stem, "")
+
+    def text(self, module: Module) -> str:
+        return decoded(module.tree.read(module.path)) if module.kind == SOURCE else ""
+
+    def syntax(self, module: Module) -> ast.Module | None:
+        """The last few are kept."""
+        return self._parse(self.text(module)) if module.kind == SOURCE else None
+
+    def outline(self, module: Module) -> Outline | None:
+        """The quick one. None for what is compiled, or does not parse."""
+        if module.name not in self._outlines:
+            self._outlines[module.name] = self._quick_outline(module) if module.kind == SOURCE else None
+        return self._outlines[module.name]
+
+    def _quick_outline(self, module: Module) -> Outline | None:
+        def make(text: str) -> Outline | None:
+            top = module.family if "." not in module.family else ""
+            return quick_outline(text, self.conditions, lambda name: name != top and name not in self._unwatched)
+
+        fields = self.remembered(module, "outline", make)
+        return Outline(*fields) if fields else None
+
+    def exact_outline(self, module: Module) -> Outline | None:
+        def make(text: str) -> Outline | None:
+            tree = parse(text)
+            return exact_outline(tree, self.conditions) if tree else None
+
+        fields = self.remembered(module, "exact", make)
+        return Outline(*fields) if fields else None
+
+    def remembered(self, module: Module, question: str, answer: Any) -> Any:
+        """`answer(text)`, which must follow from the text alone. It is kept by content, for any environment."""
+        data = module.tree.read(module.path)
+        key = f"{question} {len(data)} {zlib.crc32(data)}"
+        stored = self._stored_for(module.family)
+        if key not in stored:
+            try:
+                stored[key] = answer(decoded(data))
+            except RecursionError:
+                stored[key] = None
+            self._unsaved.add(module.family)
+        return stored[key]
+
+    def _stored_for(self, family: str) -> dict[str, Any]:
+        if family not in self._stored:
+            self._stored[family] = {}
+            with suppress(OSError, ValueError):
+                check, _, text = (
+                    (self._cache / f"{family}.json").read_bytes().partition(b"\n") if self._cache else (b"", b"", b"")
+                )
+                if int(check) == zlib.crc32(text):
+                    self._stored[family] = json.loads(text)
+        return self._stored[family]
+
+    def save(self) -> None:
+        with suppress(OSError):
+            for family in self._unsaved if self._cache else ():
+                text = json.dumps(self._stored[family], separators=(",", ":")).encode()
+                write_atomically(Path(str(self._cache), f"{family}.json"), b"%d\n%s" % (zlib.crc32(text), text))
+        self._unsaved.clear()
+
+    def defines(self, module: Module, name: str) -> str:
+        """YES, NO or PERHAPS; a submodule does not count."""
+        key = module.name, name
+        if key not in self._answers:
+            self._answers[key] = self._defines(module, name)
+        return self._answers[key]
+
+    def _defines(self, module: Module, name: str) -> str:
+        if name in _OF_EVERY_MODULE or name in self.plain_names(module):
+            return YES
+        if module.kind == NAMESPACE:
+            return NO
+        is_listed = False
+        for source in self._starred(module, set()):
+            if not source or not self.outline(source):
+                return PERHAPS
+            text = self.text(source)
+            if name in text or may_be_dynamic(text):
+                kind, names = self.remembered(source, "habits", self._habits) or (OPEN, ())
+                if name in names or kind == OPEN:
+                    return YES if name in names else PERHAPS
+                is_listed |= kind == LISTED
+        if self.is_hooked(module):
+            return PERHAPS
+        spelled = rf"""['"][\w.:]*\b{name}\b|as {name}\b"""
+        return PERHAPS if is_listed and (name in self.text(module) or self.mentions(module, name, spelled)) else NO
+
+    def is_hooked(self, module: Module) -> bool:
+        """Whether it, or a part that it imports, installs an import hook or puts another module in its place."""
+        if module.name not in self._hooked:
+            outline = self.outline(module)
+            imports = [step for step in outline.steps if step[0] == IMPORT] if outline else []
+            names = [
+                f"{module.absolute(name)}{dot}"
+                for _, _, name, inner in imports
+                for dot in ["", *(f".{each}" for each in inner or ())]
+            ]
+            parts = filter(
+                None, (self.find(name) for name in dict.fromkeys(names) if name.startswith(f"{module.name}."))
+            )
+            pattern = rf"""meta_path\.(append|insert)|sys\.modules\[['"]{module.name}['"]\] *=[^=]"""
+            texts = (text for text in map(self.text, [module, *parts]) if "meta_path" in text or "sys.modules" in text)
+            self._hooked[module.name] = any(re.search(pattern, text) for text in texts)
+        return self._hooked[module.name]
+
+    def may_make(self, package: Module, name: str) -> bool:
+        """Whether it hands its own name to other code and spells this one, as those do that make submodules lazily."""
+        if package.kind != SOURCE or not re.search(rf"""['"]{name}['"]""", self.text(package)):
+            return False
+        return bool((self.remembered(package, "habits", self._habits) or [OPEN])[0] == OPEN)
+
+    def plain_names(self, module: Module) -> set[str]:
+        """Those that quick outlines show, through star imports too."""
+        if module.name not in self._names:
+            outlines = [self.outline(source) for source in self._starred(module, set()) if source]
+            self._names[module.name] = {name for outline in outlines if outline for name in outline.names}
+        return self._names[module.name]
+
+    def is_unheard_of(self, module: Module, name: str) -> bool:
+        """Whether only a `__getattr__` could supply the name, in a module that does not spell it."""
+        outline = self.outline(module)
+        return bool(outline and "__getattr__" in outline.names and not outline.stars and name not in self.text(module))
+
+    def _habits(self, text: str) -> tuple[str, list[str]] | None:
+        tree = parse(text)
+        if not tree:
+            return None
+        names = Scope(tree).names | declared_global(text)
+        return dynamism(tree, names) if may_be_dynamic(text) else STATIC, sorted(names)
+
+    def _starred(self, module: Module, seen: set[str]) -> Iterator[Module | None]:
+        """The module, and all that it imports `*` from. None for one that is not to be found."""
+        seen.add(module.name)
+        yield module
+        outline = self.outline(module)
+        for name in map(module.absolute, outline.stars if outline else ()):
+            if name not in seen:
+                found = self.find(name)
+                yield from self._starred(found, seen) if found else [None]
+
+    def mentions(self, module: Module, word: str, pattern: str) -> bool:
+        """Whether any source in the module's family has the word, and matches."""
+        return any(
+            re.search(pattern, decoded(data)) for _, data in self.sources_beside(module) if word.encode() in data
+        )
+
+    def sources_beside(self, module: Module) -> Iterator[tuple[str, bytes]]:
+        family = self.find(module.family or module.name) or module
+        for tree, folder in family.folders if family.kind != NAMESPACE else ():
+            yield from ((path, tree.read(path)) for path in tree.sources(folder))
+        if module.kind == SOURCE:
+            yield module.path, module.tree.read(module.path)
+
+
+def _kind(file: str) -> str:
+    return SOURCE if file.endswith(".py") else OPAQUE if file.endswith(".pyc") else EXTENSION

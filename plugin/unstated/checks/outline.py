@@ -1,0 +1,256 @@
+"""What a module is sure to do when it is imported, as a list of steps that JSON can hold.
+
+Parsing is most of the cost of an inspection. So a *quick* outline parses only the import statements, and the blocks
+around them. The *exact* one parses the whole file, and is made only where the quick one shows that something is amiss.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from functools import lru_cache
+from importlib.util import decode_source
+from typing import Any, Callable, Iterator, List, NamedTuple, Sequence
+
+from unstated.checks.conditions import Conditions, dotted
+from unstated.checks.version_tests import VersionTests
+
+IMPORT, USE, TRY, RAISE, IF_VERSION = "import", "use", "try", "raise", "if"
+# [IMPORT, line, module, names or None], [USE, line, "module.name"], [RAISE, line, exception],
+# [TRY, body, [[exceptions caught, steps], ...], else], [IF_VERSION, module, range, body, else]
+Steps = List[List[Any]]
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+_UP_TO_A_LONG_STRING = re.compile(
+    r"""((?:[^'"#]+|\#.*|"(?!"")[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"|'(?!'')[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*')*)"""
+    r'''("""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*"""|'''
+    r"""'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*'''|[\s\S]|\Z)"""
+)
+_TOP_LEVEL = re.compile(
+    r"\n((?:from|import)\b[^\n(\\#]*(?:\\\n[^\n(\\#]*)*(?:\((?:[^)#]|#.*\n)*\))?.*"
+    r"|\w+ = .*\.__version__.*"
+    r"|raise\b(?: \w+)?"
+    r"|(?:if|try|with)\b.*(?:\n(?:(?:[ \t#)\]}]|(?:else|elif|except|finally)\b).*|(?=\n)))*)"
+)
+_DEFINED = re.compile(r"\n(?:(?:async +)?def +|class +|(?=\w+ *(?:=|:[^\n]*=)))(\w+)")
+_NEWLINE = "\x01"  # stands for a line break inside a string
+
+
+class Outline(NamedTuple):
+    """The steps that importing a module is sure to take, and the names that it binds and mentions."""
+
+    steps: Steps
+    names: Sequence[str]  # bound at the top level. A quick outline may lack some
+    stars: Sequence[str]  # the modules of its `import *` statements; "?" for one that may not run
+    chains: Sequence[str]  # each `module.name` that it mentions, wherever
+    opens_libraries: bool = False
+
+
+def parse(source: str) -> ast.Module | None:
+    """The syntax tree, or None if this Python can't parse the source. Warnings are silenced."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def decoded(data: bytes) -> str:
+    """Decodes source as Python does, by its BOM or its coding line. A byte that does not fit is replaced."""
+    try:
+        return decode_source(data)
+    except (SyntaxError, ValueError, LookupError):  # Python itself lets such a byte pass in a comment
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def top_level_statements(source: str) -> Iterator[tuple[int, str]]:
+    """Yields the line and the text of each top-level statement that may import or raise, without parsing any."""
+    return _statements(_with_strings_on_one_line(source))
+
+
+def _with_strings_on_one_line(source: str) -> str:
+    parts = _UP_TO_A_LONG_STRING.findall(source)
+    return "\n" + "".join(code + string.replace("\n", _NEWLINE) for code, string in parts)
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    line, end = 1, 1
+    for found in _TOP_LEVEL.finditer(text):
+        statement, start = found.group(1), found.start(1)
+        if "import" in statement or "raise" in statement or "__version__" in statement:
+            line, end = line + text.count("\n", end, start) + text.count(_NEWLINE, end, start), start
+            yield line, statement.replace(_NEWLINE, "\n")
+
+
+def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
+    """`is_watched` tells the top-level modules whose names are worth checking. None, if it does not parse."""
+    text = _with_strings_on_one_line(source)
+    kept, end = [], 1
+    for line, statement in _statements(text):
+        kept += ["\n" * (line - end), statement]
+        end = line + statement.count("\n")
+    tree = parse("".join(kept)) or parse(source)
+    if not tree:
+        return None
+    scope = Scope(tree)
+    chains = {
+        module + attributes
+        for alias, module in scope.modules.items()
+        if is_watched(module.partition(".")[0]) and f"{alias}." in text
+        for attributes in _attributes_of(alias).findall(text)
+    }
+    opens = any(word in text for word in ("CDLL(", "LoadLibrary(", "dlopen(", "find_library("))
+    steps = _Steps(conditions, {}, False, VersionTests(tree, scope.modules)).of(tree.body)
+    return Outline(steps, sorted(scope.names.union(_DEFINED.findall(text))), scope.stars, sorted(chains), opens)
+
+
+def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
+    """From the whole syntax tree, so its steps also hold each `module.name` that is used on import."""
+    scope = Scope(tree)
+    futures = [a.name for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__" for a in s.names]
+    with_annotations = conditions.has_eager_annotations and "annotations" not in futures
+    steps = _Steps(conditions, scope.modules, with_annotations, VersionTests(tree, scope.modules))
+    return Outline(steps.of(tree.body), sorted(scope.names), scope.stars, ())
+
+
+def later_uses(tree: ast.Module, conditions: Conditions, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Each `module.name` that the functions around these lines are sure to use, if they are called."""
+    modules = Scope(tree).modules
+    for function in [part for node in tree.body for part in (node.body if isinstance(node, ast.ClassDef) else [node])]:
+        if isinstance(function, FUNCTIONS) and any(function.lineno <= n <= (function.end_lineno or 0) for n in lines):
+            local = Scope(function).names.union(
+                node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)
+            )
+            visible = {alias: module for alias, module in modules.items() if alias not in local}
+            steps = _Steps(conditions, visible, False).of(function.body)
+            yield from ((step[1], step[2]) for step in steps if step[0] == USE)
+
+
+@lru_cache(maxsize=None)
+def _attributes_of(alias: str) -> re.Pattern[str]:
+    return re.compile(rf"{alias}(?<![\w.]{alias})((?:\.[A-Za-z_]\w*)+)")
+
+
+class Scope:
+    """The names that a module or a function binds, on any branch."""
+
+    def __init__(self, node: ast.AST) -> None:
+        self.names: set[str] = set()
+        self.stars: list[str] = []
+        self._meanings: dict[str, set[str]] = {}
+        self._visit(node)
+
+    @property
+    def modules(self) -> dict[str, str]:
+        """The names that can mean only one thing from another package."""
+        return {alias: min(found) for alias, found in self._meanings.items() if len(found) == 1 and min(found)}
+
+    def _bind(self, name: str, meaning: str = "") -> None:
+        self.names.add(name)
+        self._meanings.setdefault(name, set()).add(meaning)
+
+    def _visit(self, parent: ast.AST, under_if: bool = False) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store):
+                continue
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    top = alias.name.partition(".")[0]
+                    self._bind(alias.asname or top, alias.name if alias.asname else top)
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    if alias.name == "*":  # one under an `if` may stand for a lazy module's thousands of files
+                        self.stars.append("?" if under_if else "." * node.level + (node.module or ""))
+                    else:
+                        self._bind(alias.asname or alias.name, "" if node.level else f"{node.module}.{alias.name}")
+            elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+                self._bind(node.name)
+            elif isinstance(node, ast.Name):
+                self._bind(node.id)
+            else:
+                self._visit(node, under_if or isinstance(node, ast.If))
+
+
+class _Steps:
+    """A branch that depends on anything but the Python, the platform and a version is left out."""
+
+    def __init__(
+        self,
+        conditions: Conditions,
+        modules: dict[str, str],
+        with_annotations: bool,
+        versions: VersionTests | None = None,
+    ) -> None:
+        self._versions = versions
+        self._conditions, self._modules, self._with_annotations = conditions, modules, with_annotations
+
+    def of(self, body: Sequence[ast.stmt]) -> Steps:
+        steps: Steps = []
+        for statement in body:
+            steps += self._statement(statement)
+        return steps
+
+    def _statement(self, node: Any) -> Steps:
+        if isinstance(node, ast.Import):
+            return [[IMPORT, node.lineno, alias.name, None] for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            return [[IMPORT, node.lineno, "." * node.level + (node.module or ""), [a.name for a in node.names]]]
+        if isinstance(node, ast.If):
+            truth = self._conditions.truth(node.test)
+            on_version = self._versions.read(node.test) if truth is None and self._versions else None
+            if on_version:
+                return [[IF_VERSION, *on_version, self.of(node.body), self.of(node.orelse)]]
+            return self._uses(node.test) if truth is None else self.of(node.body if truth else node.orelse)
+        if isinstance(node, ast.Try):
+            handlers = [[_exceptions(handler.type), self.of(handler.body)] for handler in node.handlers]
+            return [[TRY, self.of(node.body), handlers, self.of(node.orelse)], *self.of(node.finalbody)]
+        if isinstance(node, ast.With):  # any other manager may swallow an error, or make imports lazy
+            harmless = all("warnings" in dotted(getattr(item.context_expr, "func", node)) for item in node.items)
+            return self.of(node.body) if harmless else []
+        if isinstance(node, ast.Raise):
+            return [[RAISE, node.lineno, dotted(getattr(node.exc, "func", node.exc) or node)]]
+        if isinstance(node, ast.Expr) and dotted(getattr(node.value, "func", node)) in ("sys.exit", "exit"):
+            return [[RAISE, node.lineno, "SystemExit"]]
+        return self._evaluated(node) if self._modules else []
+
+    def _evaluated(self, node: Any) -> Steps:
+        if isinstance(node, ast.ClassDef):
+            own = Scope(node).names
+            inner = _Steps(
+                self._conditions, {a: m for a, m in self._modules.items() if a not in own}, self._with_annotations
+            )
+            return [*self._uses(*node.decorator_list, *node.bases), *inner.of(node.body)]
+        if isinstance(node, FUNCTIONS):
+            arguments = node.args
+            annotations = [*(a.annotation for a in ast.walk(arguments) if isinstance(a, ast.arg)), node.returns]
+            defaults = [*arguments.defaults, *arguments.kw_defaults]
+            return self._uses(*node.decorator_list, *defaults, *(annotations if self._with_annotations else ()))
+        if isinstance(node, ast.AnnAssign):
+            return self._uses(node.value, node.annotation if self._with_annotations else None)
+        if isinstance(node, (ast.Expr, ast.Assign, ast.AugAssign, ast.Return)):
+            return self._uses(node.value)
+        return self._uses(node.iter) if isinstance(node, ast.For) else []
+
+    def _uses(self, *nodes: ast.AST | None) -> Steps:
+        found: Steps = []
+        stack = [node for node in reversed(nodes) if node] if self._modules else []
+        while stack:  # a long sum is nested more deeply than Python's calls may be
+            node = stack.pop()
+            alias, dot, rest = dotted(node).partition(".")
+            if dot:
+                found += [[USE, node.lineno, f"{self._modules[alias]}.{rest}"]] if alias in self._modules else []  # type: ignore[attr-defined]
+            elif isinstance(node, ast.IfExp):
+                stack.append(node.test)
+            elif isinstance(node, ast.BoolOp):
+                stack.append(node.values[0])
+            elif not isinstance(node, ast.Lambda) and not hasattr(node, "generators"):
+                stack += reversed([*ast.iter_child_nodes(node)])
+        return found
+
+
+def _exceptions(caught: ast.expr | None) -> list[str]:
+    """Whatever can't be read as a name is taken to catch everything."""
+    parts = caught.elts if isinstance(caught, ast.Tuple) else [caught]
+    return [(part and dotted(part).rpartition(".")[2]) or "BaseException" for part in parts]

@@ -1,0 +1,70 @@
+"""Looks at the result of an install."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from unstated.checks.change import Change
+from unstated.checks.owners import Owners
+from unstated.checks.survey import Survey
+from unstated.model.findings import Finding
+from unstated.model.specs import name_in
+
+_SHORTEST_LOCK = 6  # packages
+
+
+def findings_after(survey: Survey, change: Change) -> list[Finding]:
+    """The sure ones, in what was asked for and in what depends on something that has been replaced.
+
+    Those beyond the import come last, and are not sure: it takes release dates to tell them from dead code.
+    """
+    roots = roots_of(change, survey.owners)
+    shared = survey.shared(change.arrived) if change.arrived else []
+    sure = [finding for finding in survey.findings(roots) if finding.sure]
+    beyond = [] if _is_a_lock(change) else survey.beyond_the_import(aged(roots, change, survey))
+    known = {finding.key for finding in sure}
+    new = [
+        f
+        for f in beyond
+        if f.rule and f.key not in known and (f.rule.requires or f.rule.constrains[0].name in change.arrived)
+    ]
+    return [*sure, *shared, *new]
+
+
+def roots_of(change: Change, owners: Owners) -> list[str]:
+    """A lock names every package, so there the user means those that no other requires."""
+    named = [name for name in change.named if name in owners.packages]
+    if _is_a_lock(change):
+        named = [
+            name
+            for name in named
+            if not any(name in owners.always_requires(other) for other in owners.dependents[name])
+        ]
+    return sorted({*named, *wanted_dependents(owners, change.replaced)})
+
+
+def _is_a_lock(change: Change) -> bool:
+    pinned = {name_in(pin) for pin in change.pins if "==" in pin}
+    return len(change.arrived) >= _SHORTEST_LOCK and pinned.issuperset(change.arrived)
+
+
+def aged(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
+    """Those that are older than the Python or than something that they may use. An unknown date may be either."""
+    owners, dates = survey.owners, change.dates
+
+    def is_aged(name: str) -> bool:
+        used = [name]
+        for each in used:
+            used += sorted(owners.requires(owners.packages[each]).difference(used))
+        others = [dates.get(each, "?") for each in used[1:] if owners.listing(owners.packages[each]).strip()]
+        return name not in dates or max([survey.python_date or "?", *others]) > dates[name]
+
+    return list(filter(is_aged, roots))
+
+
+def wanted_dependents(owners: Owners, names: Sequence[str]) -> list[str]:
+    """Of these packages and all that depend on them, however indirectly, those there for their own sake."""
+    found = [name for name in names if name in owners.packages]
+    for name in found:
+        found += sorted(owners.dependents[name].difference(found))
+    return [name for name in found if owners.is_wanted(owners.packages[name])]

@@ -1,0 +1,69 @@
+"""Finds the CUDA libraries that a wheel links and the loader would not find, whether or not an import reaches them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import Iterable
+
+from unstated.checks.loader import Loader
+from unstated.facts.machine.elf import BadElf
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import declared_requirements, distributions, record_rows
+from unstated.model.facts import Package
+from unstated.model.specs import Spec
+from unstated.rulebook import Rulebook
+
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+
+
+def with_sonames(
+    packages: Iterable[Package], environment: Environment, book: Rulebook
+) -> tuple[list[Package], list[str]]:
+    """The packages that lack some, and a note for each file that was skipped."""
+    packages = [package for package in packages if not package.ecosystem.solves_needs]
+    if sys.platform != "linux" or not book.settings.infer or not packages:
+        return [], []
+    inspector = _Inspector(environment, book)
+    found = (package._replace(sonames=inspector.lacking(package)) for package in packages)
+    return [package for package in found if package.sonames], inspector.notes
+
+
+class _Inspector:
+    def __init__(self, environment: Environment, book: Rulebook) -> None:
+        self._book, self._loader = book, Loader(environment.python)
+        self._distributions = distributions(environment)
+        self.notes: list[str] = []
+
+    def lacking(self, package: Package) -> tuple[str, ...]:
+        found, tables = self._distributions.get(package.name), self._book.cuda
+        libraries = [path for path, _ in record_rows(found[1], ".so") if _LIBRARY.search(path.name)] if found else []
+        if not found or not libraries:
+            return ()
+        if not self._leaves_cuda_to_us(package, found[1]):
+            return ()
+        wanted = {soname for row in tables.libraries for soname in row.sonames} - {path.name for path in libraries}
+        lacking: set[str] = set()
+        for path in libraries:
+            elf = self._loader.read(path)
+            if not elf or wanted.intersection(elf.needed):
+                lacking |= wanted.intersection(self._missing(path))
+        return tuple(sorted(lacking))
+
+    def _missing(self, path: Path) -> list[str]:
+        try:
+            return self._loader.load(path).missing
+        except BadElf as error:
+            self.notes.append(f"skipped {path}: {error}")
+            return []
+
+    def _leaves_cuda_to_us(self, package: Package, folder: Path) -> bool:
+        """Not one in the tables, nor one that requires NVIDIA's wheels, itself or through torch: it loads them."""
+        tables = self._book.cuda
+        wheels = {row.wheel.name for row in tables.libraries}
+        declared = [
+            Spec.parse(line.partition(";")[0]).name for line in declared_requirements(folder) if "extra ==" not in line
+        ]
+        declared += [spec.name for rule in self._book.rules_for(package.name) for spec in rule.requires]
+        return not any(name in wheels or tables.knows(name) for name in [package.name, *declared])

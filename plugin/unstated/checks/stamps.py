@@ -1,0 +1,44 @@
+"""Values that change when an earlier inspection's result may no longer hold."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from unstated import __version__
+from unstated.base.storage import METADATA, read_json, stamp_of
+from unstated.facts.machine.environment import Environment, conda_records
+from unstated.facts.machine.installed import distributions
+from unstated.rulebook import Rulebook
+
+_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONPATH", "GLIBC_TUNABLES", "CUDA_VISIBLE_DEVICES")
+_TABLES = ("modules", "providers", "removed", "signatures")
+
+
+def code_stamp() -> object:
+    """Of inspection itself: another version of it may answer differently."""
+    folder = os.path.dirname(__file__)
+    return __version__, [stamp_of(f"{folder}/{name}") for name in sorted(os.listdir(folder)) if name.endswith(".py")]
+
+
+def contents_of(environment: Environment) -> object:
+    """What is installed, the same in any environment that holds the same."""
+    records = {folder.name: stamp_of(folder / "RECORD")[:1] for _, folder in distributions(environment).values()}
+    tops = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in environment.sites if site.is_dir()]
+    made = read_json(environment.state / "journal.json")
+    return environment.python_version, records, conda_records(environment.prefix), tops, made
+
+
+def host_stamp(book: Rulebook) -> object:
+    """Of all that an inspection goes by, outside the environment."""
+    folders = [METADATA, book.bundle, *(folder / "tables" for folder in book.settings.rules)]
+    files = [Path("/etc/ld.so.cache"), *(folder / f"{name}.toml" for folder in folders for name in _TABLES)]
+    lifted = sorted(book.settings.skip | book.declined)
+    return (
+        code_stamp(),
+        [*map(stamp_of, files)],
+        [*map(os.environ.get, _VARIABLES)],
+        lifted,
+        book.settings.gpu,
+        book.settings.cuda,
+    )

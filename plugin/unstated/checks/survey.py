@@ -1,0 +1,192 @@
+"""One look at an environment as it is now."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from typing import Collection, Iterable, Iterator, Mapping, Sequence
+
+from unstated.base.storage import digest
+from unstated.checks import faults
+from unstated.checks.false_positives import is_certain
+from unstated.checks.faults import Fault
+from unstated.checks.judge import UNDECLARED, Judge, only_beside
+from unstated.checks.libraries import Libraries
+from unstated.checks.modules import Module, Modules
+from unstated.checks.owners import NOT_PUBLIC, Owners
+from unstated.checks.programs import is_wrapped_by, providers_named
+from unstated.checks.search_path import search_path
+from unstated.checks.shared_files import shared_files
+from unstated.checks.stamps import code_stamp
+from unstated.checks.walk import Walk
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.needs import Needs
+from unstated.model.facts import Package
+from unstated.model.findings import Finding
+from unstated.model.specs import Need, name_in
+from unstated.model.versions import minor
+from unstated.rulebook import Rulebook
+
+_ENOUGH_SOUND_PARTS = 4
+_DEPTH = 20_000  # of Python calls: each import in a chain takes several
+
+
+class Survey:
+    """Finds what would fail on import by reading the installed files. After a change, make a new one."""
+
+    def __init__(self, environment: Environment, book: Rulebook, packages: Mapping[str, Package]) -> None:
+        python = environment.python_version or ""
+        self._environment, self._book = environment, book
+        self.python_date: str = book.table("assumptions")["python_dates"].get(minor(python), "")
+        self._path = search_path(environment)
+        self.owners = Owners(environment, book, packages)
+        watched = {row["module"].partition(".")[0] for row in book.table("removed")["removed"]}
+        cache = (
+            book.settings.cache_dir
+            / "outlines"
+            / digest([code_stamp(), minor(python), sys.platform, sys.version_info[:2], sorted(watched)])
+        )
+        self.modules = Modules(self._path.folders, python, self._path.standard - watched, cache)
+        libraries = Libraries(environment, book, packages, self.owners)
+        self._walk = Walk(
+            self.modules, self._path.standard, libraries, {**packages, "python": Package("python", python)}, book
+        )
+        self._judge = Judge(self.modules, self._walk, self.owners, book)
+
+    def findings(self, roots: Iterable[str], *, with_unsure: bool = False) -> list[Finding]:
+        """What importing these packages would run into. Those whose rule the user has lifted are left out."""
+        with self._deep():
+            found = [*self._reached([self.owners.packages[n] for n in sorted(roots) if n in self.owners.packages])]
+        if with_unsure:
+            with self._deep():
+                unsure = {fault.key: fault for fault in reversed([*self._walk.unsure, *self._walk.later_faults()])}
+            more = (self._judge.finding(fault, None) for fault in reversed(unsure.values()) if self._is_certain(fault))
+            known = {finding.key for finding in found}
+            found += [finding for finding in more if finding and finding.key not in known]
+        return self._not_lifted(found)
+
+    def beyond_the_import(self, roots: Iterable[str]) -> list[Finding]:
+        """What these packages' functions and public submodules use, and is gone. None is sure: it may be dead code."""
+        packages = [self.owners.packages[name] for name in roots if name in self.owners.packages]
+        tops = [(package, module) for package in packages for module in self.entries(package)]
+        families = {module.family for _, module in tops}
+        with self._deep():
+            for _, module in tops:
+                self._walk.load(module)
+            later = {
+                fault.key: fault for fault in (*self._walk.later_faults(families), *self._walk.member_faults(families))
+            }
+            found = (self._judge.finding(fault, None) for fault in later.values() if self._is_certain(fault))
+            used = [f for f in found if f and f.rule and f.rule.constrains[0].name in self.owners.requires(f.package)]
+            inside = [finding for package, module in tops for finding in self._in_submodules(package, module)]
+        return self._not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
+
+    def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
+        """A submodule that also lacks some package is an optional one."""
+        for part in self._public_parts(top) if not self._walk.load(top) else ():
+            found = [self._judge.finding(fault, package) for fault in self._walk.load(part) if self._is_certain(fault)]
+            if all(each and each.code not in (UNDECLARED, faults.MISSING_LIBRARY, faults.REFUSED) for each in found):
+                own = (each for each in found if each and each.package == package and each.sure)
+                yield from (each._replace(sure=False, entry=part.name, reached_from=(package.name,)) for each in own)
+
+    def is_unsure(self) -> bool:
+        """Whether the walk so far has met something that reading can't settle."""
+        return bool(self._walk.unsure)
+
+    def importable(self, package: Package) -> list[str]:
+        """The modules that its users import: its own, and those of its commands that need no extra."""
+        names = [module.name for module in self.entries(package)]
+        with self._deep():
+            commands = [each for each in map(self.modules.find, self.owners.scripts(package)) if each]
+            sound = [each.name for each in commands if not self._walk.load(each) and not each.name.endswith("__main__")]
+        return list(dict.fromkeys([*names, *sound]))
+
+    @contextmanager
+    def _deep(self) -> Iterator[None]:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _DEPTH))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            self.modules.save()
+
+    def _not_lifted(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not (finding.rule and self._book.is_skipped(finding.rule))]
+
+    def shared(self, concerning: Collection[str] | None = None) -> list[Finding]:
+        found = (
+            self._judge.owned_twice(each, str(self._environment.site)) for each in shared_files(self.owners, concerning)
+        )
+        return [finding for finding in found if finding and finding.rule and not self._book.is_skipped(finding.rule)]
+
+    def files_read(self) -> list[str]:
+        return [module.file for module in self._walk.reached]
+
+    def _reached(self, roots: list[Package]) -> Iterator[Finding]:
+        found: dict[object, tuple[Fault, list[Package]]] = {}
+        for root in roots:
+            for fault in self._faults_of(root):
+                found.setdefault(fault.key, (fault, []))[1].append(root)
+        for fault, by in found.values():
+            finding = self._judge.finding(fault, by[0]) if self._is_certain(fault) else None
+            if not finding:
+                continue
+            if finding.rule and fault.key not in [each.key for each in self._faults_of(finding.package)]:
+                finding = finding._replace(rule=only_beside(finding.rule, by[0].name))
+            yield finding._replace(reached_from=tuple(dict.fromkeys(root.name for root in by)))
+
+    def _is_certain(self, fault: Fault) -> bool:
+        return is_certain(fault, self.modules, self._walk.reached, self._path.hooked)
+
+    def _faults_of(self, package: Package) -> Iterator[Fault]:
+        for module in self.entries(package):
+            yield from self._walk.load(module) or self._in_most_parts(module)
+        for module in filter(None, map(self.modules.find, self.owners.scripts(package))):
+            for fault in self._walk.load(module):  # a command often needs an extra, and says so
+                finding = self._judge.finding(fault, package) if fault.kind == faults.MISSING_MODULE else None
+                wanted = [spec.name for spec in finding.rule.requires] if finding and finding.rule else []
+                is_an_extra = not wanted or wanted[0] in map(name_in, self.owners.declared(package))
+                if not (finding and finding.code == UNDECLARED and is_an_extra):
+                    yield fault
+        yield from self._programs_of(package)
+
+    def _programs_of(self, package: Package) -> Iterator[Fault]:
+        """Only one that the package is named for: many mention a program that they can do without."""
+        platform, needs = self._environment.platform(), Needs(self._environment, self._book, package.name)
+        rows = (row for row in self._book.providers.values() if row.kind == "program")
+        for row in (row for row in rows if is_wrapped_by(row, package.name, platform)):
+            is_shipped = any(self.owners.ships(f"/{name}{end}") for name in row.names for end in (",", "\n"))
+            for module in self.entries(package) if not is_shipped and not needs.met(Need(row.name)) else ():
+                text = "\n".join(data.decode(errors="replace") for _, data in self.modules.sources_beside(module))
+                if row in providers_named(text, self._book):
+                    yield Fault(faults.MISSING_PROGRAM, module, 0, row.name)
+
+    def entries(self, package: Package) -> Iterator[Module]:
+        """A package whose __init__.py imports nothing is used through the submodule of the same name."""
+        for module in filter(None, map(self.modules.find, self.owners.entries(package))):
+            yield module
+            namesake = self.modules.find(f"{module.name}.{module.name}") if self._is_hollow(module) else None
+            if namesake:
+                yield namesake
+
+    def _is_hollow(self, package: Module) -> bool:
+        outline = self.modules.outline(package) if package.folders else None
+        return outline is not None and not outline.steps
+
+    def _public_parts(self, package: Module) -> list[Module]:
+        names = {name.partition(".")[0] for tree, folder in package.folders for name in tree.entries(folder)}
+        public = sorted(name for name in names if not NOT_PUBLIC.fullmatch(name))
+        return [part for part in (self.modules.find(f"{package.name}.{name}") for name in public) if part]
+
+    def _in_most_parts(self, package: Module) -> list[Fault]:
+        """One that imports nothing is used through its parts. Any may be optional, but not two and most of them."""
+        parts = self._public_parts(package) if self._is_hollow(package) else []
+        failing: list[Sequence[Fault]] = []
+        for number, part in enumerate(parts if len(parts) > 1 else (), 1):
+            failing += filter(None, [self._walk.load(part)])
+            if 2 * (number - len(failing)) > len(parts) or number - len(failing) >= _ENOUGH_SOUND_PARTS:
+                return []
+        counts = Counter(fault.key for faults_of_part in failing for fault in faults_of_part)
+        return [fault for each in failing for fault in each if counts[fault.key] >= max(2, len(parts) / 2)]

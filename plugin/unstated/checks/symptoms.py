@@ -1,0 +1,194 @@
+"""Reads a traceback or a build log for its cause."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, Iterator
+
+from unstated.facts.machine.host import host_platform, package_managers
+from unstated.model.facts import Facts
+from unstated.model.findings import Finding
+from unstated.model.rules import BuildSettings, Rule, rules_of
+from unstated.model.specs import Need, Spec, name_in
+from unstated.model.tables import Provider
+from unstated.model.versions import complement, contains
+from unstated.planner.wording import system_commands
+from unstated.rulebook import Rulebook
+
+LONGEST_OUTPUT = 60_000  # characters, from the end
+_SETUP = "`unstated setup` makes an environment with the Python of a project's own day."
+_BUILD = re.compile(
+    r"subprocess-exited-with-error|Failed (building|to build)|build backend|Building wheel"
+    r"|setup\.py|fatal error: |CMake Error"
+)
+_MODULE = re.compile(r"""No module named ['"]?([\w.]+)|Cannot import '([\w.]+)'""")
+_NAME = re.compile(
+    r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"
+    r"|module ['\"]?(?P<of>[\w.]+)['\"]? has no attribute ['\"]?(?P<attribute>\w+)"
+)
+_ON_THE_HOST = {
+    "header": r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
+    "library": r"([\w+.-]+\.so[\d.]*): cannot open shared object|cannot find -l([\w+-]+)",
+    "program": (
+        r"No such file or directory: '(?:\S*/bin/)?(?:\w+-(?:conda-)?linux-gnu-)?([\w.+-]+)'"
+        r"|([\w.+-]+): (?:command )?not found"
+        r"|(?:command|execute) (?:PosixPath\()?'([\w.+-]+)'\)?(?: failed: No such file|: No such file|, make sure)"
+        r"""|(?:Couldn't|Could not|Cannot|Unable to) find (?:the )?["'`]?([\w.+-]+)"""
+        r"""|["'`]([\w.+-]+)["'`] (?:was |is )?not found"""
+        r"|\b([\w.+-]+) (?:executable )?(?:is not installed|(?:was )?not found)"
+    ),
+    "pkg-config": (
+        r"No package '([\w.+-]+)' found|Package '?([\w.+-]+)'?,? (?:was not found|required by)"
+        r'|Dependency "([\w.+-]+)" not found'
+    ),
+}
+
+
+def is_build_log(text: str) -> bool:
+    """Whether the text looks like the output of a source build, and not of a program's run."""
+    return bool(_BUILD.search(text))
+
+
+def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list[Finding]:
+    """The causes, likeliest first. Each has a rule about no package yet, which may hold nothing but the reason."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text[-LONGEST_OUTPUT:])
+    causes = [
+        *_known(text, book, facts.python, building),
+        *_names(text, book, building),
+        *_modules(text, book, facts, building),
+        *_on_the_host(text, book, facts, building),
+    ]
+    causes.sort(key=lambda each: not (cure_of(each).build if building else is_fix(cure_of(each)) or each.module))
+    return list({each.code: each for each in reversed(causes)}.values())[::-1]
+
+
+def of_its_day(text: str, released: str, book: Rulebook, python: str | None) -> list[Finding]:
+    """The last resort for a failed build: the tools in its log that have had a breaking release since `released`."""
+    bounds: dict[str, str] = {}
+    for row in book.table("symptoms")["era"]:
+        is_older = bool(released) and released < row["since"]
+        if is_older and contains(row.get("python", ""), python or "0") and re.search(row["sign"], text):
+            bounds.setdefault(name_in(row["requires"]), row["requires"])
+    why = f"Its build may take the tools of its day, {released[:10]}."
+    return [_cause("of-its-day", why, build=BuildSettings(requires=tuple(bounds.values())))] if bounds else []
+
+
+def cure_of(cause: Finding) -> Rule:
+    """The rule of a finding that `diagnose` has made."""
+    assert cause.rule
+    return cause.rule
+
+
+def is_fix(rule: Rule) -> bool:
+    """Whether it asks for anything that can be installed."""
+    return bool(rule.requires or rule.constrains or rule.needs)
+
+
+def remedy(cause: Finding, book: Rulebook) -> list[str]:
+    """What to type."""
+    rule, lines = cure_of(cause), []
+    build = rule.build or BuildSettings()
+    if rule.requires or rule.constrains:
+        lines.append(f"Install: {' '.join(map(str, (*rule.requires, *rule.constrains)))}")
+    if build.requires or build.against:
+        lines.append(f"Its build needs: {' '.join((*build.requires, *build.against))}")
+    if build.env:
+        lines.append(f"Build it with: {' '.join(f'{name}={value!r}' for name, value in build.env.items())}")
+    lines += system_commands([*rule.needs, *build.needs], package_managers(), book, host_platform())
+    return [*lines, *cause.advice.splitlines()]
+
+
+def explanation(cause: Finding, book: Rulebook) -> str:
+    """The cause, what to type, and the source."""
+    return "\n".join(filter(None, [cause.message, *remedy(cause, book), cure_of(cause).source]))
+
+
+def _cause(topic: str, why: str, advice: str = "", **keys: Any) -> Finding:
+    return Finding(topic, why, rule=Rule(topic, "", why, **keys), advice=advice)
+
+
+def _wanting(topic: str, why: str, building: bool, key: str, wanted: Spec | Need) -> Finding:
+    """What a run lacks goes under the rule's `key`, and what a build lacks into its build settings."""
+    if not building:
+        return _cause(topic, why, "", **{key: (wanted,)})
+    build = BuildSettings(needs=(wanted,)) if isinstance(wanted, Need) else BuildSettings(requires=(str(wanted),))
+    return _cause(topic, why, build=build)
+
+
+def _known(text: str, book: Rulebook, python: str | None, building: bool) -> Iterator[Finding]:
+    for row in book.table("symptoms")["symptom"]:
+        applies = building or bool(row.keys() & {"requires", "constrains", "needs", "advice"})
+        if applies and contains(row.get("python", ""), python or "0") and re.search(row["pattern"], text):
+            unused = "needs" if building and "build" in row else "build"
+            table = {key: value for key, value in row.items() if key != unused}
+            [rule] = rules_of({"package": "", "rule": [table]}, Path())
+            yield Finding(rule.id, rule.why, rule=rule, advice=row.get("advice", ""))
+
+
+def _names(text: str, book: Rulebook, building: bool) -> Iterator[Finding]:
+    for found in reversed(list(_NAME.finditer(text))):
+        module, name = found["module"] or found["of"], found["name"] or found["attribute"]
+        topic = f"{module}.{name}"
+        row = next((r for r in book.table("removed")["removed"] if r["module"] == module and name in r["names"]), None)
+        if not row:
+            why = f"Uses {topic}, which the installed release does not have."
+            yield _cause(topic, why)._replace(module=module, symbol=name)
+            continue
+        bound = complement(row["versions"])[-1]
+        why = f"Uses {topic}, which {row['package'].replace('python', 'Python')} {bound.lstrip('<')} removed."
+        if row["package"] == "python":
+            yield _cause(topic, why, f"Take a newer release of the package that uses it, or Python{bound}. {_SETUP}")
+        else:
+            yield _wanting(topic, why, building, "constrains", Spec(row["package"], bound))
+
+
+def _modules(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterator[Finding]:
+    for module in dict.fromkeys(reversed(["".join(groups).rstrip(".") for groups in _MODULE.findall(text)])):
+        row = book.modules.row(module)
+        gone = f"Imports {module}, which Python {row.removed} removed." if row and row.removed else ""
+        why = gone or f"{'Its build imports' if building else 'Imports'} {module}, and does not declare it."
+        if not row:
+            advice = "" if "." in module else f"No table says which package has {module}."
+            yield _cause(module, why, advice)._replace(module=module)
+        elif not row.package:
+            yield _cause(module, why, f"Use a Python before {row.removed}. {_SETUP}")
+        elif building and row.by_hand and row.package.name in facts.packages:
+            yield _cause(module, why, build=BuildSettings(against=(row.package.name,)))
+        elif not building and facts.has(row.package):
+            why = f"Imports {module}, which the installed {row.package.name} does not have."
+            yield _cause(module, why)._replace(module=module)
+        elif row.by_hand:
+            yield _cause(module, why, f"First install the build of {row.package} that you want.")
+        else:
+            yield _wanting(module, why, building, "requires", row.package)
+
+
+def _in_the_same_folder(header: str, rows: dict[str, Provider]) -> Provider | None:
+    """A library's headers share a folder, which the build may have put on its search path."""
+    folder, _, file = header.rpartition("/")
+    alike = (
+        name
+        for name in rows
+        if (name.partition("/")[0] == folder.partition("/")[0] if folder else name.endswith(f"/{file}"))
+    )
+    return next((rows[name] for name in alike if "/" in name and not name.startswith(("sys/", "linux/"))), None)
+
+
+def _on_the_host(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterator[Finding]:
+    for kind, pattern in _ON_THE_HOST.items():
+        rows = {name: row for row in book.providers.values() if row.kind == kind for name in (*row.names, row.name)}
+        for name in dict.fromkeys("".join(groups).rstrip(".") for groups in re.findall(pattern, text)):
+            row = rows.get(name) or next((rows[n] for n in rows if n.startswith(f"lib{name}.so")), None)
+            row = row or (_in_the_same_folder(name, rows) if kind == "header" else None)
+            module = book.modules.row(name.partition("/")[0]) if kind == "header" and "/" in name else None
+            what = kind.replace("pkg-config", "development files of")
+            why = f"{'Its build needs' if building else 'Needs'} the {what} {name}."
+            if row and not (building and facts.host_has(Need(row.name))):
+                yield _wanting(row.name, why, building, "needs", Need(row.name))
+            elif not row and module and module.package and not module.by_hand and building:  # such as numpy's
+                yield _wanting(name, why, building, "requires", module.package)
+            elif name == "Python.h":
+                yield _cause(name, why, "Install this Python's headers: python3-dev or python3-devel.")
+            elif not row and (kind == "header" or ".so" in name):
+                yield _cause(name, why, f"Install the package that has {name}.")

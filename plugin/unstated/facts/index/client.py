@@ -1,0 +1,247 @@
+"""Lists a project's files, reads a wheel's requirements without fetching it all, and downloads it."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import zipfile
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timezone
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Collection, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from unstated.base.console import without_secrets
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import digest, scratch_folder, sha256_of, write_if_possible
+from unstated.facts.index.files import File
+from unstated.facts.index.pages import of_project, read_folder, read_page
+from unstated.facts.machine.installed import requirements_in
+from unstated.model.versions import intersect
+from unstated.planner.vendors import Vendors
+
+if TYPE_CHECKING:
+    from unstated.facts.index.pip_session import PipSettings
+
+SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking for parts
+ABSENT = (404, 410)
+ABSENT_AT_A_VENDOR = (403, *ABSENT)  # their indexes are buckets, which forbid what they lack
+_TO_CONNECT = 5  # seconds; the wait for the next bytes is pip's own --timeout
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
+
+
+class Unreachable(UnstatedError):
+    """An index gave no usable answer."""
+
+
+class Index:
+    """`options` are pip's, on top of the user's pip settings. Offline, only what was seen before is known."""
+
+    def __init__(
+        self,
+        cache_dir: Path,
+        *,
+        offline: bool = False,
+        options: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        prefix: Path | None = None,
+    ) -> None:
+        self._cache, self._offline = cache_dir / "index", offline
+        self._arguments = options, variables or {}, prefix
+        self._files: dict[str, list[File]] = {}
+        self._pages: dict[str, list[File]] = {}
+
+    @cached_property
+    def pip(self) -> PipSettings:
+        """Returns what `pip install` would go by."""
+        from unstated.facts.index.pip_session import pip_settings  # slow to import, and most runs ask no index
+
+        try:
+            return pip_settings(*self._arguments)
+        except SystemExit:
+            raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
+
+    def vendors(self, mirrors: Mapping[str, str]) -> Vendors:
+        return Vendors(mirrors, not self.pip.indexes, self.pip.is_default)
+
+    def versions(self, asked: str = "") -> str:
+        """The range, for `releases`. Under pip's --pre it names a pre-release."""
+        return intersect(asked, ">=0.dev0" if self.pip.pre else "")
+
+    def exists(self, url: str) -> bool:
+        with self._get(url, ABSENT_AT_A_VENDOR, Range="bytes=0-0") as response:
+            return bool(response.ok)
+
+    def files(self, name: str) -> list[File]:
+        """Those that pip would consider."""
+        if name not in self._files:
+            pip = self.pip
+            pages = [*(f"{url.rstrip('/')}/{name}/" for url in pip.indexes), *pip.find_links]
+            self._files[name] = self._allowed(self.files_at(pages, name, ABSENT), name)
+        return self._files[name]
+
+    def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
+        """Lists a project's files on one page. Raises Unreachable, and never makes do with an earlier answer."""
+        if page not in self._pages:
+            self._pages[page] = self._page(page, absent, may_be_stale=False)
+        return self._allowed(of_project(self._pages[page], name), name)
+
+    def _allowed(self, files: list[File], name: str) -> list[File]:
+        pip = self.pip
+        if pip.only_binary & {":all:", name}:
+            files = [file for file in files if file.is_wheel]
+        if pip.uploaded_prior_to:
+            cutoff = pip.uploaded_prior_to.astimezone(timezone.utc).isoformat()
+            files = [file for file in files if file.uploaded < cutoff]
+        return files
+
+    def files_at(self, pages: Sequence[str], name: str, absent: Collection[int] = ABSENT_AT_A_VENDOR) -> list[File]:
+        """As pip does, makes do with the pages that answer."""
+        found: list[File] = []
+        failures = []
+        for page in pages:
+            try:
+                found += of_project(self._page(page, absent, may_be_stale=True), name)
+            except Unreachable as failure:
+                failures.append(failure)
+        if failures and not found:
+            raise failures[0]
+        return found
+
+    def _page(self, address: str, absent: Collection[int], *, may_be_stale: bool) -> list[File]:
+        path = local_path(address)
+        if path:
+            page = path / "index.html" if path.is_dir() else path
+            if page.suffix == ".html" and page.is_file():
+                return read_page(page.read_text(encoding="utf-8"), page.as_uri())
+            return read_folder(path) if path.is_dir() else []
+        copy = self._cache / f"{digest(without_secrets(address))}.json"
+        try:
+            with self._get(address, absent, Accept=_ACCEPT) as response:
+                files = (
+                    read_page(response.text, re.sub(r"//[^/]*@", "//", response.url, count=1)) if response.ok else []
+                )
+        except (Unreachable, ValueError, KeyError, TypeError) as error:
+            if not isinstance(error, Unreachable):
+                raise Unreachable(
+                    f"{without_secrets(address)} answered with something that is not a package index page"
+                ) from None
+            if may_be_stale:
+                with suppress(OSError, ValueError, TypeError):
+                    return [File(*fields) for fields in json.loads(copy.read_bytes())]
+            raise
+        if all(without_secrets(file.url) == file.url for file in (*files[:1], *files[-1:])):
+            write_if_possible(copy, json.dumps(files))
+        return files
+
+    def known_requirements(self, file: File) -> list[str] | None:
+        try:
+            return list(json.loads(self._requirements_copy(file).read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    def requirements(self, file: File) -> list[str]:
+        """By PEP 658 if it is served, else by HTTP ranges, else from the whole wheel. An sdist's can't be known."""
+        known = self.known_requirements(file) if file.is_wheel else []
+        if known is not None:
+            return known
+        if file.has_metadata and not local_path(file.url):
+            with self._get(f"{file.url}.metadata") as response:
+                text = response.content
+        else:
+            try:
+                with self.opened(file) as stream, zipfile.ZipFile(stream) as wheel:
+                    text = wheel.read(
+                        next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
+                    )
+            except (zipfile.BadZipFile, StopIteration):
+                raise Unreachable(f"{file.filename} is not a sound wheel") from None
+        found = requirements_in(text.decode(errors="replace"))
+        write_if_possible(self._requirements_copy(file), json.dumps(found))
+        return found
+
+    def _requirements_copy(self, file: File) -> Path:
+        return self._cache / f"{digest([file.filename, file.sha256 or file.url, file.size])}.json"
+
+    @contextmanager
+    def opened(self, file: File) -> Iterator[IO[bytes]]:
+        """A large file is read by HTTP ranges, if the index serves them."""
+        total = ""
+        if not local_path(file.url) and not 0 < file.size < SMALL:
+            with self._get(file.url, Range="bytes=0-0") as response:
+                total = response.headers.get("Content-Range", "").rpartition("/")[2]
+        if total.isdigit():
+            yield io.BufferedReader(_Ranges(self, file.url, int(total)), 1 << 17)
+        else:
+            with self.downloaded(file) as path, path.open("rb") as stream:
+                yield stream
+
+    def read_range(self, url: str, first: int, last: int) -> bytes:
+        with self._get(url, Range=f"bytes={first}-{last}") as response:
+            return bytes(response.content)
+
+    @contextmanager
+    def downloaded(self, file: File) -> Iterator[Path]:
+        """The whole file, checked against the index's hash."""
+        with scratch_folder() as folder:
+            path = local_path(file.url)
+            if not path:
+                path = Path(folder, file.filename)
+                with self._get(file.url) as response, path.open("wb") as output:
+                    output.writelines(response.iter_content(1 << 20))
+            if file.sha256 and sha256_of(path) != file.sha256:
+                raise Unreachable(f"{file.filename} does not have the hash that its index lists")
+            yield path
+
+    @contextmanager
+    def _get(self, url: str, absent: Collection[int] = (), **headers: str) -> Iterator[Any]:
+        shown = without_secrets(url)
+        if self._offline:
+            raise Unreachable(f"{shown} can't be fetched offline")
+        timeout = min(_TO_CONNECT, self.pip.timeout), self.pip.timeout
+        with ExitStack() as stack:
+            try:
+                response = stack.enter_context(self.pip.session.get(url, headers=headers, stream=True, timeout=timeout))
+                if not response.ok and response.status_code not in absent:
+                    raise Unreachable(f"{shown} answered {response.status_code} {response.reason}")
+                yield response
+            except Exception as error:
+                if not type(error).__module__.startswith("pip."):  # its classes differ from release to release
+                    raise
+                cause = re.search(r"too many (\d+) error", str(error))
+                raise Unreachable(
+                    f"{shown} answered {cause[1]}" if cause else f"can't reach {shown} ({type(error).__name__})"
+                ) from None
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file that zipfile can seek in."""
+
+    def __init__(self, index: Index, url: str, size: int) -> None:
+        self._index, self._url, self._size, self._position = index, url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        data = self._index.read_range(self._url, self._position, end - 1) if end > self._position else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def local_path(address: str) -> Path | None:
+    """Returns the path that a `file:` address or a plain path names, and None for any other address."""
+    if address.startswith("file:"):
+        return Path(url2pathname(urlsplit(address).path))
+    return None if "://" in address else Path(address).absolute()

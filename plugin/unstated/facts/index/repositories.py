@@ -1,0 +1,101 @@
+"""The indexes and find-links pages of one request, in their order, and what each of them has of a package."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Iterable, Literal, Mapping, NamedTuple, Sequence
+from urllib.parse import urlsplit, urlunsplit
+
+from unstated.facts.index.client import ABSENT, Index, local_path
+from unstated.facts.index.files import File
+
+# "flat" is one of uv's indexes that is a single page; "links" is pip's --find-links, which adds to every index.
+Kind = Literal["simple", "flat", "links"]
+
+
+class Repository(NamedTuple):
+    """Packages come from this index, page or folder."""
+
+    address: str  # ready for use, with any credentials
+    written: str  # as the user wrote it, with a path relative to the project; it may still hold a secret
+    kind: Kind = "simple"
+    is_explicit: bool = False  # it serves only the packages that are tied to it
+    is_default: bool = False
+    is_private: bool = False  # the project names it, and it is neither the public index nor a vendor's
+    absent: tuple[int, ...] = ABSENT  # any other failure is an outage
+
+    def page(self, name: str) -> str:
+        """Returns the address that lists a package's files."""
+        return f"{self.address.rstrip('/')}/{name}/" if self.kind == "simple" else self.address
+
+    def is_at(self, address: str) -> bool:
+        """Tells whether the address names this one, whatever its credentials."""
+        return bare(self.address).rstrip("/") == bare(address).rstrip("/")
+
+
+class Repositories:
+    """Asks each repository for itself, so that an outage of one never passes for an absence."""
+
+    def __init__(self, index: Index, ordered: Sequence[Repository], strategy: str) -> None:
+        """`ordered` begins with the one that wins a tie. `strategy` is a value of uv's `--index-strategy`."""
+        self.index, self.ordered, self.strategy = index, list(ordered), strategy
+        self.ties: dict[str, Repository] = {}
+
+    @property
+    def shared(self) -> list[Repository]:
+        """Lists those that may serve any package."""
+        return [each for each in self.ordered if not each.is_explicit]
+
+    def listing(self, name: str) -> Mapping[Repository, list[File]]:
+        """Returns a package's files, by each repository that has any and may serve it. Raises Unreachable."""
+        found: dict[Repository, list[File]] = {}
+        for each in [self.ties[name]] if name in self.ties else self.shared:
+            is_shadowed = self.strategy == "first-index" and any(other.kind != "links" for other in found)
+            if each.kind == "links" or not is_shadowed:
+                files = self.index.files_now_at(each.page(name), name, each.absent)
+                found.update({each: files} if files else {})
+        return found
+
+    def files(self, name: str) -> list[File]:
+        """Lists the files of a package that may be installed. Raises Unreachable."""
+        return [file for files in self.listing(name).values() for file in files]
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """Asks for several packages at once, so that later questions are quick. Raises Unreachable."""
+        self.index.pip  # noqa: B018 - it reads the process's variables, so it must not be made in a thread
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.listing, dict.fromkeys(names)))
+
+    def own_files(self, name: str) -> Mapping[Repository, list[File]]:
+        """Returns the files that only a repository beside the default one has. A mere copy does not count."""
+        listing = self.listing(name)
+        defaults = [file for each, files in listing.items() if each.is_default for file in files]
+        found = {each: other_than(files, defaults) for each, files in listing.items() if not each.is_default}
+        return {each: files for each, files in found.items() if files}
+
+    def with_credentials(self, address: str) -> str:
+        """Gives a file's address the user name and password of a repository on its host."""
+        parts = urlsplit(address)
+        logins = [each for each in self.ordered if "@" in urlsplit(each.address).netloc]
+        on_host = [each for each in logins if urlsplit(bare(each.address))[:2] == parts[:2]]
+        nearest = max(on_host, key=lambda each: address.startswith(bare(each.address)), default=None)
+        return urlunsplit(parts._replace(netloc=urlsplit(nearest.address).netloc)) if nearest else address
+
+
+def other_than(files: Iterable[File], originals: Sequence[File]) -> list[File]:
+    """Leaves out the copies of the originals: by their hashes, or by their names where an index gives no hash."""
+    hashes = {file.filename: file.sha256 for file in originals}
+    return [
+        file
+        for file in files
+        if file.filename not in hashes or (file.sha256 and hashes[file.filename] not in ("", file.sha256))
+    ]
+
+
+def bare(address: str) -> str:
+    """Returns an address without its credentials and its fragment, and a path as a `file:` address."""
+    path = local_path(address)
+    if path:
+        return path.as_uri()
+    parts = urlsplit(address)
+    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment=""))

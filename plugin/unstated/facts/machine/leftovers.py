@@ -1,0 +1,68 @@
+"""What an installer that was killed, or ran out of disk, has left half done, and would take for installed."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from unstated.base.console import Console
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import distributions, record_rows
+from unstated.facts.machine.unfinished import Marker
+
+_WRITTEN_WITHIN = 0.1  # seconds; a younger record may be that of a conda that is still running
+
+
+def unregister(site: Path) -> dict[str, str]:
+    """After an abandoned `Marker.writing`: takes away the metadata of what is not whole, and returns what is absent."""
+    marker, place = Marker.writing(site), Environment(site, None, None, (site,))
+    try:
+        specs, began = dict(marker.read()["specs"]), marker.path.stat().st_mtime_ns
+        for stash in site.glob("~*"):  # pip's copies of what it was replacing
+            if stash.is_dir() and stash.stat().st_ctime_ns >= began:
+                shutil.rmtree(stash, ignore_errors=True)
+        for name, (_, folder) in distributions(place).items():
+            if name in specs and folder.suffix == ".dist-info" and not _is_whole(folder):
+                shutil.rmtree(folder)
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+    return {name: spec for name, spec in specs.items() if name not in distributions(place)}
+
+
+def _is_whole(folder: Path) -> bool:
+    """pip's last act is a RECORD that lists INSTALLER; the wheel's own does not."""
+    files = [path for path, _ in record_rows(folder) if path.suffix != ".pyc"]
+    if not (folder / "INSTALLER").exists():
+        return False
+    if (folder / "INSTALLER").read_bytes().strip() not in (b"pip", b""):
+        return True
+    return folder / "INSTALLER" in files and all(map(os.path.lexists, files))
+
+
+def set_aside_broken_record(prefix: Path, console: Console) -> None:
+    """conda will not touch an environment with a record that is cut short, and believes one that has no files left.
+
+    Its rollback leaves the second kind on a full disk.
+    """
+    with suppress(OSError):
+        # The history is a transaction's last act, but a rollback touches it too.
+        marks = [prefix / "conda-meta" / "history", Marker.arriving(Environment.bare(prefix)).path]
+        sound_until = min((mark.stat().st_mtime_ns for mark in marks if mark.exists()), default=time.time_ns())
+        for record in (prefix / "conda-meta").glob("*.json"):
+            status = record.stat()
+            is_old = time.time() - status.st_mtime > _WRITTEN_WITHIN
+            if status.st_mtime_ns >= sound_until and is_old and _is_hollow(record):
+                record.rename(record.with_suffix(".cut-off"))
+                console.warn(f"an earlier install was interrupted, so {record.stem} counts as not installed")
+
+
+def _is_hollow(record: Path) -> bool:
+    try:
+        files = json.loads(record.read_bytes()).get("files")
+    except ValueError:
+        return True
+    return bool(files) and not any(os.path.lexists(record.parents[1] / name) for name in files)

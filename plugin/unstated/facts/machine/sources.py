@@ -1,0 +1,141 @@
+"""What a source tree says of itself without being run.
+
+A package that is built against torch can't even be asked for its metadata until torch is installed. This stands in for
+that answer during the resolve; the build then checks it against the real one.
+"""
+
+from __future__ import annotations
+
+import ast
+import configparser
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Iterable, Mapping, NamedTuple
+
+from unstated._compat import InvalidRequirement, InvalidVersion, Requirement, Version, parse_toml
+from unstated.base.storage import read_text
+from unstated.facts.machine.installed import requirements_in
+from unstated.model.versions import NEWEST
+
+
+class Project(NamedTuple):
+    """The core metadata that a source tree's files give, with nothing run. What they don't give is empty."""
+
+    name: str = ""
+    version: str = ""
+    requires: tuple[str, ...] = ()
+    requires_python: str = ""
+
+    def metadata(self) -> str:
+        extras = dict.fromkeys(re.findall(r"""extra == ["'](.+?)["']""", " ".join(self.requires)))
+        lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
+        lines += [f"Requires-Python: {self.requires_python}"] if self.requires_python else []
+        lines += [f"Provides-Extra: {extra}" for extra in extras]
+        return "\n".join([*lines, *(f"Requires-Dist: {requirement}" for requirement in self.requires), ""])
+
+
+def read_project(folder: Path) -> Project:
+    """Each field comes from the first file that has it."""
+    found = [reader(folder) for reader in (_pkg_info, _pyproject, _setup_cfg, _setup_py)]
+    name = next((project.name for project in found if project.name), "")
+    versions = [*(project.version for project in found), _module_version(folder, name), NEWEST]
+    return Project(
+        name,
+        next(version for version in map(_valid_version, versions) if version),
+        next((project.requires for project in found if project.requires), ()),
+        next((project.requires_python for project in found if project.requires_python), ""),
+    )
+
+
+def _pkg_info(folder: Path) -> Project:
+    text = _text(folder / "PKG-INFO")
+    headers = dict(re.findall(r"^([\w-]+): *(.*)", text.partition("\n\n")[0], re.MULTILINE))
+    sections: dict[str, list[str]] = {}
+    for path in [*folder.glob("*.egg-info/requires.txt"), *folder.glob("*/*.egg-info/requires.txt")][
+        : 1 if text else 0
+    ]:
+        heading = ""
+        for line in filter(None, map(str.strip, _text(path).splitlines())):
+            if line.startswith("["):
+                heading = line.strip("[]")
+            else:
+                sections.setdefault(heading, []).append(line)
+    requires = _joined(requirements_in(text), {}) or _joined([], sections)
+    return Project(headers.get("Name", ""), headers.get("Version", ""), requires, headers.get("Requires-Python", ""))
+
+
+def _pyproject(folder: Path) -> Project:
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        table = parse_toml(_text(folder / "pyproject.toml"))["project"]
+        requires = _joined(table.get("dependencies", []), table.get("optional-dependencies", {}))
+        return Project(table["name"], table.get("version", ""), requires, table.get("requires-python", ""))
+    return Project()
+
+
+def _setup_cfg(folder: Path) -> Project:
+    parser = configparser.ConfigParser(interpolation=None)
+    with suppress(configparser.Error):
+        parser.read_string(_text(folder / "setup.cfg"))
+        requires = _joined(parser.get("options", "install_requires", fallback="").splitlines(), {})
+        return Project(parser.get("metadata", "name"), parser.get("metadata", "version", fallback=""), requires)
+    return Project()
+
+
+def _setup_py(folder: Path) -> Project:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of its own escapes
+            tree = ast.parse(_text(folder / "setup.py"))
+    except (SyntaxError, ValueError):
+        return Project()
+    assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
+    constants = {
+        target.id: node.value for node in assignments for target in node.targets if isinstance(target, ast.Name)
+    }
+    given: dict[str, Any] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) == "setup":
+            for keyword in node.keywords:
+                with suppress(ValueError, TypeError):
+                    given[keyword.arg or ""] = ast.literal_eval(
+                        constants.get(getattr(keyword.value, "id", ""), keyword.value)
+                    )
+    with suppress(TypeError, AttributeError):
+        requires = _joined(given.get("install_requires", []), given.get("extras_require", {}))
+        return Project(str(given.get("name", "")), str(given.get("version", "")), requires)
+    return Project()
+
+
+def _module_version(folder: Path, name: str) -> str:
+    files = [
+        path for stem in ("__init__", "version") for path in folder.glob(f"{name.replace('-', '_') or '_'}/{stem}.py")
+    ]
+    found = re.search(r"""^__version__\s*=\s*["'](.+?)["']""", "\n".join(map(read_text, files)), re.MULTILINE)
+    return found.group(1) if found else ""
+
+
+def _joined(plain: Iterable[str], sections: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
+    """A section is headed `extra`, `:marker` or `extra:marker`, as setuptools has it."""
+    lines = []
+    for heading, requirements in [("", plain), *sections.items()]:
+        extra, _, marker = heading.partition(":")
+        for text in [requirements] if isinstance(requirements, str) else requirements:
+            with suppress(InvalidRequirement):
+                requirement = Requirement(text)
+                own, requirement.marker = requirement.marker, None
+                markers = [f"({part})" for part in (own, marker, extra and f'extra == "{extra}"') if part]
+                lines.append(f"{requirement} ; {' and '.join(markers)}" if markers else str(requirement))
+    return tuple(lines)
+
+
+def _valid_version(text: str) -> str:
+    try:
+        return str(Version(text))
+    except InvalidVersion:
+        return ""
+
+
+def _text(path: Path) -> str:
+    return read_text(path).lstrip("\ufeff")

@@ -1,0 +1,118 @@
+"""A Jupyter notebook's `%pip`, `!pip`, `%conda` and `%%bash` installs."""
+
+from __future__ import annotations
+
+import json
+import json.scanner
+import re
+from dataclasses import replace
+from typing import Any, Iterator
+
+from unstated.facts.manifests.entries import CELL, Manifest, Reading
+from unstated.facts.manifests.excerpts import Character, Excerpt, json_characters
+from unstated.facts.manifests.scripts import Script, ScriptManifest, Unchecked
+from unstated.facts.manifests.shell import folder_after
+from unstated.facts.manifests.source import Unreadable
+from unstated.model.source import Place, Source
+
+# IPython looks for these at the start of a statement, so never inside a string or brackets.
+_ESCAPE = re.compile(
+    r"[ \t]*(?:(?:\w+ *= *)?(?P<shell>!+|%(?:sx|system) |%(?=(?:pip|uv|conda|(?:micro)?mamba)\s)|(?=pip install ))"
+    r"|%(?P<magic>\w+)[ \t]*)(?P<rest>(?:\\\n|.)*)"
+)
+_PYTHON = re.compile(
+    r"""#.*|(?P<long>"{3}|'{3})(?:\\[\s\S]|[^\\])*?(?:(?P=long)|\Z)|"(?:\\[\s\S]|[^"\\\n])*"|'(?:\\[\s\S]|[^'\\\n])*'"""
+    r"""|\\\n|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<end>\n)|[^\n#"'\\()\[\]{}]+|."""
+)
+_STARTS_INSTALLER = re.compile(
+    r"(?m)^[^#\n]{0,200}?(?P<call>\b(?:os\.system|subprocess\.\w+|check_call|get_ipython\(\)\.\w+))"
+    r"\([^)]{0,200}?\b(?:pip[\d.]*|conda|mamba)\b[^)]{0,40}?\binstall\b"
+)
+_CELL_MAGIC = re.compile(r"\s*%%(\w+)[ \t]*(.*)\n?")
+_RUN_PYTHON = ("capture", "time", "timeit", "prun", "debug")  # the cell magics whose body is still the kernel's
+
+
+class _Placed(str):
+    """A JSON string that knows where its text is, between its quotes."""
+
+    span: tuple[int, int]
+
+
+def read_notebook(source: Source, reading: Reading) -> list[Manifest]:
+    """What its kernel has already is not known, so nothing is taken to be missing."""
+    document = _load(source)
+    try:
+        cells = document["cells"] if "cells" in document else document["worksheets"][0]["cells"]
+        texts = [each.get("source", each.get("input", [])) for each in cells]
+        texts = [[each] if isinstance(each, str) else list(each) for each in texts]
+        source = replace(source, cells=tuple(each[0].span[0] if each else 0 for each in texts))
+        python = str(document.get("metadata", {}).get("language_info", {}).get("version", ""))
+        codes = [each for cell, each in zip(cells, texts) if cell["cell_type"] == "code"]
+        codes = [each for each in codes if re.search("[!%]|install", "".join(each))]
+    except (KeyError, IndexError, TypeError, AttributeError):
+        raise Unreadable(Place(source), "it does not have the shape of a notebook") from None
+    manifest = ScriptManifest(source, has_unseen=True, python_hint="".join(re.findall(r"^3\.\d+", python)))
+    script = Script(manifest, reading)
+    for path in (".", "..", "../..", "../../.."):
+        script.files.put(path, source.path.parent / path)
+    for strings in codes:
+        characters = (each for text in strings for each in json_characters(source.text, *text.span))
+        _follow_cell(Excerpt.of(source, (each for each in characters if each[0] != "\r")), script)
+    return [script.finish()]
+
+
+def _follow_cell(cell: Excerpt, script: Script) -> None:
+    magic = _CELL_MAGIC.match(cell.text)
+    name, arguments = (magic[1], magic[2].split()) if magic else ("", [])
+    body = cell.part(magic.end()) if magic else cell
+    if re.fullmatch(r"(ba)?sh|shell|sx|system", "".join(arguments[:1]) if name == "script" else name):
+        script.run_shell(body, CELL)
+    elif name in ("writefile", "file") and arguments:
+        script.files.put(folder_after(script.folder, arguments[-1].strip("\"'")), body if len(arguments) == 1 else None)
+    elif name in ("", *_RUN_PYTHON):
+        for call in _STARTS_INSTALLER.finditer(body.text):
+            what = "what Python code installs here is not followed"
+            script.manifest.unchecked.append(Unchecked(body.place(*call.span("call")), what))
+        for escape in _escapes(body.text):
+            rest = escape["rest"].strip().strip("\"'")
+            if escape["shell"] is not None:
+                script.run_shell(Excerpt.of(cell.source, _for_a_shell(body.part(*escape.span("rest")))), CELL)
+            elif escape["magic"] == "cd":
+                script.folder = folder_after(script.folder, rest.removeprefix("-q").strip() or "~")
+                script.files.has_others = True
+            elif escape["magic"] in ("env", "set_env") and (assigned := re.fullmatch(r"(\w+)\s*[= ]\s*(.*)", rest)):
+                script.manifest.variables[assigned[1]] = assigned[2]
+
+
+def _escapes(code: str) -> Iterator[re.Match[str]]:
+    """Finds the lines that IPython does not give to Python."""
+    offset, depth, starts_statement = 0, 0, True
+    while token := (starts_statement and _ESCAPE.match(code, offset)) or _PYTHON.match(code, offset):
+        if token.re is _ESCAPE:
+            yield token
+        depth = max(0, depth + (token.lastgroup == "open") - (token.lastgroup == "close"))
+        offset, starts_statement = token.end(), token.lastgroup == "end" and not depth
+
+
+def _for_a_shell(line: Excerpt) -> Iterator[Character]:
+    """Shows each `{expression}`, which IPython fills in, as a variable whose value is not known."""
+    for found in re.finditer(r"(?s)(?<!\$)(\{[^{}]+\})|.", line.text):
+        yield from line.standing_for("${_}" if found[1] else found[0], *found.span())
+
+
+def _load(source: Source) -> Any:
+    def string(text: str, start: int, strict: bool) -> tuple[str, int]:
+        value, end = scan(text, start, strict)
+        placed = _Placed(value)
+        placed.span = start, end - 1
+        return placed, end
+
+    decoder: Any = json.JSONDecoder()
+    scan, decoder.parse_string = decoder.parse_string, string
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    try:
+        return decoder.decode(source.text)
+    except json.JSONDecodeError as error:
+        raise Unreadable(Place(source, error.pos, error.pos), f"not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise Unreadable(Place(source), "the JSON is nested too deeply") from None

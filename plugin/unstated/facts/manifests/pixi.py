@@ -1,0 +1,136 @@
+"""pixi.toml, and the same tables under [tool.pixi]."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from fnmatch import fnmatch
+from typing import Callable, Iterator
+
+from unstated.facts.manifests.conda_specs import conda_entry
+from unstated.facts.manifests.dependency_tables import field_of, option_entry, row_entry, rows_of
+from unstated.facts.manifests.entries import CONDA, PIXI, DeclaredIndex, Entry, Manifest, Reading
+from unstated.facts.manifests.origins import finished, location_in, strategy_in, unhonoured
+from unstated.facts.manifests.source import check_count
+from unstated.facts.manifests.toml_file import Node, TomlFile
+from unstated.model.source import Source
+from unstated.model.specs import canonical
+
+
+def read_pixi(source: Source, reading: Reading) -> list[Manifest]:
+    """One for each environment, the default first."""
+    return pixi_environments(TomlFile(source).root, Manifest(source), lambda name: [], reading)
+
+
+def pixi_environments(
+    root: Node, project: Manifest, group: Callable[[str], list[Entry]], reading: Reading
+) -> list[Manifest]:
+    """`project` and `group` are what a pyproject.toml lists in the standard's way."""
+    workspace = root.get("workspace") or root.get("project")
+    found = []
+    environments = {"default": root.get("environments", "default"), **dict(root.get("environments").pairs())}
+    check_count(len(environments), project.source)
+    for node in environments.values():
+        is_table = isinstance(node.value, dict)
+        names = [item.text for item in (node.get("features") if is_table else node).items()]
+        has_default = not (is_table and node.get("no-default-feature"))
+        features = [*([root] if has_default else []), *(root.get("feature", name) for name in names)]
+        manifest = replace(project, is_environment=True, conda=[], pip=list(project.pip) if has_default else [])
+        manifest.channels = [
+            (each.get("channel") if isinstance(each.value, dict) else each).text
+            for table in (*features, workspace)
+            for each in table.get("channels").items()
+        ]
+        name, manifest.platform = _platform(workspace, features, reading.platform)
+        manifest.pip += [entry for each in names for entry in group(each)]
+        for feature in features:
+            _take(feature, name, manifest)
+        _take_options([workspace, *features], manifest)
+        found.append(finished(manifest))
+    return found
+
+
+def _platform(workspace: Node, features: list[Node], wanted: str) -> tuple[str, str]:
+    """Picks the platform that an environment is read for. Returns its name in the file, and its subdir."""
+    subdirs: dict[str, str] = {}
+    for node in (each for table in (workspace, *features) for each in table.get("platforms").items()):
+        if isinstance(node.value, dict):
+            name, subdir = node.get("name").text, node.get("platform").text
+            subdirs.setdefault(name or subdir, subdir or name)
+        else:
+            subdirs.setdefault(node.text, node.text)
+    offered = list(subdirs)
+    for nodes in filter(None, (feature.get("platforms").items() for feature in features)):
+        named = {
+            (each.get("name") or each.get("platform") if isinstance(each.value, dict) else each).text for each in nodes
+        }
+        offered = [name for name in offered if name in named or subdirs[name] in named]
+    name = next((name for name in offered if subdirs[name] == wanted), offered[0] if offered else wanted)
+    return name, subdirs.get(name, name)
+
+
+def _take(feature: Node, platform_name: str, manifest: Manifest) -> None:
+    """A platform's own line replaces the feature's."""
+    system = manifest.platform.partition("-")[0]
+    selectors = (platform_name, manifest.platform, system, "win" if system == "win" else "unix")
+    targets = [node for key, node in feature.get("target").pairs() if any(fnmatch(each, key) for each in selectors)]
+    conda: dict[str, Entry] = {}
+    pip: dict[str, Entry] = {}
+    for table in (feature, *targets):
+        for key in ("host-dependencies", "build-dependencies", "dependencies"):
+            conda.update((entry.name, entry) for entry in _conda_entries(table.get(key)))
+        pip.update((canonical(name), _pip_entry(name, row)) for name, row in rows_of(table.get("pypi-dependencies")))
+    manifest.conda += conda.values()
+    manifest.pip += pip.values()
+
+
+def _pip_entry(name: str, row: Node) -> Entry:
+    written = field_of(row, "version").text
+    entry = row_entry(name, row, PIXI, "" if written.strip() == "*" else written, field_of(row, "env-markers").text)
+    return replace(entry, index=field_of(row, "index").text)
+
+
+def _take_options(tables: list[Node], manifest: Manifest) -> None:
+    """pixi asks the extra indexes in their order, and then the main one."""
+    every = [table.get("pypi-options") for table in tables]
+    extra = [
+        DeclaredIndex(each.text, each.place) for options in every for each in options.get("extra-index-urls").items()
+    ]
+    main = [
+        DeclaredIndex(each.text, each.place, is_default=True) for each in (o.get("index-url") for o in every) if each
+    ]
+    manifest.indexes = [
+        *extra,
+        *main[-1:],
+        *(index._replace(is_explicit=True, is_default=False) for index in manifest.indexes),
+    ]
+    manifest.index_strategy = strategy_in(max(every, key=lambda options: bool(options.get("index-strategy"))))
+    for options in every:
+        manifest.refusals = [*manifest.refusals, *unhonoured(options, ["dependency-overrides"], "use `pixi install`")]
+        links = (each.get("url") or each.get("path") for each in options.get("find-links").items())
+        manifest.pip += [option_entry(each.place, "--find-links", each.text) for each in links if each]
+        unisolated = options.get("no-build-isolation")
+        names = None if isinstance(unisolated.value, bool) else {canonical(each.text) for each in unisolated.items()}
+        manifest.pip = [
+            replace(entry, has_build_settings=True)
+            if unisolated and (names is None or canonical(entry.name) in names)
+            else entry
+            for entry in manifest.pip
+        ]
+    manifest.is_dated |= any(table.get("exclude-newer") for table in tables)
+
+
+def _conda_entries(table: Node) -> Iterator[Entry]:
+    for name, node in table.pairs():
+        if not isinstance(node.value, dict):
+            yield conda_entry(f"{name} {_closed_up(node.text)}".removesuffix(" *"), node.place, PIXI)
+        elif location_in(node) or node.get("workspace"):
+            yield Entry(CONDA, node.place, PIXI, name, name, location=location_in(node) or ".")
+        else:
+            channel, build = node.get("channel").text, node.get("build").text
+            text = f"{name} {_closed_up(node.get('version').text) or '*'} {build}".strip()
+            yield replace(conda_entry(text, node.place, PIXI), channel=channel)
+
+
+def _closed_up(versions: str) -> str:
+    return re.sub(r"\s*([<>=!~,|]+)\s*", r"\1", versions)

@@ -1,0 +1,56 @@
+"""Every file in which a project lists its requirements. Nothing in them is run."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Callable
+
+from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests import read_manifest
+from unstated.facts.manifests.entries import Manifest, Reading
+from unstated.facts.manifests.source import read_source
+
+DOCKERFILE = r"(docker|container)file([._-](?!.*\b(py|md|txt|ya?ml|json|sh|dockerignore)$).*)?|.*[._-]dockerfile"
+# Each module is imported only for a file of its kind.
+_READERS = {
+    r"pyproject\.toml": "pyproject.read_pyproject",
+    r"pixi\.toml": "pixi.read_pixi",
+    r"pipfile": "pipenv.read_pipfile",
+    r"setup\.cfg": "setuptools_files.read_setup_cfg",
+    r"setup\.py": "setuptools_files.read_setup_py",
+    r".*\.py": "inline_script.read_script",
+    r"uv\.lock": "uv_lock.read_uv_lock",
+    r"poetry\.lock": "poetry_lock.read_poetry_lock",
+    r"pdm\.lock": "pdm_lock.read_pdm_lock",
+    r"pipfile\.lock": "pipenv.read_pipfile_lock",
+    r"pylock(\..+)?\.toml": "pylock.read_pylock",
+    r".*\.ipynb": "notebook.read_notebook",
+    DOCKERFILE: "dockerfile.read_dockerfile",
+}
+
+
+def read_all(path: Path, reading: Reading) -> list[Manifest]:
+    """Each environment that the file describes, its main one first. Raises Unreadable."""
+    reader = next((name for pattern, name in _READERS.items() if re.fullmatch(pattern, path.name, re.IGNORECASE)), None)
+    if not reader:
+        return [read_manifest(path, reading.read)]
+    module, _, function = reader.partition(".")
+    return list(getattr(import_module(f"unstated.facts.manifests.{module}"), function)(reading.read(path), reading))
+
+
+def read_any(path: Path, uv: Callable[[], str] | None = None) -> Manifest:
+    """Returns what the file's own tool installs by default, on this platform. Raises Unreadable.
+
+    `uv` finds the uv that exports a uv.lock, and is called for no other file.
+    """
+    reading = Reading(read_source, host_platform(), uv)
+    main = read_all(path, reading)[0]
+    whole = replace(main, pip=[*main.pip, *main.by_default], by_default=[])
+    if path.name.lower() == "pyproject.toml" or path.suffix.lower() == ".py":
+        from unstated.facts.manifests.local_projects import with_local_projects
+
+        return with_local_projects(whole, reading)
+    return whole

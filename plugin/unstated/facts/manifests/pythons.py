@@ -1,0 +1,23 @@
+"""The Pythons that a project's other files name."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Iterable
+
+from unstated.base.storage import read_text
+
+OWN = {
+    ".python-version": r"\A\W*(?:#.*\s+)*(?:cpython[-@]|python)?(3\.\d+)",
+    "runtime.txt": r"(?i)python-(3\.\d+)",
+    "Dockerfile": r"(?i)^\W*FROM +\S*python:(3\.\d+)",
+}
+OF_CI = {".github/workflows/*.y*ml": r"python-version\W+.*?(3\.\d+)\W*$", ".travis.yml": r"^ *- *[\"']?(3\.\d+)"}
+
+
+def named_pythons(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """By the file that names it. `names` are keys of OWN and OF_CI."""
+    patterns = {**OWN, **OF_CI}
+    found = ((path, re.findall(patterns[name], read_text(path), re.M)) for name in names for path in folder.glob(name))
+    return {path.relative_to(folder).as_posix(): versions[-1] for path, versions in found if versions}

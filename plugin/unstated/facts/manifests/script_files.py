@@ -1,0 +1,78 @@
+"""A script names files by their paths where it runs. This module finds the project's files behind those paths."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from unstated.facts.manifests.excerpts import Excerpt
+
+_LONGEST_PATH = 1000
+
+
+class OtherStage(NamedTuple):
+    """A Dockerfile copies this path from another of its stages."""
+
+    files: ScriptFiles
+    path: str
+
+
+@dataclass
+class ScriptFiles:
+    """This records what has been put at each path, where None stands for a file that only a run can show."""
+
+    placed: list[tuple[str, Path | Excerpt | OtherStage | None]] = field(default_factory=list)
+    has_others: bool = False  # a download, an archive or a program may have brought more
+
+    def copy(self) -> ScriptFiles:
+        """Returns a record that later changes leave alone."""
+        return ScriptFiles([*self.placed], self.has_others)
+
+    def put(self, path: str, content: Path | Excerpt | OtherStage | None) -> None:
+        """Records a file or a folder, which hides what was there before."""
+        self.placed.append((path, content))
+        self.has_others |= content is None
+
+    def find(self, path: str) -> Path | Excerpt | None:
+        """Returns the project's file at a path, or the text that the script itself has written there."""
+        if len(path) > _LONGEST_PATH or "\0" in path:
+            return None
+        return self._find(PurePosixPath(path), is_exact=True) or (
+            None if self.has_others else self._find(PurePosixPath(path), is_exact=False)
+        )
+
+    def _find(self, path: PurePosixPath, *, is_exact: bool) -> Path | Excerpt | None:
+        for target, content in reversed(self.placed):
+            for head in (path, *path.parents):
+                if not (str(head) == target if is_exact else _may_be_the_same(str(head), target)):
+                    continue
+                rest = path.relative_to(head)
+                if isinstance(content, OtherStage):
+                    found = content.files._find(content.path / rest, is_exact=is_exact)
+                elif isinstance(content, Path):
+                    found = content / rest if _is_file(content / rest) else None
+                elif head == path:
+                    return content
+                else:
+                    continue
+                if found:
+                    return found
+        return None
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+def _may_be_the_same(first: str, second: str) -> bool:
+    """Compares two paths of which one starts at an unknown folder, such as the base image's own or `$HOME`."""
+    for one, other in ((first, second), (second, first)):
+        unknown = re.match(r"/\$\{\w+\}", one)
+        if unknown and not other.startswith(unknown[0]) and other.endswith(one[unknown.end() :]):
+            return True
+    return False

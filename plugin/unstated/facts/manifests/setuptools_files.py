@@ -1,0 +1,71 @@
+"""setup.cfg, and what setup.py says without being run."""
+
+from __future__ import annotations
+
+import configparser
+import re
+from dataclasses import replace
+from typing import Iterator
+
+from unstated.facts.machine.sources import read_project
+from unstated.facts.manifests.entries import INDENTED, UNEDITABLE, Entry, Manifest, Reading
+from unstated.facts.manifests.requirements import included, pip_entry
+from unstated.facts.manifests.source import Unreadable, check_count
+from unstated.model.source import Place, Source
+
+
+def read_setup_py(source: Source, reading: Reading) -> list[Manifest]:
+    """Each requirement is placed where its name first stands."""
+    words = {found[0].lower(): found.span() for found in [*re.finditer(r"[\w.-]+", source.text)][::-1]}
+    lines = (line for line in read_project(source.path.parent).requires if "extra ==" not in line)
+    entries = [
+        pip_entry(line, Place(source, *words.get(re.split(r"[^\w.-]", line)[0].lower(), ())), UNEDITABLE)
+        for line in lines
+    ]
+    python = re.search(r"""python_requires\s*=\s*["']([<>=!~][^"'\n]*)""", source.text)
+    return [Manifest(source, pip=entries, python=python[1].strip() if python else "", is_library=True)]
+
+
+def read_setup_cfg(source: Source, reading: Reading) -> list[Manifest]:
+    """`install_requires`, and then each extra on top of it."""
+    try:
+        configparser.ConfigParser(interpolation=None).read_string(source.text)
+    except configparser.Error as error:
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
+        place = source.line_at(source.line_starts[line - 1])
+        raise Unreadable(place, f"not a valid setup.cfg: {type(error).__name__}") from None
+    values: dict[tuple[str, str], list[Place]] = {}
+    for section, key, place in _values(source):
+        values.setdefault((section, key), []).append(place)
+
+    def entries(places: list[Place]) -> Iterator[Entry]:
+        for place in places:
+            if place.text.startswith("file:"):
+                for name in filter(None, map(str.strip, place.text[5:].split(","))):
+                    yield from included(source.path.parent / name, place, reading.read)
+            elif "%(" not in place.text:  # another key's value, which is read in its own place
+                yield pip_entry(place.text, place, INDENTED)
+
+    python = "".join(place.text for place in values.get(("options", "python_requires"), ()))
+    own = [*entries(values.get(("options", "install_requires"), []))]
+    main = Manifest(source, pip=own, python=python, is_library=True)
+    extras = [places for (section, _), places in values.items() if section == "options.extras_require"]
+    check_count(len(extras), source)
+    return [main, *(replace(main, pip=[*entries(places)], base=main) for places in extras)]
+
+
+def _values(source: Source) -> Iterator[tuple[str, str, Place]]:
+    """Each line of each value, with its section and its key."""
+    section = key = ""
+    depth: int | None = None
+    for line in map(source.line_at, source.line_starts):
+        text = re.sub(r"^\s*[#;].*|\s+#.*", "", line.text).rstrip()
+        start = len(text) - len(text.lstrip())
+        if text and (depth is None or start <= depth):
+            header, pair = re.match(r"\s*\[(.+)\]", text), re.match(r"\s*([^=:]+?)\s*[=:]\s*", text)
+            if header:
+                section, depth, start = header[1], None, len(text)
+            elif pair:
+                key, depth, start = pair[1].lower().replace("-", "_"), start, pair.end()
+        if text[start:]:
+            yield section, key, Place(source, line.start + start, line.start + len(text))

@@ -1,0 +1,183 @@
+"""Reads what [tool.uv], uv.toml and a workspace's root say of where packages come from."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import cached_property
+from glob import escape, glob
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from unstated.facts.manifests.dependency_tables import listed, marked, option_entry
+from unstated.facts.manifests.entries import DeclaredIndex, Entry, IndexStrategy, Reading
+from unstated.facts.manifests.markers import is_valid, none_of, settled
+from unstated.facts.manifests.origins import file_location, is_address, located, location_in, moved, strategy_in, tied
+from unstated.facts.manifests.source import Unreadable
+from unstated.facts.manifests.toml_file import Node, toml_at
+from unstated.model.specs import canonical
+
+
+class UvTables:
+    """A member of a workspace inherits the root's settings, and those sources that it does not name itself."""
+
+    def __init__(self, root: Node, reading: Reading, *, is_script: bool = False) -> None:
+        self._root, self._reading = root, reading
+        self._workspace = root if is_script else _workspace_of(root, reading)
+        self._tables = [each.get("tool", "uv") for each in ([root] if self.is_root else [root, self._workspace])]
+        own_file = toml_at(self._workspace.folder / "uv.toml", reading)
+        self._settings = own_file if own_file.file.source.text and not is_script else self._tables[-1]
+        self.is_used = bool(self._settings or any(self._tables)) or not self.is_root
+
+    @property
+    def is_root(self) -> bool:
+        return self._workspace is self._root
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self._settings.get("exclude-newer"))
+
+    @property
+    def strategy(self) -> IndexStrategy:
+        return strategy_in(self._settings)
+
+    @cached_property
+    def indexes(self) -> list[DeclaredIndex]:
+        """Lists the indexes by priority. Those of a table that uv does not take its settings from are explicit."""
+        found = [self._index(node) for node in self._settings.get("index").items()]
+        for key in ("extra-index-url", "index-url"):
+            nodes = self._settings.get(key).one_or_more()
+            found += [DeclaredIndex(self._address(each), each.place, is_default=key == "index-url") for each in nodes]
+        default = next((index for index in found if index.is_default), None)
+        found = [index for index in found if not index.is_default] + ([default] if default else [])
+        if self._settings.get("no-index"):
+            found = []
+        others = (index for index in self._named if index.address not in [each.address for each in found])
+        return [*found, *(index._replace(is_explicit=True, is_default=False) for index in others)]
+
+    def options(self) -> list[Entry]:
+        """Lists the settings that mean what one of pip's options does."""
+        links, none = self._settings.get("find-links").one_or_more(), self._settings.get("no-index")
+        found = [option_entry(node.place, "--find-links", node.text) for node in links]
+        return found + ([option_entry(none.place, "--no-index")] if none else [])
+
+    def links(self) -> list[DeclaredIndex]:
+        """Lists `find-links` as flat indexes, which is how a lock knows them."""
+        nodes = self._settings.get("find-links").one_or_more()
+        return [DeclaredIndex(self._address(node), node.place, is_explicit=True, is_flat=True) for node in nodes]
+
+    def bounds(self) -> list[Entry]:
+        """Lists the constraints and the overrides, both as constraints."""
+        keys = ("constraint-dependencies", "override-dependencies")
+        entries = [entry for key in keys for entry in listed(self._tables[-1].get(key))]
+        return [replace(each, constraint=True) for entry in entries for each in self._by_source(entry, "", "")]
+
+    def applied(self, entries: Iterable[Entry], extra: str = "", group: str = "") -> Iterator[Entry]:
+        """Adds what the tables say of each entry. An overridden requirement gives up its own range."""
+        unisolated = self._settings.get("no-build-isolation-package").texts
+        set_up = {*map(canonical, [*unisolated, *dict(self._settings.get("extra-build-dependencies").pairs())])}
+        overridden = {canonical(entry.name) for entry in listed(self._tables[-1].get("override-dependencies"))}
+        for entry in entries:
+            name = canonical(entry.name)
+            entry = replace(entry, has_build_settings=name in set_up or bool(self._settings.get("no-build-isolation")))
+            yield from self._by_source(replace(entry, versions="") if name in overridden else entry, extra, group)
+
+    def default_groups(self, names: list[str]) -> list[str]:
+        """Picks the groups that `uv sync` installs."""
+        node = self._tables[0].get("default-groups")
+        return names if node.value == "all" else ["dev"] if node.value is None else [*map(canonical, node.texts)]
+
+    @cached_property
+    def members(self) -> dict[str, Node]:
+        """Reads the pyproject.toml of each project of the workspace, by its name."""
+        top = self._workspace.folder
+        patterns = self._workspace.get("tool", "uv", "workspace", "members").texts
+        folders = (path for pattern in patterns for path in _folders(top, pattern))
+        roots = [toml_at(each / "pyproject.toml", self._reading) for each in folders if _has(self._workspace, each)]
+        return {canonical(each.get("project", "name").text): each for each in (self._workspace, *roots) if each}
+
+    @cached_property
+    def _named(self) -> list[DeclaredIndex]:
+        return [self._index(node) for table in self._tables for node in table.get("index").items() if node.get("name")]
+
+    @cached_property
+    def _sources(self) -> dict[str, Node]:
+        tables = [] if self._settings.get("no-sources") else self._tables[::-1]
+        return {canonical(name): node for table in tables for name, node in table.get("sources").pairs()}
+
+    def _by_source(self, entry: Entry, extra: str, group: str) -> Iterator[Entry]:
+        """Gives an entry for each source, and one for the machines that no source is for."""
+        covered = []
+        for node in (
+            self._sources[canonical(entry.name)].one_or_more() if canonical(entry.name) in self._sources else ()
+        ):
+            if not is_valid(node.get("marker").text):
+                raise Unreadable(node.get("marker").place, "this is not a valid marker")
+            marker = settled(node.get("marker").text, [extra])
+            owners = zip((node.get("extra").text, node.get("group").text), (extra, group))
+            if marker is not None and all(canonical(owner) in ("", own) for owner, own in owners):
+                covered.append(marker)
+                yield self._from(marked(entry, marker), node)
+        rest = none_of(covered) if covered else ""
+        yield from [] if rest is None else [marked(entry, rest)]
+
+    def _from(self, entry: Entry, source: Node) -> Entry:
+        here, editable = entry.place.source.path.parent, source.get("editable").value
+        if source.get("workspace").value is True:
+            member = self.members.get(canonical(entry.name))
+            if not member:
+                return replace(entry, refusal=f"{entry.name} is to come from the workspace, which has no such member")
+            location = file_location(Path(os.path.relpath(member.folder, here)).as_posix())
+            entry = replace(entry, is_virtual=member.get("tool", "uv", "package").value is False)
+            return located(entry, location, is_editable=editable is not False)
+        if source.get("index"):
+            return tied(entry, source.get("index").text, [*self._named, *self.indexes])
+        location = location_in(source)
+        if not location or (source.get("git") and (source.get("path") or source.get("lfs"))):
+            kind = ", ".join(key for key, _ in source.pairs())
+            return replace(entry, refusal=f"{entry.name} has a kind of source that is not known here: {kind}")
+        packaged = source.get("package").value
+        if packaged is None and not is_address(location):
+            packaged = (
+                toml_at(source.folder / location / "pyproject.toml", self._reading).get("tool", "uv", "package").value
+            )
+        entry = replace(entry, is_virtual=packaged is False)
+        return located(entry, moved(location, source.folder, here), is_editable=bool(editable))
+
+    def _index(self, node: Node) -> DeclaredIndex:
+        url, name = node.get("url"), node.get("name")
+        if not url:
+            raise Unreadable(name.place, "this index has no url")
+        flags = (bool(node.get("explicit")), bool(node.get("default")), node.get("format").text == "flat")
+        return DeclaredIndex(self._address(url), url.place, name.text, *flags)
+
+    def _address(self, node: Node) -> str:
+        """A path from another folder is made absolute, so that it means the same to an entry and to its index."""
+        is_elsewhere = node.folder != self._root.folder and not is_address(node.text)
+        return os.path.abspath(node.folder / node.text) if is_elsewhere else node.text
+
+
+def _workspace_of(root: Node, reading: Reading) -> Node:
+    """Returns the nearest project above if that has this one as a member, and otherwise this one."""
+    own = Path(os.path.abspath(root.folder))
+    above = next((folder for folder in own.parents if os.path.isfile(folder / "pyproject.toml")), None)
+    if not above or not root.get("project") or root.get("tool", "uv", "workspace").value is not None:
+        return root
+    if "workspace" not in reading.read(above / "pyproject.toml").text:
+        return root
+    outer = toml_at(above / "pyproject.toml", reading)
+    patterns = outer.get("tool", "uv", "workspace", "members").texts
+    is_member = any(own.samefile(folder) for pattern in patterns for folder in _folders(above, pattern))
+    return outer if is_member and _has(outer, own) else root
+
+
+def _folders(top: Path, pattern: str) -> list[Path]:
+    return [Path(found) for found in sorted(glob(os.path.join(escape(str(top)), pattern))) if os.path.isdir(found)]
+
+
+def _has(workspace: Node, folder: Path) -> bool:
+    """Tells whether the workspace's `exclude` spares the folder."""
+    path = Path(os.path.relpath(folder, workspace.folder)).as_posix()
+    patterns = workspace.get("tool", "uv", "workspace", "exclude").texts
+    return not any(fnmatch(path, os.path.normpath(pattern)) for pattern in patterns)

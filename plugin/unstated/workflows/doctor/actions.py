@@ -1,0 +1,78 @@
+"""What an environment lacks: the executor's pending actions, and what its packages' own metadata asks for."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from unstated.checks.judge import OWNED_TWICE, UNINSTALLED
+from unstated.executor.run import pending
+from unstated.facts.index.files import applicable
+from unstated.facts.machine.environment import fix_command
+from unstated.facts.machine.host import package_managers
+from unstated.facts.machine.installed import declared_requirements
+from unstated.installers.session import Session
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding
+from unstated.model.source import Place
+from unstated.model.specs import Need
+from unstated.planner import wording
+from unstated.planner.actions import Action, Refuse, Require, RestoreFiles, RunStep, Supply, WriteShim
+from unstated.planner.plan import can_install, side_supplier
+
+
+def check_actions(session: Session) -> Iterator[Finding]:
+    """One finding for all that a rule lacks of one kind."""
+    found = (_finding(action, session) for action in pending(session))
+    yield from {(each.code, each.package.name, each.message): each for each in found}.values()
+
+
+def advice_for(needs: list[Need], session: Session) -> str:
+    """The system's command for needs that no installer here can meet, or else ours."""
+    beyond = [need for need in needs if not can_install(need, session.facts, session.book)]
+    lines = [*wording.system_commands(beyond, package_managers(), session.book)]
+    if beyond and all(side_supplier(need, session.facts, session.book) for need in beyond):
+        lines.append(wording.without_root(fix_command(session.environment, "--yes")))
+    return "\n".join(lines) or f"To fix it: {session.retry}"
+
+
+def _finding(action: Action, session: Session) -> Finding:
+    rule, package = action.match
+    code, severity = "step-not-done", NOTE if rule.soft or rule.partial else ERROR
+    advice = advice_for([action.need] if isinstance(action, Supply) else [], session)
+    if isinstance(action, (Require, Supply)):
+        code, message = "unmet-rule", wording.shortfall(action, session.book)
+    elif isinstance(action, Refuse):
+        code, message, advice = OWNED_TWICE, wording.clash(action), wording.way_out_of(action)
+    elif isinstance(action, RestoreFiles):
+        code, severity, message = OWNED_TWICE, NOTE, f"another package has displaced files of {package}"
+    elif isinstance(action, RunStep):
+        message = f"there is no sign of the step to {action.title} {action.match.reason()}"
+        if severity == ERROR and not (action.name in session.journal.steps or action.step.check or action.step.outputs):
+            severity = WARNING  # it may have been done by hand
+    elif isinstance(action, WriteShim):
+        message = f"there is no sign of the fix to the import {action.match.reason()}"
+    else:
+        message = f"{package} is yet to be built"
+    place = Place.at(session.owners.distributions.get(package.name, ("", session.environment.prefix))[1])
+    return Finding(
+        code, message, severity, place, package, rule if rule.id else None, advice=advice, sure=severity != NOTE
+    )
+
+
+def check_requirements(session: Session) -> Iterator[Finding]:
+    """A channel's packages often differ from their Python metadata on purpose, so they are left out."""
+    facts, found = session.facts, session.owners.distributions
+    for name, (_, folder) in found.items():
+        package = facts.packages.get(name)
+        if not package or package.ecosystem.solves_needs:
+            continue
+        lines = [line for line in declared_requirements(folder) if "extra ==" not in line]
+        for spec in applicable(lines, facts.platform, facts.python):
+            other = facts.packages.get(spec.name)
+            is_covered = any(variant in facts.packages for variant in session.book.variants(spec.name))
+            if not is_covered and not (other and spec.contains(found.get(spec.name, [other.version])[0])):
+                message = (
+                    f"{package} requires {spec}, {f'and {other} is installed' if other else 'which is not installed'}"
+                )
+                yield Finding(
+                    UNINSTALLED, message, WARNING, Place.at(folder / "METADATA"), package, advice=f"Install {spec}."
+                )

@@ -1,0 +1,102 @@
+"""`unstated exec` chooses how to deal with a command."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from typing import Sequence
+
+from unstated.base.console import Console, stop_if_warned
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.processes import query, run_attached
+from unstated.base.settings import load_settings
+from unstated.executor.run import pending
+from unstated.facts.machine.project import UV, Project, is_set
+from unstated.installers.command_lines import MAMBAS, Argument, ToolCommand, install_in
+from unstated.installers.project.tool import failed_build
+from unstated.installers.project.turns import turn_in
+from unstated.installers.project.usage import environments_in, folder_of, installs_nothing, project_in
+from unstated.installers.session import Session
+from unstated.planner.actions import Build, RunStep
+from unstated.repair.run import fix_everything
+from unstated.repair.verdict import Unfinished
+from unstated.rulebook import Rulebook
+from unstated.workflows.exec.mamba import Mamba
+from unstated.workflows.exec.uv_pip import UvPip, environment_of
+from unstated.workflows.exec.wrapping import Wrapped, run_with_rules
+from unstated.workflows.fix.project import in_project
+
+
+def run_command(words: Sequence[str], console: Console) -> int:
+    """Returns the exit status. One that installs nothing is run as it is, so that an alias can stand for a tool."""
+    if not shutil.which(words[0]):
+        raise InputError(f"there is no command called {words[0]} on PATH")
+    settings = load_settings()
+    command = None if settings.off else install_in(words)
+    if not command or command.has("--help", "--version") or not folder_of(command).is_dir():
+        return run_attached(words, stdout=1).status
+    book = Rulebook(settings)
+    for problem in book.problems:
+        console.warn(f"{problem} (the file's rules are not applied)")
+    if command.tool in MAMBAS:
+        return _with_rules(Mamba(words, command, book), words, book, console)
+    if command.verb == "pip install":
+        return _with_uv_pip(command, words, book, console)
+    try:
+        project = None if installs_nothing(command) else project_in(command)
+    except InputError:  # the tool says what is wrong with its file
+        project = None
+    return _in_a_project(command, words, project, book, console) if project else run_attached(words, stdout=1).status
+
+
+def _with_rules(tool: Wrapped | None, words: Sequence[str], book: Rulebook, console: Console) -> int:
+    status = run_with_rules(tool, book, console) if tool else None
+    return run_attached(words, stdout=1).status if status is None else status
+
+
+def _with_uv_pip(command: ToolCommand, words: Sequence[str], book: Rulebook, console: Console) -> int:
+    """We move to uv's working folder, since every path and setting of the command is read from there."""
+    reads_input = any(each.value in ("-", "/dev/stdin") for each in command.arguments)
+    if reads_input:
+        console.warn("no rules are applied, since what uv reads from its input can be read only once")
+    if reads_input or command.has("--no-deps", "--require-hashes", "--check") or is_set("UV_REQUIRE_HASHES"):
+        return run_attached(words, stdout=1).status
+    os.chdir(folder_of(command))
+    os.environ.pop("UV_WORKING_DIR", None)
+    command = command.without("--directory")
+    environment = environment_of(command)
+    return _with_rules(UvPip(command, environment, book, console) if environment else None, command.argv, book, console)
+
+
+def _in_a_project(
+    command: ToolCommand, words: Sequence[str], project: Project, book: Rulebook, console: Console
+) -> int:
+    """The tool edits its file and installs. The fix then goes into that file too, unless it is to stay as it is."""
+    with turn_in(project, book.settings.cache_dir, console):
+        status = run_attached(words, stdout=1).status
+        if status and not _is_left_to_the_rules(command, project, console):
+            return status
+    environments = environments_in(command, project)
+    if not environments and not status:
+        console.warn(f"no rules are applied, since the environment of {project.manifest} was not found")
+    for environment in environments:
+        session = Session(environment, book, console._replace(edits=True))
+        try:
+            with in_project(session, is_behind=bool(status)):
+                fix_everything(session)
+        except Unfinished as error:
+            console.warn(str(error))
+        except UnstatedError as error:  # where the tool has done its part, only a build or a step fails the install
+            if status or pending(session, Build) or pending(session, RunStep):
+                raise
+            console.warn(str(error))
+    stop_if_warned(book.settings.strict, "the packages are installed")
+    return 0 if environments else status
+
+
+def _is_left_to_the_rules(command: ToolCommand, project: Project, console: Console) -> bool:
+    """Tells whether uv has failed in a build. It has then taken an `add` back, which is done again with no lock."""
+    if command.tool != UV or project.frozen_by or not failed_build(query(*command.argv).stderr):
+        return False
+    console.say("going to leave that build to the rules")
+    return command.verb != "add" or bool(run_attached(command.plus(Argument("--frozen")).argv, stdout=1))

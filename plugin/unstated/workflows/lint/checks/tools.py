@@ -1,0 +1,123 @@
+"""The compilers, programs, libraries and headers that pip's packages need."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatch
+from typing import Iterator
+
+from unstated.facts.manifests.entries import COPIED, PIP, Entry
+from unstated.model.facts import SOURCE
+from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.model.rules import Rule
+from unstated.model.specs import Need
+from unstated.model.versions import conda_spec
+from unstated.planner.actions import Match, Supply
+from unstated.rulebook import evidence
+from unstated.workflows.lint import edits
+from unstated.workflows.lint.context import LintContext
+
+MISSING_TOOL = Code(
+    "U212",
+    "missing-tool",
+    """A pip package needs a compiler, program, library or header that the file does not install, so the file works
+    only where the host happens to have it. In an environment.yml or pixi.toml the fix, which is safe, adds conda's
+    package, and in a Dockerfile the system's. Other files can't say it, so there this is a note, as it is on an image
+    of which too little is known.""",
+)
+
+
+def check(context: LintContext) -> Iterator[Finding]:
+    """A finding for each need that the file does not see to."""
+    for action in [*context.plan.of(Supply), *_compilers(context)]:
+        entry = context.entry_for(action.match.package.name)
+        if entry and not action.match.rule.derived and not _is_listed(action.need, context):
+            yield from (_in_image if context.manifest.image else _on_host)(action, entry, context)
+    yield from _git(context)
+
+
+def _git(context: LintContext) -> Iterator[Finding]:
+    """pip and uv run it to fetch a repository. Poetry does not, so a pyproject.toml is left alone."""
+    manifest, container = context.manifest, context.container
+    cloned = (entry for entry in manifest.pip if entry.location.startswith("git+") and entry.step != COPIED)
+    entry = next((entry for entry in cloned if entry.place.source.path.name != "pyproject.toml"), None)
+    if entry and container.has("git", entry.step) is False:
+        yield MISSING_TOOL.at(
+            entry.place,
+            f"fetching this repository takes git, which {container.name} lacks at that line",
+            ERROR,
+            advice=f"{'apk add' if container.is_musl else 'apt-get install'} git",
+            fix=fix(edits.add_system_package(manifest, container, "git", entry.step), safe=True),
+            error="Cannot find command 'git'",
+        )
+
+
+def _compilers(context: LintContext) -> Iterator[Supply]:
+    """For the source builds of an image that no rule describes."""
+    described = {action.match.package.name for action in context.plan.of(Supply) if action.for_build}
+    for package in context.plan.facts.packages.values() if context.manifest.image else ():
+        compiler, entry = context.book.compiler_for(package.name), context.entry_for(package.name)
+        if package.origin == SOURCE and compiler and package.name not in described and entry and not entry.location:
+            why = f"It has no wheel for {'musl' if context.container.is_musl else 'this Python'}, so pip compiles it."
+            yield Supply(Match(Rule("", package.name, why), package), Need(compiler), for_build=True)
+
+
+def _is_listed(need: Need, context: LintContext) -> bool:
+    provider = context.book.provider(need)
+    patterns = [provider.conda_package(context.platform), *context.pitfalls["provides"].get(need.name, ())]
+    have = [entry.name for entry in context.manifest.conda]
+    have += [package.conda_name for package, _ in context.solved.values()]
+    return provider.wheel in context.listed or any(fnmatch(name, each) for name in have for each in patterns if each)
+
+
+def _on_host(action: Supply, entry: Entry, context: LintContext) -> Iterator[Finding]:
+    manifest, need, rule = context.manifest, action.need, action.match.rule
+    provider = context.book.provider(need)
+    name = provider.conda_package(context.platform)
+    if not (name and manifest.is_environment and manifest.conda):
+        advice = f"on the host, install {provider.system['apt']} (apt)" if "apt" in provider.system else ""
+        yield _finding(action, entry, context, f"{need}, which the file does not install", NOTE)._replace(advice=advice)
+        return
+    what = f"{need}{f' ({name})' if name != need.name else ''}, which the file does not install"
+    edit = edits.add_after(manifest.conda[-1], conda_spec(name, need.versions))
+    yield _finding(action, entry, context, what, NOTE if rule.soft else WARNING)._replace(
+        advice=f"add `{name}` to the conda packages", fix=fix(edit, safe=not provider.prefer_host and not rule.soft)
+    )
+
+
+def _in_image(action: Supply, entry: Entry, context: LintContext) -> Iterator[Finding]:
+    """A build needs its tools before its own line. What is needed at run time counts only in the last stage."""
+    manifest, container, rule = context.manifest, context.container, action.match.rule
+    if action.for_build and not _is_built_here(entry, context):
+        return
+    if not action.for_build and not (manifest.image and manifest.image.is_final):
+        return
+    before = entry.step if action.for_build else None
+    has, name = container.has(action.need.name, before), container.package_for(action.need.name)
+    if has:
+        return
+    is_fatal = action.for_build or evidence.breaks(rule) == evidence.IMPORT
+    severity = NOTE if has is None or rule.partial else ERROR if is_fatal else WARNING
+    lacks = "may lack" if has is None else "lacks at that line" if container.has(action.need.name) else "lacks"
+    edit = edits.add_system_package(manifest, container, name, before) if name else None
+    yield _finding(action, entry, context, f"{action.need}, which {container.name} {lacks}", severity)._replace(
+        advice=name and f"{'apk add' if container.is_musl else 'apt-get install'} {name}",
+        fix=fix(edit, safe=True) if severity != NOTE else None,
+    )
+
+
+def _is_built_here(entry: Entry, context: LintContext) -> bool:
+    """Not if it comes from another stage, or from a folder of wheels."""
+    options = (option.name for other, option in context.manifest.index_options() if other.step == entry.step)
+    return entry.installer == PIP and entry.step != COPIED and {"--find-links", "--no-index"}.isdisjoint(options)
+
+
+def _finding(action: Supply, entry: Entry, context: LintContext, what: str, severity: str) -> Finding:
+    rule = action.match.rule
+    return MISSING_TOOL.at(
+        entry.place,
+        f"{context.shown(action.match.package.name)} needs {what}. {rule.why}",
+        severity,
+        source=rule.source,
+        rule=rule if rule.id else None,
+        error="" if action.for_build or rule.build else rule.error,
+    )

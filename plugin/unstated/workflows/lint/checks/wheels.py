@@ -1,0 +1,108 @@
+"""Whether pip's packages have wheels for the file's Python and platform."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from unstated.facts.manifests.entries import COPIED, Entry
+from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.model.releases import Releases
+from unstated.model.versions import contains, overlap
+from unstated.planner.actions import Build
+from unstated.workflows.lint import edits
+from unstated.workflows.lint.context import LintContext
+
+NO_WHEEL = Code(
+    "U201",
+    "no-wheel",
+    """No version that the line admits has a wheel for this Python, platform and libc. pip then fails, or tries a source
+    build of a release that is older than the Python, which seldom works. Only packages in metadata/releases.toml are
+    judged without --solve. A file that names no Python gets this too, if its wheels end before Python 3.6.""",
+)
+OPEN_PYTHON = Code(
+    "U202",
+    "open-python",
+    """The file leaves Python open, so conda takes the newest that its own packages allow. It does not look at the pip
+    section, which has no wheels for that one. The fix, which is unsafe, pins Python.""",
+)
+_OLDEST_LIKELY = "3.6"  # nobody has an older Python at hand unless the project asks for it
+
+
+def check(context: LintContext) -> Iterator[Finding]:
+    """Findings for pip's packages that have no wheel for the file's Python, or for the one conda may take."""
+    manifest = context.manifest
+    elsewhere = bool(manifest.index_options())
+    condas = context.narrowed(manifest.conda)[0]
+    is_unlikely = not context.is_python_named and not contains(f">={_OLDEST_LIKELY}", context.python)
+    held_back = []
+    for entry in context.pip_entries:
+        key = context.key(entry)
+        pythons = context.pythons_for(entry)
+        if pythons is None or (elsewhere and context.book.cuda.index_of(key)) or entry.step == COPIED:
+            continue
+        rows = [row for row in context.book.releases(key) if overlap(row.versions, entry.versions)]
+        if is_unlikely and pythons and not contains(f">={_OLDEST_LIKELY}", pythons[0]):
+            yield from _no_wheel(entry, rows, context, context.allowed_pythons[0])
+        elif context.container.is_musl and context.python in pythons:
+            yield from _on_musl(entry, rows, context)
+        elif context.python not in pythons:
+            yield from _no_wheel(entry, rows, context, context.python)
+        elif manifest.is_environment and not manifest.locked and condas not in pythons:
+            held_back.append(entry)
+    for entry in held_back[:1]:
+        python = next((listed for listed in manifest.conda if listed.name == "python"), None)
+        pin = f"python={context.python}"
+        added = edits.add_after(manifest.conda[0], pin) if manifest.conda else None
+        yield OPEN_PYTHON.at(
+            entry.place,
+            f"conda may take Python {condas}, for which {entry.name}{entry.versions} has no wheel",
+            WARNING,
+            advice=f"pin `{pin}`",
+            fix=fix(edits.replace(python, pin) if python else added, safe=False),
+        )
+
+
+def _on_musl(entry: Entry, rows: list[Releases], context: LintContext) -> Iterator[Finding]:
+    key = context.key(entry)
+    builds, versions = any(row.sdist for row in rows), context.book.musl_releases(key)
+    if not overlap(versions, entry.versions) and not (builds and key in context.pitfalls["easy_builds"]):
+        yield NO_WHEEL.at(
+            entry.place,
+            f"{entry.name}{entry.versions} has no wheel for the musl of {context.container.name}"
+            + (", so pip builds it from source" if builds else ""),
+            ERROR if not builds else NOTE if context.container.has("cc", entry.step) is not False else WARNING,
+            error="" if builds else f"No matching distribution found for {entry.name}{entry.versions}",
+            advice=f"take a Debian image{f', or {entry.name}{versions}' if overlap(versions) else ''}",
+        )
+
+
+def _no_wheel(entry: Entry, rows: list[Releases], context: LintContext, python: str) -> Iterator[Finding]:
+    book, key, platform = context.book, context.key(entry), context.platform
+    builds = any(row.sdist for row in rows or book.releases(key)[-1:])
+    if builds and any(action.match.package.name == key for action in context.plan.of(Build)):
+        return  # the rules say what its build takes
+    if builds and key in context.pitfalls["easy_builds"]:
+        return
+    if builds and all(
+        row.platforms and platform not in row.platforms for row in book.releases(key) if row.platforms != ()
+    ):
+        return  # a source build is its usual way on this platform
+    pythons = [each for each in context.every_python if any(row.has_wheel(platform, each) for row in rows)]
+    span = " to ".join(dict.fromkeys([*pythons[-1:], *pythons[:1]]))
+    ways = [f"it has wheels for Python {span}"] if pythons else []
+    ways += [] if rows else [f"it has none after Python {context.last_python_for(entry)}"]
+    for name in book.instead(key):
+        if any(
+            overlap(row.versions, entry.versions) and row.has_wheel(platform, python) for row in book.releases(name)
+        ):
+            ways.append(f"{name} has one")
+    why = " (which the other pins call for)" if len(context.allowed_pythons) > 1 and python == context.python else ""
+    where = f"Python {python}{why} on {platform}" if pythons or not rows else platform
+    outcome = ", so pip builds it from source" if builds else ""
+    yield NO_WHEEL.at(
+        entry.place,
+        "; ".join([f"{entry.name}{entry.versions} has no wheel for {where}{outcome}", *ways]),
+        WARNING if builds or python != context.python else ERROR,
+        error="" if builds else f"No matching distribution found for {entry.name}{entry.versions}",
+        advice=f"change the version, or {'the' if python == context.python else 'name the'} Python",
+    )

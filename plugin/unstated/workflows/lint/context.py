@@ -1,0 +1,299 @@
+"""What a file would install under plain conda and pip, as far as that can be told with no index."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Iterator, Mapping
+
+from unstated.facts.machine.gpu import named_gpu
+from unstated.facts.manifests.entries import PIP, Entry, Manifest
+from unstated.facts.manifests.selection import applies
+from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
+from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
+from unstated.model.releases import Releases
+from unstated.model.specs import canonical
+from unstated.model.versions import NEWEST, contains, intersect, minor, newest_in, overlap, parse_version
+from unstated.planner.plan import Plan, make_plan
+from unstated.rulebook import Rulebook
+from unstated.workflows.lint.image import Container
+
+_OLD_PYTHONS = ("3.6", "3.5", "2.7")
+_GUESSED = "the newest that suits it"
+
+
+@dataclass
+class LintContext:
+    """What every check is given: one file, the machine that it is for, and the packages it would install."""
+
+    manifest: Manifest
+    book: Rulebook
+    platform: str
+    given_python: str | None = None
+    driver: str | None = None
+    cards: str | None = None
+    named_pythons: Mapping[str, str] = field(default_factory=dict)  # by the other file of the project that names it
+    # From a real solve: every package, and the entry that brings it in.
+    solved: dict[str, tuple[Package, Entry]] = field(default_factory=dict)
+    from_conda: dict[str, tuple[Package, Entry]] = field(default_factory=dict)  # the same, before pip's part
+
+    @cached_property
+    def pitfalls(self) -> Any:
+        return {**self.book.table("pitfalls"), **self.book.table("assumptions")}
+
+    @cached_property
+    def container(self) -> Container:
+        return Container(self.manifest, self.book)
+
+    def key(self, entry: Entry) -> str:
+        if entry.installer != PIP:
+            return self.book.names.keys(entry.name)[0] if entry.name else ""
+        return (self.book.package_at(entry.location) if entry.location else None) or canonical(entry.name)
+
+    @cached_property
+    def every_python(self) -> list[str]:
+        """Newest first."""
+        return [python for python in (*PYTHONS, *_OLD_PYTHONS) if contains(self.pitfalls["pythons"], python)]
+
+    def pip_may_be(self, versions: str) -> bool:
+        return overlap(f"=={self.likely_version('pip')}", versions)
+
+    @cached_property
+    def _named(self) -> tuple[list[str], str]:
+        """The Pythons that the file may be installed on; and if that is one, who says so."""
+        manifest = self.manifest
+        if "python" in self.solved:
+            return [minor(self.solved["python"][0].version)], "the solve's"
+        ranges = [manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python")]
+        allowed = pythons_within(ranges, self.every_python)
+        if len(allowed) == 1:
+            return allowed, "named by the file"
+        if self.given_python:
+            return [minor(self.given_python)], "as you asked"
+        if self.container.python and not manifest.python_hint:
+            return [self.container.python], f"that of {self.container.name}"
+        for file, python in () if manifest.is_library else self.named_pythons.items():
+            if python in allowed:
+                return [python], f"named by {file}"
+        return allowed or [minor(newest_in(intersect(*ranges)) or self.every_python[0])], ""
+
+    @property
+    def allowed_pythons(self) -> list[str]:
+        return self._named[0]
+
+    def pythons_for(self, entry: Entry) -> list[str] | None:
+        """Those of the allowed Pythons that the entry has a wheel for, if the table knows the package."""
+        rows = [row for row in self.book.releases(self.key(entry)) if overlap(row.versions, entry.versions)]
+        if not rows and self.last_python_for(entry):
+            return pythons_within([f"<={self.last_python_for(entry)}"], self.allowed_pythons)
+        if not rows or entry.location or any(row.is_source_only for row in rows):
+            return None
+        if entry.installer != PIP or "+" in entry.versions:  # built elsewhere, for about the same Pythons
+            return [python for python in self.allowed_pythons if any(row.suits(python) for row in rows)]
+        return [python for python in self.allowed_pythons if any(row.has_wheel(self.platform, python) for row in rows)]
+
+    def is_before_the_table(self, entry: Entry) -> bool:
+        """Tells whether the entry admits only releases that are older than the table's first, which has binaries."""
+        rows = self.book.releases(self.key(entry))
+        if not rows or entry.location or entry.installer != PIP or not rows[-1].platforms:
+            return False
+        is_described = any(overlap(row.versions, entry.versions) for row in rows)
+        return not is_described and overlap(entry.versions, rows[-1].versions.partition(",")[0].replace(">=", "<"))
+
+    def last_python_for(self, entry: Entry) -> str:
+        """Returns the newest Python for which such a release of a compiled package can have a wheel, or nothing."""
+        key = self.key(entry)
+        if not self.is_before_the_table(entry) or not self.book.compiler_for(key):
+            return ""
+        pythons = pythons_within([self.book.releases(key)[-1].python], self.every_python)
+        return pythons[0] if pythons and pythons[0] != self.every_python[0] else ""
+
+    def narrowed(self, entries: list[Entry]) -> list[str]:
+        def supported(entry: Entry) -> list[str]:
+            """A Python for which the entry's marker does not hold needs no wheel of it."""
+            exempt = [p for p in self.allowed_pythons if entry.marker and not applies(entry, self.platform, p)]
+            fitting = self.pythons_for(entry)
+            return [] if fitting is None else [*fitting, *exempt]
+
+        wanted = [entry for entry in entries if not entry.constraint] if len(self.allowed_pythons) > 1 else []
+        return narrow_pythons(self.allowed_pythons, map(supported, wanted))
+
+    @cached_property
+    def python(self) -> str:
+        return self.python_and_why[0]
+
+    @cached_property
+    def python_and_why(self) -> tuple[str, str]:
+        """Where the file leaves it open: one that it was used with, or else the newest, that its pins work on."""
+        suited = self.narrowed([*self.manifest.conda, *self.manifest.pip])
+        hints = {python: f"named by {file}" for file, python in reversed([*self.named_pythons.items()])}
+        hints.update({self.manifest.python_hint: "named by the file"})
+        for version in self.manifest.locked.get("python", ())[:1]:
+            hints = {minor(version): "that of its lock"}
+        python = next((each for each in suited if each in hints), suited[0])
+        return python, self._named[1] or hints.get(python, _GUESSED)
+
+    @property
+    def is_python_named(self) -> bool:
+        """Tells whether the user or the project has said which Python it is, or allows only old ones."""
+        return self.python_and_why[1] != _GUESSED or self.allowed_pythons[0] in _OLD_PYTHONS
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The packages that count on this machine, conda's first."""
+        every = [*self.manifest.conda, *self.manifest.pip]
+        return [entry for entry in every if self.key(entry) and applies(entry, self.platform, self.python)]
+
+    @cached_property
+    def pip_entries(self) -> list[Entry]:
+        """Those of `entries` that pip is asked for."""
+        return [entry for entry in self.entries if entry.installer == PIP and not entry.constraint]
+
+    @cached_property
+    def listed(self) -> dict[str, list[Entry]]:
+        """By package. pip has the last word, so where both list one, its entries alone."""
+        found: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            keys = [self.key(entry)] if entry.installer == PIP else self.book.names.keys(entry.name)
+            for key in keys:
+                found[key] = [*(other for other in found.get(key, ()) if other.installer == entry.installer), entry]
+        return found
+
+    def asked(self, key: str) -> str:
+        return intersect(*(entry.versions for entry in self.listed.get(key, ())))
+
+    def entry_for(self, key: str) -> Entry | None:
+        """The line that asks for the package, or that brings it in."""
+        listed = sorted(self.listed.get(key, ()), key=lambda entry: not self.is_optional(entry))
+        own = next((entry for entry in listed if not entry.constraint), None)
+        return own or (self.solved or self._guessed).get(key, (None, None))[1]
+
+    def is_optional(self, entry: Entry) -> bool:
+        """Tells whether an extra or a group lists the entry, on top of the main list."""
+        return self.manifest.base is not None and entry not in self._inherited
+
+    @cached_property
+    def _inherited(self) -> set[Entry]:
+        return set(self.manifest.base.pip if self.manifest.base else ())
+
+    def likely_releases(self, key: str, versions: str) -> Releases | None:
+        """The newest that suit this Python, and whose own requirements leave room for the file's pins."""
+        rows = [row for row in self.book.releases(key) if overlap(row.versions, versions)]
+
+        has_no_wheels = all(row.is_source_only for row in rows)
+
+        def merit(row: Releases) -> tuple[bool, bool]:
+            room = (
+                overlap(spec.versions, self.asked(spec.name), self.on_offer(spec.name, key)) for spec in row.requires
+            )
+            return row.suits(self.python) and (has_no_wheels or not row.is_source_only), all(room)
+
+        return max(rows, key=merit, default=None)
+
+    def on_offer(self, key: str, wanted_by: str) -> str:
+        """The range that there is of `key` for this Python. It is narrower where conda installs `wanted_by`."""
+        if not self.manifest.conda or any(entry.installer == PIP for entry in self.listed.get(wanted_by, ())):
+            return ""
+        rows = (row for row in self.pitfalls["conda_releases"] if row["name"] == key)
+        return intersect(*(row["versions"] for row in rows if contains(row["python"], self.python)))
+
+    def likely_version(self, key: str) -> str:
+        locked = [version for version in self.manifest.locked.get(key, ()) if contains(self.asked(key), version)]
+        if locked:
+            return max(locked, key=parse_version)
+        versions = self._ranges.get(key, self.asked(key))
+        offered = intersect(versions, self.on_offer(key, key))
+        versions = offered if overlap(offered) else versions
+        latest = self.pitfalls["latest"].get(key)
+        if latest and contains(versions, latest):
+            return str(latest)
+        row = self.likely_releases(key, versions)
+        return newest_in(intersect(versions, row.versions if row else "")) or NEWEST
+
+    @cached_property
+    def _ranges(self) -> dict[str, str]:
+        """What the file asks for, narrowed by what the table knows of its packages' own requirements."""
+        ranges = {key: self.asked(key) for key in self.listed}
+        for _ in range(2):  # a narrowed package may have other requirements
+            for key, _entry in self._reached(ranges):
+                row = self.likely_releases(key, ranges.get(key, ""))
+                for spec in row.requires if row else ():
+                    narrower = intersect(ranges.get(spec.name, ""), spec.versions)
+                    ranges[spec.name] = narrower if overlap(narrower) else ranges.get(spec.name, "")
+        return ranges
+
+    def _reached(self, ranges: dict[str, str]) -> Iterator[tuple[str, Entry]]:
+        pending = [(key, entry) for key, entries in self.listed.items() for entry in entries if not entry.constraint]
+        seen: set[str] = set()
+        for key, entry in pending:
+            if key not in seen:
+                seen.add(key)
+                yield key, entry
+                row = self.likely_releases(key, ranges.get(key, ""))
+                pending += [(spec.name, entry) for spec in (row.requires if row else ())]
+                pending += [(canonical(extra), entry) for extra in entry.extras if self.book.releases(canonical(extra))]
+
+    @cached_property
+    def _guessed(self) -> dict[str, tuple[Package, Entry]]:
+        found = {key: (self._package(key, entry), entry) for key, entry in self._reached(self._ranges)}
+        row = self.pitfalls["gpu_channel"]
+        for entry in self.manifest.conda:
+            if entry.name == row["package"] and self.first_channel(entry) == row["channel"]:
+                found.setdefault(row["brings"], (Package(row["brings"], NEWEST, CONDA), entry))
+        return found
+
+    def first_channel(self, entry: Entry) -> str:
+        """Of the channels that have a build of pytorch, the one that conda will take it from."""
+        row = self.pitfalls["gpu_channel"]
+        having = (channel for channel in self.manifest.channels if channel in (row["channel"], *row["rivals"]))
+        return entry.channel or next(having, "")
+
+    def _package(self, key: str, entry: Entry) -> Package:
+        known = self.book.rules_for(key) or self.book.releases(key) or self.book.cuda.knows(key)
+        is_plain = not known and len(self.listed.get(key, ())) == 1  # as most lines of a long file are
+        version = (newest_in(entry.versions) or NEWEST) if is_plain else self.likely_version(key)
+        named = key in self.listed
+        if entry.installer != PIP:
+            return Package(key, version, CONDA, named, entry.build if named else "", entry.name if named else key)
+        row = self.likely_releases(key, f"=={version}")
+        built = row and row.sdist and not (row.has_wheel(self.platform, self.python) and self.suits_libc(key, version))
+        origin = SOURCE if (".whl" not in entry.location if entry.location and named else built) else WHEEL
+        package = Package(key, version, origin, named)
+        vendor = self.book.cuda.index_of(key)
+        offered = [variant for _, url, variant in self.cuda_indexes if vendor and vendor.base in url]
+        variants = self.book.cuda.variants(package, self.platform) if offered else []
+        return package._replace(build=next((variant for variant in offered if variant in variants), ""))
+
+    def suits_libc(self, key: str, version: str) -> bool:
+        return not self.container.is_musl or contains(self.book.musl_releases(key), version)
+
+    @cached_property
+    def cuda_indexes(self) -> list[tuple[Entry, str, str]]:
+        """Each index whose address names a build, with that build: cu118, cu12 or cpu."""
+        found = []
+        for entry, option in self.manifest.index_options():
+            named = re.search(r"(?<![a-z])(?:cu|cuda-)(\d{2,3})(?!\d)|[/+](cpu)\b", option.value.replace("%2B", "+"))
+            if named:
+                found.append((entry, option.value, named.group(2) or f"cu{named.group(1)}"))
+        return found
+
+    @cached_property
+    def plan(self) -> Plan:
+        """With no --cuda, the driver is taken to be new enough for anything."""
+        packages = {key: package for key, (package, _) in (self.solved or self._guessed).items()}
+        gpu = named_gpu(self.driver or "99", self.cards, self.book.cuda)
+        facts = Facts(self.platform, f"{self.python}.99", packages, self.manifest.is_environment, gpu=lambda: gpu)
+        return make_plan(facts, self.book)
+
+    def shown(self, key: str) -> str:
+        """The package as the file knows it: a guessed version is not shown."""
+        if key in self.solved:
+            return str(self.solved[key][0])
+        entries = self.listed.get(key)
+        if not entries:
+            entry = self.entry_for(key)
+            return f"{key} (from {entry.name})" if entry else key
+        pinned = re.fullmatch(r"==([^,]+?)(\.\*)?", self.asked(key))
+        name = entries[0].name or key
+        return f"{name} {pinned.group(1)}" if pinned else name + self.asked(key)

@@ -1,0 +1,76 @@
+"""The request that a command line and its files make."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Iterable, NamedTuple, Sequence
+
+from unstated.base.console import Console
+from unstated.base.errors import InputError
+from unstated.facts.index.client import Index, Unreachable, local_path
+from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
+from unstated.facts.manifests.projects import read_any
+from unstated.facts.manifests.selection import applies
+from unstated.model.facts import Facts
+from unstated.model.specs import Spec, canonical
+from unstated.model.versions import conda_spec
+from unstated.workflows.target import Machine
+
+
+class Requests(NamedTuple):
+    """A command's words and files ask for this."""
+
+    specs: dict[str, list[str]]  # for each installer, conda's first
+    sourced: list[Manifest]  # the files that say more than specs can: where packages come from, or constraints
+
+
+def requests_in(specs: Sequence[str], files: Sequence[Path], installer: str, machine: Machine) -> Requests:
+    """A word that names an environment file stands for that file."""
+    sourced = []
+    named = [word for word in specs if word.lower().endswith((".yml", ".yaml")) and Path(word).is_file()]
+    found: dict[str, list[str]] = {CONDA: [], PIP: [], installer: [word for word in specs if word not in named]}
+    python = machine.python_version or "{}.{}".format(*sys.version_info)
+    uv = shutil.which(os.environ.get("UV") or "uv")
+    for manifest in (read_any(path, (lambda: uv) if uv else None) for path in (*files, *map(Path, named))):
+        for place, what in manifest.refusals:
+            raise InputError(f"{place}: {what}")
+        for entry in (*manifest.conda, *manifest.pip):
+            if entry.fault:
+                raise InputError(f"{entry.place}: {entry.fault}")
+            if entry.location:
+                Console().say(f"{entry.place}: {entry.location} is left out of the plan, since no index tells of it")
+            elif entry.installer == CONDA:
+                found[CONDA].append(conda_spec(entry.name, entry.versions))
+            elif entry.name and not entry.constraint and applies(entry, machine.platform or host_platform(), python):
+                found[PIP].append(entry.requirement)
+        says_more = any(entry.constraint or entry.location for entry in manifest.pip)
+        sourced += [manifest] if says_more or manifest.index_options() else []
+    if not any(found.values()):
+        raise InputError("name a package, or a file with -r")
+    return Requests({name: texts for name, texts in found.items() if texts}, sourced)
+
+
+def constraints_in(entries: Iterable[Entry], facts: Facts) -> list[Spec]:
+    """Returns the ranges of those lines that hold on this machine."""
+    holding = (each for each in entries if each.name and applies(each, facts.platform, facts.python or ""))
+    return [Spec(canonical(each.name), each.versions) for each in holding if each.versions]
+
+
+def pips_constraints(index: Index | None) -> list[Entry]:
+    """Returns the lines of the files that pip is set to heed, as by PIP_CONSTRAINT."""
+    try:
+        addresses = index.pip.options.constraints if index else ()
+    except Unreachable:  # the plan has a note on that
+        return []
+    entries = []
+    for address in addresses:
+        path = local_path(address)
+        if path:
+            entries += read_any(path, None).pip
+        else:
+            Console().say(f"the constraints at {address} are left out of the plan, since they are on the network")
+    return entries

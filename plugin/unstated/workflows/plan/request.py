@@ -1,0 +1,167 @@
+"""Resolves the specs on a command line, with the rules in force and without installing."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, NamedTuple, Sequence
+
+from unstated.base.console import Console
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.settings import load_settings
+from unstated.facts.index.availability import no_build
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import releases
+from unstated.facts.index.resolver import Resolver
+from unstated.facts.machine.host import host_platform
+from unstated.facts.machine.indexes import index_variables
+from unstated.facts.machine.installed import facts_of, on_another_platform
+from unstated.facts.manifests.conda_specs import parse_conda_spec
+from unstated.facts.manifests.entries import Manifest
+from unstated.installers.session import Session
+from unstated.model.ecosystems import ECOSYSTEMS, PYPI, Ecosystem
+from unstated.model.facts import Facts
+from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
+from unstated.model.specs import Spec, canonical
+from unstated.model.versions import from_conda, intersect, minor, newest_in, parse_version
+from unstated.planner import wording
+from unstated.planner.actions import Refuse
+from unstated.planner.plan import Plan
+from unstated.planner.resolution import Resolution, Resolved
+from unstated.planner.search import Requirement, Unresolvable
+from unstated.planner.stack import cuda_notes
+from unstated.rulebook import Rulebook
+from unstated.rulebook.schema import has_format
+from unstated.workflows.plan.files import constraints_in, pips_constraints
+from unstated.workflows.plan.sourced import SourcedIndex
+from unstated.workflows.target import Machine, Target, sound_rulebook
+
+
+class Planned(NamedTuple):
+    """A request, its solution, and the plan for that."""
+
+    specs: list[Spec]
+    resolved: Resolved
+    plan: Plan
+    notes: list[str]
+    book: Rulebook
+    overruled: bool  # a rule has given way to the request
+    chosen: list[Spec]  # the CUDA builds that another resolver would pass over
+    pages: dict[str, str]  # the vendors' pages that some of those are on, by package
+    client: Index | None
+    constraints: list[Spec]  # those of the request's files
+
+
+def resolve_request(
+    texts: Iterable[str],
+    installer: str,
+    machine: Machine,
+    target: Target,
+    *,
+    offline: bool,
+    in_conda: bool = False,
+    sourced: Sequence[Manifest] = (),
+) -> Planned:
+    """An environment that is named is planned into. `in_conda` is for pip's packages in a new conda environment."""
+    if installer not in ECOSYSTEMS:
+        raise InputError(f"--installer is {installer!r}; expected {' or '.join(ECOSYSTEMS)}")
+    ecosystem, settings = ECOSYSTEMS[installer], load_settings()
+    book = sound_rulebook(machine.over(settings))
+    specs = _merged(_spec(text, ecosystem, book) for text in texts)
+    environment = target.environment(quiet=True)
+    index: Index | None = None
+    if any(manifest.index_options() for manifest in sourced) and not offline:
+        index = SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
+    elif not offline:
+        index = Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
+    facts = facts_of(environment, book)
+    is_named = bool(target.name or target.prefix or target.python or target.target)
+    if not is_named:
+        facts = facts._replace(packages={}, in_conda=in_conda or ecosystem.solves_needs)
+    if machine.platform and machine.platform != host_platform():
+        facts = on_another_platform(facts, machine.platform, book)
+    fixed = machine.python_version or (facts.python if is_named else None)
+    python, notes = _choose_python(fixed, specs, facts, book, index, ecosystem)
+    resolution = Resolution(facts._replace(python=python), book)
+    for spec in specs:
+        if spec.name != "python":
+            resolution.ask(spec)
+    entries = [entry for manifest in sourced for entry in manifest.pip] if ecosystem is PYPI else []
+    own = constraints_in((entry for entry in entries if entry.constraint), resolution.before)
+    constraints = [*own, *constraints_in(pips_constraints(index) if ecosystem is PYPI else (), resolution.before)]
+    for spec in constraints:
+        resolution.ask(spec, constraint=True)
+    resolver = Resolver(resolution, book, index, ecosystem=ecosystem)
+    resolver.unseen = {canonical(entry.name) for entry in entries if entry.name and entry.location}
+    limits = [Requirement(spec, False) for spec in constraints]
+    try:
+        resolved = resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
+    except Unresolvable as failure:
+        involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
+        detail = "\n".join([*resolver.causes, *([] if failure.actions else involved)])
+        if not failure.actions:
+            raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
+        raise UnstatedError(
+            wording.conflict(failure.actions, resolution.pins, book, detail, lead="this can't work")
+        ) from None
+    plan = resolution.plan(resolved)
+    for refusal in plan.of(Refuse):
+        raise UnstatedError(f"{wording.clash(refusal)}\n{wording.way_out_of(refusal)}")
+    overruled = resolution.overruled(resolved)
+    dropped = [wording.dropped_rule_warning(each, book) for each in plan.given_up]
+    found = [*cuda_notes(plan.facts, book, resolved.arriving), *overruled, *dropped]
+    notes += [*resolver.notes, *resolution.detours(resolved), *(finding.message for finding in found)]
+    Console().tell(overruled)
+    chosen, pages = resolver.gpu_choices(resolved)
+    is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
+    return Planned(specs, resolved, plan, notes, book, is_at_fault, chosen, pages, index, own)
+
+
+def _merged(specs: Iterable[Spec]) -> list[Spec]:
+    """A package that is named twice has both ranges, and the extras of both."""
+    found: dict[str, Spec] = {}
+    for spec in specs:
+        earlier = found.setdefault(spec.name, spec)
+        if earlier != spec:
+            extras = [extra for each in (earlier, spec) for extra in re.findall(r"[\w.-]+", each.written)[1:]]
+            written = f"{spec.name}[{','.join(dict.fromkeys(extras))}]" if extras else earlier.written
+            found[spec.name] = earlier._replace(versions=intersect(earlier.versions, spec.versions), written=written)
+    return list(found.values())
+
+
+def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:
+    """In pip's spelling or in conda's. Of conda's alternatives, the newest is planned for."""
+    if has_format(text, "requirement"):
+        spec, keys = Spec.parse(text), book.names.keys(Spec.parse(text).written)  # pytorch means torch
+        is_pypis = book.rules_for(spec.name) or "[" in text or ":" in keys[0] or spec.name in keys
+        return spec if is_pypis else Spec(keys[0], spec.versions)
+    try:
+        name, version, _ = parse_conda_spec(text)
+        ranges = [from_conda(alternative) for alternative in version.split("|")]
+        if not ecosystem.solves_needs and ((version.strip("*") and not all(ranges)) or "*" in name):
+            raise ValueError("the index has no such versions")
+    except ValueError as error:
+        raise InputError(
+            f"{text!r} is not a package name with an optional version range, such as 'torch>=2.1': {error}"
+        ) from None
+    newest = max(ranges, key=lambda versions: parse_version(newest_in(versions) or "0"))
+    return book.names.spec(name, newest)
+
+
+def _choose_python(
+    fixed: str | None, specs: list[Spec], facts: Facts, book: Rulebook, index: Index | None, ecosystem: Ecosystem
+) -> tuple[str, list[str]]:
+    """The usual one if all that is asked for has a build for it, or else the newest; with a note if so."""
+    pins = [spec for spec in specs if spec.name == "python"]
+    known = list(dict.fromkeys([minor(facts.python or PYTHONS[0]), *PYTHONS]))
+    pythons = allowed = [fixed] if fixed else pythons_within((pin.versions for pin in pins), known)
+    if not pythons:
+        raise InputError(f"no Python that we know of is {pins[0]}")
+    lookup = Resolver(Resolution(facts, book), book, index, ecosystem=ecosystem)
+    for spec in specs:
+        files = lookup.files(spec.name) if spec.name != "python" and "+" not in spec.versions else []
+        supported = [python for python in pythons if releases(files, facts.platform, python, spec.versions)]
+        if files and index and not supported:
+            raise UnstatedError(no_build(index, book, spec, facts.platform, [*map(minor, pythons)]))
+        pythons = narrow_pythons(pythons, [supported])
+    note = f"not all of these have a build for Python {allowed[0]}, so the plan is for {pythons[0]}"
+    return pythons[0], [] if pythons[0] == allowed[0] else [note]

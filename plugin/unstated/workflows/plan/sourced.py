@@ -1,0 +1,31 @@
+"""Lets a plan look for each package where its file says."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Sequence
+
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import File
+from unstated.facts.manifests.entries import Manifest
+from unstated.installers.session import Session
+from unstated.installers.sources import Sources
+from unstated.model.specs import canonical
+
+
+class SourcedIndex(Index):
+    """It asks the indexes of these files, and a tied package's own alone. Raises InputError."""
+
+    def __init__(self, manifests: Sequence[Manifest], session: Session) -> None:
+        first = manifests[0]
+        entries = [entry for each in manifests for entry in each.pip]
+        whole = replace(first, pip=entries, indexes=[index for each in manifests for index in each.indexes])
+        sources = Sources(whole, (), Path(first.source.path).absolute().parent, session)
+        super().__init__(session.book.settings.cache_dir, variables=sources.pip_settings())
+        self._repositories = sources.repositories()
+        self._repositories.ties.update({canonical(e.name): sources.of_entry(e) for e in entries if e.name and e.index})
+
+    def files(self, name: str) -> list[File]:
+        found = self._repositories.files(name)
+        return [file._replace(url=self._repositories.with_credentials(file.url)) for file in found]

@@ -1,0 +1,241 @@
+"""Carries what the user has put into an environment over to the one that replaces it, or else sets it aside."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Collection, Iterable, Mapping, NamedTuple
+
+from unstated._compat import InvalidRequirement, Requirement
+from unstated.base.console import counted
+from unstated.facts.index.files import marker_values
+from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests.conda_specs import conda_entry
+from unstated.facts.manifests.entries import LINE
+from unstated.model.source import Place
+from unstated.model.specs import canonical
+from unstated.model.versions import contains
+from unstated.workflows.setup.holdings import Holding, Holdings
+
+_SET_ASIDE = "unstated-set-aside"
+_OF_ANY_VENV = re.compile(r"pyvenv\.cfg|lib64|\.lock|\.gitignore|CACHEDIR\.TAG|bin/python[\d.]*|.*/_virtualenv\.p\w+")
+_ACTIVATION = re.compile(r"(bin|Scripts)/(de)?activate[\w.]*|bin/pydoc\.bat")
+_COMPILED = re.compile(r"\.(so|pyd)$")
+_NAMED = 8  # at most, in one note
+
+
+class Made(NamedTuple):
+    """`setup` has put this much into a prefix, so all else there is the user's."""
+
+    packages: Mapping[str, str]  # the identity by the key; in a stamp of format 1, the version by the name
+    files: Mapping[str, str] | None  # the fingerprints of those that no package owns, which format 1 lacks
+    time: float
+    edited: Collection[str] = ()  # the files of its packages that held the user's edits at that time already
+
+    def has(self, package: Holding) -> bool:
+        """Tells whether the package is one of those."""
+        if self.files is None:
+            return self.packages.get(package.name) == package.version
+        return self.packages.get(package.key) == package.identity
+
+    def as_json(self) -> dict[str, Any]:
+        """Returns its fields in the stamp."""
+        return {"packages": self.packages, "files": self.files, "time": self.time, "edited": self.edited}
+
+
+class Belongings:
+    """These are the user's packages, files and edits in an earlier environment, which stays whole meanwhile."""
+
+    def __init__(self, earlier: Holdings, made: Made) -> None:
+        self._earlier, self._made = earlier, made
+        self._packages = [each for each in earlier.packages.values() if not made.has(each)]
+        self._files = [path for path in earlier.unowned if not self._is_ours(path)]
+        self._edits = {
+            path: package
+            for package in filter(made.has, earlier.packages.values())
+            for path, recorded in package.files.items()
+            if self._is_edited(path, recorded)
+        }
+        self.carried: dict[str, Holding] = {}  # the packages, by their keys
+        self.carried_files: set[str] = set()
+
+    def carry_over(self, prefix: Path, python: str) -> None:
+        """Puts into the new environment all that fits there."""
+        new = Holdings(prefix)
+        self.carried, self.carried_files = self._fitting(new, python), set()
+        for package in self.carried.values():
+            self._copy({path: self._moved(path, new) for path in package.files}, prefix)
+        changed = self._folders_that_changed(new)
+        for path in (*self._files, *self._edits):
+            target = self._moved(path, new)
+            if self._fits(path, new, changed):
+                self._copy({path: target}, prefix)
+                self.carried_files.add(target)
+
+    def set_the_rest_aside(self, prefix: Path) -> list[str]:
+        """Saves what the new environment lacks in a folder of it, and returns the notes that say what went where."""
+        new = Holdings(prefix)
+
+        def lacking(paths: Iterable[str]) -> list[str]:
+            there = (path for path in paths if os.path.lexists(self._earlier.prefix / path))
+            return [
+                path for path in there if self._earlier.fingerprint(path) != new.fingerprint(self._moved(path, new))
+            ]
+
+        kept = [each for each in self.carried.values() if _version_in(new, each.key) == each.version]
+        lost = [
+            each
+            for each in self._packages
+            if each not in kept
+            if _version_in(new, each.key) != each.version or lacking(self._code_of(each))
+        ]
+        files = lacking(
+            path for path in (*self._files, *self._edits) if self._moved(path, new) not in self.carried_files
+        )
+        gone = [path for path in self.carried_files if not os.path.lexists(prefix / path)]
+        files += [path for path in (*self._files, *self._edits) if self._moved(path, new) in gone]
+        mine = [self._moved(path, new) for path in (*self._files, *self._edits) if path not in files]
+        notes = [f"kept your files in the environment: {_some(_outermost(mine, new))}"] if mine else []
+        if lost or files:
+            folder = next(path for n in count(1) if not (path := prefix / _SET_ASIDE / str(n)).exists())
+            paths = [*files, *(path for package in lost for path in package.files)]
+            self._copy({path: (folder / path).relative_to(prefix).as_posix() for path in paths}, prefix)
+            what = [*([_some([*map(str, lost)])] if lost else []), *([_some(files)] if files else [])]
+            notes.append(f"set aside in {folder} what does not fit the new environment: {'; '.join(what)}")
+        return notes
+
+    def _is_ours(self, path: str) -> bool:
+        if self._made.files is not None:
+            return path in self._made.files and self._made.files[path] == self._earlier.fingerprint(path)
+        is_untouched = (self._earlier.prefix / path).lstat().st_mtime <= self._made.time
+        return is_untouched and bool(_OF_ANY_VENV.fullmatch(path) or _ACTIVATION.fullmatch(path))
+
+    def _is_edited(self, path: str, recorded: str) -> bool:
+        """Only a file that has been written since is read."""
+        whole = self._earlier.prefix / path
+        with suppress(OSError):
+            is_later = whole.stat().st_mtime > self._made.time or path in self._made.edited
+            can_tell = bool(recorded) and not whole.is_symlink() and not path.endswith(".pyc")
+            return is_later and can_tell and self._earlier.fingerprint(path) != recorded
+        return False
+
+    def _fitting(self, new: Holdings, python: str) -> dict[str, Holding]:
+        """Returns the packages that overwrite nothing, and whose requirements the new environment still meets."""
+        owned = {path for package in new.packages.values() for path in package.files}
+        found = {
+            each.key: each
+            for each in self._packages
+            if each.key not in new.packages and not owned.intersection(self._moved(path, new) for path in each.files)
+            if new.site == self._earlier.site or not (each.from_conda or any(map(_COMPILED.search, each.files)))
+            if not each.from_conda or (new.prefix / "conda-meta").is_dir()
+        }
+        before = self._earlier.packages
+        while unmet := [
+            key
+            for key, each in found.items()
+            if _unmet(each, {**new.packages, **found}, python) - _unmet(each, before, python)
+        ]:
+            found = {key: each for key, each in found.items() if key not in unmet}
+        return found
+
+    def _folders_that_changed(self, new: Holdings) -> set[str]:
+        """Lists the top folders in site-packages of each package that has gone, or has another version now."""
+        now = {**new.packages, **self.carried}
+        changed = (each for key, each in self._earlier.packages.items() if _version_of(now, key) != each.version)
+        return {self._top(path) for package in changed for path in package.files} - {""}
+
+    def _fits(self, path: str, new: Holdings, changed: Collection[str]) -> bool:
+        target = new.prefix / self._moved(path, new)
+        if self._top(path) and new.site != self._earlier.site and _COMPILED.search(path):
+            return False
+        if path in self._edits:
+            return _version_in(new, self._edits[path].key) == self._edits[path].version
+        if _ACTIVATION.fullmatch(path):
+            return target.is_file()
+        is_blocked = any(each.is_symlink() or each.is_file() for each in target.parents if new.prefix in each.parents)
+        return not (is_blocked or os.path.lexists(target) or _OF_ANY_VENV.fullmatch(path) or self._top(path) in changed)
+
+    def _code_of(self, package: Holding) -> list[str]:
+        return [path for path in package.files if not re.search(r"\.dist-info/|^(bin|conda-meta)/|\.pyc$", path)]
+
+    def _top(self, path: str) -> str:
+        below = path.removeprefix(f"{self._earlier.site}/")
+        return below.partition("/")[0] if below != path and "/" in below else ""
+
+    def _moved(self, path: str, new: Holdings) -> str:
+        """Returns the place of a file in the new environment, which may have another Python."""
+        below = path.removeprefix(f"{self._earlier.site}/")
+        return path if below == path else f"{new.site}/{below}"
+
+    def _copy(self, paths: Mapping[str, str], prefix: Path) -> None:
+        """A hard link costs neither time nor space. A RECORD may list what is gone, or what lies outside the prefix."""
+        for path, moved in paths.items():
+            source, target = self._earlier.prefix / path, prefix / moved
+            if path.startswith("../") or not os.path.lexists(source):
+                continue
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir() and not source.is_symlink():
+                target.mkdir(exist_ok=True)
+                continue
+            target.unlink(missing_ok=True)
+            try:
+                os.link(source, target, follow_symlinks=False)
+            except (OSError, NotImplementedError):
+                shutil.copy2(source, target, follow_symlinks=False)
+
+
+def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Collection[str], now: float) -> Made:
+    """Records all that the prefix holds, less the user's packages, by their keys, and the user's files."""
+    packages = {key: each.identity for key, each in holdings.packages.items() if key not in users_packages}
+    ours = (path for path in holdings.unowned if path not in users_files and not path.startswith(f"{_SET_ASIDE}/"))
+    edited = sorted(path for package in holdings.packages.values() for path in package.files if path in users_files)
+    return Made(packages, {path: holdings.fingerprint(path) for path in ours}, now, edited)
+
+
+def by_hand(holdings: Holdings, made: Made) -> list[str]:
+    """Returns the note on the packages that the user has added or changed, if there are any."""
+    added = [str(each) for each in holdings.packages.values() if not made.has(each)]
+    return [f"kept what was installed by hand, which the lock does not have: {_some(added)}"] if added else []
+
+
+def _version_in(holdings: Holdings, key: str) -> str:
+    return _version_of(holdings.packages, key)
+
+
+def _version_of(packages: Mapping[str, Holding], key: str) -> str:
+    return packages[key].version if key in packages else ""
+
+
+def _unmet(package: Holding, packages: Mapping[str, Holding], python: str) -> set[str]:
+    """Lists those of a package's requirements that these packages do not meet."""
+    found = set()
+    for line in package.requires:
+        if package.from_conda:
+            entry = conda_entry(line, Place.at(Path()), LINE)
+            version = _version_of(packages, f"conda:{entry.name}")
+            found |= set() if version and contains(entry.versions, version) else {line}
+            continue
+        with suppress(InvalidRequirement):
+            needed = Requirement(line)
+            name = canonical(needed.name)
+            version = _version_of(packages, name) or _version_of(packages, f"conda:{name}")
+            applies = not needed.marker or needed.marker.evaluate(
+                {**marker_values(host_platform(), python), "extra": ""}
+            )
+            found |= {line} if applies and not (version and contains(str(needed.specifier), version)) else set()
+    return found
+
+
+def _outermost(paths: Iterable[str], holdings: Holdings) -> list[str]:
+    """Shortens each path to two levels, below the prefix or below site-packages."""
+    depth = holdings.site.count("/") + 2
+    return sorted({"/".join(path.split("/")[: depth if path.startswith(holdings.site) else 2]) for path in paths})
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + (f" and {counted(more, 'other')}" if more > 0 else "")

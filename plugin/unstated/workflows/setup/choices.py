@@ -1,0 +1,219 @@
+"""Lists the attempts that are worth making for a project: which file, which source, which date and which Python."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from unstated.facts.manifests.entries import LINE, Manifest
+from unstated.facts.manifests.origins import is_public
+from unstated.facts.manifests.selection import applies
+from unstated.installers.addresses import refusal
+from unstated.installers.session import Session
+from unstated.installers.sources import Sources
+from unstated.model.specs import canonical
+from unstated.model.versions import contains
+from unstated.workflows.setup import date_and_python
+from unstated.workflows.setup.attempt import FINAL, Attempt
+from unstated.workflows.setup.belongings import Belongings
+from unstated.workflows.setup.conda_request import has_private_channels
+from unstated.workflows.setup.date_and_python import Choice
+from unstated.workflows.setup.lock_file import Lock, lock_to_follow
+from unstated.workflows.setup.project_files import Evidence, optional_parts
+from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.trial import Trial
+
+_OTHER_FILES = 2  # that are tried, at most
+_LATER_RANKS = ((0, 1), (2, 0), (3, 0), (0, 2), (4, 0), (5, 0))  # of the date and of the Python
+
+
+class Wanted(NamedTuple):
+    """The user has fixed this much, and the search may take this long."""
+
+    python: str | None
+    day: str | None
+    command: Sequence[str]
+    seconds: float
+
+
+class Via(Enum):
+    """The packages that a file lists for conda come from here."""
+
+    CONDA = "conda"
+    INDEX = "the index"
+    LATER_CONDA = "conda, years later"
+
+
+class Choices:
+    """`session` is for the bare prefix. Raises InputError for what the first file asks and can't be honoured."""
+
+    def __init__(self, evidence: Evidence, wanted: Wanted, session: Session, uv: Callable[[], str]) -> None:
+        self.evidence, self.wanted, self.console = evidence, wanted, session.console
+        self._session, self._uv = session, uv
+        self.belongings: Belongings | None = None  # those of the environment that is being replaced
+        self._unbuildable: set[object] = set()
+        self._sources: dict[int, Sources] = {}
+        # A project's tables say where its packages come from, also to a requirements file that only names them.
+        self._tables = [each for each in evidence.manifests if not any(entry.layout == LINE for entry in each.pip)]
+        self._tables += evidence.scripts
+        self._optional = [*optional_parts(evidence.folder)]
+        self._files = [*map(self._with_indexes, evidence.manifests)]
+        self.first = self._files[0]
+
+    def sources_of(self, manifest: Manifest) -> Sources:
+        """Returns the same for each attempt with one file, so that no index is asked twice."""
+        if id(manifest) not in self._sources:
+            others = [each for each in (*self._files, *self.evidence.scripts, *self._optional) if each is not manifest]
+            self._sources[id(manifest)] = Sources(manifest, others, self.evidence.folder, self._session)
+        return self._sources[id(manifest)]
+
+    @cached_property
+    def is_sourced(self) -> bool:
+        """Tells whether the project says where packages come from, so that no other file may stand in for its first."""
+        first, entries = self.first, [each for file in (self.first, *self._tables) for each in file.pip]
+        is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
+        has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
+        return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
+
+    def allows(self, name: str, version: str, python: str) -> bool:
+        """Tells whether the project's file lets another build of a package, at this version, stand for ours."""
+        listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
+        due = [each for each in listed if applies(each, self._session.facts.platform, python)]
+        is_held = any(each.location or each.hashes or (each.index and not is_public(each.index)) for each in due)
+        return not is_held and all(contains(each.versions, version) for each in due)
+
+    def lock(self, request: str) -> Lock | None:
+        """Returns the project's lock, unless its files have changed or the user asks for something else."""
+        platform, asked = self._session.facts.platform, self.wanted
+        lock = lock_to_follow(self.evidence.folder, self.first, request, platform, is_sourced=self.is_sourced)
+        if not lock or (asked.python and lock.head.python not in ("", asked.python)):
+            return None
+        return lock if asked.day in (None, lock.head.day) else None
+
+    def following(self, lock: Lock) -> Attempt:
+        """Returns the attempt that installs what a lock says."""
+        requirements, why = self._requirements(lock.manifest, Via.CONDA), f"as {lock.path.name} says"
+        requirements.departures[:0] = lock.head.departures
+        requirements.wants_itself |= any(entry.location in (".", "./") for entry in self.first.pip)
+        day = Choice(lock.head.day, why, True) if lock.head.day else self._days(self.first, requirements)[0]
+        python = (
+            Choice(lock.head.python, why, True) if lock.head.python else self._python(self.first, requirements, day, 0)
+        )
+        return replace(self._attempt(self.first, lock.manifest, requirements, python, day), lock=lock)
+
+    def attempts(self) -> Iterator[Attempt]:
+        """Yields the likeliest first, each once. A file other than the first is passed over if it can't be used."""
+        seen = set()
+        for manifest, via, date_rank, python_rank in self._order():
+            try:
+                requirements = self._requirements(manifest, via)
+            except FINAL:
+                if manifest is self.first:
+                    raise
+                continue
+            days = self._days(manifest, requirements)
+            day = days[min(date_rank, len(days) - 1)]
+            python = self._python(manifest, requirements, day, python_rank)
+            released = self._session.book.table("assumptions")["python_dates"].get(python.value, day.value)
+            if day.value < date_and_python.later(released, 90) and not day.is_fixed:
+                day = Choice(date_and_python.later(released, 180), f"soon after Python {python.value}")
+            if (id(manifest), via, day.value, python.value) not in seen:
+                seen.add((id(manifest), via, day.value, python.value))
+                yield self._attempt(manifest, manifest, requirements, python, day)
+
+    def again(self, like: Attempt, day: Choice) -> Attempt:
+        """Returns a fresh attempt that differs from an earlier one by its date alone."""
+        if like.lock:
+            return self.following(like.lock)
+        via = (
+            Via.LATER_CONDA
+            if like.requirements.conda_from_later
+            else Via.CONDA
+            if like.requirements.conda
+            else Via.INDEX
+        )
+        return self._attempt(like.manifest, like.manifest, self._requirements(like.manifest, via), like.python, day)
+
+    def _attempt(
+        self, manifest: Manifest, listed: Manifest, requirements: Requirements, python: Choice, day: Choice
+    ) -> Attempt:
+        session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
+        trial = Trial(self.evidence, self.wanted.command)
+        return Attempt(
+            self.evidence,
+            manifest,
+            requirements,
+            python,
+            day,
+            session,
+            self._uv(),
+            trial,
+            self._unbuildable,
+            self.belongings,
+        )
+
+    def _with_indexes(self, manifest: Manifest) -> Manifest:
+        has_its_own = manifest.indexes or any(not entry.name for entry, _ in manifest.index_options())
+        table = next((each for each in self._tables if each.indexes), None)
+        if has_its_own or not table:
+            return manifest
+        return replace(manifest, indexes=table.indexes, index_strategy=table.index_strategy)
+
+    def _order(self) -> Iterator[tuple[Manifest, Via, int, int]]:
+        """Each is a file, where its packages come from, and the ranks of the date and of the Python."""
+
+        def ways(manifest: Manifest, *of_conda: Via) -> list[Via]:
+            is_private = manifest.conda and has_private_channels(manifest)
+            return (
+                [each for each in of_conda if not (is_private and each is Via.INDEX)] if manifest.conda else [Via.INDEX]
+            )
+
+        first = self.first
+        for manifest in self._files[: 1 if self.is_sourced else 1 + _OTHER_FILES]:
+            yield from ((manifest, via, 0, 0) for via in ways(manifest, *Via))
+            yield from ((first, via, 1, 0) for via in ways(first, Via.INDEX) if manifest is first)
+        for ranks in _LATER_RANKS:
+            yield from ((first, via, *ranks) for via in ways(first, Via.CONDA, Via.INDEX))
+
+    def _days(self, manifest: Manifest, requirements: Requirements) -> list[Choice]:
+        if self.wanted.day:
+            return [Choice(self.wanted.day, "as you asked", True)]
+        known = date_and_python.dates(self.evidence, manifest, requirements)
+        if (tip := self.evidence.tip_date) and not self.evidence.code_date:
+            known = [*(each for each in known if each.value < tip), Choice(tip, "the tip of its shallow clone")]
+        near = [
+            Choice(
+                date_and_python.later(known[0].value, days), f"{'later' if days > 0 else 'earlier'} than its files say"
+            )
+            for days in (365, -365, 1095, -730)
+        ]
+        return [*known[:2], *near]
+
+    def _python(self, manifest: Manifest, requirements: Requirements, day: Choice, rank: int) -> Choice:
+        if self.wanted.python:
+            return Choice(self.wanted.python, "as you asked", True)
+        ranked = date_and_python.pythons(self.evidence, manifest, requirements, day.value)
+        return ranked[min(rank, len(ranked) - 1)]
+
+    def _requirements(self, manifest: Manifest, via: Via) -> Requirements:
+        requirements = Requirements(self._session.book, self.sources_of(manifest), self._session.facts.platform)
+        requirements.sourced = [*self._tables, *self._optional]
+        if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
+            requirements.take(manifest)
+            return requirements
+        others = [each for each in self._tables if each.source is not manifest.source]
+        requirements.take(manifest, [*others, *self._optional])
+        if manifest is not self.first:
+            requirements.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
+        requirements.conda_from_later = via is Via.LATER_CONDA
+        if requirements.conda and via is Via.INDEX:
+            requirements.without_conda(self.evidence.code)
+        for own in (each for each in others if each.source.path.name in ("setup.py", "pyproject.toml")):
+            requirements.take_also(own, "the project's own package")
+        for script in self.evidence.scripts:
+            for place, what in script.refusals:
+                raise refusal(place, what)
+            requirements.take_also(script, script.source.path.name)
+        return requirements

@@ -1,0 +1,132 @@
+"""Chooses the date and the Python of a project."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta, timezone
+from typing import Iterator, NamedTuple
+
+from unstated.base.errors import UnstatedError
+from unstated.facts.index.files import File
+from unstated.facts.manifests.entries import Manifest
+from unstated.model.versions import contains, intersect, overlap, parse_version
+from unstated.workflows.setup.project_files import Evidence
+from unstated.workflows.setup.requirements import Requirements, is_pin
+
+_WHEELS_LAG = 270  # days from a Python's release until most packages have wheels for it
+
+
+class Choice(NamedTuple):
+    """A date or a Python, and why."""
+
+    value: str
+    why: str
+    is_fixed: bool = False  # by the user, or by the file
+
+
+def today() -> date:
+    """Returns the day in UTC, in which an index dates its files. Every day here is one of those."""
+    return datetime.now(timezone.utc).date()
+
+
+def later(day: str, days: int) -> str:
+    """Returns the day so many days on, and no later one than today."""
+    start = date.fromisoformat(day[:10])
+    return (start + min(timedelta(days), today() - start)).isoformat()
+
+
+def _utc_day(moment: str) -> str:
+    """Returns the day of an upload time, which a private index may give in its own zone."""
+    found = re.fullmatch(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)[\d:.]*([+-]\d\d):?(\d\d)", moment)
+    with suppress(ValueError, OverflowError):
+        if found:
+            return (
+                datetime.fromisoformat(f"{found[1]}{found[2]}:{found[3]}").astimezone(timezone.utc).date().isoformat()
+            )
+        return date.fromisoformat(moment[:10]).isoformat()
+    return ""
+
+
+def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) -> list[Choice]:
+    """The likeliest first. Pins go with the file's day. With none, the code has kept up with its own day's releases."""
+    days = ([day for file in files if (day := _utc_day(file.uploaded))] for files in requirements.pinned_files())
+    uploads = [min(each, default="") for each in days]
+    newest, name = max(uploads, default=""), manifest.source.path.name
+    of_pins = Choice(newest, "that of its newest pin")
+    of_file = Choice(evidence.date_of(manifest), f"when {name} was last changed")
+    of_code = Choice(evidence.code_date, "when its code was last changed")
+    ranges = [
+        *(spec.versions for spec in requirements.specs),
+        *(entry.versions for entry in requirements.conda.values()),
+    ]
+    is_pinned = 2 * sum(is_pin(each) or each.endswith("*") for each in ranges) > len(ranges) or len(uploads) > 1
+    # A file may be touched years after its pins were made, and what they bring in moves on meanwhile.
+    near = (
+        [Choice(later(newest, 180), "soon after its newest pin")]
+        if newest and of_file.value > later(newest, 365)
+        else []
+    )
+    found = [*near, of_file, of_code, of_pins] if is_pinned else [of_code, of_file, of_pins]
+    found = [max(each, of_pins, key=lambda choice: choice.value) for each in found if each.value]
+    return list({each.value: each for each in reversed(found)}.values())[::-1] or [
+        Choice(today().isoformat(), "nothing dates it")
+    ]
+
+
+def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
+    """The best first: by the wheels of its pins, then by what it names, then by its day."""
+    assumptions, code = requirements.book.table("assumptions"), evidence.code
+    first = assumptions["first_pythons"].get(requirements.platform, "3.6")
+    released = {each: since for each, since in assumptions["python_dates"].items() if _minor(each) >= _minor(first)}
+    stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
+    removed = (requirements.book.modules.row(use.module) for use in code.uses if use.steers and use.is_unconditional)
+    limits = [f"<{row.removed}" for row in removed if row and row.removed and not row.package]
+    limits += [f"<={code.newest_python}"] if code.newest_python else []
+    usable = [each for each in released if contains(intersect(f">={code.oldest_python}", *limits), each)]
+    usable = usable or [max(code.oldest_python, first, key=_minor)]
+    allowed = [each for each in usable if overlap(stated, f"=={each}.*")]
+    if not allowed and stated and not overlap(stated, ">=3"):
+        raise UnstatedError(f"{manifest.source.path} is for Python 2, and setup knows Python 3.6 and later")
+    if not allowed:
+        requirements.depart(f"took another Python than {stated}, which can't be had or can't run its code")
+    settled_by = later(day, -_WHEELS_LAG)
+    of_its_day = max([each for each in released if released[each] <= settled_by] or [first], key=parse_version)
+    pinned = list(requirements.pinned_files())
+    # A file that names a Python may be much older or newer than the requirements.
+    hinted = {
+        each: file for file, each in reversed(evidence.hints.items()) if abs(_minor(each) - _minor(of_its_day)) < 3
+    }
+
+    def rank(python: str) -> tuple[int, bool, float]:
+        distance = _minor(python) - _minor(of_its_day)
+        return (
+            sum(_costs(pinned, requirements.platform, python)),
+            python not in hinted,
+            distance * 1.5 if distance > 0 else -distance,
+        )
+
+    ranked = sorted(allowed or usable, key=rank)
+
+    def why(python: str) -> str:
+        if python in hinted or len(allowed) == 1:
+            return f"named by {hinted.get(python, manifest.source.path.name)}"
+        if python != ranked[0]:
+            return "the likelier ones did worse"
+        return (
+            "the Python of that day" if python == of_its_day else "the nearest to that day that suits its requirements"
+        )
+
+    return [Choice(python, why(python), len(allowed) == 1) for python in ranked]
+
+
+def _minor(python: str) -> int:
+    return parse_version(python).minor
+
+
+def _costs(pinned: list[list[File]], platform: str, python: str) -> Iterator[int]:
+    """A release that refuses the Python counts for more than one that must be compiled for it."""
+    for files in pinned:
+        suited = [file for file in files if file.suits(platform, python)]
+        is_compiled = any("linux" in file.filename or "macosx" in file.filename for file in files)
+        yield 10 if not suited else int(is_compiled and not any(file.is_wheel for file in suited))

@@ -1,0 +1,117 @@
+"""Tells what an attempt would install, with nothing installed and nothing built."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Collection, Iterable
+
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import scratch_folder
+from unstated.facts.index.client import Unreachable
+from unstated.facts.index.files import File
+from unstated.facts.index.repositories import Repositories
+from unstated.facts.machine.environment import Environment
+from unstated.model.facts import SOURCE, Package
+from unstated.model.specs import canonical
+from unstated.model.versions import NEWEST, contains, minor
+from unstated.planner.resolution import Resolution, Resolved
+from unstated.planner.search import Unresolvable
+from unstated.planner.wording import conflict
+from unstated.rulebook import Rulebook
+from unstated.workflows.exec.wrapping import Wrapped
+from unstated.workflows.setup.attempt import Attempt
+from unstated.workflows.setup.dated_uv import DatedUv
+from unstated.workflows.setup.origins import Origin
+from unstated.workflows.setup.stand_ins import StandIns
+
+
+def forecast(attempt: Attempt) -> list[Package]:
+    """Returns conda's packages and the index's, with those that the code's imports would add. Raises UnstatedError."""
+    requirements, session = attempt.requirements, attempt.session
+    condas = _solved(attempt.conda(), session.book).packages if requirements.conda else {}
+    python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
+    attempt.settle(minor(python))
+    bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
+    of_python = [
+        name for name in condas if re.fullmatch(r"[a-z0-9]([\w.-]*[a-z0-9])?", name)
+    ]  # as the index names them
+    with scratch_folder() as folder:
+        stand_ins = StandIns(folder, requirements.repositories)
+
+        def resolve() -> tuple[dict[str, Package], Iterable[Origin]]:
+            if not requirements.pip and not requirements.others:
+                return {}, ()
+            tool = DatedUv(
+                attempt.uv, requirements, attempt.day.value, replace(session, environment=bare), {}, (), stand_ins
+            )
+            tool.left_to_conda = [
+                name for name in of_python if requirements.leaves_to_conda(name, condas[name].version)
+            ]
+            resolved = _solved(tool, session.book)
+            attempt.heard(tool)
+            return dict(resolved.packages), tool.origins_of(resolved).values()
+
+        packages, origins = resolve()
+        added = _add_for_imports(attempt, {*condas, *packages}, origins)
+        try:
+            packages = resolve()[0] if added else packages
+        except Unreachable:
+            raise
+        except UnstatedError as error:
+            for name in added:
+                requirements.withdraw(name, str(error))
+    requirements.notes += [
+        f"only its build can tell what {entry.location} requires" for entry in requirements.unresolved
+    ]
+    requirements.notes += [
+        f"{name} would be built, which may show more requirements" for name in stand_ins.versions if name in packages
+    ]
+    if attempt.own_build_file():
+        requirements.notes.append(f"the project itself would be installed, which runs its {attempt.own_build_file()}")
+    of_conda = {each.conda_name: each for name, each in condas.items() if name not in packages and ":" not in name}
+    of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
+    unbuilt = [Package(canonical(entry.name), NEWEST, SOURCE) for entry in requirements.unresolved if entry.name]
+    return [*of_conda.values(), *packages.values(), *unbuilt]
+
+
+def _solved(tool: Wrapped, book: Rulebook) -> Resolved:
+    resolution = Resolution(tool.before(), book)
+    for spec in tool.asked():
+        resolution.ask(spec)
+    try:
+        return resolution.solve(tool.resolve)
+    except Unresolvable as failure:
+        raise UnstatedError(conflict(failure.actions, resolution.pins, book)) from None
+
+
+def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Iterable[Origin]) -> list[str]:
+    """The run adds a package where an import fails. Here the wheels' lists of files stand in for that import."""
+    book, python = attempt.session.book, attempt.python.value
+    due = []
+    uses = [use for use in attempt.evidence.code.uses if python in use.pythons and not use.unless]
+    for use in uses if book.settings.verify else ():
+        row = book.modules.row(use.module)
+        is_still_standard = row and row.removed and contains(f"<{row.removed}", python)
+        due += [use] if row and row.package and row.package.name not in resolved and not is_still_standard else []
+    wheels = [file for origin in origins for file in origin.pin.files[:1] if file.is_wheel] if due else []
+    with ThreadPoolExecutor(8) as pool:
+        there = {
+            name
+            for names in pool.map(lambda file: _modules(file, attempt.requirements.repositories), wheels)
+            for name in names
+        }
+    lacking = [use for use in due if use.module not in there and use.module.partition(".")[0] not in there]
+    added = (attempt.add(use.module, f"{use.place} imports {use.module}", is_main=use.steers) for use in lacking)
+    return [name for name in added if name]
+
+
+def _modules(file: File, repositories: Repositories) -> set[str]:
+    located = file._replace(url=repositories.with_credentials(file.url))
+    with suppress(zipfile.BadZipFile), repositories.index.opened(located) as stream, zipfile.ZipFile(stream) as wheel:
+        found = (re.fullmatch(r"([\w/]+?)(/__init__)?(\.[\w-]+)?\.(py|so|pyd)", name) for name in wheel.namelist())
+        return {each[1].replace("/", ".") for each in found if each}
+    return set()

@@ -1,0 +1,119 @@
+"""Gathers the requirements that a project's code states itself: in a script's comments, or in a notebook's cells."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Iterator
+
+from unstated.base.storage import read_text
+from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.facts.manifests.inline_script import OPENING
+from unstated.facts.manifests.origins import is_address, is_public
+from unstated.facts.manifests.projects import read_any
+from unstated.facts.manifests.source import Unreadable
+from unstated.model.pythons import pythons_within
+from unstated.model.source import Place
+from unstated.model.versions import intersect
+from unstated.workflows.setup.code import Code, Unread
+from unstated.workflows.setup.code_files import list_files
+
+_SETS_AN_INDEX = re.compile(
+    r"\b(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*\W*[= ]|pip3? config [^\n]{0,40}(index.url|find.links)"
+)
+
+
+class InlineRequirements:
+    """`unread` grows by each file or command that is asked for and can't be followed."""
+
+    def __init__(self, folder: Path, code: Code) -> None:
+        self._folder, self._code = folder, code
+        self.unread: list[Unread] = []
+
+    def of_main_scripts(self) -> list[Manifest]:
+        """Lists the blocks that add to a project's own list. A script that is not main code is run by itself."""
+        main = {use.place.partition(":")[0] for use in self._code.uses if use.is_main}
+        return self._without_own_indexes(self._read([self._folder / name for name in sorted(main)]))
+
+    def merged(self) -> Manifest:
+        """Returns one environment for all the scripts and notebooks of a project that has no list."""
+        scripts = self._read(list_files(self._folder, []))  # `code.unread` has the folders that can't be listed
+        first, *others = scripts or [Manifest(Place.at(self._folder).source)]
+        others = self._without_own_indexes(others, first)
+        python = first.python
+        for other in others:
+            python = intersect(python, other.python) if pythons_within([python, other.python]) else python
+        entries = [entry for path in self._code.installing for entry in self._of_notebook(path)]
+        return replace(
+            first,
+            source=Place.at(self._folder).source if others or entries else first.source,
+            pip=[*first.pip, *(entry for other in others for entry in other.pip), *entries],
+            indexes=[*first.indexes, *(index for other in others for index in other.indexes if index.is_explicit)],
+            refusals=[refusal for each in (first, *others) for refusal in each.refusals],
+            python=python,
+        )
+
+    def _read(self, paths: list[Path]) -> list[Manifest]:
+        found = []
+        for path in (path for path in paths if path.suffix == ".py" and path.name != "setup.py"):
+            try:
+                has_block = path.is_file() and OPENING.search(read_text(path).lstrip("\ufeff"))
+                found += [read_any(path)] if has_block else []
+            except Unreadable as error:
+                self._note(error.place, error.cause, is_main=True)
+        return found
+
+    def _without_own_indexes(self, scripts: list[Manifest], like: Manifest | None = None) -> list[Manifest]:
+        """One script's index must not be searched for the packages of another file."""
+        kept = [script for script in scripts if _searched(script) in ([], _searched(like) if like else [])]
+        for script in (script for script in scripts if not any(script is each for each in kept)):
+            why = "its packages come from indexes of its own; give it an environment with --file"
+            self._note(Place(script.source), why, is_main=True)
+        return kept
+
+    def _of_notebook(self, path: Path) -> Iterator[Entry]:
+        try:
+            manifest = read_any(path)
+        except Unreadable as error:
+            self._note(error.place, error.cause, is_main=False)
+            return
+        for place, what in manifest.refusals:
+            self._note(place, what, is_main=False)
+        if _SETS_AN_INDEX.search(manifest.source.text):
+            self._note(Place(manifest.source), "only a run can say where its packages come from", is_main=False)
+            return
+        for step in dict.fromkeys(entry.step for entry in manifest.pip):
+            yield from self._of_command([entry for entry in manifest.pip if entry.step == step and not entry.fault])
+
+    def _of_command(self, entries: list[Entry]) -> Iterator[Entry]:
+        """A command's `--index-url` is for its own packages, and not for those of the other cells."""
+        options = [(entry, each) for entry in entries if not (entry.name or entry.location) for each in entry.options]
+        sources = [(entry, each) for entry, each in options if re.search("index-url|find-links", each.name)]
+        for entry, option in sources:
+            is_there = is_address(option.value) or os.path.exists(entry.place.source.path.parent / option.value)
+            if "${_}" in option.value or not is_there:
+                self._note(entry.place, "only a run can say where this command's packages come from", is_main=False)
+                return
+        main = [option.value for _, option in sources if option.name == "--index-url"]
+        is_tied = bool(main) and len(main) == len(sources) and not is_public(main[-1])
+        for entry in (entry for entry in entries if entry.name or entry.location):
+            yield replace(entry, index=main[-1]) if is_tied and not (entry.index or entry.location) else entry
+        for entry, option in [] if is_tied else sources:
+            name = "--extra-index-url" if option.name == "--index-url" else option.name
+            yield from [] if is_public(option.value) else [replace(entry, options=(option._replace(name=name),))]
+
+    def _note(self, place: Place, why: str, *, is_main: bool) -> None:
+        self.unread.append(unread_at(place, why, self._folder, is_main=is_main))
+
+
+def unread_at(place: Place, why: str, folder: Path, *, is_main: bool) -> Unread:
+    """Names the place as the project's code is named, from the project's folder."""
+    name = Path(os.path.relpath(place.source.path, folder)).as_posix()
+    return Unread(f"{name}:{place.line}" if place.source.text and not place.cell else name, why, is_main)
+
+
+def _searched(script: Manifest) -> list[str]:
+    tied = {entry.index for entry in script.pip} - {index.address for index in script.indexes if not index.is_explicit}
+    return [option.value for _, option in script.index_options() if option.value not in tied]

@@ -1,0 +1,57 @@
+"""Sums up what an environment is made from, so that a later run can tell whether that has changed."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Iterator
+
+from unstated.base.console import json_without_secrets
+from unstated.base.storage import digest, read_text, sha256_of
+from unstated.facts.index.client import local_path
+from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.installers.addresses import location_of
+from unstated.installers.sources import Sources
+from unstated.workflows.setup.project_files import Evidence
+
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_NOT_SOURCE = ("build", "dist", "__pycache__", "node_modules")
+
+
+def request_digest(evidence: Evidence) -> str:
+    """Sums up what the project's files ask for. It is the same in every clone, and no secret goes into it."""
+    folder = evidence.folder
+
+    def of_entry(entry: Entry) -> list[object]:
+        words = [entry.text, entry.name, entry.versions, *entry.extras, entry.marker, entry.location, entry.index]
+        words += [f"{option.name}={option.value}" for option in entry.options]
+        return [entry.constraint, *(word.replace(folder.as_uri(), ".").replace(str(folder), ".") for word in words)]
+
+    def of_manifest(each: Manifest) -> list[object]:
+        indexes = [[index.address, index.is_explicit, index.is_default] for index in each.indexes]
+        return [[*map(of_entry, (*each.conda, *each.pip))], each.channels, indexes, each.python, each.variables]
+
+    return digest(json_without_secrets([[*map(of_manifest, (*evidence.manifests, *evidence.scripts))], evidence.hints]))
+
+
+def machine_digest(evidence: Evidence, sources: Sources) -> str:
+    """Sums up the rest: the project's place, the user's settings, and the packages that come from this disk."""
+    constraints = [*sources.index.pip.options.constraints, *os.environ.get("UV_CONSTRAINT", "").split()]
+    settings = [sources.pip_settings(), [read_text(Path(file)) for file in constraints]]
+    folder, located = evidence.folder, [each for each in evidence.manifests[0].pip if each.location]
+    local = [[*_state_of(folder, is_editable=True)]]
+    for entry in (each for each in located if "${" not in each.location):
+        path = local_path(location_of(entry, folder).usable)
+        local += [[*_state_of(path, is_editable=entry.is_editable or path == folder)]] if path else []
+    return digest(json_without_secrets([str(folder), settings, local]))
+
+
+def _state_of(path: Path, *, is_editable: bool) -> Iterator[str]:
+    """An editable install follows its code by itself, so only the files of its build count."""
+    if is_editable or not path.is_dir():
+        yield from (sha256_of(file) for file in (path, *(path / name for name in _BUILD_FILES)) if file.is_file())
+        return
+    for root, folders, names in os.walk(path):
+        folders[:] = sorted(n for n in folders if n[0] != "." and n not in _NOT_SOURCE and not n.endswith(".egg-info"))
+        files = (Path(root, name) for name in sorted(names))
+        yield from (f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files if file.is_file())

@@ -1,0 +1,148 @@
+"""Reads and writes the file of a lock: its head, whether it has been edited, and whether it is to be followed."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Iterable, NamedTuple, Sequence
+
+from unstated.base.console import without_secrets
+from unstated.base.errors import InputError
+from unstated.base.storage import digest, write_atomically
+from unstated.facts.manifests import read_manifest
+from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.facts.manifests.selection import applies
+from unstated.model.specs import canonical
+from unstated.model.versions import overlap
+
+FORMAT = 2
+FOR_PIP, FOR_CONDA = "unstated-lock.txt", "unstated-lock.yml"
+_FIELDS = "# unstated:"
+_DEPARTURE = "# Departure: "
+
+
+class Head(NamedTuple):
+    """The comments at the top of a lock say this. Format 1 has only the Python and the platform."""
+
+    python: str = ""
+    platform: str = ""
+    day: str = ""
+    request: str = ""  # a digest of the project's files that it was made from
+    is_whole: bool = True  # whether its install succeeded
+    departures: Sequence[str] = ()
+
+
+class Lock(NamedTuple):
+    """A project has this lock. One with no digest of its content counts as edited, since nothing tells."""
+
+    path: Path
+    head: Head
+    is_edited: bool
+    manifest: Manifest
+
+    @property
+    def is_the_users_word(self) -> bool:
+        """Tells whether it is known to have been edited, in which case no search may go around it."""
+        return self.is_edited and bool(self.head.request)
+
+
+def content_of(path: Path) -> str:
+    """Returns a digest that neither a byte order mark, line ends nor empty lines change; nothing if it is absent."""
+    return _content(_lines(path)) if path.is_file() else ""
+
+
+def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str, *, is_sourced: bool) -> Lock | None:
+    """Returns the lock that was made for this very request. Raises InputError if that can't be read.
+
+    One of format 1 names no request and no sources, so it must meet a project's file that names no source either.
+    """
+    for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
+        head, is_edited = _head_of(path)
+        is_current = head.request == request and (head.is_whole or is_edited)
+        if head.platform not in ("", platform) or not (is_current or not (head.request or is_sourced)):
+            continue
+        manifest = replace(read_manifest(path), is_lock=True)
+        if is_current or _meets(manifest, project, platform, head.python):
+            return Lock(path, head, is_edited, _with_the_secrets_of(project, manifest))
+    return None
+
+
+def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body: Sequence[str]) -> list[str]:
+    """Replaces the folder's locks, and returns a note for each edited one that it has set aside."""
+    use = f"conda env create -n NAME -f {name}" if name == FOR_CONDA else f"pip install --no-deps -r {name}"
+    lines = [
+        f"# Written by `unstated setup`, for Python {head.python} on {head.platform}. From the project's folder:",
+        f"#   {use}",
+        *(f"# {' '.join(remark.split())}" for remark in remarks),
+        *(f"{_DEPARTURE}{' '.join(departure.split())}" for departure in head.departures),
+    ]
+    lines, body = [*map(without_secrets, lines)], [*map(without_secrets, body)]
+    fields = f"format={FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
+    text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
+    notes = []
+    for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
+        if _head_of(path)[1]:
+            aside = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old{n}")).exists())
+            path.rename(aside)
+            notes.append(f"made a new lock; the earlier one, which may hold edits, is now {aside}")
+        elif path.name != name:
+            path.unlink()
+    write_atomically(folder / name, text)
+    return notes
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+
+
+def _content(lines: Iterable[str]) -> str:
+    return digest([line.rstrip() for line in lines if line.strip() and not line.startswith(_FIELDS)])
+
+
+def _head_of(path: Path) -> tuple[Head, bool]:
+    """Also tells whether the lock may have been edited."""
+    lines = _lines(path)
+    written = re.search(r"(?m)^# Written by `unstated setup`, for Python (3\.\d+) on ([\w-]+)", "\n".join(lines))
+    fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
+    if fields.get("format", str(FORMAT)) != str(FORMAT):
+        raise InputError(f"a later release of unstated has written {path}. Upgrade, or move that file away")
+    head = Head(
+        written[1] if written else "",
+        written[2] if written else "",
+        "".join(re.findall(r"^\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d$", fields.get("date", ""))),
+        fields.get("request", ""),
+        fields.get("whole") != "no",
+        [line.removeprefix(_DEPARTURE) for line in lines if line.startswith(_DEPARTURE)],
+    )
+    return head, fields.get("content") != _content(lines)
+
+
+def _meets(lock: Manifest, project: Manifest, platform: str, python: str) -> bool:
+    pinned = {(each.installer, canonical(each.name)): each.versions for each in (*lock.conda, *lock.pip)}
+    listed = [each for each in (*project.conda, *project.pip) if each.name and not each.constraint]
+    return bool(pinned) and all(
+        (key := (each.installer, canonical(each.name))) in pinned and overlap(each.versions, pinned[key])
+        for each in listed
+        if not python or applies(each, platform, python)
+    )
+
+
+def _with_the_secrets_of(project: Manifest, lock: Manifest) -> Manifest:
+    """Puts back the credentials and the variables that the lock has left out."""
+    entries = (*project.conda, *project.pip)
+    addresses = [*project.channels, *(each.channel for each in entries), *(each.location for each in entries)]
+    known = {without_secrets(address): address for address in addresses if without_secrets(address) != address}
+
+    def whole(entry: Entry) -> Entry:
+        location, channel = (known.get(each, each) for each in (entry.location, entry.channel))
+        return replace(entry, location=location, channel=channel)
+
+    return replace(
+        lock,
+        conda=[*map(whole, lock.conda)],
+        pip=[*map(whole, lock.pip)],
+        channels=[known.get(channel, channel) for channel in lock.channels],
+        variables={**project.variables, **lock.variables},
+    )

@@ -1,0 +1,171 @@
+"""Words the lines from which plain pip or uv installs the very files that an attempt has installed."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, NamedTuple, Sequence
+from urllib.parse import quote, urlsplit, urlunsplit
+
+from unstated.base.console import without_secrets
+from unstated.facts.index.client import local_path
+from unstated.facts.index.files import File
+from unstated.facts.index.repositories import Repository, other_than
+from unstated.facts.machine.installed import source_of
+from unstated.facts.manifests.origins import is_public
+from unstated.installers.addresses import portable, relative
+from unstated.installers.uv.resolver import Pin
+from unstated.model.facts import Package
+from unstated.model.specs import canonical
+from unstated.model.versions import parse_version
+from unstated.workflows.setup.attempt import Attempt
+from unstated.workflows.setup.origins import Origin
+
+
+class _Line(NamedTuple):
+    """One package is locked so."""
+
+    text: str
+    hashes: Sequence[str] = ()
+    repository: Repository | None = None  # the one that pip must search for it
+
+
+class PipLines:
+    """`lines` are the options and then the requirements. `remarks` say what the lines can't."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._repositories = attempt, attempt.requirements.repositories
+        self._project = attempt.evidence.folder
+        self.remarks: list[str] = []
+        origins = [*map(self._origin_of, self._packages())]
+        listed = [each for each in origins if not each.pin.location]
+        self._named = self._to_name([each.repository for each in listed if each.repository])
+        self._repositories.fetch(each.pin.name for each in listed if len(self._named) > 1)
+        found = [self._located(each) if each.pin.location else self._listed(each) for each in origins]
+        if attempt.own_build and any(attempt.own_build):
+            how = f": run `{attempt.own_build.command}` afterwards" if attempt.own_build.command else ""
+            self.remarks.append(f"It can't install the project itself{how}.")
+        elif attempt.own_build and not any(line.text in (".", "-e .") for line in found):
+            found.append(_Line("-e ."))
+        # pip takes hashes for all lines or for none.
+        with_hashes = any(each.hashes for each in origins) and all(line.hashes for line in found)
+        texts = [" ".join([each.text, *(f"--hash={h}" for h in each.hashes if with_hashes)]) for each in found]
+        self.lines = [*self._options(), *texts] if texts else []
+
+    def _packages(self) -> Iterator[Package]:
+        """The project itself is never locked by its name, which may be another package's on an index."""
+        session, others = self._attempt.session, self._attempt.by_hand | self._attempt.own_names
+        for name, package in sorted(session.owners.packages.items()):
+            if not package.conda_name and name in session.owners.distributions and name not in others:
+                yield package
+
+    def _origin_of(self, package: Package) -> Origin:
+        """What a rule's step or a repair has installed is traced afterwards."""
+        origin, version = self._attempt.origins.get(package.name), parse_version(package.version)
+        if origin and (origin.pin.location or parse_version(origin.pin.version) == version):
+            return origin
+        *editable, source = source_of(self._attempt.session.environment, package)
+        if "://" in source:
+            return Origin(Pin(package.name, package.version, (), source, bool(editable)))
+        listing = sorted(self._repositories.listing(package.name).items(), key=lambda item: not item[0].is_default)
+        for repository, files in listing:
+            same = [file for file in files if parse_version(file.version) == version and file.suits(*self._target())]
+            if same:
+                return Origin(Pin(package.name, package.version, same), repository)
+        return Origin(Pin(package.name, package.version))
+
+    def _to_name(self, used: Sequence[Repository]) -> list[Repository]:
+        """The default index also serves builds. One that serves only its own packages is never opened to the rest.
+
+        To name an index of the user's settings would hide the credentials that those give it, so its files are named.
+        """
+        shared = [each for each in self._repositories.shared if each.is_private or not _has_a_secret(each.written)]
+        return [each for each in shared if each.is_default or any(each.is_at(other.address) for other in used)]
+
+    def _options(self) -> Iterator[str]:
+        simple = [each for each in self._named if each.kind == "simple"]
+        first = next((each for each in simple if each.is_default), simple[-1] if simple else None)
+        yield from ["--no-index"] if all(each.kind != "simple" for each in self._repositories.shared) else []
+        for each in sorted(self._named, key=lambda each: each is not first):
+            option = "--index-url" if each is first else "--extra-index-url" if each in simple else "--find-links"
+            if not (each is first and is_public(each.address)):
+                self._remark_on_credentials(each, without_secrets(each.written))
+                yield f"{option} {_quoted(without_secrets(each.written))}"
+        options = self._repositories.index.pip.options
+        hosts = {urlsplit(each.address).hostname for each in self._repositories.ordered}
+        yield from (f"--trusted-host {each}" for each in options.trusted_hosts if each.partition(":")[0] in hosts)
+        if options.format_control.no_binary:
+            yield f"--no-binary {','.join(sorted(options.format_control.no_binary))}"
+
+    def _remark_on_credentials(self, repository: Repository, written: str) -> None:
+        remark = f"The credentials for {written} are left out: give them in pip's settings or in .netrc."
+        if without_secrets(repository.address) != repository.address and "${" not in written:
+            self.remarks += [remark] if remark not in self.remarks else []
+
+    def _listed(self, origin: Origin) -> _Line:
+        pin, repository = origin.pin, origin.repository
+        hashes = origin.hashes or sorted({f"sha256:{file.sha256}" for file in pin.files if file.sha256})
+        if not repository or not pin.files or not self._needs_its_address(pin, repository):
+            return _Line(f"{pin.name}=={pin.version}", hashes)
+        file = self._installed_file(pin)
+        self._remark_on_credentials(repository, without_secrets(repository.written))
+        return _Line(self._address_of(pin.name, file, repository), [f"sha256:{file.sha256}"] if file.sha256 else ())
+
+    def _needs_its_address(self, pin: Pin, repository: Repository) -> bool:
+        """A name and a version will do only where pip and uv would both find these files by them, and no others."""
+        if not any(repository.is_at(each.address) for each in self._named):
+            return True
+        others = [each for each in self._named if not each.is_at(repository.address)]
+        is_held = pin.name in self._repositories.ties or self._repositories.strategy != "unsafe-best-match"
+        if others and is_held and not repository.is_default:
+            return True  # a namesake may appear at the default index any day
+        index, own = self._repositories.index, list(pin.files)
+        for each in others:
+            files = index.files_now_at(each.page(pin.name), pin.name, each.absent)
+            same = [file for file in files if parse_version(file.version) == parse_version(pin.version)]
+            hides_it = files and not same and each.kind == "simple" and not each.is_default  # from uv
+            rivals = [file for file in other_than(same, own) if file.suits(*self._target())]
+            if hides_it or rivals:
+                return True
+        return False
+
+    def _target(self) -> tuple[str, str]:
+        return self._attempt.requirements.platform, self._attempt.python.value
+
+    def _installed_file(self, pin: Pin) -> File:
+        """Picks the wheel whose tags the installed package has, or else the sdist."""
+        found = self._attempt.session.owners.distributions.get(pin.name)
+        wheel = found[1] / "WHEEL" if found else None
+        tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel.read_text("utf-8"))) if wheel and wheel.exists() else set()
+        return max(pin.files, key=lambda file: (file.is_wheel, len(tags.intersection(map(str, file.tags)))))
+
+    def _address_of(self, name: str, file: File, repository: Repository) -> str:
+        path = local_path(file.url)
+        if path:
+            is_relative = repository.written.startswith(".") or path.is_relative_to(self._project)
+            return relative(path, self._project) if is_relative else f"{name} @ {path.as_uri()}"
+        parts, written = urlsplit(file.url), urlsplit(without_secrets(repository.written))
+        is_on_its_host = parts.netloc.rpartition("@")[2] == urlsplit(repository.address).netloc.rpartition("@")[2]
+        login = "".join(written.netloc.rpartition("@")[:2]) if is_on_its_host else ""
+        parts = parts._replace(netloc=login + parts.netloc.rpartition("@")[2], fragment="")
+        return f"{name} @ {urlunsplit(parts)}" + (f"#sha256={file.sha256}" if file.sha256 else "")
+
+    def _located(self, origin: Origin) -> _Line:
+        pin = origin.pin
+        written = without_secrets(origin.written or portable(pin.location, self._project))
+        if pin.is_editable:
+            # Only in this form do both pip and uv take a space.
+            return _Line(f"-e file:{quote(written)}" if " " in written else f"-e {written}")
+        if not re.match(r"[A-Za-z][\w+]+:|\$", written):
+            return _Line(written, origin.hashes)
+        sha256 = [each.replace(":", "=") for each in origin.hashes if len(origin.hashes) == 1 and "#" not in written]
+        return _Line(f"{canonical(pin.name)} @ {'#'.join([written, *sha256])}", origin.hashes)
+
+
+def _quoted(value: str) -> str:
+    """pip splits an option's line as a shell would."""
+    return f'"{value}"' if " " in value else value
+
+
+def _has_a_secret(written: str) -> bool:
+    redacted = without_secrets(written)
+    return redacted != written and "${" not in redacted

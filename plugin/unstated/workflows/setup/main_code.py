@@ -1,0 +1,328 @@
+"""Follows a project's imports from its entry points, to tell what runs when its main code starts."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Collection, Iterable, Iterator, Mapping, Sequence
+
+from unstated.model.specs import canonical
+from unstated.workflows.setup.branches import PYTHONS, is_named_for_another_platform
+from unstated.workflows.setup.code_files import CodeFile, is_notebook, read_file
+from unstated.workflows.setup.layout import Entry, Layout, is_housekeeping, is_test_file, is_usual
+from unstated.workflows.setup.own_modules import Found, OwnModules
+from unstated.workflows.setup.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
+
+_OF_WINDOWS = () if sys.platform == "win32" else ("winreg", "_winreg", "msvcrt", "winsound", "_winapi")
+
+
+def is_sure(reference: Reference) -> bool:
+    """Tells whether a reference is made on every Python, whenever its scope runs."""
+    when = reference.when
+    return when.reach is Reach.SURE and when.pythons == PYTHONS and not when.unless
+
+
+class MainCode:
+    """`listed` is all of the project's code, and `files` is what has been read. What the main code imports is added."""
+
+    def __init__(self, root: Path, listed: Sequence[Path], files: dict[Path, CodeFile]) -> None:
+        self.modules, self.files = OwnModules(), files
+        self.layout = Layout(root, self.modules)
+        self.running: dict[Path, set[str]] = {}  # the scopes of each file that run at the start, in the order of import
+        self._root, self._listed, self._homes = root, listed, self.layout.homes(root)
+        self._paths: dict[Path, Sequence[Path]] = {}
+        self._found: dict[tuple[Path, str, str], Found | None] = {}
+        self._scripts: dict[Path, list[Path]] = defaultdict(list)
+        for path in (path for path in listed if not is_notebook(path)):
+            self._scripts[path.parent].append(path)
+        self._added = {folder for path in list(files) if not self.layout.is_aside(path) for folder in self._adds(path)}
+        self._start()
+
+    def find(self, file: Path, reference: Reference) -> Found | None:
+        """Returns where a reference leads in the project, or None if it leads to another package."""
+        key = file, reference.module, reference.name
+        if key not in self._found:
+            if file not in self._paths:
+                self._paths[file] = self._guessed_path(file)
+            path = self._paths[file]
+            is_standard = reference.module.partition(".")[0] in sys.stdlib_module_names
+            self._found[key] = self.modules.find(*key, path[:1] if is_standard else path)  # the rest are guesses
+        return self._found[key]
+
+    def idle(self) -> set[Path]:
+        """Returns the files that nothing here would ever import: other platforms' code, and the data of tests."""
+        named = {path for path in self.files if self._is_for_another_platform(path) or self._is_test_data(path)}
+        never = {target for path in self.files for target in self._targets(path, [Reach.NEVER])}
+        doubted = self._closure(named | never, list(Reach)) - self.running.keys()
+        return doubted - self._closure(self.files.keys() - doubted, set(Reach) - {Reach.NEVER})
+
+    def _start(self) -> None:
+        """The main code is at the top; failing that, in the shallowest folders; and failing that, in notebooks."""
+        layout = self.layout
+        named = [*layout.commands(self._root), *layout.instructed(self._listed)]
+        self._run(named)
+        tops_named = dict.fromkeys(self._top_of(each.file) for each in named)
+        self._start_in(self._root, is_named=not tops_named.keys().isdisjoint(self._homes))
+        for top in (top for top in tops_named if top not in self._homes):
+            self._start_what_is_named(self._packages([top]), top)
+        if named or any(is_usual(path) or path.stem == "__init__" for path in self.running):
+            return
+        if self.running:  # what is at the top may be mere helpers
+            usual = [path for path in self._listed if is_usual(path) and not layout.is_aside(path)]
+            self._run(Entry(path, True) for path in _shallowest(usual) if self._may_be_an_entry(path))
+            return
+        scripts = [path for path in self._listed if not is_notebook(path) and not layout.is_in_tests(path)]
+        tops = {self._part_of(path) for path in scripts if not layout.is_aside(path) and self._could_lead(path)}
+        for _, level in groupby(sorted(tops - {self._root}, key=_by_depth), key=lambda top: len(top.parts)):
+            tops_of_level = list(level)
+            self._homes += [home for top in tops_of_level for home in layout.homes(top)]
+            for top in tops_of_level:
+                commands = list(layout.commands(top))
+                self._run(commands)
+                self._start_in(top, is_named=bool(commands))
+            if self.running:
+                return
+        self._start_aside(scripts)
+
+    def _start_aside(self, scripts: Sequence[Path]) -> None:
+        """With no other code, a package called `demo`, a folder of `scripts` or the notebooks are the project."""
+        inits = [path for path in scripts if path.stem == "__init__" and path.parents[1] in self._homes]
+        for package in (path.parent for path in inits if not path.parent.name.startswith("doc")):
+            self._start_package(package, self._root)
+        notebooks = [path for path in self._listed if is_notebook(path) and not self.layout.is_aside(path)]
+        utilities = [path for path in scripts if not self.layout.is_shown(path) and self._may_be_an_entry(path)]
+        if not self.running:
+            self._run(Entry(path, True) for path in _shallowest(notebooks) or _shallowest(utilities))
+
+    def _start_in(self, top: Path, *, is_named: bool) -> None:
+        """Where the project says how it is run, or is a library, a script that it does not name is a stray one."""
+        homes, built = self.layout.homes(top), self.layout.build_text(top)
+        packages = self._packages(homes)
+        if built and not packages:  # they may lie in a namespace package
+            spaces = [home / name for home in homes[-1:] for name in sorted(self.modules.names(home))]
+            packages = self._packages([each for each in spaces if each.name.isidentifier()])
+        takes_all = not is_named and not (built and packages)
+        scripts = [
+            path
+            for home in homes
+            for path in self._scripts.get(home, ())
+            if takes_all or is_usual(path) or canonical(path.stem) == self.layout.name
+            if self._may_be_an_entry(path)
+        ]
+        self._run(Entry(path, True) for path in scripts)
+        has_scripts = any(path.parent in homes for path in self.running)
+        for package in packages:
+            if built or not has_scripts or self._is_offered(package):
+                self._start_package(package, top)
+        self._start_what_is_named(packages, top)
+
+    def _is_offered(self, package: Path) -> bool:
+        """Tells whether a package bears the project's name, or its README or its tests import it."""
+        if canonical(package.name) == canonical(self._root.name) or self.layout.shows_import_of(package.name):
+            return True
+        return any(package.name in self._tops_imported_by(path) for path in self.files if is_test_file(path))
+
+    def _packages(self, homes: Sequence[Path]) -> list[Path]:
+        folders = (home / name for home in homes for name in sorted(self.modules.names(home)) if name.isidentifier())
+        packages = (each for each in folders if each in self._scripts and self.modules.is_package(each))
+        return [each for each in packages if each not in homes and not self.layout.is_aside(each / "__init__.py")]
+
+    def _start_what_is_named(self, packages: Sequence[Path], top: Path) -> None:
+        """A framework is given its application by name, as in "site.settings" or "app.api:app"."""
+        while named := [
+            each for each in packages if any(each.name in self.files[p].references.words for p in self.running)
+        ]:
+            packages = [each for each in packages if each not in named]
+            for package in named:
+                self._start_package(package, top)
+
+    def _start_package(self, package: Path, top: Path) -> None:
+        """Where neither its `__init__.py` nor a script imports any of its parts, it is used through them all."""
+        self._run([Entry(package / "__init__.py", False)])
+        parts = [path for path in self._scripts.get(package, ()) if path.stem != "__init__"]
+        inner = [each for name in sorted(self.modules.names(package)) if (each := package / name) in self._scripts]
+        inner = [each for each in inner if self.modules.is_package(each) and self._is_public(each / "__init__.py", top)]
+        is_hollow = not any(package in path.parents and path != package / "__init__.py" for path in self.running)
+        for path in parts:
+            is_command = path.stem == "__main__" or (is_usual(path) and self._read(path).references.is_script)
+            if (is_command or is_hollow) and self._is_public(path, top):
+                self._run([Entry(path, is_command)])
+        for each in inner if is_hollow else ():
+            if parts:
+                self._run([Entry(each / "__init__.py", False)])
+            else:
+                self._start_package(each, top)
+
+    def _is_public(self, path: Path, top: Path) -> bool:
+        """Tells whether a part of a package is for everyone, and not private, optional or for another platform."""
+        name = path.parent.name if path.stem == "__init__" else path.stem
+        is_aside = path.stem == "__init__" and self.layout.is_aside(path)
+        if is_aside or (name != "__main__" and name.startswith("_")) or name in ("test", "testing"):
+            return False
+        needs_an_extra = any(self.layout.only_in_extras(top, module) for module in self._tops_imported_by(path))
+        is_optional = path in self._imported and not self._imported[path] and name != "__main__"
+        return self._could_lead(path) and not needs_an_extra and not is_optional
+
+    def _could_lead(self, path: Path) -> bool:
+        return not is_housekeeping(path) and not self._is_for_another_platform(path)
+
+    def _may_be_an_entry(self, path: Path) -> bool:
+        """A file that another imports is a module, unless it is written as a script too."""
+        if is_housekeeping(path) or is_notebook(path) or path.stem == "__init__":
+            return False
+        if path.stem == "test":
+            return {"unittest", "pytest"}.isdisjoint(self._tops_imported_by(path))
+        is_module = path in self._imported and not self._read(path).references.is_script
+        return is_usual(path) or not (is_module or self._is_for_another_platform(path))
+
+    def _is_for_another_platform(self, path: Path) -> bool:
+        names = path.parts[len(self._root.parts) :]
+        return any(map(is_named_for_another_platform, names)) or not self._tops_imported_by(path).isdisjoint(
+            _OF_WINDOWS
+        )
+
+    def _is_test_data(self, path: Path) -> bool:
+        return (
+            self.layout.is_in_tests(path) and not is_test_file(path) and not is_notebook(path) and path.stem != "test"
+        )
+
+    def _tops_imported_by(self, path: Path) -> set[str]:
+        references = self._read(path).references.found
+        sure = (
+            each for each in references if each.kind is Kind.IMPORT and each.when.scope == ON_IMPORT and is_sure(each)
+        )
+        return {each.module.partition(".")[0] for each in sure} - {""}
+
+    @cached_property
+    def _imported(self) -> Mapping[Path, bool]:
+        """The files that others import, each with whether any is sure to."""
+        found: dict[Path, bool] = {}
+        for path in [path for path in self.files if not self.layout.is_aside(path) and not is_housekeeping(path)]:
+            for each in (each for each in self.files[path].references.found if each.kind is Kind.IMPORT):
+                own = self.find(path, each)
+                for target in (target for target in (own.files if own else ()) if target != path):
+                    found[target] = found.get(target, False) or (is_sure(each) and each.when.scope == ON_IMPORT)
+        return found
+
+    def _run(self, entries: Iterable[Entry]) -> None:
+        for file, is_script, function in list(entries):
+            top = self._top_of(file)
+            above = (folder for folder in reversed(file.parents) if top in folder.parents)
+            inits = [folder / "__init__.py" for folder in above if self.modules.is_package(folder)]
+            is_plain = top == file.parent
+            beside = [file.parent] if not is_plain and self._imports_its_neighbours(file, top) else []
+            path = list(dict.fromkeys([top, *self._homes, *beside]))
+            scopes = [ON_IMPORT, *([AS_SCRIPT] if is_script else []), *filter(None, [function])]
+            before = [] if beside and is_script else [(init, ON_IMPORT) for init in inits]
+            self._follow([*before, *((file, scope) for scope in scopes)], path)
+
+    def _follow(self, queue: list[tuple[Path, str]], path: list[Path]) -> None:
+        for file, scope in queue:
+            if file not in self.running:
+                self._enter(file, path)
+            if scope in self.running[file]:
+                continue
+            self.running[file].add(scope)
+            for each in (
+                each for each in self.files[file].references.found if each.when.scope == scope and is_sure(each)
+            ):
+                own = self.find(file, each) if each.module else Found([], file)
+                if own and each.kind is Kind.IMPORT:
+                    queue += [(target, ON_IMPORT) for target in own.files]
+                elif own and own.module and each.kind is Kind.CALL:
+                    queue += [(own.module, ON_IMPORT), (own.module, each.name)]
+
+    def _enter(self, file: Path, path: list[Path]) -> None:
+        """Begins to run a file. It may extend the process's `path`, itself or by a module that it imports for that."""
+        imports = [each for each in self._read(file).references.found if each.kind is Kind.IMPORT and is_sure(each)]
+        owns = (self.modules.find(file, each.module, each.name, path) for each in imports)
+        for each in dict.fromkeys([file, *(target for own in owns if own for target in own.files)]):
+            path += [folder for folder in self._adds(each) if folder not in path]
+        self.running[file], self._paths[file] = set(), path
+        for reference in self.files[file].references.found:
+            self._found.pop((file, reference.module, reference.name), None)
+
+    def _imports_its_neighbours(self, file: Path, top: Path) -> bool:
+        """Tells whether a file in a package is written to be run from there, with its own folder on the path."""
+        references, package = self._read(file).references, file.parts[len(top.parts)]
+        knows_its_package = any(
+            each.module.partition(".")[0] in ("", package) for each in references.found if each.module
+        )
+        may_be_run = references.is_script or not self.layout.build_text(self._root)
+        return may_be_run and not knows_its_package and not file.stem.startswith("__")
+
+    def _guessed_path(self, file: Path) -> list[Path]:
+        """A file that the main code does not import may be run from any folder above it."""
+        top = self._top_of(file)
+        is_a_script = top == file.parent or self.layout.is_aside(file) or self._imports_its_neighbours(file, top)
+        above = [folder for folder in top.parents if folder == self._root or self._root in folder.parents]
+        folders = [top, *self._homes, *above, *[file.parent] * is_a_script, *sorted(self._added), *self._adds(file)]
+        return list(dict.fromkeys(folders))
+
+    def _adds(self, file: Path) -> list[Path]:
+        """Returns the folders that a file may put on `sys.path`: those above it, and those below them that it names."""
+        references = self._read(file).references
+        if not references.extending_path:
+            return []
+        found = [folder for folder in file.parents if folder == self._root or self._root in folder.parents]
+        for folder in found:
+            below = (folder / name for name in sorted(self.modules.names(folder) & references.words))
+            found += [
+                each for each in below if each not in found and self.modules.names(each) and not each.is_symlink()
+            ]
+        # A function of a package that extends the path is meant for other code than the package's own.
+        is_for_itself = not references.extending_path.isdisjoint((ON_IMPORT, AS_SCRIPT))
+        likely = (folder for folder in found if folder.name in references.words or folder in file.parents[:3])
+        return [folder for folder in likely if is_for_itself or not self.modules.is_package(folder)]
+
+    def _top_of(self, file: Path) -> Path:
+        """Returns the folder from which a file's outermost package is imported."""
+        folder = file.parent
+        while folder != self._root and self._root in folder.parents and self.modules.is_package(folder):
+            folder = folder.parent
+        part = self._distribution_of(folder) if folder != file.parent else None
+        home = self.layout.homes(part)[-1] if part else None
+        return (
+            home
+            if home and home == folder.parent and folder.name.isidentifier() and not self._packages([home])
+            else folder
+        )
+
+    def _part_of(self, file: Path) -> Path:
+        """Returns the folder of the distribution or the program to which a file belongs, in a project of several."""
+        part = self._distribution_of(file.parent)
+        return part if part and part != self._root else self._top_of(file)
+
+    def _distribution_of(self, folder: Path) -> Path | None:
+        inside = (each for each in (folder, *folder.parents) if each == self._root or self._root in each.parents)
+        return next((each for each in inside if self.layout.build_text(each)), None)
+
+    def _read(self, path: Path) -> CodeFile:
+        if path not in self.files:
+            self.files[path] = read_file(path)
+        return self.files[path]
+
+    def _targets(self, path: Path, reaches: Collection[Reach]) -> Iterator[Path]:
+        for each in self.files[path].references.found if path in self.files else ():
+            own = self.find(path, each) if each.kind is Kind.IMPORT and each.when.reach in reaches else None
+            yield from own.files if own else ()
+
+    def _closure(self, start: Iterable[Path], reaches: Collection[Reach]) -> set[Path]:
+        queue = list(start)
+        found = set(queue)
+        for path in queue:
+            new = set(self._targets(path, reaches)) - found
+            found |= new
+            queue += new
+        return found
+
+
+def _by_depth(path: Path) -> tuple[int, Path]:
+    return len(path.parts), path
+
+
+def _shallowest(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if len(path.parts) == len(paths[0].parts)]

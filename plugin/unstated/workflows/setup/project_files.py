@@ -1,0 +1,136 @@
+"""Gathers what a project's folder says of its requirements, its day and its Python."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from unstated.base.errors import InputError
+from unstated.base.processes import query
+from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests.entries import Manifest, Reading
+from unstated.facts.manifests.projects import read_all, read_any
+from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
+from unstated.facts.manifests.source import Unreadable, read_source
+from unstated.workflows.setup.code import Code, Unread, read_code
+from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
+
+# These can tie a package to a source, so what another file means is in doubt while one of them is unread.
+_WITH_SOURCES = ("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "pipfile.lock", "pipfile", "pyproject.toml")
+# The most exact come first. The folders are searched only where the top has none.
+_FILES = (
+    *("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "requirements.txt", "Pipfile.lock"),
+    *("environment.yml", "environment.yaml", "pixi.toml", "Pipfile", "pyproject.toml", "setup.py", "setup.cfg"),
+    *("pylock.*.toml", "requirements*.txt", "*env*.yml"),
+)
+_BELOW = (
+    *("binder/*", ".binder/*", "requirements/base.txt", "requirements/*.txt"),
+    *("*/requirements.txt", "*/environment.yml"),
+)
+_MAY_LIST = re.compile(r"(?i).*\.(txt|ya?ml|toml|lock)|setup\.(py|cfg)|pipfile")
+_LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
+
+
+class Evidence(NamedTuple):
+    """`manifests` are the competing files, the one to take first."""
+
+    folder: Path
+    manifests: list[Manifest]
+    code: Code
+    hints: dict[str, str]  # a Python, by the file that names it
+    code_date: str
+    unread: Sequence[Unread] = ()  # the files that state requirements and could not be read
+    scripts: Sequence[Manifest] = ()  # what the main code's scripts ask for in their own comments, beside any file
+    tip_date: str = ""  # that of a shallow clone's newest commit, which may be long after any change that matters
+
+    def date_of(self, manifest: Manifest) -> str:
+        """Returns the day on which the file was last changed, if git knows it."""
+        return _last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
+
+
+def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evidence:
+    """Reads the folder, and runs none of its code. `uv` is called only for a uv.lock. Raises InputError."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    code = read_code(folder)
+    manifests, unread = ([read_any(file, uv)], []) if file else _manifests(folder, uv)
+    inline = InlineRequirements(folder, code)
+    scripts = inline.of_main_scripts() if manifests and not file else []
+    manifests = manifests or [inline.merged()]
+    unread += inline.unread
+    if not (file or manifests[0].source.text or manifests[0].pip or code.uses or code.installing):
+        causes = "".join(f"; {each.place}: {each.why}" for each in (*unread, *code.unread)[:3])
+        raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
+    hints = named_pythons(folder, [*OWN, *OF_CI])
+    tip_date = _git(folder, "log", "-1", "--format=%cs") if _is_shallow(folder) else ""
+    return Evidence(folder, manifests, code, hints, _last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date)
+
+
+def optional_parts(folder: Path) -> Iterator[Manifest]:
+    """Yields the extras and groups of the project's tables, which may tie a package that another list only names."""
+    for path in (folder / name for name in ("pyproject.toml", "Pipfile") if (folder / name).is_file()):
+        with suppress(Unreadable):  # `Evidence.unread` has it
+            yield from read_all(path, Reading(read_source, host_platform()))[1:]
+
+
+def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
+    """A file that can't be read is an error if it would have been taken, unless its name only hints at a list."""
+    found: list[Manifest] = []
+    unread: list[Unread] = []
+    for patterns in (_FILES, _BELOW):
+        for path in dict.fromkeys(_candidates(folder, patterns)):
+            try:
+                manifest = read_any(path, uv)
+            except Unreadable as error:
+                is_guess = "env" in path.name[1:].lower() and path.suffix.lower() == ".yml"
+                if not found and not is_guess:
+                    raise
+                if not is_guess or _mentions_dependencies(error):
+                    is_main = not found or path.name.lower() in _WITH_SOURCES
+                    unread.append(unread_at(error.place, error.cause, folder, is_main=is_main))
+            else:
+                found += [manifest] if _asks_for_more_than_itself(manifest) else []
+        if found:
+            break
+    return found, unread
+
+
+def _candidates(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
+    for path in (path for pattern in patterns for path in sorted(folder.glob(_any_case(pattern)))):
+        is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(path.relative_to(folder).as_posix())
+        if is_wanted and not path.is_dir():
+            yield path
+
+
+def _any_case(pattern: str) -> str:
+    return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", pattern)
+
+
+def _mentions_dependencies(error: Unreadable) -> bool:
+    """Tells a broken environment file from the settings of some other kind of environment."""
+    return bool(re.search(r"(?m)^\s*dependencies\s*:", error.place.source.text))
+
+
+def _asks_for_more_than_itself(manifest: Manifest) -> bool:
+    """A bare `-e .` leaves all to the project's other files. With an extra or an index it does not."""
+    wanted = [entry for entry in manifest.pip if (entry.name or entry.location) and not entry.constraint]
+    others = [entry for entry in wanted if entry.extras or entry.location not in (".", "./")]
+    return bool(manifest.conda or manifest.refusals or others or (wanted and manifest.index_options()))
+
+
+def _last_change(folder: Path, *paths: object) -> str:
+    """The commit at which a shallow clone is cut off seems to have made every file, so its day says nothing."""
+    day, _, parents = _git(folder, "log", "-1", "--format=%cs %P", "--", *paths).partition(" ")
+    return day if parents or not _is_shallow(folder) else ""
+
+
+def _is_shallow(folder: Path) -> bool:
+    return _git(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def _git(folder: Path, *arguments: object) -> str:
+    """A checkout's own configuration could name programs for git to run, so those keys are overridden."""
+    options = ["-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never"]
+    return query("git", *options, "-C", folder, *arguments, seconds=20).stdout.strip()

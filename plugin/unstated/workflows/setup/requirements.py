@@ -1,0 +1,362 @@
+"""A file's requirements, with what is wrong as written put right. Each departure is noted."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
+from functools import cached_property
+from typing import Iterable, Iterator, Mapping, Sequence
+
+from unstated.base.console import expanded, without_secrets
+from unstated.facts.index.client import ABSENT_AT_A_VENDOR, Unreachable, local_path
+from unstated.facts.index.files import File, releases
+from unstated.facts.index.repositories import Repositories
+from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
+from unstated.facts.manifests.requirements import pip_entry
+from unstated.facts.manifests.selection import applies
+from unstated.installers.addresses import Unavailable, at, location_of, name_at, refusal
+from unstated.installers.sources import Sources
+from unstated.model.specs import Spec, canonical
+from unstated.model.versions import contains, parse_version, within
+from unstated.rulebook import Rulebook
+from unstated.workflows.setup.code import Code
+from unstated.workflows.setup.origins import matching
+
+# `pip freeze` in a conda environment gives each package the folder in which conda-build made it.
+_CONDAS_BUILD = re.compile(r"(?i)^file:.*(/work(/|$)|conda-bld|feedstock_root|/croot/|/tmp/build/|/ci(_\d+)?/)")
+_HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that may follow a requirement
+
+
+def is_pin(versions: str) -> bool:
+    """Whether the range is one release."""
+    return bool(re.fullmatch(r"===?[^,*]+", versions))
+
+
+@dataclass
+class Requirements:
+    """`pip` and `conda` are by canonical name. `others` are pip's lines for folders and addresses."""
+
+    book: Rulebook
+    sources: Sources
+    platform: str
+    pip: dict[str, list[Entry]] = field(default_factory=dict)
+    conda: dict[str, Entry] = field(default_factory=dict)
+    constraints: list[Entry] = field(default_factory=list)
+    others: list[Entry] = field(default_factory=list)
+    unresolved: list[Entry] = field(default_factory=list)  # locations whose requirements only a build would tell
+    departures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # such as that an index has no dates
+    lacking: list[str] = field(default_factory=list)  # the file's lines that could not be installed
+    withdrawn: set[str] = field(default_factory=set)  # what an index has, and this attempt could not install
+    locked: set[str] = field(default_factory=set)  # what a lock pins, with all that it depends on
+    sourced: Sequence[Manifest] = ()  # the project's tables, which say where a package that we add comes from
+    conda_from_later: bool = False  # years later, for want of anything nearer
+    wants_itself: bool = False  # as `-e .` says
+    requires_hashes: bool = False  # as in pip's hash-checking mode
+
+    @cached_property
+    def repositories(self) -> Repositories:
+        return self.sources.repositories()
+
+    def depart(self, what: str, entry: Entry | None = None) -> None:
+        place = f"{entry.place.source.path.name}:{entry.place.line}: " if entry and entry.place.source.text else ""
+        line = without_secrets(place + what)
+        self.departures += [line] if line not in self.departures else []
+
+    def take(self, manifest: Manifest, sourced: Sequence[Manifest] = ()) -> None:
+        """A package that the manifest merely names comes from where the `sourced` files of its project say.
+
+        Raises InputError for what can't be honoured, and Unreachable.
+        """
+        for place, what in manifest.refusals:
+            raise refusal(place, what)
+        for entry in filter(None, map(self._usable, [*manifest.conda, *manifest.pip])):
+            self._put(_with_source(entry, sourced) if entry.installer == PIP else entry)
+        self.locked = {name for name, entries in self.pip.items() if manifest.is_lock and is_pin(entries[0].versions)}
+        self.locked.update(entry.location for entry in self.others if manifest.is_lock)
+        has_hashes = not manifest.is_lock and any(entry.hashes for entry in manifest.pip)
+        self.requires_hashes = has_hashes or bool(self.sources.index.pip.options.require_hashes)
+        self._do_without_silent_vendors()
+        self._check_the_index()
+
+    def settle(self, python: str) -> None:
+        """Evaluates the markers, now that the Python is known."""
+
+        def settled(entries: Iterable[Entry]) -> list[Entry]:
+            return [replace(entry, marker="") for entry in entries if applies(entry, self.platform, python)]
+
+        self.pip = {name: kept for name, entries in self.pip.items() if (kept := settled(entries))}
+        self.others, self.constraints = settled(self.others), settled(self.constraints)
+        self._check_the_index()
+
+    def hashes(self, name: str) -> set[str] | None:
+        """Returns the hashes that a package's file may have, and None if it may have any."""
+        entries = [*self.pip.get(name, ()), *(each for each in self.constraints if canonical(each.name) == name)]
+        listed = [set(entry.hashes) for entry in entries if entry.hashes]
+        return set.intersection(*listed) if listed else None
+
+    def is_firm(self, name: str) -> bool:
+        """Tells whether a package must come as written, since another release could be a stranger's namesake."""
+        if name in self.locked or name in self.repositories.ties or self.hashes(name) is not None:
+            return True
+        own = self.repositories.own_files(name) if len(self.repositories.shared) > 1 else {}
+        return any("+" not in file.version for files in own.values() for file in files)
+
+    def _put(self, entry: Entry) -> None:
+        if entry.installer == CONDA:
+            self.conda[canonical(entry.name)] = entry
+        elif entry.constraint:
+            self.constraints += [entry] if entry.name else []
+        elif entry.location:
+            is_itself = local_path(location_of(entry, self.sources.project).usable) == self.sources.project
+            self.wants_itself |= is_itself
+            if entry.is_editable and entry.location.startswith("git+"):
+                self.depart(f"installed {entry.name or entry.location} from its commit, and not as editable", entry)
+            self.others += [entry] if entry.extras or not is_itself else []  # only its build knows its extras
+        elif entry.name:
+            self.pip.setdefault(canonical(entry.name), []).append(entry)
+
+    def without_conda(self, code: Code) -> None:
+        """Takes the index's releases in place of conda's: only where the name is known to mean the same there."""
+        imported = {use.module.partition(".")[0] for use in code.uses}
+        left = []
+        for entry in (entry for entry in self.conda.values() if entry.name not in ("python", "pip")):
+            key = self.book.names.keys(entry.name)[0]
+            is_split = self.book.names.conda(Spec(canonical(entry.name))).startswith(f"{entry.name}-")  # seaborn-base
+            key = canonical(entry.name) if is_split else key
+            is_known = key in self._tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
+            if ":" not in key and (is_known or entry.build.startswith("py")):
+                self.pip.setdefault(
+                    key,
+                    [
+                        replace(
+                            entry, installer=PIP, name=key, versions=re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)
+                        )
+                    ],
+                )
+            else:
+                left.append(entry.name)
+        self.conda.clear()
+        self.depart("took its packages from the index, since conda's could not be solved or did not work")
+        if left:
+            self.depart(f"left out, as conda's own: {', '.join(left)}")
+        self._check_the_index()
+
+    def take_also(self, manifest: Manifest, whose: str) -> None:
+        """Adds what the project's own package or a script of it requires, and the file has left out."""
+        listed = {*self.pip, *(canonical(entry.name) for entry in self.others)}
+        listed.update(key for name in self.conda for key in self.book.names.keys(name))
+        listed.update(canonical(name_at(entry, self.sources.project)) for entry in self.others if not entry.name)
+        for entry in filter(None, map(self._usable, manifest.pip)):
+            if entry.name and not entry.constraint and canonical(entry.name) not in listed:
+                self._put(entry)
+                self.depart(f"added {entry.name}, which {whose} requires", entry)
+
+    def add(self, spec: Spec, like: Entry, why: str) -> bool:
+        """Adds a package from its index, and tells whether it did. One that the project has elsewhere is not added."""
+        entry = _with_source(replace(like, name=spec.name, versions=spec.versions), self.sourced)
+        if entry.location:
+            self.depart(f"did not add {spec}, though {why}: it comes from {entry.location}, if asked for", entry)
+            return False
+        self.pip[spec.name] = [entry]
+        self._tie(spec.name)
+        self.depart(f"added {spec}: {why}")
+        return True
+
+    def take_back(self, names: Iterable[str]) -> None:
+        """Forgets packages that `add` has added, for now."""
+        for name in names:
+            self.pip.pop(name, None)
+            self.repositories.ties.pop(name, None)
+
+    def put_back(self, added: Mapping[str, list[Entry]]) -> None:
+        """Asks for those again."""
+        self.pip.update(added)
+        for name in added:
+            self._tie(name)
+
+    def _tie(self, name: str) -> None:
+        tied = [self.sources.of_entry(entry) for entry in self.pip[name] if entry.index and not entry.marker]
+        if tied and tied[:1] != self.repositories.shared:
+            self.repositories.ties[name] = tied[0]
+
+    def withdraw(self, name: str, why: str) -> None:
+        """Of a package that `add` has announced."""
+        self.withdrawn.add(name)
+        announced = {line: re.match(r"added ([\w.-]+)", line) for line in self.departures}
+        self.departures = [line for line, added in announced.items() if not added or canonical(added[1]) != name]
+        self.depart(f"could not add {name}: {why}")
+
+    def loosen(self, name: str, why: str) -> None:
+        """Takes its range away; or the package itself, if it has none or is our own addition."""
+        first = self.pip[name][0]
+        if self.is_ours(name):
+            self.take_back([name])
+            self.withdraw(name, why)
+        elif any(entry.versions for entry in self.pip[name]):
+            self.pip[name] = [replace(first, versions="")]
+            self.depart(f"unpinned {first.name}{first.versions}: {why}", first)
+        else:
+            self.leave_out(name, f"left out {first.name}: {why}")
+            self.withdrawn.update([name] if self.repositories.files(name) else [])
+
+    def is_ours(self, name: str) -> bool:
+        """Tells whether no file lists a package that is asked for."""
+        return not any(entry.place.source.text for entry in self.pip[name])
+
+    def leave_out(self, name: str, departure: str) -> None:
+        """Goes on without a package that can't be had."""
+        first = self.pip.pop(name)[0]
+        self.lacking += [name] if first.place.source.text else []
+        self.depart(departure, first)
+
+    @property
+    def has_a_line_left(self) -> bool:
+        """Tells whether anything that a file lists is still to be installed."""
+        entries = (*self.conda.values(), *self.others, *(each for named in self.pip.values() for each in named))
+        return any(entry.place.source.text for entry in entries)
+
+    def leaves_to_conda(self, name: str, version: str) -> bool:
+        """Tells whether conda's package will do. The `pip:` section may want another source or version."""
+        is_sourced = name in self.repositories.ties or any(canonical(entry.name) == name for entry in self.others)
+        return not is_sourced and all(spec.contains(version) for spec in self.specs if spec.name == name)
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [
+            Spec(name, entry.versions) for name, entries in self.pip.items() for entry in entries if not entry.marker
+        ]
+
+    def pinned_files(self) -> Iterator[list[File]]:
+        """The files of each pinned release."""
+        for spec in (spec for spec in self.specs if is_pin(spec.versions)):
+            yield from filter(None, [self._files(spec)])
+
+    def _files(self, spec: Spec) -> list[File]:
+        public = spec.versions.partition("+")[0]
+        return [file for file in self.repositories.files(spec.name) if contains(public, file.version)]
+
+    def _usable(self, entry: Entry) -> Entry | None:
+        if entry.installer == PIP and entry.location == entry.text and not re.search(r"[/\\]|^\.", entry.text):
+            entry = replace(pip_entry(expanded(entry.text), entry.place, entry.layout), constraint=entry.constraint)
+        name, system = canonical(entry.name), self.platform.partition("-")[0]
+        if entry.refusal:
+            raise refusal(entry.place, entry.refusal)
+        for option in entry.options if entry.name or entry.location else ():
+            if option.name not in _HONOURED or (option.name == "--config-settings" and not entry.name):
+                raise refusal(entry.place, f"setup can't honour {option.name} here")
+        if entry.fault and (entry.text.startswith("-") or entry.index or re.search(r"://|\s--\w", entry.text)):
+            raise refusal(entry.place, entry.fault)
+        if entry.fault:
+            meant = re.fullmatch(r"([\w.-]+) *=? *(\d[\w.]*)(=\S+)?", entry.text) if entry.installer == PIP else None
+            self.depart(f"read `{entry.text}` as a pin" if meant else f"left out `{entry.text}`: {entry.fault}", entry)
+            self.lacking += [] if meant else [entry.text]
+            return replace(entry, name=meant[1], versions=f"=={meant[2]}", fault="") if meant else None
+        if entry.name and _CONDAS_BUILD.search(entry.location) and not _is_there(entry.location):
+            self.depart(f"took {entry.name} from the index, not from a folder on another machine", entry)
+            entry = replace(entry, location="")
+        for row in self.book.table("pitfalls")["only_on"] if not (entry.marker or entry.location) else ():
+            is_named = any(fnmatch(name, canonical(pattern)) for pattern in row["names"])
+            if row["installer"] == entry.installer and system not in row["systems"] and is_named:
+                self.depart(f"left out {entry.name}, which is only for {' and '.join(row['systems'])}", entry)
+                return None
+        for row in (
+            self.book.table("pitfalls")["unusable"] if not (entry.location or entry.index or entry.hashes) else ()
+        ):
+            is_named = (row["installer"], canonical(row["name"])) == (entry.installer, name)
+            if is_named and within(entry.versions, row.get("versions", "")) and ("use" in row or "drop" in row):
+                self.depart(f"took {row['use']} for {entry.name}" if "use" in row else f"left out {entry.name}", entry)
+                return replace(entry, name=row["use"], versions="") if "use" in row else None
+        return entry
+
+    def _do_without_silent_vendors(self) -> None:
+        """pip goes on without a page that it can't reach. That is safe for a vendor's, which hides no private name."""
+        repositories, name = self.repositories, next(iter(self.pip), "")
+        if not name or any("+" in entry.versions or entry.index for named in self.pip.values() for entry in named):
+            return
+        for each in (each for each in repositories.shared if each.absent == ABSENT_AT_A_VENDOR and not each.is_default):
+            try:
+                repositories.index.files_now_at(each.page(name), name, each.absent)
+            except Unreachable as outage:
+                repositories.ordered.remove(each)
+                self.depart(f"went on without a vendor's builds: {outage}")
+
+    def _check_the_index(self) -> None:
+        """Only the pins are looked up. What is wrong with the rest, the resolver tells."""
+        for name in self.pip:
+            self._tie(name)
+        pins = [spec for spec in self.specs if is_pin(spec.versions)]
+        self.repositories.fetch(spec.name for spec in pins)
+        for spec in (spec for spec in pins if spec.name in self.pip):
+            files, public = self._files(spec), spec.versions.partition("+")[0]
+            if not files:
+                self._nearest(spec)
+            elif self.hashes(spec.name) is not None:
+                self._tie_by_hash(spec)
+            elif not self.is_firm(spec.name) and not any(
+                not file.is_wheel or releases([file], self.platform, each, public)
+                for file in files
+                for each in _tagged(file)
+            ):
+                self.loosen(spec.name, f"it has no build for {self.platform}")
+
+    def _tie_by_hash(self, spec: Spec) -> None:
+        """This comes before any resolve, which might build an sdist that has another hash."""
+        listing, hashes = self.repositories.listing(spec.name), self.hashes(spec.name) or ()
+        differ = self.repositories.own_files(spec.name)  # then their order decides; copies give way to the default
+        for repository, files in sorted(listing.items(), key=lambda item: not (differ or item[0].is_default)):
+            if matching([file for file in files if spec.contains(file.version)], hashes, self.repositories):
+                if len(listing) > 1:
+                    self.repositories.ties[spec.name] = repository
+                return
+        raise Unavailable(at(self.pip[spec.name][0].place, f"no file of {spec} has a hash that is listed here"))
+
+    def _nearest(self, spec: Spec) -> None:
+        """Such as conda's `1.2.3` for the index's `1.2.3.post1`, or a release that has been deleted."""
+        first, asked = self.pip[spec.name][0], parse_version(spec.versions.lstrip("="))
+        if self.is_firm(spec.name) or self.sources.has_private:
+            tied = [self.repositories.ties[spec.name]] if spec.name in self.repositories.ties else []
+            asked_at = ", ".join(without_secrets(each.written) for each in tied or self.repositories.shared)
+            raise Unavailable(at(first.place, f"{spec} is not at {asked_at or 'any index'}"))
+        files = [file for file in self.repositories.files(spec.name) if not file.yanked]
+        final = sorted({version for file in files if not (version := parse_version(file.version)).is_prerelease})
+        # A far release of a name that no table knows may well be a namesake of somebody's private package.
+        is_known = spec.name in self._tabled or self.book.rules_for(spec.name)
+        near = [each for each in final if is_known or (*each.release, 0)[:2] == (*asked.release, 0)[:2]]
+        if near:
+            nearest = next((each for each in near if each > asked), near[-1])
+            self.pip[spec.name] = [replace(first, versions=f"=={nearest}")]
+            self.depart(f"took {first.name} {nearest}: the index has no {asked}", first)
+        else:
+            lacked = "that release" if final else "it"
+            self.leave_out(spec.name, f"left out {first.name}: the index does not have {lacked}")
+
+    @cached_property
+    def _tabled(self) -> set[str]:
+        rows = map(self.book.modules.row, self.book.modules.names)
+        return {row.package.name for row in rows if row and row.package}
+
+
+def _with_source(entry: Entry, sourced: Sequence[Manifest]) -> Entry:
+    """Gives a plain requirement the index or the location that another file has for its name."""
+    if not entry.name or entry.index or entry.location or entry.constraint:
+        return entry
+    for other in (each for manifest in sourced for each in manifest.pip):
+        if canonical(other.name) == canonical(entry.name) and other.location:
+            return replace(other, marker=entry.marker or other.marker, extras=entry.extras or other.extras)
+        if canonical(other.name) == canonical(entry.name) and other.index and not other.marker:
+            return replace(entry, index=other.index)
+    return entry
+
+
+def _tagged(file: File) -> Iterable[str]:
+    """The Pythons that it may be for."""
+    found = {f"3.{tag.interpreter[3:]}" for tag in file.tags if re.fullmatch(r"cp3\d+", tag.interpreter)}
+    return found or ("3.7", "3.10", "3.13")
+
+
+def _is_there(address: str) -> bool:
+    """Of a file: address."""
+    path = local_path(address)
+    return bool(path and path.exists())

@@ -1,0 +1,200 @@
+"""Runs one `unstated setup`: checks the environment that is there, or else makes one."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Iterator, NamedTuple, Sequence
+
+from unstated.base.console import Console, command_line
+from unstated.base.errors import InputError, UnstatedError
+from unstated.base.storage import digest
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import packages_of
+from unstated.installers.session import Session
+from unstated.model.checks import Check, is_success
+from unstated.model.versions import NEWEST
+from unstated.rulebook import Rulebook
+from unstated.workflows.results import PlannedPackage, SetupResult
+from unstated.workflows.setup.attempt import Attempt
+from unstated.workflows.setup.belongings import by_hand, made_in
+from unstated.workflows.setup.choices import Choices, Wanted
+from unstated.workflows.setup.holdings import Holdings
+from unstated.workflows.setup.inputs import machine_digest, request_digest
+from unstated.workflows.setup.lock_file import content_of
+from unstated.workflows.setup.locking import leave_dockerfile, leave_lock
+from unstated.workflows.setup.prefix import Prefix, Stamp
+from unstated.workflows.setup.project_files import Evidence, read_evidence
+from unstated.workflows.setup.search import Search
+from unstated.workflows.setup.tools import find_uv
+from unstated.workflows.setup.trial import Trial
+
+
+class Options(NamedTuple):
+    """These flags are not about the search."""
+
+    file: Path | None
+    newest: bool
+    dockerfile: bool
+    dry_run: bool
+
+
+def set_up(
+    folder: Path, prefix: Path, wanted: Wanted, options: Options, book: Rulebook, console: Console
+) -> SetupResult:
+    """Raises UnstatedError if no environment could be made. One in which something still fails is kept."""
+    place = Prefix(prefix)
+    session = Session(Environment.bare(place.path), book, console, frozenset(), dry_run=options.dry_run)
+    uv = lru_cache(lambda: find_uv(session))
+    with nullcontext() if options.dry_run else place.turn(folder, session):
+        evidence = read_evidence(folder, options.file, uv)
+        if evidence.code.is_python_2 and not wanted.python:
+            raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
+        stamp, choices = place.stamp(), Choices(evidence, wanted, session, uv)
+        request = request_digest(evidence)
+        inputs = digest([request, machine_digest(evidence, choices.sources_of(choices.first))])
+        result = _checked_again(place, stamp, choices, session) if _stands(stamp, inputs, wanted, options) else None
+        if not result:
+            lock = None if options.newest else choices.lock(request)
+            console.say(f"going by {lock.path.name if lock else _files_of(evidence)}")
+            search = Search(choices, lock)
+            if options.dry_run:
+                return _forecast(search, place)
+            if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
+                raise UnstatedError("nothing was changed")
+            with place.replaced() as choices.belongings, _using(uv()):
+                best = search.best()
+                result = _sealed(search.newest(best) if options.newest else best, place, request, inputs)
+        if options.dockerfile:
+            there = replace(session, environment=Environment.at(place.path))
+            result = replace(result, notes=[*result.notes, *leave_dockerfile(Path(result.lock), result.python, there)])
+        return result
+
+
+def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) -> bool:
+    """Tells whether the environment that is there was made for this very request, by an install that succeeded."""
+    if not stamp or stamp.inputs != inputs or options.dry_run or options.newest:
+        return False
+    result = stamp.result
+    is_as_asked = wanted.python in (None, result["python"]) and wanted.day in (None, result["date"])
+    has_its_lock = content_of(Path(result["lock"])) == stamp.lock
+    return is_as_asked and has_its_lock and is_success(map(Check.from_json, stamp.installed))
+
+
+def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: Session) -> SetupResult | None:
+    """Runs every check anew, since the code may have changed. Returns None if the environment must be made anew."""
+    holdings = Holdings(place.path)
+    if not stamp or stamp.made.packages.keys() - holdings.packages.keys():
+        return None
+    changed = [
+        each for key, each in holdings.packages.items() if key in stamp.made.packages and not stamp.made.has(each)
+    ]
+    if not all(choices.allows(each.name, each.version, stamp.result["python"]) for each in changed):
+        return None
+    try:
+        session = replace(bare, environment=Environment.at(place.path))
+    except InputError:  # its Python is gone
+        return None
+    trial = Trial(choices.evidence, choices.wanted.command)
+    trial.try_imports(session)
+    if trial.command:
+        trial.run_command(session, max(60, choices.wanted.seconds))
+    earlier = SetupResult.from_json(stamp.result)
+    known = earlier.problems
+    verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
+    # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
+    is_past_cure = trial.obstacle and not session.book.modules.row(trial.lacked)
+    has_news = not trial.command and not {*map(_cause, verdict["problems"])} <= {*map(_cause, known)}
+    if has_news or not (verdict["ok"] or is_past_cure):
+        return None
+    session.console.say("nothing has changed in its requirements since the last time, so the environment stays")
+    notes = [*earlier.notes, *by_hand(holdings, stamp.made)]
+    return replace(earlier, packages=_packages(place.path, session.book), notes=notes, **verdict)
+
+
+def _cause(problem: str) -> str:
+    return problem.partition(": ")[2]
+
+
+def _forecast(search: Search, place: Prefix) -> SetupResult:
+    attempt, packages = search.first_that_resolves()
+    planned = {each.conda_name or each.name: each for each in packages}
+    listed = [
+        PlannedPackage(name, None if each.version == NEWEST else each.version, each.origin)
+        for name, each in sorted(planned.items())
+    ]
+    checks = [*attempt.trial.of_unread_files()]
+    return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
+
+
+def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
+    """Leaves the lock, sees to the user's belongings, and only then marks the environment as whole."""
+    book, installed, belongings = best.session.book, best.installed(), best.belongings
+    result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
+    lock, notes = leave_lock(best, request, is_whole=is_success(installed))
+    result = replace(result, lock=str(lock))
+    notes += belongings.set_the_rest_aside(place.path) if belongings else []
+    holdings = Holdings(place.path)
+    holdings.redact_origins()
+    made = made_in(holdings, best.by_hand, belongings.carried_files if belongings else (), time.time())
+    place.seal(Stamp(inputs, result.as_json(), made, content_of(lock), [check.as_json() for check in installed]))
+    return replace(result, notes=[*result.notes, *by_hand(holdings, made), *notes])
+
+
+def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[str, Any]:
+    checks = [*installed, *trial.checks()]
+    failed = [str(check) for check in installed if check.has_failed and check.is_required]
+    problems = [*failed, *trial.problems(book)]
+    return {"checks": checks, "problems": problems, "verified": trial.verified(installed), "ok": is_success(checks)}
+
+
+def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> SetupResult:
+    """Returns the account of an attempt, as yet with no verdict."""
+    source, named = attempt.manifest.source, place.named
+    of_venv = [named / "Scripts" / "activate"] if os.name == "nt" else ["source", named / "bin" / "activate"]
+    is_undated = not attempt.is_dated and not attempt.requirements.conda
+    return SetupResult(
+        prefix=str(named),
+        file=str(source.path) if source.text else None,
+        python=attempt.python.value,
+        python_why=attempt.python.why,
+        date=attempt.day.value,
+        date_why=f"{attempt.day.why}, but the index has no dates to go by" if is_undated else attempt.day.why,
+        packages=packages,
+        departures=attempt.requirements.departures,
+        problems=[],
+        verified=None,
+        lock="",
+        activate=command_line(["conda", "activate", named] if attempt.requirements.conda else of_venv),
+        dry_run=False,
+        ok=False,
+        notes=attempt.requirements.notes,
+    )
+
+
+def _files_of(evidence: Evidence) -> str:
+    folder = evidence.folder
+    first, *others = (os.path.relpath(manifest.source.path, folder) for manifest in evidence.manifests)
+    also = f", and not by {', '.join(others)}; --file chooses" if others else ""
+    return f"{'its imports' if first == os.curdir else first}{also}"
+
+
+def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
+    found = {each.conda_name or each.name: each for each in packages_of(Environment.at(prefix), book).values()}
+    return [PlannedPackage(name, each.version, each.origin) for name, each in sorted(found.items())]
+
+
+@contextmanager
+def _using(uv: str) -> Iterator[None]:
+    """Lets the uv backend find a private copy too."""
+    before = os.environ.get("UV")
+    os.environ["UV"] = uv
+    try:
+        yield
+    finally:
+        del os.environ["UV"]
+        os.environ.update({"UV": before} if before else {})
