@@ -24,8 +24,8 @@ def failures(world, book_of):
         world.venv(sys.executable, None, enabled=False)
         unpack(world, "units 1", files)
         session = session_of(world, book_of())
-        check = ImportCheck(session.environment, session.book, session.variables)
-        return [each.message for each in check.failures([Import(session.facts.packages["units"], modules)])]
+        check = ImportCheck(session.environment, session.book, session.runner.variables)
+        return [each.message for each in check.failures([Import(session.snapshot.facts.packages["units"], modules)])]
 
     return run
 

@@ -133,7 +133,7 @@ def test_on_windows_msvc_is_the_compiler(venv, book_of, monkeypatch):
     venv.pip("install", "torch", "torch-scatter")
     book = book_of(**H100, PATH=str(venv.folder), CXX="")
     session = Session(Environment.at(venv.env), book, Console())
-    [build] = session.plan.of(Build)
+    [build] = session.snapshot.plan.of(Build)
     monkeypatch.setattr("unstated.facts.machine.needs.host_platform", lambda: "win-64")
     variables = Toolchain(session, build.match, build.settings.cuda, ["torch"]).variables()
     assert (variables["FORCE_CUDA"], variables.get("CXX")) == ("1", None)

@@ -69,11 +69,13 @@ class Subject:
         self.installer = installers_of(self.session)[ecosystem]
 
     def package(self, name):
-        return self.session.facts.packages[name]
+        return self.session.snapshot.facts.packages[name]
 
     def installed(self):
         return {
-            name: each.version for name, each in self.session.facts.packages.items() if name not in ("python", "pip")
+            name: each.version
+            for name, each in self.session.snapshot.facts.packages.items()
+            if name not in ("python", "pip")
         }
 
 
@@ -92,10 +94,10 @@ def test_a_change_can_be_made_and_taken_back(subject):
     subject.installer.install([Spec.parse("strict")], "for a test", UpgradePolicy(frozenset({"dep"})))
     assert subject.installed() == {"app": "1", "dep": "1", "strict": "1"}
     assert "strict" in subject.session.announced[0] and "for a test" in subject.session.announced[0]
-    assert subject.session.owners.is_named(subject.package("strict")) != subject.backend.can_add_unnamed
+    assert subject.session.snapshot.owners.is_named(subject.package("strict")) != subject.backend.can_add_unnamed
     subject.installer.remove([subject.package("strict")])
     subject.installer.put_back([dep])
-    assert subject.installed() == before and not subject.session.owners.is_named(subject.package("dep"))
+    assert subject.installed() == before and not subject.session.snapshot.owners.is_named(subject.package("dep"))
 
 
 def test_a_failure_or_a_dry_run_changes_nothing(subject):
@@ -113,8 +115,8 @@ def test_a_failure_or_a_dry_run_changes_nothing(subject):
 def test_a_need_is_staged_and_added(subject, tmp_path):
     need = Need("some-tool")
     assert (subject.installer.stage(need, tmp_path / "staged").site / "bin/some-tool").exists()
-    assert not subject.session.needs.met(need)
-    assert subject.installer.add([Spec.parse("tool")], "") and subject.session.needs.met(need)
+    assert not subject.session.snapshot.needs.met(need)
+    assert subject.installer.add([Spec.parse("tool")], "") and subject.session.snapshot.needs.met(need)
 
 
 def test_other_releases_are_listed_read_and_staged(subject, tmp_path):
@@ -141,5 +143,5 @@ def test_the_command_to_type_works_and_its_pin_is_not_overridden(subject):
     subject.session.refresh()
     pins = [str(pin) for pin in subject.installer.pins() if pin.versions]
     assert subject.installed()["dep"] == "1"
-    assert subject.session.owners.is_named(subject.package("dep")) or first == "uv"
+    assert subject.session.snapshot.owners.is_named(subject.package("dep")) or first == "uv"
     assert pins in ([], ["dep<2"])

@@ -10,6 +10,7 @@ from unstated.base.errors import UnstatedError
 from unstated.base.settings import HANDOFF, load_settings
 from unstated.commands.reporting import reporting_errors
 from unstated.installers.session import Session
+from unstated.model.scope import Scope
 from unstated.pip_hook.handoff import Handoff
 from unstated.repair.run import finish_install
 from unstated.rulebook import Rulebook
@@ -20,18 +21,18 @@ def after_pip() -> int:
     handoff = Handoff.from_json(os.environ.pop(HANDOFF))
     show_messages(verbose=handoff.verbose)
     session = Session(
-        *(handoff.environment, Rulebook(load_settings()), Console(quiet=handoff.quiet), frozenset(handoff.changed)),
+        handoff.environment,
+        Rulebook(load_settings()),
+        Console(quiet=handoff.quiet),
+        Scope.of_install(handoff.changed, pins=handoff.change.pins, no_deps=handoff.no_deps, excused=handoff.excused),
         pip_settings=handoff.pip_settings,
-        pins=handoff.change.pins,
-        no_deps=handoff.no_deps,
-        excused=handoff.excused,
     )
     try:
         finish_install(session, handoff.change, handoff.mark, handoff.deferred)
     except (UnstatedError, OSError):
         raise
     except Exception as error:
-        session.console.fault(f"could not finish (to retry: {session.retry})", error)
+        session.console.fault(f"could not finish (to retry: {session.runner.retry})", error)
         return int(bool(handoff.deferred) or session.book.settings.strict)
     stop_if_warned(session.book.settings.strict, "the packages are installed")
     return 0

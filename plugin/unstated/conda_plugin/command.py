@@ -22,6 +22,7 @@ from unstated.facts.machine.host import can_run
 from unstated.facts.machine.installed import facts_of
 from unstated.facts.machine.journal import has_journal
 from unstated.facts.machine.leftovers import set_aside_broken_record
+from unstated.model.scope import Scope
 from unstated.pip_hook import switch
 from unstated.planner.plan import has_work, make_plan
 from unstated.rulebook import Rulebook
@@ -120,7 +121,9 @@ class Command:
             from unstated.installers.session import Session
             from unstated.repair.run import finish_install
 
-            session = Session(environment, self.book, self.console, frozenset(self.changed), excused=self.excused)
+            session = Session(
+                environment, self.book, self.console, Scope.of_install(self.changed, excused=self.excused)
+            )
             finish_install(session, self.change, mark)
             stop_if_warned(self.book.settings.strict, "the packages are installed")
         else:

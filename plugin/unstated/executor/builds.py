@@ -32,7 +32,7 @@ def owed(session: Session) -> list[Build]:
     """The builds that an install has left to us, and that are not done. Their packages may not be installed yet."""
     return [
         Build(Match.unruled(Package(name, entry["version"], SOURCE, entry.get("requested", False))), BuildSettings())
-        for name, entry in session.journal.builds.items()
+        for name, entry in session.snapshot.journal.builds.items()
         if entry.get("state", "done") != "done"
     ]
 
@@ -44,10 +44,10 @@ def is_built(session: Session, action: Build) -> bool:
 
 def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
     """Those that an install left to us, and those of installed packages that are stale or fail their check."""
-    journal, packages = session.journal, session.facts.packages
+    journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     for name, entry in list(journal.builds.items()):
         gone = name not in packages or packages[name].version != entry["version"]
-        superseded = session.changed is not None and name in session.changed and name not in deferred
+        superseded = not session.scope.is_whole and name in session.scope.changed and name not in deferred
         if (gone if entry.get("state") == "done" else superseded) and not session.dry_run:
             del journal.builds[name]
             journal.save()
@@ -55,10 +55,12 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
         kept = {key: value for key, value in entry.items() if key != "failure"}
         journal.builds[name] = {**kept, "state": "owed"}
         journal.save()
-    due = {action.match.package.name: action.match.package for action in [*session.plan.of(Build), *owed(session)]}
+    due = {
+        action.match.package.name: action.match.package for action in [*session.snapshot.plan.of(Build), *owed(session)]
+    }
     for name in dict.fromkeys([*deferred, *journal.builds, *due]):
         # A package that never got built is retried on request, not by every later install.
-        if name in due and (session.concerns(name) or name in packages):
+        if name in due and (session.scope.concerns(name) or name in packages):
             builder = _Builder(session, due[name], deferred.get(name))
             if builder.is_due():
                 builder.run()
@@ -67,7 +69,7 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
 class _Builder:
     def __init__(self, session: Session, package: Package, deferred: Mapping[str, Any] | None = None) -> None:
         self.session, self.package = session, package._replace(origin=SOURCE)
-        self.entry = {**session.journal.builds.get(package.name, {}), **(deferred or {})}
+        self.entry = {**session.snapshot.journal.builds.get(package.name, {}), **(deferred or {})}
         self.recipe = Recipe(session, self.package)
 
     def run(self) -> None:
@@ -93,7 +95,9 @@ class _Builder:
         is_the_indexs = source[0] == f"{package.name}=={package.version}"
         prebuilt = vendor_wheel(session, package) if from_vendor and is_the_indexs else None
         if prebuilt:
-            has_cuda = any(session.book.cuda.build_of(each, session.facts.platform) for each in recipe.present())
+            has_cuda = any(
+                session.book.cuda.build_of(each, session.snapshot.facts.platform) for each in recipe.present()
+            )
             only = "" if has_cuda else ", which is for the CPU only, as is what it is built against"
             action = f"take {prebuilt.filename} from its vendor{only}"
         else:
@@ -104,20 +108,20 @@ class _Builder:
         if not session.begin(f"{action}{ids}"):
             return None
         self._record("started", source)
-        log = session.log(package.name)
+        log = session.runner.log(package.name)
         session.console.say(f"  log: {log}")
         installed = wheel_installer(session).install_file(prebuilt, log) if prebuilt else recipe.build(source, log)
         if not installed:
-            raise _BuildFailed(str(session.failure(f"{package} could not be built{ids}", log)), log)
+            raise _BuildFailed(str(session.runner.failure(f"{package} could not be built{ids}", log)), log)
         if package.name not in distributions(session.environment):
-            raise session.failure(f"{package} could not be built{ids}", log)
+            raise session.runner.failure(f"{package} could not be built{ids}", log)
         self._complete()
         if not recipe.passes(log):
             if prebuilt:
                 session.console.say("  that wheel fails its check")
                 return self._install(from_vendor=False)
             recipe.forget_wheel()
-            raise session.failure(f"{package} fails its check{ids}", log)
+            raise session.runner.failure(f"{package} fails its check{ids}", log)
         self._record("done", source)
         return session.console.say(f"  installed {self.package}")
 
@@ -125,17 +129,17 @@ class _Builder:
         session, entry = self.session, self.entry
         if entry.get("state", "done") != "done":
             return True
-        if not self.recipe.builds or not session.concerns(self.package.name, *self.recipe.against):
+        if not self.recipe.builds or not session.scope.concerns(self.package.name, *self.recipe.against):
             return False
-        if not session.ready(self.package):
+        if not session.snapshot.has_requirements_of(self.package):
             return False
         if entry and self.recipe.against and not self.recipe.is_current(entry.get("fingerprint")):
             return True
-        return not self.recipe.passes(session.log(f"{self.package.name}.check"))
+        return not self.recipe.passes(session.runner.log(f"{self.package.name}.check"))
 
     def _complete(self) -> None:
         """The resolve went by what the source said without being run. Install any requirement that it left out."""
-        session, facts = self.session, self.session.facts
+        session, facts = self.session, self.session.snapshot.facts
         version, folder = distributions(session.environment)[self.package.name]
         self.package = self.package._replace(version=version)
         declared = applicable(declared_requirements(folder), facts.platform, facts.python, self.entry.get("extras", ()))
@@ -145,14 +149,14 @@ class _Builder:
         movable = frozenset(facts.packages).difference([self.package.name, *self.recipe.against])
         self._record("done", self.entry["source"])  # or the nested install would start this build again
         try:
-            policy = UpgradePolicy(movable, [*map(Spec.parse, session.pins)])
+            policy = UpgradePolicy(movable, [*map(Spec.parse, session.scope.pins)])
             wheel_installer(session).install(lacking, f"for {self.package}, which requires that", policy)
         except UnstatedError:
             self._record("started", self.entry["source"])
             raise
 
     def _record(self, state: str, source: Sequence[str]) -> None:
-        self.session.journal.builds[self.package.name] = {
+        self.session.snapshot.journal.builds[self.package.name] = {
             **self.entry,
             "package": self.package.name,
             "version": self.package.version,
@@ -160,4 +164,4 @@ class _Builder:
             "source": list(source),
             "fingerprint": self.recipe.fingerprint,
         }
-        self.session.journal.save()
+        self.session.snapshot.journal.save()

@@ -22,7 +22,7 @@ _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS",
 
 def fingerprint(session: Session, recipe: object, against: Iterable[str]) -> str:
     """When this changes, the result in the environment is stale."""
-    facts = session.facts
+    facts = session.snapshot.facts
     packages = [_identity(session, facts.packages[name]) for name in sorted(set(against)) if name in facts.packages]
     return digest([recipe, packages, facts.platform, minor(facts.python or "")])
 
@@ -30,19 +30,26 @@ def fingerprint(session: Session, recipe: object, against: Iterable[str]) -> str
 def cache_key(session: Session, stale_with: object, needs: Iterable[Need]) -> str:
     """Another compiler does not spoil what is installed, but what it makes is kept apart."""
     prefix = str(session.environment.prefix)
-    flags = [session.variables.get(name, "").replace(prefix, "") for name in _COMPILER_VARIABLES]
-    found = {need: session.needs.find(need) for need in needs}
+    flags = [session.runner.variables.get(name, "").replace(prefix, "") for name in _COMPILER_VARIABLES]
+    found = {need: session.snapshot.needs.find(need) for need in needs}
     versions = [
         [path.resolve().name, session.book.provider(need).kind == "program" and program_version(path)]
         for need, path in found.items()
         if path
     ]
-    sides = (session.needs.prefix_of(path) for path in found.values())  # what is linked to one has its address
+    sides = (session.snapshot.needs.prefix_of(path) for path in found.values())  # what is linked to one has its address
     versions += [[str(side)] for side in sides if side and side != session.environment.prefix]
     # For builds with -march=native.
     processor = re.findall(r"^(?:flags|Features).*", read_text(Path("/proc/cpuinfo")), re.MULTILINE)[:1]
     return digest(
-        [stale_with, flags, versions, processor, platform.libc_ver(), [each.name for each in session.facts.ecosystems]]
+        [
+            stale_with,
+            flags,
+            versions,
+            processor,
+            platform.libc_ver(),
+            [each.name for each in session.snapshot.facts.ecosystems],
+        ]
     )
 
 

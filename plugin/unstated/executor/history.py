@@ -25,11 +25,11 @@ FORMAT = 3
 @contextmanager
 def recorded(session: Session) -> Iterator[None]:
     """Whatever is changed inside becomes one fix, also if the run fails or is killed. It takes the lock held."""
-    if session.dry_run or not session.environment.is_writable or session.recording:
+    if session.dry_run or not session.environment.is_writable or session.is_recording:
         yield
         return
     recover(session)
-    session.recording.append(True)
+    session.is_recording = True
     Marker.fixing(session.environment).set(**_state(session))
     try:
         yield
@@ -37,13 +37,13 @@ def recorded(session: Session) -> Iterator[None]:
         _close(session)
         raise
     finally:
-        session.recording.clear()
+        session.is_recording = False
     _close(session)
 
 
 def recover(session: Session) -> None:
     """Takes up what an interrupted install, fix or undo has left."""
-    if session.recording:  # what is unfinished is this run's own
+    if session.is_recording:  # what is unfinished is this run's own
         return
     for installer in installers_of(session).values():
         installer.recover()
@@ -56,14 +56,14 @@ def recover(session: Session) -> None:
 
 def _state(session: Session) -> dict[str, Any]:
     """`rules` has a value for each rule that changes when the rule is acted on."""
-    owners, journal = session.owners, session.journal
+    owners, journal = session.snapshot.owners, session.snapshot.journal
     rules: dict[str, list[object]] = {}
-    for action in session.plan.actions:
+    for action in session.snapshot.plan.actions:
         if isinstance(action, (Require, Supply)) and not action.match.rule.inferred:
             is_met = (
                 action.met and session.is_locked(action)
                 if isinstance(action, Require)
-                else session.needs.met(action.need)
+                else session.snapshot.needs.met(action.need)
             )
             rules.setdefault(action.match.rule.id, []).append(is_met)
     made: list[tuple[str, object]] = [
@@ -114,7 +114,7 @@ def undo(session: Session) -> None:
         fixes = _read(session)
         if not fixes:
             raise UnstatedError(f"there is no fix to take back in {session.environment.prefix}")
-        now, earlier = session.owners.packages, _earlier(session, fixes[-1])
+        now, earlier = session.snapshot.owners.packages, _earlier(session, fixes[-1])
         actions = [f"put back {old}" if old else f"remove {now[name]}" for name, old in earlier.items()]
         actions += [f"lift {rule_id}" for rule_id in fixes[-1]["rules"]]
         project = session.environment.project
@@ -131,7 +131,7 @@ def _earlier(session: Session, fix: Mapping[str, Any]) -> dict[str, Package | No
     """What is still to be put back. An interrupted undo may have left a package absent."""
     earlier: dict[str, Package | None] = {}
     for name, states in sorted(fix["packages"].items()):
-        now = _described(session.owners.packages.get(name))
+        now = _described(session.snapshot.owners.packages.get(name))
         if now == states["after"] or (fix.get("undoing") and not now and states["before"]):
             earlier[name] = states["before"] and Package(
                 name, requested=name in fix.get("named", ()), **states["before"]
@@ -163,7 +163,7 @@ def _take_back(session: Session) -> None:
 
 def differences(before: Mapping[str, Package], session: Session) -> dict[str, Package | None]:
     """What was there before, of each package that has since changed. None for one that was not."""
-    now = session.owners.packages
+    now = session.snapshot.owners.packages
     return {
         name: before.get(name) for name in {*before, *now} if _described(before.get(name)) != _described(now.get(name))
     }
@@ -173,7 +173,7 @@ def restore(session: Session, earlier: Mapping[str, Package | None], rule_ids: S
     """Back to the `differences`, with these rules out of force."""
     for rule_id in rule_ids:
         session.book.retract(rule_id)
-    now = session.facts.packages
+    now = session.snapshot.facts.packages
     added = [
         now[name] for name, old in earlier.items() if name in now and not (old and old.ecosystem is now[name].ecosystem)
     ]

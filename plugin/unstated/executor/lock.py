@@ -20,7 +20,7 @@ def locked(session: Session) -> Iterator[None]:
             yield
     except OSError as error:
         where = error.filename or session.environment.prefix
-        raise UnstatedError(f"{where}: {error.strerror or error}\nTo retry: {session.retry}") from error
+        raise UnstatedError(f"{where}: {error.strerror or error}\nTo retry: {session.runner.retry}") from error
 
 
 @contextmanager

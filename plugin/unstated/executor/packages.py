@@ -37,11 +37,11 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
     """The host's, else each installer's, else a side prefix's. Raises UnstatedError, with the command to type."""
 
     def missing() -> list[Supply]:
-        return [action for action in actions if not session.needs.met(action.need)]
+        return [action for action in actions if not session.snapshot.needs.met(action.need)]
 
     for ecosystem, installer in installers_of(session).items():
         due = actions if despite_the_host and ecosystem.solves_needs else missing()
-        specs = suppliers((action.need for action in due), ecosystem, session.facts, session.book)
+        specs = suppliers((action.need for action in due), ecosystem, session.snapshot.facts, session.book)
         if specs and installer.add(specs, reasons(action.match for action in due)) and session.dry_run:
             return
     side, failure = side_prefixes(session), ""
@@ -55,7 +55,7 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
         is_on_offer = not failure and not session.console.yes and side.offers(action.need for action in missing())
         ours = fix_command(session.environment, "--yes") if is_on_offer else ""
         text = missing_needs(missing(), package_managers(), session.book, ours)
-        raise UnstatedError(f"{failure}{text}" if ours else f"{failure}{text}\nTo retry: {session.retry}")
+        raise UnstatedError(f"{failure}{text}" if ours else f"{failure}{text}\nTo retry: {session.runner.retry}")
 
 
 def variables_for(session: Session, needs: Iterable[Need], variables: Mapping[str, str]) -> dict[str, str]:
@@ -63,21 +63,23 @@ def variables_for(session: Session, needs: Iterable[Need], variables: Mapping[st
     found: dict[str, str] = {}
 
     def extend(name: str, value: object, separator: str = " ", *, first: bool = False) -> None:
-        parts = [found.get(name) or variables.get(name) or session.variables.get(name), str(value)]
+        parts = [found.get(name) or variables.get(name) or session.runner.variables.get(name), str(value)]
         found[name] = separator.join(filter(None, parts[::-1] if first else parts))
 
     for need in dict.fromkeys(needs):
-        provider, path = session.book.provider(need), session.needs.find(need)
-        prefix = session.needs.prefix_of(path)
+        provider, path = session.book.provider(need), session.snapshot.needs.find(need)
+        prefix = session.snapshot.needs.prefix_of(path)
         is_side = bool(prefix) and prefix != session.environment.prefix
         if path and provider.variable and provider.variable not in variables:
             found.update(
-                {provider.variable: str(path)} if is_side or provider.variable not in session.variables else {}
+                {provider.variable: str(path)} if is_side or provider.variable not in session.runner.variables else {}
             )
         if path and is_side and provider.kind == "program":
             extend("PATH", path.parent, os.pathsep, first=True)
             for row in (row for row in session.book.providers.values() if row.variable and row is not provider):
-                if (path.parent / row.name).exists() and not session.needs.met(Need(row.name)):  # as cc is beside g++
+                if (path.parent / row.name).exists() and not session.snapshot.needs.met(
+                    Need(row.name)
+                ):  # as cc is beside g++
                     found[row.variable] = str(path.parent / row.name)
         if prefix and (provider.kind != "program" or provider.library_folder != "lib"):  # as mariadb_config does
             libraries = shlex.quote(str(prefix / provider.library_folder))

@@ -16,7 +16,7 @@ from unstated.planner.vendors import unreachable
 
 def vendor_wheel(session: Session, package: Package) -> File | None:
     """None where the vendor has none, or can't be asked."""
-    facts, tables = session.facts, session.book.cuda
+    facts, tables = session.snapshot.facts, session.book.cuda
     vendor = tables.index_of(package.name)
     leader = facts.packages.get(vendor.follows) if vendor else None
     if not vendor or not leader or not leader.is_wheel or not facts.python:  # conda's torch has another C++ ABI

@@ -14,6 +14,7 @@ from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.executor.lock import turn_at
 from unstated.executor.outputs import make_relocatable
 from unstated.executor.packages import variables_for
+from unstated.executor.placeholders import expand, expand_command
 from unstated.executor.toolchain import Toolchain
 from unstated.facts.machine.installed import files_of
 from unstated.installers import wheel_installer
@@ -32,7 +33,7 @@ class Recipe:
 
     def __init__(self, session: Session, package: Package) -> None:
         self._session, self._package = session, package
-        facts, book = session.facts, session.book
+        facts, book = session.snapshot.facts, session.book
         actions = [action for match in matches_for(package, facts, book) for action in actions_of(match, facts, book)]
         self.builds = [action for action in actions if isinstance(action, Build)]
         self.needs = [action for action in actions if isinstance(action, Supply) and action.for_build]
@@ -43,7 +44,7 @@ class Recipe:
 
     def present(self) -> list[Package]:
         """What it is built against, of all that its rules name."""
-        return [package for package in map(self._session.facts.packages.get, self.against) if package]
+        return [package for package in map(self._session.snapshot.facts.packages.get, self.against) if package]
 
     @property
     def fingerprint(self) -> str:
@@ -58,14 +59,18 @@ class Recipe:
         return fingerprint(self._session, [rules, cuda], self.against)
 
     def passes(self, log: Path) -> bool:
-        checks = [self._session.argv(build.check, match.rule) for match, build in self._settings if build.check]
-        return all(self._session.run(argv, log) for argv in checks)
+        checks = [
+            expand_command(self._session.snapshot, build.check, match.rule)
+            for match, build in self._settings
+            if build.check
+        ]
+        return all(self._session.runner.run(argv, log) for argv in checks)
 
     def build(self, source: Sequence[str], log: Path) -> bool:
         """pip builds and keeps the wheel, in a cache folder that is named for what it was built against."""
         session, name = self._session, self._package.name
         variables = self._variables()
-        if "PIP_NO_CACHE_DIR" not in session.variables:
+        if "PIP_NO_CACHE_DIR" not in session.runner.variables:
             own = {
                 key: value for key, value in os.environ.items() if key.startswith(f"{name.upper().replace('-', '_')}_")
             }
@@ -127,9 +132,9 @@ class Recipe:
         variables: dict[str, str] = {}
         for match, build in self._settings:
             for name, value in {**_JOBS, **build.env}.items():
-                value = session.expand(value, match.rule, memory)
+                value = expand(session.snapshot, value, match.rule, memory)
                 if name in _ADDED_UP:
-                    variables[name] = f"{variables.get(name) or session.variables.get(name, '')} {value}".strip()
+                    variables[name] = f"{variables.get(name) or session.runner.variables.get(name, '')} {value}".strip()
                 elif name not in os.environ:
                     variables[name] = value
         for toolchain in self._toolchains:

@@ -29,16 +29,16 @@ class Retries:
     def learn_from(self, log: Path) -> bool:
         """Tells whether there is something new to try. If so, its rule is in force, and the failure has been shown."""
         session, book, output = self._session, self._session.book, read_text(log)
-        causes = diagnose(output, book, session.facts, building=True) if book.settings.infer else []
+        causes = diagnose(output, book, session.snapshot.facts, building=True) if book.settings.infer else []
         if book.settings.infer and all(cure_of(cause).build for cause in causes):
-            causes += of_its_day(output, self._released(), book, session.facts.python)
+            causes += of_its_day(output, self._released(), book, session.snapshot.facts.python)
         known = book.rules_for(self._package.name)
         for rule in (about(self._package, cure_of(cause)) for cause in causes if len(self._rules) < _MOST):
             if rule.build and not book.is_skipped(rule) and all(_adds_to(rule, other) for other in known):
                 self._rules.append(rule)
                 book.assume([rule])
                 session.refresh()
-                session.tell_failure(f"{self._package} could not be built", log, self._package.name)
+                session.runner.tell_failure(f"{self._package} could not be built", log, self._package.name)
                 session.console.say(f"trying {self._package} again: {rule.why} [{rule.id}]")
                 return True
         self.advice = "".join(f"{explanation(each, book)}\n" for each in causes[:1] if not cure_of(each).build)

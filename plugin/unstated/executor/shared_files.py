@@ -14,7 +14,7 @@ from unstated.planner.actions import RestoreFiles
 
 def is_whole(session: Session, action: RestoreFiles) -> bool:
     """An install answers only for the packages that it touched."""
-    return not session.concerns(action.match.package.name, *action.variants) or not _damaged(session, action)
+    return not session.scope.concerns(action.match.package.name, *action.variants) or not _damaged(session, action)
 
 
 def restore(session: Session, action: RestoreFiles) -> None:

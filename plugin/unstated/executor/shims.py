@@ -23,7 +23,7 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
 
     `without` names rules that have been taken back.
     """
-    journal, packages = session.journal, session.facts.packages
+    journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     entries = {
         rule: entry
         for rule, entry in journal.shims.items()
@@ -34,12 +34,14 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
     }
     site = Path(os.path.relpath(session.environment.site, session.environment.prefix)).as_posix()
     fresh: dict[str, dict[str, Any]] = {}
-    for action in session.plan.of(WriteShim):
+    for action in session.snapshot.plan.of(WriteShim):
         (rule, package), operations = action.match, list(_operations(session, action))
         if operations:
             entry = fresh.setdefault(rule.id, {"package": package.name, "version": package.version, "actions": []})
             entry["actions"] += operations
-    due = {each.match.rule.id: each.match for each in session.plan.of(WriteShim) if not is_written(session, each)}
+    due = {
+        each.match.rule.id: each.match for each in session.snapshot.plan.of(WriteShim) if not is_written(session, each)
+    }
     for match in due.values():
         session.begin(f"fix the import {match.reason()}")
     entries.update(fresh)
@@ -57,13 +59,13 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
 def is_written(session: Session, action: WriteShim) -> bool:
     """Whether all that it does at import is on record, and the package that does it is there."""
     is_there = (session.environment.site / f"{PACKAGE}.pth").exists()
-    recorded = session.journal.shims.get(action.match.rule.id, {}).get("actions", ()) if is_there else ()
+    recorded = session.snapshot.journal.shims.get(action.match.rule.id, {}).get("actions", ()) if is_there else ()
     return all(operation in recorded for operation in _operations(session, action))
 
 
 def _operations(session: Session, action: WriteShim) -> Iterator[list[str]]:
     """Each is a module, a moment, an operation and its argument."""
-    environment, needs, shim = session.environment, session.needs, action.shim
+    environment, needs, shim = session.environment, session.snapshot.needs, action.shim
 
     def modules() -> list[str]:
         return import_names(environment, action.match.package)

@@ -9,6 +9,7 @@ from unstated.executor import outputs
 from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
 from unstated.executor.lock import turn_at
 from unstated.executor.packages import variables_for
+from unstated.executor.placeholders import expand, expand_command
 from unstated.executor.toolchain import Toolchain
 from unstated.facts.machine.installed import import_names, ownership
 from unstated.installers.session import Session
@@ -17,13 +18,13 @@ from unstated.planner.actions import RunStep
 
 def forget_gone(session: Session, lifted: Collection[str] = ()) -> None:
     """Remove what steps made for packages that have gone or are now another version, or for the `lifted` rules."""
-    for name, entry in list(session.journal.steps.items()):
-        package = session.facts.packages.get(entry["package"])
+    for name, entry in list(session.snapshot.journal.steps.items()):
+        package = session.snapshot.facts.packages.get(entry["package"])
         is_gone = not (package and package.version == entry["version"]) or name.rpartition(".")[0] in lifted
         if is_gone and not session.dry_run:
             _remove_outputs(session, entry)
-            del session.journal.steps[name]
-            session.journal.save()
+            del session.snapshot.journal.steps[name]
+            session.snapshot.journal.save()
 
 
 def _remove_outputs(session: Session, entry: dict[str, Any]) -> None:
@@ -41,10 +42,10 @@ def is_done(session: Session, action: RunStep) -> bool:
 def run_steps(session: Session) -> None:
     """A rule's later steps may build on an earlier one, so they wait for it."""
     waiting = set()
-    for action in session.plan.of(RunStep):
+    for action in session.snapshot.plan.of(RunStep):
         rule, package = action.match
         if (
-            (session.ready(package) or session.dry_run)
+            (session.snapshot.has_requirements_of(package) or session.dry_run)
             and rule.id not in waiting
             and not _Task(session, action).ensure()
         ):
@@ -58,7 +59,7 @@ class _Task:
         self.prefix = session.environment.prefix
         self.title = action.title
         self.cuda = Toolchain(session, match, step.cuda, step.against)
-        self.variables = {key: session.expand(value, match.rule) for key, value in step.env.items()}
+        self.variables = {key: expand(session.snapshot, value, match.rule) for key, value in step.env.items()}
         self.variables.setdefault("UNSTATED_OFF", "1")  # or a pip that the step runs would start the step again
 
     @property
@@ -78,13 +79,18 @@ class _Task:
         if not self._allowed() or not session.begin(f"{self.title} {self.match.reason()}"):
             return session.dry_run
         self.variables.update(self.cuda.variables())
-        log = session.log(self.name)
-        self._clear(session.journal.steps.get(self.name, {}))
+        log = session.runner.log(self.name)
+        self._clear(session.snapshot.journal.steps.get(self.name, {}))
         self._record("started", [], since=log.stat().st_mtime_ns)
         needs = [
-            need for match in session.plan.matches if match.package == self.match.package for need in match.rule.needs
+            need
+            for match in session.snapshot.plan.matches
+            if match.package == self.match.package
+            for need in match.rule.needs
         ]
-        in_side = [need for need in needs if session.environment.side in (session.needs.find(need) or Path()).parents]
+        in_side = [
+            need for need in needs if session.environment.side in (session.snapshot.needs.find(need) or Path()).parents
+        ]
         self.variables.update(variables_for(session, in_side, self.variables))
         key = cache_key(session, [self.fingerprint, self.cuda.identity], needs)
         folder = session.book.settings.cache_dir / "steps" / key
@@ -112,15 +118,15 @@ class _Task:
 
     def is_done(self) -> bool:
         session = self.session
-        entry = session.journal.steps.get(self.name)
+        entry = session.snapshot.journal.steps.get(self.name)
         if entry is None:
             # Someone may have done it by hand, unless the package has only just arrived.
-            if session.changed and self.match.package.name in session.changed:
+            if session.scope.changed and self.match.package.name in session.scope.changed:
                 return False
             is_there = bool(self.step.outputs) and all(
                 any(session.environment.site.glob(each)) for each in self.step.outputs
             )
-            done = self._passes(session.log(f"{self.name}.check")) if self.step.check else is_there
+            done = self._passes(session.runner.log(f"{self.name}.check")) if self.step.check else is_there
             if done and not session.dry_run:
                 self._record("done", self._declared_outputs())
             return done
@@ -129,11 +135,13 @@ class _Task:
             return False
         if not all((self.prefix / name).exists() for name in entry.get("outputs", ())):
             return False
-        return not session.concerns(self.match.package.name) or self._passes(session.log(f"{self.name}.check"))
+        return not session.scope.concerns(self.match.package.name) or self._passes(
+            session.runner.log(f"{self.name}.check")
+        )
 
     def _allowed(self) -> bool:
         session = self.session
-        mode = "auto" if session.changed is None else session.book.settings.steps
+        mode = "auto" if session.scope.is_whole else session.book.settings.steps
         asking = session.console._replace(yes=False)
         if mode == "auto" or (
             mode == "ask" and asking.confirm(f"{self.title} {self.match.reason()}?", unattended=False)
@@ -141,7 +149,7 @@ class _Task:
             return True
         session.console.warn(
             f"{self.match.package} will not work until you {self.title} (UNSTATED_STEPS={mode}) "
-            f"[{self.match.rule.id}]. To do that: {session.retry}"
+            f"[{self.match.rule.id}]. To do that: {session.runner.retry}"
         )
         return False
 
@@ -150,7 +158,7 @@ class _Task:
         session, rule = self.session, self.match.rule
         session.console.say(f"  log: {log}")
         before = {} if self.step.outputs else outputs.snapshot(session.environment)
-        ran = session.run(session.argv(self.step.run, rule), log, self.variables)
+        ran = session.runner.run(expand_command(session.snapshot, self.step.run, rule), log, self.variables)
         made, whole = self._declared_outputs(), True
         if not self.step.outputs:
             after, owned = outputs.snapshot(session.environment), ownership(session.environment)
@@ -162,7 +170,9 @@ class _Task:
         if not ran or not self._passes(log):
             self._record("failed", made)
             problem = "its check failed after the step to" if ran else "could not"
-            raise session.failure(f"{self.match.package} does not work yet: {problem} {self.title} [{rule.id}]", log)
+            raise session.runner.failure(
+                f"{self.match.package} does not work yet: {problem} {self.title} [{rule.id}]", log
+            )
         session.console.say("  done, and checked" if self.step.check else "  done")
         return made, whole
 
@@ -172,10 +182,12 @@ class _Task:
 
     def _passes(self, log: Path) -> bool:
         check = self.step.check
-        return not check or bool(self.session.run(self.session.argv(check, self.match.rule), log, self.variables))
+        return not check or bool(
+            self.session.runner.run(expand_command(self.session.snapshot, check, self.match.rule), log, self.variables)
+        )
 
     def _record(self, state: str, made: list[Path], **more: int) -> None:
-        self.session.journal.steps[self.name] = {
+        self.session.snapshot.journal.steps[self.name] = {
             "package": self.match.package.name,
             "version": self.match.package.version,
             "state": state,
@@ -183,4 +195,4 @@ class _Task:
             "outputs": [path.relative_to(self.prefix).as_posix() for path in made],
             **more,
         }
-        self.session.journal.save()
+        self.session.snapshot.journal.save()

@@ -8,12 +8,13 @@ import shutil
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
+from unstated.executor.placeholders import expand
 from unstated.facts.machine.needs import output_of, program_version, toolkits
 from unstated.installers import installers_of
-from unstated.installers.session import PLACEHOLDER, Session
+from unstated.installers.session import Session
 from unstated.model.architectures import knows
 from unstated.model.facts import Gpu, Package
-from unstated.model.rules import CudaParts
+from unstated.model.rules import PLACEHOLDER, CudaParts
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import minor, parse_version
 from unstated.planner.actions import Match
@@ -63,7 +64,7 @@ class Toolchain:
 
     def __init__(self, session: Session, match: Match, parts: CudaParts | None, against: Sequence[str]) -> None:
         self._session, self._match, self._parts = session, match, parts
-        facts, tables = session.facts, session.book.cuda
+        facts, tables = session.snapshot.facts, session.book.cuda
         self._leaders = [each for each in map(facts.packages.get, against) if each and tables.knows(each.name)]
         self._is_foreign = any(map(tables.is_foreign, self._leaders))
         self._switched = switched_by_user(session, parts) if parts else []
@@ -74,7 +75,7 @@ class Toolchain:
         self.identity: list[object] = []  # of what `variables` found
 
     def _cuda_of(self, package: Package) -> str:
-        facts, book = self._session.facts, self._session.book
+        facts, book = self._session.snapshot.facts, self._session.book
         stack = conda_stack(facts, book) if not package.is_wheel and "cuda" in package.build else None
         build = stack.build if stack else book.cuda.build_of(package, facts.platform)
         return minor(build.cuda) if build else ""
@@ -112,8 +113,8 @@ class Toolchain:
 
     def _expanded(self, switches: Mapping[str, str], found: _Tools | None) -> dict[str, str]:
         session, tables = self._session, self._session.book.cuda
-        values = {name: session.expand(value, self._match.rule) for name, value in switches.items()}
-        gpu = session.facts.gpu()
+        values = {name: expand(session.snapshot, value, self._match.rule) for name, value in switches.items()}
+        gpu = session.snapshot.facts.gpu()
         if found and gpu and gpu.cards:
             targets = ";".join(dict.fromkeys(tables.compile_for(card, found.release) for card in gpu.cards))
             values.update({name: targets for name, value in switches.items() if value == "{architectures}"})
@@ -124,10 +125,10 @@ class Toolchain:
         session, package = self._session, self._match.package
         if self.version and not is_on:
             newest = session.book.cuda.nvcc(self.version).get("max_gcc")
-            gcc = f" and a gcc no newer than {newest}" if newest and not session.facts.on("win") else ""
+            gcc = f" and a gcc no newer than {newest}" if newest and not session.snapshot.facts.on("win") else ""
             session.console.warn(
                 f"{package} is built without its CUDA parts: they need the nvcc and headers of CUDA "
-                f"{self.version}{gcc}. Install those, set CUDA_HOME, and run: {session.retry}"
+                f"{self.version}{gcc}. Install those, set CUDA_HOME, and run: {session.runner.retry}"
             )
         elif not is_on and (parts.on or parts.off):
             why = "no NVIDIA driver found. To build for another machine's cards, set UNSTATED_GPU, such as 8.0,9.0"
@@ -140,14 +141,17 @@ class Toolchain:
         return self.cuda if self._switched else self.version if self.version and self._find() else ""
 
     def _folders(self) -> list[Path]:
-        prefix, on_path = self._session.environment.prefix, shutil.which("nvcc", path=self._session.variables["PATH"])
+        prefix, on_path = (
+            self._session.environment.prefix,
+            shutil.which("nvcc", path=self._session.runner.variables["PATH"]),
+        )
         return [prefix, prefix / "Library", *toolkits(), *([Path(on_path).resolve().parents[1]] if on_path else [])]
 
     def _find(self) -> _Tools | None:
         for folder in self._folders():
             release = _release_of(folder)
             if release and self._suits(release):
-                if self._session.needs.is_assumed(Need(_COMPILER)):  # nvcc and setuptools find MSVC themselves
+                if self._session.snapshot.needs.is_assumed(Need(_COMPILER)):  # nvcc and setuptools find MSVC themselves
                     return _Tools(folder, release, None)
                 compiler = self._compiler(self._session.book.cuda.nvcc(release).get("max_gcc", 99))
                 if compiler:
@@ -161,7 +165,7 @@ class Toolchain:
 
     def _compiler(self, newest: int) -> Path | None:
         """The usual one, or one such as g++-11 beside it."""
-        usual = self._session.needs.find(Need(_COMPILER, f"<{newest + 1}"))
+        usual = self._session.snapshot.needs.find(Need(_COMPILER, f"<{newest + 1}"))
         numbered = (shutil.which(f"{_COMPILER}-{major}") for major in range(min(newest, 20), 6, -1))
         return usual or next((Path(path) for path in numbered if path and program_version(Path(path))), None)
 
@@ -172,7 +176,9 @@ class Toolchain:
         for ecosystem, installer in installers_of(session).items():
             if ecosystem.name in row:
                 cuda = book.names.spec(book.cuda.toolkits[ecosystem.name]["cuda"][0], f"=={self.version}.*")
-                compiler = suppliers([Need(_COMPILER, f"<{row['max_gcc'] + 1}")], ecosystem, session.facts, book)
+                compiler = suppliers(
+                    [Need(_COMPILER, f"<{row['max_gcc'] + 1}")], ecosystem, session.snapshot.facts, book
+                )
                 return installer.add(
                     [*map(Spec.parse, book.cuda.toolkits["toolchain"]), cuda, *compiler], self._match.reason()
                 )

@@ -24,7 +24,7 @@ def installers_of(session: Session) -> dict[Ecosystem, Installer]:
         from unstated.installers.project.backend import InProject  # tomlkit is slow to import
 
         known = {ecosystem: InProject(session, project, inner) for ecosystem, inner in known.items()}
-    return {ecosystem: known[ecosystem] for ecosystem in session.facts.ecosystems}
+    return {ecosystem: known[ecosystem] for ecosystem in session.snapshot.facts.ecosystems}
 
 
 def side_prefixes(session: Session) -> SidePrefixes:

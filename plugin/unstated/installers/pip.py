@@ -52,7 +52,7 @@ class Pip:
         return []
 
     def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
-        is_part_of_an_install = policy is not None and self._session.changed is not None
+        is_part_of_an_install = policy is not None and not self._session.scope.is_whole
         if self._go_ahead(specs, reason, ask=not is_part_of_an_install):
             with self._request(specs, policy) as arguments:
                 self._change(["install", *arguments], f"install {_listed(specs)}", {})
@@ -81,7 +81,9 @@ class Pip:
             self._change(["install", "--no-deps", *words], f"put back {_listed(words)}", variables)
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
-        claims.refuse_tied(self._session, [] if self._session.owners.is_from_a_url(package) else [package.name])
+        claims.refuse_tied(
+            self._session, [] if self._session.snapshot.owners.is_from_a_url(package) else [package.name]
+        )
         arguments = ["install", "--force-reinstall", "--no-deps", *source_of(self._session.environment, package)]
         self._change(arguments, f"reinstall {package}", WITHOUT_RULES)
 
@@ -95,7 +97,7 @@ class Pip:
             variables = {**WITHOUT_RULES, UNREQUESTED: _listed(marker.read().get("named", ()))}
             absent = unregister(session.environment.site)
             session.refresh()
-            absent = {name: spec for name, spec in absent.items() if name not in session.journal.builds}
+            absent = {name: spec for name, spec in absent.items() if name not in session.snapshot.journal.builds}
             specs = list(filter(None, absent.values()))
             if specs and session.console.confirm(f"Install {_listed(specs)}?", unattended=True):
                 self._change(["install", "--no-deps", *specs], f"install {_listed(specs)}", variables)
@@ -112,14 +114,14 @@ class Pip:
         )
 
     def install_as_typed(self, arguments: Sequence[str]) -> None:
-        session, log = self._session, self._session.log("pip")
+        session, log = self._session, self._session.runner.log("pip")
         if session.begin(
             f"run `pip install {command_line(arguments)}` with the rules, and with cures for builds that fail"
         ):
             done = self._run(["install", *arguments], log, {}, cwd=Path.cwd())
             session.refresh()
             if not done:
-                raise session.failure("pip could not install that", log)
+                raise session.runner.failure("pip could not install that", log)
 
     def install_file(self, file: File, log: Path) -> bool:
         location = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
@@ -128,7 +130,7 @@ class Pip:
     def releases(self, package: Package) -> list[Release]:
         if package.name in claims.tied(self._session):
             return []
-        facts, files = self._session.facts, self._session.index.files(package.name)
+        facts, files = self._session.snapshot.facts, self._session.index.files(package.name)
         is_compiled = any(file.is_wheel and not file.filename.endswith("-any.whl") for file in files)
         is_quick = not is_compiled or max((file.size for file in files if not file.is_wheel), default=0) < SMALL
         dated = sorted((file for file in files if file.uploaded), key=lambda file: file.uploaded, reverse=True)
@@ -156,7 +158,7 @@ class Pip:
     def stage(self, wanted: Spec | Release | Need, folder: Path) -> Staged:
         session, where = self._session, ["--no-deps", "--no-compile", "--prefer-binary", "--target"]
         if isinstance(wanted, Need):
-            specs = suppliers([wanted], self.ecosystem, session.facts, session.book)
+            specs = suppliers([wanted], self.ecosystem, session.snapshot.facts, session.book)
             if not specs:
                 raise UnstatedError("only the system's package manager can install that")
             if session.book.provider(wanted).kind != "program":
@@ -178,7 +180,7 @@ class Pip:
         if not self._session.begin(f"install {_listed(specs)} with {self.name} {reason}"):
             return False
         if ask and not self._session.console.confirm("Go ahead?", unattended=True):
-            raise UnstatedError(f"not installed. To do that later: {self._session.retry}")
+            raise UnstatedError(f"not installed. To do that later: {self._session.runner.retry}")
         return True
 
     @contextmanager
@@ -187,10 +189,10 @@ class Pip:
     ) -> Iterator[list[str]]:
         """pip's arguments. It minds only the requirements of what it is asked for, so it is told of the rest."""
         session, asked = self._session, [spec.name for spec in specs]
-        owners, affected = session.owners, []
+        owners, affected = session.snapshot.owners, []
         # What came from a source of its own is never replaced by the index's copy.
         held = {*claims.tied(session), *(p.name for p in owners.packages.values() if owners.is_from_a_url(p))}
-        limits = [*session.pins, *(f"{p.name}=={p.version}" for p in owners.packages.values() if p.name in held)]
+        limits = [*session.scope.pins, *(f"{p.name}=={p.version}" for p in owners.packages.values() if p.name in held)]
         if policy:
             policy = policy.plus(policy.along)
             free = {n for n, p in owners.packages.items() if n in policy.movable and (is_trial or p.ecosystem is PYPI)}
@@ -203,7 +205,7 @@ class Pip:
             theirs = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
             limits += [
                 spec.name + spec.versions
-                for spec in (*map(Spec.parse, session.pins), *theirs)
+                for spec in (*map(Spec.parse, session.scope.pins), *theirs)
                 if spec.name in free or spec.name not in owners.packages
             ]
         with scratch_folder() as folder:
@@ -217,9 +219,9 @@ class Pip:
             ]
 
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
-        log = self._session.log("pip")
+        log = self._session.runner.log("pip")
         if not self._run_here(arguments, log, {UNREQUESTED: "-", **variables}):
-            raise self._session.failure(f"pip could not {action}", log)
+            raise self._session.runner.failure(f"pip could not {action}", log)
 
     def _try(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         with scratch_folder() as folder:
@@ -248,7 +250,7 @@ class Pip:
         ours = importlib.util.find_spec("pip")
         if ours and ours.origin:
             fixed["UNSTATED_SPARE_PIP"] = str(Path(ours.origin).with_name("__pip-runner__.py"))
-        return bool(self._session.run(argv, log, {**fixed, **variables}, seconds, cwd))
+        return bool(self._session.runner.run(argv, log, {**fixed, **variables}, seconds, cwd))
 
 
 def _listed(specs: Iterable[object]) -> str:

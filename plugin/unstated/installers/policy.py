@@ -20,15 +20,15 @@ class UpgradePolicy(NamedTuple):
 
     def allows(self, spec: Spec, session: Session) -> bool:
         """An installer upgrades a dependency that is too old, whoever installed it, and so may we."""
-        package = session.owners.packages.get(spec.name)
+        package = session.snapshot.owners.packages.get(spec.name)
         if not package or spec.name in self.movable:
             return True
         is_upgrade = within(spec.versions, f">{parse_version(package.version).public}")
         return (
             is_upgrade
             and spec.name != "python"
-            and bool(session.owners.dependents[spec.name])
-            and not session.owners.is_from_a_url(package)
+            and bool(session.snapshot.owners.dependents[spec.name])
+            and not session.snapshot.owners.is_from_a_url(package)
         )
 
     def plus(self, names: Iterable[str]) -> UpgradePolicy:
@@ -39,9 +39,9 @@ class UpgradePolicy(NamedTuple):
         return intersect(*(spec.versions for spec in self.limits(session) if spec.name == name))
 
     def limits(self, session: Session) -> Iterator[Spec]:
-        facts, owners, free = session.facts, session.owners, self.movable | self.along
+        facts, owners, free = session.snapshot.facts, session.snapshot.owners, self.movable | self.along
         yield from (pin for pin in self.pins if pin.versions)
-        for action in session.plan.of(Require):
+        for action in session.snapshot.plan.of(Require):
             rule, package = action.match
             if action.met and action.spec.versions and not rule.soft and package.name not in free:
                 yield action.spec

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
 from unstated.model.specs import Need, Spec, canonical
+
+PLACEHOLDER = re.compile(r"\{(prefix|site|python|here|jobs|architectures)\}")  # in a command or a variable
 
 
 class Conditions(NamedTuple):

@@ -18,7 +18,7 @@ from unstated.planner.plan import requirements_of
 
 def policy_after(change: Change, session: Session) -> UpgradePolicy:
     """What the install has brought in or changed may move."""
-    arrived = filter(None, map(session.owners.packages.get, change.arrived))
+    arrived = filter(None, map(session.snapshot.owners.packages.get, change.arrived))
     return UpgradePolicy(_replaceable(arrived, session), [*map(Spec.parse, change.pins), *_earlier_pins(session)])
 
 
@@ -28,7 +28,7 @@ def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradeP
     pip keeps no record of pins, so any name counts as one. `allowed` lifts those of earlier commands only.
     """
     owners, names = (
-        session.owners,
+        session.snapshot.owners,
         {key for name in allowed for key in (canonical(name), *session.book.names.keys(name))},
     )
     free = [package for package in owners.packages.values() if package.name in names or not owners.is_named(package)]
@@ -36,12 +36,12 @@ def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradeP
     if project and session.edits_project and not project.frozen_by:  # its file has the pins
         free = list(owners.packages.values())
     earlier = [pin for pin in _earlier_pins(session) if pin.name not in names]
-    return UpgradePolicy(_replaceable(free, session), [*map(Spec.parse, session.pins), *earlier])
+    return UpgradePolicy(_replaceable(free, session), [*map(Spec.parse, session.scope.pins), *earlier])
 
 
 def _replaceable(packages: Iterable[Package], session: Session) -> frozenset[str]:
     """Python stays, and so does whatever came from a folder or an address, since no index could give it back."""
-    return frozenset(p.name for p in packages if p.name != "python" and not session.owners.is_from_a_url(p))
+    return frozenset(p.name for p in packages if p.name != "python" and not session.snapshot.owners.is_from_a_url(p))
 
 
 def _earlier_pins(session: Session) -> list[Spec]:
@@ -51,7 +51,7 @@ def _earlier_pins(session: Session) -> list[Spec]:
 def unmet(match: Match, session: Session) -> list[Require]:
     """The packages that the rule lacks."""
     match = match._replace(rule=match.rule._replace(needs=()))
-    return [action for action in requirements_of(match, session.facts, session.book) if not action.met]
+    return [action for action in requirements_of(match, session.snapshot.facts, session.book) if not action.met]
 
 
 def command_for(match: Match, session: Session) -> str:

@@ -102,12 +102,12 @@ def _rules_have_work(session: Session) -> bool:
 
 
 def _is_reinstall(edit: Edit, session: Session) -> bool:
-    return edit.release is not None and edit.release.version == session.facts.packages[edit.name].version
+    return edit.release is not None and edit.release.version == session.snapshot.facts.packages[edit.name].version
 
 
 def _matches(edits: Sequence[Edit], session: Session, catalog: Catalog) -> list[Match]:
     """One rule for each package that is to blame."""
-    packages = session.facts.packages
+    packages = session.snapshot.facts.packages
     origins = {package.origin for package in packages.values()}
     nobody = Package(THE_COMMAND, NEWEST, origins.pop() if len(origins) == 1 else WHEEL)
     groups: dict[Package, list[Edit]] = {}
@@ -139,7 +139,7 @@ def _matches(edits: Sequence[Edit], session: Session, catalog: Catalog) -> list[
 def _apply(
     session: Session, overlay: Overlay, matches: Sequence[Match], again: Sequence[Edit], policy: UpgradePolicy
 ) -> None:
-    before, ids = session.owners.packages, [match.rule.id for match in matches]
+    before, ids = session.snapshot.owners.packages, [match.rule.id for match in matches]
     try:
         carry_out(session, matches, policy)
         for edit in again:
@@ -171,11 +171,11 @@ def _no_luck(session: Session, search: Search, suspects: Suspects, failure: Outc
 
 def _with_proof(match: Match, session: Session, command: Sequence[str]) -> Rule:
     """The proof installs what the user has named, and runs the command."""
-    owners, package = session.owners, match.package
+    owners, package = session.snapshot.owners, match.package
     bounded = {spec.name for spec in (*match.rule.constrains, *match.rule.requires)}
     named = [p for p in owners.packages.values() if owners.is_named(p) and p.name not in ("python", "pip", *bounded)]
     alike = [p for p in {p.name: p for p in (package, *named)}.values() if p.ecosystem is package.ecosystem]
-    installer = "-in-".join(dict.fromkeys([package.ecosystem.name, session.facts.ecosystems[0].name]))
+    installer = "-in-".join(dict.fromkeys([package.ecosystem.name, session.snapshot.facts.ecosystems[0].name]))
     is_python = Path(command[0]).name.startswith("python")
     if is_python and len(command) == 3 and command[1] == "-c":
         check = command[2]
@@ -189,5 +189,5 @@ def _with_proof(match: Match, session: Session, command: Sequence[str]) -> Rule:
         )
         check = f"import shutil, subprocess, sys, sysconfig; subprocess.check_call([{program}, *{list(command[1:])!r}])"
     install = tuple(f"{p.conda_name or p.name}=={p.version}" for p in alike)
-    proof = Proof(install, check, minor(session.facts.python or ""), installer)
+    proof = Proof(install, check, minor(session.snapshot.facts.python or ""), installer)
     return match.rule._replace(id=match.rule.id.partition("-")[2], proof=proof)

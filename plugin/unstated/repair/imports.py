@@ -18,7 +18,7 @@ _SECONDS, _TRIES = 120, 8  # an install must not turn into a long search
 
 def fix_import(session: Session, failure: Finding, policy: UpgradePolicy) -> bool:
     """Whether it has worked. Each try is confined as the check is."""
-    check = ImportCheck(session.environment, session.book, session.variables)
+    check = ImportCheck(session.environment, session.book, session.runner.variables)
     session.console.say(f"{failure.package}: {failure.message}")
     with scratch_folder() as folder:
         (home := folder / "home").mkdir()
@@ -39,9 +39,9 @@ def advice_on(failure: Finding, session: Session) -> str:
 
 def next_steps(failure: Finding, session: Session) -> list[str]:
     """What to type."""
-    causes = diagnose(failure.error, session.book, session.facts, building=False)[:1]
+    causes = diagnose(failure.error, session.book, session.snapshot.facts, building=False)[:1]
     known = [line for cause in causes if cause.advice or is_fix(cure_of(cause)) for line in remedy(cause, session.book)]
     return [
         *known,
-        f"To search for a fix: {session.retry} -- {command_line(['python', '-c', f'import {failure.entry}'])}",
+        f"To search for a fix: {session.runner.retry} -- {command_line(['python', '-c', f'import {failure.entry}'])}",
     ]

@@ -73,7 +73,7 @@ class Overlay:
         self._patience: float | None = None
         (folder / "start").mkdir()
         shutil.copy(METADATA / "shims" / "overlay.py", folder / "start" / "sitecustomize.py")
-        if not shutil.which(command[0], path=session.variables["PATH"]):
+        if not shutil.which(command[0], path=session.runner.variables["PATH"]):
             raise InputError(f"there is no command called {command[0]} in {session.environment.prefix} or on PATH")
         flags = [word for word in command[1:2] if word[:1] == "-" and word[1:2] != "-"]
         if "python" in Path(command[0]).name and any(set(flag) & set("IES") for flag in flags):
@@ -122,12 +122,12 @@ class Overlay:
         for path in (log, imported):
             path.write_bytes(b"")
         trial = {
-            "python": minor(session.facts.python or ""),
+            "python": minor(session.snapshot.facts.python or ""),
             "imported": imported,
             "before": before,
             "behind": behind,
         }
-        variables, cwd = self._confined or (session.variables, Path.cwd())
+        variables, cwd = self._confined or (session.runner.variables, Path.cwd())
         variables = {**variables, "UNSTATED_TRIAL": json.dumps(trial, default=str)}
         for name, first, last in (
             ("PYTHONPATH", [self._folder / "start", *before], [os.environ.get("PYTHONPATH")]),
@@ -149,7 +149,9 @@ class Overlay:
         for edit in edits:
             spec = edit.spec or Spec(edit.name, f"=={edit.release and edit.release.version}")
             ecosystem, staged = self._stage(edit.release or spec)
-            (before if staged.is_alone or spec.name in self._session.facts.packages else behind).append(staged.site)
+            (before if staged.is_alone or spec.name in self._session.snapshot.facts.packages else behind).append(
+                staged.site
+            )
             specs += [spec] if ecosystem is wheels.ecosystem else []
         if specs and not self._is_consistent(before):
             dragged = [spec for spec in wheels.resolve(specs, policy, self._folder) if spec not in specs]
@@ -187,7 +189,7 @@ class Overlay:
 
     def _is_consistent(self, folders: Sequence[Path]) -> bool:
         """Whether the laid packages have what they require, and suit what requires them. It saves a resolve."""
-        environment, facts = self._session.environment, self._session.facts
+        environment, facts = self._session.environment, self._session.snapshot.facts
         laid = distributions(environment._replace(sites=tuple(folders)))
         everything = {**distributions(environment), **laid}
         for name, (_, folder) in everything.items():

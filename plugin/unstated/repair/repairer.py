@@ -36,7 +36,7 @@ class Repairer:
 
     def run(self, *, may_change: bool = True) -> list[str]:
         """Returns a message for each thing that is left."""
-        session, survey = self._session, self._session.survey()
+        session, survey = self._session, self._session.snapshot.survey()
         findings, is_one_by_one = self._look(survey), False
         for _ in range(_ROUNDS + 2 * len(findings)):
             chosen = list(self._fixable(findings, survey, may_change))[: 1 if is_one_by_one else None]
@@ -53,7 +53,7 @@ class Repairer:
             if session.dry_run:
                 self.left, findings = findings, [finding for finding in findings if finding.key in self._excuses]
                 return self._messages(findings)
-            survey = session.survey()
+            survey = session.snapshot.survey()
             findings = self._look(survey)
         self.left = [finding for finding in findings if finding.sure]
         return self._messages(findings)
@@ -88,7 +88,7 @@ class Repairer:
                 continue
             obstacle = match and self._obstacle(match, survey, may_change)
             if match and obstacle:
-                command = command_for(match, self._session) or self._session.retry
+                command = command_for(match, self._session) or self._session.runner.retry
                 self._excuse(group, f"Not fixed: {obstacle}. Type: {command}")
             elif match:
                 yield match, group
@@ -105,10 +105,12 @@ class Repairer:
         if first.sure:
             self._session.console.say(f"{first.message}; reading the other releases of {first.provider.name}")
         try:
-            bound = loosest_bound(first.provider, wanted, ranges, self._catalog, self._session.facts.python or "")
+            bound = loosest_bound(
+                first.provider, wanted, ranges, self._catalog, self._session.snapshot.facts.python or ""
+            )
         except Unreachable as error:
             self.lost_index = True
-            self._excuse(group, f"Not fixed: {error}. To try again: {self._session.retry}")
+            self._excuse(group, f"Not fixed: {error}. To try again: {self._session.runner.retry}")
             return None
         if not bound:
             self._excuse(
@@ -147,7 +149,7 @@ class Repairer:
             if pins:
                 return f"that takes {spec}, and you asked for {pins[0]}"
             if not policy.allows(spec, session):
-                held = "you installed it by name" if session.changed is None else "this command did not bring it in"
+                held = "you installed it by name" if session.scope.is_whole else "this command did not bring it in"
                 return f"that would change {packages[spec.name]}, and {held}"
             if not overlap(intersect(policy.range_of(spec.name, session), spec.versions)):
                 return f"that takes {spec}, which would break another package's requirement"
@@ -176,7 +178,7 @@ class Repairer:
             carry_out(session, matches, self._policy.plus(moved))
             if session.dry_run:
                 return
-            after = session.survey()
+            after = session.snapshot.survey()
             left = self._look(after)
             if {each.key for each in left} & {each.key for _, group in chosen for each in group}:
                 raise UnstatedError("the change did not help, and was taken back")

@@ -34,9 +34,9 @@ def finish_install(
     session: Session, change: Change, mark: Path | None, deferred: Mapping[str, dict[str, Any]] | None = None
 ) -> None:
     """What can't be fixed earns a warning. Where nothing is found it leaves the `mark`, to save the next look."""
-    before = session.facts.packages
+    before = session.snapshot.facts.packages
     execute(session, deferred)
-    change = change._replace(arrived=[*change.arrived, *(session.facts.packages.keys() - before.keys())])
+    change = change._replace(arrived=[*change.arrived, *(session.snapshot.facts.packages.keys() - before.keys())])
     if session.book.settings.infer and _warn_of_kernels(session, [*change.arrived, *(deferred or ())]):
         mark = None
     if not is_worth_a_look(session.environment, session.book, change) or (mark and mark.exists()):
@@ -50,7 +50,7 @@ def finish_install(
         roots = roots_of(change, survey.owners) if change.may_import else []
         return roots if survey.is_unsure() else aged(roots, change, survey)
 
-    survey = session.survey()
+    survey = session.snapshot.survey()
     if not look(survey) and not _import_failures(session, survey, to_import(survey)):
         if mark and not any(package.sonames for package in before.values()):
             write_if_possible(mark, "")
@@ -61,7 +61,8 @@ def finish_install(
             repairer = Repairer(session, look, policy_after(change, session))
             left = repairer.run(may_change=change.may_fix)
             policy = policy_after(
-                change._replace(arrived=[*change.arrived, *session.facts.packages.keys() - before.keys()]), session
+                change._replace(arrived=[*change.arrived, *session.snapshot.facts.packages.keys() - before.keys()]),
+                session,
             )
             failures = _fix_imports(session, to_import(survey), repairer.left, policy if change.may_fix else None)
     except UnstatedError as error:  # the disk has got in the way, so the next install takes this one up
@@ -76,10 +77,10 @@ def finish_install(
 
 def _warn_of_kernels(session: Session, names: Sequence[str]) -> bool:
     """A package whose rule has given way has had its warning, and so has one that follows it."""
-    plan, book = session.plan, session.book
+    plan, book = session.snapshot.plan, session.book
     told = {each.spec.name for each in (*plan.unmet, *plan.given_up) if each.match.rule.id.startswith("cuda-driver-")}
     names = [name for name in set(names) if told.isdisjoint([name, book.cuda.follows(name)])]
-    found = [*kernel_findings(names, session.facts, session.environment, book)]
+    found = [*kernel_findings(names, session.snapshot.facts, session.environment, book)]
     for finding in found:
         session.console.warn(f"{finding.message} [{finding.code}]\n  {finding.advice}")
     return bool(found)
@@ -89,8 +90,10 @@ def _report(session: Session, failures: Sequence[Finding]) -> None:
     """The install fails only where a pin has overruled a rule, and the import has shown that rule to be right."""
     pinned = []
     for failure in failures:
-        causes = [each for each in session.plan.unmet if each.match.package.name in _involved(failure, session)]
-        if any(each.match.rule.id in session.excused for each in causes):
+        causes = [
+            each for each in session.snapshot.plan.unmet if each.match.package.name in _involved(failure, session)
+        ]
+        if any(each.match.rule.id in session.scope.excused for each in causes):
             lines = [f"{failure.package} is installed as you pinned it, and {failure.message}"]
             lines += [f"  {wording.shortfall(each, session.book)}" for each in causes]
             pinned.append("\n".join([*lines, f"Change that pin, {wording.lifting(each.match for each in causes)}"]))
@@ -132,7 +135,7 @@ def _left_unchecked(session: Session) -> Iterator[Check]:
     if not settings.infer:
         cause = "UNSTATED_INFER=0 leaves only the rules"
     elif not is_inspectable(session.environment, session.book):
-        cause = f"a Python for {session.facts.platform} does not run here"
+        cause = f"a Python for {session.snapshot.facts.platform} does not run here"
     else:
         cause = "" if settings.verify else "UNSTATED_VERIFY=0 forbids them"
     if cause:
@@ -148,7 +151,7 @@ def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[st
         inside = [finding for finding in survey.beyond_the_import(wanted) if finding.entry]
         return [finding for finding in (*sure, *survey.shared(), *inside) if not _is_told(finding, session)]
 
-    survey = session.survey()
+    survey = session.snapshot.survey()
     if not look(survey):
         imports = _imports(session, survey, survey.owners.wanted())
         if not any(failure and failure.sure for failure in imports.values()):
@@ -156,16 +159,22 @@ def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[st
     with locked(session):
         repairer = Repairer(session, look, policy_on_request(session, allowed))
         left = repairer.run()
-        failures = _fix_imports(session, session.owners.wanted(), repairer.left, policy_on_request(session, allowed))
+        failures = _fix_imports(
+            session, session.snapshot.owners.wanted(), repairer.left, policy_on_request(session, allowed)
+        )
     left = [*left, *(advice_on(each, session) for each in failures if not _lacks_by_rule(each, session))]
     # The repair of one import may have broken another, which had passed by then.
-    return left, {} if left else _imports(session, session.survey(), session.owners.wanted())
+    return left, {} if left else _imports(session, session.snapshot.survey(), session.snapshot.owners.wanted())
 
 
 def _is_told(finding: Finding, session: Session) -> bool:
     """A written rule that is not kept has had its own say."""
-    lacking = [each for each in session.plan.of(Supply) if not each.for_build and not session.needs.met(each.need)]
-    rules = [each.match.rule for each in (*session.plan.unmet, *lacking) if not each.match.rule.inferred]
+    lacking = [
+        each
+        for each in session.snapshot.plan.of(Supply)
+        if not each.for_build and not session.snapshot.needs.met(each.need)
+    ]
+    rules = [each.match.rule for each in (*session.snapshot.plan.unmet, *lacking) if not each.match.rule.inferred]
     return any(finding.rule and is_about_the_same(finding.rule, rule) for rule in rules)
 
 
@@ -175,7 +184,7 @@ def _imports(session: Session, survey: Survey, names: Sequence[str]) -> dict[str
         return {}
     packages = [survey.owners.packages[name] for name in names if name in survey.owners.packages]
     imports = [Import(package, survey.importable(package)) for package in packages]
-    failures = ImportCheck(session.environment, session.book, session.variables).failures(imports)
+    failures = ImportCheck(session.environment, session.book, session.runner.variables).failures(imports)
     lifted = {name for name, package in survey.owners.packages.items() if failures and session.book.has_lifted(package)}
     found: dict[str, Finding | None] = {each.package.name: None for each in imports if each.modules}
     for each in failures:
@@ -194,7 +203,7 @@ def _fix_imports(
     explained = {name for finding in known for name in finding.reached_from}
     left = []
     for name in (name for name in names if name not in explained):
-        for failure in _import_failures(session, session.survey(), [name]):
+        for failure in _import_failures(session, session.snapshot.survey(), [name]):
             if not policy or _lacks_by_rule(failure, session) or not fix_import(session, failure, policy):
                 left.append(failure)
     return [each for each in left if not _lacks_a_need(each, session)]
@@ -208,12 +217,14 @@ def _involved(failure: Finding, session: Session) -> set[str]:
         for site in session.environment.sites
         if site in path.parents
     )
-    return {failure.package.name, *(package.name for package in map(session.owners.owner, below) if package)}
+    return {failure.package.name, *(package.name for package in map(session.snapshot.owners.owner, below) if package)}
 
 
 def _lacks_by_rule(failure: Finding, session: Session) -> bool:
     names = _involved(failure, session)
-    return any(each.match.package.name in names for each in session.plan.unmet) or _lacks_a_need(failure, session)
+    return any(each.match.package.name in names for each in session.snapshot.plan.unmet) or _lacks_a_need(
+        failure, session
+    )
 
 
 def _lacks_a_need(failure: Finding, session: Session) -> bool:

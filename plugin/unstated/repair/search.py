@@ -97,7 +97,7 @@ class Search:
     def _loosened(self, edits: list[Edit]) -> list[Edit]:
         """Each release as near to the installed one as still passes."""
         for index, edit in enumerate(edits):
-            package = self._session.facts.packages.get(edit.name)
+            package = self._session.snapshot.facts.packages.get(edit.name)
             if not edit.release or edit.bound or not package or edit.release.version == package.version:
                 continue
             good, installed = parse_version(edit.release.version), parse_version(package.version)

@@ -37,12 +37,12 @@ class Suspects:
         self, session: Session, overlay: Overlay, catalog: Catalog, policy: UpgradePolicy, failure: Outcome
     ) -> None:
         self._session, self._overlay, self._catalog = session, overlay, catalog
-        self._survey = session.survey()
+        self._survey = session.snapshot.survey()
         self._owners = self._survey.owners
         self._by_file: dict[str, Package | None] = {}
         self.causes: list[Finding] = []  # of the first failure
         self.unreachable = ""
-        self.policy = policy if session.changed is not None else policy._replace(along=self._unpinned(failure, policy))
+        self.policy = policy if not session.scope.is_whole else policy._replace(along=self._unpinned(failure, policy))
 
     def _unpinned(self, failure: Outcome, policy: UpgradePolicy) -> frozenset[str]:
         """pip keeps no record of pins. One at its newest release was hardly pinned, so it may be dragged along."""
@@ -58,7 +58,7 @@ class Suspects:
     def from_the_error(self, outcome: Outcome) -> Iterator[tuple[float, list[Edit]]]:
         """What the text itself asks for."""
         session = self._session
-        causes = diagnose(outcome.output, session.book, session.facts, building=False)
+        causes = diagnose(outcome.output, session.book, session.snapshot.facts, building=False)
         self.causes = self.causes or causes
         for number, cause in enumerate(causes):
             edits = [self._blaming(edit, outcome) for edit in self._edits_for(cause)]
@@ -73,7 +73,7 @@ class Suspects:
         yield from ((0.6 + n, [self._blaming(Edit(spec.name, spec=spec), outcome)]) for n, spec in enumerate(extras))
         involved = self._packages(outcome.imported)
         pairs = [finding.reached_from for finding in self._survey.shared()]
-        pairs += [(each.match.package.name, each.other.name) for each in session.plan.of(Refuse)]
+        pairs += [(each.match.package.name, each.other.name) for each in session.snapshot.plan.of(Refuse)]
         for pair in pairs:
             for package in map(self._owners.packages.__getitem__, pair) if {*pair} & {p.name for p in involved} else ():
                 same = [release for release in self._releases(package) if release.version == package.version]
@@ -102,9 +102,9 @@ class Suspects:
         is_the_users = not places or not self._overlay.below_site(places[-1][0])
         if is_the_users and not self._in_frames(outcome) and re.search(_OWN_SLIP, last_error(outcome.output)):
             return False
-        for cause in diagnose(outcome.output, session.book, session.facts, building=False)[:1]:
+        for cause in diagnose(outcome.output, session.book, session.snapshot.facts, building=False)[:1]:
             rule = cure_of(cause)
-            if rule.needs and not all(map(session.needs.met, rule.needs)):
+            if rule.needs and not all(map(session.snapshot.needs.met, rule.needs)):
                 return False
             if cause.advice and not is_fix(rule):  # only another release of what fails could do without it
                 culprits = self._in_frames(outcome)[:1]
@@ -153,7 +153,7 @@ class Suspects:
     def _needs_in_sources(self, outcome: Outcome) -> list[Need]:
         """The absent libraries and programs that the failing package names, for an error that does not."""
         named = (Need(row.name) for row in providers_named(self._source_of_culprits(outcome), self._session.book))
-        return [need for need in named if not self._session.needs.met(need)][:_MOST_NEEDS]
+        return [need for need in named if not self._session.snapshot.needs.met(need)][:_MOST_NEEDS]
 
     def _optional_packages(self, outcome: Outcome) -> list[Spec]:
         """Absent ones that the error tells us to install, or that the failing file looks for, such as its data."""
@@ -171,7 +171,7 @@ class Suspects:
         return [spec for spec in dict.fromkeys(specs) if spec.name not in self._owners.packages]
 
     def _edits_for(self, cause: Finding) -> Iterator[Edit]:
-        facts, rule = self._session.facts, cure_of(cause)
+        facts, rule = self._session.snapshot.facts, cure_of(cause)
         bounds = [spec for spec in (*rule.requires, *rule.constrains, *self._bound_for(cause)) if not facts.has(spec)]
         for spec in bounds:
             package = self._owners.packages.get(spec.name)
@@ -182,14 +182,14 @@ class Suspects:
                 yield Edit(spec.name, admitted[-1], bound=spec)
             elif not package and spec in rule.requires:
                 yield Edit(spec.name, spec=spec)
-        yield from (Edit(need.name, need=need) for need in rule.needs if not self._session.needs.met(need))
+        yield from (Edit(need.name, need=need) for need in rule.needs if not self._session.snapshot.needs.met(need))
 
     def _bound_for(self, cause: Finding) -> list[Spec]:
         modules = self._survey.modules
         module = modules.find(cause.module) or modules.find(cause.module.rpartition(".")[0]) if cause.module else None
         package = module and self._owners.owner(module.path, module.file)
         with suppress(Unreachable):
-            python = self._session.facts.python or ""
+            python = self._session.snapshot.facts.python or ""
             bound = package and loosest_bound(package, [(cause.module, cause.symbol)], [""], self._catalog, python)
             return [bound] if bound else []
         return []

@@ -8,4 +8,4 @@ session = onnxruntime.InferenceSession(
     get_example("mul_1.onnx"), providers=["CUDAExecutionProvider", "CPUExecutionProvider"]
 )
 assert session.get_providers() == ["CPUExecutionProvider"]
-assert session.run(None, {"X": np.ones((3, 2), "f")})[0].sum() == 21
+assert session.runner.run(None, {"X": np.ones((3, 2), "f")})[0].sum() == 21

@@ -25,7 +25,8 @@ OLDER_RATTLER = """
 import sys, unstated.base.settings
 change = "import rattler, runpy; rattler.{} = lambda: 0; "
 exec(change)
-unstated.base.settings.tool_command = lambda name: [sys.executable, "-c", change + "runpy._run_module_as_main(%r)" % name]
+import unstated.base.settings as settings
+settings.tool_command = lambda name: [sys.executable, "-c", change + "runpy._run_module_as_main(%r)" % name]
 """
 
 

@@ -53,11 +53,15 @@ class Conda:
                 with suppress(ValueError):
                     name, versions[name], _ = parse_conda_spec(text)
             found += [session.book.names.spec(name, from_conda(version)) for name, version in versions.items()]
-        return [spec for spec in found if session.facts.has(spec) and session.facts.packages[spec.name].conda_name]
+        return [
+            spec
+            for spec in found
+            if session.snapshot.facts.has(spec) and session.snapshot.facts.packages[spec.name].conda_name
+        ]
 
     def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
         """Under a policy the specs stay out of the history, and conda is told the pins that it feels free to bend."""
-        packages, movable, pins, variables = self._session.facts.packages, None, [], {}
+        packages, movable, pins, variables = self._session.snapshot.facts.packages, None, [], {}
         if policy:
             movable = {packages[name].conda_name for name in policy.movable | policy.along if name in packages}
             others = policy.movable.intersection(packages).difference(spec.name for spec in specs)
@@ -124,13 +128,13 @@ class Conda:
 
     def stage(self, wanted: Spec | Release | Need, folder: Path) -> Staged:
         if isinstance(wanted, Need):
-            specs = suppliers([wanted], self.ecosystem, self._session.facts, self._session.book)
+            specs = suppliers([wanted], self.ecosystem, self._session.snapshot.facts, self._session.book)
             if not specs:
                 raise UnstatedError(f"no conda package is known to have {wanted}")
             self._create(folder, specs)
             return Staged(folder)
         if isinstance(wanted, Spec):
-            self._create(folder, [wanted, Spec("python", f"=={minor(self._session.facts.python or '')}.*")])
+            self._create(folder, [wanted, Spec("python", f"=={minor(self._session.snapshot.facts.python or '')}.*")])
             return Staged(Environment.at(folder).site, is_alone=False)
         try:
             from conda_package_handling.api import extract
@@ -182,33 +186,33 @@ class Conda:
         session, conda = self._session, conda_command(self._prefix)
         if not conda:
             raise UnstatedError(f"found no conda to {action} with")
-        log = session.log("conda")
+        log = session.runner.log("conda")
         own = {name: os.environ.get(name, "") for name in ("PATH", "CONDA_PREFIX")}  # conda runs as the user has it
         history = self._prefix / "conda-meta" / "history"
         before = read_text(history)
-        done = session.run([*conda, *arguments], log, {**own, **variables})
+        done = session.runner.run([*conda, *arguments], log, {**own, **variables})
         added = read_text(history)[len(before) :]
         if UNREQUESTED in variables and " specs: " in added and "mamba" in conda[0]:  # no plugin of ours runs in it
             write_atomically(history, before + re.sub(r"(?m)^# (update|install) specs: .*\n", "", added))
         session.refresh()
         if not done:
-            raise session.failure(f"conda could not {action}", log)
+            raise session.runner.failure(f"conda could not {action}", log)
 
     def _spelled(self, specs: Sequence[Spec]) -> list[str]:
         """One that is installed goes by the name that it was installed under."""
-        installed = {name: package.conda_name for name, package in self._session.facts.packages.items()}
+        installed = {name: package.conda_name for name, package in self._session.snapshot.facts.packages.items()}
         named = (spec._replace(written=installed.get(spec.name) or spec.written) for spec in specs)
         return list(dict.fromkeys(self.ecosystem.spell(spec, self._session.book.names) for spec in named))
 
     def _own_channel(self) -> list[str]:
         """conda's arguments for the channel of the environment's Python."""
-        python = self._session.facts.packages.get("python")
+        python = self._session.snapshot.facts.packages.get("python")
         channel = channel_of(self._session.environment, python) if python else ""
         return ["-c", channel] if channel else []
 
     def _fits_python(self, record: Mapping[str, Any]) -> bool:
         abis = [spec.split()[1] for spec in record.get("depends", ()) if spec.startswith("python_abi ")]
-        return all(abi.startswith(f"{minor(self._session.facts.python or '')}.") for abi in abis)
+        return all(abi.startswith(f"{minor(self._session.snapshot.facts.python or '')}.") for abi in abis)
 
 
 def _release(record: Mapping[str, Any]) -> Release:

@@ -26,15 +26,15 @@ def refuse_tied(session: Session, names: Collection[str]) -> None:
     if project and found:
         raise UnstatedError(
             f"{project.manifest} ties {' and '.join(found)} to a source, so only {project.tool} may install that. "
-            f"To have it do so{project.frozen_by and f', without {project.frozen_by}'}: {session.retry}"
+            f"To have it do so{project.frozen_by and f', without {project.frozen_by}'}: {session.runner.retry}"
         )
     environment = session.environment
-    is_uvs = environment.is_made_by_uv and "pip" not in session.facts.packages and find_program(UV)
+    is_uvs = environment.is_made_by_uv and "pip" not in session.snapshot.facts.packages and find_program(UV)
     if is_uvs and not session.pip_settings:  # uv itself installs, by its own settings
         return
     for name in (name for name in names if has_namesake(session, name)):
         tool, condition = project.tool if project else UV, project and project.frozen_by
-        way = f"To have it install that{f', without {condition}' if condition else ''}: {session.retry}"
+        way = f"To have it install that{f', without {condition}' if condition else ''}: {session.runner.retry}"
         raise UnstatedError(
             f"two indexes have different packages called {name}, and only {tool} goes by their order. "
             + ("Add it to your own command, which names them" if session.pip_settings else way)
@@ -43,7 +43,7 @@ def refuse_tied(session: Session, names: Collection[str]) -> None:
 
 def is_kept(session: Session, name: str, earlier: Package | None = None) -> bool:
     """Tells whether the project has come to need a package as it is, so that an undo is to leave it. It says so."""
-    project, now = session.environment.project, session.facts.packages.get(name)
+    project, now = session.environment.project, session.snapshot.facts.packages.get(name)
     if not project or not now:
         return False
     environment = session.environment.prefix.name

@@ -49,8 +49,8 @@ def groups_of(project: Project, environment: str) -> dict[Group, Members]:
 
 def installed_groups(session: Session, project: Project, lock: Lock) -> list[Group]:
     """Tells them by their packages, since no tool notes what it was told to install."""
-    packages = session.facts.packages
-    present = {*packages, *session.journal.builds}
+    packages = session.snapshot.facts.packages
+    present = {*packages, *session.snapshot.journal.builds}
     found: list[Group] = []
     rivals = [
         {
@@ -75,7 +75,7 @@ def with_dependents(name: str, session: Session) -> list[str]:
     """Returns an installed package's name, and those of all that bring it in."""
     above = [name]
     for each in above:
-        above += session.owners.dependents.get(each, set()).difference(above)
+        above += session.snapshot.owners.dependents.get(each, set()).difference(above)
     return above
 
 

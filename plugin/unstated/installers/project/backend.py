@@ -55,12 +55,14 @@ class InProject:
         return command_line([self._project.tool, "add", *pypi, *spelled])
 
     def pins(self) -> list[Spec]:
-        return [spec for spec in self._project.requirements() if spec.versions and self._session.facts.has(spec)]
+        return [
+            spec for spec in self._project.requirements() if spec.versions and self._session.snapshot.facts.has(spec)
+        ]
 
     def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
         """If that can't be locked for all the project's Pythons, it is for this one alone."""
         if self._project.frozen_by:
-            if not all(map(self._session.facts.has, specs)):
+            if not all(map(self._session.snapshot.facts.has, specs)):
                 self._inner.install(specs, reason, policy)
             return
         session, wanted = self._session, [self._wanted(spec, reason) for spec in specs]
@@ -69,30 +71,30 @@ class InProject:
         except Refused as error:
             if self._project.tool == PIXI or not error.is_for_another_python:
                 raise
-            marker = f"python_version == '{minor(session.facts.python or '')}'"
+            marker = f"python_version == '{minor(session.snapshot.facts.python or '')}'"
             self._revise([each._replace(marker=all_of(each.marker, marker)) for each in wanted], reason)
         # The tool installs no package that the lock lacks, such as one that came by hand.
-        left = [each.spec for each in wanted if not session.facts.has(each.spec) and not session.dry_run]
+        left = [each.spec for each in wanted if not session.snapshot.facts.has(each.spec) and not session.dry_run]
         if left:
             self._inner.install(left, reason, policy)
 
     def add(self, specs: Sequence[Spec], reason: str) -> bool:
         if self._project.frozen_by:
             return self._inner.add(specs, reason)
-        platform = self._session.facts.platform
+        platform = self._session.snapshot.facts.platform
         wanted = (self._wanted(spec, reason) for spec in specs)
         self._revise([each._replace(marker=platform_marker([platform]), platform=platform) for each in wanted], reason)
         return True
 
     def remove(self, packages: Sequence[Package]) -> None:
         self._take_back(packages)
-        left = [package for package in packages if package.name in self._session.facts.packages]
+        left = [package for package in packages if package.name in self._session.snapshot.facts.packages]
         if left:
             self._inner.remove(left)
 
     def put_back(self, packages: Sequence[Package]) -> None:
         self._take_back(packages)
-        left = [each for each in packages if not self._session.facts.has(Spec(each.name, f"=={each.version}"))]
+        left = [each for each in packages if not self._session.snapshot.facts.has(Spec(each.name, f"=={each.version}"))]
         if left:
             self._inner.put_back(left)
 
@@ -116,12 +118,19 @@ class InProject:
 
     def _wanted(self, spec: Spec, reason: str) -> Wanted:
         session, locked = self._session, self._project.locked()
-        causes = [match for match in session.plan.matches if f"[{match.rule.id}]" in reason]
-        actions = [each for each in session.plan.of(Require) if each.spec.name == spec.name and each.match in causes]
-        is_new = spec.name not in (locked or session.facts.packages) or spec.name not in session.facts.packages
+        causes = [match for match in session.snapshot.plan.matches if f"[{match.rule.id}]" in reason]
+        actions = [
+            each for each in session.snapshot.plan.of(Require) if each.spec.name == spec.name and each.match in causes
+        ]
+        is_new = (
+            spec.name not in (locked or session.snapshot.facts.packages)
+            or spec.name not in session.snapshot.facts.packages
+        )
         # An inferred rule is in the plan only once it is kept, so its package is known by the reason alone.
         users = [each.match.package.name for each in actions] or [match.package.name for match in causes]
-        users = users or [name for name, package in session.facts.packages.items() if f"for {package}" in reason]
+        users = users or [
+            name for name, package in session.snapshot.facts.packages.items() if f"for {package}" in reason
+        ]
         why = "; ".join(dict.fromkeys(each.match.reason() for each in actions)) or reason
         when = actions[0].match.rule.when if len(actions) == 1 else Conditions()
         # Elsewhere the package may not even exist. Under Poetry and pixi a bound is a dependency too.
@@ -134,7 +143,7 @@ class InProject:
             " ".join(why.split()),
             all_of(_marker(when), marker_of(followed, session, project)),
             session.book.names.conda(spec) if self.ecosystem is not PYPI else "",
-            session.facts.platform if when.platform or is_for_some_targets(followed, session, project) else "",
+            session.snapshot.facts.platform if when.platform or is_for_some_targets(followed, session, project) else "",
             self._groups(spec, users, is_new=is_new),
         )
 
@@ -147,13 +156,17 @@ class InProject:
         return fewest(theirs)
 
     def _revise(self, wanted: Sequence[Wanted], reason: str) -> None:
-        gpu = self._session.facts.gpu() if any(each.spec.build or "[cuda-" in each.reason for each in wanted) else None
+        gpu = (
+            self._session.snapshot.facts.gpu()
+            if any(each.spec.build or "[cuda-" in each.reason for each in wanted)
+            else None
+        )
 
         def edit(file: ProjectFile) -> None:
             for each in wanted:
                 file.want(each)
             if gpu:
-                file.need_cuda(gpu.cuda, self._session.facts.platform)
+                file.need_cuda(gpu.cuda, self._session.snapshot.facts.platform)
 
         if not self._tool.revise(edit, reason) and not self._session.dry_run:  # the file has it, and the lock is behind
             self._tool.sync(wanted)

@@ -75,7 +75,7 @@ class Runner:
         project, groups = self._project, self.groups()
         selection: Sequence[str] | None = project.usage.selection
         if selection is None:
-            selection = self._selection([MAIN, *groups]) if self._session.facts.packages.keys() - SEEDS else []
+            selection = self._selection([MAIN, *groups]) if self._session.snapshot.facts.packages.keys() - SEEDS else []
         if project.tool == UV:
             self._run("sync", ["--inexact", *selection, *(f"--no-install-package={name}" for name in left_out)])
             return
@@ -86,7 +86,7 @@ class Runner:
     def install(self, names: Collection[str], groups: Sequence[Group], left_out: Collection[str] = ()) -> None:
         """Installs these as the lock has them, with what they lack. Any other package stays as it is, or absent."""
         session, lock = self._session, self.read_lock()
-        before = session.facts.packages
+        before = session.snapshot.facts.packages
         if self._project.tool == UV:
             staying = {
                 name for name in lock.names if name in before and before[name].version not in lock.versions(name)
@@ -98,10 +98,12 @@ class Runner:
         elif self._project.tool == POETRY and groups:
             # Poetry can't be told to skip a package, so what the user has changed by hand is put back.
             others = [before[name] for name in lock.names.intersection(before).difference(names)]
-            own = [p for p in others if p.version not in lock.versions(p.name) or session.owners.is_from_a_url(p)]
+            own = [
+                p for p in others if p.version not in lock.versions(p.name) or session.snapshot.owners.is_from_a_url(p)
+            ]
             sources = {package: source_of(session.environment, package) for package in own}
             self._run("install", ["--no-root", *self._selection(groups), *(self._project.usage.selection or ())])
-            now = session.facts.packages
+            now = session.snapshot.facts.packages
             lost = [p for p in own if p.name not in now or source_of(session.environment, now[p.name]) != sources[p]]
             Pip(session).install_again({p: sources[p] for p in lost if p.name not in self._project.tied()})
 
@@ -117,7 +119,7 @@ class Runner:
 
     def _run(self, verb: str, arguments: Sequence[str]) -> None:
         session, project = self._session, self._project
-        log, folder = session.log(project.tool), project.usage.folder or project.root
+        log, folder = session.runner.log(project.tool), project.usage.folder or project.root
         argv = [str(project.program), verb, *arguments, *project.usage.options]
         if project.tool == UV:
             # With another Python, uv would make the environment anew.
@@ -125,14 +127,14 @@ class Runner:
             given = {option.partition("=")[0] for option in project.usage.options}
             argv += [f"--{k}={v}" for k, v in self.read_lock().uv_options().items() if f"--{k}" not in given]
         argv += [f"--manifest-path={project.manifest}"] if project.tool == PIXI else []
-        done = session.run(argv, log, self._variables(), cwd=project.root if project.tool == POETRY else folder)
+        done = session.runner.run(argv, log, self._variables(), cwd=project.root if project.tool == POETRY else folder)
         session.refresh()
         if not done:
             output = end_of(log).partition("\n")[2]
             if outage := outage_in(output):
                 cause = f"{project.tool} could not reach an index: {outage}"
-                raise Outage(f"{cause}\nFull log: {log}\nTo retry: {session.retry}")
-            raise Refused(str(session.failure(f"`{project.tool} {verb}` failed", log)), output)
+                raise Outage(f"{cause}\nFull log: {log}\nTo retry: {session.runner.retry}")
+            raise Refused(str(session.runner.failure(f"`{project.tool} {verb}` failed", log)), output)
 
     def _variables(self) -> Mapping[str, str]:
         environment = self._session.environment

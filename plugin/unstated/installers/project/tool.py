@@ -58,7 +58,7 @@ class Tool:
         if not session.console.confirm(
             f"Write that, and have {project.tool} install?", unattended=session.console.edits
         ):
-            raise Declined(f"{project.manifest} is left as it is. To do that later: {session.retry}")
+            raise Declined(f"{project.manifest} is left as it is. To do that later: {session.runner.retry}")
         file = self._edited(edit)  # the user may have saved the file while we waited for the answer
         before, groups, depth = self._versions(), self._groups_for(file.wanted), len(Revisions(self._state).rows)
         homes = list(dict.fromkeys(group for each in file.wanted for group in each.groups))
@@ -153,7 +153,7 @@ class Tool:
         return list(dict.fromkeys([*self.runner.groups(), *homes]))
 
     def _versions(self) -> set[tuple[str, str]]:
-        return {(name, package.version) for name, package in self._session.facts.packages.items()}
+        return {(name, package.version) for name, package in self._session.snapshot.facts.packages.items()}
 
     def _changed_since(self, before: set[tuple[str, str]]) -> list[str]:
         return sorted({name for name, _ in before ^ self._versions()})
@@ -212,7 +212,7 @@ class Tool:
     def _leaving_builds_out(self, run: Callable[[Collection[str]], None]) -> None:
         """A source build that fails under uv is left out, and to the executor."""
         session = self._session
-        left_out = [name for name, entry in session.journal.builds.items() if entry.get("state") != "done"]
+        left_out = [name for name, entry in session.snapshot.journal.builds.items() if entry.get("state") != "done"]
         described: set[str] = set()
         while True:
             try:
@@ -226,5 +226,8 @@ class Tool:
                     self.describe(package)
                 left_out.append(package.name)
                 entry = {"package": package.name, "version": package.version, "state": "owed", "complete": True}
-                session.journal.builds[package.name] = {**entry, "source": [f"{package.name}=={package.version}"]}
-                session.journal.save()
+                session.snapshot.journal.builds[package.name] = {
+                    **entry,
+                    "source": [f"{package.name}=={package.version}"],
+                }
+                session.snapshot.journal.save()

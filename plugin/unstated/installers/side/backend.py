@@ -33,7 +33,7 @@ class SidePrefixes:
     def offers(self, needs: Iterable[Need]) -> bool:
         """Whether all of these could be had, given consent."""
         session = self._session
-        if not all(side_supplier(need, session.facts, session.book) for need in needs):
+        if not all(side_supplier(need, session.snapshot.facts, session.book) for need in needs):
             return False
         from unstated.installers.side.channels import connection  # YAML is slow to import
 
@@ -55,7 +55,7 @@ class SidePrefixes:
 
     def count_users(self, actions: Iterable[Supply]) -> None:
         """Of the prefixes that meet these needs."""
-        needs, journal = self._session.needs, self._session.journal
+        needs, journal = self._session.snapshot.needs, self._session.snapshot.journal
         for action in actions if journal.system and not self._session.dry_run else ():
             prefix, user = needs.prefix_of(needs.find(action.need)), [action.match.rule.id, action.match.package.name]
             is_side = prefix and prefix.parent == self._session.environment.side
@@ -65,11 +65,11 @@ class SidePrefixes:
 
     def prune(self, without: Collection[str] = ()) -> None:
         """Removes those that are unfinished or that nothing uses. `without` names rules that have been taken back."""
-        session, journal, side = self._session, self._session.journal, self._session.environment.side
+        session, journal, side = self._session, self._session.snapshot.journal, self._session.environment.side
         if session.dry_run or not (journal.system or side.exists()):
             return
         owed = (name for name, entry in journal.builds.items() if entry.get("state") != "done")
-        present = {*session.facts.packages, *owed, THE_COMMAND}
+        present = {*session.snapshot.facts.packages, *owed, THE_COMMAND}
         for key, entry in list(journal.system.items()):
             entry["users"] = [[rule, name] for rule, name in entry["users"] if name in present and rule not in without]
             if not (entry["users"] and entry["needs"] and (side / key).is_dir()):
@@ -82,7 +82,7 @@ class SidePrefixes:
         session.refresh()
 
     def _spec(self, need: Need) -> Spec:
-        spec = side_supplier(need, self._session.facts, self._session.book)
+        spec = side_supplier(need, self._session.snapshot.facts, self._session.book)
         assert spec
         return spec
 
@@ -94,7 +94,7 @@ class SidePrefixes:
 
     def _supply(self, key: str, actions: Sequence[Supply]) -> bool:
         session, need, reason = self._session, actions[0].need, reasons(action.match for action in actions)
-        prefix, journal = session.environment.side / key, session.journal
+        prefix, journal = session.environment.side / key, session.snapshot.journal
         is_there = bool(journal.system.get(key, {}).get("needs")) and prefix.is_dir()
         if not is_there and not session.dry_run and not self._consents(need, reason):
             return False
@@ -110,7 +110,7 @@ class SidePrefixes:
                 if provider.kind == "program":
                     write_launchers(prefix, provider)
             journal.system[key]["needs"] += [
-                each.need.name for each in actions if session.needs.find_in(prefix, each.need)
+                each.need.name for each in actions if session.snapshot.needs.find_in(prefix, each.need)
             ]
             journal.save()
         finally:
@@ -123,7 +123,11 @@ class SidePrefixes:
         shutil.rmtree(prefix, ignore_errors=True)
         versions = {record.name: record.version for record in self._fetch(need, prefix)}
         if session.book.provider(need).kind != "program":
-            rows = (row for row in session.book.providers.values() if row.conda_package(session.facts.platform) == name)
+            rows = (
+                row
+                for row in session.book.providers.values()
+                if row.conda_package(session.snapshot.facts.platform) == name
+            )
             exposed = [soname for row in rows if row.kind == "library" for soname in row.names]
             make_private(prefix, exposed, session.environment.python, session.book.settings.cache_dir / "conda/private")
         return str(versions[name])

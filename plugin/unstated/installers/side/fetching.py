@@ -65,7 +65,7 @@ def fetch(session: Session, request: Fetch) -> Solution:
         (folder / "job").write_bytes(pickle.dumps(job))
         variables = {**way.variables, HANDOFF: json.dumps([str(folder), secret])}
         answer = _answer_of(
-            session.run(tool_command("unstated.installers.side.worker"), folder / "log", variables), folder
+            session.runner.run(tool_command("unstated.installers.side.worker"), folder / "log", variables), folder
         )
     if isinstance(answer, dict):
         raise _outage(answer, locations)

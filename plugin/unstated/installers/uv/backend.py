@@ -34,7 +34,7 @@ class Uv(Pip):
     @staticmethod
     def owns(session: Session) -> bool:
         environment = session.environment
-        return environment.is_made_by_uv and "pip" not in session.facts.packages and bool(find_program(UV))
+        return environment.is_made_by_uv and "pip" not in session.snapshot.facts.packages and bool(find_program(UV))
 
     def command(self, specs: Sequence[Spec]) -> str:
         return command_line([UV, "pip", "install", "--python", self._session.environment.python, *specs])
@@ -78,7 +78,7 @@ class Uv(Pip):
 
     @property
     def _runs_our_pip(self) -> bool:
-        return contains(">=3.10", self._session.facts.python or "")
+        return contains(">=3.10", self._session.snapshot.facts.python or "")
 
     def _try(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         if self._runs_our_pip:
@@ -90,11 +90,11 @@ class Uv(Pip):
         return None
 
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
-        log = self._session.log(UV)
+        log = self._session.runner.log(UV)
         done = self._uv([word for word in arguments if word != "-y"], log)
         self._session.refresh()
         if not done:
-            raise self._session.failure(f"uv could not {action}", log)
+            raise self._session.runner.failure(f"uv could not {action}", log)
 
     @property
     def _root(self) -> Path:
@@ -112,4 +112,6 @@ class Uv(Pip):
         argv = [str(find_program(UV)), "pip", *arguments, "--python", str(session.environment.python)]
         if arguments[0] == "install":
             argv += [*settings.arguments, *(["--no-index"] if indexes.get("UV_NO_INDEX") else [])]
-        return bool(session.run(argv, log, {**settings.variables, **indexes, **(variables or {})}, cwd=self._root))
+        return bool(
+            session.runner.run(argv, log, {**settings.variables, **indexes, **(variables or {})}, cwd=self._root)
+        )

@@ -78,7 +78,7 @@ class UvResolver:
     def __init__(self, program: str, repositories: Repositories, root: Path, session: Session) -> None:
         self._program, self._repositories, self._session = program, repositories, session
         self.settings = uv_settings(repositories.index, root, session.book.settings.cache_dir)
-        inherited = {name: value for name, value in session.variables.items() if not _REPLACED.fullmatch(name)}
+        inherited = {name: value for name, value in session.runner.variables.items() if not _REPLACED.fullmatch(name)}
         self._variables = {**inherited, **self.settings.variables, **_FIXED}
 
     def resolve(self, request: Request) -> Answer:
@@ -104,7 +104,9 @@ class UvResolver:
         with self._command("install", settings) as (argv, folder):
             # uv would reuse its build of a folder whose code has changed, and keep a namesake of the same version.
             argv += ["--no-deps", *(f"--reinstall-package={pin.name}" for pin in located)]
-            argv += [f"--reinstall-package={pin.name}" for pin in listed if pin.name in self._session.facts.packages]
+            argv += [
+                f"--reinstall-package={pin.name}" for pin in listed if pin.name in self._session.snapshot.facts.packages
+            ]
             lock = {"lock-version": "1.0", "created-by": "unstated", "packages": [*map(self._row, listed)]}
             files = [_write(folder / "pylock.toml", tomlkit.dumps(lock))] if listed else []
             files += [_write(folder / "located.txt", "\n".join(pin.line for pin in located))] if located else []

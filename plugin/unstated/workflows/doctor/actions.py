@@ -27,11 +27,11 @@ def check_actions(session: Session) -> Iterator[Finding]:
 
 def advice_for(needs: list[Need], session: Session) -> str:
     """The system's command for needs that no installer here can meet, or else ours."""
-    beyond = [need for need in needs if not can_install(need, session.facts, session.book)]
+    beyond = [need for need in needs if not can_install(need, session.snapshot.facts, session.book)]
     lines = [*wording.system_commands(beyond, package_managers(), session.book)]
-    if beyond and all(side_supplier(need, session.facts, session.book) for need in beyond):
+    if beyond and all(side_supplier(need, session.snapshot.facts, session.book) for need in beyond):
         lines.append(wording.without_root(fix_command(session.environment, "--yes")))
-    return "\n".join(lines) or f"To fix it: {session.retry}"
+    return "\n".join(lines) or f"To fix it: {session.runner.retry}"
 
 
 def _finding(action: Action, session: Session) -> Finding:
@@ -46,13 +46,15 @@ def _finding(action: Action, session: Session) -> Finding:
         code, severity, message = OWNED_TWICE, NOTE, f"another package has displaced files of {package}"
     elif isinstance(action, RunStep):
         message = f"there is no sign of the step to {action.title} {action.match.reason()}"
-        if severity == ERROR and not (action.name in session.journal.steps or action.step.check or action.step.outputs):
+        if severity == ERROR and not (
+            action.name in session.snapshot.journal.steps or action.step.check or action.step.outputs
+        ):
             severity = WARNING  # it may have been done by hand
     elif isinstance(action, WriteShim):
         message = f"there is no sign of the fix to the import {action.match.reason()}"
     else:
         message = f"{package} is yet to be built"
-    place = Place.at(session.owners.distributions.get(package.name, ("", session.environment.prefix))[1])
+    place = Place.at(session.snapshot.owners.distributions.get(package.name, ("", session.environment.prefix))[1])
     return Finding(
         code, message, severity, place, package, rule if rule.id else None, advice=advice, sure=severity != NOTE
     )
@@ -60,7 +62,7 @@ def _finding(action: Action, session: Session) -> Finding:
 
 def check_requirements(session: Session) -> Iterator[Finding]:
     """A channel's packages often differ from their Python metadata on purpose, so they are left out."""
-    facts, found = session.facts, session.owners.distributions
+    facts, found = session.snapshot.facts, session.snapshot.owners.distributions
     for name, (_, folder) in found.items():
         package = facts.packages.get(name)
         if not package or package.ecosystem.solves_needs:

@@ -29,7 +29,9 @@ def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
         files = inspect_files(session)
         may_import = probe or session.book.settings.verify
         found = with_imports(session, files, seconds, everything=probe) if may_import else files.findings
-    kernels = [*kernel_findings(session.facts.packages, session.facts, session.environment, session.book)]
+    kernels = [
+        *kernel_findings(session.snapshot.facts.packages, session.snapshot.facts, session.environment, session.book)
+    ]
     unfit = {f"cuda-driver-{each.package.name}" for each in kernels}
     found += [*kernels, *(each for each in check_actions(session) if not each.rule or each.rule.id not in unfit)]
     told = {each.package.name for each in found if each.code == UNINSTALLED}

@@ -38,7 +38,7 @@ def inspect_files(session: Session) -> Inspected:
         if earlier["stamp"] == _stamp(session, earlier["files"]):
             findings = [_graded(_restored(fields, session), session) for fields in earlier["findings"]]
             return Inspected(findings, earlier["importable"], earlier["stamp"])
-    survey = session.survey()
+    survey = session.snapshot.survey()
     findings = [*survey.findings(survey.owners.packages, with_unsure=True), *survey.shared()]
     known = {finding.key for finding in findings if finding.sure}
     inside = [each for each in survey.beyond_the_import(survey.owners.wanted()) if each.key not in known]
@@ -53,7 +53,12 @@ def inspect_files(session: Session) -> Inspected:
 
 def _stamp(session: Session, files: Iterable[str]) -> str:
     environment = session.environment
-    places = [*environment.sites, environment.prefix / "lib", environment.prefix / "conda-meta", session.journal.path]
+    places = [
+        *environment.sites,
+        environment.prefix / "lib",
+        environment.prefix / "conda-meta",
+        session.snapshot.journal.path,
+    ]
     return digest([host_stamp(session.book), [*map(stamp_of, places), *map(stamp_of, files)]])
 
 
@@ -66,13 +71,13 @@ def _kept(finding: Finding) -> list[Any]:
 def _restored(fields: list[Any], session: Session) -> Finding:
     plain, file, line, name, roots, tables = fields
     rules = [rule._replace(inferred=True) for rule in rules_of({"package": name, "rule": tables}, Path())]
-    finding = Finding(**plain, place=Place.at(file, line), package=session.facts.packages[name])
+    finding = Finding(**plain, place=Place.at(file, line), package=session.snapshot.facts.packages[name])
     return finding._replace(rule=next(iter(rules), None), reached_from=tuple(roots))
 
 
 def _graded(finding: Finding, session: Session) -> Finding:
     """A package that is only there for another's sake often imports what that other brings along."""
-    owners, rule = session.owners, finding.rule
+    owners, rule = session.snapshot.owners, finding.rule
     if finding.code == OWNED_TWICE:
         return finding
     if finding.sure and any(owners.is_wanted(owners.packages[name]) for name in finding.reached_from):
@@ -81,7 +86,7 @@ def _graded(finding: Finding, session: Session) -> Finding:
         severity = (
             WARNING if finding.sure and finding.code not in (UNDECLARED, MISSING_LIBRARY, MISSING_PROGRAM) else NOTE
         )
-    ours = f"If it does fail: {session.retry} -- COMMAND" if rule else ""
+    ours = f"If it does fail: {session.runner.retry} -- COMMAND" if rule else ""
     if rule and (rule.needs or severity == ERROR):
         ours = advice_for(list(rule.needs), session)
     return finding._replace(severity=severity, advice="\n".join(filter(None, [ours, finding.advice])))

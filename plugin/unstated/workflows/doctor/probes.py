@@ -11,7 +11,7 @@ from unstated.workflows.doctor.files import Inspected
 
 def with_imports(session: Session, files: Inspected, seconds: float, *, everything: bool) -> list[Finding]:
     """Imports the packages that are there for their own sake, or `everything`; and the submodules under suspicion."""
-    owners, check = session.owners, ImportCheck(session.environment, session.book, session.variables)
+    owners, check = session.snapshot.owners, ImportCheck(session.environment, session.book, session.runner.variables)
     explained = {name for each in files.findings if each.severity == ERROR for name in each.reached_from}
     names = [
         name
@@ -39,6 +39,6 @@ def _confirmed(finding: Finding, session: Session) -> Finding:
 
 def _graded(failure: Finding, session: Session) -> Finding:
     """One that is not sure may be the confinement's doing, or only slow."""
-    is_wanted = session.owners.is_wanted(failure.package)
+    is_wanted = session.snapshot.owners.is_wanted(failure.package)
     severity = ERROR if is_wanted and failure.sure else WARNING if is_wanted and not failure.error else NOTE
     return failure._replace(severity=severity, advice="\n".join(next_steps(failure, session)) if failure.sure else "")

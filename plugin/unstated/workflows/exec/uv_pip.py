@@ -21,15 +21,16 @@ from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.command_lines import Argument, ToolCommand
 from unstated.installers.declared.precedence import STRATEGY, uvs_strategy
+from unstated.installers.gpu_builds import gpu_builds
 from unstated.installers.project.tool import failed_build
 from unstated.installers.session import Session
 from unstated.model.facts import SOURCE, Facts, Package
+from unstated.model.scope import Scope
 from unstated.model.specs import Spec, canonical
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
-from unstated.workflows.exec.gpu_builds import gpu_builds
 
 # A flag replaces its variable, whose parts are divided in this way.
 _VARIABLES = {
@@ -83,7 +84,7 @@ class UvPip:
         self.pip_settings: Mapping[str, str] = settings if told or strategy else {}
         self.may_import = not (command.has("--no-build") or ":all:" in command.values("--only-binary"))
         self.deferred: dict[str, dict[str, Any]] = {}
-        self._session = Session(environment, book, console, frozenset(), pip_settings=self.pip_settings)
+        self._session = Session(environment, book, console, Scope.of_install(), pip_settings=self.pip_settings)
         self._left_out: dict[str, Package] = {}
         self._gpu_pins: list[Spec] = []
         self._answers: dict[object, dict[str, Package]] = {}
@@ -91,9 +92,9 @@ class UvPip:
     def before(self) -> Facts:
         session, names = self._session, list(self._dry_run(()))
         known = [name for name in names if session.book.cuda.knows(name)]
-        if known and (session.facts.gpu() or session.facts.amd_cards()):
+        if known and (session.snapshot.facts.gpu() or session.snapshot.facts.amd_cards()):
             self._prefer_gpu_builds(known)
-        return session.facts
+        return session.snapshot.facts
 
     def _prefer_gpu_builds(self, names: Sequence[str]) -> None:
         """Unless another package's pin leaves no room for them."""
@@ -118,11 +119,11 @@ class UvPip:
                 specs += [
                     Spec(canonical(each.name), each.versions) for each in entries if each.name and not each.constraint
                 ]
-        known = {*self._dry_run(()), *self._session.facts.packages}
+        known = {*self._dry_run(()), *self._session.snapshot.facts.packages}
         return [spec for spec in specs if spec.name in known]
 
     def resolve(self, added: Sequence[Requirement]) -> Resolved:
-        facts, named = self._session.facts, {spec.name for spec in self.asked()}
+        facts, named = self._session.snapshot.facts, {spec.name for spec in self.asked()}
         resolution = Resolution(facts, self._session.book)
         arriving = {
             name: package._replace(origin=SOURCE) if self._is_built(package, resolution) else package
@@ -135,7 +136,7 @@ class UvPip:
     def _is_built(self, package: Package, resolution: Resolution) -> bool:
         if package.build or not resolution.may_build(package.name, package.version):
             return False
-        facts = self._session.facts
+        facts = self._session.snapshot.facts
         with suppress(UnstatedError):
             files = releases(
                 self._session.index.files(package.name), facts.platform, facts.python or "", f"=={package.version}"
@@ -185,9 +186,11 @@ class UvPip:
         if not package or package.name in self._left_out:
             return False
         causes = (
-            diagnose(answer.stderr, session.book, session.facts, building=True) if session.book.settings.infer else []
+            diagnose(answer.stderr, session.book, session.snapshot.facts, building=True)
+            if session.book.settings.infer
+            else []
         )
-        has_rule = Resolution(session.facts, session.book).may_build(package.name, package.version)
+        has_rule = Resolution(session.snapshot.facts, session.book).may_build(package.name, package.version)
         if has_rule or any(cure_of(cause).build for cause in causes):
             session.console.say(f"uv can't build {package}; going to install the rest, and then to build it")
             self._left_out[package.name] = package

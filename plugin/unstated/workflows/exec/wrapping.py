@@ -11,6 +11,7 @@ from unstated.executor.run import execute
 from unstated.facts.machine.environment import Environment
 from unstated.installers.session import Session
 from unstated.model.facts import Facts
+from unstated.model.scope import Scope
 from unstated.model.specs import Spec
 from unstated.planner import wording
 from unstated.planner.resolution import Resolution, Resolved
@@ -68,7 +69,11 @@ def run_with_rules(tool: Wrapped, book: Rulebook, console: Console, *, rules_onl
         excused = sorted({rule_id for rule_id, _ in resolution.excused})
         changed = arrived | resolution.roots.keys()
         session = Session(
-            environment, book, console, changed, pip_settings=tool.pip_settings, pins=pins, excused=excused
+            environment,
+            book,
+            console,
+            Scope.of_install(changed, pins=pins, excused=excused),
+            pip_settings=tool.pip_settings,
         )
         if rules_only:
             execute(session, tool.deferred)

@@ -6,8 +6,8 @@ from typing import Any, Mapping, NamedTuple
 
 from unstated.facts.index.client import Index
 from unstated.facts.index.sdists import static_metadata
-from unstated.installers.session import PLACEHOLDER
 from unstated.model.facts import Package
+from unstated.model.rules import PLACEHOLDER
 from unstated.planner.actions import Build
 from unstated.planner.plan import Plan
 

@@ -19,6 +19,7 @@ from unstated.executor.run import execute, pending
 from unstated.facts.machine.environment import fix_command
 from unstated.facts.machine.project import PIXI, UV, Project
 from unstated.installers.declared.groups import SEEDS, groups_of
+from unstated.installers.gpu_builds import gpu_builds
 from unstated.installers.project.backend import platform_marker
 from unstated.installers.project.files import ProjectFile, Wanted
 from unstated.installers.project.runner import login_variables
@@ -30,7 +31,6 @@ from unstated.model.facts import Package
 from unstated.model.rules import Shim
 from unstated.planner.actions import Build, Require, RunStep, WriteShim
 from unstated.repair.verdict import Unfinished
-from unstated.workflows.exec.gpu_builds import gpu_builds
 from unstated.workflows.export.builds import build_settings
 
 
@@ -69,7 +69,7 @@ def in_project(session: Session, *, is_behind: bool | None = None) -> Iterator[N
             is_behind = _is_behind(session, tool) if is_behind is None else is_behind
             if is_behind and session.begin(f"have {project.tool} install what {project.manifest} asks for"):
                 tool.catch_up()
-        before = session.facts.packages
+        before = session.snapshot.facts.packages
         if may_edit:
             with history.recorded(session):
                 install_packages(session, _ahead_of_pixi(session, tool))
@@ -79,7 +79,7 @@ def in_project(session: Session, *, is_behind: bool | None = None) -> Iterator[N
         else:
             yield
         if not (session.dry_run and session.announced):
-            _check_the_lock(session, tool, session.facts.packages if may_edit else before)
+            _check_the_lock(session, tool, session.snapshot.facts.packages if may_edit else before)
             _check_the_requirements(session, tool)
     for line in _beyond_the_file(session, project) if session.announced and may_edit else ():
         session.console.say(f"{project.manifest.name} can't {line}. Others need `unstated fix` after their install")
@@ -87,7 +87,11 @@ def in_project(session: Session, *, is_behind: bool | None = None) -> Iterator[N
 
 def _missing(session: Session, tool: Tool) -> list[str]:
     """An environment that has been given other groups alone does not miss the main one."""
-    project, lock, present = tool.project, tool.runner.read_lock(), {*session.facts.packages, *session.journal.builds}
+    project, lock, present = (
+        tool.project,
+        tool.runner.read_lock(),
+        {*session.snapshot.facts.packages, *session.snapshot.journal.builds},
+    )
     main, members = project.main_requirements(), groups_of(project, session.environment.prefix.name)
     others = [name for group in tool.runner.groups() if group.kind == "group" for name in members[group]]
     is_left_out = others and main <= lock.names and main & present <= lock.closure(others)
@@ -98,8 +102,8 @@ def _ahead_of_pixi(session: Session, tool: Tool) -> list[Require]:
     """Returns what the rules have got from an earlier fix of the environment alone, which pixi's lock lacks."""
     if tool.project.tool != PIXI:
         return []
-    lock, packages = tool.runner.read_lock(), session.facts.packages
-    met = [each for each in session.plan.of(Require) if each.met and each.spec.name in packages]
+    lock, packages = tool.runner.read_lock(), session.snapshot.facts.packages
+    met = [each for each in session.snapshot.plan.of(Require) if each.met and each.spec.name in packages]
     return [each for each in met if lock.has(each.match.package) and not lock.has(packages[each.spec.name])]
 
 
@@ -122,8 +126,10 @@ def _check_the_lock(session: Session, tool: Tool, before: Mapping[str, Package])
     due = [each for each in pending(rehearsal, Require) if each.met and (each.required or not each.match.rule.soft)]
     lacking = {each.spec.name: str(each.spec) for each in (*due, *_ahead_of_pixi(session, tool))}
     # What a package from outside the lock needs is no business of the project's.
-    by_hand = [p for n, p in before.items() if n not in {*lock.names, *SEEDS} and not session.owners.is_from_a_url(p)]
-    for name, package in session.facts.packages.items():
+    by_hand = [
+        p for n, p in before.items() if n not in {*lock.names, *SEEDS} and not session.snapshot.owners.is_from_a_url(p)
+    ]
+    for name, package in session.snapshot.facts.packages.items():
         is_changed = name not in before or before[name].version != package.version
         is_its_business = name in lock.names or not by_hand or project.tool == PIXI
         if is_changed and is_its_business and not lock.has(package):
@@ -144,11 +150,14 @@ def _way_into_the_file(session: Session, project: Project) -> str:
 
 def _choose_gpu_builds(session: Session, tool: Tool) -> None:
     """Where a CUDA build does not fit, the project gets the one that a new install would take."""
-    unfit = [each.match for each in session.plan.given_up if each.match.rule.id.startswith("cuda-driver-")]
+    unfit = [each.match for each in session.snapshot.plan.given_up if each.match.rule.id.startswith("cuda-driver-")]
     if not unfit or not all(match.package.is_wheel for match in unfit):
         return
-    names = [name for name in session.facts.packages if session.book.cuda.knows(name)]
-    builds, marker = gpu_builds(names, tool.project.requirements(), session), platform_marker([session.facts.platform])
+    names = [name for name in session.snapshot.facts.packages if session.book.cuda.knows(name)]
+    builds, marker = (
+        gpu_builds(names, tool.project.requirements(), session),
+        platform_marker([session.snapshot.facts.platform]),
+    )
 
     def edit(file: ProjectFile) -> None:
         for spec, index, address in builds:
@@ -163,7 +172,9 @@ def _choose_gpu_builds(session: Session, tool: Tool) -> None:
 
 def _write_builds(session: Session, tool: Tool) -> None:
     """So that the tool can do each build by itself."""
-    built = {action.match.package: action for action in session.plan.of(Build) if _is_built_here(action, session)}
+    built = {
+        action.match.package: action for action in session.snapshot.plan.of(Build) if _is_built_here(action, session)
+    }
     for package, action in built.items():
         tool.revise(partial(_write_build, session, package), f"for the build {action.match.reason()}", sync=False)
     if built and session.announced and not session.dry_run:
@@ -171,25 +182,25 @@ def _write_builds(session: Session, tool: Tool) -> None:
 
 
 def _write_build(session: Session, package: Package, file: ProjectFile) -> None:
-    settings = build_settings(package, session.plan, session.index)
+    settings = build_settings(package, session.snapshot.plan, session.index)
     if (settings.requires or settings.variables) and file.build_with(package.name, *settings[:2]) and settings.metadata:
         file.describe(settings.metadata)
 
 
 def _is_built_here(action: Build, session: Session) -> bool:
-    return action in session.plan.source_builds or action.match.package.name in session.journal.builds
+    return action in session.snapshot.plan.source_builds or action.match.package.name in session.snapshot.journal.builds
 
 
 def _beyond_the_file(session: Session, project: Project) -> Iterator[str]:
     """Each completes "It can't …"."""
-    for action in session.plan.actions:
+    for action in session.snapshot.plan.actions:
         if isinstance(action, RunStep):
             yield f"{action.title} for {action.match.package}"
         elif isinstance(action, WriteShim) and isinstance(action.shim, Shim):
             yield f"fix the import of {action.match.package}"
-    for package in filter(None, map(session.facts.packages.get, session.journal.builds)):
-        settings = build_settings(package, session.plan, session.index)
+    for package in filter(None, map(session.snapshot.facts.packages.get, session.snapshot.journal.builds)):
+        settings = build_settings(package, session.snapshot.plan, session.index)
         if not settings.is_whole or (any(settings[:2]) and not ProjectFile.of("", project).build_with("", (), {})):
             yield f"set up all of the build of {package}"
-    for entry in session.journal.system.values():
+    for entry in session.snapshot.journal.system.values():
         yield f"install {' and '.join(entry['needs'])} for {' and '.join(sorted({name for _, name in entry['users']}))}"

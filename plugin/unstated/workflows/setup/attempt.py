@@ -14,6 +14,7 @@ from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.journal import Journal
 from unstated.facts.manifests.entries import LINE, Entry, Manifest
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.installers.addresses import Unavailable, relative
@@ -21,6 +22,7 @@ from unstated.installers.session import Session
 from unstated.installers.uv.resolver import UvResolver
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
+from unstated.model.scope import Scope
 from unstated.model.source import Place
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, minor
@@ -169,7 +171,7 @@ class Attempt:
         """Returns the package that it adds, only by the table. A large one is only for the main code."""
         row, requirements = self.session.book.modules.row(module), self.requirements
         spec = row.package if row and (is_main or not row.by_hand) and not requirements.requires_hashes else None
-        if not spec or spec.name in {*self._tried, *requirements.pip, *self.session.facts.packages}:
+        if not spec or spec.name in {*self._tried, *requirements.pip, *self.session.snapshot.facts.packages}:
             return ""
         self._tried.add(spec.name)
         return spec.name if requirements.add(spec, self._entry(spec.name), why) else ""
@@ -213,8 +215,8 @@ class Attempt:
             self.belongings.carry_over(prefix, self.python.value)
             names = frozenset(package.name for package in self.belongings.carried.values())
             with suppress(UnstatedError):  # the user's packages get their steps and shims again, as far as may be
-                execute(replace(self.session, changed=names))
-            self.session = replace(self.session)
+                execute(replace(self.session, scope=Scope.of_install(names)))
+            self.session.refresh()
 
     def _complete(self) -> None:
         """Reading the installed files takes long, so it is done only where a dependency's import fails."""
@@ -229,22 +231,22 @@ class Attempt:
 
     def _is_for_a_gpu(self) -> bool:
         """No import shows whether its builds have code for the cards."""
-        facts = self.session.facts
+        facts = self.session.snapshot.facts
         return any(map(self.session.book.cuda.knows, facts.packages)) and bool(facts.gpu())
 
     def pins(self) -> list[str]:
         """Lists what no repair may move: the file's ranges, and each package that another release can't stand for."""
-        requirements, packages = self.requirements, self.session.facts.packages
+        requirements, packages = self.requirements, self.session.snapshot.facts.packages
         held = [name for name, origin in self.origins.items() if origin.pin.location or requirements.is_firm(name)]
         exact = [f"{name}=={packages[name].version}" for name in (*held, *self.by_hand) if name in packages]
         return [*(spec.name + spec.versions for spec in requirements.specs if spec.versions), *exact]
 
     def _inspect(self) -> None:
-        before, pins = dict(self.session.facts.packages), self.pins()
+        before, pins = dict(self.session.snapshot.facts.packages), self.pins()
         named = [name for name in (*self.requirements.pip, *self.requirements.conda) if name in before]
-        session = replace(self.session, changed=frozenset(before), pins=pins)
+        session = replace(self.session, scope=Scope.of_install(before, pins=pins))
         finish_install(session, Change(named, sorted(before), (), pins, may_import=False), None)
-        self.session = replace(self.session)
+        self.session.refresh()
         self.trial.try_imports(self.session)
 
     def _install(self) -> None:
@@ -259,7 +261,7 @@ class Attempt:
                 break
             finally:
                 self.heard(tool)
-                self.session = replace(self.session)
+                self.session.refresh()
 
     def _install_with(self, added: Mapping[str, list[Entry]]) -> None:
         """A package that we have added must not cost the project its environment, nor the others that we have added."""
@@ -279,7 +281,7 @@ class Attempt:
 
     def _does_without(self, error: UnstatedError) -> bool:
         """A line whose build fails is left out if the code does not import it. A freeze has many such."""
-        journal, requirements = replace(self.session).journal, self.requirements
+        journal, requirements = Journal(self.session.environment), self.requirements
         started = [
             Package(name, each["version"]) for name, each in journal.builds.items() if each["state"] == "started"
         ]

@@ -68,7 +68,7 @@ def failing_uses(
     an example can neither use up their time nor disturb them. A use for another Python is left out, and so is a
     fallback that is not needed.
     """
-    check = ImportCheck(session.environment, session.book, session.variables)
+    check = ImportCheck(session.environment, session.book, session.runner.variables)
     python = minor(session.environment.python_version or "")
     due = [use for use in uses if python in use.pythons or python not in PYTHONS]
     preferred = [use._replace(module=module, name=name) for use in due for module, name in use.unless]

@@ -80,13 +80,13 @@ class Choices:
     def allows(self, name: str, version: str, python: str) -> bool:
         """Tells whether the project's file lets another build of a package, at this version, stand for ours."""
         listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
-        due = [each for each in listed if applies(each, self._session.facts.platform, python)]
+        due = [each for each in listed if applies(each, self._session.snapshot.facts.platform, python)]
         is_held = any(each.location or each.hashes or (each.index and not is_public(each.index)) for each in due)
         return not is_held and all(contains(each.versions, version) for each in due)
 
     def lock(self, request: str) -> Lock | None:
         """Returns the project's lock, unless its files have changed or the user asks for something else."""
-        platform, asked = self._session.facts.platform, self.wanted
+        platform, asked = self._session.snapshot.facts.platform, self.wanted
         lock = lock_to_follow(self.evidence.folder, self.first, request, platform, is_sourced=self.is_sourced)
         if not lock or (asked.python and lock.head.python not in ("", asked.python)):
             return None
@@ -198,7 +198,9 @@ class Choices:
         return ranked[min(rank, len(ranked) - 1)]
 
     def _requirements(self, manifest: Manifest, via: Via) -> Requirements:
-        requirements = Requirements(self._session.book, self.sources_of(manifest), self._session.facts.platform)
+        requirements = Requirements(
+            self._session.book, self.sources_of(manifest), self._session.snapshot.facts.platform
+        )
         requirements.sourced = [*self._tables, *self._optional]
         if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
             requirements.take(manifest)

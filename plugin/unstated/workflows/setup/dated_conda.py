@@ -81,7 +81,7 @@ class DatedConda:
             )
             self._answers[()] = solution
             version = next(record.version for record in solution.records if record.name == "python")
-            return self._session.facts._replace(python=version, in_conda=True, side_prefix=False)
+            return self._session.snapshot.facts._replace(python=version, in_conda=True, side_prefix=False)
         raise failures[0]
 
     def asked(self) -> list[Spec]:

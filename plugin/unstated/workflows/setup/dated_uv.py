@@ -16,6 +16,7 @@ from unstated.facts.index.sdists import metadata_in
 from unstated.facts.machine.environment import Environment
 from unstated.facts.manifests.entries import Entry
 from unstated.installers.addresses import Unavailable, at, location_of
+from unstated.installers.gpu_builds import gpu_builds
 from unstated.installers.project.tool import failed_build
 from unstated.installers.session import Session
 from unstated.installers.uv.resolver import Answer, Pin, Request, UvResolver
@@ -25,7 +26,6 @@ from unstated.model.specs import Spec, canonical, name_in
 from unstated.model.versions import NEWEST, intersect, minor, parse_version
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
-from unstated.workflows.exec.gpu_builds import gpu_builds
 from unstated.workflows.setup.cutoffs import Cutoffs
 from unstated.workflows.setup.date_and_python import later
 from unstated.workflows.setup.origins import Origin, first_with, has_rivals, matching, repository_of
@@ -76,7 +76,7 @@ class DatedUv:
         self._unbuildable, self._stand_ins = unbuildable, stand_ins
         self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session)
         users = self._uv.settings.table.get("exclude-newer") or self._repositories.index.pip.uploaded_prior_to
-        self._cutoffs = Cutoffs(day, self._repositories, session.variables.get("UV_EXCLUDE_NEWER") or users)
+        self._cutoffs = Cutoffs(day, self._repositories, session.runner.variables.get("UV_EXCLUDE_NEWER") or users)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
         self.pip_settings = session.pip_settings
         self.deferred: dict[str, dict[str, Any]] = {}
@@ -110,9 +110,9 @@ class DatedUv:
             if self._requirements.hashes(pin.name) is None:
                 self._prefer_a_wheel(pin)
         known = [name for name in answer.pins if self._session.book.cuda.knows(name)]
-        if known and (self._session.facts.gpu() or self._session.facts.amd_cards()):
+        if known and (self._session.snapshot.facts.gpu() or self._session.snapshot.facts.amd_cards()):
             self._prefer_gpu_builds(known)
-        return self._session.facts
+        return self._session.snapshot.facts
 
     def asked(self) -> list[Spec]:
         pins = self._answers[()]
@@ -142,8 +142,8 @@ class DatedUv:
 
     def install(self, resolved: Resolved) -> int:
         """A build that a rule has a say in, or that fails, is left to the executor. Raises UnstatedError."""
-        session, resolution = self._session, Resolution(self._session.facts, self._session.book)
-        arriving, python = self.origins_of(resolved), minor(session.facts.python or "")
+        session, resolution = self._session, Resolution(self._session.snapshot.facts, self._session.book)
+        arriving, python = self.origins_of(resolved), minor(session.snapshot.facts.python or "")
         for package in (resolved.packages[name] for name in arriving):
             if (package[:2], python) in self._unbuildable:
                 raise Unbuildable(package)
@@ -153,12 +153,12 @@ class DatedUv:
             if not pin.has_wheel and not pin.is_editable and resolution.may_build(name, pin.version)
         ]
         while arriving.keys() - left:
-            log, pins = session.log("uv"), [origin.pin for name, origin in arriving.items() if name not in left]
+            log, pins = session.runner.log("uv"), [origin.pin for name, origin in arriving.items() if name not in left]
             if self._uv.install(pins, self._settings(), log):
                 break
             failed = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)", read_text(log))
             if not failed or canonical(failed[1]) in left or re.search("Hash mismatch|HTTP status", read_text(log)):
-                error = session.failure("uv could not install the packages", log)
+                error = session.runner.failure("uv could not install the packages", log)
                 raise (
                     Unavailable(str(error))
                     if "Hash mismatch" in read_text(log) or _OUTAGE.search(str(error))
@@ -179,8 +179,8 @@ class DatedUv:
         """A package of that name and version is not enough where the file says where it is to come from."""
         is_sourced = pin.location or pin.name in self._repositories.ties or self._requirements.hashes(pin.name)
         if pin.name in self.origins and self.origins[pin.name].pin.version == pin.version:
-            return pin.name in self._session.facts.packages
-        return not is_sourced and self._session.facts.has(Spec(pin.name, f"=={pin.version}"))
+            return pin.name in self._session.snapshot.facts.packages
+        return not is_sourced and self._session.snapshot.facts.has(Spec(pin.name, f"=={pin.version}"))
 
     def _package(self, pin: Pin) -> Package:
         is_stand_in = self._stand_ins and pin.version in self._stand_ins.versions.get(pin.name, ())
@@ -318,7 +318,7 @@ class DatedUv:
         return intersect(*(spec.versions for spec in self._requirements.specs if spec.name == name))
 
     def _candidates(self, name: str, versions: str, *, sdists: bool = False) -> list[File]:
-        facts = self._session.facts
+        facts = self._session.snapshot.facts
         files = [file for file in self._repositories.files(name) if not (sdists and file.is_wheel)]
         return releases(files, facts.platform, facts.python or "", versions)
 
@@ -328,7 +328,7 @@ class DatedUv:
 
     def _prefer_a_wheel(self, pin: Pin) -> None:
         """In place of a compile, the release nearest in time that has one for this Python."""
-        facts, asked, days = self._session.facts, self._asked_of(pin.name), self._cutoffs.later
+        facts, asked, days = self._session.snapshot.facts, self._asked_of(pin.name), self._cutoffs.later
         if len(self._repositories.shared) > 1 and self._requirements.is_firm(pin.name):
             return
         files = [file for file in self._repositories.files(pin.name) if file.is_wheel]
@@ -439,8 +439,8 @@ def _key(added: Sequence[Requirement]) -> object:
 
 def _condas(session: Session, requirements: Requirements) -> list[str]:
     """Lists the installed distributions that are conda's, and are to stay so."""
-    facts = session.facts
-    there = [facts.packages[name] for name in session.owners.distributions] if facts.in_conda else []
+    facts = session.snapshot.facts
+    there = [facts.packages[name] for name in session.snapshot.owners.distributions] if facts.in_conda else []
     return [
         each.name
         for each in there

@@ -54,8 +54,8 @@ class PipLines:
     def _packages(self) -> Iterator[Package]:
         """The project itself is never locked by its name, which may be another package's on an index."""
         session, others = self._attempt.session, self._attempt.by_hand | self._attempt.own_names
-        for name, package in sorted(session.owners.packages.items()):
-            if not package.conda_name and name in session.owners.distributions and name not in others:
+        for name, package in sorted(session.snapshot.owners.packages.items()):
+            if not package.conda_name and name in session.snapshot.owners.distributions and name not in others:
                 yield package
 
     def _origin_of(self, package: Package) -> Origin:
@@ -133,7 +133,7 @@ class PipLines:
 
     def _installed_file(self, pin: Pin) -> File:
         """Picks the wheel whose tags the installed package has, or else the sdist."""
-        found = self._attempt.session.owners.distributions.get(pin.name)
+        found = self._attempt.session.snapshot.owners.distributions.get(pin.name)
         wheel = found[1] / "WHEEL" if found else None
         tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel.read_text("utf-8"))) if wheel and wheel.exists() else set()
         return max(pin.files, key=lambda file: (file.is_wheel, len(tags.intersection(map(str, file.tags)))))

@@ -33,7 +33,7 @@ def leave_lock(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path,
         name, body = FOR_CONDA, conda_lock_lines(prefix, attempt.manifest, pip.lines, folder)
         body = [line for line in body if "".join(re.findall(r"^  - \"?(?:.*::)?([\w.-]+)=", line)) not in users]
     departures = attempt.requirements.departures
-    head = Head(attempt.python.value, session.facts.platform, attempt.day.value, request, is_whole, departures)
+    head = Head(attempt.python.value, session.snapshot.facts.platform, attempt.day.value, request, is_whole, departures)
     remarks = [*pip.remarks, *(f"It can't {line}" for line in _unsaid(session))]
     try:
         return folder / name, write_lock(folder, name, head, remarks, body)
@@ -72,14 +72,16 @@ def _has_left(attempt: Attempt, known: Sequence[str]) -> bool:
 
 
 def _needs(session: Session) -> list[Need]:
-    beside = (Need(name) for entry in session.journal.system.values() for name in entry["needs"])
-    return list(dict.fromkeys([*(action.need._replace(versions="") for action in session.plan.of(Supply)), *beside]))
+    beside = (Need(name) for entry in session.snapshot.journal.system.values() for name in entry["needs"])
+    return list(
+        dict.fromkeys([*(action.need._replace(versions="") for action in session.snapshot.plan.of(Supply)), *beside])
+    )
 
 
 def _unsaid(session: Session) -> Iterator[str]:
     yield from (f"install {need}" for need in _needs(session))
-    yield from (f"set up the build of {name}" for name in session.journal.builds)
-    yield from (f"{action.title} for {action.match.package}" for action in session.plan.of(RunStep))
+    yield from (f"set up the build of {name}" for name in session.snapshot.journal.builds)
+    yield from (f"{action.title} for {action.match.package}" for action in session.snapshot.plan.of(RunStep))
 
 
 def _instructions(lock: Path, python: str, session: Session) -> Iterator[str]:

@@ -43,16 +43,16 @@ def install_project(
 ) -> OwnBuild:
     """An old setup.py may need what the environment has, or its day's setuptools, so those are tried next."""
     session.console.say(f"going to install the project itself, which runs its {file}")
-    log = session.log("project")
+    log = session.runner.log("project")
     if uv.install_project(folder, log, is_isolated=True):
         return OwnBuild()
     causes = re.findall(r"(?im)^[\s|│]*(?!hint:)(\S*error\b.*|cause: .*)", end_of(log).partition("hint:")[0])
     if file == "setup.py":
         session = add_setuptools()
-        log = session.log("project")  # that of the first try is kept under failed/
+        log = session.runner.log("project")  # that of the first try is kept under failed/
     if uv.install_project(folder, log, is_isolated=False):
         return OwnBuild(command="pip install --no-deps --no-build-isolation -e .")
     develop = ["setup.py", "develop", "--no-deps"]
-    if file == "setup.py" and session.run([str(session.environment.python), *develop], log, cwd=folder):
+    if file == "setup.py" and session.runner.run([str(session.environment.python), *develop], log, cwd=folder):
         return OwnBuild(command=" ".join(["python", *develop]))
     return OwnBuild(f"{causes[-1].removeprefix('cause: ')[:200] if causes else 'it fails'}; see {log.parent}")

@@ -17,6 +17,7 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import packages_of
 from unstated.installers.session import Session
 from unstated.model.checks import Check, is_success
+from unstated.model.scope import Scope
 from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
 from unstated.workflows.results import PlannedPackage, SetupResult
@@ -48,7 +49,7 @@ def set_up(
 ) -> SetupResult:
     """Raises UnstatedError if no environment could be made. One in which something still fails is kept."""
     place = Prefix(prefix)
-    session = Session(Environment.bare(place.path), book, console, frozenset(), dry_run=options.dry_run)
+    session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
     uv = lru_cache(lambda: find_uv(session))
     with nullcontext() if options.dry_run else place.turn(folder, session):
         evidence = read_evidence(folder, options.file, uv)

@@ -13,6 +13,7 @@ from typing import Iterator
 from unstated.base.errors import UnstatedError
 from unstated.installers.addresses import Unavailable
 from unstated.model.facts import Package
+from unstated.model.scope import Scope
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
 from unstated.workflows.setup import date_and_python
@@ -143,8 +144,8 @@ class Search:
     def _fix(self, best: Attempt) -> None:
         """What no date and no Python puts right may be one package's fault. The checks then say whether it was."""
         trial, seconds = best.trial, max(60, self._left())
-        session = replace(best.session, changed=None, pins=best.pins())
-        before = dict(session.facts.packages)
+        session = replace(best.session, scope=Scope(pins=best.pins()))
+        before = dict(session.snapshot.facts.packages)
         may_be_mended = bool(trial.curable) and not trial.command and not best.blames_python
         with suppress(UnstatedError):
             if trial.command_error and not trial.obstacle:
@@ -157,8 +158,8 @@ class Search:
                 trial.command_error = None
             elif may_be_mended:
                 fix_everything(session, list(before))
-        best.session = replace(best.session)
-        after = best.session.facts.packages
+        best.session.refresh()
+        after = best.session.snapshot.facts.packages
         moved = [each for name, each in after.items() if name not in before or before[name].version != each.version]
         for package in moved:
             best.requirements.depart(f"took {package}, without which it fails")

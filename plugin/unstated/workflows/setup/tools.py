@@ -26,7 +26,7 @@ def find_uv(session: Session) -> str:
             return found
     session.console.say(f"going to install uv into {private}")
     argv = [sys.executable, "-m", "pip", "install", "-qU", "--only-binary=:all:", "--target", private, f"{UV}{_UV}"]
-    result = query(*argv, variables={**session.variables, **WITHOUT_RULES})
+    result = query(*argv, variables={**session.runner.variables, **WITHOUT_RULES})
     if not result:
         raise UnstatedError(f"could not install uv: {result.stderr.strip()[-500:]}")
     return str(shutil.which(UV, path=private / "bin"))

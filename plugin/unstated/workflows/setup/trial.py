@@ -49,9 +49,9 @@ class Trial:
         if self.obstacle:
             self.command_error = self.obstacle
             return False
-        log, variables = session.log("command"), {"VIRTUAL_ENV": str(session.environment.prefix)}
+        log, variables = session.runner.log("command"), {"VIRTUAL_ENV": str(session.environment.prefix)}
         session.console.say("running the command")
-        ended = session.run(self.command, log, variables, seconds, self.evidence.folder)
+        ended = session.runner.run(self.command, log, variables, seconds, self.evidence.folder)
         why = "it was stopped, since the time had run out" if ended.stopped else last_error(end_of(log)) or "it fails"
         self.command_error = "" if ended else why
         return bool(ended)
@@ -132,7 +132,7 @@ class Trial:
 def _obstacle_to(program: str, session: Session, folder: Path) -> str:
     """A program that is absent can't pass, and one that runs in another Python would show nothing of this one."""
     is_a_path = bool(os.path.dirname(program))
-    found = shutil.which(str(folder / program) if is_a_path else program, path=session.variables.get("PATH"))
+    found = shutil.which(str(folder / program) if is_a_path else program, path=session.runner.variables.get("PATH"))
     if not found:
         return f"there is no program {program}"
     with open(found, "rb") as file:

@@ -22,7 +22,7 @@ class GpuBuild(NamedTuple):
 
 def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) -> list[GpuBuild]:
     """Only those that the tool would not take by itself. `asked` has the user's ranges."""
-    resolution = Resolution(session.facts._replace(packages={}), session.book)
+    resolution = Resolution(session.snapshot.facts._replace(packages={}), session.book)
     for name in names:
         resolution.ask(Spec(name, intersect(*(spec.versions for spec in asked if spec.name == name))))
     resolver = Resolver(resolution, session.book, session.index)
