@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 from unstated.base.console import Console
 from unstated.checks.snapshot import Snapshot
@@ -15,6 +15,7 @@ from unstated.facts.index.client import Index
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.indexes import index_variables
 from unstated.installers.runner import Runner
+from unstated.model.ecosystems import Ecosystem
 from unstated.model.scope import Scope
 from unstated.planner.actions import Require
 from unstated.rulebook import Rulebook
@@ -30,6 +31,7 @@ class Session:
     scope: Scope = field(default_factory=Scope)
     dry_run: bool = False
     pip_settings: Mapping[str, str] = field(default_factory=dict)  # the install's index options, as PIP_* variables
+    backends: Mapping[Ecosystem, Any] = field(default_factory=dict)  # a workflow's own installers, which go first
     announced: list[str] = field(default_factory=list, init=False)  # the actions that `begin` has told the user of
     is_recording: bool = field(default=False, init=False)  # whether a fix is being recorded for --undo
     snapshot: Snapshot = field(init=False)
