@@ -15,11 +15,11 @@ from unstated.base.errors import InputError
 from unstated.base.settings import load_settings
 from unstated.commands.explain_output import explain_output
 from unstated.commands.reporting import print_result
+from unstated.model.details import sentences
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule
 from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook, evidence
-from unstated.rulebook.details import sentences
 from unstated.workflows.doctor.codes import CODES as DOCTORS_CODES
 from unstated.workflows.lint.checks import CODES
 from unstated.workflows.target import sound_rulebook

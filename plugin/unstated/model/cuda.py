@@ -87,9 +87,11 @@ class VendorIndex(NamedTuple):
 
 def variant_of(package: Package) -> str:
     """Such as cu121 or cpu, where the package is not the main index's build."""
-    return package.version.partition("+")[2] or (
-        package.build if package.build.startswith(("cu", ROCM)) and package.is_wheel else ""
-    )
+    label = package.version.partition("+")[2]
+    if label or not package.is_wheel:
+        return label
+    variant = package.variant or package.build
+    return variant if variant == CUSTOM or variant.startswith(("cu", ROCM)) else ""
 
 
 def variant_for(cuda: str) -> str:
@@ -264,7 +266,7 @@ class CudaTables:
         if not leader:
             return package
         return package._replace(
-            name=leader[0].name, version=next(clauses(leader[0].versions))[1].rstrip(".*"), build=variant_of(package)
+            name=leader[0].name, version=next(clauses(leader[0].versions))[1].rstrip(".*"), variant=variant_of(package)
         )
 
     def build_of(self, package: Package, platform: str) -> CudaBuild | None:

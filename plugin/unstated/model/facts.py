@@ -22,10 +22,13 @@ class Package(NamedTuple):
     version: str
     origin: str = WHEEL
     requested: bool = False
-    build: str = ""
+    build: str = ""  # a conda package's build string
     conda_name: str = ""
     # What its libraries ask for and the loader would not find, where that was looked into.
     sonames: tuple[str, ...] = ()
+    # Which of a vendor's builds a wheel is, such as cu121, where its version does not say. See also model.cuda.CUSTOM.
+    variant: str = ""
+    is_direct: bool = False  # it comes from an address or a folder, and not from an index
 
     @property
     def ecosystem(self) -> Ecosystem:
@@ -38,7 +41,7 @@ class Package(NamedTuple):
 
     def as_conda(self, conda_name: str, *, repacked: bool = False) -> Package:
         """The same release, as conda would install it."""
-        return self._replace(origin=CONDA, conda_name=conda_name, build=REPACKED if repacked else "")
+        return self._replace(origin=CONDA, conda_name=conda_name, build=REPACKED if repacked else "", variant="")
 
     def __str__(self) -> str:
         name = self.conda_name or self.name

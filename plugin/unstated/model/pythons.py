@@ -1,22 +1,55 @@
-"""Choosing a Python."""
+"""This module holds the one list of Pythons, and narrows that list down to the Pythons that packages support."""
 
 from __future__ import annotations
 
 from typing import Collection, Iterable, Sequence
 
-from unstated.model.versions import overlap
+from unstated.model.versions import minor, overlap, parse_version
 
-PYTHONS = tuple(f"3.{number}" for number in range(16, 6, -1))  # those that we plan for, newest first
+# Add a row when a Python comes out. Every list below follows from this table, and is ordered newest first.
+_RELEASE_DATES = {
+    "3.15": "2026-10-01",
+    "3.14": "2025-10-07",
+    "3.13": "2024-10-07",
+    "3.12": "2023-10-02",
+    "3.11": "2022-10-24",
+    "3.10": "2021-10-04",
+    "3.9": "2020-10-05",
+    "3.8": "2019-10-14",
+    "3.7": "2018-06-27",
+    "3.6": "2016-12-23",
+}
+# The oldest Python that conda-forge and uv have for a platform, where that is later than the table's oldest.
+_OLDEST_ON = {"osx-arm64": "3.8"}
+
+INSTALLABLE = tuple(_RELEASE_DATES)  # `setup` can make an environment for these
+OLDEST_INSTALLABLE = INSTALLABLE[-1]
+RELEASED = (*INSTALLABLE, "3.5", "2.7")  # a file that `lint` reads may be meant for any of these
+_NEXT = f"3.{parse_version(INSTALLABLE[0]).minor + 1}"
+PYTHONS = (_NEXT, *INSTALLABLE[:-1])  # the planner looks for wheels of these
+
+
+def release_date(python: str) -> str:
+    """Return the day on which a Python's minor version came out, as YYYY-MM-DD, or "" if the table lacks it."""
+    return _RELEASE_DATES.get(minor(python), "")
+
+
+def installable_on(platform: str) -> list[str]:
+    """Return the Pythons that conda-forge and uv have for a platform, newest first."""
+    return pythons_within([f">={_OLDEST_ON.get(platform, OLDEST_INSTALLABLE)}"], INSTALLABLE)
 
 
 def pythons_within(ranges: Iterable[str], known: Sequence[str] = PYTHONS) -> list[str]:
-    """The minor versions that have a release in all the ranges."""
+    """Return the minor versions among `known` that have a release in all of the ranges."""
     ranges = list(ranges)
     return [python for python in known if overlap(f"=={python}.*", *ranges)]
 
 
 def narrow_pythons(pythons: Sequence[str], supported: Iterable[Collection[str]]) -> list[str]:
-    """Those that each package in turn supports, in the same order. A package that would leave none has no say."""
+    """Return the Pythons that each package in turn supports, in their given order.
+
+    A package that would leave no Python at all is ignored.
+    """
     for each in supported:
         pythons = [python for python in pythons if python in each] or pythons
     return list(pythons)

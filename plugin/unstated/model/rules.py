@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from enum import Enum
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
@@ -90,6 +91,23 @@ class Proof(NamedTuple):
     skip: tuple[str, ...] = ()  # other rules, which would hide the fault
 
 
+class CudaTopic(Enum):
+    """This enum names what a rule that is derived from the CUDA tables is about. Each value begins the rule's id."""
+
+    PAIR = "pair"  # the package must go with the release and the variant that it was compiled against
+    DRIVER = "cuda-driver"  # the build does not run on this machine's driver or cards
+    CUDNN = "cuda-cudnn"  # two packages need different majors of cuDNN
+    LIBRARIES = "cuda-libraries"  # the package needs CUDA libraries that it neither brings nor finds
+
+    def rule_id(self, package: str) -> str:
+        """Return the id of this topic's rule for a package, as UNSTATED_SKIP takes it."""
+        return f"{self.value}-{package}"
+
+    def rule(self, package: str, why: str, source: str = "", versions: str = "") -> Rule:
+        """Return this topic's rule for a package, as yet with nothing that the rule asks for."""
+        return Rule(self.rule_id(package), package, why, source, versions, derived=True, cuda_topic=self)
+
+
 class Rule(NamedTuple):
     """What some versions of one package need and do not state, when that applies, and why."""
 
@@ -116,6 +134,7 @@ class Rule(NamedTuple):
     file: Path = Path()
     inferred: bool = False  # from installed files or an error, and not written by anyone
     derived: bool = False  # made from the tables and the rest of the environment, not read from a file
+    cuda_topic: CudaTopic | None = None  # set on a rule that is derived from the CUDA tables
 
 
 def rules_of(document: Mapping[str, Any], file: Path) -> list[Rule]:

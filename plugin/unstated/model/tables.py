@@ -41,6 +41,11 @@ class Provider(NamedTuple):
     def conda_package(self, platform: str) -> str:
         return self.conda if isinstance(self.conda, str) else self.conda.get(platform, "")
 
+    def packages(self, platform: str) -> dict[str, str]:
+        """Return the package that meets the need under each installer or system package manager that has one."""
+        names = {"conda": self.conda_package(platform), "pip": self.wheel, **self.system}
+        return {manager: name for manager, name in names.items() if name}
+
 
 class Names:
     """Packages are keyed by PyPI name. A conda package whose name means another project there is `conda:NAME`."""

@@ -1,97 +1,275 @@
-"""What a plan asks for. The executor carries these out; `plan`, `doctor`, `lint` and `export` only present them."""
+"""An action is one thing that a plan asks for, and it holds the only description of itself.
+
+The executor carries actions out. `plan`, `doctor`, `lint`, `export` and the locks present them in the words given here.
+"""
 
 from __future__ import annotations
 
 import shlex
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from enum import Enum, auto
+from pathlib import Path
+from typing import ClassVar, Iterable, NamedTuple
 
+from unstated.model.details import Detail, build_details, download_detail, shim_detail, step_details
 from unstated.model.ecosystems import Ecosystem
-from unstated.model.facts import Package
-from unstated.model.rules import BuildSettings, Download, Rule, Shim, Step
-from unstated.model.specs import Need, Spec
+from unstated.model.facts import SOURCE, Facts, Package
+from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
+from unstated.model.specs import Need, Spec, canonical
+from unstated.model.versions import NEWEST, NOTHING
+from unstated.planner.knowledge import Knowledge
 
 
 class Match(NamedTuple):
-    """A rule, and the package that it applies to."""
+    """A match is a rule together with the package that the rule applies to."""
 
     rule: Rule
     package: Package
 
     @classmethod
     def unruled(cls, package: Package) -> Match:
-        """For an action that no rule has asked for."""
+        """Return a match with an empty rule, for an action that no rule has asked for."""
         return cls(Rule("", package.name, "", derived=True), package)
 
     def reason(self) -> str:
+        """Return the words that follow an action's title: the package, the rule's reason and the rule's id."""
         return f"for {self.package}: {self.rule.why} [{self.rule.id}]"
 
 
+class InFile(Enum):
+    """This enum tells whether a plain requirements, lock or project file can express an action."""
+
+    ALWAYS = auto()  # a line of any format says it, or there is nothing to say
+    BY_FORMAT = auto()  # some formats can: a conda file lists a library, and uv's settings set up a build
+    NEVER = auto()  # only `unstated fix` does it, after the install
+    NOT_DONE = auto()  # we do not do it either, and only tell the user how to
+
+
+class Concern(Enum):
+    """This enum names what is wrong with an environment for as long as an action is pending."""
+
+    UNMET_NEED = auto()
+    SHARED_FILES = auto()
+    WORK_NOT_DONE = auto()
+
+
 @dataclass(frozen=True)
-class Action:
-    """One thing that a rule calls for."""
+class Action(ABC):
+    """An action is one thing that a rule calls for."""
 
     match: Match
+    concern: ClassVar[Concern] = Concern.WORK_NOT_DONE
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """Return the action as a verb phrase, which completes "It can't ..." and "We will ..."."""
+
+    @property
+    @abstractmethod
+    def in_file(self) -> InFile:
+        """Return whether a plain requirements, lock or project file can express the action."""
+
+    @abstractmethod
+    def shortfall(self, book: Knowledge) -> str:
+        """Return a message that says what is wrong while the action is pending."""
+
+    def describe(self) -> str:
+        """Return the action's title with the package that the action is for."""
+        return f"{self.title} for {self.match.package}"
+
+    def explain(self) -> str:
+        """Return the action's title with its package, and with the reason and the id of its rule."""
+        return f"{self.title} {self.match.reason()}"
+
+    def announcement(self) -> str:
+        """Return the line that an install prints beforehand about the action, or "" if it prints none."""
+        return ""
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        """Return the labelled lines that `unstated plan` shows for the action."""
+        return ()
 
 
 @dataclass(frozen=True)
 class Require(Action):
-    """A package is to be within a range."""
+    """This action keeps a package within a range of versions."""
 
     spec: Spec
     met: bool
     ecosystem: Ecosystem  # of the installer that would have to do it
     required: ClassVar[bool]
+    verb: ClassVar[str]
+    concern = Concern.UNMET_NEED
 
     @property
     def key(self) -> tuple[str, str]:
-        """The same in each plan of one request."""
+        """Return a key that identifies this action in every plan of one request."""
         return self.match.rule.id, self.spec.name
 
     @property
     def is_stated(self) -> bool:
-        """Whether the rule's own text has this spec: it comes neither from a need nor from the CUDA tables."""
+        """Return whether the rule's own text has the spec, which then comes from no need and no CUDA table."""
         rule = self.match.rule
         return not rule.derived and self.spec in rule.requires + rule.constrains
 
+    @property
+    def title(self) -> str:
+        return f"{self.verb} {self.spec}"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.ALWAYS
+
+    def spelled(self, book: Knowledge, ecosystem: Ecosystem | None = None) -> str:
+        """Return the spec in the syntax of `ecosystem`, by default the ecosystem of the package that needs it."""
+        if self.spec.versions == NOTHING and self.match.rule.derived:
+            return f"another build of {self.spec.name}"
+        return (ecosystem or self.match.package.ecosystem).spell(self.spec, book.names)
+
+    def shortfall(self, book: Knowledge) -> str:
+        rule, package = self.match
+        if self.spec.name == package.name and rule.cuda_topic is CudaTopic.DRIVER:
+            return f"{rule.why} [{rule.id}]"  # the range knows only the main index, and the reason says what would fit
+        return f"{package} needs {self.spelled(book)}: {rule.why} [{rule.id}]"
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        return [Detail(f"{self.verb}s", self.spelled(book))]
+
 
 class Install(Require):
-    """The package must be there."""
+    """This action requires the package to be installed."""
 
     required = True
+    verb = "add"
 
 
 class Constrain(Require):
-    """The range binds only if the package is there."""
+    """This action bounds the package's version only if the package is installed."""
 
     required = False
+    verb = "keep"
 
 
 @dataclass(frozen=True)
 class Supply(Action):
-    """A program, library or header is to be at hand: the host's, or else from an installer."""
+    """This action makes a program, library or header available: the host's copy, or else one from an installer."""
 
     need: Need
     for_build: bool = False
+    concern = Concern.UNMET_NEED
+
+    @property
+    def title(self) -> str:
+        return f"install {self.need}"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.BY_FORMAT
+
+    def shortfall(self, book: Knowledge) -> str:
+        rule, package = self.match
+        return f"{package} needs {self.need}: {rule.why} [{rule.id}]"
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        packages = book.provider(self.need).packages(facts.platform)
+        ways = "; ".join(f"{manager}: {name}" for manager, name in packages.items())
+        on_host = ", which this machine has" if facts.host_has(self.need) else ""
+        return [Detail("needs", f"{self.need}{on_host} ({ways})")]
 
 
 @dataclass(frozen=True)
 class Build(Action):
-    """The package is to be built with these settings, if it comes as source or what is installed is stale."""
+    """This action builds the package with a rule's settings, if it comes as source or the installed build is stale."""
 
     settings: BuildSettings
+
+    @property
+    def is_from_source(self) -> bool:
+        """Return whether the package comes as source, so that the install has to build it."""
+        return self.match.package.origin == SOURCE
+
+    @property
+    def title(self) -> str:
+        return "set up the build"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.BY_FORMAT
+
+    def shortfall(self, book: Knowledge) -> str:
+        return f"{self.match.package} is yet to be built"
+
+    def announcement(self) -> str:
+        return f"will {self.explain()}" if self.is_from_source else ""
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        return build_details(self.settings) if self.is_from_source else ()
+
+
+@dataclass(frozen=True)
+class BuildProject(Action):
+    """This action installs the user's own project as editable, which runs the project's build file."""
+
+    folder: Path
+    file: str  # setup.py or pyproject.toml
+
+    @classmethod
+    def of(cls, folder: Path, file: str) -> BuildProject:
+        """Return the action for the project in `folder`. The folder's name stands for the package's until the build."""
+        package = Package(canonical(folder.name), NEWEST, SOURCE, requested=True)
+        return cls(Match.unruled(package), folder, file)
+
+    @property
+    def title(self) -> str:
+        return f"install the project itself, which runs its {self.file}"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.BY_FORMAT  # `-e .` says it, unless the build must see the environment
+
+    def describe(self) -> str:
+        return self.title
+
+    def explain(self) -> str:
+        return self.title
+
+    def shortfall(self, book: Knowledge) -> str:
+        return f"the project in {self.folder} is not installed"
+
+    def announcement(self) -> str:
+        return f"will {self.title}"
 
 
 @dataclass(frozen=True)
 class WriteShim(Action):
-    """Something is to happen at import: a rule's shim, or the environment's copy of a need is made findable."""
+    """This action has something happen at import: a rule's shim runs, or the environment's copy of a need is found."""
 
     shim: Shim | Need
+
+    @property
+    def title(self) -> str:
+        return "fix the import"
+
+    @property
+    def in_file(self) -> InFile:
+        # A need has its own Supply action, and a copy that the system installs is found with no shim.
+        return InFile.NEVER if isinstance(self.shim, Shim) else InFile.ALWAYS
+
+    def describe(self) -> str:
+        return f"{self.title} of {self.match.package}"
+
+    def shortfall(self, book: Knowledge) -> str:
+        return f"there is no sign of the fix to the import {self.match.reason()}"
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        return [shim_detail(self.shim)] if isinstance(self.shim, Shim) else ()
 
 
 @dataclass(frozen=True)
 class RunStep(Action):
-    """A command is to be run after the install."""
+    """This action runs a command after the install."""
 
     step: Step
     name: str  # its key in the journal
@@ -100,24 +278,94 @@ class RunStep(Action):
     def title(self) -> str:
         return self.step.title or f"run `{shlex.join(self.step.run)}`"
 
+    @property
+    def in_file(self) -> InFile:
+        return InFile.NEVER
+
+    def shortfall(self, book: Knowledge) -> str:
+        return f"there is no sign of the step to {self.explain()}"
+
+    def announcement(self) -> str:
+        return f"will {self.explain()}"
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        return step_details(self.step)
+
 
 @dataclass(frozen=True)
 class RestoreFiles(Action):
-    """The package's files are to be whole, though its `variants` own them too. It must win `over` those installed."""
+    """This action keeps the package's files whole, although its `variants` own the same paths.
+
+    The package's files must win over those of the installed packages in `over`.
+    """
 
     variants: tuple[str, ...]
     over: tuple[Package, ...]
+    concern = Concern.SHARED_FILES
+
+    @property
+    def title(self) -> str:
+        if not self.over:
+            return f"restore the files of {self.match.package}"
+        return f"put the files of {self.match.package} on top of those of {' and '.join(map(str, self.over))}"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.NEVER if self.over else InFile.ALWAYS
+
+    def describe(self) -> str:
+        return self.title
+
+    def explain(self) -> str:
+        return f"{self.title} [{self.match.rule.id}]" if self.match.rule.id else self.title
+
+    def shortfall(self, book: Knowledge) -> str:
+        return f"another package has displaced files of {self.match.package}"
 
 
 @dataclass(frozen=True)
 class Refuse(Action):
-    """The package and an unrelated one would overwrite each other's files."""
+    """This action stops an install in which the package and an unrelated one would overwrite each other's files."""
 
     other: Package
+    concern = Concern.SHARED_FILES
+
+    @property
+    def title(self) -> str:
+        return f"keep {self.other} out"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.ALWAYS  # by listing only one of the two
+
+    def shortfall(self, book: Knowledge) -> str:
+        rule, package = self.match
+        return f"{package} and {self.other} would overwrite each other's files. {rule.why} [{rule.id}]"
 
 
 @dataclass(frozen=True)
 class Offer(Action):
-    """A large, optional download, which the user is told of and we never run."""
+    """This action tells the user of a large, optional download. We never run the download."""
 
     download: Download
+
+    @property
+    def title(self) -> str:
+        return f"get {self.download.what}"
+
+    @property
+    def in_file(self) -> InFile:
+        return InFile.NOT_DONE
+
+    def explain(self) -> str:
+        return f"{self.describe()}, with: {shlex.join(self.download.run)}"
+
+    def shortfall(self, book: Knowledge) -> str:
+        return self.announcement()
+
+    def announcement(self) -> str:
+        rule, package = self.match
+        return f"{package} may need {self.download.what}. Type: {shlex.join(self.download.run)} [{rule.id}]"
+
+    def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        return [download_detail(self.download)]

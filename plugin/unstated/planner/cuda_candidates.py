@@ -164,17 +164,17 @@ class CudaCandidateFilter:
             versions = (newest_in(intersect(spec.versions, each)) for each in ranges)
             plain += [Package(spec.name, version) for version in versions if version]
         theirs = [
-            p._replace(build=variant) for p in plain for variant in tables.variants(p, platform) if variant != CPU
+            p._replace(variant=variant) for p in plain for variant in tables.variants(p, platform) if variant != CPU
         ]
-        theirs.sort(key=lambda package: (merit(package), parse_version(cuda_in(package.build))), reverse=True)
+        theirs.sort(key=lambda package: (merit(package), parse_version(cuda_in(package.variant))), reverse=True)
         better = [package for package in theirs if merit(package) > bar]
         # One that runs on no card is no gain, though it be newer.
-        return list(dict.fromkeys(p.build for p in better if self._objection(p)[0] < _RUNS_NOWHERE))[:3]
+        return list(dict.fromkeys(p.variant for p in better if self._objection(p)[0] < _RUNS_NOWHERE))[:3]
 
     def _is_a_gamble(self, package: Package) -> bool:
         """With the cards unknown, a vendor's build should serve the newest that such a driver is there for."""
         gpu, tables = self._facts.gpu(), self._book.cuda
-        build = tables.build_of(package, self._facts.platform) if package.build else None
+        build = tables.build_of(package, self._facts.platform) if package.variant or package.build else None
         if not gpu or gpu.cards or not build:
             return False
         return bool(unfit(build, gpu._replace(cards=(tables.newest_card(gpu.cuda),)), self._book))
@@ -214,7 +214,7 @@ class CudaCandidateFilter:
         for package in arriving:
             other, why = self.passed_over.get(package.name, (package, ""))
             if other != package._replace(requested=False) and why:
-                variant = f" ({package.build})" if package.build else ""
+                variant = f" ({package.variant or package.build})" if package.variant or package.build else ""
                 yield f"takes {package}{variant}: {other} {why}"
 
 

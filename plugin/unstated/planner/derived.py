@@ -8,7 +8,7 @@ from typing import Callable, Iterator, Sequence
 from unstated.model.architectures import is_tegra
 from unstated.model.cuda import CudaBuild, Library
 from unstated.model.facts import Facts, Gpu, Package
-from unstated.model.rules import Conditions, Rule, Shim
+from unstated.model.rules import Conditions, CudaTopic, Rule, Shim
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING, clauses, complement, contains, intersect, overlap, parse_version, within
 from unstated.planner.family import family_rules
@@ -21,7 +21,7 @@ def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]
     found = [*_within_limits(package, facts, book)]
     if package.is_wheel and (package.sonames or book.cuda.knows(package.name)):
         found += [*family_rules(package, facts, book), *_rules(package, facts, book)]
-    return [rule._replace(derived=True) for rule in found]
+    return found
 
 
 def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
@@ -31,8 +31,7 @@ def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[
         if gpu and limit.lacking(gpu.cards):
             why = f"{package} {lacks_code(None, limit.lacking(gpu.cards), gpu)}."
             bound = Spec(package.name, complement(limit.versions)[0], package.conda_name)
-            name = package.name
-            yield Rule(f"cuda-driver-{name}", name, why, limit.source, constrains=(bound,), soft=True)
+            yield CudaTopic.DRIVER.rule(package.name, why, limit.source)._replace(constrains=(bound,), soft=True)
 
 
 def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
@@ -45,22 +44,25 @@ def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
         major, rows = _linked_libraries(package, facts, gpu, book)
         if rows:
             why = f"Its libraries link those of CUDA {major}."
-            yield _supplying(Rule(f"cuda-libraries-{name}", name, why, soft=True), package, rows, facts, gpu, book)
+            yield _supplying(CudaTopic.LIBRARIES.rule(name, why)._replace(soft=True), package, rows, facts, gpu, book)
         return
-    base = Rule("", name, "", build.source, build.versions, soft=book.cuda.is_optional(name))
     if unfit(build, gpu, book) and book.cuda.leader(package) is None:  # a follower moves with its leader
         runnable = Spec(name, _span(book.cuda.builds(name, facts.platform), lambda b: not unfit(b, gpu, book)))
         why = f"{package} {unfit(build, gpu, book)}."
         # The main index may have the same release in a build that fits; this one must go all the same.
         bound = _without(runnable, package)
         why = " ".join(filter(None, [why, what_fits(package, facts, book), how_to_ask(package, facts, book)]))
-        yield base._replace(id=f"cuda-driver-{name}", why=why, constrains=(bound,))
+        yield _rule(CudaTopic.DRIVER, name, build, why, book)._replace(constrains=(bound,))
     if build.libraries == "none" and not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book):
-        yield from _one_cudnn(base, package, build, facts, book)
+        yield from _one_cudnn(package, build, facts, book)
         rows = book.cuda.libraries_of(build)
         if rows:
             why = f"Is built for CUDA {build.cuda}, and neither brings nor finds its libraries."
-            yield _supplying(base._replace(id=f"cuda-libraries-{name}", why=why), package, rows, facts, gpu, book)
+            yield _supplying(_rule(CudaTopic.LIBRARIES, name, build, why, book), package, rows, facts, gpu, book)
+
+
+def _rule(topic: CudaTopic, name: str, build: CudaBuild, why: str, book: Knowledge) -> Rule:
+    return topic.rule(name, why, build.source, build.versions)._replace(soft=book.cuda.is_optional(name))
 
 
 def _without(spec: Spec, package: Package) -> Spec:
@@ -79,13 +81,13 @@ def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str
     return intersect(*lower, *(op + version for op, version in clauses(builds[-1].versions) if op.startswith("<")))
 
 
-def _one_cudnn(base: Rule, package: Package, build: CudaBuild, facts: Facts, book: Knowledge) -> Iterator[Rule]:
+def _one_cudnn(package: Package, build: CudaBuild, facts: Facts, book: Knowledge) -> Iterator[Rule]:
     for other, theirs in neighbours(facts, book, but=package.name):
         if build.cudnn and theirs.shared_cudnn not in (None, build.cudnn):
             agreeing = _span(book.cuda.builds(other.name, facts.platform), lambda b: b.cudnn == build.cudnn)
+            why = f"{package} uses cuDNN {build.cudnn} and {other} uses cuDNN {theirs.cudnn}; only one fits."
+            base = _rule(CudaTopic.CUDNN, package.name, build, why, book)
             yield base._replace(
-                id=f"cuda-cudnn-{package.name}",
-                why=f"{package} uses cuDNN {build.cudnn} and {other} uses cuDNN {theirs.cudnn}; only one fits.",
                 when=Conditions(present=(Spec(other.name, theirs.versions),)),
                 constrains=(_without(Spec(other.name, agreeing), other),),
                 soft=base.soft or (theirs.libraries == "none" and book.cuda.is_optional(other.name)),

@@ -6,7 +6,7 @@ from typing import Iterator
 
 from unstated.model.cuda import CPU, ROCM, variant_for, variant_of
 from unstated.model.facts import Facts, Package
-from unstated.model.rules import Rule
+from unstated.model.rules import CudaTopic, Rule
 from unstated.model.specs import Spec
 from unstated.model.versions import minor, parse_version
 from unstated.planner.knowledge import Knowledge
@@ -19,7 +19,7 @@ def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Ru
     if not wanted or not leader:
         return
     name, release = package.name, parse_version(package.version).public
-    rule = Rule(f"pair-{name}", name, "", source, f"=={release}")
+    rule = CudaTopic.PAIR.rule(name, "", source, f"=={release}")
     if not facts.has(wanted):
         yield rule._replace(why=f"Each release is compiled against one release of {leader.name}.", constrains=(wanted,))
         return

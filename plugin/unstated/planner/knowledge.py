@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Mapping, Protocol
 
 from unstated.model.cuda import CudaTables
+from unstated.model.obstacles import Obstacles
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.tables import Names, Provider
@@ -17,6 +18,8 @@ class Knowledge(Protocol):
     def names(self) -> Names: ...
     @property
     def cuda(self) -> CudaTables: ...
+    @property
+    def obstacles(self) -> Obstacles: ...
     @property
     def providers(self) -> Mapping[str, Provider]: ...
     def provider(self, need: Need) -> Provider: ...

@@ -13,6 +13,7 @@ from unstated.planner.actions import (
     Action,
     Build,
     Constrain,
+    InFile,
     Install,
     Match,
     Offer,
@@ -53,7 +54,11 @@ class Plan(NamedTuple):
 
     @property
     def source_builds(self) -> list[Build]:
-        return [action for action in self.of(Build) if action.match.package.origin == SOURCE]
+        return [action for action in self.of(Build) if action.is_from_source]
+
+    def beyond_any_file(self) -> list[Action]:
+        """Return the actions that we carry out, and that no requirements, lock or project file can express."""
+        return [action for action in self.actions if action.in_file is InFile.NEVER]
 
 
 def make_plan(facts: Facts, book: Knowledge) -> Plan:

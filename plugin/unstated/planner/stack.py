@@ -66,7 +66,7 @@ def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
     for versions in (f"=={public}", *ranges):
         release = Package(name, newest_in(versions) or "0")
         for variant in ("", *reversed(tables.variants(release, facts.platform))):
-            build = tables.build_of(release._replace(build=variant), facts.platform)
+            build = tables.build_of(release._replace(variant=variant), facts.platform)
             if build and variant != CPU and not unfit(build, gpu, book):
                 index = tables.index_of(name) if variant else None
                 return f"{name}{versions} fits{f', as the {variant} build of the {index.name} index' if index else ''}."
@@ -83,7 +83,7 @@ def how_to_ask(package: Package, facts: Facts, book: Knowledge) -> str:
         return ""
     release = Package(package.name, parse_version(package.version).public)
     for variant in reversed(tables.variants(release, facts.platform)):
-        build = tables.build_of(release._replace(build=variant), facts.platform)
+        build = tables.build_of(release._replace(variant=variant), facts.platform)
         if build and variant != CPU and not unfit(build, gpu, book):
             address = index.address({}, variant=variant)
             return f"To get that: pip install {release.name}=={release.version}+{variant} --extra-index-url {address}"

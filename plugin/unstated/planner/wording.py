@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.findings import NOTE, WARNING, Finding
+from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Need, Spec
-from unstated.model.versions import NOTHING, overlap
-from unstated.planner.actions import Match, Offer, Refuse, Require, RunStep, Supply
+from unstated.model.versions import overlap
+from unstated.planner.actions import Match, Refuse, Require, Supply
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import Plan
 from unstated.planner.stack import cuda_notes
@@ -23,35 +23,21 @@ class Pin(NamedTuple):
     said: str  # such as "you asked for torch==2.7"
 
 
-def spelled(action: Require, book: Knowledge, ecosystem: Ecosystem | None = None) -> str:
-    """The spec as the installer of the package that needs it writes it, unless another is given."""
-    if action.spec.versions == NOTHING and action.match.rule.derived:
-        return f"another build of {action.spec.name}"
-    return (ecosystem or action.match.package.ecosystem).spell(action.spec, book.names)
-
-
 def announce(
     plan: Plan, kept: Iterable[Require], arriving: Collection[str], book: Knowledge, ecosystem: Ecosystem | None = None
 ) -> Iterator[Finding]:
     """What the rules have changed in an install's solution, and will do after it. Raises if files would be lost."""
     for refusal in plan.of(Refuse):
         if refusal.match.package.name in arriving or refusal.other.name in arriving:
-            raise UnstatedError(f"nothing was changed: {clash(refusal)}\n{way_out_of(refusal)}")
+            raise UnstatedError(f"nothing was changed: {refusal.shortfall(book)}\n{way_out_of(refusal)}")
     lines = [
-        f"{'adds' if action.required else 'keeps'} {spelled(action, book, ecosystem)} {action.match.reason()}"
+        f"{action.verb}s {action.spelled(book, ecosystem)} {action.match.reason()}"
         for action in kept
         if action.met and action.spec.name in plan.facts.packages
         if action.match.package.name in arriving or action.spec.name in arriving
     ]
-    for action in (action for action in plan.actions if action.match.package.name in arriving):
-        if isinstance(action, RunStep):
-            lines.append(f"will {action.title} {action.match.reason()}")
-        elif isinstance(action, Offer):
-            (rule, package), (what, command) = action.match, action.download
-            lines.append(f"{package} may need {what}. Type: {shlex.join(command)} [{rule.id}]")
-        elif action in plan.source_builds:
-            lines.append(f"will set up the build {action.match.reason()}")
-    yield from map(note, lines)
+    lines += [action.announcement() for action in plan.actions if action.match.package.name in arriving]
+    yield from (note(line) for line in lines if line)
     yield from cuda_notes(plan.facts, book, arriving)
 
 
@@ -61,18 +47,27 @@ def note(message: str) -> Finding:
 
 
 def shortfall(action: Require | Supply, book: Knowledge) -> str:
-    """What a package lacks, and why it needs that."""
-    rule, package = action.match
-    is_on_itself = isinstance(action, Require) and action.spec.name == package.name
-    if is_on_itself and rule.derived and rule.why.startswith(str(package)):
-        return f"{rule.why} [{rule.id}]"  # its range knows only the main index, and the reason says what would fit
-    wanted = action.need if isinstance(action, Supply) else spelled(action, book)
-    return f"{package} needs {wanted}: {rule.why} [{rule.id}]"
+    return action.shortfall(book)
+
+
+def after_failure(
+    ecosystem: Ecosystem, asked: Iterable[Spec], circumstances: Circumstances, book: Knowledge
+) -> list[Finding]:
+    """Return a note for each known obstacle to a request that an installer has just failed on, with what to type.
+
+    `asked` holds the packages under the installer's own names, less those that have an address or a channel.
+    """
+    lines = []
+    for spec in asked:
+        name = (spec.written or spec.name).partition("[")[0]
+        for obstacle in book.obstacles.judge(ecosystem.name, name, spec.versions, circumstances):
+            lines.append(f"{name}{spec.versions}: {obstacle.why} {obstacle.remedy}")
+    return [note(line) for line in dict.fromkeys(lines)]
 
 
 def dropped_rule_warning(action: Require, book: Knowledge) -> Finding:
     """The warning for a rule that has given way."""
-    message = f"the request leaves no room for this: {shortfall(action, book)}"
+    message = f"the request leaves no room for this: {action.shortfall(book)}"
     return Finding("unmet-rule", message, WARNING, package=action.match.package, rule=action.match.rule)
 
 
@@ -106,7 +101,7 @@ def conflict(
     for action in actions:
         rule, package = action.match
         against = " and ".join(dict.fromkeys(pin.said for pin in colliding(action, pins)))
-        lines.append(f"  {package} needs {spelled(action, book, ecosystem)}{f', but {against}' if against else ''}.")
+        lines.append(f"  {package} needs {action.spelled(book, ecosystem)}{f', but {against}' if against else ''}.")
         lines.append(f"    {rule.why} [{rule.id}] {rule.source if '://' in rule.source else ''}".rstrip())
     if not pinned:
         lines.append("  No set of packages meets that and the rest of the request.")

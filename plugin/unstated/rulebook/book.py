@@ -10,9 +10,11 @@ from typing import Any, Iterable
 from unstated.base.errors import InputError
 from unstated.base.settings import Settings
 from unstated.base.storage import METADATA, read_text
+from unstated.model.assumptions import Assumptions
 from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
+from unstated.model.obstacles import Obstacles
 from unstated.model.releases import Releases, releases_of
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
@@ -143,6 +145,14 @@ class Rulebook:
     @cached_property
     def cuda(self) -> CudaTables:
         return CudaTables(lambda name: self.table(f"cuda/{name}"), METADATA / "shims")
+
+    @cached_property
+    def obstacles(self) -> Obstacles:
+        return Obstacles(self.table("obstacles"))
+
+    @cached_property
+    def assumptions(self) -> Assumptions:
+        return Assumptions.of(self.table("assumptions"))
 
     def table(self, name: str) -> Any:
         if name not in self._shipped_tables:

@@ -15,8 +15,10 @@ from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place
 from unstated.model.specs import Need
 from unstated.planner import wording
-from unstated.planner.actions import Action, Refuse, Require, RestoreFiles, RunStep, Supply, WriteShim
+from unstated.planner.actions import Action, Concern, Refuse, RestoreFiles, RunStep, Supply
 from unstated.planner.plan import can_install, side_supplier
+
+_CODES = {Concern.UNMET_NEED: "unmet-rule", Concern.SHARED_FILES: OWNED_TWICE, Concern.WORK_NOT_DONE: "step-not-done"}
 
 
 def check_actions(session: Session) -> Iterator[Finding]:
@@ -36,28 +38,32 @@ def advice_for(needs: list[Need], session: Session) -> str:
 
 def _finding(action: Action, session: Session) -> Finding:
     rule, package = action.match
-    code, severity = "step-not-done", NOTE if rule.soft or rule.partial else ERROR
-    advice = advice_for([action.need] if isinstance(action, Supply) else [], session)
-    if isinstance(action, (Require, Supply)):
-        code, message = "unmet-rule", wording.shortfall(action, session.book)
-    elif isinstance(action, Refuse):
-        code, message, advice = OWNED_TWICE, wording.clash(action), wording.way_out_of(action)
-    elif isinstance(action, RestoreFiles):
-        code, severity, message = OWNED_TWICE, NOTE, f"another package has displaced files of {package}"
-    elif isinstance(action, RunStep):
-        message = f"there is no sign of the step to {action.title} {action.match.reason()}"
-        if severity == ERROR and not (
-            action.name in session.snapshot.journal.steps or action.step.check or action.step.outputs
-        ):
-            severity = WARNING  # it may have been done by hand
-    elif isinstance(action, WriteShim):
-        message = f"there is no sign of the fix to the import {action.match.reason()}"
+    if isinstance(action, Refuse):
+        advice = wording.way_out_of(action)
     else:
-        message = f"{package} is yet to be built"
-    place = Place.at(session.snapshot.owners.distributions.get(package.name, ("", session.environment.prefix))[1])
+        advice = advice_for([action.need] if isinstance(action, Supply) else [], session)
+    severity = _severity(action, session)
+    _, folder = session.snapshot.owners.distributions.get(package.name, ("", session.environment.prefix))
     return Finding(
-        code, message, severity, place, package, rule if rule.id else None, advice=advice, sure=severity != NOTE
+        _CODES[action.concern],
+        action.shortfall(session.book),
+        severity,
+        Place.at(folder),
+        package,
+        rule if rule.id else None,
+        advice=advice,
+        sure=severity != NOTE,
     )
+
+
+def _severity(action: Action, session: Session) -> str:
+    rule = action.match.rule
+    if rule.soft or rule.partial or isinstance(action, RestoreFiles):
+        return NOTE
+    if isinstance(action, RunStep):
+        is_verifiable = action.name in session.snapshot.journal.steps or action.step.check or action.step.outputs
+        return ERROR if is_verifiable else WARNING  # the user may have run it by hand
+    return ERROR
 
 
 def check_requirements(session: Session) -> Iterator[Finding]:

@@ -129,12 +129,11 @@ def _table(rows: Iterable[tuple[str, object, str]]) -> Any:
 def _builds(export: ExportPlan) -> Iterator[str]:
     for action in export.plan.source_builds:
         if action.settings.requires or action.settings.against or action.settings.env:
-            reason = action.match.reason()
-            yield f"set up the build {reason} If that build fails, leave it to pip, after `unstated enable`"
+            yield f"{action.explain()} If that build fails, leave it to pip, after `unstated enable`"
 
 
 def _system_needs(export: ExportPlan, ecosystem: Ecosystem) -> Iterator[str]:
     for action in export.plan.of(Supply):
         if not export.suppliers(action, ecosystem):
             commands = system_commands([action.need], package_managers(export.plan.facts.platform), export.book)
-            yield " ".join([f"install {action.need} {action.match.reason()}", *commands])
+            yield " ".join([action.explain(), *commands])

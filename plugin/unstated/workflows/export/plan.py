@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.facts.index.client import Index
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
-from unstated.model.rules import Shim
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect
-from unstated.planner.actions import Offer, Require, RestoreFiles, RunStep, Supply, WriteShim
+from unstated.planner.actions import InFile, Require, Supply
 from unstated.planner.plan import Plan, suppliers
 from unstated.planner.search import Requirement
 from unstated.rulebook import Rulebook
@@ -68,20 +66,12 @@ class ExportPlan(NamedTuple):
     def beyond_any_format(self) -> Iterator[str]:
         """What `unstated fix` does after the install, and what it only offers."""
         for action in self.plan.actions:
-            rule, package = action.match
-            if isinstance(action, RunStep):
-                yield f"{action.title} {action.match.reason()}"
-            elif isinstance(action, WriteShim) and isinstance(action.shim, Shim):
-                yield f"fix the import {action.match.reason()}"
-            elif isinstance(action, Offer):
-                yield f"get {action.download.what} for {package}, with: {shlex.join(action.download.run)}"
-            elif isinstance(action, RestoreFiles):
-                yield from (
-                    f"put the files of {package} on top of those of {other} [{rule.id}]" for other in action.over
-                )
+            if action.in_file in (InFile.NEVER, InFile.NOT_DONE):
+                yield action.explain()
         for package in self.plan.facts.packages.values():
             if package.name in self.pages and self._has_twin(package.name):
-                yield f"take the {package.build} build of {package} from its vendor index, {self.pages[package.name]}"
+                variant = package.variant or package.build
+                yield f"take the {variant} build of {package} from its vendor index, {self.pages[package.name]}"
 
 
 def _merged(group: list[tuple[Requirement, str]]) -> tuple[Requirement, str]:

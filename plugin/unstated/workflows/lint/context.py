@@ -263,7 +263,7 @@ class LintContext:
         vendor = self.book.cuda.index_of(key)
         offered = [variant for _, url, variant in self.cuda_indexes if vendor and vendor.base in url]
         variants = self.book.cuda.variants(package, self.platform) if offered else []
-        return package._replace(build=next((variant for variant in offered if variant in variants), ""))
+        return package._replace(variant=next((variant for variant in offered if variant in variants), ""))
 
     def suits_libc(self, key: str, version: str) -> bool:
         return not self.container.is_musl or contains(self.book.musl_releases(key), version)

@@ -12,7 +12,7 @@ from unstated.base.storage import digest, read_text, write_atomically
 from unstated.facts.machine.environment import conda_records
 from unstated.installers.session import Session
 from unstated.model.specs import Need
-from unstated.planner.actions import RunStep, Supply
+from unstated.planner.actions import Supply
 from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.conda_lock import conda_lock_lines
 from unstated.workflows.setup.lock_file import FOR_CONDA, FOR_PIP, Head, write_lock
@@ -81,7 +81,7 @@ def _needs(session: Session) -> list[Need]:
 def _unsaid(session: Session) -> Iterator[str]:
     yield from (f"install {need}" for need in _needs(session))
     yield from (f"set up the build of {name}" for name in session.snapshot.journal.builds)
-    yield from (f"{action.title} for {action.match.package}" for action in session.snapshot.plan.of(RunStep))
+    yield from dict.fromkeys(action.describe() for action in session.snapshot.plan.beyond_any_file())
 
 
 def _instructions(lock: Path, python: str, session: Session) -> Iterator[str]:

@@ -130,8 +130,7 @@ def _may_be_held_back(action: Require, context: LintContext) -> bool:
 def _is_usually_there(action: Require, context: LintContext) -> bool:
     """A rule bounds what comes with its package. And a file of any size gets the commonest packages from somewhere."""
     common = action.spec.name in context.pitfalls["common"] and len(context.listed) > 5
-    is_old = parse_version(context.python).release < (3, 12)
-    with_python = is_old and action.spec.name in context.pitfalls["with_python"]
+    with_python = action.spec.name in context.book.assumptions.seeded_with(context.python)
     return not action.required or common or with_python
 
 

@@ -1,0 +1,51 @@
+"""This module types metadata/assumptions.toml, whose comments say what each key means."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from unstated.model.versions import contains, intersect
+
+
+class Libstdcxx(NamedTuple):
+    """This table tells which gcc a side prefix may take, so that its output runs with the host's libstdc++."""
+
+    compilers: Sequence[str]
+    packages: Sequence[str]
+    first_gcc: Mapping[str, int]
+
+
+class Assumptions(NamedTuple):
+    """The assumptions are what the commands take for granted where a file or an environment does not say."""
+
+    like_the_index: Sequence[str]
+    needs_setting_up: Sequence[str]
+    common: Sequence[str]
+    with_python: Mapping[str, str]
+    test_runner: str
+    setup_py_backend: str
+    beside_torch: Sequence[str]
+    easy_builds: Sequence[str]
+    build_folders: Sequence[str]
+    conda_compiled: Sequence[str]
+    conda_releases: Sequence[Mapping[str, str]]
+    conda_brings: Mapping[str, Sequence[str]]
+    provides: Mapping[str, Sequence[str]]
+    latest: Mapping[str, str]
+    libstdcxx: Libstdcxx
+
+    @classmethod
+    def of(cls, table: Mapping[str, Any]) -> Assumptions:
+        """Return the assumptions in a parsed assumptions.toml."""
+        fields = {key: table[key] for key in cls._fields}
+        fields["libstdcxx"] = Libstdcxx(**table["libstdcxx"])
+        return cls(**fields)
+
+    def seeded_with(self, python: str) -> list[str]:
+        """Return the packages that every new environment of this Python used to have without being asked for them."""
+        return [name for name, pythons in self.with_python.items() if contains(pythons, python)]
+
+    def range_on_conda(self, name: str, python: str) -> str:
+        """Return the range of a package's releases that conda-forge has for this Python. "" means all of them."""
+        rows = [row for row in self.conda_releases if row["name"] == name and contains(row["python"], python)]
+        return intersect(*(row["versions"] for row in rows))
