@@ -1,32 +1,63 @@
-"""The backends: the only code that knows which tool owns an environment, and how to run it."""
+"""This package holds the backends, which are the only code that starts an installer or reads its output.
+
+To add a backend, write one class that follows `Backend` in protocol.py, and add one line to `BACKENDS`. A backend for
+Python packages follows `WheelInstaller` too, most easily by deriving from `Pip`.
+"""
 
 from __future__ import annotations
 
+from pkgutil import resolve_name
+from typing import cast
+
 from unstated.installers.conda.backend import Conda
-from unstated.installers.pip import Pip
-from unstated.installers.protocol import Installer, WheelInstaller
+from unstated.installers.protocol import Backend, Installer, WheelInstaller
 from unstated.installers.session import Session
 from unstated.installers.side.backend import SidePrefixes
-from unstated.installers.uv.backend import Uv
-from unstated.model.ecosystems import Ecosystem
+from unstated.model.ecosystems import PYPI, Ecosystem
+
+# For each ecosystem, the first backend that owns an environment is used.
+BACKENDS = (
+    "unstated.installers.uv.backend:Uv",
+    "unstated.installers.pip:Pip",
+)
+
+
+def backend_of(session: Session, ecosystem: Ecosystem) -> Backend:
+    """Return the registered backend that owns the session's environment, or that is to create it."""
+    for name in BACKENDS:
+        backend: type[Backend] = resolve_name(name)
+        if backend.ecosystem is ecosystem and backend.owns(session):
+            return backend(session)
+    raise LookupError(f"no backend for {ecosystem.name} packages owns {session.environment.prefix}")
 
 
 def wheel_installer(session: Session) -> WheelInstaller:
-    """The backend that puts the index's packages into the environment itself."""
-    return Uv(session) if Uv.owns(session) else Pip(session)
+    """Return the installer that puts an index's packages into the environment, and edits no project's file."""
+    return cast(WheelInstaller, session.backends.get(PYPI) or backend_of(session, PYPI))
 
 
 def installers_of(session: Session) -> dict[Ecosystem, Installer]:
-    """The environment's backends, the preferred one first. A new one is chosen here, and nowhere else."""
-    wheels, project = wheel_installer(session), session.environment.project
-    known: dict[Ecosystem, Installer] = {Conda.ecosystem: Conda(session, wheels), wheels.ecosystem: wheels}
-    if project and session.edits_project:
-        from unstated.installers.project.backend import InProject  # tomlkit is slow to import
+    """Return the installer for each of the environment's ecosystems, the preferred ecosystem first.
 
-        known = {ecosystem: InProject(session, project, inner) for ecosystem, inner in known.items()}
-    return {ecosystem: known[ecosystem] for ecosystem in session.snapshot.facts.ecosystems}
+    A workflow's own installer, in `session.backends`, goes before the registered backend.
+    """
+    found: dict[Ecosystem, Installer] = {}
+    for ecosystem in session.snapshot.facts.ecosystems:
+        found[ecosystem] = session.backends.get(ecosystem) or _registered(session, ecosystem)
+    return found
 
 
 def side_prefixes(session: Session) -> SidePrefixes:
-    """The backend for what neither the host nor those have."""
+    """Return the backend for the programs and libraries that neither the host nor an installer here has."""
     return SidePrefixes(session)
+
+
+def _registered(session: Session, ecosystem: Ecosystem) -> Installer:
+    """Return the registered backend, behind the project's tool where fixes are to go into the project's file."""
+    backend = backend_of(session, ecosystem) if ecosystem is PYPI else Conda(session, wheel_installer(session))
+    project = session.environment.project
+    if not project or not session.edits_project:
+        return backend
+    from unstated.installers.project.backend import InProject  # tomlkit is slow to import
+
+    return InProject(session, project, backend)

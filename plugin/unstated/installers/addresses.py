@@ -9,11 +9,12 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from unstated.base.console import expanded
-from unstated.base.errors import InputError, UnstatedError
+from unstated.base.errors import InputError
 from unstated.facts.index.client import local_path
 from unstated.facts.machine.project import read_toml
 from unstated.facts.machine.sources import read_project
 from unstated.facts.manifests.entries import LINE, Entry
+from unstated.installers.failures import Unavailable as Unavailable
 from unstated.model.source import Place
 
 
@@ -22,10 +23,6 @@ class Address(NamedTuple):
 
     usable: str  # with its variables filled in, and a path as a `file:` address
     written: str  # with its variables, and a path relative to the project if the file gave it as relative
-
-
-class Unavailable(UnstatedError):
-    """A package can't be had from its source, or with its hash. No other attempt may go around that."""
 
 
 def refusal(place: Place, what: str) -> InputError:

@@ -1,26 +1,33 @@
-"""An installer's output tells an index that did not answer from one that lacks a package."""
+"""This module tells from an installer's output whether an index failed to answer, or merely lacks a package."""
 
 from __future__ import annotations
 
 import re
 
 from unstated.base.console import without_secrets
-from unstated.base.errors import UnstatedError
+from unstated.installers.failures import Outage as Outage
 
+_NO_ANSWER = re.compile(
+    r"\b429 Too Many|HTTP status|\b(429|5\d\d) (Client|Server) Error|HTTP error (429|5\d\d)|too many 5\d\d error"
+    r"|Failed to fetch\b|Failed to download (`|distribution)|error sending request|Request failed"
+    r"|All attempts to connect to|Max retries exceeded|Received some unexpected (JSON|HTML)"
+    r"|Network connectivity|because the network was disabled"
+)
 # uv, Poetry and pip go on after a 401 or a 403, and end with the words for a package that does not exist.
-_SIGNS = re.compile(
-    r"\b(401 Unauthorized|403 Forbidden|429 Too Many)|HTTP status server error|Authorization error accessing"
-    r"|\b(401|403|429|5\d\d) (Client|Server) Error|HTTP error (401|403|429|5\d\d)|too many 5\d\d error"
-    r"|Failed to fetch:|error sending request|Request failed after \d+ retries|All attempts to connect to"
-    r"|Max retries exceeded|Network connectivity is disabled|because the network was disabled"
+_REFUSAL = re.compile(
+    r"\b(401 Unauthorized|403 Forbidden)|Authorization error accessing"
+    r"|\b40[13] (Client|Server) Error|HTTP error 40[13]"
 )
 
 
-class Outage(UnstatedError):
-    """An index has refused or failed to answer, so nothing is known of what it has."""
+def outage_in(output: str, *, counts_refusals: bool = True) -> str:
+    """Return the line of a failed command's output that tells of an outage, or an empty string.
 
-
-def outage_in(output: str) -> str:
-    """Returns the line of a failed command's output that tells of an outage, if there is one."""
-    line = next((line for line in reversed(output.splitlines()) if _SIGNS.search(line)), "")
-    return without_secrets(re.sub(r"^\W*((hint|cause|error|help): )?", "", line).strip())
+    A caller that asks each index for itself turns `counts_refusals` off, since a vendor's 403 means "not here".
+    """
+    if "Hash mismatch" in output:  # uv reports that as a failed download
+        return ""
+    for line in reversed(output.splitlines()):
+        if _NO_ANSWER.search(line) or (counts_refusals and _REFUSAL.search(line)):
+            return without_secrets(re.sub(r"^\W*((hint|cause|error|help): )?", "", line).strip())
+    return ""

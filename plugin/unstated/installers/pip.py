@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import os
+import platform
 import re
 import sys
 import tarfile
@@ -14,9 +16,9 @@ from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from unstated.base.console import command_line
 from unstated.base.errors import UnstatedError
+from unstated.base.processes import end_of, query
 from unstated.base.settings import BUILD_RECIPE, TOOL_PYTHON, UNREQUESTED, WITHOUT_RULES
 from unstated.base.storage import PACKAGE, read_json, read_text, scratch_folder
-from unstated.checks.tracebacks import last_error
 from unstated.checks.trees import Archive, Tree
 from unstated.facts.index.client import SMALL
 from unstated.facts.index.files import File, releases
@@ -24,25 +26,43 @@ from unstated.facts.machine.installed import source_of
 from unstated.facts.machine.leftovers import unregister
 from unstated.facts.machine.unfinished import Marker
 from unstated.installers.declared import claims
+from unstated.installers.failures import InstallerFailure
+from unstated.installers.pip_errors import read_failure
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Release, SourceBuild, Staged
+from unstated.installers.protocol import Backend, Release, SourceBuild, Staged, WheelInstaller
+from unstated.installers.pythons import base_python
 from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.specs import Need, Spec, canonical
+from unstated.model.versions import minor
+from unstated.planner.actions import Match
 from unstated.planner.plan import suppliers
 from unstated.rulebook.schema import has_format
 
 _LONGEST_TRIAL = 180  # seconds, for an install into a scratch folder
 
 
-class Pip:
-    """A WheelInstaller."""
+class Pip(Backend, WheelInstaller):
+    """Pip is the backend for Python packages in every environment that no other backend owns."""
 
-    ecosystem, name = PYPI, "pip"
+    ecosystem = PYPI
+    name = "pip"
 
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    @classmethod
+    def owns(cls, session: Session) -> bool:
+        return True
+
+    def create(self, python: str) -> None:
+        prefix = self._session.environment.prefix
+        ours = Path(sys.executable) if minor(platform.python_version()) == python else None
+        argv = [base_python(self._session, python, ours), "-m", "venv", prefix]
+        made = query(*argv, variables={**os.environ, **WITHOUT_RULES})
+        if not made:
+            raise read_failure(made.stderr, message=f"could not make {prefix}: {(made.stderr or made.stdout)[-500:]}")
 
     def command(self, specs: Sequence[Spec]) -> str:
         environment = self._session.environment
@@ -51,13 +71,15 @@ class Pip:
     def pins(self) -> list[Spec]:
         return []
 
-    def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
+    def install(
+        self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None, *, causes: Sequence[Match] = ()
+    ) -> None:
         is_part_of_an_install = policy is not None and not self._session.scope.is_whole
         if self._go_ahead(specs, reason, ask=not is_part_of_an_install):
             with self._request(specs, policy) as arguments:
                 self._change(["install", *arguments], f"install {_listed(specs)}", {})
 
-    def add(self, specs: Sequence[Spec], reason: str) -> bool:
+    def add(self, specs: Sequence[Spec], reason: str, *, causes: Sequence[Match] = ()) -> bool:
         if self._go_ahead(specs, reason, ask=True):
             with self._request(specs, None) as arguments:
                 self._change(["install", *arguments], f"install {_listed(specs)}", WITHOUT_RULES)
@@ -113,6 +135,28 @@ class Pip:
             ["install", *arguments], log, {**build.variables, "PIP_USE_PEP517": "1", BUILD_RECIPE: recipe}
         )
 
+    def install_editable(
+        self,
+        folder: Path,
+        log: Path,
+        *,
+        is_isolated: bool,
+        variables: Mapping[str, str],
+        build_constraints: Sequence[str],
+    ) -> None:
+        arguments = ["install", "--no-deps", "--editable", str(folder)]
+        variables = {**WITHOUT_RULES, **variables}
+        with scratch_folder() as scratch:
+            if not is_isolated:
+                arguments.append("--no-build-isolation")
+            elif build_constraints:
+                (file := scratch / "constraints.txt").write_text("\n".join(build_constraints), encoding="utf-8")
+                for name in ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"):  # pip has the second from 25.3 on
+                    earlier = variables.get(name) or self._session.runner.variables.get(name, "")
+                    variables[name] = f"{earlier} {file.as_uri()}".strip()
+            if not self._run_here(arguments, log, variables):
+                raise self._failure(f"pip could not install {folder}", log)
+
     def install_as_typed(self, arguments: Sequence[str]) -> None:
         session, log = self._session, self._session.runner.log("pip")
         if session.begin(
@@ -121,7 +165,7 @@ class Pip:
             done = self._run(["install", *arguments], log, {}, cwd=Path.cwd())
             session.refresh()
             if not done:
-                raise session.runner.failure("pip could not install that", log)
+                raise self._failure("pip could not install that", log)
 
     def install_file(self, file: File, log: Path) -> bool:
         location = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
@@ -221,14 +265,16 @@ class Pip:
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
         log = self._session.runner.log("pip")
         if not self._run_here(arguments, log, {UNREQUESTED: "-", **variables}):
-            raise self._session.runner.failure(f"pip could not {action}", log)
+            raise self._failure(f"pip could not {action}", log)
+
+    def _failure(self, what: str, log: Path) -> InstallerFailure:
+        """Return the typed failure that a log tells of, with a message that shows the log's end."""
+        return read_failure(end_of(log), message=str(self._session.runner.failure(what, log)), log=log)
 
     def _try(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         with scratch_folder() as folder:
             if not self._run(["install", *arguments], folder / "log", variables, _LONGEST_TRIAL):
-                output = read_text(folder / "log")
-                errors = re.findall(r"^ERROR.{,200}", output, re.MULTILINE)
-                raise UnstatedError(errors[0] if errors else last_error(output))
+                raise read_failure(read_text(folder / "log"))
 
     def _run_here(self, arguments: Sequence[str], log: Path, variables: Mapping[str, str]) -> bool:
         scheme = list(self._session.environment.scheme) if arguments[0] == "install" else []
@@ -251,6 +297,14 @@ class Pip:
         if ours and ours.origin:
             fixed["UNSTATED_SPARE_PIP"] = str(Path(ours.origin).with_name("__pip-runner__.py"))
         return bool(self._session.runner.run(argv, log, {**fixed, **variables}, seconds, cwd))
+
+
+def install_program(name: str, versions: str, folder: Path, variables: Mapping[str, str]) -> None:
+    """Install a program's wheel into a private folder, with the pip of the Python that we run in."""
+    argv = [sys.executable, "-m", "pip", "install", "-qU", "--only-binary=:all:", "--target", folder, name + versions]
+    result = query(*argv, variables={**variables, **WITHOUT_RULES})
+    if not result:
+        raise read_failure(result.stderr, message=f"could not install {name}: {result.stderr.strip()[-500:]}")
 
 
 def _listed(specs: Iterable[object]) -> str:

@@ -25,13 +25,23 @@ from unstated.planner.search import Requirement, Unresolvable, settle
 from unstated.planner.wording import Pin
 
 
+class PackageFile(NamedTuple):
+    """A package file is the wheel, sdist or conda package that a resolver has chosen for a release."""
+
+    filename: str
+    url: str
+    sha256: str = ""  # empty where the index or channel gives none
+
+
 class Resolved(NamedTuple):
-    """The result of one resolve, in the same form whichever resolver made it."""
+    """A resolve has this result, in the same form whichever resolver made it."""
 
     packages: Mapping[str, Package]  # all that the resolve reached
     arriving: frozenset[str]  # those of them that are to be installed
     added: Sequence[Requirement] = ()
-    result: Any = None  # the resolver's own
+    result: Any = None  # the resolver's own form of the result
+    # The file of each arriving package, by the keys of `packages`. A folder or a git repository has none.
+    files: Mapping[str, PackageFile] = {}
 
 
 class Resolution:

@@ -20,7 +20,10 @@ from unstated.facts.machine.project import UV, find_program
 from unstated.installers.pip import Pip
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import SourceBuild
+from unstated.installers.pythons import base_python
 from unstated.installers.session import Session
+from unstated.installers.uv.program import create_venv, find_python, find_uv
+from unstated.installers.uv.resolver import editable_arguments, logged_failure
 from unstated.installers.uv.settings import UvSettings, index_variables, uv_settings
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
@@ -31,10 +34,17 @@ class Uv(Pip):
 
     name = UV
 
-    @staticmethod
-    def owns(session: Session) -> bool:
+    @classmethod
+    def owns(cls, session: Session) -> bool:
         environment = session.environment
+        if not environment.python and not environment.owns_prefix:  # uv creates each new virtual environment
+            return True
         return environment.is_made_by_uv and "pip" not in session.snapshot.facts.packages and bool(find_program(UV))
+
+    def create(self, python: str) -> None:
+        uv = find_uv(self._session)
+        of_machine = find_python(uv, ["--system", "--no-python-downloads", f"cpython@{python}"])
+        create_venv(uv, base_python(self._session, python, of_machine), self._session.environment.prefix)
 
     def command(self, specs: Sequence[Spec]) -> str:
         return command_line([UV, "pip", "install", "--python", self._session.environment.python, *specs])
@@ -58,6 +68,22 @@ class Uv(Pip):
             )
         self._session.refresh()
         return done
+
+    def install_editable(
+        self,
+        folder: Path,
+        log: Path,
+        *,
+        is_isolated: bool,
+        variables: Mapping[str, str],
+        build_constraints: Sequence[str],
+    ) -> None:
+        with scratch_folder() as scratch:
+            arguments = ["install", *editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)]
+            done = self._uv(arguments, log, variables)
+        self._session.refresh()
+        if not done:
+            raise logged_failure(self._session.runner, f"uv could not install {folder}", log)
 
     def install_file(self, file: File, log: Path) -> bool:
         done = self._uv(["install", "--no-deps", "--reinstall", file.url], log)

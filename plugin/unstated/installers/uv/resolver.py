@@ -12,13 +12,16 @@ from urllib.parse import unquote, urlsplit
 import tomlkit
 
 from unstated._compat import parse_toml
-from unstated.base.processes import Ended, query, run_logged
+from unstated.base.processes import Ended, end_of, query, run_logged
 from unstated.base.storage import scratch_folder
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories, Repository
 from unstated.facts.machine.sources import read_project
+from unstated.installers.failures import InstallerFailure
+from unstated.installers.runner import Runner
 from unstated.installers.session import Session
 from unstated.installers.uv.settings import uv_settings
+from unstated.installers.uv_errors import read_failure
 from unstated.model.facts import Package
 from unstated.model.specs import canonical, name_in
 from unstated.model.versions import NEWEST
@@ -118,10 +121,27 @@ class UvResolver:
             more = [] if is_isolated else ["--no-build-isolation"]
             return self._run([*argv, "--no-deps", *more, "-e", str(folder)], log)
 
-    def _run(self, argv: Sequence[str], log: Path) -> bool:
+    def install_editable(
+        self,
+        folder: Path,
+        log: Path,
+        *,
+        is_isolated: bool,
+        variables: Mapping[str, str],
+        build_constraints: Sequence[str],
+    ) -> None:
+        """Install a project's folder as editable, without its requirements. Raise BuildFailure if its build fails."""
+        with self._command("install", {}) as (argv, scratch):
+            argv += editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)
+            if not self._run(argv, log, variables):
+                raise logged_failure(self._session.runner, f"uv could not install {folder}", log)
+
+    def _run(self, argv: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
         session = self._session
         patience = session.book.settings.patience
-        return bool(run_logged(argv, self._variables, log, session.console, None, Path.cwd(), patience))
+        return bool(
+            run_logged(argv, {**self._variables, **(variables or {})}, log, session.console, None, Path.cwd(), patience)
+        )
 
     def _compile(self, request: Request) -> tuple[Ended, dict[str, Pin]]:
         # An override loses the index of the requirement that it replaces.
@@ -191,6 +211,23 @@ class UvResolver:
         sdists = [{"sdist": described(file)} for file in pin.files if not file.is_wheel]
         wheels = [described(file) for file in pin.files if file.is_wheel]
         return {"name": pin.name, "version": pin.version, **({"wheels": wheels} if wheels else sdists[0])}
+
+
+def editable_arguments(
+    project: Path, scratch: Path, build_constraints: Sequence[str], *, is_isolated: bool
+) -> list[str]:
+    """Return the arguments of `uv pip install` that install a project as editable. Files go into `scratch`."""
+    arguments = ["--no-deps", "-e", str(project)]
+    if not is_isolated:
+        return [*arguments, "--no-build-isolation"]
+    (folder := scratch / "editable").mkdir()
+    return [*arguments, *_file_option(folder, "build-constraint", build_constraints)]
+
+
+def logged_failure(runner: Runner, what: str, log: Path) -> InstallerFailure:
+    """Return the typed failure of a log's last uv command, with a message that shows the log's end."""
+    output = end_of(log).rpartition("\n$ ")[2].partition("\n")[2]
+    return read_failure(output, message=str(runner.failure(what, log)), log=log)
 
 
 def _index_row(repository: Repository) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from unstated.installers.command_lines import MAMBAS, Argument, ToolCommand, ins
 from unstated.installers.project.tool import failed_build
 from unstated.installers.project.turns import turn_in
 from unstated.installers.project.usage import environments_in, folder_of, installs_nothing, project_in
+from unstated.installers.protocol import ToolResolver
 from unstated.installers.session import Session
 from unstated.planner.actions import Build, RunStep
 from unstated.repair.run import fix_everything
@@ -23,7 +24,7 @@ from unstated.repair.verdict import Unfinished
 from unstated.rulebook import Rulebook
 from unstated.workflows.exec.mamba import Mamba
 from unstated.workflows.exec.uv_pip import UvPip, environment_of
-from unstated.workflows.exec.wrapping import Wrapped, run_with_rules
+from unstated.workflows.exec.wrapping import run_with_rules
 from unstated.workflows.fix.project import in_project
 
 
@@ -49,7 +50,7 @@ def run_command(words: Sequence[str], console: Console) -> int:
     return _in_a_project(command, words, project, book, console) if project else run_attached(words, stdout=1).status
 
 
-def _with_rules(tool: Wrapped | None, words: Sequence[str], book: Rulebook, console: Console) -> int:
+def _with_rules(tool: ToolResolver | None, words: Sequence[str], book: Rulebook, console: Console) -> int:
     status = run_with_rules(tool, book, console) if tool else None
     return run_attached(words, stdout=1).status if status is None else status
 

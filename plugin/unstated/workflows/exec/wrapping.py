@@ -2,62 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Protocol, Sequence
-
 from unstated.base.console import Console, stop_if_warned
-from unstated.base.errors import UnstatedError
 from unstated.checks.change import Change
 from unstated.executor.run import execute
-from unstated.facts.machine.environment import Environment
+from unstated.installers.protocol import ToolResolver
 from unstated.installers.session import Session
-from unstated.model.facts import Facts
+from unstated.installers.solving import solve_with_rules
 from unstated.model.scope import Scope
-from unstated.model.specs import Spec
-from unstated.planner import wording
-from unstated.planner.resolution import Resolution, Resolved
-from unstated.planner.search import Requirement, Unresolvable
+from unstated.planner.search import Unresolvable
 from unstated.repair.run import finish_install
 from unstated.rulebook import Rulebook
 
 
-class Wrapped(Protocol):
-    """One install command of a tool that can be asked what it would do."""
-
-    pip_settings: Mapping[str, str]
-    deferred: dict[str, dict[str, Any]]  # the builds that it has been told to leave out, as journal entries
-    may_import: bool
-
-    def before(self) -> Facts:
-        """Of the environment that it installs into. Raises Unresolvable if the command can't work as it is."""
-
-    def asked(self) -> list[Spec]:
-        """The packages that the user has named."""
-
-    def resolve(self, added: Sequence[Requirement]) -> Resolved:
-        """Its dry run, with these on top. Raises Unresolvable."""
-
-    def install(self, resolved: Resolved) -> int:
-        """Runs it for real, and returns its exit status."""
-
-    def environment(self) -> Environment | None:
-        """Afterwards. None if nothing was installed."""
-
-
-def run_with_rules(tool: Wrapped, book: Rulebook, console: Console, *, rules_only: bool = False) -> int | None:
+def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rules_only: bool = False) -> int | None:
     """None where the tool finds no solution with no rule in force, so that it may say why itself.
 
     `rules_only` is for a caller that checks the result itself: nothing is inspected, and only changes are told.
     """
     try:
-        resolution = Resolution(tool.before(), book)
+        resolution, resolved = solve_with_rules(tool, book)
     except Unresolvable:
         return None
-    for spec in tool.asked():
-        resolution.ask(spec)
-    try:
-        resolved = resolution.solve(tool.resolve)
-    except Unresolvable as failure:
-        raise UnstatedError(wording.conflict(failure.actions, resolution.pins, book)) from None
     console.tell(resolution.account(resolved, briefly=rules_only))
     stop_if_warned(book.settings.strict, "nothing was changed")
     status = tool.install(resolved)

@@ -7,7 +7,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Collection, Iterable
+from typing import Collection, Iterable, Mapping
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import scratch_folder
@@ -15,14 +15,10 @@ from unstated.facts.index.client import Unreachable
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories
 from unstated.facts.machine.environment import Environment
+from unstated.installers.solving import solve_with_rules
 from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, contains, minor
-from unstated.planner.resolution import Resolution, Resolved
-from unstated.planner.search import Unresolvable
-from unstated.planner.wording import conflict
-from unstated.rulebook import Rulebook
-from unstated.workflows.exec.wrapping import Wrapped
 from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.dated_uv import DatedUv
 from unstated.workflows.setup.origins import Origin
@@ -32,7 +28,10 @@ from unstated.workflows.setup.stand_ins import StandIns
 def forecast(attempt: Attempt) -> list[Package]:
     """Returns conda's packages and the index's, with those that the code's imports would add. Raises UnstatedError."""
     requirements, session = attempt.requirements, attempt.session
-    condas = _solved(attempt.conda(), session.book).packages if requirements.conda else {}
+    condas: Mapping[str, Package] = {}
+    if requirements.conda:
+        _, of_channels = solve_with_rules(attempt.conda(), session.book)
+        condas = of_channels.packages
     python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
     attempt.settle(minor(python))
     bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
@@ -51,7 +50,7 @@ def forecast(attempt: Attempt) -> list[Package]:
             tool.left_to_conda = [
                 name for name in of_python if requirements.leaves_to_conda(name, condas[name].version)
             ]
-            resolved = _solved(tool, session.book)
+            _, resolved = solve_with_rules(tool, session.book)
             attempt.heard(tool)
             return dict(resolved.packages), tool.origins_of(resolved).values()
 
@@ -76,16 +75,6 @@ def forecast(attempt: Attempt) -> list[Package]:
     of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
     unbuilt = [Package(canonical(entry.name), NEWEST, SOURCE) for entry in requirements.unresolved if entry.name]
     return [*of_conda.values(), *packages.values(), *unbuilt]
-
-
-def _solved(tool: Wrapped, book: Rulebook) -> Resolved:
-    resolution = Resolution(tool.before(), book)
-    for spec in tool.asked():
-        resolution.ask(spec)
-    try:
-        return resolution.solve(tool.resolve)
-    except Unresolvable as failure:
-        raise UnstatedError(conflict(failure.actions, resolution.pins, book)) from None
 
 
 def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Iterable[Origin]) -> list[str]:

@@ -1,0 +1,33 @@
+"""This module provides the Python that a new virtual environment is based on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from unstated.base.errors import UnstatedError
+from unstated.base.processes import query
+from unstated.facts.machine.host import is_offline
+from unstated.installers.session import Session
+from unstated.installers.side.fetching import Fetch, fetch
+
+
+def base_python(session: Session, version: str, of_machine: Path | None) -> Path:
+    """Return the machine's Python if it can build extensions, and otherwise fetch that version from conda-forge.
+
+    A fetched Python goes into the session's environment, which then stands alone.
+    """
+    if of_machine and _has_headers(of_machine):
+        return of_machine
+    if session.book.settings.system == "never" or is_offline():
+        if not of_machine:
+            raise UnstatedError(f"this machine has no Python {version}, and conda-forge's may not be fetched")
+        return of_machine
+    session.console.say(f"going to take Python {version} from conda-forge")
+    home = session.environment.state / "python"
+    fetch(session, Fetch([f"python {version}.*"], home))
+    return next(path for path in (home / "bin" / "python", home / "python.exe") if path.exists())
+
+
+def _has_headers(python: Path) -> bool:
+    code = "import os, ssl, sysconfig; os.stat(sysconfig.get_path('include') + '/Python.h')"
+    return bool(query(python, "-I", "-c", code))

@@ -1,0 +1,62 @@
+"""This module finds the uv program, and runs those of its commands that resolve and install nothing."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Sequence
+
+from unstated.base.processes import query
+from unstated.facts.machine.project import UV, find_program
+from unstated.installers.pip import install_program
+from unstated.installers.session import Session
+from unstated.installers.uv_errors import read_failure
+from unstated.model.versions import contains
+
+_VERSIONS = ">=0.9.25"  # the first that can exempt one package from the date
+
+
+def find_uv(session: Session) -> str:
+    """Return the path of a uv that is new enough: the user's, or else a private copy, installed on first need.
+
+    The private copy is kept in the cache, so that no environment is burdened with it.
+    """
+    private = session.book.settings.cache_dir / UV
+    for program in filter(None, [find_program(UV), shutil.which(UV, path=private / "bin")]):
+        if contains(_VERSIONS, _version_of(program)):
+            return program
+    session.console.say(f"going to install uv into {private}")
+    install_program(UV, _VERSIONS, private, session.runner.variables)
+    return str(shutil.which(UV, path=private / "bin"))
+
+
+def find_python(uv: str, arguments: Sequence[str]) -> Path | None:
+    """Return the Python that `uv python find` chooses with these arguments, outside any project."""
+    found = query(uv, "python", "find", "--no-project", *arguments)
+    return Path(found.stdout.strip()) if found else None
+
+
+def create_venv(uv: str, python: Path, prefix: Path) -> None:
+    """Create a virtual environment with no packages, based on a given Python."""
+    made = query(uv, "venv", "--no-project", "--no-config", "--allow-existing", "--python", python, prefix)
+    if not made:
+        raise read_failure(made.stderr, message=f"could not make {prefix}: {made.stderr.strip()[-500:]}")
+
+
+def export_lock(uv: str, folder: Path) -> str:
+    """Return a requirements file of what `uv sync --frozen` would install for the project in a folder.
+
+    The format is not pylock.toml, since for that uv would download each file that has no hash.
+    """
+    options = ["--frozen", "--offline", "--no-cache", "--no-config", "--no-python-downloads", "--color", "never"]
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    result = query(uv, "export", *options, "--format", "requirements-txt", variables=variables, seconds=120, cwd=folder)
+    if not result:
+        raise read_failure(result.stderr or "it took too long")
+    return result.stdout
+
+
+def _version_of(uv: str) -> str:
+    words = query(uv, "--version").stdout.split()
+    return words[1] if len(words) > 1 else "0"
