@@ -67,7 +67,7 @@ class ImportCheck:
         return (
             str(home) in error
             or not self._withheld.isdisjoint(re.findall(r"\w{4,}", error))
-            or any(re.search(each, output) for each in self._book.table("assumptions")["needs_setting_up"])
+            or any(re.search(each, output) for each in self._book.assumptions.needs_setting_up)
         )
 
     def failures(self, imports: Sequence[Import], seconds: float = SECONDS, stamp: object = None) -> list[Finding]:

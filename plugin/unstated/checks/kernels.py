@@ -7,12 +7,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Iterable, Iterator
 
+from unstated.checks.checker import Checker, Inquiry
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.fatbin import read_fatbins, usual
 from unstated.facts.machine.installed import files_of
 from unstated.model.architectures import Architectures
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import ERROR, WARNING, Finding
+from unstated.model.rules import CudaTopic
 from unstated.model.source import Place
 from unstated.planner.stack import cards_left_out, lacks_code, what_fits
 from unstated.rulebook import Rulebook
@@ -26,7 +28,7 @@ def kernel_findings(names: Iterable[str], facts: Facts, environment: Environment
     """An error where a package runs on none of the cards, and a warning where on only some."""
     gpu = facts.gpu()
     for package in filter(None, map(facts.packages.get, sorted(names) if gpu and gpu.cards else ())):
-        if f"cuda-driver-{package.name}" in book.settings.skip or _is_nvidias(package, book):
+        if CudaTopic.DRIVER.rule_id(package.name) in book.settings.skip or _is_nvidias(package, book):
             continue
         libraries = _libraries(package, environment, book)
         lacking = [card for card in gpu.cards if not _runs(libraries.values(), card, gpu)] if gpu and libraries else []
@@ -75,3 +77,16 @@ def _advice(package: Package, facts: Facts, gpu: Gpu, book: Rulebook) -> str:
         f"Take a release that is built for {cards}, or compile it: TORCH_CUDA_ARCH_LIST='{cards}' "
         f"pip install --force-reinstall --no-deps --no-cache-dir --no-binary {package.name} {package.name}"
     )
+
+
+def find(inquiry: Inquiry) -> Iterator[Finding]:
+    survey = inquiry.survey
+    names = inquiry.change.arrived if inquiry.change else survey.facts.packages
+    return kernel_findings(set(names), survey.facts, survey.environment, survey.book)
+
+
+CHECKER = Checker(
+    find,
+    {NO_KERNEL_IMAGE: "A package holds neither machine code for a card nor PTX that the driver can compile."},
+    only_warns=True,
+)

@@ -21,7 +21,7 @@ def findings_after(survey: Survey, change: Change) -> list[Finding]:
     roots = roots_of(change, survey.owners)
     shared = survey.shared(change.arrived) if change.arrived else []
     sure = [finding for finding in survey.findings(roots) if finding.sure]
-    beyond = [] if _is_a_lock(change) else survey.beyond_the_import(aged(roots, change, survey))
+    beyond = [] if is_a_lock(change) else survey.beyond_the_import(aged(roots, change, survey))
     known = {finding.key for finding in sure}
     new = [
         f
@@ -34,7 +34,7 @@ def findings_after(survey: Survey, change: Change) -> list[Finding]:
 def roots_of(change: Change, owners: Owners) -> list[str]:
     """A lock names every package, so there the user means those that no other requires."""
     named = [name for name in change.named if name in owners.packages]
-    if _is_a_lock(change):
+    if is_a_lock(change):
         named = [
             name
             for name in named
@@ -43,7 +43,7 @@ def roots_of(change: Change, owners: Owners) -> list[str]:
     return sorted({*named, *wanted_dependents(owners, change.replaced)})
 
 
-def _is_a_lock(change: Change) -> bool:
+def is_a_lock(change: Change) -> bool:
     pinned = {name_in(pin) for pin in change.pins if "==" in pin}
     return len(change.arrived) >= _SHORTEST_LOCK and pinned.issuperset(change.arrived)
 

@@ -65,7 +65,7 @@ class Snapshot:
 
     def survey(self) -> Survey:
         """Return a new reader of the installed packages' code."""
-        return Survey(self.environment, self.book, self.facts.packages)
+        return Survey(self.environment, self.book, self.facts)
 
     def has_requirements_of(self, package: Package) -> bool:
         """Return whether all the packages that the rules require for this package are installed."""

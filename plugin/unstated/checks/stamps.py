@@ -17,8 +17,7 @@ _TABLES = ("modules", "providers", "removed", "signatures")
 
 def code_stamp() -> object:
     """Of inspection itself: another version of it may answer differently."""
-    folder = os.path.dirname(__file__)
-    return __version__, [stamp_of(f"{folder}/{name}") for name in sorted(os.listdir(folder)) if name.endswith(".py")]
+    return __version__, [stamp_of(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
 
 
 def contents_of(environment: Environment) -> object:

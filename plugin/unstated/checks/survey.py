@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from typing import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Collection, Iterable, Iterator, Sequence
 
 from unstated.base.storage import digest
 from unstated.checks import faults
@@ -16,14 +17,15 @@ from unstated.checks.libraries import Libraries
 from unstated.checks.modules import Module, Modules
 from unstated.checks.owners import NOT_PUBLIC, Owners
 from unstated.checks.programs import is_wrapped_by, providers_named
-from unstated.checks.search_path import search_path
+from unstated.checks.search_path import SearchPath, search_path
 from unstated.checks.shared_files import shared_files
 from unstated.checks.stamps import code_stamp
 from unstated.checks.walk import Walk
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.needs import Needs
-from unstated.model.facts import Package
+from unstated.model.facts import Facts, Package
 from unstated.model.findings import Finding
+from unstated.model.pythons import release_date
 from unstated.model.specs import Need, name_in
 from unstated.model.versions import minor
 from unstated.rulebook import Rulebook
@@ -35,24 +37,39 @@ _DEPTH = 20_000  # of Python calls: each import in a chain takes several
 class Survey:
     """Finds what would fail on import by reading the installed files. After a change, make a new one."""
 
-    def __init__(self, environment: Environment, book: Rulebook, packages: Mapping[str, Package]) -> None:
-        python = environment.python_version or ""
-        self._environment, self._book = environment, book
-        self.python_date: str = book.table("assumptions")["python_dates"].get(minor(python), "")
-        self._path = search_path(environment)
-        self.owners = Owners(environment, book, packages)
-        watched = {row["module"].partition(".")[0] for row in book.table("removed")["removed"]}
-        cache = (
-            book.settings.cache_dir
-            / "outlines"
-            / digest([code_stamp(), minor(python), sys.platform, sys.version_info[:2], sorted(watched)])
-        )
-        self.modules = Modules(self._path.folders, python, self._path.standard - watched, cache)
-        libraries = Libraries(environment, book, packages, self.owners)
-        self._walk = Walk(
-            self.modules, self._path.standard, libraries, {**packages, "python": Package("python", python)}, book
-        )
-        self._judge = Judge(self.modules, self._walk, self.owners, book)
+    def __init__(self, environment: Environment, book: Rulebook, facts: Facts) -> None:
+        self.environment = environment
+        self.book = book
+        self.facts = facts
+        self.owners = Owners(environment, book, facts.packages)
+        self._python = facts.python or ""
+
+    @property
+    def python_date(self) -> str:
+        """Return the day on which the target's Python came out, or "" if the table does not know that Python."""
+        return release_date(self._python)
+
+    @cached_property
+    def _path(self) -> SearchPath:
+        return search_path(self.environment)
+
+    @cached_property
+    def modules(self) -> Modules:
+        """Return the finder of the modules that the target's Python could import."""
+        watched = {row["module"].partition(".")[0] for row in self.book.table("removed")["removed"]}
+        key = digest([code_stamp(), minor(self._python), sys.platform, sys.version_info[:2], sorted(watched)])
+        cache = self.book.settings.cache_dir / "outlines" / key
+        return Modules(self._path.folders, self._python, self._path.standard - watched, cache)
+
+    @cached_property
+    def _walk(self) -> Walk:
+        libraries = Libraries(self.environment, self.book, self.facts.packages, self.owners)
+        versions = {**self.facts.packages, "python": Package("python", self._python)}
+        return Walk(self.modules, self._path.standard, libraries, versions, self.book)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.modules, self._walk, self.owners, self.book)
 
     def findings(self, roots: Iterable[str], *, with_unsure: bool = False) -> list[Finding]:
         """What importing these packages would run into. Those whose rule the user has lifted are left out."""
@@ -64,7 +81,7 @@ class Survey:
             more = (self._judge.finding(fault, None) for fault in reversed(unsure.values()) if self._is_certain(fault))
             known = {finding.key for finding in found}
             found += [finding for finding in more if finding and finding.key not in known]
-        return self._not_lifted(found)
+        return self.not_lifted(found)
 
     def beyond_the_import(self, roots: Iterable[str]) -> list[Finding]:
         """What these packages' functions and public submodules use, and is gone. None is sure: it may be dead code."""
@@ -80,7 +97,7 @@ class Survey:
             found = (self._judge.finding(fault, None) for fault in later.values() if self._is_certain(fault))
             used = [f for f in found if f and f.rule and f.rule.constrains[0].name in self.owners.requires(f.package)]
             inside = [finding for package, module in tops for finding in self._in_submodules(package, module)]
-        return self._not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
+        return self.not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
 
     def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
         """A submodule that also lacks some package is an optional one."""
@@ -112,14 +129,14 @@ class Survey:
             sys.setrecursionlimit(limit)
             self.modules.save()
 
-    def _not_lifted(self, findings: Iterable[Finding]) -> list[Finding]:
-        return [finding for finding in findings if not (finding.rule and self._book.is_skipped(finding.rule))]
+    def not_lifted(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not (finding.rule and self.book.is_skipped(finding.rule))]
 
     def shared(self, concerning: Collection[str] | None = None) -> list[Finding]:
         found = (
-            self._judge.owned_twice(each, str(self._environment.site)) for each in shared_files(self.owners, concerning)
+            self._judge.owned_twice(each, str(self.environment.site)) for each in shared_files(self.owners, concerning)
         )
-        return [finding for finding in found if finding and finding.rule and not self._book.is_skipped(finding.rule)]
+        return [finding for finding in found if finding and finding.rule and not self.book.is_skipped(finding.rule)]
 
     def files_read(self) -> list[str]:
         return [module.file for module in self._walk.reached]
@@ -154,13 +171,13 @@ class Survey:
 
     def _programs_of(self, package: Package) -> Iterator[Fault]:
         """Only one that the package is named for: many mention a program that they can do without."""
-        platform, needs = self._environment.platform(), Needs(self._environment, self._book, package.name)
-        rows = (row for row in self._book.providers.values() if row.kind == "program")
+        platform, needs = self.environment.platform(), Needs(self.environment, self.book, package.name)
+        rows = (row for row in self.book.providers.values() if row.kind == "program")
         for row in (row for row in rows if is_wrapped_by(row, package.name, platform)):
             is_shipped = any(self.owners.ships(f"/{name}{end}") for name in row.names for end in (",", "\n"))
             for module in self.entries(package) if not is_shipped and not needs.met(Need(row.name)) else ():
                 text = "\n".join(data.decode(errors="replace") for _, data in self.modules.sources_beside(module))
-                if row in providers_named(text, self._book):
+                if row in providers_named(text, self.book):
                     yield Fault(faults.MISSING_PROGRAM, module, 0, row.name)
 
     def entries(self, package: Package) -> Iterator[Module]:

@@ -54,7 +54,7 @@ class Finding(NamedTuple):
     @property
     def key(self) -> tuple[str, ...]:
         """The same in two looks at one fault."""
-        return self.package.name, self.module, self.symbol
+        return self.package.name, self.module or self.code, self.symbol
 
 
 class Code(NamedTuple):

@@ -65,9 +65,9 @@ def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
         elif not ours or (ours.version != version and (folder / "INSTALLER").exists()):
             packages[name] = _pip_package(name, version, folder) if book.rules_for(name) else Package(name, version)
             if book.cuda.probe(name):
-                packages[name] = packages[name]._replace(build=_variant(folder.parent / book.cuda.probe(name), book))
+                packages[name] = packages[name]._replace(variant=_variant(folder.parent / book.cuda.probe(name), book))
             elif _is_custom(packages[name], folder.parent, environment, book):
-                packages[name] = packages[name]._replace(build=CUSTOM)
+                packages[name] = packages[name]._replace(variant=CUSTOM)
     if environment.project:  # its tool keeps no history, and may mark every package as requested
         named = {key for spec in environment.project.requirements() for key in (spec.name, *book.names.keys(spec.name))}
         return {name: package._replace(requested=name in named) for name, package in packages.items()}

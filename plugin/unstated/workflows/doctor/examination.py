@@ -8,12 +8,15 @@ from typing import Iterator, Sequence
 
 from unstated.base.console import counted
 from unstated.checks.change import is_inspectable
+from unstated.checks.checker import Purpose
 from unstated.checks.imports import IMPORT_FAILS
 from unstated.checks.judge import UNINSTALLED
-from unstated.checks.kernels import kernel_findings
+from unstated.checks.kernels import NO_KERNEL_IMAGE
+from unstated.checks.registry import run_checks
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, SEVERITIES, Finding
 from unstated.model.rule_json import as_json
+from unstated.model.rules import CudaTopic
 from unstated.rulebook.learned import is_about_the_same
 from unstated.workflows.doctor.actions import check_actions, check_requirements
 from unstated.workflows.doctor.files import inspect_files
@@ -24,16 +27,17 @@ from unstated.workflows.results import DoctorResult, FindingReport
 def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
     """The gravest first. `probe` imports every package, whatever the settings say."""
     session.book.reconsider()  # a fault whose fix has been taken back is still one
-    found: list[Finding] = []
     if is_inspectable(session.environment, session.book) or (probe and session.environment.python):
         files = inspect_files(session)
         may_import = probe or session.book.settings.verify
         found = with_imports(session, files, seconds, everything=probe) if may_import else files.findings
-    kernels = [
-        *kernel_findings(session.snapshot.facts.packages, session.snapshot.facts, session.environment, session.book)
-    ]
-    unfit = {f"cuda-driver-{each.package.name}" for each in kernels}
-    found += [*kernels, *(each for each in check_actions(session) if not each.rule or each.rule.id not in unfit)]
+    else:
+        found = run_checks(session.snapshot.survey(), Purpose.WARN)
+    without_kernels = {each.package.name for each in found if each.code == NO_KERNEL_IMAGE}
+    for finding in check_actions(session):
+        rule = finding.rule
+        if not (rule and rule.cuda_topic is CudaTopic.DRIVER and rule.package in without_kernels):
+            found.append(finding)
     told = {each.package.name for each in found if each.code == UNINSTALLED}
     found += [each for each in check_requirements(session) if each.package.name not in told]
     return _one_for_each_problem(sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.package.name)))

@@ -1,4 +1,7 @@
-"""What inspection finds in a whole environment. The result is kept until a file that it rests on changes."""
+"""This module runs the registered checkers over a whole environment, and grades their findings.
+
+What the slow checkers find is cached until a file that they have read changes. The cheap checkers run every time.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,13 @@ from pathlib import Path
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.base.storage import digest, read_json, stamp_of, write_if_possible
+from unstated.checks.checker import Inquiry, Purpose
 from unstated.checks.faults import MISSING_LIBRARY, MISSING_PROGRAM
 from unstated.checks.judge import OWNED_TWICE, UNDECLARED
+from unstated.checks.registry import checkers, findings_of
+from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
+from unstated.facts.machine.installed import distributions
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.rule_json import as_json
@@ -19,74 +26,97 @@ from unstated.model.rules import rules_of
 from unstated.model.source import Place
 from unstated.workflows.doctor.actions import advice_for
 
-_PLAIN = ("code", "message", "advice", "sure", "entry", "module", "symbol")
+_PLAIN = ("code", "message", "severity", "advice", "sure", "entry", "module", "symbol")
 
 
 class Inspected(NamedTuple):
-    """Every finding, sure or not, with its severity; the modules of each package; and a stamp of the files read."""
+    """This is the result of reading an environment."""
 
-    findings: list[Finding]
-    importable: Mapping[str, Sequence[str]]
-    stamp: str
+    findings: list[Finding]  # sure or not
+    importable: Mapping[str, Sequence[str]]  # the modules that each package's users import
+    stamp: str  # changes when a file that was read does
 
 
 def inspect_files(session: Session) -> Inspected:
-    """Reads the environment, unless nothing has changed since the last time."""
-    kept = session.book.settings.cache_dir / "doctor" / f"{digest(session.environment.describe())}.json"
-    earlier = read_json(kept)
+    """Return the graded findings of every checker for the session's environment."""
+    snapshot = session.snapshot
+    inquiry = Inquiry(snapshot.survey(), Purpose.REPORT)
+    cache = snapshot.book.settings.cache_dir / "doctor" / f"{digest(snapshot.environment.describe())}.json"
+    slow = _read_cache(cache, snapshot) or _run_slow_checkers(inquiry, cache, snapshot)
+    cheap = findings_of((checker for checker in checkers() if checker.is_cheap), inquiry)
+    return slow._replace(findings=[_graded(finding, session) for finding in (*slow.findings, *cheap)])
+
+
+def _read_cache(cache: Path, snapshot: Snapshot) -> Inspected | None:
+    """Return the cached result of the slow checkers, or None if it is absent, damaged or out of date."""
+    entry = read_json(cache)
     with suppress(KeyError, TypeError):
-        if earlier["stamp"] == _stamp(session, earlier["files"]):
-            findings = [_graded(_restored(fields, session), session) for fields in earlier["findings"]]
-            return Inspected(findings, earlier["importable"], earlier["stamp"])
-    survey = session.snapshot.survey()
-    findings = [*survey.findings(survey.owners.packages, with_unsure=True), *survey.shared()]
-    known = {finding.key for finding in findings if finding.sure}
-    inside = [each for each in survey.beyond_the_import(survey.owners.wanted()) if each.key not in known]
-    findings = list({finding.key: finding for finding in (*findings, *inside)}.values())
+        if entry["stamp"] == _stamp(snapshot, entry["files"]):
+            findings = [_from_json(fields, snapshot) for fields in entry["findings"]]
+            return Inspected(findings, entry["importable"], entry["stamp"])
+    return None
+
+
+def _run_slow_checkers(inquiry: Inquiry, cache: Path, snapshot: Snapshot) -> Inspected:
+    """Run the slow checkers, and write their result into the cache."""
+    survey = inquiry.survey
+    findings = findings_of((checker for checker in checkers() if not checker.is_cheap), inquiry)
     importable = {name: survey.importable(package) for name, package in survey.owners.packages.items()}
-    read, metadata = survey.files_read(), (str(folder) for _, folder in survey.owners.distributions.values())
+    read = survey.files_read()
+    metadata = [str(folder) for _, folder in distributions(snapshot.environment).values()]
     files = sorted({*read, *map(os.path.dirname, read), *metadata})
-    entry = {"stamp": _stamp(session, files), "files": files, "importable": importable}
-    write_if_possible(kept, json.dumps({**entry, "findings": [*map(_kept, findings)]}))
-    return Inspected([_graded(finding, session) for finding in findings], importable, str(entry["stamp"]))
+    stamp = _stamp(snapshot, files)
+    entry = {"stamp": stamp, "files": files, "importable": importable, "findings": [*map(_as_json, findings)]}
+    write_if_possible(cache, json.dumps(entry))
+    return Inspected(findings, importable, stamp)
 
 
-def _stamp(session: Session, files: Iterable[str]) -> str:
-    environment = session.environment
-    places = [
-        *environment.sites,
-        environment.prefix / "lib",
-        environment.prefix / "conda-meta",
-        session.snapshot.journal.path,
-    ]
-    return digest([host_stamp(session.book), [*map(stamp_of, places), *map(stamp_of, files)]])
+def _stamp(snapshot: Snapshot, files: Iterable[str]) -> str:
+    prefix = snapshot.environment.prefix
+    places = [*snapshot.environment.sites, prefix / "lib", prefix / "conda-meta", snapshot.journal.path]
+    return digest([host_stamp(snapshot.book), [*map(stamp_of, places), *map(stamp_of, files)]])
 
 
-def _kept(finding: Finding) -> list[Any]:
-    rules = [{key: value for key, value in as_json(rule).items() if value} for rule in filter(None, [finding.rule])]
+def _as_json(finding: Finding) -> list[Any]:
+    rules = []
+    if finding.rule:
+        rules.append({key: value for key, value in as_json(finding.rule).items() if value})
     plain = {name: getattr(finding, name) for name in _PLAIN}
     return [plain, finding.place.file, finding.place.line, finding.package.name, finding.reached_from, rules]
 
 
-def _restored(fields: list[Any], session: Session) -> Finding:
+def _from_json(fields: list[Any], snapshot: Snapshot) -> Finding:
     plain, file, line, name, roots, tables = fields
     rules = [rule._replace(inferred=True) for rule in rules_of({"package": name, "rule": tables}, Path())]
-    finding = Finding(**plain, place=Place.at(file, line), package=session.snapshot.facts.packages[name])
+    finding = Finding(**plain, place=Place.at(file, line), package=snapshot.facts.packages[name])
     return finding._replace(rule=next(iter(rules), None), reached_from=tuple(roots))
 
 
 def _graded(finding: Finding, session: Session) -> Finding:
-    """A package that is only there for another's sake often imports what that other brings along."""
-    owners, rule = session.snapshot.owners, finding.rule
+    """Return the finding with its severity, and with the command that applies its rule."""
     if finding.code == OWNED_TWICE:
         return finding
-    if finding.sure and any(owners.is_wanted(owners.packages[name]) for name in finding.reached_from):
-        severity = ERROR
+    severity = _severity(finding, session.snapshot)
+    rule = finding.rule
+    if not rule:
+        return finding._replace(severity=severity)
+    if rule.needs or severity == ERROR:
+        command = advice_for(list(rule.needs), session)
     else:
-        severity = (
-            WARNING if finding.sure and finding.code not in (UNDECLARED, MISSING_LIBRARY, MISSING_PROGRAM) else NOTE
-        )
-    ours = f"If it does fail: {session.runner.retry} -- COMMAND" if rule else ""
-    if rule and (rule.needs or severity == ERROR):
-        ours = advice_for(list(rule.needs), session)
-    return finding._replace(severity=severity, advice="\n".join(filter(None, [ours, finding.advice])))
+        command = f"If it does fail: {session.runner.retry} -- COMMAND"
+    return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice])))
+
+
+def _severity(finding: Finding, snapshot: Snapshot) -> str:
+    """Return an error only where the fault stops the import of a package that is there for its own sake.
+
+    A package that is only there for another's sake often imports what that other package brings along.
+    """
+    if not finding.sure:
+        return NOTE
+    if not finding.reached_from:  # it is not about an import, and its checker has graded it
+        return finding.severity
+    owners = snapshot.owners
+    if any(owners.is_wanted(owners.packages[name]) for name in finding.reached_from):
+        return ERROR
+    return NOTE if finding.code in (UNDECLARED, MISSING_LIBRARY, MISSING_PROGRAM) else WARNING

@@ -11,14 +11,23 @@ from typing import Iterator, Sequence
 
 from unstated.base.console import counted
 from unstated.base.processes import end_of
+from unstated.checks.imports import IMPORT_FAILS
+from unstated.checks.judge import UNDECLARED
 from unstated.checks.tracebacks import last_error
 from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome, is_success
+from unstated.model.facts import THE_COMMAND, Package
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding
+from unstated.model.rules import Rule
+from unstated.model.source import Place
+from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
+from unstated.rulebook.learned import inferred_rule
 from unstated.workflows.setup.checks import Failure, failing_uses
 from unstated.workflows.setup.code import Use, is_standard
 from unstated.workflows.setup.project_files import Evidence
 
+_PROJECT = Package(THE_COMMAND, NEWEST)
 _IMPORTS, _COMMAND = "what its main code imports", "the command"
 
 
@@ -37,14 +46,17 @@ class Trial:
     tried: Sequence[Use] | None = None
     command_error: str | None = None
     obstacle: str = ""  # why the command can't even start in the environment, which no other date would change
+    _book: Rulebook | None = None
 
     def try_imports(self, session: Session) -> None:
+        self._book = session.book
         if session.book.settings.verify:
             self.tried = [use for use in self.evidence.code.uses if use.steers or not is_standard(use.module)]
             self.failures = failing_uses(self.tried, session)
 
     def run_command(self, session: Session, seconds: float) -> bool:
         """Runs it in the project's folder, and tells whether it has passed."""
+        self._book = session.book
         self.obstacle = _obstacle_to(self.command[0], session, self.evidence.folder)
         if self.obstacle:
             self.command_error = self.obstacle
@@ -72,6 +84,40 @@ class Trial:
     def curable(self) -> list[Failure]:
         """Lists the faults that steer the search, less the modules that are not there at all."""
         return [each for each in self.faults if each.use.steers and not is_absent(each)]
+
+    def findings(self) -> list[Finding]:
+        return [self._finding(each) for each in self.faults]
+
+    def curable_findings(self) -> list[Finding]:
+        return [self._finding(each) for each in self.curable]
+
+    def command_findings(self) -> list[Finding]:
+        """Return a finding for the module or program that the command has lacked, if it has failed for want of one."""
+        if not self.lacked:
+            return []
+        rule = self._rule(self.lacked, "the command needs it", True)
+        return [Finding(UNDECLARED, self.command_error or "", package=_PROJECT, rule=rule, module=self.lacked)]
+
+    def _rule(self, module: str, why: str, steers: bool) -> Rule | None:
+        row = self._book.modules.row(module) if self._book else None
+        if row and row.package and (steers or not row.by_hand):
+            return inferred_rule(_PROJECT, row.package.name, why, requires=(row.package,))
+        return None
+
+    def _finding(self, failure: Failure) -> Finding:
+        use = failure.use
+        file, _, line = use.place.partition(":")
+        return Finding(
+            UNDECLARED if is_absent(failure) else IMPORT_FAILS,
+            failure.error,
+            ERROR if use.is_main else WARNING if use.steers else NOTE,
+            Place.at(file, int(line or 0)),
+            _PROJECT,
+            self._rule(failure.absent, f"{use.place} imports {use.module}", use.steers),
+            entry=use.module,
+            module=failure.absent,
+            symbol=use.name,
+        )
 
     def checks(self) -> list[Check]:
         """Where the user has given a command, that stands for the main code."""

@@ -1,0 +1,53 @@
+"""This module lists the checkers that `doctor`, `fix`, `setup` and every install run.
+
+To add a checker, write a module in this folder that defines `CHECKER`, and add the module's name to `_MODULES`:
+
+    def find(inquiry: Inquiry) -> Iterator[Finding]:
+        for package in inquiry.packages:
+            if package.name == "app" and "six" not in inquiry.survey.owners.packages:
+                rule = inferred_rule(package, "six", "Needs six.", requires=(Spec("six"),))
+                yield Finding("needs-six", f"{package} needs six", package=package, rule=rule)
+
+    CHECKER = Checker(find)
+
+A finding's rule is its cure. The repair applies the rule, runs the checkers again, and keeps the change only if the
+finding is gone. The cached results are stamped with this folder's files, so a new checker outdates them.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Iterable
+
+from unstated.checks.change import Change
+from unstated.checks.checker import Checker, Inquiry, Purpose
+from unstated.checks.survey import Survey
+from unstated.model.findings import Finding
+
+_MODULES = (
+    "static_imports",
+    "owned_twice",
+    "kernels",
+)
+
+
+def checkers() -> list[Checker]:
+    """Return every registered checker, in the order of registration."""
+    return [import_module(f"unstated.checks.{name}").CHECKER for name in _MODULES]
+
+
+def run_checks(
+    survey: Survey, purpose: Purpose, change: Change | None = None, *, only_cheap: bool = False
+) -> list[Finding]:
+    """Return the findings of the checkers that serve a purpose, for one install's change or for every distribution."""
+    chosen = checkers()
+    if purpose is not Purpose.REPORT:
+        chosen = [checker for checker in chosen if checker.only_warns == (purpose is Purpose.WARN)]
+    if only_cheap:
+        chosen = [checker for checker in chosen if checker.is_cheap]
+    return findings_of(chosen, Inquiry(survey, purpose, change))
+
+
+def findings_of(chosen: Iterable[Checker], inquiry: Inquiry) -> list[Finding]:
+    """Run the given checkers, and return their findings less those whose rule the user has lifted."""
+    return inquiry.survey.not_lifted(finding for checker in chosen for finding in checker.find(inquiry))
