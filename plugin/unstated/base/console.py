@@ -133,6 +133,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def some_of(names: Sequence[str], limit: int = 5) -> str:
+    """List the first `limit` names and count the rest, as in `a, b and 4 more`."""
+    listed = ", ".join(names[:limit])
+    return f"{listed} and {len(names) - limit} more" if len(names) > limit else listed
+
+
 def megabytes(size: int) -> str:
     """A size, for people."""
     return f"{size / 1e6:,.0f} MB" if size >= 1e6 else "under 1 MB"

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from unstated.base.errors import InputError
 from unstated.base.processes import precompile, query
+from unstated.base.state import HookFiles
 from unstated.commands.calls import flags
 from unstated.commands.reporting import print_result
 from unstated.pip_hook import switch
@@ -30,7 +31,7 @@ def _switch(arguments: Namespace, *, enabled: bool) -> int:
         raise InputError(f"the pip hook needs Python 3.8 or later, which {environment.prefix} does not have")
     if enabled:
         switch.enable(environment)
-        precompile(environment.python, environment.site / f"{switch.STEM}.py")
+        precompile(environment.python, HookFiles(environment.site).module)
     else:
         switch.disable(environment)
     text = f"pip in {environment.prefix} now runs {'with' if enabled else 'without'} unstated's rules."

@@ -16,7 +16,8 @@ from filelock import FileLock
 from unstated.base.console import Console, command_line, counted, without_secrets
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.settings import Settings, load_settings
-from unstated.base.storage import read_json, sha256_of
+from unstated.base.state import BundleFiles
+from unstated.base.storage import sha256_of
 from unstated.commands.reporting import print_result
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import File
@@ -38,10 +39,10 @@ def update(arguments: Namespace) -> int:
         raise InputError("--rollback takes no source")
     if not source and not arguments.rollback:
         raise InputError("name a wheel of unstated, by its path or its address, or set rules_source")
-    bundles.home().mkdir(parents=True, exist_ok=True)
-    with FileLock(bundles.home() / "lock"):
-        if read_json(bundles.home() / bundles.FILE).get("format", bundles.FORMAT) != bundles.FORMAT:
-            raise UnstatedError(f"a newer unstated has written {bundles.home() / bundles.FILE}, which is left as it is")
+    files = BundleFiles.of_user()
+    files.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(files.lock):
+        files.listing.check()
         before = _fingerprints(Rulebook(settings))
         if not arguments.rollback:
             _install(source, settings, Console(yes=arguments.yes))
@@ -70,7 +71,7 @@ def _install(source: str, settings: Settings, console: Console) -> None:
     if parts.scheme not in ("file", "https") and not sha256 and parts.hostname not in _THIS_MACHINE:
         raise InputError(f"{address} is not https; add #sha256=… to it")
     download = Index(settings.cache_dir).downloaded(File("bundle.whl", parts.geturl(), sha256))
-    with download as wheel, tempfile.TemporaryDirectory(dir=bundles.home(), prefix=".partial") as scratch:
+    with download as wheel, tempfile.TemporaryDirectory(dir=BundleFiles.of_user().folder, prefix=".partial") as scratch:
         new, current = _unpack(wheel, Path(scratch, "bundle"), address), bundles.in_force()
         if parse_version(new.version) < parse_version(current.version):
             raise UnstatedError(f"its rules are of {new.version}, and those of {current.version} are in force")
@@ -84,7 +85,7 @@ def _install(source: str, settings: Settings, console: Console) -> None:
         if unseen and not console.confirm("Trust it with these, as you would your own rules?", unattended=False):
             again = command_line(["unstated", "rules", "update", "--yes", source])
             raise UnstatedError(f"nothing was changed. To trust {counted(len(unseen), 'change')}: {again}")
-        kept = new._replace(folder=bundles.home() / sha256_of(wheel)[:16])
+        kept = new._replace(folder=BundleFiles.of_user().folder / sha256_of(wheel)[:16])
         if not kept.folder.exists():
             new.folder.rename(kept.folder)
         bundles.save([*(each for each in bundles.installed() if each != kept), kept])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import contextmanager
 from typing import Any, Iterator, Mapping, Sequence
 
@@ -11,15 +10,12 @@ from unstated.base.storage import digest, read_text, write_atomically
 from unstated.executor import steps
 from unstated.executor.lock import locked
 from unstated.executor.shims import write_shims
-from unstated.facts.machine.unfinished import Marker
 from unstated.installers import installers_of, side_prefixes
 from unstated.installers.project.revisions import Revisions
 from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.planner.actions import Require, Supply
 from unstated.rulebook.learned import delete_rule
-
-FORMAT = 3
 
 
 @contextmanager
@@ -30,7 +26,7 @@ def recorded(session: Session) -> Iterator[None]:
         return
     recover(session)
     session.is_recording = True
-    Marker.fixing(session.environment).set(**_state(session))
+    session.environment.state_files.fixing.write(**_state(session))
     try:
         yield
     except UnstatedError:
@@ -42,16 +38,37 @@ def recorded(session: Session) -> Iterator[None]:
 
 
 def recover(session: Session) -> None:
-    """Takes up what an interrupted install, fix or undo has left."""
-    if session.is_recording:  # what is unfinished is this run's own
+    """Take up what interrupted runs have left in the environment, in the order that `unstated.base.state` explains."""
+    if session.is_recording:  # whatever is unfinished is this run's own work
         return
-    for installer in installers_of(session).values():
+    session.environment.state_files.check_formats()
+    for installer in installers_of(session).values():  # conda's transaction, and then pip's write
         installer.recover()
-    if not session.dry_run:
-        _close(session, is_late=True)
-        if any(each.get("undoing") for each in _read(session)[-1:]):
-            session.begin("finish an undo that was interrupted")
-            _take_back(session)
+    _take_back_unfinished_revision(session)
+    if session.dry_run:
+        return
+    _close(session, is_late=True)
+    if _is_undoing(session):
+        session.begin("finish an undo that was interrupted")
+        _take_back(session)
+
+
+def _take_back_unfinished_revision(session: Session) -> None:
+    """Take back an edit to the project's file that the project's tool has not finished installing."""
+    project = session.environment.project
+    depth = Revisions(session.environment.state).unfinished
+    if not project or depth is None or not session.edits_project:
+        return
+    if session.begin(f"take back a change to {project.manifest} that was interrupted"):
+        from unstated.installers.project.tool import Tool  # tomlkit is slow to import
+
+        Tool(session, project).take_back(depth, quietly=True)
+
+
+def _is_undoing(session: Session) -> bool:
+    """Return whether an undo of the last fix has begun and not ended."""
+    fixes = _read(session)
+    return bool(fixes and fixes[-1].get("undoing"))
 
 
 def _state(session: Session) -> dict[str, Any]:
@@ -71,7 +88,7 @@ def _state(session: Session) -> dict[str, Any]:
         *journal.shims.items(),
         *((rule_id, key) for key, entry in journal.system.items() for rule_id, _ in entry["users"] if rule_id),
     ]
-    made += [(path.stem, read_text(path)) for path in (session.environment.state / "rules").glob("*.toml")]
+    made += [(path.stem, read_text(path)) for path in session.environment.state_files.rules.glob("*.toml")]
     return {
         "packages": {name: _described(package) for name, package in owners.packages.items()},
         "named": [name for name, package in owners.packages.items() if owners.is_named(package)],
@@ -82,7 +99,7 @@ def _state(session: Session) -> dict[str, Any]:
 
 def _close(session: Session, *, is_late: bool = False) -> None:
     """After a kill the user may have installed more, which is told by its being asked for by name."""
-    marker = Marker.fixing(session.environment)
+    marker = session.environment.state_files.fixing
     before = marker.read()
     if before.keys() >= {"packages", "named", "broken", "made"}:
         session.refresh()
@@ -107,7 +124,7 @@ def _close(session: Session, *, is_late: bool = False) -> None:
 def undo(session: Session) -> None:
     """Takes back the last fix. Installs then leave those faults alone, until the next `unstated fix`."""
     with locked(session):
-        is_resumed = any(each.get("undoing") for each in _read(session)[-1:]) and not session.dry_run
+        is_resumed = _is_undoing(session) and not session.dry_run
         recover(session)
         if is_resumed:
             return
@@ -143,13 +160,14 @@ def _earlier(session: Session, fix: Mapping[str, Any]) -> dict[str, Package | No
 
 def _take_back(session: Session) -> None:
     """Each part can be done twice."""
-    fixes, state = _read(session), session.environment.state
+    fixes = _read(session)
+    files = session.environment.state_files
     rule_ids = fixes[-1]["rules"]
-    write_atomically(state / "declined", "\n".join(sorted(session.book.declined.union(rule_ids))))
+    write_atomically(files.declined, "\n".join(sorted(session.book.declined.union(rule_ids))))
     for rule_id in rule_ids:
-        for folder in (state / "rules", session.book.learned_folder):
+        for folder in (files.rules, session.book.learned_folder):
             delete_rule(rule_id, folder)
-    session.book.enter(state)
+    session.book.enter(session.environment.state)
     project, rows = session.environment.project, Revisions(session.environment.state).rows
     depths = [depth for depth, row in enumerate(rows) if row["id"] in fixes[-1].get("revisions", ())]
     if project and depths:
@@ -195,20 +213,17 @@ def _described(package: Package | None) -> dict[str, str] | None:
 
 
 def _read(session: Session) -> list[dict[str, Any]]:
-    path = session.environment.state / "mends.json"
+    """Return the recorded fixes, oldest first. Warn and return none if their file is damaged."""
+    document = session.environment.state_files.fixes
     try:
-        document = json.loads(path.read_bytes())
-        if document["format"] > FORMAT:
-            raise UnstatedError(f"{path} was written by a newer unstated; update this one")
-        return [
-            {**each, "rules": list(each["rules"]), "packages": dict(each["packages"])} for each in document["mends"]
-        ]
+        rows = document.load()["mends"]
+        return [{**fix, "rules": list(fix["rules"]), "packages": dict(fix["packages"])} for fix in rows]
     except FileNotFoundError:
         return []
     except (ValueError, KeyError, TypeError):
-        session.console.warn(f"{path} is damaged; earlier fixes can't be taken back")
+        session.console.warn(f"{document.path} is damaged; earlier fixes can't be taken back")
         return []
 
 
 def _write(session: Session, fixes: list[dict[str, Any]]) -> None:
-    write_atomically(session.environment.state / "mends.json", json.dumps({"format": FORMAT, "mends": fixes}, indent=1))
+    session.environment.state_files.fixes.write(mends=fixes)

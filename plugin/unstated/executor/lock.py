@@ -26,7 +26,7 @@ def locked(session: Session) -> Iterator[None]:
 @contextmanager
 def _held(session: Session) -> Iterator[None]:
     """The installs that we start run the executor too, under the lock that we hold."""
-    path = session.environment.state / "lock"
+    path = session.environment.state_files.lock
     if session.dry_run or os.environ.get(NESTED) == str(path):
         yield
         return

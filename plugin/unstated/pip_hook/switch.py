@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from pathlib import Path
 
+from unstated.base.state import HOOK_MODULE, HookFiles
 from unstated.base.storage import PACKAGE, read_text, write_atomically
 from unstated.facts.machine.environment import Environment
 from unstated.model.versions import contains
-
-STEM = "_unstated_pip"
-_COPIED = (".py", ".start", ".pth")  # the .pth comes last, and goes first: it imports the module
-FORMAT = 1
 
 
 def supports(environment: Environment) -> bool:
@@ -20,47 +16,54 @@ def supports(environment: Environment) -> bool:
     return bool(environment.python) and contains(">=3.8", environment.python_version or "0")
 
 
-def _ships_it(site: Path) -> bool:
+def _ships_the_hook(site: Path) -> bool:
     """Where the distribution itself is installed, the files are its own."""
     return (site / "unstated" / "__init__.py").exists()
 
 
 def is_disabled(environment: Environment) -> bool:
-    """Whether `disable` has left its marker. An environment that was never enabled has none."""
-    return (environment.site / f"{STEM}.off").exists()
+    """Return whether `disable` has left its marker. An environment that was never enabled has no such marker."""
+    return HookFiles(environment.site).off.exists()
 
 
 def enable(environment: Environment) -> None:
-    """Clears the off marker and copies the hook into site-packages, unless it ships there or can't run there."""
-    site = environment.site
-    (site / f"{STEM}.off").unlink(missing_ok=True)
-    if _ships_it(site) or not supports(environment):
+    """Clear the off marker and copy the hook into site-packages, unless the hook ships there or can't run there."""
+    files = HookFiles(environment.site)
+    written = files.pointer.read()
+    files.off.unlink(missing_ok=True)
+    if _ships_the_hook(environment.site) or not supports(environment):
         return
-    pointer = {"format": FORMAT, "folder": str(PACKAGE.parent), "python": sys.executable}
-    files = {".json": json.dumps(pointer), **{end: read_text(PACKAGE.parent / f"{STEM}{end}") for end in _COPIED}}
-    for end, text in files.items():
-        if read_text(site / f"{STEM}{end}") != text:
-            write_atomically(site / f"{STEM}{end}", text)
+    pointer = {"folder": str(PACKAGE.parent), "python": sys.executable}
+    if written != {"format": files.pointer.format, **pointer}:
+        files.pointer.write(**pointer)
+    for copy in files.code:
+        text = read_text(PACKAGE.parent / copy.name)
+        if read_text(copy) != text:
+            write_atomically(copy, text)
 
 
 def disable(environment: Environment) -> None:
-    """The marker also keeps the conda plugin from enabling it again."""
+    """Remove the hook, and leave a marker that keeps the conda plugin from enabling it again."""
     _remove(environment.site)
-    write_atomically(environment.site / f"{STEM}.off", "")
+    write_atomically(HookFiles(environment.site).off, "")
 
 
 def _remove(site: Path) -> None:
-    if not _ships_it(site):
-        for path in [
-            *(site / f"{STEM}{end}" for end in (*_COPIED[::-1], ".json")),
-            *site.glob(f"__pycache__/{STEM}.*"),
-        ]:
-            path.unlink(missing_ok=True)
+    if _ships_the_hook(site):
+        return
+    files = HookFiles(site)
+    files.pointer.check()
+    for path in [*reversed(files.code), files.pointer.path, *site.glob(f"__pycache__/{HOOK_MODULE}.*")]:
+        path.unlink(missing_ok=True)
 
 
 def leave_old_sites(environment: Environment) -> bool:
-    """Clear the folders of the Pythons that a conda environment had before, and tell whether any site was enabled."""
-    sites = {path.parent.resolve() for path in environment.prefix.glob(f"lib/python*/site-packages/{STEM}.json")}
-    for site in sites - {environment.site.resolve()}:
+    """Remove the hook from the site-packages of the Pythons that a conda environment had before its present one.
+
+    Return whether the hook was enabled in any site-packages of the environment.
+    """
+    sites = environment.prefix.glob("lib/python*/site-packages")
+    enabled = {site.resolve() for site in sites if HookFiles(site).pointer.exists()}
+    for site in enabled - {environment.site.resolve()}:
         _remove(site)
-    return bool(sites)
+    return bool(enabled)

@@ -1,22 +1,21 @@
-"""The bundles of rules that `unstated rules update` has installed. The last stands in for the shipped rules."""
+"""This module lists the bundles of rules that `rules update` has installed. The last replaces the shipped rules."""
 
 from __future__ import annotations
 
-import json
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
 from unstated import __version__
-from unstated._compat import platformdirs
-from unstated.base.storage import METADATA, read_json, write_atomically
+from unstated.base.console import Console
+from unstated.base.errors import NewerFormatError
+from unstated.base.state import BundleFiles
+from unstated.base.storage import METADATA
 from unstated.model.versions import parse_version
-
-FORMAT = 1
-FILE = "bundles.json"
 
 
 class Bundle(NamedTuple):
-    """A folder that is laid out like metadata/, and the release that it came from."""
+    """A bundle is a folder that is laid out like metadata/, with the version of the release that it came from."""
 
     folder: Path
     version: str
@@ -25,28 +24,35 @@ class Bundle(NamedTuple):
 SHIPPED = Bundle(METADATA, __version__)
 
 
-def home() -> Path:
-    """Not in the cache, which may be shared or deleted."""
-    return Path(platformdirs.user_data_dir("unstated", appauthor=False), "bundles")
-
-
 def installed() -> list[Bundle]:
-    """Oldest first. One is passed over once its folder has gone, or unstated itself is newer."""
-    document = read_json(home() / FILE)
-    rows = document.get("bundles") if document.get("format") == FORMAT else None
-    found = (
-        Bundle(home() / str(row.get("name")), str(row.get("version"))) for row in rows or () if isinstance(row, dict)
-    )
+    """Return the installed bundles, oldest first, less any whose folder has gone or that is older than unstated."""
+    files = BundleFiles.of_user()
+    rows = [row for row in files.listing.read().get("bundles") or () if isinstance(row, dict)]
+    listed = [Bundle(files.folder / str(row.get("name")), str(row.get("version"))) for row in rows]
     oldest = parse_version(__version__)
-    return [each for each in found if (each.folder / "rules").is_dir() and parse_version(each.version) >= oldest]
+    return [
+        bundle for bundle in listed if (bundle.folder / "rules").is_dir() and parse_version(bundle.version) >= oldest
+    ]
 
 
 def in_force() -> Bundle:
-    """The last that was installed, or else the shipped one."""
-    return [SHIPPED, *installed()][-1]
+    """Return the bundle that was installed last, or else the shipped rules.
+
+    All of a user's copies of unstated share the list of bundles, so a list of a newer format must not stop installs.
+    """
+    try:
+        return [SHIPPED, *installed()][-1]
+    except NewerFormatError as error:
+        _warn_once(f"{error}. Until then the shipped rules are used")
+        return SHIPPED
+
+
+@lru_cache(maxsize=None)
+def _warn_once(message: str) -> None:
+    Console().warn(message)
 
 
 def save(bundles: Sequence[Bundle]) -> None:
-    """This one write puts an update or a rollback in force."""
-    rows = [{"name": each.folder.name, "version": each.version} for each in bundles]
-    write_atomically(home() / FILE, json.dumps({"format": FORMAT, "bundles": rows}, indent=1))
+    """Write the list of bundles. This one write puts an update or a rollback in force."""
+    rows = [{"name": bundle.folder.name, "version": bundle.version} for bundle in bundles]
+    BundleFiles.of_user().listing.write(bundles=rows)

@@ -12,6 +12,7 @@ from unstated.base.console import command_line
 from unstated.base.errors import InputError
 from unstated.base.processes import query
 from unstated.base.settings import tool_python
+from unstated.base.state import STATE_FOLDER, TARGET_STATE_FOLDER, StateFiles
 from unstated.base.storage import is_trusted, read_text
 from unstated.facts.machine.host import host_platform
 
@@ -68,13 +69,18 @@ class Environment(NamedTuple):
 
     @property
     def state(self) -> Path:
-        """Outside conda-meta, so that `conda create --clone` copies it. pip replaces a --target's share/ whole."""
-        return self.prefix / (".unstated" if "--target" in self.scheme else "share/unstated")
+        """Return the folder in which we keep this environment's state."""
+        return self.prefix / (TARGET_STATE_FOLDER if "--target" in self.scheme else STATE_FOLDER)
+
+    @property
+    def state_files(self) -> StateFiles:
+        """Return the files in the environment's state folder."""
+        return StateFiles(self.state)
 
     @property
     def side(self) -> Path:
         """Holds a conda prefix for each library or program that neither the host nor an installer here has."""
-        return self.state / "system"
+        return self.state_files.side_prefixes
 
     @property
     def can_have_side(self) -> bool:

@@ -1,59 +1,55 @@
-"""What we have made in an environment, and what is still owed. docs/files.md gives the format."""
+"""The journal lists what we have made in an environment, and what is still owed. docs/files.md gives the format."""
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from unstated.base.console import json_without_secrets
-from unstated.base.errors import UnstatedError
-from unstated.base.storage import write_atomically
 from unstated.facts.machine.environment import Environment
 
-FORMAT = 2  # written only where there is a side prefix, which a release that knows format 1 would lose
 SECTIONS = ("steps", "builds", "shims", "system")
 
 
 def has_journal(environment: Environment) -> bool:
-    """Whether we have made anything here that may have to go, or be made again."""
-    return (environment.state / "journal.json").exists()
+    """Return whether we have made anything in the environment that may have to be removed or made again."""
+    return environment.state_files.journal.exists()
 
 
 class Journal:
-    """Each entry names its `package` and `version`, and lasts as long as those are installed.
+    """A journal has a table each for the steps, builds, shims and side prefixes (`system`) of one environment.
 
-    One in `system` names a conda package, and lasts as long as any of its `users`.
+    An entry names its `package` and `version`, and lasts as long as that version is installed. An entry in `system`
+    names a conda package, and lasts as long as any of its `users`.
     """
 
     def __init__(self, environment: Environment) -> None:
-        self.path = environment.state / "journal.json"
+        self._document = environment.state_files.journal
+        self.path = self._document.path
         self.damaged = False
-        self._document: dict[str, Any] = {}
+        self._tables: dict[str, dict[str, dict[str, Any]]] = {name: {} for name in SECTIONS}
         try:
-            self._document = self._read()
+            self._tables = self._read()
         except FileNotFoundError:
             pass
         except (ValueError, KeyError, TypeError, AttributeError):
             self.damaged = True
-        self.steps, self.builds, self.shims, self.system = (self._section(name) for name in SECTIONS)
+        self.steps = self._tables["steps"]
+        self.builds = self._tables["builds"]
+        self.shims = self._tables["shims"]
+        self.system = self._tables["system"]
 
-    def _read(self) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(self.path.read_bytes())
-        if document["format"] > FORMAT:
-            raise UnstatedError(f"{self.path} was written by a newer unstated; update this one")
-        tables = [document[name] for name in SECTIONS[: 3 if document["format"] == 1 else None]]
-        if not all(entry["package"] and entry["version"] for table in tables for entry in table.values()):
-            raise ValueError
-        return document
-
-    def _section(self, name: str) -> dict[str, dict[str, Any]]:
-        section: dict[str, dict[str, Any]] = self._document.setdefault(name, {})
-        return section
+    def _read(self) -> dict[str, dict[str, dict[str, Any]]]:
+        fields = self._document.load()
+        if fields["format"] == 1:
+            fields.setdefault("system", {})
+        tables = {name: fields[name] for name in SECTIONS}
+        if not all(entry["package"] and entry["version"] for table in tables.values() for entry in table.values()):
+            raise ValueError("an entry names no package or no version")
+        return tables
 
     def save(self) -> None:
-        if self.steps or self.builds or self.shims or self.system:
-            tables = {name: table for name, table in self._document.items() if name != "system" or table}
-            document = json_without_secrets({**tables, "format": FORMAT if self.system else 1})
-            write_atomically(self.path, json.dumps(document, indent=1))
+        """Write the journal in the current format, or delete its file if every table is empty."""
+        if any(self._tables.values()):
+            self._document.write(**json_without_secrets(self._tables))
         else:
-            self.path.unlink(missing_ok=True)
+            self._document.delete()

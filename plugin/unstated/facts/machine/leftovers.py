@@ -10,16 +10,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from unstated.base.console import Console
+from unstated.base.state import CUT_OFF_SUFFIX, HookFiles
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions, record_rows
-from unstated.facts.machine.unfinished import Marker
 
 _WRITTEN_WITHIN = 0.1  # seconds; a younger record may be that of a conda that is still running
 
 
 def unregister(site: Path) -> dict[str, str]:
-    """After an abandoned `Marker.writing`: takes away the metadata of what is not whole, and returns what is absent."""
-    marker, place = Marker.writing(site), Environment(site, None, None, (site,))
+    """Delete the metadata of the packages that a killed pip has left half written in `site`.
+
+    Return the spec of each package that this pip was installing and that is now absent, by the package's name.
+    """
+    marker = HookFiles(site).installing
+    place = Environment(site, None, None, (site,))
     try:
         specs, began = dict(marker.read()["specs"]), marker.path.stat().st_mtime_ns
         for stash in site.glob("~*"):  # pip's copies of what it was replacing
@@ -50,13 +54,13 @@ def set_aside_broken_record(prefix: Path, console: Console) -> None:
     """
     with suppress(OSError):
         # The history is a transaction's last act, but a rollback touches it too.
-        marks = [prefix / "conda-meta" / "history", Marker.arriving(Environment.bare(prefix)).path]
+        marks = [prefix / "conda-meta" / "history", Environment.bare(prefix).state_files.arriving.path]
         sound_until = min((mark.stat().st_mtime_ns for mark in marks if mark.exists()), default=time.time_ns())
         for record in (prefix / "conda-meta").glob("*.json"):
             status = record.stat()
             is_old = time.time() - status.st_mtime > _WRITTEN_WITHIN
             if status.st_mtime_ns >= sound_until and is_old and _is_hollow(record):
-                record.rename(record.with_suffix(".cut-off"))
+                record.rename(record.with_suffix(CUT_OFF_SUFFIX))
                 console.warn(f"an earlier install was interrupted, so {record.stem} counts as not installed")
 
 

@@ -10,20 +10,20 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
+from unstated.base.state import CONDA_LOCK
 from unstated.facts.manifests.conda_specs import conda_entry
 from unstated.facts.manifests.entries import BLOCK, FLOW, Manifest, PipSection
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.source import Unreadable
 from unstated.model.source import Place, Source
 
-LOCK = "unstated-lock.yml"
 NODE_LIMIT = 200_000  # with every alias spelled out
 
 
 def read_environment(source: Source) -> Manifest:
     """Raises Unreadable for bad YAML or a wrong shape. The caller fills `pip` from the pip sections."""
     reader = _Reader(source)
-    manifest = Manifest(source, is_environment=True, is_lock=source.path.name == LOCK)
+    manifest = Manifest(source, is_environment=True, is_lock=source.path.name == CONDA_LOCK)
     for key, value in reader.pairs(reader.compose(), "the file"):
         manifest.keys.append(reader.place(key))
         if key.value == "channels":

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Collection, Iterable, Mapping, NamedTuple
 
 from unstated._compat import InvalidRequirement, Requirement
-from unstated.base.console import counted
+from unstated.base.console import some_of
+from unstated.base.state import SET_ASIDE_FOLDER
 from unstated.facts.index.files import marker_values
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.conda_specs import conda_entry
@@ -21,7 +22,6 @@ from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup.holdings import Holding, Holdings
 
-_SET_ASIDE = "unstated-set-aside"
 _OF_ANY_VENV = re.compile(r"pyvenv\.cfg|lib64|\.lock|\.gitignore|CACHEDIR\.TAG|bin/python[\d.]*|.*/_virtualenv\.p\w+")
 _ACTIVATION = re.compile(r"(bin|Scripts)/(de)?activate[\w.]*|bin/pydoc\.bat")
 _COMPILED = re.compile(r"\.(so|pyd)$")
@@ -99,12 +99,12 @@ class Belongings:
         gone = [path for path in self.carried_files if not os.path.lexists(prefix / path)]
         files += [path for path in (*self._files, *self._edits) if self._moved(path, new) in gone]
         mine = [self._moved(path, new) for path in (*self._files, *self._edits) if path not in files]
-        notes = [f"kept your files in the environment: {_some(_outermost(mine, new))}"] if mine else []
+        notes = [f"kept your files in the environment: {some_of(_outermost(mine, new), _NAMED)}"] if mine else []
         if lost or files:
-            folder = next(path for n in count(1) if not (path := prefix / _SET_ASIDE / str(n)).exists())
+            folder = next(path for n in count(1) if not (path := prefix / SET_ASIDE_FOLDER / str(n)).exists())
             paths = [*files, *(path for package in lost for path in package.files)]
             self._copy({path: (folder / path).relative_to(prefix).as_posix() for path in paths}, prefix)
-            what = [*([_some([*map(str, lost)])] if lost else []), *([_some(files)] if files else [])]
+            what = [some_of(names, _NAMED) for names in ([*map(str, lost)], files) if names]
             notes.append(f"set aside in {folder} what does not fit the new environment: {'; '.join(what)}")
         return notes
 
@@ -191,7 +191,9 @@ class Belongings:
 def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Collection[str], now: float) -> Made:
     """Records all that the prefix holds, less the user's packages, by their keys, and the user's files."""
     packages = {key: each.identity for key, each in holdings.packages.items() if key not in users_packages}
-    ours = (path for path in holdings.unowned if path not in users_files and not path.startswith(f"{_SET_ASIDE}/"))
+    ours = (
+        path for path in holdings.unowned if path not in users_files and not path.startswith(f"{SET_ASIDE_FOLDER}/")
+    )
     edited = sorted(path for package in holdings.packages.values() for path in package.files if path in users_files)
     return Made(packages, {path: holdings.fingerprint(path) for path in ours}, now, edited)
 
@@ -199,7 +201,9 @@ def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Co
 def by_hand(holdings: Holdings, made: Made) -> list[str]:
     """Returns the note on the packages that the user has added or changed, if there are any."""
     added = [str(each) for each in holdings.packages.values() if not made.has(each)]
-    return [f"kept what was installed by hand, which the lock does not have: {_some(added)}"] if added else []
+    if not added:
+        return []
+    return [f"kept what was installed by hand, which the lock does not have: {some_of(added, _NAMED)}"]
 
 
 def _version_in(holdings: Holdings, key: str) -> str:
@@ -234,8 +238,3 @@ def _outermost(paths: Iterable[str], holdings: Holdings) -> list[str]:
     """Shortens each path to two levels, below the prefix or below site-packages."""
     depth = holdings.site.count("/") + 2
     return sorted({"/".join(path.split("/")[: depth if path.startswith(holdings.site) else 2]) for path in paths})
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {counted(more, 'other')}" if more > 0 else "")

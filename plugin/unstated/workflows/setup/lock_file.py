@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterable, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
-from unstated.base.errors import InputError
+from unstated.base.state import CONDA_LOCK, LOCK_FORMAT, PIP_LOCK, check_format
 from unstated.base.storage import digest, write_atomically
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import Entry, Manifest
@@ -17,8 +17,7 @@ from unstated.facts.manifests.selection import applies
 from unstated.model.specs import canonical
 from unstated.model.versions import overlap
 
-FORMAT = 2
-FOR_PIP, FOR_CONDA = "unstated-lock.txt", "unstated-lock.yml"
+FOR_PIP, FOR_CONDA = PIP_LOCK, CONDA_LOCK
 _FIELDS = "# unstated:"
 _DEPARTURE = "# Departure: "
 
@@ -58,7 +57,7 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
 
     One of format 1 names no request and no sources, so it must meet a project's file that names no source either.
     """
-    for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
+    for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
         head, is_edited = _head_of(path)
         is_current = head.request == request and (head.is_whole or is_edited)
         if head.platform not in ("", platform) or not (is_current or not (head.request or is_sourced)):
@@ -71,7 +70,7 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
 
 def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body: Sequence[str]) -> list[str]:
     """Replaces the folder's locks, and returns a note for each edited one that it has set aside."""
-    use = f"conda env create -n NAME -f {name}" if name == FOR_CONDA else f"pip install --no-deps -r {name}"
+    use = f"conda env create -n NAME -f {name}" if name == CONDA_LOCK else f"pip install --no-deps -r {name}"
     lines = [
         f"# Written by `unstated setup`, for Python {head.python} on {head.platform}. From the project's folder:",
         f"#   {use}",
@@ -79,10 +78,10 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
         *(f"{_DEPARTURE}{' '.join(departure.split())}" for departure in head.departures),
     ]
     lines, body = [*map(without_secrets, lines)], [*map(without_secrets, body)]
-    fields = f"format={FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
+    fields = f"format={LOCK_FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
-    for path in (path for path in (folder / FOR_CONDA, folder / FOR_PIP) if path.is_file()):
+    for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
         if _head_of(path)[1]:
             aside = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old{n}")).exists())
             path.rename(aside)
@@ -106,8 +105,8 @@ def _head_of(path: Path) -> tuple[Head, bool]:
     lines = _lines(path)
     written = re.search(r"(?m)^# Written by `unstated setup`, for Python (3\.\d+) on ([\w-]+)", "\n".join(lines))
     fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
-    if fields.get("format", str(FORMAT)) != str(FORMAT):
-        raise InputError(f"a later release of unstated has written {path}. Upgrade, or move that file away")
+    if fields.get("format", "").isdecimal():
+        check_format(path, int(fields["format"]), LOCK_FORMAT, alternative="move that file away")
     head = Head(
         written[1] if written else "",
         written[2] if written else "",

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple
 
 from unstated.base.errors import InputError, UnstatedError
+from unstated.base.state import SETUP_STAMP, SetupFiles
 from unstated.base.storage import digest
 from unstated.executor.lock import turn_at
-from unstated.facts.machine.unfinished import Marker
 from unstated.installers.session import Session
 from unstated.workflows.setup.belongings import Belongings, Made
-from unstated.workflows.setup.holdings import STAMP, Holdings
-
-FORMAT = 2
+from unstated.workflows.setup.holdings import Holdings
 
 
 class Stamp(NamedTuple):
@@ -34,8 +32,7 @@ class Prefix:
 
     def __init__(self, named: Path) -> None:
         self.named, self.path = named, Path(os.path.realpath(named)) if named.is_symlink() else named
-        self._aside = self.path.with_name(f".{self.path.name}.unstated-earlier")
-        self._marker = Marker(self.path / STAMP)
+        self._files = SetupFiles(self.path)
 
     @contextmanager
     def turn(self, project: Path, session: Session) -> Iterator[None]:
@@ -45,18 +42,16 @@ class Prefix:
         holder = "another `unstated setup`"
         with turn_at(first, session, holder), turn_at(second, session, holder):
             try:
-                self._recover()
+                self._files.finish_swap()
                 yield
             except OSError as error:
                 raise UnstatedError(f"{error.filename or self.path}: {error.strerror or error}") from error
 
     def stamp(self) -> Stamp | None:
         """Returns None if there is no whole environment. Raises InputError if the place is not ours to use."""
-        path, fields = self.path, self._marker.read()
-        if not self._marker.path.exists() and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        path, fields = self.path, self._files.stamp.read()
+        if not self._files.stamp.exists() and path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{self.named} exists, and setup did not make it. Name another place with -p")
-        if fields.get("format", 1) not in (1, FORMAT):
-            raise InputError(f"a later release of unstated has made {self.named}. Upgrade, or name another with -p")
         try:
             if "result" not in fields:
                 return None
@@ -64,14 +59,13 @@ class Prefix:
                 made = Made(**fields["made"])
                 return Stamp(fields["inputs"], fields["result"], made, fields["lock"], fields["installed"])
             versions = {each["name"]: each["version"] for each in fields["result"]["packages"]}
-            return Stamp("", fields["result"], Made(versions, None, self._marker.path.stat().st_mtime))
+            return Stamp("", fields["result"], Made(versions, None, self._files.stamp.path.stat().st_mtime))
         except (KeyError, TypeError):
             return None
 
     def seal(self, stamp: Stamp) -> None:
         """Marks the environment as whole."""
-        self._marker.set(
-            format=FORMAT,
+        self._files.stamp.write(
             inputs=stamp.inputs,
             result=stamp.result,
             made=stamp.made.as_json(),
@@ -84,40 +78,30 @@ class Prefix:
         """Empties the place. An earlier environment waits beside it meanwhile, and comes back after a failure."""
         made, was_there = self._made_so_far(), self.path.exists()
         if made:
-            self.path.rename(self._aside)
+            self.path.rename(self._files.earlier)
         try:
-            self._marker.set(format=FORMAT)
-            yield Belongings(Holdings(self._aside), made) if made else None
+            self._files.stamp.write()
+            yield Belongings(Holdings(self._files.earlier), made) if made else None
         except BaseException:
             shutil.rmtree(self.path, ignore_errors=True)
             if made:
-                self._aside.rename(self.path)
+                self._files.earlier.rename(self.path)
             elif was_there:
                 self.path.mkdir(exist_ok=True)
             raise
-        shutil.rmtree(self._aside, ignore_errors=True)
+        shutil.rmtree(self._files.earlier, ignore_errors=True)
 
     def _made_so_far(self) -> Made | None:
         """With no record, after a kill or in a damaged stamp, whatever the prefix holds may be the user's."""
         stamp = self.stamp()
-        if stamp or not self._marker.path.exists():
+        if stamp or not self._files.stamp.exists():
             return stamp.made if stamp else None
         holdings = Holdings(self.path)
         condas = {each.name: each.version for each in holdings.packages.values() if each.from_conda}
         return Made(condas, None, float("inf"))
 
-    def _recover(self) -> None:
-        """The new environment is sealed before the earlier one is deleted, so its stamp tells which of them counts."""
-        if not self._aside.exists():
-            return
-        if "result" in self._marker.read():
-            shutil.rmtree(self._aside)
-        elif self._marker.path.exists() or not self.path.exists() or not any(self.path.iterdir()):
-            shutil.rmtree(self.path, ignore_errors=True)
-            self._aside.rename(self.path)
-
 
 def empty(prefix: Path) -> None:
     """Deletes what an earlier attempt of this run has made."""
-    for path in (path for path in prefix.iterdir() if path.name != STAMP):
+    for path in (path for path in prefix.iterdir() if path.name != SETUP_STAMP):
         (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
