@@ -1,5 +1,6 @@
-"""unstated from Python. These print nothing, log to the `unstated` logger, and raise only UnstatedError.
+"""These functions run unstated from Python.
 
+They print nothing, log to the `unstated` logger, and raise only UnstatedError.
 Arguments are named for the commands' flags. An environment is named by `prefix`, `name` or `python`; the default is the
 active one. Each function imports its own parts, so that `lint` does not wait for the installers.
 """
@@ -14,8 +15,6 @@ from typing import Iterable, Iterator, Sequence
 
 from unstated.base.console import Console
 from unstated.base.errors import InputError, UnstatedError
-from unstated.base.settings import load_settings
-from unstated.model.rule_json import as_json
 from unstated.model.versions import minor
 from unstated.workflows.results import (
     DoctorResult,
@@ -57,21 +56,16 @@ def plan(
     user: bool = False,
     target: PathLike | None = None,
 ) -> PlanResult:
-    """What installing these would bring, with the rules in force. It is for a new environment, unless one is named."""
-    from unstated.workflows.plan.files import requests_in
-    from unstated.workflows.plan.presentation import present
-    from unstated.workflows.plan.request import resolve_request
+    """Return what installing some specs and files would bring, with the rules in force.
 
-    machine, where = Machine(platform, python_version, cuda, gpu), Target(prefix, name, python, user, target)
-    requests, sourced = requests_in(
-        [specs] if isinstance(specs, str) else list(specs), [*map(Path, requirement)], installer, machine
-    )
-    plans = []
-    for own, texts in requests.items():
-        in_conda = len(requests) > 1
-        plans.append(resolve_request(texts, own, machine, where, offline=offline, in_conda=in_conda, sourced=sourced))
-        machine = machine._replace(python_version=plans[0].plan.facts.python)
-    return present(*plans)
+    The plan is for a new environment, unless one is named.
+    """
+    from unstated.workflows.plan import run
+
+    listed = [specs] if isinstance(specs, str) else list(specs)
+    machine = Machine(platform, python_version, cuda, gpu)
+    where = Target(prefix, name, python, user, target)
+    return run.plan(listed, [*map(Path, requirement)], installer, machine, where, offline=offline)
 
 
 @_own_errors()
@@ -86,7 +80,7 @@ def doctor(
     timeout: float = 60,
     verbose: bool = False,
 ) -> DoctorResult:
-    """What is wrong with an environment. It changes nothing, and runs the import check."""
+    """Return what is wrong with an environment. This changes nothing, but runs the import check."""
     from unstated.installers.session import Session
     from unstated.workflows.doctor.examination import examine, result_of
 
@@ -113,42 +107,18 @@ def fix(
     yes: bool = False,
     interactive: bool = False,
 ) -> FixResult:
-    """Does what an environment lacks, or searches for a change under which `command` passes, or takes the last back.
+    """Repair an environment, or search for a change under which `command` passes, or take the last fix back.
 
-    It asks on the terminal only if `interactive`. Otherwise it goes ahead, but it takes `yes` to change conda's base
+    This asks on the terminal only if `interactive`. Otherwise it goes ahead, but it takes `yes` to change conda's base
     or a project's file, or to make a side prefix.
     """
-    from unstated.executor import history
-    from unstated.installers.session import Session
-    from unstated.repair.command import Result, fix_command
-    from unstated.repair.run import fix_everything
-    from unstated.rulebook.learned import as_toml
-    from unstated.workflows.fix.project import in_project, make_environment
+    from unstated.workflows.fix import run
 
     if undo and command:
         raise InputError("--undo takes no command")
-    if isinstance(command, str):
-        raise InputError("the command is a list of words, such as ['python', 'train.py']")
     _check_seconds("budget", budget)
-    settings = load_settings()
-    book = sound_rulebook(settings._replace(off=False, infer=settings.infer or bool(command) or undo))
-    where, console = Target(prefix, name, python, user, target), Console(yes=yes, may_ask=interactive)
-    unmade = where.unmade_project() if not (dry_run or undo) else None
-    if unmade:
-        make_environment(unmade, console)
-    environment, found = where.environment(made=unmade), Result()
-    session, checks = Session(environment, book, console, dry_run=dry_run), []
-    if undo:
-        history.undo(session)
-    else:
-        with in_project(session):
-            if command:
-                found = fix_command(session, [*map(str, command)], budget, allow)
-            else:
-                checks = fix_everything(session, allow)
-    files = "\n".join(f"# {rule.package}.toml\n{as_toml(rule)}" for rule in found.rules)
-    rules = [*map(as_json, found.rules)]
-    return FixResult(str(environment.prefix), dry_run, session.announced, found.tries, rules, files, checks)
+    options = run.Options(_words_of(command), undo, allow, budget, dry_run)
+    return run.fix(Target(prefix, name, python, user, target), options, Console(yes=yes, may_ask=interactive))
 
 
 @_own_errors()
@@ -168,7 +138,7 @@ def lint(
     cuda: str | None = None,
     gpu: str | None = None,
 ) -> LintResult:
-    """What will break in these files and folders. `fix` edits them; `diff` only works the edits out."""
+    """Return what will break in some files and folders. `fix` edits them, and `diff` only works the edits out."""
     from unstated.workflows.lint.linter import Linter
     from unstated.workflows.lint.run import lint_paths, selectors
 
@@ -196,13 +166,12 @@ def setup(
     yes: bool = False,
     interactive: bool = False,
 ) -> SetupResult:
-    """Makes an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
+    """Make an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
     from unstated.workflows.setup.choices import Wanted
     from unstated.workflows.setup.run import Options, set_up
 
     _check_seconds("budget", budget)
-    if isinstance(command, str):
-        raise InputError("the command is a list of words, such as ['python', 'train.py']")
+    words = _words_of(command)
     python = Machine(python_version=python_version).checked().python_version
     try:
         day = date and datetime.date.fromisoformat(date).isoformat()
@@ -210,10 +179,19 @@ def setup(
         raise InputError(f"--date is {date!r}; expected a day such as 2021-06-30") from None
     root = Path(os.path.abspath(os.path.expanduser(folder)))
     place = Path(os.path.abspath(os.path.expanduser(prefix))) if prefix else root / ".venv"
-    chosen = None if not file else Path(file).absolute() if os.path.exists(file) else root / file
-    wanted = Wanted(python and minor(python), day, [*map(str, command)], budget)
-    options, console = Options(chosen, newest, dockerfile, dry_run), Console(yes=yes, may_ask=interactive)
+    chosen = None
+    if file:
+        chosen = Path(file).absolute() if os.path.exists(file) else root / file
+    wanted = Wanted(python and minor(python), day, words, budget)
+    options = Options(chosen, newest, dockerfile, dry_run)
+    console = Console(yes=yes, may_ask=interactive)
     return set_up(root, place, wanted, options, sound_rulebook(), console)
+
+
+def _words_of(command: Sequence[str]) -> list[str]:
+    if isinstance(command, str):
+        raise InputError("the command is a list of words, such as ['python', 'train.py']")
+    return [*map(str, command)]
 
 
 def _check_seconds(flag: str, seconds: float) -> None:

@@ -1,9 +1,9 @@
-"""Decides when a package is built from source: once the environment holds what it must be built against."""
+"""This module builds packages from source, once the environment holds what they must be built against."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Literal, Mapping, Sequence
 
 from unstated.base.console import expanded
 from unstated.base.errors import UnstatedError
@@ -23,13 +23,15 @@ from unstated.planner.actions import Build, Match
 
 
 class _BuildFailed(UnstatedError):
+    """This error carries the log of a failed build, from which a rule for the next try may be inferred."""
+
     def __init__(self, message: str, log: Path) -> None:
         super().__init__(message)
         self.log = log
 
 
 def owed(session: Session) -> list[Build]:
-    """The builds that an install has left to us, and that are not done. Their packages may not be installed yet."""
+    """Return the builds that an install has left to us and that are not done. Their packages may be absent."""
     return [
         Build(Match.unruled(Package(name, entry["version"], SOURCE, entry.get("requested", False))), BuildSettings())
         for name, entry in session.snapshot.journal.builds.items()
@@ -38,17 +40,19 @@ def owed(session: Session) -> list[Build]:
 
 
 def is_built(session: Session, action: Build) -> bool:
-    """Whether the package is there, was built against what is there now, and passes its check."""
+    """Return whether a package is installed, was built against what is installed now, and passes its check."""
     return not _Builder(session, action.match.package).is_due()
 
 
 def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
-    """Those that an install left to us, and those of installed packages that are stale or fail their check."""
+    """Run the builds that an install has left to us, and build again each package that is stale or fails its check."""
     journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     for name, entry in list(journal.builds.items()):
-        gone = name not in packages or packages[name].version != entry["version"]
-        superseded = not session.scope.is_whole and name in session.scope.changed and name not in deferred
-        if (gone if entry.get("state") == "done" else superseded) and not session.dry_run:
+        if entry.get("state") == "done":
+            is_obsolete = name not in packages or packages[name].version != entry["version"]
+        else:  # another install has brought the package since
+            is_obsolete = name in session.scope.changed and name not in deferred
+        if is_obsolete and not session.dry_run:
             del journal.builds[name]
             journal.save()
     for name, entry in deferred.items():  # all at once, so that a failure or a kill forgets none of them
@@ -67,12 +71,16 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
 
 
 class _Builder:
+    """A builder builds one package, tries again under the rules that a failure suggests, and keeps the journal."""
+
     def __init__(self, session: Session, package: Package, deferred: Mapping[str, Any] | None = None) -> None:
-        self.session, self.package = session, package._replace(origin=SOURCE)
+        self.session = session
+        self.package = package._replace(origin=SOURCE)
         self.entry = {**session.snapshot.journal.builds.get(package.name, {}), **(deferred or {})}
         self.recipe = Recipe(session, self.package)
 
     def run(self) -> None:
+        """Build the package until that succeeds, or until a failure suggests nothing new. Raise UnstatedError then."""
         session, package = self.session, self.package
         is_private = self.entry.get("source", [""])[0] != f"{package.name}=={package.version}"
         retries = Retries(session, package, is_private=is_private)
@@ -87,9 +95,11 @@ class _Builder:
                     raise UnstatedError(f"{retries.advice}{error}") from None
                 self.recipe = Recipe(session, package)
             else:
-                return retries.keep()
+                retries.keep()
+                return
 
     def _install(self, *, from_vendor: bool = True) -> None:
+        """Install a vendor's wheel of the package, or else build it, and run its check."""
         session, recipe, package = self.session, self.recipe, self.package
         source = [*map(expanded, self.entry.get("source") or source_of(session.environment, package))]
         is_the_indexs = source[0] == f"{package.name}=={package.version}"
@@ -106,7 +116,7 @@ class _Builder:
             action = f"build {package} against {against}" if against else f"build {package}"
         ids = "".join(f" [{build.match.rule.id}]" for build in recipe.builds)
         if not session.begin(f"{action}{ids}"):
-            return None
+            return
         self._record("started", source)
         log = session.runner.log(package.name)
         session.console.say(f"  log: {log}")
@@ -119,13 +129,15 @@ class _Builder:
         if not recipe.passes(log):
             if prebuilt:
                 session.console.say("  that wheel fails its check")
-                return self._install(from_vendor=False)
+                self._install(from_vendor=False)
+                return
             recipe.forget_wheel()
             raise session.runner.failure(f"{package} fails its check{ids}", log)
         self._record("done", source)
-        return session.console.say(f"  installed {self.package}")
+        session.console.say(f"  installed {self.package}")
 
     def is_due(self) -> bool:
+        """Return whether the package's build is unfinished, is stale, or fails its check."""
         session, entry = self.session, self.entry
         if entry.get("state", "done") != "done":
             return True
@@ -138,7 +150,7 @@ class _Builder:
         return not self.recipe.passes(session.runner.log(f"{self.package.name}.check"))
 
     def _complete(self) -> None:
-        """The resolve went by what the source said without being run. Install any requirement that it left out."""
+        """Install the requirements that only the build has revealed, since the resolve did not run the source."""
         session, facts = self.session, self.session.snapshot.facts
         version, folder = distributions(session.environment)[self.package.name]
         self.package = self.package._replace(version=version)
@@ -155,7 +167,7 @@ class _Builder:
             self._record("started", self.entry["source"])
             raise
 
-    def _record(self, state: str, source: Sequence[str]) -> None:
+    def _record(self, state: Literal["started", "done"], source: Sequence[str]) -> None:
         self.session.snapshot.journal.builds[self.package.name] = {
             **self.entry,
             "package": self.package.name,

@@ -1,4 +1,4 @@
-"""The files that a step makes: found, cached, restored into another environment, and removed."""
+"""This module finds the files that a step makes, caches them, restores them elsewhere, and removes them."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ from unstated.facts.machine.environment import Environment
 _PREFIX_FOLDERS = ("bin", "Scripts", "Library", "etc", "include", "lib", "share")
 
 
-def snapshot(environment: Environment) -> dict[Path, int]:
-    """When each file that a step could touch last changed. A system's folders are not ours, so there it is less."""
+def modification_times(environment: Environment) -> dict[Path, int]:
+    """Return the modification time of each file that a step could touch.
+
+    For a system's Python, only site-packages is looked at.
+    """
     roots = [environment.prefix / name for name in _PREFIX_FOLDERS] if environment.owns_prefix else [environment.site]
     return dict(entry for root in roots for entry in _walk(str(root), str(environment.state)))
 
 
 def written_since(moment: int, folders: Iterable[Path]) -> list[Path]:
-    """The files below these folders that were modified at or after `moment`, in nanoseconds."""
+    """Return the files below some folders that were modified at or after a moment, given in nanoseconds."""
     return [path for folder in folders for path, time in _walk(str(folder), "") if time >= moment]
 
 
@@ -39,7 +42,7 @@ def _walk(folder: str, skip: str) -> Iterator[tuple[Path, int]]:
 
 
 def remove(environment: Environment, paths: Iterable[Path]) -> None:
-    """Emptied folders go too: a leftover folder would import as a namespace package."""
+    """Delete files in an environment, and the folders that become empty, which would import as namespace packages."""
     for path in paths:
         if environment.prefix not in path.parents or ".." in path.parts:
             continue
@@ -77,13 +80,14 @@ def make_relocatable(environment: Environment, path: Path, built_in: Path | None
 
 
 class OutputCache:
-    """An entry appears whole or not at all, and its files are checked against their hashes before use."""
+    """This cache keeps a step's outputs. An entry appears whole or not at all, and is checked against its hashes."""
 
     def __init__(self, environment: Environment, folder: Path) -> None:
         self._environment = environment
         self._folder = folder
 
     def store(self, paths: Iterable[Path]) -> None:
+        """Copy a step's outputs into the cache, if the cache can be written."""
         prefix = self._environment.prefix
         with suppress(OSError):  # a full or read-only cache only costs time
             self._folder.parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +107,7 @@ class OutputCache:
                 entry.rename(self._folder)
 
     def restore(self) -> list[Path]:
-        """The files put in place; none if there is no sound entry."""
+        """Copy the cached outputs into the environment and return their paths. Return none for a damaged entry."""
         prefix = self._environment.prefix
         written: list[Path] = []
         try:

@@ -1,4 +1,4 @@
-"""Hands Install, Constrain and Supply actions to the backends."""
+"""This module hands Install, Constrain and Supply actions to the backends."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from unstated.planner.wording import missing_needs, reasons
 
 
 def install_packages(session: Session, actions: Sequence[Require], policy: UpgradePolicy | None = None) -> None:
-    """One transaction for each installer, with one spec for each package."""
+    """Install what the actions ask for, in one transaction for each backend, with their ranges and the pins merged."""
     for ecosystem, installer in installers_of(session).items():
         own = [action for action in actions if action.ecosystem is ecosystem]
         specs: dict[str, Spec] = {}
@@ -34,7 +34,10 @@ def install_packages(session: Session, actions: Sequence[Require], policy: Upgra
 
 
 def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_host: bool = False) -> None:
-    """The host's, else each installer's, else a side prefix's. Raises UnstatedError, with the command to type."""
+    """Meet each need from the host, or else from a backend, or else from a side prefix.
+
+    Raise UnstatedError, with the command to type, for a need that is still not met.
+    """
 
     def missing() -> list[Supply]:
         return [action for action in actions if not session.snapshot.needs.met(action.need)]
@@ -44,7 +47,8 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
         specs = suppliers((action.need for action in due), ecosystem, session.snapshot.facts, session.book)
         if specs and installer.add(specs, reasons(action.match for action in due)) and session.dry_run:
             return
-    side, failure = side_prefixes(session), ""
+    side = side_prefixes(session)
+    failure = ""
     try:
         if side.supply(missing()) and session.dry_run:
             return
@@ -59,31 +63,36 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
 
 
 def variables_for(session: Session, needs: Iterable[Need], variables: Mapping[str, str]) -> dict[str, str]:
-    """Shows one build or step the needs that are not the host's. `variables` are those that it has so far."""
+    """Return the variables through which a build or a step finds the needs that are not the host's.
+
+    `variables` are those that the build or the step has so far.
+    """
+    inherited, finder = session.runner.variables, session.snapshot.needs
     found: dict[str, str] = {}
 
-    def extend(name: str, value: object, separator: str = " ", *, first: bool = False) -> None:
-        parts = [found.get(name) or variables.get(name) or session.runner.variables.get(name), str(value)]
-        found[name] = separator.join(filter(None, parts[::-1] if first else parts))
+    def current(name: str) -> str:
+        return found.get(name) or variables.get(name) or inherited.get(name, "")
+
+    def append(name: str, value: object, separator: str = " ") -> None:
+        found[name] = separator.join(filter(None, [current(name), str(value)]))
 
     for need in dict.fromkeys(needs):
-        provider, path = session.book.provider(need), session.snapshot.needs.find(need)
-        prefix = session.snapshot.needs.prefix_of(path)
+        provider = session.book.provider(need)
+        path = finder.find(need)
+        prefix = finder.prefix_of(path)
         is_side = bool(prefix) and prefix != session.environment.prefix
-        if path and provider.variable and provider.variable not in variables:
-            found.update(
-                {provider.variable: str(path)} if is_side or provider.variable not in session.runner.variables else {}
-            )
+        is_unset = provider.variable not in variables and (is_side or provider.variable not in inherited)
+        if path and provider.variable and is_unset:
+            found[provider.variable] = str(path)
         if path and is_side and provider.kind == "program":
-            extend("PATH", path.parent, os.pathsep, first=True)
-            for row in (row for row in session.book.providers.values() if row.variable and row is not provider):
-                if (path.parent / row.name).exists() and not session.snapshot.needs.met(
-                    Need(row.name)
-                ):  # as cc is beside g++
-                    found[row.variable] = str(path.parent / row.name)
+            found["PATH"] = os.pathsep.join(filter(None, [str(path.parent), current("PATH")]))
+            for other in session.book.providers.values():  # such as cc, which lies beside g++
+                is_beside = other.variable and other is not provider and (path.parent / other.name).exists()
+                if is_beside and not finder.met(Need(other.name)):
+                    found[other.variable] = str(path.parent / other.name)
         if prefix and (provider.kind != "program" or provider.library_folder != "lib"):  # as mariadb_config does
             libraries = shlex.quote(str(prefix / provider.library_folder))
-            extend("CPPFLAGS", f"-I{shlex.quote(str(prefix / 'include'))}")
-            extend("LDFLAGS", f"-L{libraries} -Wl,-rpath,{libraries}")
-            extend("PKG_CONFIG_PATH", prefix / "lib" / "pkgconfig", os.pathsep)
+            append("CPPFLAGS", f"-I{shlex.quote(str(prefix / 'include'))}")
+            append("LDFLAGS", f"-L{libraries} -Wl,-rpath,{libraries}")
+            append("PKG_CONFIG_PATH", prefix / "lib" / "pkgconfig", os.pathsep)
     return found

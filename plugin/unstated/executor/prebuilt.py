@@ -1,4 +1,4 @@
-"""A vendor's wheel for the very torch that is installed, in place of a source build."""
+"""This module finds a vendor's wheel that was built for the installed torch, which saves a source build."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.planner.vendors import unreachable
 
 
 def vendor_wheel(session: Session, package: Package) -> File | None:
-    """None where the vendor has none, or can't be asked."""
+    """Return the vendor's wheel of a package, or None if the vendor has none that fits or can't be asked."""
     facts, tables = session.snapshot.facts, session.book.cuda
     vendor = tables.index_of(package.name)
     leader = facts.packages.get(vendor.follows) if vendor else None
@@ -24,7 +24,8 @@ def vendor_wheel(session: Session, package: Package) -> File | None:
     if tables.is_foreign(leader) or switched_by_user(session):
         return None
     build = tables.build_of(leader, facts.platform)
-    index, variant = session.index, variant_for(build.cuda) if build else CPU
+    index = session.index
+    variant = variant_for(build.cuda) if build else CPU
     has_new_abi = contains(f">={vendor.cxx11_abi_from or 0}", leader.version)
     try:
         address = index.vendors(session.book.settings.mirrors).address(

@@ -1,4 +1,4 @@
-"""How one package is built from source: its build rules, merged, and handed to a pip of our own."""
+"""A recipe merges the build rules of one package, and hands the build to the environment's installer."""
 
 from __future__ import annotations
 
@@ -29,36 +29,43 @@ _ADDED_UP = ("CFLAGS", "CXXFLAGS", "FFLAGS")
 
 
 class Recipe:
-    """The Build actions of one package, as one."""
+    """A recipe holds all the Build actions of one package, and the variables and cache entry that they lead to."""
 
     def __init__(self, session: Session, package: Package) -> None:
-        self._session, self._package = session, package
+        self._session = session
+        self._package = package
         facts, book = session.snapshot.facts, session.book
         actions = [action for match in matches_for(package, facts, book) for action in actions_of(match, facts, book)]
         self.builds = [action for action in actions if isinstance(action, Build)]
         self.needs = [action for action in actions if isinstance(action, Supply) and action.for_build]
         self._settings = [(build.match, build.settings) for build in self.builds]
+        self.requires = [requirement for _, build in self._settings for requirement in build.requires]
         self.against = sorted({name for _, build in self._settings for name in build.against})
         self._toolchains = [Toolchain(session, match, b.cuda, self.against) for match, b in self._settings if b.cuda]
         self._cache: Path | None = None
 
     def present(self) -> list[Package]:
-        """What it is built against, of all that its rules name."""
+        """Return the installed packages that the rules say to build against."""
         return [package for package in map(self._session.snapshot.facts.packages.get, self.against) if package]
 
     @property
     def fingerprint(self) -> str:
+        """Return a digest of all that a build made now would depend on."""
         return self._fingerprint([each.available() for each in self._toolchains])
 
     def is_current(self, recorded: object) -> bool:
-        """What was built with its CUDA parts stays, also where there is no GPU or toolkit now."""
+        """Return whether a build with the recorded fingerprint is up to date.
+
+        A build that has its CUDA parts stays so, even where there is no GPU or toolkit now.
+        """
         return recorded in (self.fingerprint, self._fingerprint([each.cuda for each in self._toolchains]))
 
     def _fingerprint(self, cuda: list[str]) -> str:
         rules = [[b.requires, dict(b.env), scripts_in(b.env.values(), match.rule)] for match, b in self._settings]
-        return fingerprint(self._session, [rules, cuda], self.against)
+        return fingerprint(self._session.snapshot, [rules, cuda], self.against)
 
     def passes(self, log: Path) -> bool:
+        """Run the checks of the build rules, and return whether all of them pass."""
         checks = [
             expand_command(self._session.snapshot, build.check, match.rule)
             for match, build in self._settings
@@ -67,34 +74,40 @@ class Recipe:
         return all(self._session.runner.run(argv, log) for argv in checks)
 
     def build(self, source: Sequence[str], log: Path) -> bool:
-        """pip builds and keeps the wheel, in a cache folder that is named for what it was built against."""
+        """Build and install the package, and return whether that has worked.
+
+        pip keeps the wheel in a cache folder that is named for what the package was built against.
+        """
         session, name = self._session, self._package.name
-        variables = self._variables()
+        variables = self.variables()
         if "PIP_NO_CACHE_DIR" not in session.runner.variables:
             own = {
                 key: value for key, value in os.environ.items() if key.startswith(f"{name.upper().replace('-', '_')}_")
             }
             inputs = [self.fingerprint, source, own, [toolchain.identity for toolchain in self._toolchains]]
-            key = cache_key(session, inputs, [action.need for action in self.needs])
+            key = cache_key(session.snapshot, session.runner.variables, inputs, [action.need for action in self.needs])
             self._cache = session.book.settings.cache_dir / "builds" / key
         with turn_at(self._cache, session), scratch_folder() as folder:
             builder = self._builder(self._cache) if self._cache else None
             cache = self._cache if self._cache and (builder or os.access(self._cache, os.W_OK)) else None
-            requires = [requirement for _, build in self._settings for requirement in build.requires]
             stand_ins = {package.name: self._stand_in(package, folder) for package in self.present()}
             built = wheel_installer(session).build(
-                SourceBuild(name, source, requires, stand_ins, variables, cache), log
+                SourceBuild(name, source, self.requires, stand_ins, variables, cache), log
             )
         if built and builder and builder != session.environment.prefix:
             self._rehome(builder)
         return built
 
     def forget_wheel(self) -> None:
+        """Delete the cached wheel, so that the next try builds a new one."""
         if self._cache:
             shutil.rmtree(self._cache, ignore_errors=True)
 
     def _builder(self, cache: Path) -> Path | None:
-        """The environment whose wheel is in the cache. With no sound wheel there, the entry starts anew as ours."""
+        """Return the prefix of the environment that built the cached wheel.
+
+        If the cache has no sound wheel, claim the entry for this environment and return None.
+        """
         wheels, builder = [*cache.glob("wheels/**/*.whl")], read_text(cache / "prefix")
         origins = map(read_json, cache.glob("wheels/**/origin.json"))  # an older pip stops at a damaged one
         if wheels and builder and all(map(_is_sound, wheels)) and all(origins):
@@ -104,14 +117,17 @@ class Recipe:
         return None
 
     def _rehome(self, builder: Path) -> None:
-        """A wheel from the cache may search the environment that built it for libraries."""
+        """Point the libraries of a cached wheel at this environment, in place of the one that built it."""
         environment = self._session.environment
         for path in files_of(environment, self._package):
             if ".so" in path.name:
                 make_relocatable(environment, path, built_in=builder)
 
     def _stand_in(self, package: Package, folder: Path) -> str:
-        """A wheel with the package's name that holds only a pointer to this environment's own copy."""
+        """Write a wheel that only points at an installed package, and return the requirement for that wheel.
+
+        An isolated build then compiles against the environment's own copy.
+        """
         stem = f"{package.name.replace('-', '_')}-{package.version}"
         files = {
             f"~{stem}.pth": "".join(f"{site}\n" for site in self._session.environment.sites),
@@ -125,8 +141,8 @@ class Recipe:
                 wheel.writestr(name, text)
         return f"{package.name} @ {path.as_uri()}"
 
-    def _variables(self) -> dict[str, str]:
-        """What the user has set wins over the rules."""
+    def variables(self) -> dict[str, str]:
+        """Return the environment variables of the build. What the user has set wins over the rules."""
         session = self._session
         memory = max((build.memory_per_job for _, build in self._settings), default=1)
         variables: dict[str, str] = {}
@@ -143,7 +159,7 @@ class Recipe:
 
 
 def _is_sound(wheel: Path) -> bool:
-    """pip copies a wheel into its cache in place, so a kill can leave part of one."""
+    """Return whether a cached wheel is whole. pip copies it in place, so a kill can leave only a part."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             return archive.testzip() is None

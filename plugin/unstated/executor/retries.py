@@ -1,7 +1,8 @@
-"""Turns the output of a failed build into a rule for the next try."""
+"""This module turns the output of a failed build into a rule for the next try."""
 
 from __future__ import annotations
 
+from itertools import product
 from pathlib import Path
 
 from unstated.base.storage import read_text
@@ -14,28 +15,40 @@ from unstated.model.specs import Spec
 from unstated.model.versions import overlap
 from unstated.rulebook.learned import about
 
-_MOST = 5
+_MOST = 5  # retries of one build
 
 
 class Retries:
-    """The rules inferred from one package's failed builds: in force for the next try, and saved by `keep`."""
+    """This class infers rules from the failed builds of one package, and puts each in force for the next try."""
 
-    def __init__(self, session: Session, package: Package, *, is_private: bool) -> None:
-        """One that `is_private` comes from a folder or an address, so no index knows it."""
-        self._session, self._package, self._is_private = session, package, is_private
-        self._rules: list[Rule] = []
-        self.advice = ""
+    def __init__(self, session: Session, package: Package, *, is_private: bool, released: str = "") -> None:
+        """Start with no rules. A package that `is_private` comes from a folder or an address, so no index knows it.
+
+        `released` is the package's date, where the index is not to be asked for it.
+        """
+        self._session = session
+        self._package = package
+        self._is_private = is_private
+        self._given_date = released
+        self.rules: list[Rule] = []
+        self.advice = ""  # what to do about a failure for which no rule could be inferred
 
     def learn_from(self, log: Path) -> bool:
-        """Tells whether there is something new to try. If so, its rule is in force, and the failure has been shown."""
-        session, book, output = self._session, self._session.book, read_text(log)
-        causes = diagnose(output, book, session.snapshot.facts, building=True) if book.settings.infer else []
-        if book.settings.infer and all(cure_of(cause).build for cause in causes):
+        """Infer a new rule from a failed build's log, and return whether there is one.
+
+        If there is, it is now in force, and the user has been shown the failure.
+        """
+        session, book = self._session, self._session.book
+        if not book.settings.infer:
+            return False
+        output = read_text(log)
+        causes = diagnose(output, book, session.snapshot.facts, building=True)
+        if all(cure_of(cause).build for cause in causes):
             causes += of_its_day(output, self._released(), book, session.snapshot.facts.python)
         known = book.rules_for(self._package.name)
-        for rule in (about(self._package, cure_of(cause)) for cause in causes if len(self._rules) < _MOST):
+        for rule in (about(self._package, cure_of(cause)) for cause in causes if len(self.rules) < _MOST):
             if rule.build and not book.is_skipped(rule) and all(_adds_to(rule, other) for other in known):
-                self._rules.append(rule)
+                self.rules.append(rule)
                 book.assume([rule])
                 session.refresh()
                 session.runner.tell_failure(f"{self._package} could not be built", log, self._package.name)
@@ -45,19 +58,26 @@ class Retries:
         return False
 
     def _released(self) -> str:
+        if self._is_private:
+            return self._given_date
         try:
-            files = self._session.index.files(self._package.name) if not self._is_private else []
+            files = self._session.index.files(self._package.name)
         except Unreachable:
             return ""
         return min((file.uploaded for file in files if file.version == self._package.version), default="")
 
     def keep(self) -> None:
-        for rule in self._rules:
+        """Store the rules under which the build has succeeded."""
+        for rule in self.rules:
             self._session.book.remember(rule, self._session.environment.state, everywhere=not self._is_private)
 
 
 def _adds_to(new: Rule, old: Rule) -> bool:
-    """It is neither the same, nor at odds with it."""
-    ours, theirs = ([*map(Spec.parse, rule.build.requires)] if rule.build else [] for rule in (new, old))
-    at_odds = any(a.name == b.name and not overlap(a.versions, b.versions) for a in ours for b in theirs)
-    return new.id != old.id and new.build != old.build and not at_odds
+    """Return whether a new build rule neither repeats nor contradicts an old one."""
+    pairs = product(_build_requirements(new), _build_requirements(old))
+    is_at_odds = any(one.name == other.name and not overlap(one.versions, other.versions) for one, other in pairs)
+    return new.id != old.id and new.build != old.build and not is_at_odds
+
+
+def _build_requirements(rule: Rule) -> list[Spec]:
+    return [*map(Spec.parse, rule.build.requires)] if rule.build else []

@@ -1,9 +1,9 @@
-"""The one executor: which actions are still to do, and the order in which they are done."""
+"""This is the one executor. It decides which actions are still to do, and does them in order."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.executor import builds, shared_files, shims, steps
@@ -12,9 +12,21 @@ from unstated.executor.packages import install_packages, supply_needs
 from unstated.facts.machine.host import can_run
 from unstated.facts.machine.journal import has_journal
 from unstated.installers import side_prefixes
+from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.planner import wording
-from unstated.planner.actions import Action, Build, Offer, Refuse, Require, RestoreFiles, RunStep, Supply, WriteShim
+from unstated.planner.actions import (
+    Action,
+    Build,
+    Match,
+    Offer,
+    Refuse,
+    Require,
+    RestoreFiles,
+    RunStep,
+    Supply,
+    WriteShim,
+)
 from unstated.planner.plan import has_steps, has_work
 from unstated.planner.stack import cuda_notes
 
@@ -31,7 +43,7 @@ _IS_DONE: dict[type[Action], Callable[[Session, Any], bool]] = {
 
 
 def pending(session: Session, kind: type[Action] = Action) -> list[Any]:
-    """The actions of a kind that are not in place, with the builds that an install has left owing."""
+    """Return the actions of one kind that are not yet in place, with the builds that an install has left undone."""
     return [
         action
         for action in [*session.snapshot.plan.actions, *builds.owed(session)]
@@ -41,14 +53,12 @@ def pending(session: Session, kind: type[Action] = Action) -> list[Any]:
 
 
 def execute(session: Session, deferred: Mapping[str, dict[str, Any]] | None = None) -> None:
-    """Does all that is pending. `deferred` holds the source builds that pip has left to us, as journal entries."""
-    plan, scope = session.snapshot.plan, session.scope
-    if scope.is_whole:
+    """Carry out every pending action. `deferred` holds the builds that an installer has left to us, by package."""
+    plan = session.snapshot.plan
+    if session.scope.is_whole:
         session.console.tell(map(wording.note, session.snapshot.skipped_files))
         session.console.tell(cuda_notes(plan.facts, session.book, plan.facts.packages))
-    is_amiss = scope.is_whole and (plan.has(RestoreFiles, Refuse) or plan.given_up or pending(session, Require))
-    touched = plan.facts.packages if scope.is_whole else scope.changed
-    if not (deferred or is_amiss or has_journal(session.environment) or has_work(plan, touched, session.book)):
+    if not (deferred or _may_have_work(session)):
         return
     if not can_run(plan.facts.platform) and not deferred:  # a pip that has left us builds has run here
         session.console.warn(f"this environment is for {plan.facts.platform}; finish it there with `unstated fix`")
@@ -57,15 +67,38 @@ def execute(session: Session, deferred: Mapping[str, dict[str, Any]] | None = No
             _carry_out(session, deferred or {})
 
 
+def _may_have_work(session: Session) -> bool:
+    """Return whether any action may be pending, without running a check or taking the lock."""
+    plan, scope = session.snapshot.plan, session.scope
+    if scope.is_whole and (plan.has(RestoreFiles, Refuse) or plan.given_up or pending(session, Require)):
+        return True
+    touched = plan.facts.packages if scope.is_whole else scope.changed
+    return has_journal(session.environment) or has_work(plan, touched, session.book)
+
+
+def enforce(session: Session, matches: Sequence[Match], actions: Sequence[Action], policy: UpgradePolicy) -> None:
+    """Put inferred rules in force, and carry out their actions with no more change than the policy allows."""
+    install_packages(session, [action for action in actions if isinstance(action, Require)], policy)
+    session.book.assume(match.rule for match in matches)
+    session.refresh()
+    needs = [Supply(match, need) for match in matches for need in match.rule.needs]
+    if needs:
+        supply_needs(session, needs, despite_the_host=True)  # the host's copy, if it has one, has been found wanting
+        shims.write_shims(session)
+    for action in actions:
+        if isinstance(action, RestoreFiles):
+            shared_files.restore(session, action)
+
+
 def rehearse(session: Session) -> list[str]:
-    """What `execute` would announce. Nothing is written."""
+    """Return what `execute` would announce, and write nothing."""
     rehearsal = replace(session, dry_run=True, console=session.console._replace(quiet=True))
     execute(rehearsal)
     return rehearsal.announced
 
 
 def _carry_out(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None:
-    """An install changes the plan, so each kind of action is taken from the plan as it is by then."""
+    """Do the pending actions, kind by kind. An install changes the plan, so each kind is taken from the latest one."""
     if session.snapshot.journal.damaged:
         session.console.warn(f"{session.snapshot.journal.path} is damaged; checking everything again")
     steps.forget_gone(session)
@@ -82,20 +115,30 @@ def _carry_out(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
         _supply(session)
     shims.write_shims(session)
     steps.run_steps(session)
-    unmet = [
-        each for each in session.snapshot.plan.unmet if session.scope.concerns(each.match.package.name, each.spec.name)
+    _report_what_is_left(session)
+
+
+def _report_what_is_left(session: Session) -> None:
+    """Tell of the requirements that are still not met. They fail `fix`, and earn a warning after an install."""
+    scope = session.scope
+    shortfalls = [
+        action.shortfall(session.book)
+        for action in session.snapshot.plan.unmet
+        if scope.concerns(action.match.package.name, action.spec.name)
+        if action.match.rule.id not in scope.excused and not session.dry_run
     ]
-    unmet = [each for each in unmet if each.match.rule.id not in session.scope.excused and not session.dry_run]
-    left = [wording.shortfall(action, session.book) for action in unmet]
-    clashes = [f"{wording.clash(each)}\n{wording.way_out_of(each)}" for each in pending(session, Refuse)]
-    if session.scope.is_whole and left + clashes:
-        raise UnstatedError("\n".join(left + clashes))
-    for message in left:
+    clashes = [f"{each.shortfall(session.book)}\n{wording.way_out_of(each)}" for each in pending(session, Refuse)]
+    if scope.is_whole and (shortfalls or clashes):
+        raise UnstatedError("\n".join([*shortfalls, *clashes]))
+    for message in shortfalls:
         session.console.warn(f"{message}. To fix that: {session.runner.retry}")
 
 
 def _install(session: Session) -> None:
-    """An install's own solve has kept the rules. What is left is the libraries that its files turned out to need."""
+    """Install the packages that the rules require, but replace none that came from a folder or an address.
+
+    After an install, whose own solve has kept the rules, only the libraries that its files turned out to need are left.
+    """
     for ecosystem in session.snapshot.facts.ecosystems:
         due = [
             action
@@ -103,20 +146,32 @@ def _install(session: Session) -> None:
             if action.ecosystem is ecosystem and (action.required or not action.match.rule.soft)
             if session.scope.is_whole or (action.match.package.sonames and action.match.rule.derived)
         ]
-        owners = session.snapshot.owners
-        local = {name for name, package in owners.packages.items() if due and owners.is_from_a_url(package)}
-        install_packages(session, [action for action in due if action.spec.name not in local])
+        if due:
+            owners = session.snapshot.owners
+            local = {name for name, package in owners.packages.items() if owners.is_from_a_url(package)}
+            install_packages(session, [action for action in due if action.spec.name not in local])
 
 
 def _supply(session: Session) -> None:
-    """An install fails for want of a need only if a step would. The user may install the others later."""
-    due = [action for action in pending(session, Supply) if session.scope.concerns(action.match.package.name)]
-    optional = [action for action in due if action.match.rule.partial]
-    hard = [action for action in due if not action.match.rule.soft and action not in optional]
-    for_steps = [action for action in hard if session.scope.is_whole or has_steps(action.match.package, session.book)]
-    supply_needs(session, for_steps)
-    others = [action for action in due if action not in for_steps + optional]
-    for actions, tell in ((others, session.console.warn), (optional, session.console.say)):
+    """Supply the programs and libraries that the rules need.
+
+    An install fails for want of one only if a step would fail without it. The user may install the others later.
+    """
+    required: list[Supply] = []
+    advised: list[Supply] = []
+    optional: list[Supply] = []
+    for action in pending(session, Supply):
+        rule, package = action.match
+        if not session.scope.concerns(package.name):
+            continue
+        if rule.partial:
+            optional.append(action)
+        elif not rule.soft and (session.scope.is_whole or has_steps(package, session.book)):
+            required.append(action)
+        else:
+            advised.append(action)
+    supply_needs(session, required)
+    for actions, tell in ((advised, session.console.warn), (optional, session.console.say)):
         try:
             supply_needs(session, actions)
         except UnstatedError as error:

@@ -1,4 +1,4 @@
-"""Where two distributions own one folder, puts the covering one's files back on top."""
+"""Two distributions may own one folder. This module puts the files of the one that should win back on top."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from unstated.planner.actions import RestoreFiles
 
 
 def is_whole(session: Session, action: RestoreFiles) -> bool:
-    """An install answers only for the packages that it touched."""
+    """Return whether a package's own files are in place. A package outside the command's scope counts as whole."""
     return not session.scope.concerns(action.match.package.name, *action.variants) or not _damaged(session, action)
 
 
 def restore(session: Session, action: RestoreFiles) -> None:
-    """Has the package's installer write its files again."""
+    """Have a package's installer write that package's files again."""
     package = action.match.package
     if session.begin(f"put back the files of {package}, which another package has displaced"):
         installers_of(session)[package.ecosystem].restore_files(package, _damaged(session, action))

@@ -1,4 +1,4 @@
-"""Writes the run-time fixes into an environment, as a small package that needs nothing of ours."""
+"""This module writes the rules' import-time fixes into an environment, as a package that needs nothing of ours."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ from typing import Any, Collection, Iterator
 
 from unstated.base.processes import precompile
 from unstated.base.storage import METADATA, digest, read_text, write_atomically
+from unstated.checks.snapshot import Snapshot
+from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import import_names
 from unstated.facts.machine.needs import host_library
 from unstated.installers.session import Session
+from unstated.model.rules import Shim
 from unstated.model.specs import Need
 from unstated.planner.actions import WriteShim
 
@@ -19,9 +22,9 @@ PACKAGE = "_unstated_shims"
 
 
 def write_shims(session: Session, without: Collection[str] = ()) -> None:
-    """A shim goes with its package, not with its rule, which this command may not have been told of.
+    """Write the shims that the plan asks for, and drop those of the rules named in `without`.
 
-    `without` names rules that have been taken back.
+    Any other shim lasts as long as its package, since this command may not know the rule that asked for it.
     """
     journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     entries = {
@@ -35,7 +38,8 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
     site = Path(os.path.relpath(session.environment.site, session.environment.prefix)).as_posix()
     fresh: dict[str, dict[str, Any]] = {}
     for action in session.snapshot.plan.of(WriteShim):
-        (rule, package), operations = action.match, list(_operations(session, action))
+        rule, package = action.match
+        operations = _operations(session.snapshot, action)
         if operations:
             entry = fresh.setdefault(rule.id, {"package": package.name, "version": package.version, "actions": []})
             entry["actions"] += operations
@@ -52,62 +56,72 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
     journal.shims.clear()
     journal.shims.update({rule: {**entry, "site": site} for rule, entry in entries.items()})
     if entries:
-        _install(session, [action for entry in entries.values() for action in entry["actions"]])
+        _install(session.environment, [action for entry in entries.values() for action in entry["actions"]])
     journal.save()
 
 
 def is_written(session: Session, action: WriteShim) -> bool:
-    """Whether all that it does at import is on record, and the package that does it is there."""
+    """Return whether everything that a shim does at import is in the journal, and the shims' package is installed."""
     is_there = (session.environment.site / f"{PACKAGE}.pth").exists()
     recorded = session.snapshot.journal.shims.get(action.match.rule.id, {}).get("actions", ()) if is_there else ()
-    return all(operation in recorded for operation in _operations(session, action))
+    return all(operation in recorded for operation in _operations(session.snapshot, action))
 
 
-def _operations(session: Session, action: WriteShim) -> Iterator[list[str]]:
-    """Each is a module, a moment, an operation and its argument."""
-    environment, needs, shim = session.environment, session.snapshot.needs, action.shim
-
-    def modules() -> list[str]:
-        return import_names(environment, action.match.package)
-
-    def relative(path: Path) -> str:
-        return os.path.relpath(path, environment.site / PACKAGE) if environment.prefix in path.parents else str(path)
-
-    if isinstance(shim, Need):  # without activation, a wheel finds neither the environment's libraries nor programs
-        found, provider = needs.find(shim), session.book.provider(shim)
-        home, operations = needs.prefix_of(found), []
-        if found and provider.kind == "program" and home:
-            operations = [["path", relative(found.parent)]]
-        elif found and provider.kind == "library" and (home or not host_library(provider.names)):
-            operations = [
-                ["preload", relative(found)],
-                *([["name", relative(found)]] if home != environment.prefix else []),
-            ]
-        yield from (
-            [module, "before", *operation] for module in (modules() if operations else ()) for operation in operations
-        )
-        return
-    for module in filter(None, [shim.before, shim.after]) if shim.before or shim.after else modules():
-        where = [module, "after" if shim.after else "before"]
-        for soname in shim.preload:
-            library = needs.cuda_library(soname, shim.cuda) if shim.cuda else needs.own_library([soname])
-            if library and shim.cuda:
-                beside = (each for row in session.book.cuda.libraries if soname in row.sonames for each in row.opens)
-                yield from ([*where, "preload-cuda", relative(library.with_name(pattern))] for pattern in beside)
-            if library:
-                yield [*where, "preload-cuda" if shim.cuda else "preload", relative(library)]
-        if shim.file:
-            yield [*where, "run", shim.file.read_text(encoding="utf-8")]
+def _operations(snapshot: Snapshot, action: WriteShim) -> list[list[str]]:
+    """Return a shim's operations. Each holds a module, `before` or `after` its import, a verb and an argument."""
+    shim = action.shim
+    operations = _for_a_need(snapshot, shim) if isinstance(shim, Need) else [*_for_a_rule(snapshot, shim)]
+    if not operations:
+        return []
+    named = [] if isinstance(shim, Need) else [*filter(None, [shim.before, shim.after])]
+    moment = "after" if isinstance(shim, Shim) and shim.after else "before"
+    modules = named or import_names(snapshot.environment, action.match.package)
+    return [[module, moment, *operation] for module in modules for operation in operations]
 
 
-def _install(session: Session, actions: list[list[str]]) -> None:
-    site = session.environment.site
+def _for_a_need(snapshot: Snapshot, need: Need) -> list[tuple[str, str]]:
+    """Return the operations that let a wheel find a program or a library in an environment that is not activated."""
+    environment = snapshot.environment
+    found = snapshot.needs.find(need)
+    provider = snapshot.book.provider(need)
+    home = snapshot.needs.prefix_of(found)
+    if found and provider.kind == "program" and home:
+        return [("path", _relative(found.parent, environment))]
+    if found and provider.kind == "library" and (home or not host_library(provider.names)):
+        operations = ["preload"] if home == environment.prefix else ["preload", "name"]
+        return [(operation, _relative(found, environment)) for operation in operations]
+    return []
+
+
+def _for_a_rule(snapshot: Snapshot, shim: Shim) -> Iterator[tuple[str, str]]:
+    """Yield the operations that load a rule's libraries and run its file."""
+    environment, needs = snapshot.environment, snapshot.needs
+    for soname in shim.preload:
+        library = needs.cuda_library(soname, shim.cuda) if shim.cuda else needs.own_library([soname])
+        if library and shim.cuda:
+            opened = [each for row in snapshot.book.cuda.libraries if soname in row.sonames for each in row.opens]
+            for path in (*map(library.with_name, opened), library):
+                yield "preload-cuda", _relative(path, environment)
+        elif library:
+            yield "preload", _relative(library, environment)
+    if shim.file:
+        yield "run", shim.file.read_text(encoding="utf-8")
+
+
+def _relative(path: Path, environment: Environment) -> str:
+    """Spell a path inside the environment from the shims' folder, so that a clone uses its own copy."""
+    return os.path.relpath(path, environment.site / PACKAGE) if environment.prefix in path.parents else str(path)
+
+
+def _install(environment: Environment, actions: list[list[str]]) -> None:
+    site = environment.site
     files: dict[Path, str] = {}
     table: dict[str, list[tuple[str, str, str]]] = {}
     for module, moment, action, argument in actions:
         if action == "run":
             name = f"shim_{digest(argument)}.py"
-            files[site / PACKAGE / name], argument = argument, name
+            files[site / PACKAGE / name] = argument
+            argument = name
         if (moment, action, argument) not in table.setdefault(module, []):
             table[module].append((moment, action, argument))
     runtime = (METADATA / "shims" / "runtime.py").read_text(encoding="utf-8")
@@ -121,7 +135,7 @@ def _install(session: Session, actions: list[list[str]]) -> None:
     for path in set((site / PACKAGE).glob("shim_*.py")) - files.keys():
         path.unlink()
     if stale:
-        precompile(session.environment.python, site / PACKAGE / "__init__.py")
+        precompile(environment.python, site / PACKAGE / "__init__.py")
 
 
 def _uninstall(site: Path) -> None:

@@ -1,9 +1,9 @@
-"""Runs a rule's steps, or restores what they made elsewhere."""
+"""This module runs the steps of rules, or restores from the cache what they have made in another environment."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Collection
+from typing import Any, Collection, Literal
 
 from unstated.executor import outputs
 from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
@@ -17,7 +17,7 @@ from unstated.planner.actions import RunStep
 
 
 def forget_gone(session: Session, lifted: Collection[str] = ()) -> None:
-    """Remove what steps made for packages that have gone or are now another version, or for the `lifted` rules."""
+    """Remove what steps have made for packages that are gone or have another version, and for the `lifted` rules."""
     for name, entry in list(session.snapshot.journal.steps.items()):
         package = session.snapshot.facts.packages.get(entry["package"])
         is_gone = not (package and package.version == entry["version"]) or name.rpartition(".")[0] in lifted
@@ -35,27 +35,30 @@ def _remove_outputs(session: Session, entry: dict[str, Any]) -> None:
 
 
 def is_done(session: Session, action: RunStep) -> bool:
-    """Whether the step's outputs are there, are not stale, and pass its check."""
+    """Return whether a step's outputs are there, are not stale, and pass its check."""
     return _Task(session, action).is_done()
 
 
 def run_steps(session: Session) -> None:
-    """A rule's later steps may build on an earlier one, so they wait for it."""
+    """Run each step that is not done. A rule's later steps may build on an earlier one, so they wait for it."""
     waiting = set()
     for action in session.snapshot.plan.of(RunStep):
         rule, package = action.match
-        if (
-            (session.snapshot.has_requirements_of(package) or session.dry_run)
-            and rule.id not in waiting
-            and not _Task(session, action).ensure()
-        ):
+        is_ready = session.dry_run or session.snapshot.has_requirements_of(package)
+        if is_ready and rule.id not in waiting and not _Task(session, action).ensure():
             waiting.add(rule.id)
 
 
 class _Task:
+    """A task is one step of one rule, in one environment."""
+
     def __init__(self, session: Session, action: RunStep) -> None:
         match, step = action.match, action.step
-        self.session, self.match, self.step, self.name = session, match, step, action.name
+        self.session = session
+        self.action = action
+        self.match = match
+        self.step = step
+        self.name = action.name
         self.prefix = session.environment.prefix
         self.title = action.title
         self.cuda = Toolchain(session, match, step.cuda, step.against)
@@ -64,19 +67,20 @@ class _Task:
 
     @property
     def fingerprint(self) -> str:
+        """Return a digest of all that the step's outputs would depend on if it ran now."""
         return self._fingerprint(self.cuda.available())
 
     def _fingerprint(self, cuda: str) -> str:
         step = self.step
         recipe = [step.run, dict(step.env), step.outputs, scripts_in(step.run, self.match.rule), cuda]
-        return fingerprint(self.session, recipe, [self.match.package.name, *step.against])
+        return fingerprint(self.session.snapshot, recipe, [self.match.package.name, *step.against])
 
     def ensure(self) -> bool:
-        """Whether the step's work is in place at the end."""
+        """Run the step unless it is done, and return whether its outputs are in place afterwards."""
         session = self.session
         if self.is_done():
             return True
-        if not self._allowed() or not session.begin(f"{self.title} {self.match.reason()}"):
+        if not self._allowed() or not session.begin(self.action.explain()):
             return session.dry_run
         self.variables.update(self.cuda.variables())
         log = session.runner.log(self.name)
@@ -92,7 +96,7 @@ class _Task:
             need for need in needs if session.environment.side in (session.snapshot.needs.find(need) or Path()).parents
         ]
         self.variables.update(variables_for(session, in_side, self.variables))
-        key = cache_key(session, [self.fingerprint, self.cuda.identity], needs)
+        key = cache_key(session.snapshot, session.runner.variables, [self.fingerprint, self.cuda.identity], needs)
         folder = session.book.settings.cache_dir / "steps" / key
         cache = outputs.OutputCache(session.environment, folder) if self.step.cache and self.step.check else None
         with turn_at(folder if cache else None, session):
@@ -108,7 +112,10 @@ class _Task:
         return True
 
     def _clear(self, entry: dict[str, Any]) -> None:
-        """An interrupted run has listed nothing, so what it made is told by its time, in the package's folders."""
+        """Remove the outputs of the step's earlier run.
+
+        An interrupted run has listed none, so those are found by their time, in the package's folders.
+        """
         environment = self.session.environment
         _remove_outputs(self.session, entry)
         if entry.get("state") == "started" and isinstance(entry.get("since"), int):
@@ -117,11 +124,12 @@ class _Task:
             _remove_outputs(self.session, {"outputs": paths})
 
     def is_done(self) -> bool:
+        """Return whether the step's outputs are in place. Outputs that someone has made by hand are put on record."""
         session = self.session
         entry = session.snapshot.journal.steps.get(self.name)
         if entry is None:
             # Someone may have done it by hand, unless the package has only just arrived.
-            if session.scope.changed and self.match.package.name in session.scope.changed:
+            if self.match.package.name in session.scope.changed:
                 return False
             is_there = bool(self.step.outputs) and all(
                 any(session.environment.site.glob(each)) for each in self.step.outputs
@@ -140,12 +148,11 @@ class _Task:
         )
 
     def _allowed(self) -> bool:
+        """Return whether UNSTATED_STEPS and the user let the step run, and warn if they do not."""
         session = self.session
         mode = "auto" if session.scope.is_whole else session.book.settings.steps
         asking = session.console._replace(yes=False)
-        if mode == "auto" or (
-            mode == "ask" and asking.confirm(f"{self.title} {self.match.reason()}?", unattended=False)
-        ):
+        if mode == "auto" or (mode == "ask" and asking.confirm(f"{self.action.explain()}?", unattended=False)):
             return True
         session.console.warn(
             f"{self.match.package} will not work until you {self.title} (UNSTATED_STEPS={mode}) "
@@ -154,14 +161,15 @@ class _Task:
         return False
 
     def _run(self, log: Path) -> tuple[list[Path], bool]:
-        """The files made, and whether they are all that the step changed."""
+        """Run the step and its check. Return the files that it has made, and whether it has changed no others."""
         session, rule = self.session, self.match.rule
         session.console.say(f"  log: {log}")
-        before = {} if self.step.outputs else outputs.snapshot(session.environment)
+        before = {} if self.step.outputs else outputs.modification_times(session.environment)
         ran = session.runner.run(expand_command(session.snapshot, self.step.run, rule), log, self.variables)
-        made, whole = self._declared_outputs(), True
+        made = self._declared_outputs()
+        whole = True
         if not self.step.outputs:
-            after, owned = outputs.snapshot(session.environment), ownership(session.environment)
+            after, owned = outputs.modification_times(session.environment), ownership(session.environment)
             made = sorted(path for path in after.keys() - before.keys() if not owned(path))
             whole = all(after.get(path) == time for path, time in before.items())
         for path in made:
@@ -186,7 +194,7 @@ class _Task:
             self.session.runner.run(expand_command(self.session.snapshot, check, self.match.rule), log, self.variables)
         )
 
-    def _record(self, state: str, made: list[Path], **more: int) -> None:
+    def _record(self, state: Literal["started", "failed", "done"], made: list[Path], **more: int) -> None:
         self.session.snapshot.journal.steps[self.name] = {
             "package": self.match.package.name,
             "version": self.match.package.version,

@@ -1,4 +1,4 @@
-"""The nvcc of torch's own CUDA and a gcc that it accepts, for a build or a step that has CUDA parts."""
+"""This module gives a build or a step with CUDA parts the nvcc of torch's own CUDA, and a gcc that it accepts."""
 
 from __future__ import annotations
 
@@ -25,54 +25,56 @@ _COMPILER = "g++"
 
 
 class _Tools(NamedTuple):
+    """These are a CUDA toolkit, its release, and the host compiler to use with it."""
+
     toolkit: Path
     release: str
     compiler: Path | None
 
     def variables(self) -> dict[str, str]:
-        """torch goes by CUDA_HOME, and CMake by CUDACXX."""
-        compiler = dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN") if self.compiler else (), str(self.compiler))
-        nvcc = shutil.which("nvcc", path=self.toolkit / "bin")
+        """Return the variables that select these tools. torch goes by CUDA_HOME, and CMake by CUDACXX."""
+        variables = {"CUDA_HOME": str(self.toolkit), "CUDACXX": str(shutil.which("nvcc", path=self.toolkit / "bin"))}
+        if self.compiler:
+            variables.update(dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"), str(self.compiler)))
         # conda's toolkit keeps its headers below targets/, where only conda's own compilers look.
-        below = (
-            {} if (self.toolkit / "include/cuda_runtime.h").exists() else {"CPATH": "include", "LIBRARY_PATH": "lib"}
-        )
-        paths = {
-            name: os.pathsep.join(
-                filter(None, [os.environ.get(name), *map(str, self.toolkit.glob(f"targets/*/{part}"))])
-            )
-            for name, part in below.items()
-        }
-        return {"CUDA_HOME": str(self.toolkit), "CUDACXX": str(nvcc), **compiler, **paths}
+        if not (self.toolkit / "include/cuda_runtime.h").exists():
+            for name, part in (("CPATH", "include"), ("LIBRARY_PATH", "lib")):
+                folders = [os.environ.get(name), *map(str, self.toolkit.glob(f"targets/*/{part}"))]
+                variables[name] = os.pathsep.join(filter(None, folders))
+        return variables
 
 
 def _release_of(toolkit: Path) -> str:
-    """Nothing unless it has both nvcc and the headers."""
+    """Return a toolkit's CUDA release, or nothing unless it has both nvcc and the headers."""
     has_headers = any(toolkit.glob("include/cuda_runtime.h")) or any(toolkit.glob("targets/*/include/cuda_runtime.h"))
     found = has_headers and re.search(r"release (\d+\.\d+)", output_of(str(toolkit / "bin" / "nvcc"), "--version"))
     return found[1] if found else ""
 
 
 def switched_by_user(session: Session, parts: CudaParts | None = None) -> list[str]:
-    """The variables by which the user has said how GPU code is to be built."""
+    """Name the variables that the user has set to say how GPU code is to be built."""
     names = [*session.book.cuda.toolkits["switches"], *((*parts.on, *parts.off) if parts else ())]
     return [name for name in dict.fromkeys(names) if os.environ.get(name) and name != "CUDA_VISIBLE_DEVICES"]
 
 
 class Toolchain:
-    """Finds or installs nvcc and a g++ for one build or step, and gives the variables that select them."""
+    """A toolchain finds or installs nvcc and g++ for one build or step, and gives the variables that select them."""
 
     def __init__(self, session: Session, match: Match, parts: CudaParts | None, against: Sequence[str]) -> None:
-        self._session, self._match, self._parts = session, match, parts
+        self._session = session
+        self._match = match
+        self._parts = parts
         facts, tables = session.snapshot.facts, session.book.cuda
         self._leaders = [each for each in map(facts.packages.get, against) if each and tables.knows(each.name)]
         self._is_foreign = any(map(tables.is_foreign, self._leaders))
         self._switched = switched_by_user(session, parts) if parts else []
-        # That of what it is built against; and the same only where CUDA parts would be of use.
+        # `cuda` is the release that the leaders have. `version` is the one to compile for, where a GPU can use that.
         self.cuda = next(filter(None, map(self._cuda_of, self._leaders)), "") if parts else ""
         gpu = facts.gpu() if parts and not self._is_foreign else None
-        self.version = (self.cuda if against else self._for_the_driver(gpu)) if gpu else ""
-        self.identity: list[object] = []  # of what `variables` found
+        self.version = ""
+        if gpu:
+            self.version = self.cuda if against else self._for_the_driver(gpu)
+        self.identity: list[object] = []  # what `variables` has chosen, for the cache's key
 
     def _cuda_of(self, package: Package) -> str:
         facts, book = self._session.snapshot.facts, self._session.book
@@ -81,26 +83,34 @@ class Toolchain:
         return minor(build.cuda) if build else ""
 
     def _for_the_driver(self, gpu: Gpu) -> str:
-        """With nothing to match, the newest CUDA that the driver and the cards can take."""
+        """Return the newest CUDA that both the driver and the cards can take, for a build with no package to match."""
         tables = self._session.book.cuda
         usable = [row["cuda"] for row in tables.toolkits["drivers"] if knows(gpu.cuda, row["cuda"])]
         return min([*usable[-1:], *map(tables.newest_cuda_for, gpu.cards)], key=parse_version, default="")
 
     def variables(self) -> dict[str, str]:
-        """The CUDA parts are switched off only where we know that they can't be built or used, and never in silence."""
+        """Return the variables for the build or the step, after installing the tools if need be.
+
+        The CUDA parts are switched off only where we know that they can't be built or used, and the user is told.
+        """
         if not self._parts:
             return {}
-        found = (self._find() or (self._install() and self._find())) if self.version else None
+        found = self._find() if self.version else None
+        if self.version and not found and self._install():
+            found = self._find()
         if self._is_foreign or self._switched:
-            chosen = self._as_it_is(self._parts, found or None)
+            chosen = self._as_it_is(self._parts, found)
         else:
-            chosen = self._expanded(self._parts.on if found else self._parts.off, found or None)
+            chosen = self._expanded(self._parts.on if found else self._parts.off, found)
             self._announce(self._parts, is_on=bool(found))
         self.identity = [self.available(), chosen, *map(os.environ.get, self._switched)]
         return {**(found.variables() if found else {}), **chosen}
 
     def _as_it_is(self, parts: CudaParts, found: _Tools | None) -> dict[str, str]:
-        """Adds only what the user has asked for with UNSTATED_GPU, and the switches that our own scripts wait for."""
+        """Return the variables for a build whose GPU code the user controls.
+
+        Those are only what UNSTATED_GPU asks for, and the switches that our own scripts wait for.
+        """
         why = f"your {self._switched[0]} says" if self._switched else f"it would be for {self._leaders[0]} without us"
         self._session.console.say(f"  its GPU code is built as {why}")
         if any(name in parts.off or os.environ[name] == "0" for name in self._switched):
@@ -108,8 +118,10 @@ class Toolchain:
         if found and self._session.book.settings.gpu:
             return self._expanded(parts.on, found)
         ours = {name: value for name, value in parts.on.items() if not parts.off and not PLACEHOLDER.search(value)}
-        home = found.toolkit if found else next(filter(_release_of, self._folders()), None) if ours else None
-        return self._expanded({**ours, "CUDA_HOME": str(home)}, None) if ours and home else {}
+        if not ours:
+            return {}
+        home = found.toolkit if found else next(filter(_release_of, self._folders()), None)
+        return self._expanded({**ours, "CUDA_HOME": str(home)}, None) if home else {}
 
     def _expanded(self, switches: Mapping[str, str], found: _Tools | None) -> dict[str, str]:
         session, tables = self._session, self._session.book.cuda
@@ -137,14 +149,14 @@ class Toolchain:
             session.console.say(f"  {package} is built for the CPU only: {why}")
 
     def available(self) -> str:
-        """The CUDA that is compiled for as things are. What was built for less than that is stale."""
-        return self.cuda if self._switched else self.version if self.version and self._find() else ""
+        """Return the CUDA that a build would be compiled for now, or nothing if it would be for the CPU only."""
+        if self._switched:
+            return self.cuda
+        return self.version if self.version and self._find() else ""
 
     def _folders(self) -> list[Path]:
-        prefix, on_path = (
-            self._session.environment.prefix,
-            shutil.which("nvcc", path=self._session.runner.variables["PATH"]),
-        )
+        prefix = self._session.environment.prefix
+        on_path = shutil.which("nvcc", path=self._session.runner.variables["PATH"])
         return [prefix, prefix / "Library", *toolkits(), *([Path(on_path).resolve().parents[1]] if on_path else [])]
 
     def _find(self) -> _Tools | None:
@@ -159,18 +171,18 @@ class Toolchain:
         return None
 
     def _suits(self, release: str) -> bool:
-        """torch takes its own major alone."""
+        """Return whether a toolkit's release will do. An extension of torch needs the major release of torch's CUDA."""
         major, wanted = parse_version(release).major, parse_version(self.version).major
         return major <= wanted if not self._leaders else major == wanted
 
     def _compiler(self, newest: int) -> Path | None:
-        """The usual one, or one such as g++-11 beside it."""
+        """Return a g++ that is no newer than a major release: the usual one, or one such as g++-11."""
         usual = self._session.snapshot.needs.find(Need(_COMPILER, f"<{newest + 1}"))
         numbered = (shutil.which(f"{_COMPILER}-{major}") for major in range(min(newest, 20), 6, -1))
         return usual or next((Path(path) for path in numbered if path and program_version(Path(path))), None)
 
     def _install(self) -> bool:
-        """The table lists a toolchain only among packages that can bring a compiler with it."""
+        """Install nvcc and g++ with the first backend that the CUDA table has them for, and return whether it did."""
         session, book = self._session, self._session.book
         row = book.cuda.nvcc(self.version)
         for ecosystem, installer in installers_of(session).items():

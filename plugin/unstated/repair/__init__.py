@@ -1,1 +1,1 @@
-"""Acts on what inspection finds, and on a failing command: chooses a change, makes it, checks it and remembers it."""
+"""The repair turns findings into rules, has the executor carry those out, and keeps a change only if it has helped."""

@@ -1,4 +1,4 @@
-"""The loosest bound under which a package has what others import from it, found by reading its other releases."""
+"""This module reads a package's other releases, to find a bound under which it has what others import from it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from unstated.facts.index.client import Unreachable
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains, parse_version
-from unstated.repair.bisection import bound_at, narrow, nearest_working
+from unstated.repair.bisection import bound_at, first_working, nearest_working
 from unstated.repair.catalog import Catalog
 
 _PATIENCE = 90  # seconds for one package
@@ -23,11 +23,19 @@ _PATIENCE = 90  # seconds for one package
 def loosest_bound(
     package: Package, wanted: Sequence[tuple[str, str]], ranges: Sequence[str], catalog: Catalog, python: str
 ) -> Spec | None:
-    """`wanted` holds modules, each with a name in it or none. A release must lie in one of `ranges`."""
+    """Return the loosest bound under which a package has the wanted modules and names, or None if no release has.
+
+    Each item of `wanted` is a module and a name in it, which may be empty. Only releases within one of `ranges` count.
+    Raise Unreachable if the releases can't be read in time.
+    """
     releases = catalog.releases(package)
     if not releases:
         raise Unreachable(f"no index lists a release of {package.name}")
-    usable = {r.version: r for r in releases if r.usable and any(contains(each, r.version) for each in ranges)}
+    usable = {
+        release.version: release
+        for release in releases
+        if release.usable and any(contains(each, release.version) for each in ranges)
+    }
     deadline = time.monotonic() + _PATIENCE
 
     def works(version: str) -> bool:
@@ -40,8 +48,10 @@ def loosest_bound(
     installed = parse_version(package.version)
     newer = [version for version in usable if parse_version(version) > installed]
     older = [version for version in reversed(usable) if parse_version(version) < installed]
-    found = narrow(newer, -1, len(newer) - 1, works) if newer and works(newer[-1]) else nearest_working(older, works)
-    return Spec(package.name, bound_at(found, package.version, [r.version for r in releases])) if found else None
+    found = first_working(newer, works) if newer and works(newer[-1]) else nearest_working(older, works)
+    if not found:
+        return None
+    return Spec(package.name, bound_at(found, package.version, [release.version for release in releases]))
 
 
 def _has(modules: Modules, subject: str, name: str) -> bool:
@@ -60,7 +70,10 @@ def _has(modules: Modules, subject: str, name: str) -> bool:
 
 
 def ranges_in_extras(declared: Sequence[str], package: Package) -> list[str]:
-    """The releases that a dependent names only in its extras, if the installed one is none of them; else all."""
+    """Return the ranges in which a dependent's extras ask for a package, if the installed release is outside them all.
+
+    Otherwise return the one range that admits every release.
+    """
     found = []
     for line in declared:
         try:

@@ -1,4 +1,4 @@
-"""The other releases of installed packages, asked for once."""
+"""The catalog lists the other releases of installed packages, and asks the index only once for each."""
 
 from __future__ import annotations
 
@@ -16,15 +16,16 @@ from unstated.model.versions import parse_version
 
 
 class Catalog:
-    """After one failure of an installer's sources, it fails at once."""
+    """A catalog remembers releases. Once an installer's sources have failed to answer, it does not ask them again."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._installers = session, installers_of(session)
+        self._session = session
+        self._installers = installers_of(session)
         self._releases: dict[str, list[Release]] = {}
         self._failures: dict[Ecosystem, Unreachable] = {}
 
     def releases(self, package: Package) -> list[Release]:
-        """Oldest first. Raises Unreachable."""
+        """Return a package's releases, oldest first. Raise Unreachable if its sources do not answer."""
         if package.name not in self._releases:
             if package.ecosystem in self._failures:
                 raise self._failures[package.ecosystem]
@@ -39,8 +40,10 @@ class Catalog:
         return self._releases[package.name]
 
     def date_of(self, package: Package) -> str:
+        """Return when the installed release of a package was uploaded, or nothing if that is not known."""
         version = parse_version(package.version).public
         return next((r.date for r in self.releases(package) if parse_version(r.version).public == version), "")
 
     def tree(self, release: Release, top: str) -> AbstractContextManager[Tree]:
+        """Open the files of a release that is not installed. `top` is a top-level module that it should hold."""
         return self._installers[release.ecosystem].opened(release, top)

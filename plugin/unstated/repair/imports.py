@@ -1,4 +1,4 @@
-"""An import that has failed: searched for a fix like any command, or else explained."""
+"""This module repairs a package's failed import as it would a failed command, or else says what to type."""
 
 from __future__ import annotations
 
@@ -10,35 +10,41 @@ from unstated.checks.symptoms import cure_of, diagnose, is_fix, remedy
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.findings import Finding
-from unstated.repair.command import search_and_apply
+from unstated.repair.command import CommandRepair
 from unstated.repair.overlay import Overlay
 
-_SECONDS, _TRIES = 120, 8  # an install must not turn into a long search
+# An install must not turn into a long search.
+_SECONDS = 120
+_TRIES = 8
 
 
 def fix_import(session: Session, failure: Finding, policy: UpgradePolicy) -> bool:
-    """Whether it has worked. Each try is confined as the check is."""
+    """Search for a change under which a failed import works, and return whether one was made.
+
+    Each try is confined in the same way as the import check.
+    """
     check = ImportCheck(session.environment, session.book, session.runner.variables)
     session.console.say(f"{failure.package}: {failure.message}")
     with scratch_folder() as folder:
-        (home := folder / "home").mkdir()
+        home = folder / "home"
+        home.mkdir()
         overlay = Overlay(session, check.command(failure.entry.split(", ")), folder, (check.variables(home), home))
         try:
             outcome = overlay.first_run(_SECONDS)
             if not outcome.passed:
-                search_and_apply(session, overlay, outcome, policy, _SECONDS, _TRIES)
+                CommandRepair(session, policy, overlay, _SECONDS, _TRIES).make_pass(outcome)
         except UnstatedError:
             return False
     return True
 
 
 def advice_on(failure: Finding, session: Session) -> str:
-    """The error, what is known of it, and the next command."""
+    """Return a message with a failed import's error, its known cause, and the next command to type."""
     return "\n  ".join([f"{failure.package}: {failure.message} ({failure.place})", *next_steps(failure, session)])
 
 
 def next_steps(failure: Finding, session: Session) -> list[str]:
-    """What to type."""
+    """Return the lines that tell the user what to type against a failed import."""
     causes = diagnose(failure.error, session.book, session.snapshot.facts, building=False)[:1]
     known = [line for cause in causes if cause.advice or is_fix(cure_of(cause)) for line in remedy(cause, session.book)]
     return [

@@ -1,4 +1,4 @@
-"""Runs the user's command with other packages laid over the environment, which is not touched."""
+"""An overlay runs the user's command with other packages laid over the environment, which stays untouched."""
 
 from __future__ import annotations
 
@@ -27,35 +27,35 @@ from unstated.model.versions import minor
 
 
 class Edit(NamedTuple):
-    """One of: another release of an installed package, a package to add, or a need to meet."""
+    """An edit is one change to try: another release of an installed package, a package to add, or a need to meet."""
 
     name: str
     release: Release | None = None
     spec: Spec | None = None
     need: Need | None = None
-    blamed: Package | None = None
+    blamed: Package | None = None  # the package that fails without this edit
     bound: Spec | None = None  # the range that the release stands for, where that is known
-    error: str = ""  # the one that it answers
+    error: str = ""  # the error that this edit is meant to cure
 
     def __str__(self) -> str:
         return f"{self.name} {self.release.version}" if self.release else f"+{self.spec or self.need}"
 
 
 class Outcome(NamedTuple):
-    """What came of one run of the user's command: whether it passed, and what it printed and imported."""
+    """An outcome says whether one run of the user's command has passed, and what it has printed and imported."""
 
     passed: bool
     output: str
-    imported: Sequence[str] = ()  # files
+    imported: Sequence[str] = ()  # the files of the modules that the command had loaded at its end
     was_stopped: bool = False
 
 
 class Flaky(UnstatedError):
-    """The command has passed with nothing changed."""
+    """This error says that a command which had failed has now passed with nothing changed."""
 
 
 class Overlay:
-    """Tries edits by staging packages in a scratch folder and running the command with those on its paths."""
+    """An overlay tries edits by staging packages in a scratch folder, and putting that on the command's paths."""
 
     def __init__(
         self,
@@ -64,8 +64,10 @@ class Overlay:
         folder: Path,
         confined: tuple[dict[str, str], Path] | None = None,
     ) -> None:
-        """`confined` gives variables and a working folder in place of the user's."""
-        self._session, self._command, self._folder = session, command, folder
+        """Prepare to run a command. `confined` gives variables and a working folder in place of the user's."""
+        self._session = session
+        self._command = command
+        self._folder = folder
         self._confined = confined
         self._staged: dict[str, Staged] = {}
         self._outcomes: dict[str, Outcome] = {}
@@ -80,14 +82,14 @@ class Overlay:
             raise InputError(f"{flags[0]} keeps Python from seeing the packages that are tried; leave it out")
 
     def first_run(self, seconds: float) -> Outcome:
-        """Later runs get a time limit that follows from this one's."""
+        """Run the command with no edits, and set the time limit of later runs by how long it takes."""
         start = time.monotonic()
         outcome = self._run([], [], [], seconds)
         self._patience = max(60, 10 * (time.monotonic() - start))
         return outcome
 
     def run(self, edits: Sequence[Edit], policy: UpgradePolicy, seconds: float) -> Outcome:
-        """Raises UnstatedError where the edits can't be installed."""
+        """Run the command with some edits, unless that has been done. Raise UnstatedError if they can't be staged."""
         key = _key(edits)
         if key not in self._outcomes:
             prefixes = [self._stage(edit.need)[1].site for edit in edits if edit.need]
@@ -96,29 +98,33 @@ class Overlay:
         return self._outcomes[key]
 
     def dragged_along(self, edits: Sequence[Edit]) -> list[Spec]:
-        """What else had to change, for the sake of the declared requirements."""
+        """Return the other packages that had to change with some edits, to meet the declared requirements."""
         return self._dragged.get(_key(edits), [])
 
     def has_run(self, edits: Sequence[Edit]) -> bool:
+        """Return whether the command has been run with exactly these edits."""
         return _key(edits) in self._outcomes
 
     def control(self) -> None:
-        """Raises Flaky unless the unchanged environment still fails."""
+        """Run the command in the unchanged environment again, and raise Flaky if it now passes."""
         if self.run_for_real().passed:
             raise Flaky(
                 "nothing was changed: the command failed once and has now passed as it is, so no package is to blame"
             )
 
     def run_for_real(self) -> Outcome:
+        """Run the command in the environment as it is, with nothing laid over it."""
         return self._run([], [], [], 3 * (self._patience or 60))
 
     def below_site(self, file: str) -> str:
-        """A file's path below the site-packages, real or laid, that it is in."""
+        """Return a file's path below the real or staged site-packages that holds it, or nothing if none does."""
         roots = [*self._session.environment.sites, *(each.site for each in self._staged.values())]
         return next((Path(file).relative_to(root).as_posix() for root in roots if root in Path(file).parents), "")
 
     def _run(self, before: Sequence[Path], behind: Sequence[Path], prefixes: Sequence[Path], seconds: float) -> Outcome:
-        session, log, imported = self._session, self._folder / "run.log", self._folder / "imported"
+        session = self._session
+        log = self._folder / "run.log"
+        imported = self._folder / "imported"
         for path in (log, imported):
             path.write_bytes(b"")
         trial = {
@@ -135,13 +141,14 @@ class Overlay:
             ("LD_LIBRARY_PATH", [], [prefix / "lib" for prefix in prefixes]),
         ):
             entries = [str(entry) for entry in (*first, variables.get(name), *last) if entry]
-            variables.update({name: os.pathsep.join(entries)} if entries else {})
+            if entries:
+                variables[name] = os.pathsep.join(entries)
         ended = run_logged(self._command, variables, log, session.console, seconds, cwd)
         output = end_of(log)
         return Outcome(bool(ended), output.partition("\n")[2], read_text(imported).splitlines(), ended.stopped)
 
     def _packages(self, edits: Sequence[Edit], policy: UpgradePolicy) -> tuple[list[Path], list[Path]]:
-        """The folders that go before the environment's own, and behind."""
+        """Stage the edits' packages, and return the folders that go before the environment's and those behind it."""
         wheels = wheel_installer(self._session)
         before: list[Path] = []
         behind: list[Path] = []
@@ -149,10 +156,12 @@ class Overlay:
         for edit in edits:
             spec = edit.spec or Spec(edit.name, f"=={edit.release and edit.release.version}")
             ecosystem, staged = self._stage(edit.release or spec)
-            (before if staged.is_alone or spec.name in self._session.snapshot.facts.packages else behind).append(
-                staged.site
-            )
-            specs += [spec] if ecosystem is wheels.ecosystem else []
+            if staged.is_alone or spec.name in self._session.snapshot.facts.packages:
+                before.append(staged.site)
+            else:
+                behind.append(staged.site)
+            if ecosystem is wheels.ecosystem:
+                specs.append(spec)
         if specs and not self._is_consistent(before):
             dragged = [spec for spec in wheels.resolve(specs, policy, self._folder) if spec not in specs]
             before = [*(self._stage(spec)[1].site for spec in dragged), *before]
@@ -160,12 +169,17 @@ class Overlay:
         return before, behind
 
     def _stage(self, wanted: Spec | Release | Need) -> tuple[Ecosystem, Staged]:
-        """With the first installer that has it. A package comes from the index if it can, since that is quickest."""
+        """Stage a package or a need with the first installer that has it.
+
+        A package is taken from the index if possible, since that is quickest.
+        """
         installers = list(installers_of(self._session).values())
         if isinstance(wanted, Release):
             installers = [each for each in installers if each.ecosystem is wanted.ecosystem]
+        elif isinstance(wanted, Spec):
+            installers.reverse()
         failures: list[UnstatedError] = []
-        for installer in reversed(installers) if isinstance(wanted, Spec) else installers:
+        for installer in installers:
             key = digest([installer.ecosystem.name, repr(wanted)])
             try:
                 if key not in self._staged:
@@ -181,14 +195,14 @@ class Overlay:
         return CONDA_CHANNELS, self._staged[key]
 
     def _for(self, wanted: Spec | Release | Need, installer: Installer) -> Installer:
-        """A try runs the package, so it must come from where the environment's own tool would take it."""
+        """Return an installer that takes a package from where the environment's own tool would, since a try runs it."""
         if isinstance(wanted, Need) or installer.ecosystem is not PYPI:
             return installer
         home = at_home(self._session, wanted.name if isinstance(wanted, Spec) else canonical(wanted.file.name))
         return installer if home is self._session else wheel_installer(home)
 
     def _is_consistent(self, folders: Sequence[Path]) -> bool:
-        """Whether the laid packages have what they require, and suit what requires them. It saves a resolve."""
+        """Return whether the staged packages and the installed ones meet each other's declared requirements."""
         environment, facts = self._session.environment, self._session.snapshot.facts
         laid = distributions(environment._replace(sites=tuple(folders)))
         everything = {**distributions(environment), **laid}

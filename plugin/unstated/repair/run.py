@@ -24,8 +24,8 @@ from unstated.model.findings import Finding
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, Supply
 from unstated.repair.changes import policy_after, policy_on_request
+from unstated.repair.findings import FindingsRepair
 from unstated.repair.imports import advice_on, fix_import
-from unstated.repair.repairer import Repairer
 from unstated.repair.verdict import conclude, import_checks, rule_checks
 from unstated.rulebook.learned import is_about_the_same
 
@@ -58,19 +58,22 @@ def finish_install(
         return
     try:
         with locked(session), history.recorded(session):
-            repairer = Repairer(session, look, policy_after(change, session))
-            left = repairer.run(may_change=change.may_fix)
+            repairer = FindingsRepair(session, policy_after(change, session), look, may_change=change.may_fix)
+            unfixed = repairer.run(look(session.snapshot.survey()))
+            left = repairer.messages(unfixed)
             policy = policy_after(
                 change._replace(arrived=[*change.arrived, *session.snapshot.facts.packages.keys() - before.keys()]),
                 session,
             )
-            failures = _fix_imports(session, to_import(survey), repairer.left, policy if change.may_fix else None)
+            failures = _fix_imports(
+                session, to_import(survey), [each for each in unfixed if each.sure], policy if change.may_fix else None
+            )
     except UnstatedError as error:  # the disk has got in the way, so the next install takes this one up
         session.console.warn(str(error))
         return
     for message in left:
         session.console.warn(message)
-    if not repairer.lost_index:
+    if not repairer.has_lost_index:
         end(session.environment)
     _report(session, failures)
 
@@ -95,7 +98,7 @@ def _report(session: Session, failures: Sequence[Finding]) -> None:
         ]
         if any(each.match.rule.id in session.scope.excused for each in causes):
             lines = [f"{failure.package} is installed as you pinned it, and {failure.message}"]
-            lines += [f"  {wording.shortfall(each, session.book)}" for each in causes]
+            lines += [f"  {each.shortfall(session.book)}" for each in causes]
             pinned.append("\n".join([*lines, f"Change that pin, {wording.lifting(each.match for each in causes)}"]))
         elif not causes:
             session.console.warn(advice_on(failure, session))
@@ -157,10 +160,14 @@ def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[st
         if not any(failure and failure.sure for failure in imports.values()):
             return [], imports
     with locked(session):
-        repairer = Repairer(session, look, policy_on_request(session, allowed))
-        left = repairer.run()
+        repairer = FindingsRepair(session, policy_on_request(session, allowed), look, may_change=True)
+        unfixed = repairer.run(look(session.snapshot.survey()))
+        left = repairer.messages(unfixed)
         failures = _fix_imports(
-            session, session.snapshot.owners.wanted(), repairer.left, policy_on_request(session, allowed)
+            session,
+            session.snapshot.owners.wanted(),
+            [each for each in unfixed if each.sure or session.dry_run],
+            policy_on_request(session, allowed),
         )
     left = [*left, *(advice_on(each, session) for each in failures if not _lacks_by_rule(each, session))]
     # The repair of one import may have broken another, which had passed by then.

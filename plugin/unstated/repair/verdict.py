@@ -1,4 +1,4 @@
-"""Whether an environment counts as fixed follows from the checks that have run on it afterwards."""
+"""This module decides whether an environment counts as fixed, from the checks that have run on it after the fix."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from unstated.planner.actions import Build, Require, RunStep, Supply
 
 
 class Unfinished(UnstatedError):
-    """Nothing has gone wrong in the run, but a check that the fix depends on has not passed."""
+    """This error says that the run itself went well, but that a required check has not passed."""
 
     def __init__(self, session: Session, checks: Sequence[Check], advice: str = "") -> None:
         self.checks = [check for check in checks if not is_success([check])]
@@ -23,7 +23,7 @@ class Unfinished(UnstatedError):
 
 
 def conclude(session: Session, checks: Sequence[Check]) -> None:
-    """Names what has gone unchecked, and raises Unfinished unless each required check has passed."""
+    """Name each check that was not run, and raise Unfinished unless every required check has passed."""
     for check in checks:
         if check.outcome is Outcome.NOT_RUN and not check.is_required:
             session.console.say(f"not checked: {check}")
@@ -32,20 +32,25 @@ def conclude(session: Session, checks: Sequence[Check]) -> None:
 
 
 def rule_checks(session: Session) -> Iterator[Check]:
-    """Yields a check for each thing that a rule asks for and that is still not in place."""
-    session = session if session.environment.is_writable else replace(session, dry_run=True)  # which writes no log
+    """Yield a check for each step, build, package or need that a rule asks for and that is still not in place."""
+    if not session.environment.is_writable:
+        session = replace(session, dry_run=True)  # a dry run writes no log
     for step in pending(session, RunStep):
-        yield Check(f"the step to {step.title} for {step.match.package}", Outcome.NOT_RUN)
+        yield Check(f"the step to {step.describe()}", Outcome.NOT_RUN)
     for build in pending(session, Build):
         yield Check(f"the build of {build.match.package}", Outcome.NOT_RUN)
-    for each in [*pending(session, Require), *pending(session, Supply)]:
-        rule, wanted = each.match.rule, each.spec if isinstance(each, Require) else each.need
-        if not (rule.soft or rule.partial or (isinstance(each, Require) and each.met)):
-            yield Check(f"{wanted} for {each.match.package}", Outcome.FAILED, "it is not installed")
+    lacking = [(action.match, action.spec) for action in pending(session, Require) if not action.met]
+    lacking += [(action.match, action.need) for action in pending(session, Supply)]
+    for (rule, package), wanted in lacking:
+        if not (rule.soft or rule.partial):
+            yield Check(f"{wanted} for {package}", Outcome.FAILED, "it is not installed")
 
 
 def import_checks(results: Mapping[str, Finding | None]) -> Iterator[Check]:
-    """Yields a check for each package. One that wants a display or a setting can't be checked, and that is no fault."""
+    """Yield a check for each package's import.
+
+    An import that wants a display or a setting can't be checked, which does not count against the environment.
+    """
     for name, failure in results.items():
         subject = f"the import of {name}"
         if not failure:

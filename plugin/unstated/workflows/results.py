@@ -1,4 +1,4 @@
-"""What `unstated.api` returns. Each attribute is a released JSON field, unless its comment says otherwise."""
+"""`unstated.api` returns these results. Each attribute is a released JSON field, unless its comment says otherwise."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _COMMON = ("code", "severity", "message", "file", "line", "rule", "mend")
 
 @dataclass(frozen=True)
 class FindingReport:
-    """A finding, as it is published."""
+    """A report is a finding in the form that `doctor` and `lint` publish."""
 
     code: str
     severity: str
@@ -40,7 +40,7 @@ class FindingReport:
 
 @dataclass(frozen=True)
 class PlannedPackage:
-    """A package that would be installed. Its version is None where no index was asked."""
+    """A planned package is one that would be installed. Its version is None where no index was asked."""
 
     name: str
     version: str | None
@@ -49,7 +49,7 @@ class PlannedPackage:
 
 @dataclass(frozen=True)
 class PlanResult:
-    """What would be installed, and the rules that have a say in it."""
+    """This result lists the packages that would be installed, and the rules that have a say in that."""
 
     platform: str
     python: str | None
@@ -61,7 +61,7 @@ class PlanResult:
     ok: bool  # no rule has had to give way to the request; not in the JSON
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the document that `--json` prints."""
         packages = [_fields(package, "name", "version", "origin") for package in self.packages]
         return {**_fields(self, "platform", "python", "cuda"), "packages": packages, **_fields(self, "rules", "notes")}
 
@@ -73,25 +73,25 @@ class _Findings:
 
     @property
     def ok(self) -> bool:
-        """Whether there is no error and no warning."""
+        """Return whether there is no error and no warning among the findings."""
         return all(finding.severity == NOTE for finding in self.findings)
 
 
 @dataclass(frozen=True)
 class DoctorResult(_Findings):
-    """What is wrong with an environment, the gravest first."""
+    """This result lists what is wrong with an environment, the gravest finding first."""
 
     prefix: str
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the document that `--json` prints."""
         names = (*_COMMON, "sure", "package", "version", "reached_from")
         return {"prefix": self.prefix, "findings": [_fields(finding, *names) for finding in self.findings]}
 
 
 @dataclass(frozen=True)
 class JudgedPython:
-    """The Python that a file was linted for."""
+    """This record says which Python a file was linted for, and why."""
 
     file: str
     python: str
@@ -100,7 +100,7 @@ class JudgedPython:
 
 @dataclass(frozen=True)
 class LintResult(_Findings):
-    """What is wrong with some files, in the order of their lines."""
+    """This result lists what is wrong with some files, in the order of their lines."""
 
     fixed: int  # how many fixes were made, or would be; not in the JSON
     diff: str  # those fixes; not in the JSON
@@ -109,11 +109,11 @@ class LintResult(_Findings):
 
     @property
     def ok(self) -> bool:
-        """Tells whether every file was read, and gave no error and no warning."""
+        """Return whether every file was read, and gave no error and no warning."""
         return super().ok and is_success(self.checks)
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the document that `--json` prints."""
         names = (*_COMMON, "name", "column", "end_line", "end_column", "error", "source", "fix", "cell")
         pythons = [_fields(each, "file", "python", "why") for each in self.pythons]
         findings = [_fields(finding, *names) for finding in self.findings]
@@ -122,7 +122,7 @@ class LintResult(_Findings):
 
 @dataclass(frozen=True)
 class FixResult:
-    """What was done to an environment, or would be. `tries` and `rules` are those of a search."""
+    """This result says what was done to an environment, or would be. `tries` and `rules` come from a search."""
 
     prefix: str
     dry_run: bool
@@ -133,14 +133,17 @@ class FixResult:
     checks: list[Check] = field(default_factory=list)  # none after an undo, or a search with a command
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the document that `--json` prints."""
         checks = [check.as_json() for check in self.checks]
         return {**_fields(self, "prefix", "dry_run", "actions", "tries", "rules"), "checks": checks}
 
 
 @dataclass(frozen=True)
 class SetupResult:
-    """The environment that was made for a project, or would be. `verified` is "command", "imports" or None."""
+    """This result describes the environment that was made for a project, or would be.
+
+    `verified` says what its success rests on: "command", "imports" or None.
+    """
 
     prefix: str
     file: str | None
@@ -160,7 +163,7 @@ class SetupResult:
     notes: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the document that `--json` prints."""
         names = (
             "prefix file python python_why date date_why departures problems verified lock activate dry_run ok notes"
         )
@@ -170,12 +173,13 @@ class SetupResult:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> SetupResult:
+        """Read a result back from the document that `as_json` has made."""
         packages = [PlannedPackage(**package) for package in fields["packages"]]
         return cls(**{**fields, "packages": packages, "checks": [*map(Check.from_json, fields.get("checks", ()))]})
 
     @property
     def text(self) -> str:
-        """What the command prints."""
+        """Return the account that `unstated setup` prints."""
         lines = [f"Python {self.python}: {self.python_why}.", f"The releases of {self.date}: {self.date_why}."]
         sections = {
             "Departures from what is written:": self.departures,
@@ -184,7 +188,8 @@ class SetupResult:
             "Not checked:": [str(check) for check in self.checks if check.outcome is Outcome.NOT_RUN],
         }
         for heading, items in sections.items():
-            lines += [heading, *(f"  {item}" for item in items)] if items else []
+            if items:
+                lines += [heading, *(f"  {item}" for item in items)]
         if self.dry_run:
             listed = ", ".join(f"{package.name} {package.version or ''}".strip() for package in self.packages)
             return "\n".join([*lines, f"Would make {self.prefix}, with {listed or 'no packages'}."])

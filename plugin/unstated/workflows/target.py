@@ -1,4 +1,4 @@
-"""The environment, the machine and the rules that a command works with."""
+"""This module finds the environment, the machine and the rules that a command is to work with."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 
 class Machine(NamedTuple):
-    """What the user has said of the machine that a plan is for."""
+    """A machine holds what the user's flags say of the platform, the Python and the GPU that a plan is for."""
 
     platform: str | None = None
     python_version: str | None = None
@@ -27,6 +27,7 @@ class Machine(NamedTuple):
     gpu: str | None = None
 
     def checked(self) -> Machine:
+        """Return the machine, or raise InputError if one of its flags is malformed."""
         for flag, value, pattern, expected in (
             ("platform", self.platform, r"(linux|osx|win)-\w+", "a conda subdir such as linux-64, osx-arm64 or win-64"),
             ("python-version", self.python_version, r"3\.\d+(\.\d+)?", "a version such as 3.11"),
@@ -38,14 +39,17 @@ class Machine(NamedTuple):
         return self
 
     def over(self, settings: Settings) -> Settings:
-        """The flags go before the settings. A GPU that is named by either flag is not taken away by a setting."""
+        """Return the settings with the GPU flags applied. A GPU that a flag names overrules a setting of `none`."""
         cuda = None if settings.cuda == "none" and self.gpu else settings.cuda
         gpu = None if settings.gpu == "none" and self.cuda else settings.gpu
         return settings._replace(cuda=self.checked().cuda or cuda, gpu=self.gpu or gpu)
 
 
 class Target(NamedTuple):
-    """How the user has named an environment. With nothing set, it is the active one, else the project's .venv."""
+    """A target is the user's way of naming an environment.
+
+    With nothing set, it means the active environment, or else that of the project around the working folder.
+    """
 
     prefix: PathLike | None = None
     name: str | None = None
@@ -54,16 +58,17 @@ class Target(NamedTuple):
     target: PathLike | None = None
 
     def environment(self, *, quiet: bool = False, made: Project | None = None) -> Environment:
-        """Unless `quiet`, it says so if that is the tool's own for want of any other."""
+        """Find the environment. `made` is a project whose environment has only just been made.
+
+        Unless `quiet`, tell the user if it is unstated's own environment, for want of any other.
+        """
         if self.name and (self.prefix or self.python):
             raise InputError("name the environment once: with -n, -p or --python")
-        scheme = ["--user"] if self.user else ["--target", os.path.abspath(self.target)] if self.target else []
-        ours = _environment_of(made) if made else None  # just now, so it has no lock to be known by
-        if ours:
-            return ours._replace(project=made)
+        just_made = _environment_of(made) if made else None  # it has no lock yet, by which its project would be found
+        if just_made:
+            return just_made._replace(project=made)
         if self.python:
             python = Path(shutil.which(os.fspath(self.python)) or self.python).absolute()
-            scheme = scheme or (["--prefix", os.path.abspath(self.prefix)] if self.prefix else [])
             found = Environment.at(python) if python.is_dir() else Environment.of_python(python)
         elif self.prefix:
             found = Environment.at(Path(os.path.abspath(os.path.expanduser(self.prefix))))
@@ -72,24 +77,41 @@ class Target(NamedTuple):
 
             found = Environment.at(named_prefix(self.name))
         else:
-            project = current_project()
-            active = Environment.active(in_project=bool(project)) or (_environment_of(project) if project else None)
-            if not quiet and project and self.unmade_project():
-                raise InputError(
-                    f"{project.manifest} has no environment yet; `unstated fix` has {project.tool} make one"
-                )
-            active = active or Environment.active()
-            found = active or Environment.current()
-            if not active:
-                Console(quiet).say(
-                    f"no environment is named or active, so this is about the one that unstated runs in, {found.prefix}"
-                )
+            found = self._unnamed(quiet=quiet)
+        scheme = self._scheme()
         if scheme and found.python:
             return Environment.of_python(found.python, scheme)
         return found._replace(project=project_of(found.prefix))
 
+    def _scheme(self) -> list[str]:
+        """Return pip's options for a place to install other than the Python's own site-packages."""
+        if self.user:
+            return ["--user"]
+        if self.target:
+            return ["--target", os.path.abspath(self.target)]
+        if self.python and self.prefix:
+            return ["--prefix", os.path.abspath(self.prefix)]
+        return []
+
+    def _unnamed(self, *, quiet: bool) -> Environment:
+        """Return the active environment, or else the project's, or else the one that unstated runs in."""
+        project = current_project()
+        if not quiet and project and self.unmade_project():
+            raise InputError(f"{project.manifest} has no environment yet; `unstated fix` has {project.tool} make one")
+        found = Environment.active(in_project=bool(project))
+        if not found and project:
+            found = _environment_of(project)
+        found = found or Environment.active()
+        if found:
+            return found
+        own = Environment.current()
+        Console(quiet).say(
+            f"no environment is named or active, so this is about the one that unstated runs in, {own.prefix}"
+        )
+        return own
+
     def unmade_project(self) -> Project | None:
-        """The one around the working folder, if that is what is meant and it has no environment yet."""
+        """Return the project around the working folder, if the target means it and it has no environment yet."""
         project = current_project() if not any(self) else None
         is_unmade = project and project.program and not _environment_of(project)
         return project if is_unmade and not Environment.active(in_project=True) else None
@@ -102,7 +124,7 @@ def _environment_of(project: Project) -> Environment | None:
 
 
 def sound_rulebook(settings: Settings | None = None) -> Rulebook:
-    """Raises InputError if a rule file is wrong."""
+    """Load the rules, and raise InputError if a rule file is wrong."""
     book = Rulebook(settings or load_settings())
     if book.problems:
         raise InputError("\n".join(map(str, book.problems)))

@@ -1,9 +1,9 @@
-"""Tries the releases on each side of a rule's range and of its bounds."""
+"""This module tries the releases on each side of a rule's version range, and of each of its bounds."""
 
 from __future__ import annotations
 
 import re
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, Final, Iterator, Literal, NamedTuple, Sequence
 
 from unstated.checks.tracebacks import shows
 from unstated.facts.index.client import Index
@@ -12,34 +12,43 @@ from unstated.facts.machine.host import host_platform
 from unstated.model.rules import Proof, Rule
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
+from unstated.repair.bisection import bisect
 from unstated.rulebook import Rulebook
 from unstated.workflows.prove.sandbox import OWN_PYTHON, Run
 
-HOLDS, WRONG, OPEN = "holds", "wrong", "open"
+HOLDS: Final = "holds"
+WRONG: Final = "wrong"
+OPEN: Final = "open"
 _NAME = re.compile(r"([\w.-]+)(\[.*?\])?")
 
 
 class Edge(NamedTuple):
-    """What came of one release. It is `OPEN` where no run can tell, and the text then says why."""
+    """An edge says what came of trying one release. Where no run can tell, it is open, and its text says why."""
 
     text: str
-    outcome: str = HOLDS
+    outcome: Literal["holds", "wrong", "open"] = HOLDS
 
 
 class Edges:
-    """`run` takes a proof and whether the rule is in force, and does not repeat a run."""
+    """This class yields the edges of one rule. `run` runs a proof with or without the rule, and never repeats a run."""
 
     def __init__(
         self, rule: Rule, proof: Proof, book: Rulebook, index: Index, run: Callable[[Proof, bool], Run]
     ) -> None:
-        self._rule, self._proof, self._book, self._index, self._run = rule, proof, book, index, run
+        self._rule = rule
+        self._proof = proof
+        self._book = book
+        self._index = index
+        self._run = run
         self._specs = [spec for spec in (*rule.requires, *rule.constrains) if not spec.build]
 
     def __iter__(self) -> Iterator[Edge]:
-        """Raises Unreachable."""
+        """Try the edges of the rule's range and then of its bounds. Raise Unreachable if the index does not answer."""
         before, inside, after = self._split(Spec(self._rule.package, self._rule.versions))
-        for inwards in (inside, inside[::-1]) if len(inside) > 1 else [inside] if inside else ():
-            yield self._inside(inwards)
+        if inside:
+            yield self._inside(inside)
+        if len(inside) > 1:
+            yield self._inside(inside[::-1])
         for outwards, side in ((before[::-1], "before"), (after, "past")):
             yield from self._outside(outwards, side)
         for spec in self._specs:
@@ -47,7 +56,7 @@ class Edges:
                 yield from self._bound(spec)
 
     def _split(self, spec: Spec) -> tuple[list[str], list[str], list[str]]:
-        """Those that the proof's Python can take with no compiler: before the range, in it and past it."""
+        """Return the releases before a range, in it and past it, leaving out those that would need a compiler."""
         files = releases(self._index.files(spec.name), host_platform(), self._proof.python or OWN_PYTHON)
         is_compiled = any(f.is_wheel and not f.filename.endswith("-any.whl") for f in self._index.files(spec.name))
         is_built = bool(self._rule.build) and spec.name == self._rule.package
@@ -58,7 +67,7 @@ class Edges:
         return usable[: inside[0]], [usable[number] for number in inside], usable[inside[-1] + 1 :]
 
     def _inside(self, versions: Sequence[str]) -> Edge:
-        """`versions` begins at the edge, and leads into the range."""
+        """Try the release at one end of the rule's range. `versions` begins there, and leads into the range."""
         version, at = versions[0], self._at(self._rule.package, versions[0])
         without = self._run(at, False)
         if without.passed and self._has_all(without):
@@ -71,7 +80,7 @@ class Edges:
         return Edge(f"{version} fails either way: {self._run(at, True).last_line}", OPEN)
 
     def _outside(self, versions: Sequence[str], side: str) -> Iterator[Edge]:
-        """`versions` begins beside the range, and leads away from it."""
+        """Try the release just outside the rule's range. `versions` begins there, and leads away from the range."""
 
         def is_affected(version: str) -> bool:
             at = self._at(self._rule.package, version)
@@ -91,7 +100,7 @@ class Edges:
                 yield Edge(f"{version}, {side} the range, fails for another cause: {run.last_line}", OPEN)
 
     def _bound(self, spec: Spec) -> Iterator[Edge]:
-        """The rule's other specs are kept to meanwhile."""
+        """Try the releases on each side of one of the rule's bounds, while its other bounds are kept."""
 
         def under(version: str) -> Run:
             if self._run(self._proof, True).versions[spec.name] == version:
@@ -107,13 +116,16 @@ class Edges:
             if not outwards:
                 continue
             within, beyond = under(inwards[0]), under(outwards[0])
-            name, outer = f"{spec.name} {inwards[0]}, within the bound,", f"{spec.name} {outwards[0]}, past the bound,"
+            name = f"{spec.name} {inwards[0]}, within the bound,"
+            outer = f"{spec.name} {outwards[0]}, past the bound,"
             if not within.installed:
                 yield Edge(f"{name} can't be installed with it", OPEN)
             elif self._has_the_fault(within):
                 yield Edge(f"{name} fails, as far as {_last_where(inwards, fails)}", WRONG)
+            elif within.passed:
+                yield Edge(f"{name} works")
             else:
-                yield Edge(f"{name} works") if within.passed else Edge(f"{name} fails: {within.last_line}", OPEN)
+                yield Edge(f"{name} fails: {within.last_line}", OPEN)
             if not beyond.installed:
                 yield Edge(f"{outer} can't be installed with it", OPEN)
             elif beyond.passed:
@@ -125,7 +137,7 @@ class Edges:
         return not run.passed and bool(self._rule.error) and shows(self._rule.error, run.output)
 
     def _has_all(self, run: Run) -> bool:
-        """Whether the release's own requirements have brought about what the rule would."""
+        """Return whether a release's own requirements have brought about all that the rule would."""
         required = all(spec.name in run.versions for spec in self._rule.requires)
         bounded = all(spec.contains(run.versions[spec.name]) for spec in self._specs if spec.name in run.versions)
         return bool(self._specs) and required and bounded
@@ -134,7 +146,7 @@ class Edges:
         return self._run(proof, False).passed
 
     def _adding(self, proof: Proof, specs: Sequence[Spec]) -> Proof:
-        """As the user would. A bound on a package that is not there stays out."""
+        """Return the proof with some specs added as a user would type them, less the bounds on absent packages."""
         present = self._run(self._proof, True).versions
         names = {spec.name for spec in specs if spec.name in present}
         kept = [text for text in proof.install if self._keys(text).isdisjoint(names)]
@@ -157,9 +169,5 @@ class Edges:
 
 
 def _last_where(versions: Sequence[str], holds: Callable[[str], bool]) -> str:
-    """By halving. It holds for the first."""
-    low, high = 0, len(versions)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if holds(versions[middle]) else (low, middle)
-    return versions[low]
+    """Return the last version of which something holds, given that it holds of the first."""
+    return versions[bisect(0, len(versions), lambda index: holds(versions[index]))]

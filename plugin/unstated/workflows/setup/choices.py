@@ -13,6 +13,7 @@ from unstated.facts.manifests.selection import applies
 from unstated.installers.addresses import refusal
 from unstated.installers.session import Session
 from unstated.installers.sources import Sources
+from unstated.model.pythons import release_date
 from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
@@ -116,7 +117,7 @@ class Choices:
             days = self._days(manifest, requirements)
             day = days[min(date_rank, len(days) - 1)]
             python = self._python(manifest, requirements, day, python_rank)
-            released = self._session.book.table("assumptions")["python_dates"].get(python.value, day.value)
+            released = release_date(python.value) or day.value
             if day.value < date_and_python.later(released, 90) and not day.is_fixed:
                 day = Choice(date_and_python.later(released, 180), f"soon after Python {python.value}")
             if (id(manifest), via, day.value, python.value) not in seen:

@@ -1,0 +1,193 @@
+"""This repair cures what the checks find by reading the installed files."""
+
+from __future__ import annotations
+
+from typing import Callable, Sequence
+
+from unstated.base.errors import UnstatedError
+from unstated.checks.judge import OWNED_TWICE
+from unstated.checks.post_install import wanted_dependents
+from unstated.checks.survey import Survey
+from unstated.facts.index.client import Unreachable
+from unstated.installers.policy import UpgradePolicy
+from unstated.installers.session import Session
+from unstated.model.facts import Package
+from unstated.model.findings import Finding
+from unstated.model.pythons import release_date
+from unstated.model.specs import Spec
+from unstated.model.versions import intersect, overlap
+from unstated.planner.actions import Match
+from unstated.repair.bounds import loosest_bound, ranges_in_extras
+from unstated.repair.catalog import Catalog
+from unstated.repair.changes import command_for, unmet
+from unstated.repair.loop import Cure, Repair
+
+
+class FindingsRepair(Repair):
+    """This repair tries each finding's rule, and keeps it if the finding goes and nothing else breaks."""
+
+    def __init__(
+        self, session: Session, policy: UpgradePolicy, look: Callable[[Survey], list[Finding]], *, may_change: bool
+    ) -> None:
+        """Prepare to cure the findings that `look` returns. Without `may_change`, only work out what to type."""
+        super().__init__(session, policy)
+        self._look = look
+        self._may_change = may_change
+        self._catalog = Catalog(session)
+        self._excuses: dict[object, str] = {}  # by a finding's key: why it is left, and what to type
+        self._sound_dependents: set[str] = set()  # the dependents of the moved packages that had no finding before
+        self._sound_replaced: set[str] = set()  # the moved packages that had no finding before
+        self.has_lost_index = False
+
+    def messages(self, left: Sequence[Finding]) -> list[str]:
+        """Word the findings that are left. Findings of one package that have the same remedy share a message."""
+        groups: dict[tuple[str, str], list[Finding]] = {}
+        for finding in left:
+            if self.session.dry_run and finding.key not in self._excuses:  # a real run would cure it
+                continue
+            excuse = self._excuses.get(finding.key, "")
+            if finding.sure or excuse:
+                groups.setdefault((finding.package.name, excuse), []).append(finding)
+        messages = []
+        for (_, excuse), (first, *more) in groups.items():
+            head = f"{first.message} ({first.place})"
+            if more:
+                head += f", and {len(more)} more like it"
+            messages.append("\n  ".join(filter(None, [head, *excuse.splitlines(), first.advice])))
+        return messages
+
+    def cures_for(self, findings: Sequence[Finding]) -> list[Cure]:
+        """Return one cure for each group of findings that share a rule, unless something forbids its change."""
+        groups: dict[str, list[Finding]] = {}
+        for finding in findings:
+            if finding.rule and finding.code != OWNED_TWICE and finding.key not in self._excuses:
+                groups.setdefault(finding.rule.id, []).append(finding)
+        cures = (self._cure_for([each for each in group if each.sure] or group) for group in groups.values())
+        return [cure for cure in cures if cure]
+
+    def _cure_for(self, group: Sequence[Finding]) -> Cure | None:
+        match = self._with_its_bound(group)
+        if not group[0].sure and not (match and self._was_removed_later(match)):
+            self._excuse(group, "")
+            return None
+        if not match:
+            return None
+        obstacle = self._obstacle(match)
+        if obstacle:
+            command = command_for(match, self.session) or self.session.runner.retry
+            self._excuse(group, f"Not fixed: {obstacle}. Type: {command}")
+            return None
+        return Cure([match], group)
+
+    def prepare(self, moved: Sequence[str], findings: Sequence[Finding]) -> None:
+        """Note which of the moved packages and their dependents are sound, so that harm to them can be seen."""
+        survey = self.session.snapshot.survey()
+        dependents = wanted_dependents(survey.owners, moved)
+        broken = {root for finding in survey.findings(dependents) for root in finding.reached_from}
+        self._sound_dependents = set(dependents) - broken
+        at_fault = {finding.package.name for finding in findings}
+        self._sound_replaced = set(moved).intersection(survey.owners.packages) - at_fault
+
+    def look_again(self, cures: Sequence[Cure]) -> list[Finding]:
+        """Return the findings after a change. Raise UnstatedError if a cured one is still there, or a new one is."""
+        survey = self.session.snapshot.survey()
+        left = self._look(survey)
+        cured = {finding.key for cure in cures for finding in cure.findings}
+        if any(finding.key in cured for finding in left):
+            raise UnstatedError("the change did not help, and was taken back")
+        harm = [finding for finding in survey.findings(self._sound_dependents) if finding.sure]
+        harm += [each for each in left if each.sure and not each.rule and each.package.name in self._sound_replaced]
+        if harm:
+            raise UnstatedError(f"after the change, {harm[0].message}, so it was taken back")
+        return left
+
+    def give_up(self, cure: Cure, error: UnstatedError) -> None:
+        """Note why a cure's findings are left, with the command that would force its change."""
+        command = command_for(cure.matches[0], self.session)
+        advice = "" if command in str(error) else f"To force it: {command}"
+        self._excuse(cure.findings, f"Not fixed: {error}\n{advice}")
+
+    def keep(self, matches: Sequence[Match]) -> None:
+        """Store the rules for this environment, and for every other one unless the package came from an address."""
+        session = self.session
+        for rule, package in matches:
+            is_from_an_index = not session.snapshot.owners.is_from_a_url(package)
+            session.book.remember(rule, session.environment.state, everywhere=is_from_an_index)
+
+    def _excuse(self, findings: Sequence[Finding], excuse: str) -> None:
+        self._excuses.update({finding.key: excuse for finding in findings})
+
+    def _with_its_bound(self, group: Sequence[Finding]) -> Match | None:
+        """Return the rule of a group of findings, after reading other releases for the bound that it may lack."""
+        session = self.session
+        first = min(group, key=lambda finding: not finding.provider)
+        assert first.rule
+        from_tables = [spec for each in group if each.rule and not each.provider for spec in each.rule.constrains]
+        bounds = tuple(dict.fromkeys(from_tables))
+        if not first.provider:
+            return Match(first.rule._replace(constrains=bounds), first.package)
+        wanted = [(each.module, each.symbol) for each in group if each.provider]
+        ranges = ranges_in_extras(session.snapshot.owners.declared(first.package), first.provider)
+        if first.sure:
+            session.console.say(f"{first.message}; reading the other releases of {first.provider.name}")
+        try:
+            bound = loosest_bound(first.provider, wanted, ranges, self._catalog, session.snapshot.facts.python or "")
+        except Unreachable as error:
+            self.has_lost_index = True
+            self._excuse(group, f"Not fixed: {error}. To try again: {session.runner.retry}")
+            return None
+        if not bound:
+            lack = f"No release of {first.provider.name} for this Python has that"
+            self._excuse(group, f"{lack}. Try another {first.package.name}.")
+            return None
+        return Match(first.rule._replace(constrains=(bound, *bounds)), first.package)
+
+    def _was_removed_later(self, match: Match) -> bool:
+        """Return whether the missing name was removed after the release of the package that uses it.
+
+        If so, the code that uses the name once ran, and is not dead code.
+        """
+        rule, package = match
+        owners = self.session.snapshot.owners
+        try:
+            released = "" if owners.is_from_a_url(package) else self._catalog.date_of(package)
+            if rule.when.python:  # the rule adds a backport of a module that this Python has removed
+                removals = [release_date(rule.when.python.lstrip(">=")) or ""]
+            elif rule.constrains and released:
+                bound = rule.constrains[0]
+                releases = self._catalog.releases(owners.packages[bound.name])
+                removals = [each.date for each in releases if each.date and not bound.contains(each.version)]
+            else:
+                return False
+        except Unreachable:
+            return False
+        return bool(released and removals) and released < min(removals)
+
+    def _obstacle(self, match: Match) -> str:
+        """Return why a rule's change may not be made, or nothing if it may."""
+        if not self._may_change:
+            return "this kind of install is left as it was asked for"
+        session, policy = self.session, self.policy
+        packages = session.snapshot.owners.packages
+        for spec in (action.spec for action in unmet(match, session.snapshot)):
+            pins = [pin for pin in policy.pins if pin.name == spec.name and not overlap(pin.versions, spec.versions)]
+            if pins:
+                return f"that takes {spec}, and you asked for {pins[0]}"
+            if not policy.allows(spec, session):
+                held = "you installed it by name" if session.scope.is_whole else "this command did not bring it in"
+                return f"that would change {packages[spec.name]}, and {held}"
+            if not overlap(intersect(policy.range_of(spec.name, session), spec.versions)):
+                return f"that takes {spec}, which would break another package's requirement"
+            if spec.name in packages and not self._has_usable_release(packages[spec.name], spec):
+                return f"that takes {spec}, which has no build for this Python. Take an older Python, or compile it"
+        return ""
+
+    def _has_usable_release(self, package: Package, spec: Spec) -> bool:
+        """Return whether a release within the spec needs no long compile, or whether that can't be known here."""
+        if not package.ecosystem.builds_from_source:
+            return True
+        try:
+            releases = self._catalog.releases(package)
+        except Unreachable:
+            return True
+        return not releases or any(release.usable and spec.contains(release.version) for release in releases)
