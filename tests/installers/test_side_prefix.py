@@ -11,7 +11,7 @@ import pytest
 
 from kit.libraries import make_library
 from kit.packages import Channel, make_sdist, make_wheel, write_files
-from unstated.installers.side.channels import connection, name_of, user_channels
+from unstated.installers.rattler.channels import connection, name_of, user_channels
 
 AUTO = {"UNSTATED_SYSTEM": "auto"}
 PROVIDERS = """

@@ -16,7 +16,7 @@ from kit.tools import program
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.source import Unreadable
-from unstated.installers.side.channels import is_public
+from unstated.installers.rattler.channels import is_public
 
 SECRET = "s3cr3t-Planted-91x"
 LOCK = "unstated-lock.yml"

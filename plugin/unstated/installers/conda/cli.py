@@ -1,85 +1,164 @@
-"""Finds a conda, and asks it what it would do."""
+"""This module finds conda, mamba or micromamba, and holds the command lines with which we start them."""
 
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
 import re
 import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Collection, Mapping, NamedTuple, Sequence
+from typing import Callable, Mapping, NamedTuple, Sequence
 
-from unstated.base.console import without_secrets
+from unstated.base.console import command_line, without_secrets
 from unstated.base.errors import InputError
-from unstated.base.processes import query
-from unstated.base.storage import read_json, read_text
-from unstated.model.facts import CONDA, Package
-from unstated.model.tables import Names
+from unstated.base.processes import Ended, query
+from unstated.base.storage import read_json, read_text, scratch_folder
+from unstated.facts.machine.host import host_platform
+from unstated.installers.conda.answers import Transaction, read_places, read_search, read_transaction
+from unstated.installers.conda_records import Record
 
 RUNS_IN_CONDA = bool(importlib.util.find_spec("conda")) and (Path(sys.prefix) / "conda-meta").is_dir()
+# conda can't detect the virtual packages of another platform, so these are assumed.
+_ASSUMED = {
+    "linux": {"CONDA_OVERRIDE_GLIBC": "2.35", "CONDA_OVERRIDE_LINUX": "5.15"},
+    "osx": {"CONDA_OVERRIDE_OSX": "14.0"},
+}
+Run = Callable[[Sequence[str]], Ended]  # runs a command with the caller's variables and log
 
 
-class DryRun(NamedTuple):
-    """conda's answer."""
+class NewEnvironment(NamedTuple):
+    """A new environment is solved from these specs and channels, for a platform that need not be the host's."""
 
-    solved: bool
-    actions: Mapping[str, list[dict[str, Any]]]  # records, under FETCH, LINK and UNLINK
-    error: str  # in conda's words
-    error_class: str
-    prefix: str = ""
+    specs: Sequence[str]
+    channels: Sequence[str]
+    platform: str
+    overrides_channels: bool  # whether the channels of the user's settings are left out
+    cuda: str = ""  # a version or "none", in place of the detected driver's
 
     @property
-    def reason(self) -> str:
-        """The error on one line."""
-        return " ".join(self.error.partition("Current channels")[0].split())[:600]
+    def arguments(self) -> list[str]:
+        """Return conda's arguments for the channels and the specs."""
+        return [*channel_options(self.channels, overrides=self.overrides_channels), *self.specs]
 
-    def versions(self, action: str) -> set[tuple[str, str]]:
-        return {(record["name"], record["version"]) for record in self.actions.get(action, ())}
+    @property
+    def command(self) -> str:
+        """Return the command that a user would type to see the solve in full."""
+        return command_line(["conda", "create", "--dry-run", "-n", "x", *self.arguments])
 
-    def packages(self, names: Names, requested: Collection[str]) -> dict[str, Package]:
-        """What it would install."""
-        return {
-            key: Package(key, record["version"], CONDA, key in requested, build, record["name"])
-            for record in self.actions.get("LINK", ())
-            for build in [record.get("build_string") or record.get("build", "")]
-            for key in names.keys(record["name"])
-        }
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return the variables that tell conda which machine to solve for."""
+        variables = {"CONDA_SUBDIR": self.platform}
+        if self.platform != host_platform():
+            for name, version in _ASSUMED.get(self.platform.partition("-")[0], {}).items():
+                variables[name] = os.environ.get(name, version)
+        if self.cuda:
+            variables["CONDA_OVERRIDE_CUDA"] = "" if self.cuda == "none" else self.cuda
+        return variables
 
 
-def conda_command(prefix: Path | None = None) -> list[str] | None:
-    """The conda that we run in, else the one that made the environment, else any."""
-    if RUNS_IN_CONDA:
-        return [sys.executable, "-I", "-m", "conda"]
-    history = read_text(prefix / "conda-meta" / "history") if prefix else ""
-    creators = [
-        name for name in re.findall(r"^# cmd: (\S+)", history, re.M) if re.search(r"(conda|mamba)(\.exe)?$", name)
-    ]
-    names = [os.environ.get("CONDA_EXE"), *creators[-1:], os.environ.get("MAMBA_EXE"), "conda", "mamba", "micromamba"]
-    return next(([found] for found in map(shutil.which, filter(None, names)) if found), None)
+class CondaCli(NamedTuple):
+    """A CondaCli starts one conda, mamba or micromamba. The three take the same arguments."""
+
+    argv: Sequence[str]
+
+    @classmethod
+    def find(cls, prefix: Path | None = None) -> CondaCli | None:
+        """Return the conda that we run in, or else the conda that made the environment, or else any on PATH."""
+        if RUNS_IN_CONDA:
+            return cls([sys.executable, "-I", "-m", "conda"])
+        history = read_text(prefix / "conda-meta" / "history") if prefix else ""
+        programs = re.findall(r"^# cmd: (\S+)", history, re.M)
+        creators = [program for program in programs if re.search(r"(conda|mamba)(\.exe)?$", program)]
+        preferred = [os.environ.get("CONDA_EXE"), *creators[-1:], os.environ.get("MAMBA_EXE")]
+        for name in filter(None, [*preferred, "conda", "mamba", "micromamba"]):
+            if found := shutil.which(name):
+                return cls([found])
+        return None
+
+    @property
+    def runs_plugins(self) -> bool:
+        """Return whether our conda plugin can run inside the program. mamba and micromamba load no plugins."""
+        return "mamba" not in Path(self.argv[0]).name
+
+    def create(self, prefix: Path, specs: Sequence[str], run: Run, options: Sequence[str] = ()) -> Ended:
+        """Create an environment with these specs."""
+        return run(self._command("create", prefix, [*options, *specs]))
+
+    def install(self, prefix: Path, specs: Sequence[str], run: Run, options: Sequence[str] = ()) -> Ended:
+        """Install these specs into an environment."""
+        return run(self._command("install", prefix, [*options, *specs]))
+
+    def remove(self, prefix: Path, names: Sequence[str], run: Run) -> Ended:
+        """Remove these packages alone from an environment, whatever depends on them."""
+        return run(self._command("remove", prefix, ["--force", *names]))
+
+    def solve_install(
+        self, prefix: Path, specs: Sequence[str], options: Sequence[str], variables: Mapping[str, str]
+    ) -> Transaction:
+        """Return what `install` would do to an environment. Raise SolveError if conda finds no solution."""
+        return dry_run(self._command("install", prefix, [*options, *specs]), variables)
+
+    def solve_create(
+        self,
+        wanted: NewEnvironment,
+        variables: Mapping[str, str],
+        *,
+        cache: Path | None = None,
+        seconds: float | None = None,
+    ) -> Transaction:
+        """Return what a new environment would hold. Raise SolveError if conda finds no solution.
+
+        `cache` stands in for conda's package cache. No package ever gets there, so conda lists each record whole,
+        with its file and its dependencies, as one to download.
+        """
+        variables = {**variables, **wanted.variables}
+        if cache:
+            variables["CONDA_PKGS_DIRS"] = str(cache)
+        try:
+            with scratch_folder() as folder:
+                return dry_run(self._command("create", folder / "env", wanted.arguments), variables, seconds)
+        finally:
+            if cache:
+                _forget_logins(cache)
+
+    def search(self, channel: str, name: str) -> list[Record] | None:
+        """Return the records that a channel has for a package, or None if conda can't list them."""
+        options = channel_options([channel], overrides=True)
+        return read_search(query(*self.argv, "search", "--json", *options, name, seconds=180), name)
+
+    def _command(self, verb: str, prefix: Path, arguments: Sequence[str]) -> list[str]:
+        return [*self.argv, verb, "-y", "-p", str(prefix), *arguments]
+
+
+def channel_options(channels: Sequence[str], *, overrides: bool = False) -> list[str]:
+    """Return conda's options for these channels. With `overrides`, the user's own channels are left out."""
+    options = ["--override-channels"] if overrides else []
+    for channel in channels:
+        options += ["-c", channel]
+    return options
+
+
+def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> Transaction:
+    """Return what a command of conda or mamba would do. Raise SolveError if the command would fail."""
+    return read_transaction(query(*argv, "--dry-run", "--json", variables={**os.environ, **variables}, seconds=seconds))
 
 
 def named_prefix(name: str) -> Path:
-    """The folder of the conda environment with this name."""
-    conda = conda_command()
-    info: dict[str, Any] = {}
-    with suppress(ValueError):
-        info = json.loads(query(*conda, "info", "--json").stdout) if conda else {}
-    if name == "base":
-        places = [Path(info[key]) for key in ("root_prefix", "base environment") if key in info]
-    else:
-        places = [Path(folder, name) for folder in info.get("envs_dirs") or info.get("envs directories") or ()]
+    """Return the folder of the conda environment with this name. Raise InputError if there is none."""
+    conda = CondaCli.find()
+    places = read_places(query(*conda.argv, "info", "--json"), name) if conda else []
     for place in places:
         if (place / "conda-meta").is_dir():
             return place
     raise InputError(f"found no conda environment called {name}; give its folder with -p")
 
 
-def forget_logins(packages: Path) -> None:
-    """Removes from a package cache of ours the index of each channel that conda has filed under its credentials."""
-    for record in packages.glob("cache/*.info.json"):
+def _forget_logins(cache: Path) -> None:
+    """Remove from a package cache of ours each channel's index that conda has filed with its credentials."""
+    for record in cache.glob("cache/*.info.json"):
         address = str(read_json(record).get("url", ""))
         if without_secrets(address) != address:
             with suppress(OSError):  # another solve has been quicker, or has the file open
@@ -88,18 +167,7 @@ def forget_logins(packages: Path) -> None:
                     path.unlink(missing_ok=True)
 
 
-def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> DryRun:
-    """What a conda command would do."""
-    result = query(*argv, "--dry-run", "--json", variables={**os.environ, **variables}, seconds=seconds)
-    try:
-        answer = json.loads(result.stdout)
-    except ValueError:
-        answer = {}
-    error = answer.get("message") or "\n".join(answer.get("solver_problems", ())) or result.stderr
-    return DryRun(
-        bool(answer.get("success")),
-        answer.get("actions", {}),
-        without_secrets(error),
-        answer.get("exception_name", ""),
-        answer.get("prefix", ""),
-    )
+def conda_command(prefix: Path | None = None) -> list[str] | None:
+    """Return the words that start conda."""
+    conda = CondaCli.find(prefix)
+    return list(conda.argv) if conda else None

@@ -1,1 +1,1 @@
-"""conda-forge's libraries, headers and programs for an environment that is not conda's, with no root and no conda."""
+"""Side prefixes give conda-forge's libraries, headers and programs to other environments, without root or conda."""

@@ -1,4 +1,4 @@
-"""Makes a side prefix fit to be used from outside: launchers for its programs, and private names for its libraries."""
+"""This module makes a side prefix usable from outside: programs get launchers, and libraries get private names."""
 
 from __future__ import annotations
 
@@ -17,18 +17,23 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.needs import LAUNCHERS, host_library
 from unstated.model.tables import Provider
 
-_PRIVATE = "own"  # in place of "lib": a name can be changed where it stands only for one of the same length
+_PRIVATE = "own"  # replaces "lib" in a soname, which can be patched in place only if its length stays the same
 _DRIVERS = ("cc", "gcc", "c++", "g++", "cpp", "gfortran")
 _OF_THE_SHELL = ("PATH", "PWD", "OLDPWD", "SHLVL", "_")
 
 
 def write_launchers(prefix: Path, provider: Provider) -> None:
-    """Only the program itself sees the prefix as activated. A compiler brings its linker and its kin along."""
+    """Write a script for each of a provider's programs, which runs the program with the prefix activated.
+
+    Nothing else sees the prefix as activated. A compiler's linker and other tools get launchers too.
+    """
     programs = {name: prefix / "bin" / name for name in provider.names if (prefix / "bin" / name).exists()}
-    for first in (path for name in provider.names[:1] for path in prefix.glob(f"bin/*-conda-*-gnu-{name}")):
-        triplet = first.name[: -len(provider.names[0])]
-        programs = {path.name[len(triplet) :]: path for path in prefix.glob(f"bin/{triplet}*")}
-    # What it sets below the prefix is its own. The rest, such as CFLAGS, is for whoever builds with it.
+    if provider.names:
+        main_name = provider.names[0]
+        for compiler in prefix.glob(f"bin/*-conda-*-gnu-{main_name}"):
+            triplet = compiler.name[: -len(main_name)]
+            programs = {path.name[len(triplet) :]: path for path in prefix.glob(f"bin/{triplet}*")}
+    # A variable that points into the prefix is for the program. The rest, such as CFLAGS, are for builds that use it.
     variables = activated(Environment.bare(prefix)).items()
     own = {name: value for name, value in variables if value.startswith(str(prefix)) and name not in _OF_THE_SHELL}
     lines = [
@@ -37,12 +42,17 @@ def write_launchers(prefix: Path, provider: Provider) -> None:
     ]
     lines.append(f'export PATH={shlex.quote(str(prefix / "bin"))}:"$PATH"')
     for name, path in programs.items():
-        words = [str(path), *(_hosts_libc() if name in _DRIVERS and path.name != name else ())]
+        words = [str(path)]
+        if name in _DRIVERS and path.name != name:
+            words += _hosts_libc()
         write_atomically(prefix / LAUNCHERS / name, "\n".join([*lines, f'exec {shlex.join(words)} "$@"\n']), path)
 
 
 def _hosts_libc() -> list[str]:
-    """conda's compilers bring a libc's headers. Where the host has its own, Python's and many builds lead to those."""
+    """Return the options that make conda's compiler use the host's libc, if the host has its headers.
+
+    conda's compilers bring headers of their own, but Python's headers and many builds lead to the host's.
+    """
     if not Path("/usr/include/stdlib.h").exists():
         return []
     multiarch = [folder.name for folder in Path("/usr/include").glob(f"{platform.machine()}-linux-*")]
@@ -51,14 +61,12 @@ def _hosts_libc() -> list[str]:
 
 
 def make_private(prefix: Path, exposed: Collection[str], python: Path | None, store: Path) -> None:
-    """Renames the libraries that the host or the Python has too, all but the `exposed` ones.
+    """Rename each library of a prefix that the host or the Python has too, except the `exposed` sonames.
 
-    A process holds one library of each name. After `import ssl` that is the host's libssl, which may be too old for
-    ours; and before it, ours would take the place of the host's, with other certificates.
+    A process holds one library of each name. After `import ssl`, that is the host's libssl, which may be too old for
+    our libraries; and before it, our libssl would take the place of the host's, with other certificates.
     """
-    libraries = dict(
-        filter(None, map(_read, (path for path in prefix.glob("lib/**/*.so*") if ".cpython-" not in path.name)))
-    )
+    libraries = _libraries_in(prefix)
     beside_python = [python.resolve().parents[1] / "lib"] if python else []
     shared = {
         elf.soname: path
@@ -67,7 +75,10 @@ def make_private(prefix: Path, exposed: Collection[str], python: Path | None, st
         if host_library([elf.soname]) or any((folder / elf.soname).exists() for folder in beside_python)
     }
     for soname, path in shared.items():
-        for folder in {path.parent, *[prefix / "lib"] * (prefix / "lib" / soname).exists()}:
+        folders = {path.parent}
+        if (prefix / "lib" / soname).exists():
+            folders.add(prefix / "lib")
+        for folder in folders:
             with suppress(FileExistsError):
                 (folder / f"{_PRIVATE}{soname[3:]}").symlink_to(os.path.relpath(path, folder))
     for path, elf in libraries.items():
@@ -76,21 +87,29 @@ def make_private(prefix: Path, exposed: Collection[str], python: Path | None, st
             _rename_in(path, offsets, store)
 
 
-def _read(path: Path) -> tuple[Path, Elf] | None:
-    try:
-        return None if path.is_symlink() else (path, read_elf(path))
-    except BadElf:
-        return None
+def _libraries_in(prefix: Path) -> dict[Path, Elf]:
+    """Return the shared libraries of a prefix, without symbolic links and without Python's extension modules."""
+    libraries = {}
+    for path in prefix.glob("lib/**/*.so*"):
+        if ".cpython-" not in path.name and not path.is_symlink():
+            with suppress(BadElf):
+                libraries[path] = read_elf(path)
+    return libraries
 
 
 def _rename_in(path: Path, offsets: Collection[int], store: Path) -> None:
-    """The file is a hard link to the package's own, so it is replaced: by one that other environments share."""
+    """Give the sonames at these offsets of a library their private names.
+
+    The library is a hard link into the package cache, so it is replaced, by a link to a copy in `store` that other
+    environments share.
+    """
     data = bytearray(path.read_bytes())
     for offset in offsets:
         data[offset : offset + 3] = _PRIVATE.encode()
     write_atomically(path, bytes(data), path)
-    kept, partial = store / hashlib.sha256(data).hexdigest(), path.with_name(f".{path.name}.partial")
-    with suppress(OSError):  # on another file system, it stays a copy
+    kept = store / hashlib.sha256(data).hexdigest()
+    partial = path.with_name(f".{path.name}.partial")
+    with suppress(OSError):  # on another file system, the file stays a copy
         store.mkdir(parents=True, exist_ok=True)
         if kept.exists() and kept.read_bytes() == data:
             os.link(kept, partial)

@@ -1,4 +1,4 @@
-"""One export, from the request to the file's text."""
+"""This module does one `unstated export`, from the request to the text of the file."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, Sequence
 from urllib.parse import urlsplit
 
-from unstated.base.console import Console, command_line, without_secrets
+from unstated.base.console import Console, without_secrets
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.settings import as_variables
-from unstated.base.storage import scratch_folder, write_atomically
+from unstated.base.storage import write_atomically
 from unstated.facts.manifests.entries import Manifest
 from unstated.facts.manifests.origins import is_public
-from unstated.installers.conda.cli import conda_command, dry_run
+from unstated.installers.conda.answers import SolveError
+from unstated.installers.conda.cli import CondaCli, NewEnvironment
+from unstated.installers.conda_records import as_packages
 from unstated.model.ecosystems import CONDA_CHANNELS, ECOSYSTEMS
 from unstated.model.specs import Spec
 from unstated.model.versions import minor
@@ -31,7 +33,7 @@ _INSTALLERS = {"uv": ["pip"], "constraints": ["pip"], "channel": ["conda"]}
 def request_in(
     specs: Sequence[str], files: Sequence[Path], installer: str | None, machine: Machine
 ) -> tuple[list[str], str, list[Manifest]]:
-    """Returns all the specs, the installer whose names they are, and the files that name sources."""
+    """Return all the specs of a request, the installer whose names they use, and the files that name sources."""
     requests, sourced = requests_in(specs, files, installer or "pip", machine)
     if len(requests) > 1 or (installer and installer not in requests):
         raise InputError("an export is for conda's packages or for pip's, and these are not all of one kind")
@@ -50,53 +52,75 @@ def export(
     offline: bool,
     sourced: Sequence[Manifest] = (),
 ) -> dict[str, Any]:
-    """Writes `output`, if that is given, and returns the fields of the JSON."""
-    console, installers = Console(), _INSTALLERS.get(kind, ["conda", "pip"])
+    """Export the rules for these specs in another tool's format, and return the fields of the JSON report.
+
+    The result is written to `output`, if that is given.
+    """
+    console = Console()
+    installers = _INSTALLERS.get(kind, ["conda", "pip"])
     installer = installer or installers[0]
     if installer not in installers:
         raise InputError(f"--format {kind} is for {installers[0]}'s packages, and these are {installer}'s")
-    if kind == "channel" and not output:
-        raise InputError("--format channel writes a folder; name it with -o")
-    if kind != "channel" and output and output.exists():
-        raise InputError(f"{output} exists already, and is left as it is")
+    _check_output(kind, output)
     if kind != "constraints":
         _refuse_own_sources(sourced, kind)
-    in_conda, asked = "conda" in installers, sourced if kind == "constraints" else [*map(_constraints_of, sourced)]
-    request = resolve_request(specs, installer, machine, Target(), offline=offline, in_conda=in_conda, sourced=asked)
+        sourced = [_constraints_of(manifest) for manifest in sourced]
+    in_conda = "conda" in installers
+    request = resolve_request(specs, installer, machine, Target(), offline=offline, in_conda=in_conda, sourced=sourced)
     spelled = [f"python={minor(request.plan.facts.python or '')}"]
     spelled += [CONDA_CHANNELS.spell(spec, request.book.names) for spec in request.specs if spec.name != "python"]
-    plan, detours = request.plan, [*(each.spec for each in request.resolved.added), *request.chosen]
-    if ECOSYSTEMS[installer] is CONDA_CHANNELS:  # whose channels only conda can read
-        if not offline and conda_command():
-            plan, detours = _solved_by_conda(request, spelled, channels)
+    plan = request.plan
+    detours = [*(each.spec for each in request.resolved.added), *request.chosen]
+    if ECOSYSTEMS[installer] is CONDA_CHANNELS:  # only conda can read its channels
+        if not offline and (conda := CondaCli.find()):
+            wanted = NewEnvironment(spelled, channels, plan.facts.platform, overrides_channels=True)
+            plan, detours = _solved_by_conda(conda, wanted, request)
         else:
             console.warn("with no conda to solve with, only the rules of the named packages are exported")
     content = ExportPlan(plan, request.book, request.specs, detours, request.pages, request.client, request.constraints)
-    result = (
-        write_channel(content, output, spelled, channels)
-        if output and kind == "channel"
-        else FORMATS[kind](content, channels)
-    )
+    if output and kind == "channel":
+        result = write_channel(content, output, spelled, channels)
+    else:
+        result = FORMATS[kind](content, channels)
     unsaid = list(dict.fromkeys([*result.unsaid, *content.beyond_any_format()]))
     complete = f"unstated fix {result.environment}" if unsaid else None
-    remarks = [f"Use: {result.use}", *(f"It can't {' '.join(each.split())}" for each in unsaid)]
-    remarks += [f"To complete the install: {complete}"] if complete else []
-    text = "" if kind == "channel" else "".join(f"# {remark}\n" for remark in remarks) + result.text
-    text = without_secrets(text)
-    if output and text:
-        write_atomically(output, text)
-    for line in [*request.notes, *remarks[0 if output else 1 :]]:
+    usage = f"Use: {result.use}"
+    remarks = [f"It can't {' '.join(each.split())}" for each in unsaid]
+    if complete:
+        remarks.append(f"To complete the install: {complete}")
+    text = ""
+    if kind != "channel":
+        text = without_secrets("".join(f"# {remark}\n" for remark in [usage, *remarks]) + result.text)
+    if output:
+        remarks.insert(0, usage)  # without an output file, the printed text shows this line
+        if text:
+            write_atomically(output, text)
+    for line in [*request.notes, *remarks]:
         console.say(line)
     return {"format": kind, "text": text, "use": result.use, "unsaid": unsaid, "complete": complete}
 
 
+def _check_output(kind: str, output: Path | None) -> None:
+    """Raise InputError if a channel has no folder to go into, or if a file would be overwritten."""
+    if kind == "channel" and not output:
+        raise InputError("--format channel writes a folder; name it with -o")
+    if kind != "channel" and output and output.exists():
+        raise InputError(f"{output} exists already, and is left as it is")
+
+
 def _constraints_of(manifest: Manifest) -> Manifest:
-    """The other tool is told of no index of the file's, so the plan asks none either."""
+    """Return a manifest with only its constraints.
+
+    The other tool is told of none of the file's indexes, so the plan must not ask them either.
+    """
     return replace(manifest, pip=[entry for entry in manifest.pip if entry.constraint and entry.name], indexes=[])
 
 
 def _refuse_own_sources(manifests: Sequence[Manifest], kind: str) -> None:
-    """An export names no index, repository or address of the file's, so its tool would take a public namesake."""
+    """Raise InputError if a file names an index, a repository or an address of its own.
+
+    An export can't name those, so the other tool would take a public package of the same name.
+    """
     for entry in (entry for manifest in manifests for entry in manifest.pip if entry.name and entry.location):
         raise InputError(
             f"{entry.place}: --format {kind} can't say that {entry.name} comes from {entry.location}."
@@ -111,26 +135,27 @@ def _refuse_own_sources(manifests: Sequence[Manifest], kind: str) -> None:
             )
 
 
-def _solved_by_conda(request: Planned, specs: list[str], channels: list[str]) -> tuple[Plan, list[Spec]]:
-    """The plan for conda's solution, and the bounds by which the plugin has kept rules from applying to it."""
-    ruled = _conda_plan(request, specs, channels, off=False)
-    plain = (
-        ruled
-        if request.book.pypi_only & ruled.facts.packages.keys()
-        else _conda_plan(request, specs, channels, off=True)
-    )
-    avoided = [action.match for action in plain.unmet if action.match.rule not in [m.rule for m in ruled.matches]]
-    return ruled, [spec for match in avoided for spec in [*filter(ruled.facts.has, escapes(match))][:1]]
+def _solved_by_conda(conda: CondaCli, wanted: NewEnvironment, request: Planned) -> tuple[Plan, list[Spec]]:
+    """Return the plan for conda's solution, and the bounds by which the plugin has kept rules from applying to it."""
+    ruled = _conda_plan(conda, wanted, request, off=False)
+    if request.book.pypi_only & ruled.facts.packages.keys():  # without the plugin, conda has no such package
+        plain = ruled
+    else:
+        plain = _conda_plan(conda, wanted, request, off=True)
+    applying = [match.rule for match in ruled.matches]
+    bounds: list[Spec] = []
+    for action in plain.unmet:
+        if action.match.rule not in applying:
+            bounds += [spec for spec in escapes(action.match) if ruled.facts.has(spec)][:1]
+    return ruled, bounds
 
 
-def _conda_plan(request: Planned, specs: list[str], channels: list[str], *, off: bool) -> Plan:
-    conda, facts, book = conda_command() or [], request.plan.facts, request.book
-    sources = ["--override-channels", *(word for channel in channels for word in ("-c", channel))]
-    with scratch_folder() as folder:
-        argv = [*conda, "create", "-y", "-p", str(folder / "env"), *sources, *specs]
-        answer = dry_run(argv, {**as_variables(book.settings._replace(off=off)), "CONDA_SUBDIR": facts.platform})
-    if not answer.solved:
-        in_full = command_line(["conda", "create", "--dry-run", "-n", "x", *sources, *specs])
-        raise UnstatedError(f"conda can't solve this: {answer.reason}\nTo see that in full: {in_full}")
-    packages = answer.packages(book.names, {spec.name for spec in request.specs})
-    return make_plan(facts._replace(packages=packages, python=packages["python"].version), book)
+def _conda_plan(conda: CondaCli, wanted: NewEnvironment, request: Planned, *, off: bool) -> Plan:
+    """Return the plan for the environment that conda would create, with our plugin on or `off`."""
+    book = request.book
+    try:
+        transaction = conda.solve_create(wanted, as_variables(book.settings._replace(off=off)))
+    except SolveError as error:
+        raise UnstatedError(f"conda can't solve this: {error}\nTo see that in full: {wanted.command}") from None
+    packages = as_packages(transaction.linked, book.names, {spec.name for spec in request.specs})
+    return make_plan(request.plan.facts._replace(packages=packages, python=packages["python"].version), book)

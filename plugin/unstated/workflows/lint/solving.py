@@ -1,8 +1,10 @@
-"""--solve: the conda part with libmamba, and the pip part with resolvelib on top of it. Nothing is built."""
+"""This module does `lint --solve`: conda solves a file's conda part, and resolvelib its pip part on top of that.
+
+Nothing is built.
+"""
 
 from __future__ import annotations
 
-import re
 import time
 from dataclasses import replace
 from typing import Iterable, Mapping
@@ -11,10 +13,11 @@ from unstated.base.console import Console, counted
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import Index
 from unstated.facts.index.resolver import Resolver
-from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.facts.manifests.selection import index_arguments
-from unstated.installers.conda.cli import DryRun, conda_command, dry_run, forget_logins
+from unstated.installers.conda.answers import ChannelsUnreadable, SolveError
+from unstated.installers.conda.cli import CondaCli, NewEnvironment
+from unstated.installers.conda_records import as_packages
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Facts, Package
 from unstated.model.findings import NOTE, Finding
@@ -26,53 +29,59 @@ from unstated.workflows.lint.checks import UNSOLVED
 from unstated.workflows.lint.context import LintContext
 
 Solved = dict[str, tuple[Package, Entry]]
-_EVERY = 5  # seconds
-_ASSUMED = {
-    "linux": {"CONDA_OVERRIDE_GLIBC": "2.35", "CONDA_OVERRIDE_LINUX": "5.15"},
-    "osx": {"CONDA_OVERRIDE_OSX": "14.0"},
-}
+_SECONDS_BETWEEN_REPORTS = 5
 
 
 class _OutOfTime(Exception):
-    pass
+    """The solve has reached its time limit."""
 
 
 class _Progress:
-    """Says what is being solved, and keeps to the time limit."""
+    """A _Progress tells the user what is being solved, and enforces the time limit."""
 
     def __init__(self, context: LintContext, deadline: float) -> None:
-        self._file, self._deadline = context.manifest.source.path, deadline
-        self._releases, self._said = 0, time.monotonic()
+        self._file = context.manifest.source.path
+        self._deadline = deadline
+        self._releases = 0
+        self._said = time.monotonic()
 
     def left(self) -> float:
+        """Return the seconds that are left. Raise _OutOfTime if there are none."""
         seconds = self._deadline - time.monotonic()
         if seconds <= 0:
             raise _OutOfTime
         return seconds
 
     def begin(self, what: str) -> float:
+        """Say which part of the file is being solved, and return the seconds that are left for the part."""
         seconds = self.left()
         Console().say(f"solving {what} for {self._file}")
         return seconds
 
     def look_at(self, package: Package) -> None:
+        """Count a release that the resolver considers, and report the count every few seconds."""
         self.left()
         self._releases += 1
-        if time.monotonic() > self._said + _EVERY:
+        if time.monotonic() > self._said + _SECONDS_BETWEEN_REPORTS:
             Console().say(f"  {counted(self._releases, 'release')} so far; now {package}")
             self._said = time.monotonic()
 
 
 def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Finding], Check]:
-    """Returns the context of the solved environment; or, where a part has no solution, the context as it was."""
+    """Solve a file's packages, and return the context with the solution, the findings, and the check's outcome.
+
+    Where a part of the file has no solution, the context is returned as it was.
+    """
     findings: list[Finding] = []
     solved: Solved = {}
-    progress, subject = _Progress(context, deadline), f"the solve of {context.manifest.source.path}"
+    progress = _Progress(context, deadline)
+    subject = f"the solve of {context.manifest.source.path}"
     try:
         for part in (_conda_part, _pip_part):
-            from_conda, more = dict(solved), part(context, solved, findings, progress)
+            from_conda = dict(solved)
+            more = part(context, solved, findings, progress)
             if more is None and any(finding.severity != NOTE for finding in findings):
-                # Its finding decides the verdict, unless the user silences that.
+                # The part's finding decides the verdict, unless the user silences the finding.
                 return context, findings, Check(subject, Outcome.FAILED, "there is no solution", is_required=False)
             if more is None:
                 return context, findings, Check(subject, Outcome.NOT_RUN, "an index or a channel could not be read")
@@ -85,57 +94,52 @@ def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Find
 
 
 def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:
+    """Return the solved conda packages, each with the line that brings it in.
+
+    If there is no solution, add a finding and return None.
+    """
     manifest = context.manifest
     entries = [entry for entry in manifest.conda if not entry.fault and not entry.location]
     if not entries:
         return {}
-    conda = conda_command()
+    conda = CondaCli.find()
     if not conda:
         raise UnstatedError("--solve needs conda, mamba or micromamba on PATH for a file's conda packages")
-    cache = context.book.settings.cache_dir / "solve"
-    channels = [f"--channel={channel}" for channel in manifest.channels if channel != "nodefaults"]
-    channels += ["--override-channels"] if "nodefaults" in manifest.channels else []
-    # With a package cache that stays empty, conda lists each record whole, dependencies included, as one to fetch.
-    variables = {
-        "UNSTATED_OFF": "1",
-        "CONDA_SOLVER": "libmamba",
-        "CONDA_SUBDIR": context.platform,
-        "CONDA_PKGS_DIRS": str(cache),
-    }
-    variables.update(
-        _ASSUMED.get(context.platform.partition("-")[0], {}) if context.platform != host_platform() else {}
-    )
-    variables.update({"CONDA_OVERRIDE_CUDA": context.driver.replace("none", "")} if context.driver else {})
-    variables.update({"UNSTATED_GPU": context.cards} if context.cards else {})
-    specs = [entry.text for entry in entries] + (["pip"] if manifest.pip and "pip" not in context.listed else [])
-    argv = [*conda, "create", "--yes", "-p", str(cache / "environment"), *channels, *specs]
+    specs = [entry.text for entry in entries]
+    if manifest.pip and "pip" not in context.listed:
+        specs.append("pip")
+    channels = [channel for channel in manifest.channels if channel != "nodefaults"]
+    wanted = NewEnvironment(specs, channels, context.platform, "nodefaults" in manifest.channels, context.driver or "")
+    variables = {"UNSTATED_OFF": "1", "CONDA_SOLVER": "libmamba"}
+    if context.cards:
+        variables["UNSTATED_GPU"] = context.cards
+    seconds = progress.begin(f"conda's {counted(len(specs), 'package')}")
     try:
-        answer = dry_run(argv, variables, progress.begin(f"conda's {counted(len(specs), 'package')}"))
-    finally:
-        forget_logins(cache)
-    progress.left()
-    if not answer.solved:
-        findings.append(_unsolved(answer, entries))
+        cache = context.book.settings.cache_dir / "solve"
+        records = conda.solve_create(wanted, variables, cache=cache, seconds=seconds).linked
+    except SolveError as error:
+        progress.left()  # a solve that was stopped fails too
+        findings.append(_unsolved(error, entries))
         return None
-    records = {record["name"]: record for action in ("LINK", "FETCH") for record in answer.actions.get(action, ())}
-    graph = {
-        name: [re.split(r"[\s<>=!~\[]", spec)[0] for spec in record.get("depends", ())]
-        for name, record in records.items()
-    }
+    graph = {record.name: record.dependencies for record in records}
     blame = _blame(graph, [(entry.name, entry) for entry in entries])
-    packages = answer.packages(context.book.names, context.listed)
+    packages = as_packages(records, context.book.names, context.listed)
     return {key: (package, blame.get(package.conda_name, entries[0])) for key, package in packages.items()}
 
 
-def _unsolved(answer: DryRun, entries: list[Entry]) -> Finding:
-    words = set(re.findall(r"[\w.-]+", answer.error)) - {"python"}
-    blamed = next((entry for entry in entries if entry.name in words), entries[0])
-    if re.search("HTTP|(?<!In)Channel", answer.error_class):  # but not PackagesNotFoundInChannelsError
-        return UNSOLVED.at(blamed.place, "conda could not read the channels", NOTE, error=answer.reason)
-    return UNSOLVED.at(blamed.place, "conda finds no solution", error=answer.reason)
+def _unsolved(error: SolveError, entries: list[Entry]) -> Finding:
+    """Return the finding for a failed solve, placed at the first line whose package conda's error mentions."""
+    blamed = next((entry for entry in entries if entry.name in error.mentioned - {"python"}), entries[0])
+    if isinstance(error, ChannelsUnreadable):
+        return UNSOLVED.at(blamed.place, "conda could not read the channels", NOTE, error=str(error))
+    return UNSOLVED.at(blamed.place, "conda finds no solution", error=str(error))
 
 
 def _pip_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:
+    """Return the resolved pip packages, each with the line that brings it in.
+
+    If there is no solution, or an index can't be read, add a finding and return None.
+    """
     entries = [entry for entry in context.entries if entry.installer == PIP]
     wanted = [entry for entry in entries if not entry.constraint]
     for entry in context.manifest.pip:
@@ -149,7 +153,9 @@ def _pip_part(context: LintContext, solved: Solved, findings: list[Finding], pro
     resolution = Resolution(
         Facts(context.platform, python, {key: package for key, (package, _) in solved.items()}), context.book
     )
-    for entry in (entry for entry in wanted if not entry.location):
+    for entry in wanted:
+        if entry.location:
+            continue
         extras = sorted({extra for other in context.listed[context.key(entry)] for extra in other.extras})
         written = f"{entry.name}[{','.join(extras)}]" if extras else entry.name
         resolution.ask(Spec(context.key(entry), context.asked(context.key(entry)), written))
@@ -177,10 +183,11 @@ def _pip_part(context: LintContext, solved: Solved, findings: list[Finding], pro
 
 
 def _blame(graph: Mapping[str, Iterable[str]], roots: list[tuple[str, Entry]]) -> dict[str, Entry]:
-    """For each package, the nearest line that leads to it."""
+    """Return, for each package of a dependency graph, the nearest line of the file that leads to the package."""
     blame: dict[str, Entry] = {}
-    for name, entry in roots:
+    pending = list(roots)
+    for name, entry in pending:
         if name not in blame:
             blame[name] = entry
-            roots += [(child, entry) for child in graph.get(name, ())]
+            pending += [(child, entry) for child in graph.get(name, ())]
     return blame

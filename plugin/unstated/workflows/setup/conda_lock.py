@@ -1,4 +1,4 @@
-"""Words the body of unstated-lock.yml, from which `conda env create` installs the same files."""
+"""This module writes the body of unstated-lock.yml, from which `conda env create` installs the same files."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Collection, Iterator, Mapping
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from unstated.base.settings import load_settings
+from unstated.base.settings import Settings, load_settings
 from unstated.base.storage import read_json
 from unstated.facts.manifests.entries import Manifest
-from unstated.installers.side.channels import (
+from unstated.installers.rattler.channels import (
     Location,
     clean_address,
     distinct,
@@ -23,29 +23,23 @@ from unstated.installers.side.channels import (
     name_of,
     without_subdir,
 )
-from unstated.workflows.setup.conda_request import Sources, without_secret_variables
+from unstated.installers.rattler.request import Sources, without_secret_variables
 
 
 def conda_lock_lines(prefix: Path, manifest: Manifest, pip_lines: list[str], folder: Path | None = None) -> list[str]:
-    """Returns the lines after the header. Paths start at `folder`, which is by default the one of the manifest.
+    """Return the lines of the lock for a conda environment, less its header.
 
-    There is no `nodefaults` among the channels, since conda 26.7 asks its server for a channel of that name.
+    Relative paths start at `folder`, which is by default the manifest's folder. The channels do not include
+    `nodefaults`, since conda 26.7 asks its server for a channel of that name.
     """
-    settings, folder = load_settings(), folder or manifest.source.path.parent
+    settings = load_settings()
+    folder = folder or manifest.source.path.parent
     sources = Sources(manifest, settings)
     records = [read_json(path) for path in sorted(prefix.glob("conda-meta/*.json"))]
     records = sorted((record for record in records if "name" in record), key=lambda record: str(record["name"]))
     files = {file.clean: file for file in map(sources.file, manifest.conda) if file}
-    origins = {}
-    for record in (record for record in records if record.get("url") not in files):
-        channel = without_subdir(record.get("channel") or record.get("url", "").rpartition("/")[0])
-        found = locate_channels([channel], settings)[0].clean if is_name(channel) else clean_address(channel)
-        origins[record["name"]] = Location(name_of(found), found, found)
-    known = distinct([*sources.channels(), *sources.own, *origins.values()])
-    used = {unquote(origin.clean) for origin in origins.values()}
-    channels: dict[str, Location] = {}
-    for each in (each for each in known if unquote(each.clean) in used):
-        channels.setdefault(unquote(each.clean), each)
+    origins = {record["name"]: _origin(record, settings) for record in records if record.get("url") not in files}
+    channels = _channels_used(sources, origins.values())
 
     lines = ["channels:"] if channels else []
     for each in channels.values():
@@ -56,7 +50,9 @@ def conda_lock_lines(prefix: Path, manifest: Manifest, pip_lines: list[str], fol
     for record in records:
         spec = f"{record['name']}={record['version']}={record['build']}"
         if record["name"] not in origins:
-            spec = _spelled(files[record["url"]], folder) + "".join(f"#{value}" for _, value in _digests(record)[:1])
+            spec = _spelled(files[record["url"]], folder)
+            if algorithm := _best_hash(record):
+                spec += f"#{record[algorithm]}"
         elif len(channels) > 1:
             spec = _tied(spec, _spelled(channels[unquote(origins[record["name"]].clean)], folder), record)
         lines.append(f"  - {_scalar(spec)}")
@@ -65,8 +61,28 @@ def conda_lock_lines(prefix: Path, manifest: Manifest, pip_lines: list[str], fol
     return [*lines, *_variables(manifest.variables)]
 
 
+def _origin(record: Mapping[str, Any], settings: Settings) -> Location:
+    """Return the channel that an installed record is from."""
+    channel = without_subdir(record.get("channel") or record.get("url", "").rpartition("/")[0])
+    clean = locate_channels([channel], settings)[0].clean if is_name(channel) else clean_address(channel)
+    return Location(name_of(clean), clean, clean)
+
+
+def _channels_used(sources: Sources, origins: Collection[Location]) -> dict[str, Location]:
+    """Return the channels that packages have come from, in the user's order and spelling, by unquoted address."""
+    used = {unquote(origin.clean) for origin in origins}
+    channels: dict[str, Location] = {}
+    for each in distinct([*sources.channels(), *sources.own, *origins]):
+        if unquote(each.clean) in used:
+            channels.setdefault(unquote(each.clean), each)
+    return channels
+
+
 def _spelled(location: Location, folder: Path) -> str:
-    """Spells a location as the user did, but a path into the project or a relative one starts at `folder`."""
+    """Return a location as the user has spelled it, but with a path that is relative to `folder`.
+
+    An absolute path outside that folder stays as it is.
+    """
     if not location.clean.startswith("file:") or re.search(r"^~|\$", location.written):
         return location.written
     path = Path(url2pathname(urlsplit(location.clean).path))
@@ -78,29 +94,35 @@ def _spelled(location: Location, folder: Path) -> str:
 
 
 def _tied(spec: str, channel: str, record: Mapping[str, Any]) -> str:
-    """Ties a package to its channel, or to its hash where the channel has a variable, which a spec can't have."""
-    if "$" in channel:
-        return spec + "".join(f"[{key}={value}]" for key, value in _digests(record)[:1])
-    return f"{channel}::{spec}"
+    """Return a spec that is tied to its channel, or to its hash if the channel's address has a variable.
+
+    conda expands no variable in a spec.
+    """
+    if "$" not in channel:
+        return f"{channel}::{spec}"
+    algorithm = _best_hash(record)
+    return f"{spec}[{algorithm}={record[algorithm]}]" if algorithm else spec
 
 
-def _digests(record: Mapping[str, Any]) -> Sequence[tuple[str, str]]:
-    return [(key, record[key]) for key in ("sha256", "md5") if record.get(key)]
+def _best_hash(record: Mapping[str, Any]) -> str | None:
+    """Return the name of the strongest hash that a record has."""
+    return next((algorithm for algorithm in ("sha256", "md5") if record.get(algorithm)), None)
 
 
 def _variables(variables: Mapping[str, str]) -> Iterator[str]:
+    """Yield the lock's `variables:` section, with a comment in place of each secret."""
     kept = without_secret_variables(variables)
-    yield from ["variables:"] if kept else []
-    yield from (f"  {_scalar(name)}: {json.dumps(value)}" for name, value in kept.items())
-    for name in (name for name in variables if name not in kept):
-        yield f"# The variable {_scalar(name)} looks like a secret, so it is left out. Use `conda env config vars set`."
+    if kept:
+        yield "variables:"
+    for name, value in kept.items():
+        yield f"  {_scalar(name)}: {json.dumps(value)}"
+    secrets = [_scalar(name) for name in variables if name not in kept]
+    for name in secrets:
+        yield f"# The variable {name} looks like a secret, so it is left out. Use `conda env config vars set`."
 
 
 def _scalar(text: str) -> str:
-    """Quotes the text unless YAML is sure to read it as it stands."""
+    """Return a text as a YAML scalar, quoted unless YAML is sure to read it as it stands."""
     is_plain = re.fullmatch(r"(\.{0,2}/|[A-Za-z_$])[\w./:=+!${}@%~\[\]#-]*(?<!:)", text)
-    return (
-        text
-        if is_plain and text.lower() not in ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
-        else json.dumps(text)
-    )
+    is_keyword = text.lower() in ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+    return text if is_plain and not is_keyword else json.dumps(text)

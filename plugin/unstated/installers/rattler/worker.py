@@ -1,4 +1,7 @@
-"""Solves and installs with py-rattler. It has a process to itself: its threads can abort a Python that is ending."""
+"""This worker solves and installs with py-rattler.
+
+It has a process to itself, since py-rattler's threads can abort a Python that is ending.
+"""
 
 from __future__ import annotations
 
@@ -17,16 +20,21 @@ from rattler.exceptions import InstallerError
 
 from unstated.base.settings import HANDOFF
 from unstated.base.storage import read_json, write_atomically
-from unstated.installers.side.messages import Failure, Job, Outage, Record, Solution
-from unstated.installers.side.solving import Solver
-from unstated.installers.side.sources import Channel, cause_of, read_file
+from unstated.facts.index.files import File
+from unstated.installers.conda_records import Record
+from unstated.installers.rattler.messages import Answer, Cause, ChannelOutage, Failure, Job, Solution, Unread
+from unstated.installers.rattler.solving import Solver
+from unstated.installers.rattler.sources import Channel, cause_of, read_file
 
 _AT_ONCE = 8  # downloads of single files
 _FAULTS = (TypeError, AttributeError, LookupError, NameError, ImportError)  # no file and no channel causes these
 
 
-async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
-    """Does the job. `secret` has the real address for each clean one that differs from it."""
+async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
+    """Solve a job, install the solution if the job has a prefix, and return the solution.
+
+    `secret` maps a clean address to the real one, where that has credentials.
+    """
     client = rattler.Client.from_config(rattler.Config.from_toml(f"tls-no-verify = {json.dumps(not job.verifies)}"))
     # py-rattler writes a channel's whole address into its cache.
     lasting, passing = (rattler.Gateway(folder / "repodata", client=client) for folder in (job.cache, scratch))
@@ -36,36 +44,50 @@ async def fetch(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
     solver = Solver(job, channels, _without_requirements(files) if _is_explicit(job) else files)
     solver.raise_outage()
     solved = await solver.solve()
-    by_url = {record.url: (clean, record) for clean, record in files.items()}
+    file_addresses = {record.url: clean for clean, record in files.items()}
+    # The solver may have seen a single file's record without its requirements.
+    records = [files[file_addresses[each.url]] if each.url in file_addresses else each for each in solved]
     origins = {record.url: solver.channel_of(record) for record in solved}
-    records = [by_url[record.url][1] if record.url in by_url else record for record in solved]
-    stems = [record.file_name.removesuffix(".conda").removesuffix(".tar.bz2") for record in records]
-    sizes = [0 if (job.cache / "pkgs" / stem).is_dir() else record.size or 0 for record, stem in zip(records, stems)]
+    sources = {url: channel.clean if channel else file_addresses[url] for url, channel in origins.items()}
+    addresses = dict(sources)  # of each record's own file, with no credentials
+    for record in records:
+        if origins[record.url]:
+            addresses[record.url] += f"/{record.subdir}/{record.file_name}"
+    download_size = sum(record.size or 0 for record in records if not _is_cached(record, job.cache))
     if job.prefix:
-        sources = {url: channel.clean if channel else by_url[url][0] for url, channel in origins.items()}
         try:
             await _install(records, job.prefix, job.cache / "pkgs", client, sources)
         finally:
             for record in records:
-                if origins[record.url] is None:
-                    _rename(job.prefix, record, sources[record.url])
-                elif sources[record.url] in secret:
-                    _rename(job.prefix, record, f"{sources[record.url]}/{record.subdir}/{record.file_name}")
+                if origins[record.url] is None or sources[record.url] in secret:
+                    _rename(job.prefix, record, addresses[record.url])
     return Solution(
-        [Record(each.name.normalized, str(each.version), str(each.build), size) for each, size in zip(records, sizes)],
-        solver.loosened,
-        solver.held(),
-        [each.clean for each in channels if job.day and each in origins.values() and not each.has_dates],
-        [each.name.normalized for each in records if origins[each.url] and solver.is_late(each)],
+        records=[_as_record(record, addresses[record.url]) for record in records],
+        download_size=download_size,
+        loosened=solver.loosened,
+        held=solver.held(),
+        undated=[each.clean for each in channels if job.day and each in origins.values() and not each.has_dates],
+        late=[each.name.normalized for each in records if origins[each.url] and solver.is_late(each)],
     )
 
 
+def _as_record(record: Any, address: str) -> Record:
+    file = File(record.file_name, address, (record.sha256 or b"").hex(), record.size or 0)
+    return Record(record.name.normalized, str(record.version), str(record.build), file, tuple(record.depends))
+
+
+def _is_cached(record: Any, cache: Path) -> bool:
+    stem: str = record.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+    return (cache / "pkgs" / stem).is_dir()
+
+
 def _is_explicit(job: Job) -> bool:
-    """Tells whether the file lists only addresses, which conda installs without a look at what they require."""
+    """Return whether the job lists only package files, which conda installs without a look at their requirements."""
     return not job.channels and all(line.file for line in job.lines if line.name)
 
 
 def _without_requirements(files: Mapping[str, Any]) -> dict[str, Any]:
+    """Return copies of the files' records that depend on nothing."""
     bare = {}
     for clean, record in files.items():
         package = rattler.PackageRecord(record.name, record.version, record.build, record.build_number, record.subdir)
@@ -75,24 +97,32 @@ def _without_requirements(files: Mapping[str, Any]) -> dict[str, Any]:
 
 
 async def _read_files(job: Job, secret: Mapping[str, str], client: Any) -> dict[str, Any]:
-    """Raises one Outage for all the files that can't be read."""
-    turn, files, causes = asyncio.Semaphore(_AT_ONCE), {}, dict[str, str]()
+    """Return the record of each package file that the job names.
+
+    Raise one ChannelOutage for all the files that can't be read.
+    """
+    turn = asyncio.Semaphore(_AT_ONCE)
+    files = {}
+    causes: dict[str, Cause] = {}
 
     async def read(line: Any) -> None:
         async with turn:
             try:
                 files[line.file] = await read_file(line, secret.get(line.file, line.file), client, job.cache)
-            except Outage as outage:
+            except ChannelOutage as outage:
                 causes.update(outage.causes)
 
     await asyncio.gather(*(read(line) for line in job.lines if line.file))
     if causes:
-        raise Outage("", causes)
+        raise ChannelOutage(causes)
     return files
 
 
 async def _install(records: Sequence[Any], prefix: Path, cache: Path, client: Any, sources: Mapping[str, str]) -> None:
-    """Raises Outage if a download is refused. `sources` has the clean address of each record's channel."""
+    """Install records into a prefix, and raise ChannelOutage if a download is refused.
+
+    `sources` maps each record's URL to the clean address of its channel.
+    """
     try:
         await rattler.install(
             list(records), prefix, cache, execute_link_scripts=True, show_progress=False, client=client
@@ -100,12 +130,12 @@ async def _install(records: Sequence[Any], prefix: Path, cache: Path, client: An
     except InstallerError as error:
         failed = [sources[record.url] for record in records if f"fetch {record.file_name}" in str(error)]
         if failed and re.search(r"HTTP status|error sending request", str(error)):
-            raise Outage("", {failed[0]: cause_of(error)}) from None
+            raise ChannelOutage({failed[0]: cause_of(error)}) from None
         raise
 
 
 def _rename(prefix: Path, record: Any, url: str) -> None:
-    """Makes an installed record name a clean address, in place of a secret one or of a copy in our cache."""
+    """Make an installed record name a clean address, in place of a secret one or of a copy in our cache."""
     path = prefix / "conda-meta" / f"{record.name.normalized}-{record.version}-{record.build}.json"
     if stored := read_json(path):
         channel = url.rpartition("/")[0].removesuffix(f"/{record.subdir}")
@@ -113,13 +143,17 @@ def _rename(prefix: Path, record: Any, url: str) -> None:
 
 
 def main() -> int:
-    """Answers with a Solution, the causes of an outage, or a Failure. A fault of ours ends in a traceback."""
+    """Do the job that the driver has handed over, and write the answer beside it.
+
+    A fault of our own ends in a traceback and exit status 1.
+    """
     folder, secret = json.loads(os.environ.pop(HANDOFF))  # an address may hold a password, so it is in no file
-    scratch, answer = Path(folder), object()
+    scratch = Path(folder)
+    answer: Answer
     try:
-        answer = asyncio.run(fetch(pickle.loads((scratch / "job").read_bytes()), secret, scratch))
-    except Outage as outage:
-        answer = outage.causes
+        answer = asyncio.run(do_job(pickle.loads((scratch / "job").read_bytes()), secret, scratch))
+    except ChannelOutage as outage:
+        answer = Unread(outage.causes)
     except _FAULTS:
         traceback.print_exc()
         sys.stderr.flush()

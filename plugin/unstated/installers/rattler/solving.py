@@ -1,4 +1,4 @@
-"""Solves a job as conda would have on its day: by the order of the channels, and with each package's tie to one."""
+"""This module solves a job as conda would have on the job's day, keeping the channels' order and each tie to one."""
 
 from __future__ import annotations
 
@@ -9,17 +9,22 @@ from typing import Any, Mapping, Sequence
 import rattler
 from rattler.exceptions import SolverError
 
-from unstated.installers.side.messages import Job, Line, Outage
-from unstated.installers.side.sources import Channel, Files, View
+from unstated.installers.rattler.messages import ChannelOutage, Job, Line
+from unstated.installers.rattler.sources import Channel, Files, View
 
 _ONE_BY_ONE = 8  # lines, at most, that are tried singly once they have failed together
 
 
 class Solver:
-    """Solves one job. `files` are the records of the single files that it names, by clean address."""
+    """A Solver solves one job.
+
+    `files` has the records of the single package files that the job names, by clean address.
+    """
 
     def __init__(self, job: Job, channels: Sequence[Channel], files: Mapping[str, Any]) -> None:
-        self._job, self._channels, self._files = job, channels, files
+        self._job = job
+        self._channels = channels
+        self._files = files
         self._cutoff = datetime.combine(date.fromisoformat(job.day), time.max, timezone.utc) if job.day else None
         self._virtual = rattler.VirtualPackage.detect()
         self._ties = {line.name: line.channels for line in job.lines if line.channels or line.file}
@@ -29,12 +34,19 @@ class Solver:
         self.loosened: list[Line] = []
 
     async def solve(self) -> list[Any]:
-        """Keeps to as many lines as it can. Raises Outage or SolverError."""
+        """Return the records of a solution that loosens as few lines as possible.
+
+        Raise ChannelOutage if a channel can't be read, and SolverError if there is no solution.
+        """
         soft: list[Line] = []
         for line in self._job.lines:
-            is_offered = await self._is_offered(line) if line.looser is not None or line.names_one_build else True
-            if line.looser is not None:
-                (soft if is_offered else self.loosened).append(line)
+            if line.looser is None:
+                if line.names_one_build:
+                    await self._is_offered(line)  # which exempts that build from the day
+            elif await self._is_offered(line):
+                soft.append(line)
+            else:
+                self.loosened.append(line)
         try:
             return await self._solve_in_order()
         except SolverError:
@@ -42,7 +54,9 @@ class Solver:
                 raise
         self.loosened += soft
         records = await self._solve_in_order()
-        for line in soft if 1 < len(soft) <= _ONE_BY_ONE else ():
+        if not 1 < len(soft) <= _ONE_BY_ONE:
+            return records
+        for line in soft:
             self.loosened.remove(line)
             try:
                 records = await self._solve_in_order()
@@ -51,20 +65,29 @@ class Solver:
         return records
 
     def held(self) -> dict[str, tuple[str, ...]]:
-        """Ties each loosened line to the private channels that have its package, since a namesake would now fit."""
+        """Return, for each loosened line, the private channels that have its package.
+
+        The package must come from one of those, since a public package of the same name would fit the looser spec.
+        """
         names = (line.name for line in self.loosened if line.name in self._private_holders)
         return {name: tuple(sorted(self._private_holders[name])) for name in names}
 
     def is_late(self, record: Any) -> bool:
-        """Tells whether the record is from after the day. One with no timestamp is taken for an old one."""
+        """Return whether a record is from after the job's day. A record with no timestamp counts as an old one."""
         return bool(self._cutoff and (stamp := record.timestamp) and stamp > self._cutoff)
 
     def channel_of(self, record: Any) -> Channel | None:
-        """Finds the channel of a record of the solution. A single file has none."""
+        """Return the channel that a record of the solution is from, or None for the record of a single file."""
         return next((channel for channel in self._channels if channel.holds(record)), None)
 
     async def _is_offered(self, line: Line) -> bool:
-        spec, is_offered = rattler.MatchSpec(line.spec), False
+        """Return whether any channel offers a record that fits a line.
+
+        On the way, note the private channels that have the package, and exempt a line that names one build from the
+        day.
+        """
+        spec = rattler.MatchSpec(line.spec)
+        is_offered = False
         for channel in self._channels:
             records = await channel.records(line.name)
             if records and channel.clean in self._job.private and line.name not in self._ties:
@@ -76,25 +99,33 @@ class Solver:
         return is_offered
 
     def _offers(self, channel: Channel, name: str, records: list[Any]) -> list[Any]:
+        """Return those of a channel's records for a package that the ties, the version patterns and the day allow."""
         if channel.clean not in self._ties.get(name, [channel.clean]):
             return []
         if name in self._private_holders and channel.clean not in self.held().get(name, [channel.clean]):
             return []
-        for line in (line for line in self._patterns if line.name == name):
-            records = [record for record in records if re.match(line.pattern, str(record.version))]
+        for line in self._patterns:
+            if line.name == name:
+                records = [record for record in records if re.match(line.pattern, str(record.version))]
         if self._cutoff and (channel.clean, name) not in self._any_day:
             records = [record for record in records if not self.is_late(record)]
         return records
 
     async def _offers_in_turn(self, channel: Channel, name: str, records: list[Any]) -> list[Any]:
-        """Enforces a strict order, in which py-rattler would pass over a channel whose versions do not fit a line."""
-        for earlier in self._channels[: self._channels.index(channel)] if self._job.priority == "strict" else ():
-            if self._offers(earlier, name, await earlier.records(name)):
-                return []
+        """Return the records that a channel offers, or none if the order is strict and an earlier channel offers any.
+
+        py-rattler itself would pass over an earlier channel whose versions do not fit a line.
+        """
+        if self._job.priority == "strict":
+            for earlier in self._channels[: self._channels.index(channel)]:
+                if self._offers(earlier, name, await earlier.records(name)):
+                    return []
         return self._offers(channel, name, records)
 
     async def _solve_in_order(self) -> list[Any]:
-        """Solves again while the day has let a later channel's package stand in for a private channel's."""
+        """Solve, and solve again for as long as the day lets a later channel's package stand in for a private
+        channel's.
+        """
         while True:
             records = await self._solve_once()
             hidden = {pair for record in records for pair in await self._hidden_behind(record)} - self._any_day
@@ -103,8 +134,12 @@ class Solver:
             self._any_day |= hidden
 
     async def _hidden_behind(self, record: Any) -> list[tuple[str, str]]:
-        name, found = record.name.normalized, []
-        for channel in self._channels[:-1] if self._cutoff and name not in self._ties else ():
+        """Return each earlier private channel, with the package's name, whose records for this package the day hides."""
+        name = record.name.normalized
+        if not self._cutoff or name in self._ties:
+            return []
+        found = []
+        for channel in self._channels[:-1]:
             if channel.holds(record):
                 break
             if channel.clean in self._job.private and any(map(self.is_late, await channel.records(name))):
@@ -129,6 +164,6 @@ class Solver:
         return records
 
     def raise_outage(self) -> None:
-        """Raises Outage if a channel has failed, since its packages would otherwise pass for absent."""
+        """Raise ChannelOutage if a channel has failed, since its packages would otherwise pass for absent."""
         if causes := {channel.clean: channel.failure for channel in self._channels if channel.failure}:
-            raise Outage("", causes)
+            raise ChannelOutage(causes)

@@ -1,4 +1,4 @@
-"""Finds conda channels, through the mirrors, proxies and certificates that are set for conda, mamba or pixi."""
+"""This module finds conda channels, through the mirrors, proxies and certificates set for conda, mamba or pixi."""
 
 from __future__ import annotations
 
@@ -18,11 +18,15 @@ from unstated.base.console import expanded, without_secrets
 from unstated.base.errors import InputError
 from unstated.base.settings import Settings, condarc_files
 from unstated.base.storage import METADATA, channel_url, read_text
-from unstated.installers.side.messages import Priority
+from unstated.installers.rattler.messages import Priority
 
 NO_DEFAULTS = "nodefaults"
-_FORGE, _DEFAULTS = "conda-forge", "defaults"
-_LISTS, _TABLES_OF_LISTS = ("channels", "default_channels"), ("custom_multichannels", "mirrored_channels")
+_FORGE = "conda-forge"
+_DEFAULTS = "defaults"
+_PRIORITIES: dict[str, Priority] = {"strict": "strict", "disabled": "disabled", "false": "disabled"}
+# These are the keys of a .condarc that we read, by the shape of their values.
+_LISTS = ("channels", "default_channels")
+_TABLES_OF_LISTS = ("custom_multichannels", "mirrored_channels")
 _TABLES = ("custom_channels", "proxy_servers", *_TABLES_OF_LISTS)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 _PATH = re.compile(r"\.{1,2}([/\\]|$)|[/\\~]|[A-Za-z]:[/\\]")
@@ -30,15 +34,15 @@ _SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-(\d+|aarch64|arm64|armv\dl|ppc64
 
 
 class Location(NamedTuple):
-    """A channel, or the file of one package, is found here."""
+    """A location is where a channel, or the file of one package, is found."""
 
     written: str  # as the user has it, less any literal secret
     address: str  # with its credentials, for requests alone
-    clean: str  # the address without them, by which records name it
+    clean: str  # the address without credentials, by which records name the location
 
 
 class Connection(NamedTuple):
-    """The user's conda settings say this about how channels are read."""
+    """A connection holds what the user's conda settings say about how every channel is read."""
 
     variables: dict[str, str]  # the proxies and the certificates
     verifies: bool
@@ -48,19 +52,20 @@ class Connection(NamedTuple):
 
 
 def connection() -> Connection:
-    """Reads the settings that hold for every channel."""
+    """Return the user's conda settings for the network and for the channels' priority."""
     config = _conda_settings()
     proxies = {scheme: _filled_in(str(proxy)) for scheme, proxy in config.get("proxy_servers", {}).items() if proxy}
     variables = {f"{scheme}_proxy": proxies[scheme] for scheme in ("http", "https") if scheme in proxies}
-    told = _filled_in(str(config.get("ssl_verify", config.get("verify_ssl", "true"))))
-    verifies = told.lower() not in ("false", "no", "off", "n", "0")
-    # conda asks through requests, which has variables of its own for the certificates.
-    of_requests = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or ""
-    bundle = os.path.expanduser(told) if os.path.exists(os.path.expanduser(told)) else of_requests
-    variables.update({"SSL_CERT_FILE": bundle} if os.path.isfile(bundle) else {})
-    variables.update({"SSL_CERT_DIR": bundle} if os.path.isdir(bundle) else {})
-    order = str(config.get("channel_priority", "")).lower()
-    priority: Priority = "strict" if order == "strict" else "disabled" if order in ("disabled", "false") else "flexible"
+    ssl_verify = _filled_in(str(config.get("ssl_verify", config.get("verify_ssl", "true"))))
+    verifies = ssl_verify.lower() not in ("false", "no", "off", "n", "0")
+    bundle = os.path.expanduser(ssl_verify)
+    if not os.path.exists(bundle):  # conda asks through requests, which has variables of its own for certificates
+        bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or ""
+    if os.path.isfile(bundle):
+        variables["SSL_CERT_FILE"] = bundle
+    elif os.path.isdir(bundle):
+        variables["SSL_CERT_DIR"] = bundle
+    priority = _PRIORITIES.get(str(config.get("channel_priority", "")).lower(), "flexible")
     is_offline = str(config.get("offline")).lower() in ("true", "yes", "on", "1")
     seconds = str(config.get("remote_read_timeout_secs", 60))
     if not re.fullmatch(r"\d+(\.\d*)?", seconds):
@@ -69,27 +74,32 @@ def connection() -> Connection:
 
 
 def user_channels(settings: Settings) -> list[Location]:
-    """Lists the user's own channels, but never `defaults`. Named channels are taken to rest on conda-forge."""
+    """Return the channels of the user's settings, but never `defaults`.
+
+    If all are given by name, conda-forge is added, since such channels mostly depend on its packages.
+    """
     listed = [name for name in _conda_settings().get("channels", ()) if name not in (_DEFAULTS, NO_DEFAULTS)]
-    listed += [_FORGE] if all(is_name(_filled_in(name)) for name in listed) else []
+    if all(is_name(_filled_in(name)) for name in listed):
+        listed.append(_FORGE)
     return locate_channels(listed, settings)
 
 
 def with_own_defaults(channels: Sequence[str]) -> list[str]:
-    """Spells `defaults` out where the user's settings make it mean other channels than Anaconda's."""
+    """Return the channels with `defaults` spelled out, if the user's settings have redefined that name."""
     config = _conda_settings()
     members = config.get("custom_multichannels", {}).get(_DEFAULTS) or config.get("default_channels")
     return [each for channel in channels for each in (members if members and channel == _DEFAULTS else [channel])]
 
 
 def configured_channels() -> list[str]:
-    """Lists the channels that conda adds to a file's, as the user's settings spell them."""
+    """Return the channels that conda adds to those of a file, as the user's settings spell them."""
     return with_own_defaults([name for name in _conda_settings().get("channels") or [_DEFAULTS] if name != NO_DEFAULTS])
 
 
 def locate_channels(channels: Sequence[str], settings: Settings, folder: Path = Path()) -> list[Location]:
-    """Finds each channel once, in order. A relative path starts at `folder`."""
-    config, found = _conda_settings(), []
+    """Return the location of each channel, in order and without repeats. A relative path starts at `folder`."""
+    config = _conda_settings()
+    found = []
     for channel in map(without_subdir, channels):
         for member in config.get("custom_multichannels", {}).get(channel) or [channel]:
             name = _filled_in(member)
@@ -98,13 +108,16 @@ def locate_channels(channels: Sequence[str], settings: Settings, folder: Path = 
 
 
 def locate_file(written: str, folder: Path) -> Location:
-    """Finds the file of a package, by its address or its path."""
+    """Return the location of a package's file, which is given by an address or by a path from `folder`."""
     address = _filled_in(written)
     return _location(written, f"./{address}" if is_name(address) else address, folder)
 
 
 def distinct(locations: Sequence[Location]) -> list[Location]:
-    """Keeps each channel's first place and spelling, with the credentials of whichever mention has some."""
+    """Return the locations without repeats.
+
+    Each keeps its first place and spelling, and takes the credentials of whichever mention has some.
+    """
     found: dict[str, Location] = {}
     for location in locations:
         first = found.setdefault(location.clean, location)
@@ -114,68 +127,73 @@ def distinct(locations: Sequence[Location]) -> list[Location]:
 
 
 def without_subdir(channel: str) -> str:
-    """Drops the platform from a channel such as `conda-forge/linux-64`."""
+    """Return a channel such as `conda-forge/linux-64` without its platform."""
     return _SUBDIR.sub("", channel.strip().rstrip("/"))
 
 
 def is_name(channel: str) -> bool:
-    """Tells a channel's name from an address or a path."""
+    """Return whether a channel is given by name, and not by an address or a path."""
     return "://" not in channel and not _PATH.match(channel)
 
 
 def is_path(channel: str) -> bool:
-    """Tells whether conda would take the channel for a folder."""
+    """Return whether conda would take a channel for a folder."""
     return bool(_PATH.match(channel))
 
 
 def is_defaults(channel: str) -> bool:
-    """Tells whether the channel is one of Anaconda's own."""
+    """Return whether a channel is one of Anaconda's own."""
     return any(fnmatchcase(name_of(without_subdir(channel)), pattern) for pattern in _known()["defaults"])
 
 
 def is_public(channel: str) -> bool:
-    """Tells whether the channel is known to hold nothing private."""
+    """Return whether a channel is known to hold nothing private."""
     name = name_of(without_subdir(channel).replace("http://", "https://", 1))
     if any(fnmatchcase(name, pattern) for pattern in _known()["mirrors_of_defaults"]):
         return True
-    for root in _known()["mirror_roots"] if name.startswith("https://") else ():
-        name = name.rpartition(root)[2]
+    if name.startswith("https://"):
+        for root in _known()["mirror_roots"]:
+            name = name.rpartition(root)[2]
     owner, _, label = name.partition("/")
     is_listed = owner in _known()["public"] and re.fullmatch(r"(label/[\w.-]+)?", label)
     return bool(is_listed) or is_defaults(channel)
 
 
 def may_hold_own_packages(channel: str) -> bool:
-    """Tells whether a channel of the user's settings may be more than a public one or a mirror of conda-forge."""
+    """Return whether a channel of the user's settings may be more than a public one or a mirror of conda-forge."""
     return not is_public(channel) and not without_subdir(channel).endswith(f"/{_FORGE}")
 
 
 def name_of(address: str) -> str:
-    """Returns the name that conda takes for this address by default, or else the address."""
+    """Return the name by which conda knows a channel's address by default, or the address if it has no such name."""
     return address.removeprefix(_default_alias())
 
 
 def clean_address(address: str) -> str:
-    """Returns the address without credentials. Its host is spelled out, so that tools can still read it."""
+    """Return an address without its credentials.
+
+    Its host stays spelled out, so that tools can still read the address.
+    """
     parts = re.fullmatch(r"(\w+://)(?:[^/]*@)?([^/]*)([^?#]*).*", address)
-    if not parts or parts[1] == "file://":
+    if not parts or address.startswith("file://"):
         return address
-    return parts[1] + parts[2] + without_secrets(f"https://host{parts[3]}").removeprefix("https://host")
+    scheme, host, path = parts.groups()
+    return f"{scheme}{host}" + without_secrets(f"https://host{path}").removeprefix("https://host")
 
 
 def _location(written: str, address: str, folder: Path) -> Location:
     if is_path(address):
         path = Path(os.path.expanduser(address))
-        # conda starts at the working folder, which is mostly the one that holds the file.
-        address = channel_url(
-            Path(os.path.abspath(path if path.exists() > (folder / path).exists() else folder / path))
-        )
+        # conda starts a relative path at the working folder, which is mostly the folder of the file.
+        if (folder / path).exists() or not path.exists():
+            path = folder / path
+        address = channel_url(Path(os.path.abspath(path)))
     address = address.rstrip("/")
     return Location(without_secrets(written), address, clean_address(address))
 
 
 def _filled_in(text: str) -> str:
-    """Expands variables as conda does, which also takes `$NAME` and names in small letters."""
+    """Return a text with its variables expanded as conda does, which also takes `$NAME` and lower-case names."""
 
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[2]
@@ -186,6 +204,7 @@ def _filled_in(text: str) -> str:
 
 
 def _address(name: str, config: Mapping[str, Any], mirrors: Mapping[str, str]) -> str:
+    """Return the address of a named channel: that of the first mirror that is set, or else conda's default."""
     custom = config.get("custom_channels", {})
     base = custom.get(name) or custom.get(name.partition("/")[0]) or config.get("channel_alias")
     known = [mirrors.get(name), *config.get("mirrored_channels", {}).get(name, ())]
@@ -207,30 +226,42 @@ def _known() -> Mapping[str, list[str]]:
 
 
 def _conda_settings() -> dict[str, Any]:
-    """Merges the files, with a later one's channels first. Those of CONDA_CHANNELS stand alone."""
+    """Return the user's conda and mamba settings, merged.
+
+    A later file's channels come first, and a variable such as CONDA_CHANNELS replaces what the files say.
+    """
     merged: dict[str, Any] = {}
     for path in [*condarc_files(), Path.home() / ".mambarc", Path(os.environ.get("MAMBARC") or os.devnull)]:
-        try:
-            table = dict(YAML(typ="safe", pure=True).load(read_text(path)) or {})
-        except (YAMLError, TypeError, ValueError) as error:
-            mark = getattr(error, "problem_mark", None)  # the error's own text quotes the line, with any secret
-            cause = getattr(error, "problem", None) or "it must be a mapping of keys to values"
-            raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: {cause}") from None
-        for key, value in ((key, value) for key, value in table.items() if value is not None):
-            if key in _LISTS and not _is_list_of_text(value):
-                raise InputError(f"{path}: {key} must be a list of channels")
-            if key in _TABLES and not isinstance(value, dict):
-                raise InputError(f"{path}: {key} must be a mapping of keys to values")
-            if key in _TABLES_OF_LISTS and not all(map(_is_list_of_text, value.values())):
-                raise InputError(f"{path}: each value of {key} must be a list of channels")
+        for key, value in _read_condarc(path).items():
             if key in _LISTS:
                 merged[key] = [*value, *merged.get(key, ())]
+            elif key in _TABLES:
+                merged[key] = {**merged.get(key, {}), **value}
             else:
-                merged[key] = {**merged.get(key, {}), **value} if key in _TABLES else value
+                merged[key] = value
     for key in (*_LISTS, "channel_alias", "channel_priority", "ssl_verify", "offline", "remote_read_timeout_secs"):
         if told := os.environ.get(f"CONDA_{key.upper()}"):
             merged[key] = [each.strip() for each in told.split(",") if each.strip()] if key in _LISTS else told
     return merged
+
+
+def _read_condarc(path: Path) -> dict[str, Any]:
+    """Return the settings that one file gives a value. Raise InputError if one that we read has the wrong shape."""
+    try:
+        table = dict(YAML(typ="safe", pure=True).load(read_text(path)) or {})
+    except (YAMLError, TypeError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)  # the error's own text quotes the line, with any secret
+        cause = getattr(error, "problem", None) or "it must be a mapping of keys to values"
+        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: {cause}") from None
+    table = {key: value for key, value in table.items() if value is not None}
+    for key, value in table.items():
+        if key in _LISTS and not _is_list_of_text(value):
+            raise InputError(f"{path}: {key} must be a list of channels")
+        if key in _TABLES and not isinstance(value, dict):
+            raise InputError(f"{path}: {key} must be a mapping of keys to values")
+        if key in _TABLES_OF_LISTS and not all(map(_is_list_of_text, value.values())):
+            raise InputError(f"{path}: each value of {key} must be a list of channels")
+    return table
 
 
 def _is_list_of_text(value: object) -> bool:
@@ -238,6 +269,7 @@ def _is_list_of_text(value: object) -> bool:
 
 
 def _pixis_mirrors(name: str) -> list[str]:
+    """Return the mirrors that pixi's settings list for a named channel."""
     home = Path(os.environ.get("PIXI_HOME") or Path.home() / ".pixi")
     for path in (home / "config.toml", Path.home() / ".config/pixi/config.toml", Path("/etc/pixi/config.toml")):
         with suppress(ValueError, KeyError):

@@ -1,4 +1,4 @@
-"""Reads channels and single files for py-rattler's solver, and decides which of their records it gets to see."""
+"""This module reads channels and single package files, and shows their records to py-rattler's solver."""
 
 from __future__ import annotations
 
@@ -18,21 +18,26 @@ from rattler.package_streaming import download_to_path
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest
-from unstated.installers.side.messages import ANSWERS, Line, Outage
+from unstated.installers.rattler.messages import Cause, ChannelOutage, Line
 
 PLATFORMS = (str(rattler.Platform.current()), "noarch")
 
 
 class Channel:
-    """Holds the records of one channel, and reads those of each package when they are first wanted."""
+    """A Channel holds the records of one channel, and reads each package's records when they are first wanted."""
 
     def __init__(self, clean: str, address: str, gateway: Any) -> None:
-        self.clean, self.address, self._gateway = clean, address, gateway
-        self.failure = ""
+        self.clean = clean
+        self.address = address
+        self.failure: Cause | None = None
+        self._gateway = gateway
         self._records: dict[tuple[str, str], list[Any]] = {}
 
     async def records(self, name: str, platforms: Sequence[str] = PLATFORMS) -> list[Any]:
-        """Lists a package's records. A failure is kept in `failure`, since none can be raised through the solver."""
+        """Return a package's records.
+
+        A failure to read them is kept in `failure`, since no error can be raised through the solver.
+        """
         for platform in platforms:
             if (platform, name) not in self._records and not self.failure:
                 try:
@@ -46,12 +51,15 @@ class Channel:
         return [record for platform in platforms for record in self._records.get((platform, name), ())]
 
     async def open(self, client: Any, seconds: float, scratch: Path) -> None:
-        """Reads the channel's index. That may take long, so a request for a small file tells slow from silent."""
+        """Read the channel's index, and give up if the channel is silent for `seconds`.
+
+        An index may take long, so a request for a small file tells a slow channel from a silent one.
+        """
         reading = asyncio.ensure_future(self.records("python"))
-        while not (await asyncio.wait([reading], timeout=seconds / 6))[0]:
+        while not await _any_ends([reading], seconds / 6):
             asking = asyncio.ensure_future(self._ask_for_notices(client, scratch))
-            if not (await asyncio.wait([reading, asking], timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0]:
-                self.failure = f"it gives no answer within {seconds:g} seconds"
+            if not await _any_ends([reading, asking], seconds):
+                self.failure = Cause(f"it gives no answer within {seconds:g} seconds")
                 return
         await reading
 
@@ -60,21 +68,22 @@ class Channel:
             await download_to_path(client, f"{self.address}/notices.json", scratch / digest(self.clean))
 
     def holds(self, record: Any) -> bool:
-        """Tells whether a record of a solution is this channel's."""
+        """Return whether a record of a solution is from this channel."""
         known = (each for platform in PLATFORMS for each in self._records.get((platform, record.name.normalized), ()))
         return any(each.url == record.url for each in known)
 
     @property
     def has_dates(self) -> bool:
-        """Tells whether any record that was read has a timestamp."""
+        """Return whether any record that has been read has a timestamp."""
         return any(record.timestamp for records in self._records.values() for record in records)
 
 
 class View:
-    """Shows the solver those records of a channel that pass a test. It is a RepoDataSource."""
+    """A View is a RepoDataSource that shows the solver only those records of a channel which `offers` lets through."""
 
     def __init__(self, channel: Channel, offers: Callable[[Channel, str, list[Any]], Awaitable[list[Any]]]) -> None:
-        self._channel, self._offers = channel, offers
+        self._channel = channel
+        self._offers = offers
 
     async def fetch_package_records(self, platform: Any, name: Any) -> list[Any]:
         records = await self._channel.records(name.normalized, [str(platform)])
@@ -85,7 +94,7 @@ class View:
 
 
 class Files:
-    """Shows the solver the records of single files. It is a RepoDataSource."""
+    """Files is a RepoDataSource that shows the solver the records of single package files."""
 
     def __init__(self, records: Sequence[Any]) -> None:
         self._records = records
@@ -97,12 +106,21 @@ class Files:
         return [each.name.normalized for each in self._records]
 
 
+async def _any_ends(tasks: Sequence[asyncio.Future[Any]], seconds: float) -> bool:
+    """Wait until one of the tasks ends, and return False if none has within this time."""
+    done, _ = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)
+
+
 async def read_file(line: Line, address: str, client: Any, cache: Path) -> Any:
-    """Returns the record of the line's file. Raises Outage, or UnstatedError if it is not the file that was meant."""
+    """Return the record of the package file that a line names, downloading the file if need be.
+
+    Raise ChannelOutage if the file can't be read, and UnstatedError if its hash or its platform is wrong.
+    """
     if address.startswith("file:"):
         path = Path(url2pathname(urlsplit(address).path))
         if not path.is_file():
-            raise Outage("", {line.file: "there is no such file"})
+            raise ChannelOutage({line.file: Cause("there is no such file")})
     else:
         path = cache / "files" / digest(line.file) / Path(unquote(urlsplit(line.file).path)).name
         if not path.is_file() or _other_hash(path, line.hashes):
@@ -122,13 +140,13 @@ async def _download(line: Line, address: str, client: Any, path: Path) -> None:
         await download_to_path(client, address, partial)
         partial.replace(path)
     except (OSError, RuntimeError) as error:
-        raise Outage("", {line.file: cause_of(error)}) from None
+        raise ChannelOutage({line.file: cause_of(error)}) from None
     finally:
         partial.unlink(missing_ok=True)
 
 
 def _other_hash(path: Path, hashes: Sequence[str]) -> str:
-    """Returns the file's real hash, if it differs from one of these."""
+    """Return the file's real hash if it differs from one of `hashes`, and an empty text if all of them match."""
     for wanted in hashes:
         algorithm = wanted.partition(":")[0]
         found = hashlib.new(algorithm, usedforsecurity=False)
@@ -140,8 +158,9 @@ def _other_hash(path: Path, hashes: Sequence[str]) -> str:
     return ""
 
 
-def cause_of(error: Exception) -> str:
-    """Words py-rattler's failure to read something, without the address."""
-    status = re.search(r"\b[45]\d\d [A-Z][A-Za-z ]+", str(error))
-    last = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
-    return ANSWERS + status[0].partition(" for ")[0].strip() if status else re.sub(r"\(?\w+://\S+", "…", last)
+def cause_of(error: Exception) -> Cause:
+    """Return why py-rattler has failed to read something, without the address, which may hold a secret."""
+    if status := re.search(r"\b[45]\d\d [A-Z][A-Za-z ]+", str(error)):
+        return Cause(f"it answers {status[0].partition(' for ')[0].strip()}", has_answered=True)
+    last_line = str(error).strip().rpartition("\n")[2].removeprefix("Caused by: ")
+    return Cause(re.sub(r"\(?\w+://\S+", "…", last_line))

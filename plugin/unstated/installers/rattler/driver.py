@@ -1,0 +1,132 @@
+"""This module drives py-rattler, which runs in a worker process. It serves side prefixes, `setup` and proofs."""
+
+from __future__ import annotations
+
+import json
+import pickle
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
+
+from unstated.base.console import without_secrets
+from unstated.base.errors import UnstatedError
+from unstated.base.processes import end_of
+from unstated.base.settings import HANDOFF, tool_command
+from unstated.base.storage import scratch_folder
+from unstated.installers.rattler.messages import (
+    Answer,
+    Cause,
+    ChannelOutage,
+    Failure,
+    Job,
+    Line,
+    Priority,
+    Solution,
+    Unread,
+)
+from unstated.installers.runner import Runner
+
+if TYPE_CHECKING:
+    from unstated.installers.rattler.channels import Location
+
+
+class Request(NamedTuple):
+    """A request says which conda packages are to be solved, from which channels, and as of which day."""
+
+    specs: Sequence[str]
+    constraints: Sequence[str] = ()
+    day: str = ""  # records from after its end in UTC are passed over
+    channels: Sequence[Location] | None = None  # by priority, in place of the user's own
+    lines: Sequence[Line] = ()  # the lines of a user's file, beside `specs`
+    files: Sequence[Location] = ()  # the package files that the lines name
+    priority: Priority | None = None  # in place of the user's own
+
+
+class Unobtainable(UnstatedError):
+    """Every channel has answered, and yet the packages can't be solved or installed."""
+
+
+class Rattler:
+    """Rattler solves conda packages and creates prefixes from them, with no conda on the machine.
+
+    Its methods raise ChannelOutage if a channel or a file can't be read, and Unobtainable for any other failure.
+    A fault in our use of py-rattler is a RuntimeError, so that nobody takes it for a request with no solution.
+    """
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def solve(self, request: Request) -> Solution:
+        """Return the packages that meet a request, and install nothing."""
+        return self._run(request, None)
+
+    def create(self, prefix: Path, request: Request) -> Solution:
+        """Install the packages that meet a request into a new prefix, and return them."""
+        return self._run(request, prefix)
+
+    def create_python(self, prefix: Path, version: str) -> Path:
+        """Install a minor version of Python from the user's channels into a new prefix, and return its executable."""
+        self.create(prefix, Request([f"python {version}.*"]))
+        return next(path for path in (prefix / "bin" / "python", prefix / "python.exe") if path.exists())
+
+    def _run(self, request: Request, prefix: Path | None) -> Solution:
+        from unstated.installers.rattler.channels import connection, is_public, user_channels  # YAML is slow to import
+
+        settings = self._runner.settings
+        network = connection()
+        channels = user_channels(settings) if request.channels is None else request.channels
+        locations = {each.clean: each for each in (*channels, *request.files)}
+        _check_addresses(locations, is_offline=network.offline)
+        job = Job(
+            lines=[*(Line("", spec) for spec in request.specs), *request.lines],
+            constraints=request.constraints,
+            channels=[each.clean for each in channels],
+            private=[each.clean for each in channels if not is_public(each.written)],
+            priority=request.priority or network.priority,
+            day=request.day,
+            verifies=network.verifies,
+            patience=network.patience,
+            cache=settings.cache_dir / "conda",
+            prefix=prefix,
+        )
+        secret = {clean: each.address for clean, each in locations.items() if each.address != clean}
+        answer = self._ask_worker(job, secret, network.variables)
+        if isinstance(answer, Unread):
+            raise _outage(answer.causes, locations)
+        if isinstance(answer, Failure):
+            what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
+            where = ", ".join(each.written for each in channels) or "their addresses"
+            cause = without_secrets(" ".join(answer.cause.split()))[:500]
+            raise Unobtainable(f"could not take {what} from {where}: {cause}")
+        return answer
+
+    def _ask_worker(self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str]) -> Answer:
+        """Run the worker on a job, and return its answer. `secret` has the addresses that must go into no file."""
+        with scratch_folder() as folder:
+            (folder / "job").write_bytes(pickle.dumps(job))
+            variables = {**variables, HANDOFF: json.dumps([str(folder), secret])}
+            ended = self._runner.run(tool_command("unstated.installers.rattler.worker"), folder / "log", variables)
+            if ended:
+                answer: Answer = pickle.loads((folder / "answer").read_bytes())
+                return answer
+            output = end_of(folder / "log").splitlines()[1:]
+        if ended.status == 1 and not ended.stopped:
+            raise RuntimeError(without_secrets(f"in the use of py-rattler: {' '.join(output[-2:-1])}"))
+        return Failure(" ".join(output))
+
+
+def _check_addresses(locations: Mapping[str, Location], *, is_offline: bool) -> None:
+    """Raise ChannelOutage if an address has a variable that is not set, or is remote while conda is offline."""
+    causes = {}
+    for clean, location in locations.items():
+        if unset := re.search(r"\$\{\w+\}", location.address):
+            causes[clean] = Cause(f"{unset[0]} is not set")
+    if is_offline and not causes:
+        causes = {clean: Cause("conda is set to be offline") for clean in locations if not clean.startswith("file:")}
+    if causes:
+        raise _outage(causes, locations)
+
+
+def _outage(causes: Mapping[str, Cause], locations: Mapping[str, Location]) -> ChannelOutage:
+    lines = [f"could not read {locations[clean].written}: {cause.text}" for clean, cause in causes.items()]
+    return ChannelOutage(causes, without_secrets("; ".join(lines[:3])))

@@ -1,0 +1,88 @@
+"""This module defines what the py-rattler worker is asked, and what it answers. No message holds a secret."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal, Mapping, NamedTuple, Sequence, Union
+
+from unstated.base.errors import UnstatedError
+from unstated.installers.conda_records import Record
+
+Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
+
+
+class Line(NamedTuple):
+    """A line is the way in which a user's file asks for one package.
+
+    Its addresses are clean: they have no credentials.
+    """
+
+    name: str
+    spec: str
+    looser: str | None = None  # the spec to take where `spec` can't be solved; an empty one leaves the package out
+    channels: tuple[str, ...] = ()  # the only channels that the package may come from
+    file: str = ""  # the very file that the package must come from
+    hashes: Sequence[str] = ()  # of that file, each as `md5:…` or `sha256:…`
+    pattern: str = ""  # a regular expression for its version, which py-rattler does not take
+    names_one_build: bool = False  # if so, the day does not apply to the package
+
+
+class Job(NamedTuple):
+    """A job tells the worker what to solve, and into which prefix to install the solution, if any."""
+
+    lines: Sequence[Line]
+    constraints: Sequence[str]
+    channels: Sequence[str]
+    private: Sequence[str]  # the channels that may hold private packages
+    priority: Priority
+    day: str
+    verifies: bool
+    patience: float  # the seconds for which a channel may be silent
+    cache: Path
+    prefix: Path | None
+
+
+class Solution(NamedTuple):
+    """A solution lists the packages that meet a request, and the ways in which they fall short of the request."""
+
+    records: list[Record]
+    download_size: int  # of the packages that are not in the cache
+    loosened: list[Line]  # the lines that have given way
+    held: dict[str, tuple[str, ...]]  # the channels to which some loosened lines have been tied, by package
+    undated: list[str]  # the channels that were used and have no timestamps
+    late: list[str]  # the packages that were taken from after the day
+
+
+class Cause(NamedTuple):
+    """A cause says why one channel or file could not be read. Its text has no address."""
+
+    text: str
+    has_answered: bool = False  # whether a server was reached, and refused or failed
+
+
+class Unread(NamedTuple):
+    """The worker answers this when channels or files could not be read. `causes` is keyed by clean address."""
+
+    causes: Mapping[str, Cause]
+
+
+class Failure(NamedTuple):
+    """The worker answers this when the job could not be done, for another cause than an outage."""
+
+    cause: str
+
+
+Answer = Union[Solution, Unread, Failure]
+
+
+class ChannelOutage(UnstatedError):
+    """Channels or package files have given no usable answer. `causes` says why, by clean address."""
+
+    def __init__(self, causes: Mapping[str, Cause], message: str = "") -> None:
+        super().__init__(message)
+        self.causes = causes
+
+    @property
+    def has_answered(self) -> bool:
+        """Return whether any server was reached, and refused or failed."""
+        return any(cause.has_answered for cause in self.causes.values())
