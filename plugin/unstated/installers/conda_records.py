@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Collection, Iterable, NamedTuple
+from typing import Collection, Iterable, NamedTuple, Sequence
 
 from unstated.facts.index.files import File
 from unstated.model.facts import CONDA, Package
 from unstated.model.tables import Names
+from unstated.planner.resolution import PackageFile, Resolved
+from unstated.planner.search import Requirement
 
 
 class Record(NamedTuple):
@@ -32,3 +34,14 @@ def as_packages(records: Iterable[Record], names: Names, requested: Collection[s
         for record in records
         for key in names.keys(record.name)
     }
+
+
+def as_resolved(
+    records: Sequence[Record], names: Names, requested: Collection[str], added: Sequence[Requirement]
+) -> Resolved:
+    """Return the result of a resolve that would install all of these records."""
+    packages = as_packages(records, names, requested)
+    files = {record.name: PackageFile(record.file.filename, record.file.url, record.file.sha256) for record in records}
+    return Resolved(
+        packages, frozenset(packages), added, files={key: files[each.conda_name] for key, each in packages.items()}
+    )

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
 from unstated.base.console import without_secrets
-from unstated.base.errors import UnstatedError
 from unstated.base.processes import Ended
 from unstated.facts.index.files import File
 from unstated.installers.conda_records import Record
+from unstated.installers.failures import InstallerFailure, NoSolution, Outage
 
-# It must not match PackagesNotFoundInChannelsError, which is raised when the channels have answered.
+# This must not match PackagesNotFoundInChannelsError, which is raised when the channels have answered.
 _CHANNEL_ERROR_CLASS = re.compile("HTTP|(?<!In)Channel")
 
 
@@ -33,26 +33,11 @@ class Transaction(NamedTuple):
         return {record.name for record in self.unlinked if (record.name, record.version) not in linked}
 
 
-class SolveError(UnstatedError):
-    """A dry run of conda has failed. The message is conda's own error, shortened to one line."""
-
-    def __init__(self, error: str) -> None:
-        super().__init__(" ".join(error.partition("Current channels")[0].split())[:600])
-        self.mentioned = frozenset(re.findall(r"[\w.-]+", error))  # each word that may be a package's name
-
-
-class ChannelsUnreadable(SolveError):
-    """A dry run has failed because conda could not read a channel, so the request may well have a solution."""
-
-
 def read_transaction(dry_run: Ended) -> Transaction:
-    """Return the transaction that a `--dry-run --json` has printed. Raise SolveError if the dry run has failed."""
+    """Return the transaction that a `--dry-run --json` has printed. Raise Outage or NoSolution if it has failed."""
     answer = _document(dry_run)
     if not answer.get("success"):
-        error = answer.get("message") or "\n".join(answer.get("solver_problems", ())) or dry_run.stderr
-        if _CHANNEL_ERROR_CLASS.search(answer.get("exception_name", "")):
-            raise ChannelsUnreadable(without_secrets(error))
-        raise SolveError(without_secrets(error))
+        raise _failure(answer, dry_run.stderr)
     actions = answer.get("actions", {})
     fetched = {row["name"]: row for row in actions.get("FETCH", ())}
     return Transaction(
@@ -80,6 +65,15 @@ def read_places(info: Ended, name: str) -> list[Path]:
     if name == "base":
         return [Path(answer[key]) for key in ("root_prefix", "base environment") if key in answer]
     return [Path(folder, name) for folder in answer.get("envs_dirs") or answer.get("envs directories") or ()]
+
+
+def _failure(answer: Mapping[str, Any], stderr: str) -> InstallerFailure:
+    """Return the typed failure of a dry run. Its message is conda's own error, shortened to one line."""
+    output = without_secrets(answer.get("message") or "\n".join(answer.get("solver_problems", ())) or stderr)
+    message = " ".join(output.partition("Current channels")[0].split())[:600]
+    if _CHANNEL_ERROR_CLASS.search(answer.get("exception_name", "")):
+        return Outage(message, output=output)
+    return NoSolution(message, output=output)
 
 
 def _document(ended: Ended) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Callable, Collection, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import command_line, megabytes
 from unstated.base.errors import UnstatedError
@@ -19,11 +19,14 @@ from unstated.facts.machine.environment import Environment, is_conda_base
 from unstated.facts.machine.installed import channel_of, conda_record, history_specs
 from unstated.facts.machine.leftovers import set_aside_broken_record
 from unstated.facts.manifests.conda_specs import parse_conda_spec
-from unstated.installers.conda.answers import SolveError, Transaction
+from unstated.installers.conda.answers import Transaction
 from unstated.installers.conda.cli import CondaCli, Run, channel_options
 from unstated.installers.conda_records import Record
+from unstated.installers.failures import InstallerFailure, NoSolution
+from unstated.installers.pip import Pip
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Installer, Release, Staged
+from unstated.installers.protocol import Backend, Installer, Release, Staged
+from unstated.installers.rattler.driver import Rattler, Request, write_history
 from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import Package
@@ -33,19 +36,38 @@ from unstated.planner.actions import Match
 from unstated.planner.plan import suppliers
 
 
-class Conda:
+class _Solved(NamedTuple):
+    """A dry run with these specs, options and variables has given this transaction."""
+
+    transaction: Transaction
+    specs: Sequence[str]
+    options: Sequence[str]
+    variables: Mapping[str, str]
+
+
+class Conda(Backend):
     """Conda is the Installer of a conda environment's own packages.
 
-    For a channel that has the same releases as the Python index, the `index` backend lists them, since that is far
+    For a channel that has the same releases as the Python index, pip's backend lists them, since that is far
     quicker.
     """
 
     ecosystem = CONDA_CHANNELS
 
-    def __init__(self, session: Session, index: Installer) -> None:
+    def __init__(self, session: Session, index: Installer | None = None) -> None:
         self._session = session
-        self._index = index
+        self._index = Pip(session)
         self._prefix = session.environment.prefix
+
+    @classmethod
+    def owns(cls, session: Session) -> bool:
+        return True
+
+    def create(self, python: str) -> None:
+        """Create the environment with Python and pip. py-rattler does this, so the machine needs no conda."""
+        specs = [f"python {python}.*", "pip"]
+        Rattler(self._session.runner).create(self._prefix, Request(specs))
+        write_history(self._prefix, specs)
 
     def command(self, specs: Sequence[Spec]) -> str:
         return command_line(["conda", "install", "-p", self._prefix, *self._spelled(specs)])
@@ -72,34 +94,34 @@ class Conda:
         Under a policy the specs stay out of conda's history. conda is then also given the user's pins of the packages
         that may move, since it feels free to bend a pin that is only in the history.
         """
+        movable = None
+        pins = []
+        variables = {}
         if policy:
             packages = self._session.snapshot.facts.packages
             movable = {packages[name].conda_name for name in policy.movable | policy.along if name in packages}
             others = policy.movable.intersection(packages).difference(spec.name for spec in specs)
             pins = [pin for pin in policy.pins if pin.versions and pin.name in others and packages[pin.name].conda_name]
-            is_solved = self._install(specs, reason, pins=pins, movable=movable, variables={UNREQUESTED: "-"})
-        else:
-            is_solved = self._install(specs, reason, movable=None, variables={})
-        if not is_solved:
+            variables[UNREQUESTED] = "-"
+        try:
+            solved = self._solve([*specs, *pins], [], movable, variables)
+        except InstallerFailure as failure:
             what = " ".join(self._spelled(specs))
-            raise UnstatedError(f"conda could not install {what} {reason}\nTo see why: {self.command(specs)}")
+            message = f"conda could not install {what} {reason}\nTo see why: {self.command(specs)}"
+            raise type(failure)(message, cause=failure.cause, output=failure.output) from None
+        self._carry_out(solved, specs, reason)
 
     def add(self, specs: Sequence[Spec], reason: str, causes: Sequence[Match] = ()) -> bool:
         """Add programs and libraries, and return False if an installed package would have to change its version.
 
         Another build of the same version is let through: conda-forge's libsqlite, for one, has a build that bars ICU.
         """
-        return self._install(specs, reason, movable=(), options=["--freeze-installed"], variables=WITHOUT_RULES)
-
-    def create(self, prefix: Path, specs: Sequence[Spec]) -> None:
-        """Create another environment, with no rules in force, from the channel that this one's Python is from."""
-        spelled = self._spelled(specs)
-        options = channel_options(self._own_channels())
-        self._change(
-            f"get {specs[0]}",
-            {**WITHOUT_RULES, "CONDA_REGISTER_ENVS": "false"},
-            lambda conda, run: conda.create(prefix, spelled, run, options),
-        )
+        try:
+            solved = self._solve(specs, ["--freeze-installed"], (), WITHOUT_RULES)
+        except InstallerFailure:
+            return False
+        self._carry_out(solved, specs, reason)
+        return True
 
     def remove(self, packages: Sequence[Package]) -> None:
         names = [package.conda_name for package in packages]
@@ -142,7 +164,7 @@ class Conda:
         channel = "" if package.is_wheel else channel_of(self._session.environment, package)
         if not channel:
             return self._index.releases(package)
-        if channel.endswith(tuple(self._session.book.table("assumptions")["like_the_index"])):
+        if channel.endswith(tuple(self._session.book.assumptions.like_the_index)):
             with suppress(Unreachable):
                 listed = self._index.releases(package)
                 if any(parse_version(each.version) == parse_version(package.version) for each in listed):
@@ -164,10 +186,12 @@ class Conda:
             specs = suppliers([wanted], self.ecosystem, self._session.snapshot.facts, self._session.book)
             if not specs:
                 raise UnstatedError(f"no conda package is known to have {wanted}")
-            self.create(folder, specs)
+            self._create_scratch(folder, specs)
             return Staged(folder)
         if isinstance(wanted, Spec):
-            self.create(folder, [wanted, Spec("python", f"=={minor(self._session.snapshot.facts.python or '')}.*")])
+            self._create_scratch(
+                folder, [wanted, Spec("python", f"=={minor(self._session.snapshot.facts.python or '')}.*")]
+            )
             return Staged(Environment.at(folder).site, is_alone=False)
         try:
             from conda_package_handling.api import extract
@@ -178,57 +202,56 @@ class Conda:
         places = ("site-packages", "lib/python*/site-packages", "Lib/site-packages")
         return Staged(next((site for place in places for site in folder.glob(place)), folder))
 
-    def _install(
-        self,
-        specs: Sequence[Spec],
-        reason: str,
-        *,
-        movable: Collection[str] | None,
-        variables: Mapping[str, str],
-        pins: Sequence[Spec] = (),
-        options: Sequence[str] = (),
-    ) -> bool:
-        """Install the specs, or return False if conda finds no solution in which only `movable` packages move.
-
-        With `movable` as None, any package may move.
-        """
-        session = self._session
-        variables = {**as_variables(session.book.settings), **variables}
-        spelled = self._spelled([*specs, *pins])
-        solved = self._solve(spelled, options, movable, variables)
-        if not solved:
-            return False
-        transaction, solved_with = solved
-        action = f"install {' '.join(self._spelled(specs))}"
-        if session.begin(f"{action} with conda ({_summary(transaction)}) {reason}"):
-            if not session.console.confirm("Go ahead?", unattended=not is_conda_base(self._prefix)):
-                raise UnstatedError(f"not installed. To do it yourself: {self.command(specs)}")
-            self._change(action, variables, lambda conda, run: conda.install(self._prefix, spelled, run, solved_with))
-        return True
+    def _create_scratch(self, prefix: Path, specs: Sequence[Spec]) -> None:
+        """Create a scratch environment from the channel of the real environment's Python, with no rules in force."""
+        spelled = self._spelled(specs)
+        options = channel_options(self._own_channels())
+        self._change(
+            f"get {specs[0]}",
+            {**WITHOUT_RULES, "CONDA_REGISTER_ENVS": "false"},
+            lambda conda, run: conda.create(prefix, spelled, run, options),
+        )
 
     def _solve(
         self,
-        specs: Sequence[str],
+        specs: Sequence[Spec],
         options: Sequence[str],
         movable: Collection[str] | None,
         variables: Mapping[str, str],
-    ) -> tuple[Transaction, list[str]] | None:
-        """Return a transaction that moves only `movable` packages, and the options that give it.
+    ) -> _Solved:
+        """Find a way to install the specs in which only `movable` packages move, or any if that is None.
 
         The channel of the environment's Python is tried alone first, so that channels are not mixed without need.
+        Raise InstallerFailure if there is no such way.
         """
         conda = CondaCli.find(self._prefix)
         if not conda:
-            return None
-        tries = [list(options)]
+            raise InstallerFailure("found no conda")
+        spelled = self._spelled(specs)
+        variables = {**as_variables(self._session.book.settings), **variables}
+
+        def solve(options: Sequence[str]) -> _Solved:
+            transaction = conda.solve_install(self._prefix, spelled, options, variables)
+            if movable is not None and not transaction.moved.issubset(movable):
+                raise NoSolution("conda would move other packages", blamed=sorted(transaction.moved))
+            return _Solved(transaction, spelled, options, variables)
+
         if own := self._own_channels():
-            tries.insert(0, [*options, *channel_options(own, overrides=True)])
-        for tried in tries:
-            with suppress(SolveError):
-                transaction = conda.solve_install(self._prefix, specs, tried, variables)
-                if movable is None or transaction.moved.issubset(movable):
-                    return transaction, tried
-        return None
+            with suppress(InstallerFailure):
+                return solve([*options, *channel_options(own, overrides=True)])
+        return solve(options)
+
+    def _carry_out(self, solved: _Solved, specs: Sequence[Spec], reason: str) -> None:
+        """Announce a solved install of these specs, ask where that is due, and run it."""
+        session = self._session
+        action = f"install {' '.join(self._spelled(specs))}"
+        if not session.begin(f"{action} with conda ({_summary(solved.transaction)}) {reason}"):
+            return
+        if not session.console.confirm("Go ahead?", unattended=not is_conda_base(self._prefix)):
+            raise UnstatedError(f"not installed. To do it yourself: {self.command(specs)}")
+        self._change(
+            action, solved.variables, lambda conda, run: conda.install(self._prefix, solved.specs, run, solved.options)
+        )
 
     def _change(self, action: str, variables: Mapping[str, str], command: Callable[[CondaCli, Run], Ended]) -> None:
         """Run a conda command with a log, refresh the session, and raise UnstatedError if the command has failed."""

@@ -98,7 +98,7 @@ class CondaCli(NamedTuple):
     def solve_install(
         self, prefix: Path, specs: Sequence[str], options: Sequence[str], variables: Mapping[str, str]
     ) -> Transaction:
-        """Return what `install` would do to an environment. Raise SolveError if conda finds no solution."""
+        """Return what `install` would do to an environment. Raise Outage or NoSolution."""
         return dry_run(self._command("install", prefix, [*options, *specs]), variables)
 
     def solve_create(
@@ -109,7 +109,7 @@ class CondaCli(NamedTuple):
         cache: Path | None = None,
         seconds: float | None = None,
     ) -> Transaction:
-        """Return what a new environment would hold. Raise SolveError if conda finds no solution.
+        """Return what a new environment would hold. Raise Outage or NoSolution.
 
         `cache` stands in for conda's package cache. No package ever gets there, so conda lists each record whole,
         with its file and its dependencies, as one to download.
@@ -142,7 +142,7 @@ def channel_options(channels: Sequence[str], *, overrides: bool = False) -> list
 
 
 def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> Transaction:
-    """Return what a command of conda or mamba would do. Raise SolveError if the command would fail."""
+    """Return what a command of conda or mamba would do. Raise Outage or NoSolution if the command would fail."""
     return read_transaction(query(*argv, "--dry-run", "--json", variables={**os.environ, **variables}, seconds=seconds))
 
 

@@ -11,9 +11,10 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import facts_of
 from unstated.facts.manifests.conda_specs import parse_conda_spec
 from unstated.installers.command_lines import ToolCommand
-from unstated.installers.conda.answers import SolveError, Transaction
+from unstated.installers.conda.answers import Transaction
 from unstated.installers.conda.cli import dry_run
-from unstated.installers.conda_records import as_packages
+from unstated.installers.conda_records import as_packages, as_resolved
+from unstated.installers.failures import InstallerFailure
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import Facts
 from unstated.model.specs import Spec
@@ -71,11 +72,11 @@ class Mamba:
         transaction = self._dry_run(specs)
         if not transaction:
             raise Unresolvable([each.cause for each in added if each.cause])
-        arriving = as_packages(transaction.linked, self._book.names, {spec.name for spec in self.asked()})
-        self._seen.update(arriving)
+        resolved = as_resolved(transaction.linked, self._book.names, {spec.name for spec in self.asked()}, added)
+        self._seen.update(resolved.arriving)
         if specs != self._specs(added):  # a package with a bound has turned up
             return self.resolve(added)
-        return Resolved(arriving, frozenset(arriving), added)
+        return resolved
 
     def install(self, resolved: Resolved) -> int:
         return run_attached([*self._command, *self._specs(resolved.added)], stdout=1).status
@@ -96,6 +97,6 @@ class Mamba:
             plain = [word for word in self._command if word not in ("--dry-run", "--json")]
             try:
                 self._transactions[key] = dry_run([*plain, *specs], {})
-            except SolveError:
+            except InstallerFailure:
                 self._transactions[key] = None
         return self._transactions[key]

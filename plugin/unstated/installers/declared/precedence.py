@@ -44,7 +44,7 @@ def has_namesake(session: Session, name: str) -> bool:
 
 def _home(session: Session, name: str) -> Sequence[str]:
     """Returns the indexes that may serve a package, or none where all of them may."""
-    ranks, project = _ranks(session), session.environment.project
+    ranks, project = index_ranks(session), session.environment.project
     if len(ranks) < 2:
         return ()
     lock = Lock(read_text(project.lock) if project and project.tool != PIXI else "")
@@ -52,7 +52,7 @@ def _home(session: Session, name: str) -> Sequence[str]:
     return locked or next((rank for rank in ranks if any(_files(session, index, name) for index in rank)), ())
 
 
-def _ranks(session: Session) -> list[list[str]]:
+def index_ranks(session: Session) -> list[list[str]]:
     """Sorts the indexes as the tool does. The releases of one rank count together."""
     environment, project = session.environment, session.environment.project
     is_under_pip = session.pip_settings and STRATEGY not in session.pip_settings

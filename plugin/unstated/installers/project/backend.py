@@ -24,7 +24,7 @@ from unstated.model.facts import Package
 from unstated.model.rules import Conditions
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import clauses, minor
-from unstated.planner.actions import Require
+from unstated.planner.actions import Match, Require
 
 _SYSTEMS = {"linux": "linux", "osx": "darwin", "win": "win32"}
 
@@ -59,7 +59,9 @@ class InProject:
             spec for spec in self._project.requirements() if spec.versions and self._session.snapshot.facts.has(spec)
         ]
 
-    def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
+    def install(
+        self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None, causes: Sequence[Match] = ()
+    ) -> None:
         """If that can't be locked for all the project's Pythons, it is for this one alone."""
         if self._project.frozen_by:
             if not all(map(self._session.snapshot.facts.has, specs)):
@@ -78,7 +80,7 @@ class InProject:
         if left:
             self._inner.install(left, reason, policy)
 
-    def add(self, specs: Sequence[Spec], reason: str) -> bool:
+    def add(self, specs: Sequence[Spec], reason: str, causes: Sequence[Match] = ()) -> bool:
         if self._project.frozen_by:
             return self._inner.add(specs, reason)
         platform = self._session.snapshot.facts.platform

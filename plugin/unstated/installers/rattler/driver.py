@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
-from unstated.base.errors import UnstatedError
 from unstated.base.processes import end_of
 from unstated.base.settings import HANDOFF, tool_command
-from unstated.base.storage import scratch_folder
+from unstated.base.storage import scratch_folder, write_atomically
+from unstated.installers.failures import NoSolution
 from unstated.installers.rattler.messages import (
     Answer,
     Cause,
@@ -42,14 +42,10 @@ class Request(NamedTuple):
     priority: Priority | None = None  # in place of the user's own
 
 
-class Unobtainable(UnstatedError):
-    """Every channel has answered, and yet the packages can't be solved or installed."""
-
-
 class Rattler:
     """Rattler solves conda packages and creates prefixes from them, with no conda on the machine.
 
-    Its methods raise ChannelOutage if a channel or a file can't be read, and Unobtainable for any other failure.
+    Its methods raise ChannelOutage if a channel or a file can't be read, and NoSolution if the packages can't be had.
     A fault in our use of py-rattler is a RuntimeError, so that nobody takes it for a request with no solution.
     """
 
@@ -97,7 +93,7 @@ class Rattler:
             what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
             where = ", ".join(each.written for each in channels) or "their addresses"
             cause = without_secrets(" ".join(answer.cause.split()))[:500]
-            raise Unobtainable(f"could not take {what} from {where}: {cause}")
+            raise NoSolution(f"could not take {what} from {where}: {cause}", output=cause)
         return answer
 
     def _ask_worker(self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str]) -> Answer:
@@ -113,6 +109,11 @@ class Rattler:
         if ended.status == 1 and not ended.stopped:
             raise RuntimeError(without_secrets(f"in the use of py-rattler: {' '.join(output[-2:-1])}"))
         return Failure(" ".join(output))
+
+
+def write_history(prefix: Path, specs: list[str]) -> None:
+    """Write the history of a new environment, from which conda later knows which specs the user has asked for."""
+    write_atomically(prefix / "conda-meta" / "history", f"# update specs: {specs}\n")
 
 
 def _check_addresses(locations: Mapping[str, Location], *, is_offline: bool) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal, Mapping, NamedTuple, Sequence, Union
 
-from unstated.base.errors import UnstatedError
 from unstated.installers.conda_records import Record
+from unstated.installers.failures import InstallerFailure
 
 Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
 
@@ -75,8 +75,11 @@ class Failure(NamedTuple):
 Answer = Union[Solution, Unread, Failure]
 
 
-class ChannelOutage(UnstatedError):
-    """Channels or package files have given no usable answer. `causes` says why, by clean address."""
+class ChannelOutage(InstallerFailure):
+    """Channels or package files have given no usable answer, and `causes` says why, by clean address.
+
+    Unlike an Outage, this need not end a command: other sources may stand in for a public channel.
+    """
 
     def __init__(self, causes: Mapping[str, Cause], message: str = "") -> None:
         super().__init__(message)

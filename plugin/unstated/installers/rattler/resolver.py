@@ -8,12 +8,12 @@ from typing import Any, Iterator, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_json, write_atomically
-from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.manifests.entries import Entry, Manifest
-from unstated.installers.conda_records import as_packages
+from unstated.installers.conda_records import as_resolved
+from unstated.installers.failures import NoSolution, Outage
 from unstated.installers.rattler.channels import is_public
-from unstated.installers.rattler.driver import Rattler, Request, Unobtainable
+from unstated.installers.rattler.driver import Rattler, Request, write_history
 from unstated.installers.rattler.messages import ChannelOutage, Line, Priority, Solution
 from unstated.installers.rattler.request import (
     Sources,
@@ -55,8 +55,8 @@ class RattlerResolver:
     def solve_as_of(self, python: str, day: str) -> Solution:
         """Solve the file for a range of Pythons and a day, and keep that as the request to which rules add.
 
-        Public channels and files that do not answer are left out. Raise Unobtainable if there is no solution, and
-        Unreachable or ChannelOutage for an outage that nothing makes up for.
+        Public channels and files that do not answer are left out. Raise NoSolution if there is no solution, and
+        Outage or ChannelOutage for an outage that nothing makes up for.
         """
         while True:
             request = self._request_for(python, day)
@@ -84,19 +84,17 @@ class RattlerResolver:
             try:
                 with self._rattler() as rattler:
                     self._solutions[key] = rattler.solve(self._with(added))
-            except Unobtainable:
+            except NoSolution:
                 raise Unresolvable([each.cause for each in added if each.cause]) from None
         named = {spec.name for spec in self.asked()}
-        packages = as_packages(self._solutions[key].records, self.session.book.names, named)
-        return Resolved(packages, frozenset(packages), added)
+        return as_resolved(self._solutions[key].records, self.session.book.names, named, added)
 
     def install(self, resolved: Resolved) -> int:
         """Create the environment, with the history and the variables that conda would have written for the file."""
         prefix = self.session.environment.prefix
         with self._rattler() as rattler:
             rattler.create(prefix, self._with(resolved.added))
-        specs = [*self.request.specs, *(line.spec for line in self.request.lines)]
-        write_atomically(prefix / "conda-meta" / "history", f"# update specs: {specs}\n")
+        write_history(prefix, [*self.request.specs, *(line.spec for line in self.request.lines)])
         variables = without_secret_variables(self.manifest.variables)
         variables.pop("PATH", None)  # conda reserves this name, and does not set it
         if variables:
@@ -160,12 +158,12 @@ class RattlerResolver:
             raise self._as_failure(outage) from None
 
     def _as_failure(self, outage: ChannelOutage) -> UnstatedError:
-        """Return an outage as Unreachable, which ends every attempt, unless the Python index may still serve.
+        """Return an outage as an Outage, which ends every attempt, unless the Python index may still serve.
 
         The index may serve only if all the file's sources are public, and this network does not reach them at all.
         """
         is_final = outage.has_answered or self.manifest.is_lock or has_private_channels(self.manifest)
-        return Unreachable(str(outage)) if is_final else outage
+        return Outage(str(outage)) if is_final else outage
 
 
 def _settled(line: Line, solution: Solution) -> Line | None:

@@ -134,7 +134,7 @@ class Solver:
             self._any_day |= hidden
 
     async def _hidden_behind(self, record: Any) -> list[tuple[str, str]]:
-        """Return each earlier private channel, with the package's name, whose records for this package the day hides."""
+        """Return each earlier private channel in which the day hides this record's package, with the package's name."""
         name = record.name.normalized
         if not self._cutoff or name in self._ties:
             return []

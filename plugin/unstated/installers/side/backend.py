@@ -177,10 +177,10 @@ class SidePrefixes:
 
         What the compiler builds is loaded beside that library.
         """
-        table = self._session.book.table("assumptions")["libstdcxx"]
+        table = self._session.book.assumptions.libstdcxx
         hosts = host_library(["libstdc++.so.6"])
-        if need.name not in table["compilers"] or not hosts:
+        if need.name not in table.compilers or not hosts:
             return []
         has = read_elf(hosts).versions
-        too_new = next((gcc for version, gcc in table["first_gcc"].items() if version not in has), None)
-        return [f"{name} <{too_new}" for name in table["packages"]] if too_new else []
+        too_new = next((gcc for version, gcc in table.first_gcc.items() if version not in has), None)
+        return [f"{name} <{too_new}" for name in table.packages] if too_new else []

@@ -13,9 +13,9 @@ from unstated.base.settings import as_variables
 from unstated.base.storage import write_atomically
 from unstated.facts.manifests.entries import Manifest
 from unstated.facts.manifests.origins import is_public
-from unstated.installers.conda.answers import SolveError
 from unstated.installers.conda.cli import CondaCli, NewEnvironment
 from unstated.installers.conda_records import as_packages
+from unstated.installers.failures import InstallerFailure
 from unstated.model.ecosystems import CONDA_CHANNELS, ECOSYSTEMS
 from unstated.model.specs import Spec
 from unstated.model.versions import minor
@@ -155,7 +155,7 @@ def _conda_plan(conda: CondaCli, wanted: NewEnvironment, request: Planned, *, of
     book = request.book
     try:
         transaction = conda.solve_create(wanted, as_variables(book.settings._replace(off=off)))
-    except SolveError as error:
+    except InstallerFailure as error:
         raise UnstatedError(f"conda can't solve this: {error}\nTo see that in full: {wanted.command}") from None
     packages = as_packages(transaction.linked, book.names, {spec.name for spec in request.specs})
     return make_plan(request.plan.facts._replace(packages=packages, python=packages["python"].version), book)

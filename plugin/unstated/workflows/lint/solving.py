@@ -15,14 +15,14 @@ from unstated.facts.index.client import Index
 from unstated.facts.index.resolver import Resolver
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.facts.manifests.selection import index_arguments
-from unstated.installers.conda.answers import ChannelsUnreadable, SolveError
 from unstated.installers.conda.cli import CondaCli, NewEnvironment
 from unstated.installers.conda_records import as_packages
+from unstated.installers.failures import InstallerFailure, Outage
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Facts, Package
 from unstated.model.findings import NOTE, Finding
 from unstated.model.source import Place
-from unstated.model.specs import Spec
+from unstated.model.specs import Spec, canonical
 from unstated.planner.resolution import Resolution
 from unstated.planner.search import Unresolvable
 from unstated.workflows.lint.checks import UNSOLVED
@@ -117,7 +117,7 @@ def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], p
     try:
         cache = context.book.settings.cache_dir / "solve"
         records = conda.solve_create(wanted, variables, cache=cache, seconds=seconds).linked
-    except SolveError as error:
+    except InstallerFailure as error:
         progress.left()  # a solve that was stopped fails too
         findings.append(_unsolved(error, entries))
         return None
@@ -127,10 +127,11 @@ def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], p
     return {key: (package, blame.get(package.conda_name, entries[0])) for key, package in packages.items()}
 
 
-def _unsolved(error: SolveError, entries: list[Entry]) -> Finding:
+def _unsolved(error: InstallerFailure, entries: list[Entry]) -> Finding:
     """Return the finding for a failed solve, placed at the first line whose package conda's error mentions."""
-    blamed = next((entry for entry in entries if entry.name in error.mentioned - {"python"}), entries[0])
-    if isinstance(error, ChannelsUnreadable):
+    mentioned = error.mentioned - {"python"}
+    blamed = next((entry for entry in entries if canonical(entry.name) in mentioned), entries[0])
+    if isinstance(error, Outage):
         return UNSOLVED.at(blamed.place, "conda could not read the channels", NOTE, error=str(error))
     return UNSOLVED.at(blamed.place, "conda finds no solution", error=str(error))
 

@@ -6,7 +6,7 @@ from typing import Iterator, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.facts.manifests.entries import Entry, Manifest
-from unstated.installers.rattler.driver import Unobtainable
+from unstated.installers.failures import NoSolution
 from unstated.installers.rattler.messages import Solution
 from unstated.installers.rattler.request import admits, without_secret_variables, written
 from unstated.installers.rattler.resolver import RattlerResolver
@@ -42,7 +42,7 @@ class DatedConda(RattlerResolver):
         for python, day in self._tries():
             try:
                 solution = self.solve_as_of(python, day)
-            except Unobtainable as error:
+            except NoSolution as error:
                 failures.append(error)
                 continue
             self._record_departures(solution)
