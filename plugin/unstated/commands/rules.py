@@ -16,6 +16,7 @@ from unstated.base.settings import load_settings
 from unstated.commands.explain_output import explain_output
 from unstated.commands.reporting import print_result
 from unstated.model.details import sentences
+from unstated.model.obstacles import Obstacle
 from unstated.model.rule_json import as_json
 from unstated.model.rules import Rule
 from unstated.model.specs import canonical
@@ -39,11 +40,14 @@ def explain(arguments: Namespace) -> int:
     everything = [*book.all_rules(), *book.learned]
     names = {canonical(subject), *book.names.keys(subject)}
     rules = [rule for rule in everything if rule.id == subject or rule.package in names]
-    if not rules:
+    obstacles = book.obstacles.about(subject)
+    if not rules and not obstacles:
         close = difflib.get_close_matches(subject, {name for rule in everything for name in (rule.id, rule.package)}, 3)
         raise InputError(f"no rule is about {subject}" + (f"; did you mean {' or '.join(close)}?" if close else ""))
-    text = "\n\n".join("\n".join(_describe(rule, book.is_skipped(rule))) for rule in rules)
-    print_result(arguments, {"rules": [*map(_with_evidence, rules)]}, text)
+    blocks = ["\n".join(_describe_obstacle(obstacle)) for obstacle in obstacles]
+    blocks += ["\n".join(_describe(rule, book.is_skipped(rule))) for rule in rules]
+    document = {"rules": [*map(_with_evidence, rules)], "obstacles": [*map(_obstacle_as_json, obstacles)]}
+    print_result(arguments, document, "\n\n".join(blocks))
     return 0
 
 
@@ -79,7 +83,7 @@ def _catalogue(rules: list[Rule]) -> Iterator[str]:
     faults: dict[object, list[Rule]] = {}
     for rule in rules:
         faults.setdefault(_fault_of(rule), []).append(rule)
-    best = [min((evidence.level(rule)[0] for rule in each), key=evidence.LEVELS.index) for each in faults.values()]
+    best = [min((evidence.level(rule).name for rule in each), key=evidence.LEVELS.index) for each in faults.values()]
     counts = ", ".join(f"{count} {level}" for level, count in Counter(best).most_common())
     edges = Counter(evidence.edges(rule) for rule in rules)
     yield "# Catalogue of rules\n"
@@ -92,7 +96,7 @@ def _catalogue(rules: list[Rule]) -> Iterator[str]:
     for rule in rules:
         name = f"[{rule.id}]({quote(rule.source, safe=':/#?=&%')})" if "://" in rule.source else rule.id
         needs = f" (needs {rule.proof.only_on})" if rule.proof and rule.proof.only_on else ""
-        shown = [evidence.breaks(rule) or "", evidence.level(rule)[0] + needs, evidence.edges(rule) or ""]
+        shown = [evidence.breaks(rule) or "", evidence.level(rule).name + needs, evidence.edges(rule) or ""]
         yield f"| {' | '.join([cell(rule.package + rule.versions), name, cell(rule.why), *shown])} |"
 
 
@@ -103,7 +107,7 @@ def _fault_of(rule: Rule) -> tuple[str, str]:
 
 def _with_evidence(rule: Rule) -> dict[str, Any]:
     shown = {"breaks": evidence.breaks(rule), "edges": evidence.edges(rule)}
-    return {**as_json(rule), "evidence": evidence.level(rule)[0], **shown}
+    return {**as_json(rule), "evidence": evidence.level(rule).name, **shown}
 
 
 def _describe(rule: Rule, skipped: bool) -> Iterator[str]:
@@ -111,6 +115,22 @@ def _describe(rule: Rule, skipped: bool) -> Iterator[str]:
     yield f"  {rule.why}"
     yield from (f"  {sentence}" for sentence in sentences(rule))
     breaks = evidence.breaks(rule)
-    yield from [f"  Without this rule, {evidence.BREAKS[breaks]}."] if breaks else ()
-    yield f"  Its evidence: {evidence.level(rule)[1]}."
+    if breaks:
+        yield f"  Without this rule, {evidence.BREAKS[breaks]}."
+    yield f"  Its evidence: {evidence.level(rule).in_words}."
     yield from (f"    {edge}" for edge in evidence.on_record(rule).get("edges", ()))
+
+
+def _obstacle_as_json(obstacle: Obstacle) -> dict[str, str]:
+    keys = ("installer", "name", "versions", "unless", "why", "remedy", "error", "source")
+    return {key: getattr(obstacle, key) for key in keys}
+
+
+def _describe_obstacle(obstacle: Obstacle) -> Iterator[str]:
+    exception = f", other than {obstacle.name}{obstacle.unless}" if obstacle.unless else ""
+    yield f"{obstacle.name}{obstacle.versions} under {obstacle.installer}{exception}"
+    yield f"  {obstacle.why} {obstacle.remedy}"
+    if obstacle.error:
+        yield f"  You would see: {obstacle.error}"
+    if obstacle.source:
+        yield f"  It is reported at {obstacle.source}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from unstated.model.versions import contains, intersect
@@ -27,6 +28,7 @@ class Assumptions(NamedTuple):
     beside_torch: Sequence[str]
     easy_builds: Sequence[str]
     build_folders: Sequence[str]
+    build_folder_hints: Sequence[str]
     conda_compiled: Sequence[str]
     conda_releases: Sequence[Mapping[str, str]]
     conda_brings: Mapping[str, Sequence[str]]
@@ -44,6 +46,18 @@ class Assumptions(NamedTuple):
     def seeded_with(self, python: str) -> list[str]:
         """Return the packages that every new environment of this Python used to have without being asked for them."""
         return [name for name, pythons in self.with_python.items() if contains(pythons, python)]
+
+    def is_build_folder(self, location: str) -> bool:
+        """Return whether a file: address is surely the folder in which conda-build made a package.
+
+        `pip freeze` in a conda environment gives each package such an address.
+        """
+        return any(re.match(f"file:/+{pattern}", location) for pattern in self.build_folders)
+
+    def may_be_build_folder(self, location: str) -> bool:
+        """Return whether a file: address looks like such a folder, although it could be a folder of the user's."""
+        is_hinted = any(re.match(f"(?i)file:.*{pattern}", location) for pattern in self.build_folder_hints)
+        return is_hinted or self.is_build_folder(location)
 
     def range_on_conda(self, name: str, python: str) -> str:
         """Return the range of a package's releases that conda-forge has for this Python. "" means all of them."""

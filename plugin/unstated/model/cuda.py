@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, Literal, Mapping, NamedTuple
 
 from unstated.model.architectures import Architectures, capability, is_tegra
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
-from unstated.model.versions import clauses, contains, intersect, minor, newest_in, overlap, parse_version
+from unstated.model.versions import clauses, contains, minor, newest_in, overlap, parse_version
 
 CPU, ROCM = "cpu", "rocm"
 CUSTOM = "custom"  # the variant of an installed wheel that is not the index's, whatever its version says
@@ -21,7 +21,7 @@ class CudaBuild(NamedTuple):
 
     versions: str  # the releases that are built the same way
     cuda: str
-    libraries: str  # bundled, required or none
+    libraries: Literal["bundled", "required", "none"]  # inside the wheel, declared as NVIDIA's wheels, or neither
     source: str
     cudnn: int | None = None
     needs: tuple[str, ...] = ()
@@ -36,6 +36,10 @@ class CudaBuild(NamedTuple):
     def shared_cudnn(self) -> int | None:
         """A private copy collides with nothing."""
         return None if self.libraries == "bundled" else self.cudnn
+
+    def clashes_with(self, cudnn: int | None) -> bool:
+        """Return whether the build needs another major of cuDNN than the one that the environment shares."""
+        return bool(self.shared_cudnn) and cudnn not in (None, self.shared_cudnn)
 
 
 class Library(NamedTuple):
@@ -72,7 +76,7 @@ class VendorIndex(NamedTuple):
 
     name: str
     packages: list[str]
-    kind: str
+    kind: Literal["simple", "page", "file"]
     base: str
     path: str
     source: str
@@ -83,6 +87,19 @@ class VendorIndex(NamedTuple):
 
     def address(self, mirrors: Mapping[str, str], **fields: object) -> str:
         return f"{mirrors.get(self.name, self.base).rstrip('/')}/{self.path.format(**fields)}"
+
+
+class GpuChannel(NamedTuple):
+    """A GPU channel is a vendor's conda channel whose builds of one package go with the CUDA that is asked for."""
+
+    package: str
+    channel: str
+    rivals: list[str]  # the channels that displace its builds if they come first
+    brings: str  # the package by which rules know its builds
+    mutex: str
+    mutex_from: str
+    cpu_only: list[str]
+    source: str
 
 
 def variant_of(package: Package) -> str:
@@ -128,6 +145,15 @@ class CudaTables:
     @cached_property
     def toolkits(self) -> Mapping[str, Any]:
         return dict(self._read("toolkits"))
+
+    @cached_property
+    def conda_toolkits(self) -> list[str]:
+        """Return the conda packages whose own version is a CUDA version."""
+        return list(self.toolkits["conda_toolkits"])
+
+    @cached_property
+    def gpu_channel(self) -> GpuChannel:
+        return GpuChannel(**self.toolkits["gpu_channel"])
 
     @cached_property
     def libraries(self) -> list[Library]:
@@ -193,8 +219,9 @@ class CudaTables:
         builds = [CudaBuild(**{key: value for key, value in row.items() if key != "platform"}) for row in rows]
         builds.sort(key=lambda build: parse_version(newest_in(build.versions) or "0"))
         newest = max((parse_version(newest_in(row["versions"]) or "0") for row in every), default=None)
-        for last in (each for each in builds[-1:] if contains(each.versions, str(newest))):
-            builds[-1] = last._replace(versions=",".join(op + v for op, v in clauses(last.versions) if op != "<"))
+        if builds and contains(builds[-1].versions, str(newest)):
+            open_ended = ",".join(op + version for op, version in clauses(builds[-1].versions) if op != "<")
+            builds[-1] = builds[-1]._replace(versions=open_ended)
         return [part for build in builds for part in self._by_architectures(build, name, platform)]
 
     def _by_architectures(self, build: CudaBuild, name: str, platform: str) -> Iterator[CudaBuild]:
@@ -202,12 +229,16 @@ class CudaTables:
         bounds = dict(clauses(build.versions))
         edges = {v for row in self._targets(name, platform) for _, v in clauses(row["versions"])}
         cuts = sorted({parse_version(bounds[">="]), *(parse_version(v) for v in edges if contains(build.versions, v))})
-        found = [(str(cut), self.architectures(name, str(cut), platform, variant_for(build.cuda))) for cut in cuts]
-        starts = [each for before, each in zip([("", 0), *found], found) if each[1] != before[1]]
-        for (start, architectures), end in zip(starts, [*(start for start, _ in starts[1:]), bounds.get("<")]):
-            yield build._replace(
-                versions=intersect(f">={start}", (end and f"<{end}") or ""), architectures=architectures
-            )
+        starts: list[str] = []
+        targets: list[Architectures | None] = []
+        for cut in map(str, cuts):
+            architectures = self.architectures(name, cut, platform, variant_for(build.cuda))
+            if not targets or architectures != targets[-1]:
+                starts.append(cut)
+                targets.append(architectures)
+        for start, end, architectures in zip(starts, [*starts[1:], bounds.get("<")], targets):
+            versions = f">={start},<{end}" if end else f">={start}"
+            yield build._replace(versions=versions, architectures=architectures)
 
     def _targets_of(self, name: str, platform: str) -> list[Mapping[str, Any]]:
         """What has been read from wheels goes before what build scripts say."""
@@ -222,9 +253,10 @@ class CudaTables:
         found = [row for row in rows if contains(row["versions"], version)]
         if not found and not any(overlap(row["versions"], f">={version}") for row in rows):
             found = sorted(rows, key=lambda row: parse_version(newest_in(row["versions"]) or "0"), reverse=True)
-        for row in found:
-            return Architectures(tuple(row["sass"].split()), tuple(row["ptx"].split()), row.get("ptx_cuda") or cuda)
-        return None
+        if not found:
+            return None
+        row = found[0]
+        return Architectures(tuple(row["sass"].split()), tuple(row["ptx"].split()), row.get("ptx_cuda") or cuda)
 
     def rocm_variants(self, package: Package, platform: str, cards: Iterable[str]) -> list[str]:
         """The ROCm builds of this release that have code for one of the cards, the newest first."""
@@ -265,9 +297,9 @@ class CudaTables:
         leader = self.leader(package)
         if not leader:
             return package
-        return package._replace(
-            name=leader[0].name, version=next(clauses(leader[0].versions))[1].rstrip(".*"), variant=variant_of(package)
-        )
+        spec, _ = leader
+        _, version = next(clauses(spec.versions))
+        return package._replace(name=spec.name, version=version.rstrip(".*"), variant=variant_of(package))
 
     def build_of(self, package: Package, platform: str) -> CudaBuild | None:
         """None for a CPU build, and for a conda package, whose own metadata says all this."""
@@ -276,10 +308,8 @@ class CudaTables:
             return None
         own = self._as_leader(package)
         version = _release(own.version)
-        build = next(
-            (b for b in self.builds(own.name, "linux-64" if variant else platform) if contains(b.versions, version)),
-            None,
-        )
+        builds = self.builds(own.name, "linux-64" if variant else platform)
+        build = next((build for build in builds if contains(build.versions, version)), None)
         cuda = cuda_in(variant)
         if build and cuda and (cuda != str(build.major) or platform != "linux-64"):
             cuda = build.cuda if cuda == str(build.major) else cuda
@@ -292,14 +322,10 @@ class CudaTables:
 
     def _vendor_row(self, package: Package, platform: str) -> Mapping[str, Any]:
         rows = self._builds.get(package.name, {}).get("vendor", ())
-        return next(
-            (
-                row
-                for row in rows
-                if platform in row["platform"] and contains(row["versions"], _release(package.version))
-            ),
-            {},
-        )
+        for row in rows:
+            if platform in row["platform"] and contains(row["versions"], _release(package.version)):
+                return dict(row)
+        return {}
 
     def variants(self, package: Package, platform: str) -> list[str]:
         """The builds of this release that its vendor index has."""

@@ -27,7 +27,7 @@ class Circumstances(NamedTuple):
     """The circumstances of an install decide whether an obstacle stands in its way."""
 
     platform: str  # a conda subdir
-    pip: str = NEWEST  # pip's version; "0" for an installer that has none of pip's limits
+    pip: str = NEWEST  # pip's version
     has_own_index: bool = False  # pip is given an index or a find-links page, which may have what PyPI lacks
     channels: Collection[str] | None = None  # the names of conda's channels, where those are known
 
@@ -58,6 +58,8 @@ class Obstacle(NamedTuple):
             return f"Ask for {self.use} instead."
         if self.channels:
             return f"Add `-c {self.channels[0]}`."
+        if self.systems:
+            return "Leave it out on other systems."
         return self.hint or "Leave it out."
 
     def _stands(self, versions: str, circumstances: Circumstances) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Literal, Mapping, NamedTuple
 
 from unstated.model.specs import Spec, canonical
 
@@ -11,7 +11,7 @@ class Provider(NamedTuple):
     """How to recognise one need on the host, and which conda, PyPI or system package supplies it."""
 
     name: str
-    kind: str  # library, program, header or pkg-config
+    kind: Literal["library", "program", "header", "pkg-config"]
     names: tuple[str, ...]  # any one of these on the host meets the need
     variable: str
     conda: str | Mapping[str, str]

@@ -7,14 +7,13 @@ from functools import lru_cache
 from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
 from unstated.model.cuda import CPU, VendorIndex, cuda_in, variant_of
-from unstated.model.facts import Facts, Package
+from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, newest_in, parse_version
-from unstated.planner.family import variant_to_take
+from unstated.planner.cuda.family import variant_to_take
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import Neighbour, conda_stack, neighbours, objection, unfit
+from unstated.planner.stack import Fit, Neighbour, Verdict, conda_stack, judge, neighbours, unfit
 
-_RUNS_NOWHERE = 4  # the worst objection
 File = TypeVar("File")
 # Lists one variant of a package on its vendor index. None means that this index is not to be had.
 Lister = Callable[[VendorIndex, str, str], "Sequence[tuple[Package, File]] | None"]
@@ -26,7 +25,8 @@ class CudaCandidateFilter:
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
         self._facts, self._book, self._roots = facts, book, roots
         self._anchors = lru_cache(maxsize=None)(self._find_anchors)
-        self.is_enabled, self.has_narrowed = True, False
+        self.is_enabled = True
+        self.has_narrowed = False
         self.added: set[str] = set()  # by a rule, and not by the user
         self._listed: dict[str, None] = {}  # the variants that a vendor has had
         self.passed_over: dict[str, tuple[Package, str]] = {}
@@ -48,12 +48,13 @@ class CudaCandidateFilter:
         wants_cpu = self._wants_cpu(admitted, address_of)
         parts = self._parts(spec, admitted)
         offered = following or [each for part in parts for each in self._widened(*part, lister, wants_cpu=wants_cpu)]
-        best, newest = min(self._objection(package)[0] for package, _ in offered), _newest(admitted)
-        if self._objection(newest)[0] > best:
-            self.passed_over[spec.name] = newest, self._objection(newest)[1]
+        best = min(self._verdict(package).fit for package, _ in offered)
+        newest = _newest(admitted)
+        if self._verdict(newest).fit > best:
+            self.passed_over[spec.name] = newest, self._verdict(newest).why
         elif variant_of(newest) == CPU and all(package != newest for package, _ in offered):
             self.passed_over[spec.name] = newest, "can't use the GPU"
-        return [file for package, file in offered if self._objection(package)[0] == best]
+        return [file for package, file in offered if self._verdict(package).fit == best]
 
     def _wants_cpu(self, admitted: list[tuple[Package, File]], address_of: Callable[[File], str]) -> bool:
         """Tells whether the user has named an index of CPU builds, or put one before the same release's GPU build."""
@@ -67,7 +68,7 @@ class CudaCandidateFilter:
     def _uses_the_gpu(self, package: Package) -> bool:
         """Tells whether the build runs on a card. One with an unknown label, such as a vendor's own, is taken to."""
         is_for_cpu = variant_of(package) == CPU or self._is_cpu_only(package)
-        return not is_for_cpu and self._objection(package)[0] < _RUNS_NOWHERE
+        return not is_for_cpu and self._verdict(package).fit is not Fit.RUNS_NOWHERE
 
     def _parts(self, spec: Spec, admitted: list[tuple[Package, File]]) -> list[tuple[Spec, list[tuple[Package, File]]]]:
         """A follower's releases are taken one by one: which it will be depends on its leader."""
@@ -98,16 +99,20 @@ class CudaCandidateFilter:
         facts, name = self._facts, self._book.cuda.follows(spec.name)
         asked = self._roots.get(name, Spec(name))
         pinned = re.search(r"==([^,]*\+[\w.]+)", asked.versions)
-        leader = Package(name, pinned[1]) if pinned else facts.packages[name] if facts.has(asked) else None
-        if not leader:
+        if pinned:
+            leader = Package(name, pinned[1])
+        elif facts.has(asked):
+            leader = facts.packages[name]
+        else:
             return []
-        tables = self._book.cuda
-        paired = [
-            each for each in admitted for rows in [tables.leader(each[0])] if rows and rows[0].contains(leader.version)
-        ]
+        paired = [entry for entry in admitted if self._is_built_for(entry[0], leader)]
         if not paired or any(not variant_to_take(package, leader, facts, self._book) for package, _ in paired):
             return []
         return self._from_vendor(spec, variant_to_take(_newest(paired), leader, facts, self._book), lister)
+
+    def _is_built_for(self, package: Package, leader: Package) -> bool:
+        wanted, _ = self._book.cuda.leader(package) or (None, "")
+        return wanted is not None and wanted.contains(leader.version)
 
     def _for_rocm(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
@@ -141,7 +146,8 @@ class CudaCandidateFilter:
     def _from_vendor(self, spec: Spec, variant: str, lister: Lister[File]) -> list[tuple[Package, File]]:
         index = self._book.cuda.index_of(spec.name)
         listed = lister(index, spec.name, variant) if index and not index.follows else None
-        self._listed.update({variant: None} if listed else {})
+        if listed:
+            self._listed[variant] = None
         return [entry for entry in listed or () if spec.contains(entry[0].version)]
 
     def _is_cpu_only(self, package: Package) -> bool:
@@ -152,7 +158,7 @@ class CudaCandidateFilter:
         """The vendor's builds that would beat all that is at hand, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
-            rank = -self._objection(package)[0], not self._is_cpu_only(package), not self._is_a_gamble(package)
+            rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._is_a_gamble(package)
             return *rank, parse_version(package.version).release
 
         tables, platform = self._book.cuda, self._facts.platform
@@ -169,7 +175,7 @@ class CudaCandidateFilter:
         theirs.sort(key=lambda package: (merit(package), parse_version(cuda_in(package.variant))), reverse=True)
         better = [package for package in theirs if merit(package) > bar]
         # One that runs on no card is no gain, though it be newer.
-        return list(dict.fromkeys(p.variant for p in better if self._objection(p)[0] < _RUNS_NOWHERE))[:3]
+        return list(dict.fromkeys(p.variant for p in better if self._verdict(p).fit is not Fit.RUNS_NOWHERE))[:3]
 
     def _is_a_gamble(self, package: Package) -> bool:
         """With the cards unknown, a vendor's build should serve the newest that such a driver is there for."""
@@ -179,10 +185,10 @@ class CudaCandidateFilter:
             return False
         return bool(unfit(build, gpu._replace(cards=(tables.newest_card(gpu.cuda),)), self._book))
 
-    def _objection(self, package: Package) -> tuple[int, str]:
+    def _verdict(self, package: Package) -> Verdict:
         gpu = self._facts.gpu()
         build = self._book.cuda.build_of(package, self._facts.platform)
-        return objection(build, self._anchors(package.name), gpu, self._book) if gpu else (0, "")
+        return judge(build, self._anchors(package.name), gpu, self._book) if gpu else Verdict(Fit.FITS)
 
     def _find_anchors(self, name: str) -> list[Neighbour]:
         """The other CUDA packages: those installed, and of those asked for, the newest builds that run."""
@@ -190,25 +196,24 @@ class CudaCandidateFilter:
         packages = dict(facts.packages)
         for spec in self._roots.values():
             if gpu and book.cuda.knows(spec.name) and not facts.has(spec):
-                local = re.search(r"==([^,]*\+\w+)", spec.versions)
-                versions = [
-                    newest_in(intersect(spec.versions, build.versions))
-                    for build in book.cuda.builds(spec.name, facts.platform)
-                ]
-                asked = [
-                    Package(spec.name, version)
-                    for version in ([local.group(1)] if local else versions[::-1])
-                    if version
-                ]
                 packages.pop(spec.name, None)
-                for package in sorted(
-                    asked, key=lambda p: objection(book.cuda.build_of(p, facts.platform), [], gpu, book)[0]
-                )[:1]:
-                    packages[spec.name] = package
-        return [
-            *neighbours(facts._replace(packages=packages), book, but=name),
-            *filter(None, [conda_stack(facts, book)]),
-        ]
+                best = self._best_release(spec, gpu)
+                if best:
+                    packages[spec.name] = best
+        anchors = neighbours(facts._replace(packages=packages), book, but=name)
+        from_conda = conda_stack(facts, book)
+        return [*anchors, from_conda] if from_conda else anchors
+
+    def _best_release(self, spec: Spec, gpu: Gpu) -> Package | None:
+        """Return the newest of the releases that the spec admits and that fit the machine best, by the tables alone."""
+        tables, platform = self._book.cuda, self._facts.platform
+        local = re.search(r"==([^,]*\+\w+)", spec.versions)
+        if local:
+            return Package(spec.name, local[1])
+        builds = reversed(tables.builds(spec.name, platform))
+        versions = [newest_in(intersect(spec.versions, build.versions)) for build in builds]
+        releases = [Package(spec.name, version) for version in versions if version]
+        return min(releases, key=lambda p: judge(tables.build_of(p, platform), [], gpu, self._book).fit, default=None)
 
     def notes(self, arriving: Iterable[Package]) -> Iterable[str]:
         for package in arriving:

@@ -24,7 +24,7 @@ from unstated.planner.actions import (
     Supply,
     WriteShim,
 )
-from unstated.planner.derived import derived_rules
+from unstated.planner.cuda.derived import derived_rules
 from unstated.planner.knowledge import Knowledge
 
 Kind = TypeVar("Kind", bound=Action)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.model.architectures import Architectures, capability, is_tegra, is_unified
@@ -19,6 +20,23 @@ class Neighbour(NamedTuple):
     build: CudaBuild
 
 
+class Fit(IntEnum):
+    """This enum grades how well a build suits a machine and the other packages. A lower value is better."""
+
+    FITS = 0
+    OTHER_CUDA_MAJOR = 1
+    OTHER_CUDNN = 2
+    MISSES_OLDER_CARDS = 3
+    RUNS_NOWHERE = 4
+
+
+class Verdict(NamedTuple):
+    """A verdict grades a build, with words that complete "The package ..." unless the build fits."""
+
+    fit: Fit
+    why: str = ""
+
+
 def cards_left_out(build: CudaBuild, gpu: Gpu, book: Knowledge) -> list[str]:
     """Where a build's architectures are not known, any card that its CUDA supports is taken to be served."""
     oldest = capability(build.min_compute or book.cuda.min_compute(build.cuda))
@@ -34,9 +52,19 @@ def cards_left_out(build: CudaBuild, gpu: Gpu, book: Knowledge) -> list[str]:
     return [card for card in gpu.cards if not is_served(card)]
 
 
+def needs_newer_driver(build: CudaBuild, gpu: Gpu) -> bool:
+    """Return whether the driver is too old for the build. Within a major, an older driver runs newer machine code."""
+    return build.major > parse_version(gpu.cuda).major
+
+
+def runs_on_newest_card(build: CudaBuild, gpu: Gpu, book: Knowledge) -> bool:
+    """Return whether the build runs on the newest card, which is the one that people compute on where cards differ."""
+    return not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book)
+
+
 def unfit(build: CudaBuild, gpu: Gpu, book: Knowledge) -> str:
     """Why the machine can't run this build, if it can't. Within a major, an older driver runs newer machine code."""
-    if build.major > parse_version(gpu.cuda).major:
+    if needs_newer_driver(build, gpu):
         return f"is built for CUDA {build.cuda}, and the driver runs CUDA {gpu.cuda}"
     cards = cards_left_out(build, gpu, book)
     return lacks_code(build.architectures, cards, gpu) if cards else ""
@@ -60,19 +88,19 @@ def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
     if tables.follows(name):
         return f"Take the one that goes with a {tables.follows(name)} that fits."
     public = parse_version(package.version).public
-    ranges = [
-        build.versions for build in reversed(tables.builds(name, facts.platform) or tables.builds(name, "linux-64"))
-    ]
+    builds = tables.builds(name, facts.platform) or tables.builds(name, "linux-64")
+    ranges = [build.versions for build in reversed(builds)]
     for versions in (f"=={public}", *ranges):
         release = Package(name, newest_in(versions) or "0")
         for variant in ("", *reversed(tables.variants(release, facts.platform))):
             build = tables.build_of(release._replace(variant=variant), facts.platform)
             if build and variant != CPU and not unfit(build, gpu, book):
                 index = tables.index_of(name) if variant else None
-                return f"{name}{versions} fits{f', as the {variant} build of the {index.name} index' if index else ''}."
+                origin = f", as the {variant} build of the {index.name} index" if index else ""
+                return f"{name}{versions} fits{origin}."
     if any(map(is_tegra, gpu.cards)):
         return "Builds for a Jetson come from NVIDIA's index for its JetPack."
-    choose = " CUDA_VISIBLE_DEVICES or UNSTATED_GPU chooses among the cards." if gpu.cards[1:] else ""
+    choose = " CUDA_VISIBLE_DEVICES or UNSTATED_GPU chooses among the cards." if len(gpu.cards) > 1 else ""
     return f"No known release of {name} fits this machine.{choose}"
 
 
@@ -104,20 +132,21 @@ def conda_stack(facts: Facts, book: Knowledge) -> Neighbour | None:
     return Neighbour(package, CudaBuild("", package.version, "bundled", "")) if package else None
 
 
-def objection(build: CudaBuild | None, others: Sequence[Neighbour], gpu: Gpu, book: Knowledge) -> tuple[int, str]:
-    """How ill a build fits, and why. A CPU build is never in the way."""
+def judge(build: CudaBuild | None, others: Sequence[Neighbour], gpu: Gpu, book: Knowledge) -> Verdict:
+    """Grade a build for this machine and beside the other CUDA packages. A CPU build, given as None, always fits."""
     if not build:
-        return 0, ""
-    if unfit(build, gpu, book):  # of mixed cards, the newest is the one that people compute on
-        is_for_newest = gpu.cards[1:] and not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book)
-        return 3 if is_for_newest else 4, unfit(build, gpu, book)
+        return Verdict(Fit.FITS)
+    why = unfit(build, gpu, book)
+    if why:
+        return Verdict(Fit.MISSES_OLDER_CARDS if runs_on_newest_card(build, gpu, book) else Fit.RUNS_NOWHERE, why)
     for other, theirs in others:
-        if build.shared_cudnn and theirs.shared_cudnn not in (None, build.shared_cudnn):
-            return 2, f"uses cuDNN {build.cudnn}, and {other} uses cuDNN {theirs.cudnn}"
+        if build.clashes_with(theirs.shared_cudnn):
+            return Verdict(Fit.OTHER_CUDNN, f"uses cuDNN {build.cudnn}, and {other} uses cuDNN {theirs.cudnn}")
     for other, theirs in others:
         if theirs.major != build.major:
-            return 1, f"is built for CUDA {build.major}, and {other} for CUDA {theirs.major}"
-    return 0, ""
+            why = f"is built for CUDA {build.major}, and {other} for CUDA {theirs.major}"
+            return Verdict(Fit.OTHER_CUDA_MAJOR, why)
+    return Verdict(Fit.FITS)
 
 
 def cuda_notes(facts: Facts, book: Knowledge, arriving: Iterable[str]) -> Iterator[Finding]:
@@ -125,26 +154,33 @@ def cuda_notes(facts: Facts, book: Knowledge, arriving: Iterable[str]) -> Iterat
     new = {name for name in arriving if book.cuda.knows(name)}
     stack = neighbours(facts, book) if new else []
     yield from _cpu_builds([facts.packages[name] for name in sorted(new & facts.packages.keys())], facts, book)
-    if not any(package.name in new for package, _ in stack):
+    arrivals = [neighbour for neighbour in stack if neighbour.package.name in new]
+    if not arrivals:
         return
-    yield from _borrowed_code([each for each in stack if each.package.name in new], facts.gpu(), book)
-    if not facts.gpu():
-        for package, build in (each for each in stack if each.package.name in new):
-            if facts.amd_cards() and not book.cuda.follows(package.name):
-                message = f"{package} is built for NVIDIA's GPUs, and can't use this one ({facts.amd_cards()[-1]})."
-                yield Finding("cuda", message, NOTE)
-            elif build.libraries == "none" and not book.cuda.is_optional(package.name):
-                message = f"no NVIDIA driver found, so {package} gets no CUDA libraries. "
-                yield Finding("cuda", f"{message}To install for another machine, set UNSTATED_CUDA={build.cuda}.", NOTE)
-    elif len({build.major for _, build in stack}) > 1:
+    gpu = facts.gpu()
+    if not gpu:
+        yield from _without_a_driver(arrivals, facts, book)
+        return
+    yield from _borrowed_code(arrivals, gpu, book)
+    if len({build.major for _, build in stack}) > 1:
         sides = " and ".join(f"{package} (CUDA {build.major})" for package, build in stack)
         yield Finding("cuda", f"this mixes CUDA majors: {sides}. Each will use its own libraries.", WARNING)
 
 
-def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu | None, book: Knowledge) -> Iterator[Finding]:
+def _without_a_driver(arrivals: Iterable[Neighbour], facts: Facts, book: Knowledge) -> Iterator[Finding]:
+    for package, build in arrivals:
+        if facts.amd_cards() and not book.cuda.follows(package.name):
+            message = f"{package} is built for NVIDIA's GPUs, and can't use this one ({facts.amd_cards()[-1]})."
+            yield Finding("cuda", message, NOTE)
+        elif build.libraries == "none" and not book.cuda.is_optional(package.name):
+            message = f"no NVIDIA driver found, so {package} gets no CUDA libraries. "
+            yield Finding("cuda", f"{message}To install for another machine, set UNSTATED_CUDA={build.cuda}.", NOTE)
+
+
+def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu, book: Knowledge) -> Iterator[Finding]:
     """Notes that a Jetson is to run a server's machine code, which the package's makers do not vouch for."""
     for package, build in stack:
-        if gpu and build.architectures and not unfit(build, gpu, book) and not book.cuda.follows(package.name):
+        if build.architectures and not unfit(build, gpu, book) and not book.cuda.follows(package.name):
             for card in gpu.cards:
                 if is_tegra(card) and not build.architectures.has_code_for(card):
                     message = f"{package} is built for Arm servers. This Jetson ({card}) runs such code"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Literal, Mapping, NamedTuple
 
 from unstated.base.storage import digest, read_json, write_atomically
 from unstated.model.rule_json import as_json
@@ -18,6 +18,13 @@ LEVELS = (PROVEN, REFUSED, "not-run", "reported", "inferred")  # the best founde
 INSTALL, IMPORT, FEATURE = "install", "import", "feature"
 BREAKS = {INSTALL: "it can't be installed", IMPORT: "it can't be imported", FEATURE: "it imports, and a feature fails"}
 MACHINES = {"gpu": "a GPU", "windows": "Windows", "macos": "macOS", "internet": "hosts beyond the package registries"}
+
+
+class Level(NamedTuple):
+    """A level says how well a rule is founded."""
+
+    name: Literal["proven", "refusal", "not-run", "reported", "inferred"]
+    in_words: str
 
 
 def fingerprint(rule: Rule) -> str:
@@ -51,20 +58,20 @@ def edges(rule: Rule) -> str | None:
     return "partly" if entry["open_edges"] else PROVEN
 
 
-def level(rule: Rule) -> tuple[str, str]:
-    """One of LEVELS, and the same in words."""
+def level(rule: Rule) -> Level:
+    """Return how well a rule is founded."""
     if rule.inferred:
-        return "inferred", "inferred on this machine, and checked when it was applied"
+        return Level("inferred", "inferred on this machine, and checked when it was applied")
     entry = on_record(rule)
     if entry and rule.proof and rule.proof.refused:
-        return REFUSED, "a real run shows the fault, and that the install is refused; no install with it works"
+        return Level("refusal", "a real run shows the fault, and that the install is refused; no install with it works")
     if entry:
-        return PROVEN, f"proven by a real run on {entry.get('platform')}, {entry.get('date')}"
-    if rule.proof and rule.proof.only_on:
-        return "not-run", f"not run: its proof needs {MACHINES[rule.proof.only_on]}"
-    return (
-        ("not-run", "its proof has not passed on record") if rule.proof else ("reported", "reported; it has no proof")
-    )
+        return Level("proven", f"proven by a real run on {entry.get('platform')}, {entry.get('date')}")
+    if not rule.proof:
+        return Level("reported", "reported; it has no proof")
+    if rule.proof.only_on:
+        return Level("not-run", f"not run: its proof needs {MACHINES[rule.proof.only_on]}")
+    return Level("not-run", "its proof has not passed on record")
 
 
 def record(folder: Path, entries: Mapping[str, Any], known: set[str]) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Iterator, Mapping
+from typing import Iterator, Mapping, NamedTuple
 
 from unstated.facts.machine.gpu import named_gpu
 from unstated.facts.manifests.entries import PIP, Entry, Manifest
 from unstated.facts.manifests.selection import applies
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
-from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
+from unstated.model.obstacles import Circumstances, Kind, Obstacle
+from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED, narrow_pythons, pythons_within
 from unstated.model.releases import Releases
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, contains, intersect, minor, newest_in, overlap, parse_version
@@ -19,8 +20,21 @@ from unstated.planner.plan import Plan, make_plan
 from unstated.rulebook import Rulebook
 from unstated.workflows.lint.image import Container
 
-_OLD_PYTHONS = ("3.6", "3.5", "2.7")
-_GUESSED = "the newest that suits it"
+
+class ChosenPython(NamedTuple):
+    """A chosen Python is the one that a file is judged for, with the reason in words."""
+
+    python: str
+    why: str
+    is_guessed: bool = False
+
+
+class CudaIndex(NamedTuple):
+    """A CUDA index is an index or a find-links page whose address names a build, such as cu118, cu12 or cpu."""
+
+    entry: Entry
+    url: str
+    variant: str
 
 
 @dataclass
@@ -39,10 +53,6 @@ class LintContext:
     from_conda: dict[str, tuple[Package, Entry]] = field(default_factory=dict)  # the same, before pip's part
 
     @cached_property
-    def pitfalls(self) -> Any:
-        return {**self.book.table("pitfalls"), **self.book.table("assumptions")}
-
-    @cached_property
     def container(self) -> Container:
         return Container(self.manifest, self.book)
 
@@ -51,10 +61,17 @@ class LintContext:
             return self.book.names.keys(entry.name)[0] if entry.name else ""
         return (self.book.package_at(entry.location) if entry.location else None) or canonical(entry.name)
 
+    def obstacles_to(self, entry: Entry, kind: Kind) -> list[Obstacle]:
+        """Return the known obstacles of one kind to installing an entry as written."""
+        found = self.book.obstacles.judge(entry.installer, entry.name, entry.versions, self._circumstances)
+        return [obstacle for obstacle in found if obstacle.kind is kind and not entry.constraint]
+
     @cached_property
-    def every_python(self) -> list[str]:
-        """Newest first."""
-        return [python for python in (*PYTHONS, *_OLD_PYTHONS) if contains(self.pitfalls["pythons"], python)]
+    def _circumstances(self) -> Circumstances:
+        manifest = self.manifest
+        named = " ".join([*manifest.channels, *(entry.channel for entry in manifest.conda)])
+        channels = set(re.split(r"[\s/]", named)) if manifest.is_environment else None
+        return Circumstances(self.platform, self.likely_version("pip"), bool(manifest.index_options()), channels)
 
     def pip_may_be(self, versions: str) -> bool:
         return overlap(f"=={self.likely_version('pip')}", versions)
@@ -66,21 +83,22 @@ class LintContext:
         if "python" in self.solved:
             return [minor(self.solved["python"][0].version)], "the solve's"
         ranges = [manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python")]
-        allowed = pythons_within(ranges, self.every_python)
+        allowed = pythons_within(ranges, RELEASED)
         if len(allowed) == 1:
             return allowed, "named by the file"
         if self.given_python:
             return [minor(self.given_python)], "as you asked"
         if self.container.python and not manifest.python_hint:
             return [self.container.python], f"that of {self.container.name}"
-        for file, python in () if manifest.is_library else self.named_pythons.items():
-            if python in allowed:
+        for file, python in self.named_pythons.items():
+            if python in allowed and not manifest.is_library:
                 return [python], f"named by {file}"
-        return allowed or [minor(newest_in(intersect(*ranges)) or self.every_python[0])], ""
+        return allowed or [minor(newest_in(intersect(*ranges)) or RELEASED[0])], ""
 
     @property
     def allowed_pythons(self) -> list[str]:
-        return self._named[0]
+        allowed, _ = self._named
+        return allowed
 
     def pythons_for(self, entry: Entry) -> list[str] | None:
         """Those of the allowed Pythons that the entry has a wheel for, if the table knows the package."""
@@ -106,8 +124,8 @@ class LintContext:
         key = self.key(entry)
         if not self.is_before_the_table(entry) or not self.book.compiler_for(key):
             return ""
-        pythons = pythons_within([self.book.releases(key)[-1].python], self.every_python)
-        return pythons[0] if pythons and pythons[0] != self.every_python[0] else ""
+        pythons = pythons_within([self.book.releases(key)[-1].python], RELEASED)
+        return pythons[0] if pythons and pythons[0] != RELEASED[0] else ""
 
     def narrowed(self, entries: list[Entry]) -> list[str]:
         def supported(entry: Entry) -> list[str]:
@@ -121,23 +139,26 @@ class LintContext:
 
     @cached_property
     def python(self) -> str:
-        return self.python_and_why[0]
+        return self.chosen_python.python
 
     @cached_property
-    def python_and_why(self) -> tuple[str, str]:
+    def chosen_python(self) -> ChosenPython:
         """Where the file leaves it open: one that it was used with, or else the newest, that its pins work on."""
         suited = self.narrowed([*self.manifest.conda, *self.manifest.pip])
         hints = {python: f"named by {file}" for file, python in reversed([*self.named_pythons.items()])}
-        hints.update({self.manifest.python_hint: "named by the file"})
-        for version in self.manifest.locked.get("python", ())[:1]:
-            hints = {minor(version): "that of its lock"}
+        hints[self.manifest.python_hint] = "named by the file"
+        locked = self.manifest.locked.get("python")
+        if locked:
+            hints = {minor(locked[0]): "that of its lock"}
         python = next((each for each in suited if each in hints), suited[0])
-        return python, self._named[1] or hints.get(python, _GUESSED)
+        _, named_by = self._named
+        why = named_by or hints.get(python)
+        return ChosenPython(python, why or "the newest that suits it", is_guessed=not why)
 
     @property
     def is_python_named(self) -> bool:
         """Tells whether the user or the project has said which Python it is, or allows only old ones."""
-        return self.python_and_why[1] != _GUESSED or self.allowed_pythons[0] in _OLD_PYTHONS
+        return not self.chosen_python.is_guessed or contains(f"<={OLDEST_INSTALLABLE}", self.allowed_pythons[0])
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -167,7 +188,10 @@ class LintContext:
         """The line that asks for the package, or that brings it in."""
         listed = sorted(self.listed.get(key, ()), key=lambda entry: not self.is_optional(entry))
         own = next((entry for entry in listed if not entry.constraint), None)
-        return own or (self.solved or self._guessed).get(key, (None, None))[1]
+        if own:
+            return own
+        _, bringer = (self.solved or self._guessed).get(key, (None, None))
+        return bringer
 
     def is_optional(self, entry: Entry) -> bool:
         """Tells whether an extra or a group lists the entry, on top of the main list."""
@@ -195,8 +219,7 @@ class LintContext:
         """The range that there is of `key` for this Python. It is narrower where conda installs `wanted_by`."""
         if not self.manifest.conda or any(entry.installer == PIP for entry in self.listed.get(wanted_by, ())):
             return ""
-        rows = (row for row in self.pitfalls["conda_releases"] if row["name"] == key)
-        return intersect(*(row["versions"] for row in rows if contains(row["python"], self.python)))
+        return self.book.assumptions.range_on_conda(key, self.python)
 
     def likely_version(self, key: str) -> str:
         locked = [version for version in self.manifest.locked.get(key, ()) if contains(self.asked(key), version)]
@@ -205,9 +228,9 @@ class LintContext:
         versions = self._ranges.get(key, self.asked(key))
         offered = intersect(versions, self.on_offer(key, key))
         versions = offered if overlap(offered) else versions
-        latest = self.pitfalls["latest"].get(key)
+        latest = self.book.assumptions.latest.get(key)
         if latest and contains(versions, latest):
-            return str(latest)
+            return latest
         row = self.likely_releases(key, versions)
         return newest_in(intersect(versions, row.versions if row else "")) or NEWEST
 
@@ -218,7 +241,9 @@ class LintContext:
         for _ in range(2):  # a narrowed package may have other requirements
             for key, _entry in self._reached(ranges):
                 row = self.likely_releases(key, ranges.get(key, ""))
-                for spec in row.requires if row else ():
+                if not row:
+                    continue
+                for spec in row.requires:
                     narrower = intersect(ranges.get(spec.name, ""), spec.versions)
                     ranges[spec.name] = narrower if overlap(narrower) else ranges.get(spec.name, "")
         return ranges
@@ -231,22 +256,23 @@ class LintContext:
                 seen.add(key)
                 yield key, entry
                 row = self.likely_releases(key, ranges.get(key, ""))
-                pending += [(spec.name, entry) for spec in (row.requires if row else ())]
+                if row:
+                    pending += [(spec.name, entry) for spec in row.requires]
                 pending += [(canonical(extra), entry) for extra in entry.extras if self.book.releases(canonical(extra))]
 
     @cached_property
     def _guessed(self) -> dict[str, tuple[Package, Entry]]:
         found = {key: (self._package(key, entry), entry) for key, entry in self._reached(self._ranges)}
-        row = self.pitfalls["gpu_channel"]
+        vendor = self.book.cuda.gpu_channel
         for entry in self.manifest.conda:
-            if entry.name == row["package"] and self.first_channel(entry) == row["channel"]:
-                found.setdefault(row["brings"], (Package(row["brings"], NEWEST, CONDA), entry))
+            if entry.name == vendor.package and self.first_channel(entry) == vendor.channel:
+                found.setdefault(vendor.brings, (Package(vendor.brings, NEWEST, CONDA), entry))
         return found
 
     def first_channel(self, entry: Entry) -> str:
         """Of the channels that have a build of pytorch, the one that conda will take it from."""
-        row = self.pitfalls["gpu_channel"]
-        having = (channel for channel in self.manifest.channels if channel in (row["channel"], *row["rivals"]))
+        vendor = self.book.cuda.gpu_channel
+        having = (channel for channel in self.manifest.channels if channel in (vendor.channel, *vendor.rivals))
         return entry.channel or next(having, "")
 
     def _package(self, key: str, entry: Entry) -> Package:
@@ -257,11 +283,14 @@ class LintContext:
         if entry.installer != PIP:
             return Package(key, version, CONDA, named, entry.build if named else "", entry.name if named else key)
         row = self.likely_releases(key, f"=={version}")
-        built = row and row.sdist and not (row.has_wheel(self.platform, self.python) and self.suits_libc(key, version))
-        origin = SOURCE if (".whl" not in entry.location if entry.location and named else built) else WHEEL
-        package = Package(key, version, origin, named)
+        if entry.location and named:
+            is_built = ".whl" not in entry.location
+        else:
+            has_wheel = row is not None and row.has_wheel(self.platform, self.python) and self.suits_libc(key, version)
+            is_built = row is not None and row.sdist and not has_wheel
+        package = Package(key, version, SOURCE if is_built else WHEEL, named)
         vendor = self.book.cuda.index_of(key)
-        offered = [variant for _, url, variant in self.cuda_indexes if vendor and vendor.base in url]
+        offered = [index.variant for index in self.cuda_indexes if vendor and vendor.base in index.url]
         variants = self.book.cuda.variants(package, self.platform) if offered else []
         return package._replace(variant=next((variant for variant in offered if variant in variants), ""))
 
@@ -269,13 +298,13 @@ class LintContext:
         return not self.container.is_musl or contains(self.book.musl_releases(key), version)
 
     @cached_property
-    def cuda_indexes(self) -> list[tuple[Entry, str, str]]:
+    def cuda_indexes(self) -> list[CudaIndex]:
         """Each index whose address names a build, with that build: cu118, cu12 or cpu."""
         found = []
         for entry, option in self.manifest.index_options():
             named = re.search(r"(?<![a-z])(?:cu|cuda-)(\d{2,3})(?!\d)|[/+](cpu)\b", option.value.replace("%2B", "+"))
             if named:
-                found.append((entry, option.value, named.group(2) or f"cu{named.group(1)}"))
+                found.append(CudaIndex(entry, option.value, named[2] or f"cu{named[1]}"))
         return found
 
     @cached_property

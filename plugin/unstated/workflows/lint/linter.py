@@ -16,6 +16,7 @@ from unstated.model.findings import NOTE, WARNING, Edit, Finding
 from unstated.model.source import Source
 from unstated.rulebook import Rulebook
 from unstated.workflows.lint.checks import CODES, MODULES, UNREAD, UNREADABLE
+from unstated.workflows.lint.context import ChosenPython
 from unstated.workflows.lint.coverage import gaps_in, unread_in
 from unstated.workflows.lint.environments import contexts_of
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
@@ -35,7 +36,7 @@ class Linter:
     select: Sequence[str] = ()
     ignore: Sequence[str] = ()
     timeout: float = 300  # seconds, for the solves of one file
-    pythons: dict[Path, tuple[str, str]] = field(default_factory=dict)  # the one that each file was judged for, and why
+    pythons: dict[Path, ChosenPython] = field(default_factory=dict)  # the one that each file was judged for, and why
     checks: dict[Path, list[Check]] = field(default_factory=dict)  # whether each file was read, and what it hides
     # Fixes are made here, and written by the caller.
     originals: dict[Path, Source] = field(default_factory=dict)
@@ -62,11 +63,11 @@ class Linter:
             finding = UNREAD.at(refusal.place, refusal.what, WARNING)
             is_wanted = self._is_wanted(finding)
             checks.append(Check(str(refusal.place), Outcome.NOT_RUN, refusal.what, is_required=is_wanted))
-            found.update({refusal: finding} if is_wanted else {})
+            if is_wanted:
+                found[refusal] = finding
         deadline = time.monotonic() + self.timeout
-        for number, context in enumerate(
-            each for each in contexts if each.manifest.conda or each.manifest.pip or each.manifest.keys
-        ):
+        with_content = [each for each in contexts if each.manifest.conda or each.manifest.pip or each.manifest.keys]
+        for number, context in enumerate(with_content):
             findings: list[Finding] = []
             if self.solve:
                 from unstated.workflows.lint.solving import solve
@@ -74,10 +75,9 @@ class Linter:
                 context, findings, solving = solve(context, deadline)
                 checks.append(solving)
             if not number:
-                self.pythons[path] = context.python_and_why
-            findings += downgrade_uncertain(
-                (finding for module in MODULES for finding in module.check(context)), context
-            )
+                self.pythons[path] = context.chosen_python
+            raw = [finding for module in MODULES for finding in module.check(context)]
+            findings += downgrade_uncertain(raw, context)
             for finding in filter(self._is_wanted, findings):
                 found.setdefault((finding.place, finding.code, finding.message), finding)
         checks += [gap for context in contexts for gap in gaps_in(context)]

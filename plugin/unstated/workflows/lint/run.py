@@ -31,17 +31,19 @@ def lint_paths(
     files = list(dict.fromkeys(file for path in paths for file in files_under(Path(path))))
     if not files:
         raise InputError(f"found no file that lists or installs packages in {', '.join(map(str, paths))}")
-    for file in files if fix else ():
-        linter.fix(file, unsafe=unsafe)
+    if fix:
+        for file in files:
+            linter.fix(file, unsafe=unsafe)
     found = {
         (f.place.source.path.resolve(), f.place.start, f.code, f.message): f
         for file in files
         for f in linter.lint(file)
     }
     findings = [found[key] for key in sorted(found)]
-    for source in linter.edited.values() if write else ():
-        write_source(source)
-    pythons = [JudgedPython(str(file), *chosen) for file, chosen in linter.pythons.items()]
+    if write:
+        for source in linter.edited.values():
+            write_source(source)
+    pythons = [JudgedPython(str(file), chosen.python, chosen.why) for file, chosen in linter.pythons.items()]
     every = dict.fromkeys(check for file in files for check in linter.checks[file])
     checks = [check._replace(subject=printable(check.subject), detail=printable(check.detail)) for check in every]
     text = FORMATS[format](findings)
@@ -85,7 +87,8 @@ def _unchecked(checks: list[Check]) -> str:
 
 
 def _summary(findings: list[Finding], checks: list[Check], files: int, fixed: int) -> str:
-    counts, fixes = Counter(each.severity for each in findings), Counter(each.fix.safe for each in findings if each.fix)
+    counts = Counter(each.severity for each in findings)
+    fixes = Counter(each.fix.safe for each in findings if each.fix)
     found = ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
     is_whole = all(check.outcome is not Outcome.NOT_RUN for check in checks)
     parts = [

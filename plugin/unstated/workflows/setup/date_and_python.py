@@ -10,6 +10,7 @@ from typing import Iterator, NamedTuple
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.files import File
 from unstated.facts.manifests.entries import Manifest
+from unstated.model.pythons import OLDEST_INSTALLABLE, installable_on, release_date
 from unstated.model.versions import contains, intersect, overlap, parse_version
 from unstated.workflows.setup.project_files import Evidence
 from unstated.workflows.setup.requirements import Requirements, is_pin
@@ -62,36 +63,30 @@ def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) ->
     ]
     is_pinned = 2 * sum(is_pin(each) or each.endswith("*") for each in ranges) > len(ranges) or len(uploads) > 1
     # A file may be touched years after its pins were made, and what they bring in moves on meanwhile.
-    near = (
-        [Choice(later(newest, 180), "soon after its newest pin")]
-        if newest and of_file.value > later(newest, 365)
-        else []
-    )
+    near = []
+    if newest and of_file.value > later(newest, 365):
+        near.append(Choice(later(newest, 180), "soon after its newest pin"))
     found = [*near, of_file, of_code, of_pins] if is_pinned else [of_code, of_file, of_pins]
-    found = [max(each, of_pins, key=lambda choice: choice.value) for each in found if each.value]
-    return list({each.value: each for each in reversed(found)}.values())[::-1] or [
-        Choice(today().isoformat(), "nothing dates it")
-    ]
+    # No day before the newest pin can serve. A day that comes twice takes its later place and its first reason.
+    found = [max(choice, of_pins, key=lambda each: each.value) for choice in found if choice.value]
+    distinct = {choice.value: choice for choice in reversed(found)}
+    return [*reversed(distinct.values())] or [Choice(today().isoformat(), "nothing dates it")]
 
 
 def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
     """The best first: by the wheels of its pins, then by what it names, then by its day."""
-    assumptions, code = requirements.book.table("assumptions"), evidence.code
-    first = assumptions["first_pythons"].get(requirements.platform, "3.6")
-    released = {each: since for each, since in assumptions["python_dates"].items() if _minor(each) >= _minor(first)}
+    released = installable_on(requirements.platform)[::-1]
     stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
-    removed = (requirements.book.modules.row(use.module) for use in code.uses if use.steers and use.is_unconditional)
-    limits = [f"<{row.removed}" for row in removed if row and row.removed and not row.package]
-    limits += [f"<={code.newest_python}"] if code.newest_python else []
-    usable = [each for each in released if contains(intersect(f">={code.oldest_python}", *limits), each)]
-    usable = usable or [max(code.oldest_python, first, key=_minor)]
+    usable = _able_to_run(evidence, released, requirements)
     allowed = [each for each in usable if overlap(stated, f"=={each}.*")]
     if not allowed and stated and not overlap(stated, ">=3"):
-        raise UnstatedError(f"{manifest.source.path} is for Python 2, and setup knows Python 3.6 and later")
+        raise UnstatedError(
+            f"{manifest.source.path} is for Python 2, and setup knows Python {OLDEST_INSTALLABLE} and later"
+        )
     if not allowed:
         requirements.depart(f"took another Python than {stated}, which can't be had or can't run its code")
     settled_by = later(day, -_WHEELS_LAG)
-    of_its_day = max([each for each in released if released[each] <= settled_by] or [first], key=parse_version)
+    of_its_day = next((each for each in reversed(released) if release_date(each) <= settled_by), released[0])
     pinned = list(requirements.pinned_files())
     # A file that names a Python may be much older or newer than the requirements.
     hinted = {
@@ -113,11 +108,25 @@ def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, 
             return f"named by {hinted.get(python, manifest.source.path.name)}"
         if python != ranked[0]:
             return "the likelier ones did worse"
-        return (
-            "the Python of that day" if python == of_its_day else "the nearest to that day that suits its requirements"
-        )
+        if python == of_its_day:
+            return "the Python of that day"
+        return "the nearest to that day that suits its requirements"
 
     return [Choice(python, why(python), len(allowed) == 1) for python in ranked]
+
+
+def _able_to_run(evidence: Evidence, released: list[str], requirements: Requirements) -> list[str]:
+    """Return the Pythons among `released`, oldest first, that have the syntax and the modules that the code uses."""
+    code = evidence.code
+    rows = (requirements.book.modules.row(use.module) for use in code.uses if use.steers and use.is_unconditional)
+    limits = [
+        f">={code.oldest_python}",
+        *(f"<{row.removed}" for row in rows if row and row.removed and not row.package),
+    ]
+    if code.newest_python:
+        limits.append(f"<={code.newest_python}")
+    able = [python for python in released if contains(intersect(*limits), python)]
+    return able or [max(code.oldest_python, released[0], key=_minor)]
 
 
 def _minor(python: str) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
 from functools import cached_property
 from typing import Iterable, Iterator, Mapping, Sequence
 
@@ -15,16 +14,16 @@ from unstated.facts.index.repositories import Repositories
 from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.selection import applies
-from unstated.installers.addresses import Unavailable, at, location_of, name_at, refusal
+from unstated.installers.addresses import at, location_of, name_at, refusal
+from unstated.installers.failures import Unavailable
 from unstated.installers.sources import Sources
+from unstated.model.obstacles import Circumstances, Kind
 from unstated.model.specs import Spec, canonical
-from unstated.model.versions import contains, parse_version, within
+from unstated.model.versions import contains, parse_version
 from unstated.rulebook import Rulebook
 from unstated.workflows.setup.code import Code
 from unstated.workflows.setup.origins import matching
 
-# `pip freeze` in a conda environment gives each package the folder in which conda-build made it.
-_CONDAS_BUILD = re.compile(r"(?i)^file:.*(/work(/|$)|conda-bld|feedstock_root|/croot/|/tmp/build/|/ci(_\d+)?/)")
 _HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that may follow a requirement
 
 
@@ -54,23 +53,27 @@ class Requirements:
     conda_from_later: bool = False  # years later, for want of anything nearer
     wants_itself: bool = False  # as `-e .` says
     requires_hashes: bool = False  # as in pip's hash-checking mode
+    _announced: dict[str, list[str]] = field(default_factory=dict)  # the departures that tell of each added package
 
     @cached_property
     def repositories(self) -> Repositories:
         return self.sources.repositories()
 
-    def depart(self, what: str, entry: Entry | None = None) -> None:
+    def depart(self, what: str, entry: Entry | None = None) -> str:
+        """Note a departure from the file, at the entry's line if it has one, and return the note."""
         place = f"{entry.place.source.path.name}:{entry.place.line}: " if entry and entry.place.source.text else ""
         line = without_secrets(place + what)
-        self.departures += [line] if line not in self.departures else []
+        if line not in self.departures:
+            self.departures.append(line)
+        return line
 
     def take(self, manifest: Manifest, sourced: Sequence[Manifest] = ()) -> None:
         """A package that the manifest merely names comes from where the `sourced` files of its project say.
 
         Raises InputError for what can't be honoured, and Unreachable.
         """
-        for place, what in manifest.refusals:
-            raise refusal(place, what)
+        if manifest.refusals:
+            raise refusal(*manifest.refusals[0])
         for entry in filter(None, map(self._usable, [*manifest.conda, *manifest.pip])):
             self._put(_with_source(entry, sourced) if entry.installer == PIP else entry)
         self.locked = {name for name, entries in self.pip.items() if manifest.is_lock and is_pin(entries[0].versions)}
@@ -107,13 +110,15 @@ class Requirements:
         if entry.installer == CONDA:
             self.conda[canonical(entry.name)] = entry
         elif entry.constraint:
-            self.constraints += [entry] if entry.name else []
+            if entry.name:
+                self.constraints.append(entry)
         elif entry.location:
             is_itself = local_path(location_of(entry, self.sources.project).usable) == self.sources.project
             self.wants_itself |= is_itself
             if entry.is_editable and entry.location.startswith("git+"):
                 self.depart(f"installed {entry.name or entry.location} from its commit, and not as editable", entry)
-            self.others += [entry] if entry.extras or not is_itself else []  # only its build knows its extras
+            if entry.extras or not is_itself:  # only the project's build knows its extras
+                self.others.append(entry)
         elif entry.name:
             self.pip.setdefault(canonical(entry.name), []).append(entry)
 
@@ -127,14 +132,8 @@ class Requirements:
             key = canonical(entry.name) if is_split else key
             is_known = key in self._tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
             if ":" not in key and (is_known or entry.build.startswith("py")):
-                self.pip.setdefault(
-                    key,
-                    [
-                        replace(
-                            entry, installer=PIP, name=key, versions=re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)
-                        )
-                    ],
-                )
+                versions = re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)
+                self.pip.setdefault(key, [replace(entry, installer=PIP, name=key, versions=versions)])
             else:
                 left.append(entry.name)
         self.conda.clear()
@@ -151,7 +150,8 @@ class Requirements:
         for entry in filter(None, map(self._usable, manifest.pip)):
             if entry.name and not entry.constraint and canonical(entry.name) not in listed:
                 self._put(entry)
-                self.depart(f"added {entry.name}, which {whose} requires", entry)
+                line = self.depart(f"added {entry.name}, which {whose} requires", entry)
+                self._announced.setdefault(canonical(entry.name), []).append(line)
 
     def add(self, spec: Spec, like: Entry, why: str) -> bool:
         """Adds a package from its index, and tells whether it did. One that the project has elsewhere is not added."""
@@ -161,7 +161,7 @@ class Requirements:
             return False
         self.pip[spec.name] = [entry]
         self._tie(spec.name)
-        self.depart(f"added {spec}: {why}")
+        self._announced.setdefault(spec.name, []).append(self.depart(f"added {spec}: {why}"))
         return True
 
     def take_back(self, names: Iterable[str]) -> None:
@@ -184,8 +184,8 @@ class Requirements:
     def withdraw(self, name: str, why: str) -> None:
         """Of a package that `add` has announced."""
         self.withdrawn.add(name)
-        announced = {line: re.match(r"added ([\w.-]+)", line) for line in self.departures}
-        self.departures = [line for line, added in announced.items() if not added or canonical(added[1]) != name]
+        announced = self._announced.pop(name, [])
+        self.departures = [line for line in self.departures if line not in announced]
         self.depart(f"could not add {name}: {why}")
 
     def loosen(self, name: str, why: str) -> None:
@@ -199,7 +199,8 @@ class Requirements:
             self.depart(f"unpinned {first.name}{first.versions}: {why}", first)
         else:
             self.leave_out(name, f"left out {first.name}: {why}")
-            self.withdrawn.update([name] if self.repositories.files(name) else [])
+            if self.repositories.files(name):
+                self.withdrawn.add(name)
 
     def is_ours(self, name: str) -> bool:
         """Tells whether no file lists a package that is asked for."""
@@ -208,7 +209,8 @@ class Requirements:
     def leave_out(self, name: str, departure: str) -> None:
         """Goes on without a package that can't be had."""
         first = self.pip.pop(name)[0]
-        self.lacking += [name] if first.place.source.text else []
+        if first.place.source.text:
+            self.lacking.append(name)
         self.depart(departure, first)
 
     @property
@@ -230,8 +232,9 @@ class Requirements:
 
     def pinned_files(self) -> Iterator[list[File]]:
         """The files of each pinned release."""
-        for spec in (spec for spec in self.specs if is_pin(spec.versions)):
-            yield from filter(None, [self._files(spec)])
+        for spec in self.specs:
+            if is_pin(spec.versions) and (files := self._files(spec)):
+                yield files
 
     def _files(self, spec: Spec) -> list[File]:
         public = spec.versions.partition("+")[0]
@@ -240,34 +243,39 @@ class Requirements:
     def _usable(self, entry: Entry) -> Entry | None:
         if entry.installer == PIP and entry.location == entry.text and not re.search(r"[/\\]|^\.", entry.text):
             entry = replace(pip_entry(expanded(entry.text), entry.place, entry.layout), constraint=entry.constraint)
-        name, system = canonical(entry.name), self.platform.partition("-")[0]
-        if entry.refusal:
-            raise refusal(entry.place, entry.refusal)
-        for option in entry.options if entry.name or entry.location else ():
-            if option.name not in _HONOURED or (option.name == "--config-settings" and not entry.name):
-                raise refusal(entry.place, f"setup can't honour {option.name} here")
-        if entry.fault and (entry.text.startswith("-") or entry.index or re.search(r"://|\s--\w", entry.text)):
-            raise refusal(entry.place, entry.fault)
+        _refuse_what_cannot_be_honoured(entry)
         if entry.fault:
-            meant = re.fullmatch(r"([\w.-]+) *=? *(\d[\w.]*)(=\S+)?", entry.text) if entry.installer == PIP else None
-            self.depart(f"read `{entry.text}` as a pin" if meant else f"left out `{entry.text}`: {entry.fault}", entry)
-            self.lacking += [] if meant else [entry.text]
-            return replace(entry, name=meant[1], versions=f"=={meant[2]}", fault="") if meant else None
-        if entry.name and _CONDAS_BUILD.search(entry.location) and not _is_there(entry.location):
+            return self._repaired(entry)
+        is_frozen = bool(entry.name) and self.book.assumptions.may_be_build_folder(entry.location)
+        if is_frozen and not _is_there(entry.location):
             self.depart(f"took {entry.name} from the index, not from a folder on another machine", entry)
             entry = replace(entry, location="")
-        for row in self.book.table("pitfalls")["only_on"] if not (entry.marker or entry.location) else ():
-            is_named = any(fnmatch(name, canonical(pattern)) for pattern in row["names"])
-            if row["installer"] == entry.installer and system not in row["systems"] and is_named:
-                self.depart(f"left out {entry.name}, which is only for {' and '.join(row['systems'])}", entry)
+        return entry if entry.location else self._around_obstacles(entry)
+
+    def _repaired(self, entry: Entry) -> Entry | None:
+        """Return an invalid line as the pin that it must mean, or None if the line has to be left out."""
+        meant = re.fullmatch(r"([\w.-]+) *=? *(\d[\w.]*)(=\S+)?", entry.text) if entry.installer == PIP else None
+        if meant:
+            self.depart(f"read `{entry.text}` as a pin", entry)
+            return replace(entry, name=meant[1], versions=f"=={meant[2]}", fault="")
+        self.depart(f"left out `{entry.text}`: {entry.fault}", entry)
+        self.lacking.append(entry.text)
+        return None
+
+    def _around_obstacles(self, entry: Entry) -> Entry | None:
+        """Return the entry under the name that was meant, or None if its package is known not to install here."""
+        has_own_source = bool(entry.index or entry.hashes or entry.channel)
+        circumstances = Circumstances(self.platform)
+        for obstacle in self.book.obstacles.judge(entry.installer, entry.name, entry.versions, circumstances):
+            if obstacle.kind is Kind.OTHER_PLATFORM and not entry.marker:
+                self.depart(f"left out {entry.name}, which is only for {' and '.join(obstacle.systems)}", entry)
                 return None
-        for row in (
-            self.book.table("pitfalls")["unusable"] if not (entry.location or entry.index or entry.hashes) else ()
-        ):
-            is_named = (row["installer"], canonical(row["name"])) == (entry.installer, name)
-            if is_named and within(entry.versions, row.get("versions", "")) and ("use" in row or "drop" in row):
-                self.depart(f"took {row['use']} for {entry.name}" if "use" in row else f"left out {entry.name}", entry)
-                return replace(entry, name=row["use"], versions="") if "use" in row else None
+            if obstacle.use and not has_own_source:
+                self.depart(f"took {obstacle.use} for {entry.name}", entry)
+                return replace(entry, name=obstacle.use, versions="")
+            if obstacle.drop and not has_own_source:
+                self.depart(f"left out {entry.name}", entry)
+                return None
         return entry
 
     def _do_without_silent_vendors(self) -> None:
@@ -294,12 +302,12 @@ class Requirements:
                 self._nearest(spec)
             elif self.hashes(spec.name) is not None:
                 self._tie_by_hash(spec)
-            elif not self.is_firm(spec.name) and not any(
-                not file.is_wheel or releases([file], self.platform, each, public)
-                for file in files
-                for each in _tagged(file)
-            ):
+            elif not self.is_firm(spec.name) and not any(self._can_serve(file, public) for file in files):
                 self.loosen(spec.name, f"it has no build for {self.platform}")
+
+    def _can_serve(self, file: File, versions: str) -> bool:
+        """Return whether a file can be installed on this platform, under any Python that the file may be for."""
+        return not file.is_wheel or any(releases([file], self.platform, python, versions) for python in _tagged(file))
 
     def _tie_by_hash(self, spec: Spec) -> None:
         """This comes before any resolve, which might build an sdist that has another hash."""
@@ -314,7 +322,8 @@ class Requirements:
 
     def _nearest(self, spec: Spec) -> None:
         """Such as conda's `1.2.3` for the index's `1.2.3.post1`, or a release that has been deleted."""
-        first, asked = self.pip[spec.name][0], parse_version(spec.versions.lstrip("="))
+        first = self.pip[spec.name][0]
+        asked = parse_version(spec.versions.lstrip("="))
         if self.is_firm(spec.name) or self.sources.has_private:
             tied = [self.repositories.ties[spec.name]] if spec.name in self.repositories.ties else []
             asked_at = ", ".join(without_secrets(each.written) for each in tied or self.repositories.shared)
@@ -336,6 +345,18 @@ class Requirements:
     def _tabled(self) -> set[str]:
         rows = map(self.book.modules.row, self.book.modules.names)
         return {row.package.name for row in rows if row and row.package}
+
+
+def _refuse_what_cannot_be_honoured(entry: Entry) -> None:
+    """Raise InputError if leaving a part of the entry out would change where or how its package is installed."""
+    if entry.refusal:
+        raise refusal(entry.place, entry.refusal)
+    if entry.name or entry.location:
+        for option in entry.options:
+            if option.name not in _HONOURED or (option.name == "--config-settings" and not entry.name):
+                raise refusal(entry.place, f"setup can't honour {option.name} here")
+    if entry.fault and (entry.text.startswith("-") or entry.index or re.search(r"://|\s--\w", entry.text)):
+        raise refusal(entry.place, entry.fault)
 
 
 def _with_source(entry: Entry, sourced: Sequence[Manifest]) -> Entry:

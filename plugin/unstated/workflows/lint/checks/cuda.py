@@ -1,16 +1,22 @@
-"""Whether a file's CUDA packages make one stack."""
+"""These checks tell whether a file's CUDA packages make one stack.
+
+The planner decides. This module gathers the CUDA versions that the file's lines and its image declare, and ties each of
+the planner's answers to a line.
+"""
 
 from __future__ import annotations
 
 import re
-from fnmatch import fnmatch
 from typing import Iterator, NamedTuple
 
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.cuda import CudaBuild, cuda_in
 from unstated.model.findings import ERROR, WARNING, Code, Finding
-from unstated.model.versions import overlap, parse_version, within
-from unstated.planner.stack import neighbours, unfit, what_fits
+from unstated.model.rules import CudaTopic, Rule
+from unstated.planner.actions import Match
+from unstated.planner.cuda.family import broken_pair, foreign_release
+from unstated.planner.cuda.toolkits import Libraries, cpu_build, cudnn_major, differ, libraries_for
+from unstated.planner.stack import needs_newer_driver, neighbours, unfit, what_fits
 from unstated.workflows.lint.context import LintContext
 
 MISSING_LIBRARIES = Code(
@@ -51,194 +57,270 @@ CPU_BUILD = Code(
 NO_KERNEL_IMAGE = Code(
     "U307",
     "no-kernel-image",
-    """With --gpu or UNSTATED_GPU: the build that would be installed has no code that one of those cards can run.""",
+    """With --gpu or UNSTATED_GPU: the build that would be installed, or the release of a library such as cuDNN, has no
+    code that one of those cards can run.""",
 )
 
 
+_NO_KERNEL = "no kernel image is available for execution on the device"
+_UNPAIRED = "ResolutionImpossible, or an undefined symbol on import"
+
+
 class Claim(NamedTuple):
-    """A line that names a version of CUDA."""
+    """A claim is a line that names a version of CUDA."""
 
     entry: Entry
     cuda: str
 
-    def differs_from(self, cuda: str, *, by_minor: bool) -> bool:
-        ours, theirs = parse_version(self.cuda).release, parse_version(cuda).release
-        by_minor = by_minor or ours[0] <= 10  # until 11, each minor had its sonames
-        depth = min(len(ours), len(theirs), 2 if by_minor else 1)
-        return ours[:depth] != theirs[:depth]
+
+class Wheel(NamedTuple):
+    """A wheel here is a CUDA build that brings no libraries, with the line that installs it."""
+
+    name: str
+    build: CudaBuild
+    entry: Entry
+    is_optional: bool  # it runs on the CPU where the libraries are missing
+
+    @property
+    def severity(self) -> str:
+        return WARNING if self.is_optional else ERROR
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for lines whose CUDA does not go with that of other lines, or with the driver."""
-    condas = [
-        Claim(entry, found.group(1))
-        for entry in context.entries
-        if entry.installer != PIP and entry.name in context.pitfalls["conda_cuda"]
-        for found in [re.fullmatch(r"==(\d+(?:\.\d+)?)[\d.*]*", entry.versions)]
-        if found
-    ]
-    labels = (
-        (entry, re.search(r"\+(?:pt\d+)?(cu\d+)", entry.versions))
-        for entry in context.entries
-        if entry.installer == PIP
-    )
-    pips = [Claim(entry, cuda_in(found.group(1))) for entry, found in labels if found]
-    pips += [Claim(entry, cuda_in(variant)) for entry, _, variant in context.cuda_indexes if cuda_in(variant)]
-    for claims, by_minor in ((condas, False), (pips, True)):
-        for claim in claims[1:]:
-            if claim.entry.step == claims[0].entry.step and claim.differs_from(claims[0].cuda, by_minor=by_minor):
-                first = claims[0]
-                message = f"this is for CUDA {claim.cuda}, and line {first.entry.place.line} is for CUDA {first.cuda}"
-                yield CUDA_MISMATCH.at(claim.entry.place, message, WARNING, advice="choose one CUDA for all of them")
-    yield from _family(context)
-    yield from _against_image(pips, context)
-    if context.plan.facts.gpu():
-        for package, build in neighbours(context.plan.facts, context.book):
-            entry = context.entry_for(package.name)
-            if entry and not entry.location:
-                yield from _wheel(package.name, build, entry, condas, context)
-        yield from _cpu_build(condas, context)
-
-
-def _wheel(name: str, build: CudaBuild, entry: Entry, condas: list[Claim], context: LintContext) -> Iterator[Finding]:
-    book, facts, shown = context.book, context.plan.facts, context.shown(name)
-    gpu, optional = facts.gpu(), book.cuda.is_optional(name)
-    if gpu and unfit(build, gpu, book) and not book.cuda.follows(name):
-        code, error = NO_KERNEL_IMAGE, "no kernel image is available for execution on the device"
-        if unfit(build, gpu._replace(cards=()), book):
-            code, error = DRIVER_TOO_OLD, "The NVIDIA driver on your system is too old"
-        message, advice = f"{shown} {unfit(build, gpu, book)}", what_fits(facts.packages[name], facts, book)
-        yield code.at(entry.place, message, WARNING if optional else ERROR, error=error, advice=advice)
-    if (
-        build.libraries != "none"
-        or (optional and not condas and not context.container.cuda)
-        or any("cuda" in extra or "ctk" in extra for extra in entry.extras)
-    ):
+    """Yield a finding for each line whose CUDA does not go with that of other lines, or with the machine."""
+    condas, pips = _conda_claims(context), _pip_claims(context)
+    yield from _disagreements(condas, by_minor=False)
+    yield from _disagreements(pips, by_minor=True)
+    yield from _broken_pairs(context)
+    if pips and context.container.cuda:
+        yield from _against_image(pips[0], context)
+    if not context.plan.facts.gpu():
         return
-    others = neighbours(facts, book, but=name)
-    cudnns = [
-        (context.shown(other.name), theirs.shared_cudnn) for other, theirs in others if theirs.libraries == "required"
-    ]
-    in_conda = book.cuda.toolkits["conda"]["cudnn"]
-    cudnns += [
-        (f"line {e.place.line}", major)
-        for e in context.listed.get(in_conda["name"], ())
-        for major in in_conda["majors"]
-        if within(e.versions, f"=={major}.*")
-    ]
-    image = context.container
-    toolkit = image.toolkit if context.manifest.image and context.manifest.image.is_final else None
-    if toolkit and not cudnns and not any("cudnn" in key for key in context.listed):
-        cudnns.append((image.name, image.cudnn))
-    for other, cudnn in cudnns:
-        if build.cudnn and cudnn not in (None, build.cudnn):
-            yield CUDNN_MISMATCH.at(
-                entry.place,
-                f"{shown} needs cuDNN {build.cudnn}, and {other} brings cuDNN {cudnn}",
-                error=f"libcudnn.so.{build.cudnn}: cannot open shared object file",
-                advice=f"choose releases with the same cuDNN; `unstated plan {name} …` finds them",
-                source=build.source,
-            )
-    rows = book.cuda.libraries_of(build)
-    first = next((row for row in rows if row.key != "cudart"), None)
-    error = f"{first.sonames[0]}: cannot open shared object file" if first else ""
-    if any(theirs.libraries == "required" and theirs.major == build.major for _, theirs in others):
-        return
-    if condas and all(claim.differs_from(build.cuda, by_minor=False) for claim in condas):
-        message = (
-            f"{shown} is built for CUDA {build.cuda}, and line {condas[0].entry.place.line} installs CUDA "
-            f"{condas[0].cuda}"
-        )
-        yield CUDA_MISMATCH.at(entry.place, message, WARNING if optional else ERROR, error=error, source=build.source)
-        return
-    if any(row.wheel.name in facts.packages for row in rows) or (context.manifest.image and toolkit is None):
-        return
-    if any(other.name in context.pitfalls["conda_cuda"] for other in context.manifest.conda):
-        return
-    if toolkit and Claim(entry, toolkit).differs_from(build.cuda, by_minor=False):
-        message = f"{shown} is built for CUDA {build.cuda}, and {image.name} has CUDA {toolkit}"
-        advice = f"take an image of CUDA {build.major}, or a release of {name} for CUDA {toolkit.partition('.')[0]}"
-        severity = WARNING if optional else ERROR
-        yield CUDA_MISMATCH.at(entry.place, message, severity, error=error, advice=advice, source=build.source)
-    elif first and not optional and not toolkit:
-        specs = [spec for row in rows for spec in (row.conda if context.manifest.is_environment else [row.wheel])]
-        yield MISSING_LIBRARIES.at(
-            entry.place,
-            f"{shown} needs CUDA {build.major}'s libraries ({', '.join(row.key for row in rows)}), "
-            "which the file does not install",
-            WARNING,
-            error=error,
-            advice=f"install {', '.join(dict.fromkeys(map(str, specs)))}, and put their folders on LD_LIBRARY_PATH",
-            source=build.source,
-        )
+    for match in _matches(CudaTopic.DRIVER, context):
+        yield from _unfit(match, context)
+    for wheel in _wheels_without_libraries(context):
+        asks_for_cuda = bool(condas or context.container.cuda)
+        if asks_for_cuda or not wheel.is_optional:
+            yield from _cudnn(wheel, context)
+            yield from _libraries(wheel, condas, context)
+    if condas:
+        yield from _cpu_build(condas[0], context)
 
 
-def _against_image(claims: list[Claim], context: LintContext) -> Iterator[Finding]:
-    """A wheel that brings its own libraries runs there. What the image's nvcc compiles against it does not build."""
-    image = context.container
-    built = [action.match.package.name for action in context.plan.source_builds if action.settings.cuda]
-    for claim in claims[:1] if image.cuda else ():
-        if claim.differs_from(image.cuda, by_minor=False):
-            outcome = f", so {built[0]} can't be compiled" if built else ", which then goes unused"
-            yield CUDA_MISMATCH.at(
-                claim.entry.place,
-                f"this is for CUDA {claim.cuda}, and {image.name} has CUDA {image.cuda}{outcome}",
-                ERROR if built else WARNING,
-                error="The detected CUDA version mismatches the version that was used to compile PyTorch"
-                if built
-                else "",
-                advice="choose one CUDA for both",
-            )
+def _matches(topic: CudaTopic, context: LintContext) -> list[Match]:
+    return [match for match in context.plan.matches if match.rule.cuda_topic is topic]
 
 
-def _family(context: LintContext) -> Iterator[Finding]:
-    tables = context.book.cuda
+def _rules(topic: CudaTopic, name: str, context: LintContext) -> list[Rule]:
+    return [match.rule for match in _matches(topic, context) if match.package.name == name]
+
+
+def _conda_claims(context: LintContext) -> list[Claim]:
+    claims = []
+    for entry in context.entries:
+        found = re.fullmatch(r"==(\d+(?:\.\d+)?)[\d.*]*", entry.versions)
+        if found and entry.installer != PIP and entry.name in context.book.cuda.conda_toolkits:
+            claims.append(Claim(entry, found[1]))
+    return claims
+
+
+def _pip_claims(context: LintContext) -> list[Claim]:
+    claims = []
+    for entry in context.entries:
+        label = re.search(r"\+(?:pt\d+)?(cu\d+)", entry.versions)
+        if label and entry.installer == PIP:
+            claims.append(Claim(entry, cuda_in(label[1])))
+    claims += [Claim(index.entry, cuda_in(index.variant)) for index in context.cuda_indexes if cuda_in(index.variant)]
+    return claims
+
+
+def _disagreements(claims: list[Claim], *, by_minor: bool) -> Iterator[Finding]:
+    """Yield a finding for each claim that differs from the first claim, where one command installs both."""
+    for claim in claims[1:]:
+        first = claims[0]
+        if claim.entry.step == first.entry.step and differ(claim.cuda, first.cuda, by_minor=by_minor):
+            message = f"this is for CUDA {claim.cuda}, and line {first.entry.place.line} is for CUDA {first.cuda}"
+            yield CUDA_MISMATCH.at(claim.entry.place, message, WARNING, advice="choose one CUDA for all of them")
+
+
+def _broken_pairs(context: LintContext) -> Iterator[Finding]:
+    """Yield the pairs that no resolve could make, and with --solve also those that the resolve has got wrong."""
+    told = set()
     for key, (entry, *_) in context.listed.items():
-        leaders = tables.leaders(key, context.asked(key)) if not entry.location else []
-        if leaders and not any(overlap(spec.versions, context.asked(spec.name)) for spec in leaders):
-            leader = leaders[-1]
-            fitting = tables.followers(key, context.asked(leader.name))
-            yield TORCH_MISMATCH.at(
-                entry.place,
-                f"{context.shown(key)} is built for {leader}, and the file has {context.shown(leader.name)}",
-                error="ResolutionImpossible, or an undefined symbol on import",
-                advice=f"write `{entry.name}{fitting[-1]}`" if fitting else "",
-            )
+        pair = None if entry.location else broken_pair(key, context.asked, context.book)
+        if pair:
+            told.add(key)
+            leader = context.shown(pair.built_for.name)
+            message = f"{context.shown(key)} is built for {pair.built_for}, and the file has {leader}"
+            advice = f"write `{entry.name}{pair.fitting}`" if pair.fitting else ""
+            yield TORCH_MISMATCH.at(entry.place, message, error=_UNPAIRED, advice=advice)
+    for rule, package in _matches(CudaTopic.PAIR, context):
+        line = context.entry_for(package.name)
+        if context.solved and line and not line.location and package.name not in told:
+            message = f"{package} needs {rule.constrains[0]}. {rule.why}"
+            severity = WARNING if rule.soft else ERROR
+            yield TORCH_MISMATCH.at(line.place, message, severity, error=_UNPAIRED, source=rule.source, rule=rule)
     for entry, option in context.manifest.index_options():
-        for vendor in (index for index in tables.indexes if index.follows and index.base in option.value):
-            found = re.search(rf"{vendor.follows}-?(\d+\.\d+)", option.value)
-            if found and not overlap(f"=={found.group(1)}.*", context.asked(vendor.follows)):
-                message = (
-                    f"these wheels are for {vendor.follows} {found.group(1)}, and the file has "
-                    f"{context.shown(vendor.follows)}"
-                )
+        for vendor in context.book.cuda.indexes:
+            release = foreign_release(option.value, vendor, context.asked)
+            if release:
+                leader = context.shown(vendor.follows)
+                message = f"these wheels are for {vendor.follows} {release}, and the file has {leader}"
                 yield TORCH_MISMATCH.at(entry.place, message, error="undefined symbol")
 
 
-def _cpu_build(condas: list[Claim], context: LintContext) -> Iterator[Finding]:
-    row, manifest = context.pitfalls["gpu_channel"], context.manifest
-    names = {entry.name: entry for entry in manifest.conda}
-    entry = names.get(row["package"])
-    if not entry or not condas or entry.build or row["channel"] not in (entry.channel, *manifest.channels):
+def _against_image(claim: Claim, context: LintContext) -> Iterator[Finding]:
+    """Yield a finding if pip's builds are for another CUDA than the image's.
+
+    A wheel that brings its own libraries runs all the same, but the image's nvcc can't compile anything against it.
+    """
+    image = context.container
+    if not differ(claim.cuda, image.cuda):
         return
-    rival = context.first_channel(entry)
-    cpu_only = next((name for name in names if any(fnmatch(name, p) for p in context.pitfalls["conda_cpu_only"])), None)
-    if cpu_only:
-        cause, advice = f"{cpu_only} is listed too", f"drop {cpu_only}"
-    elif rival != row["channel"]:
-        cause, advice = f"{rival} comes before the {row['channel']} channel", f"write `{row['channel']}::{entry.text}`"
-    elif row["mutex"] not in names and within(entry.versions, row["mutex_from"]):
-        cause, advice = (
-            f"its CUDA builds go by {row['mutex']}, not {condas[0].entry.name}",
-            f"add `{row['mutex']}`, and the nvidia channel",
+    message = f"this is for CUDA {claim.cuda}, and {image.name} has CUDA {image.cuda}"
+    advice = "choose one CUDA for both"
+    built = [action.match.package.name for action in context.plan.source_builds if action.settings.cuda]
+    if built:
+        error = "The detected CUDA version mismatches the version that was used to compile PyTorch"
+        yield CUDA_MISMATCH.at(
+            claim.entry.place, f"{message}, so {built[0]} can't be compiled", error=error, advice=advice
         )
     else:
+        yield CUDA_MISMATCH.at(claim.entry.place, f"{message}, which then goes unused", WARNING, advice=advice)
+
+
+def _unfit(match: Match, context: LintContext) -> Iterator[Finding]:
+    """Yield the finding for a package that the planner has found not to run on the machine."""
+    rule, package = match
+    facts, book = context.plan.facts, context.book
+    entry, gpu = context.entry_for(package.name), facts.gpu()
+    if not entry or entry.location or not gpu:
         return
-    yield CPU_BUILD.at(
-        entry.place,
-        f"conda may take a CPU build of {entry.name}, or one for another CUDA: {cause}",
-        WARNING,
-        error="AssertionError: Torch not compiled with CUDA enabled",
-        advice=advice,
-        source=row["source"],
+    severity = WARNING if rule.soft else ERROR
+    build = book.cuda.build_of(package, facts.platform)
+    if not build:  # one of NVIDIA's own packages, whose later releases have dropped a card
+        advice = f"write `{entry.name}{rule.constrains[0].versions}`" if package.name in context.listed else ""
+        yield NO_KERNEL_IMAGE.at(entry.place, rule.why, severity, error=_NO_KERNEL, advice=advice, rule=rule)
+        return
+    code, error = NO_KERNEL_IMAGE, _NO_KERNEL
+    if needs_newer_driver(build, gpu):
+        code, error = DRIVER_TOO_OLD, "The NVIDIA driver on your system is too old"
+    message = f"{context.shown(package.name)} {unfit(build, gpu, book)}"
+    yield code.at(entry.place, message, severity, error=error, advice=what_fits(package, facts, book), rule=rule)
+
+
+def _wheels_without_libraries(context: LintContext) -> Iterator[Wheel]:
+    """Yield the CUDA builds that bring no libraries, unless their line asks for the libraries with an extra."""
+    for package, build in neighbours(context.plan.facts, context.book):
+        entry = context.entry_for(package.name)
+        if not entry or entry.location or build.libraries != "none":
+            continue
+        if not any("cuda" in extra or "ctk" in extra for extra in entry.extras):
+            yield Wheel(package.name, build, entry, context.book.cuda.is_optional(package.name))
+
+
+def _cudnn(wheel: Wheel, context: LintContext) -> Iterator[Finding]:
+    """Yield a finding for each package, line or image that brings another cuDNN than the wheel needs."""
+    builds = {package.name: build for package, build in neighbours(context.plan.facts, context.book, but=wheel.name)}
+    for rule in _rules(CudaTopic.CUDNN, wheel.name, context):
+        other = rule.constrains[0].name
+        if builds[other].libraries == "required":
+            clash = f"{context.shown(other)} brings cuDNN {builds[other].cudnn}"
+            severity = ERROR
+        else:
+            clash = f"{context.shown(other)} needs cuDNN {builds[other].cudnn}"
+            severity = NOTE if rule.soft else WARNING  # one of the two may be meant to run on the CPU
+        yield _cudnn_finding(wheel, clash, context)._replace(severity=severity, rule=rule)
+    is_brought = any(build.libraries == "required" for build in builds.values())
+    for source, major in _declared_cudnns(context, with_image=not is_brought).items():
+        if wheel.build.clashes_with(major):
+            yield _cudnn_finding(wheel, f"{source} brings cuDNN {major}", context)
+
+
+def _declared_cudnns(context: LintContext, *, with_image: bool) -> dict[str, int | None]:
+    """Return the major of cuDNN by each line that lists conda's package, or else by the image that has one."""
+    lines = context.listed.get(context.book.cuda.toolkits["conda"]["cudnn"]["name"], ())
+    declared = {f"line {entry.place.line}": cudnn_major(entry.versions, context.book) for entry in lines}
+    if with_image and _final_toolkit(context) and not any("cudnn" in key for key in context.listed):
+        declared[context.container.name] = context.container.cudnn
+    return declared
+
+
+def _cudnn_finding(wheel: Wheel, clash: str, context: LintContext) -> Finding:
+    return CUDNN_MISMATCH.at(
+        wheel.entry.place,
+        f"{context.shown(wheel.name)} needs cuDNN {wheel.build.cudnn}, and {clash}",
+        error=f"libcudnn.so.{wheel.build.cudnn}: cannot open shared object file",
+        advice=f"choose releases with the same cuDNN; `unstated plan {wheel.name} …` finds them",
+        source=wheel.build.source,
     )
+
+
+def _final_toolkit(context: LintContext) -> str | None:
+    """Return the CUDA of the last stage's image, "" if that image has none, and None if that is not known."""
+    image = context.manifest.image
+    return context.container.toolkit if image and image.is_final else None
+
+
+def _libraries(wheel: Wheel, condas: list[Claim], context: LintContext) -> Iterator[Finding]:
+    """Yield a finding if the wheel's libraries would come from a toolkit of another CUDA, or from nowhere."""
+    book, manifest, build, place = context.book, context.manifest, wheel.build, wheel.entry.place
+    libraries = libraries_for(wheel.name, build, context.plan.facts, book)
+    if libraries is Libraries.FROM_A_NEIGHBOUR:
+        return
+    rows = book.cuda.libraries_of(build)
+    first = next((row for row in rows if row.key != "cudart"), None)
+    error = f"{first.sonames[0]}: cannot open shared object file" if first else ""
+    built_for = f"{context.shown(wheel.name)} is built for CUDA {build.cuda}"
+    if condas and all(differ(claim.cuda, build.cuda) for claim in condas):
+        message = f"{built_for}, and line {condas[0].entry.place.line} installs CUDA {condas[0].cuda}"
+        yield CUDA_MISMATCH.at(place, message, wheel.severity, error=error, source=build.source)
+        return
+    toolkit = _final_toolkit(context)
+    is_from_conda = any(entry.name in book.cuda.conda_toolkits for entry in manifest.conda)
+    if libraries is Libraries.LISTED or is_from_conda or (manifest.image and toolkit is None):
+        return
+    if toolkit and differ(toolkit, build.cuda):
+        message = f"{built_for}, and {context.container.name} has CUDA {toolkit}"
+        advice = (
+            f"take an image of CUDA {build.major}, or a release of {wheel.name} for CUDA {toolkit.partition('.')[0]}"
+        )
+        yield CUDA_MISMATCH.at(place, message, wheel.severity, error=error, advice=advice, source=build.source)
+    elif first and not toolkit:
+        for rule in _rules(CudaTopic.LIBRARIES, wheel.name, context):
+            if rule.requires and not rule.soft:
+                yield _missing_libraries(wheel, rule, context)._replace(error=error)
+
+
+def _missing_libraries(wheel: Wheel, rule: Rule, context: LintContext) -> Finding:
+    rows = context.book.cuda.libraries_of(wheel.build)
+    specs = [spec for row in rows for spec in row.conda] if context.manifest.is_environment else rule.requires
+    keys = ", ".join(row.key for row in rows)
+    return MISSING_LIBRARIES.at(
+        wheel.entry.place,
+        f"{context.shown(wheel.name)} needs CUDA {wheel.build.major}'s libraries ({keys}), "
+        "which the file does not install",
+        WARNING,
+        advice=f"install {', '.join(dict.fromkeys(map(str, specs)))}, and put their folders on LD_LIBRARY_PATH",
+        source=rule.source,
+        rule=rule,
+    )
+
+
+def _cpu_build(toolkit: Claim, context: LintContext) -> Iterator[Finding]:
+    vendor, manifest = context.book.cuda.gpu_channel, context.manifest
+    listed = {entry.name: entry for entry in manifest.conda}
+    entry = listed.get(vendor.package)
+    if not entry or entry.build or vendor.channel not in (entry.channel, *manifest.channels):
+        return
+    channel = context.first_channel(entry)
+    verdict = cpu_build(entry.text, entry.versions, channel, toolkit.entry.name, listed, context.book)
+    if verdict:
+        yield CPU_BUILD.at(
+            entry.place,
+            f"conda may take a CPU build of {entry.name}, or one for another CUDA: {verdict.cause}",
+            WARNING,
+            error="AssertionError: Torch not compiled with CUDA enabled",
+            advice=verdict.advice,
+            source=vendor.source,
+        )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from fnmatch import fnmatch
 from typing import Iterator
 
-from unstated.facts.manifests.entries import COPIED
+from unstated.facts.manifests.entries import COPIED, Entry
 from unstated.model.facts import Package
-from unstated.model.findings import WARNING, Code, Finding, fix
+from unstated.model.findings import Code, Finding, fix
+from unstated.model.obstacles import Kind
 from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
 
@@ -40,42 +40,57 @@ ABSENT_BUILD = Code(
 
 def check(context: LintContext) -> Iterator[Finding]:
     """Findings for packages that the file's indexes or channels can't serve."""
-    options, tables = context.manifest.index_options(), context.book.cuda
+    options = context.manifest.index_options()
     wanted = [entry for entry in context.pip_entries if not entry.location]
-    for entry in wanted if not options else ():
-        label = re.search(r"==[^,]*\+([\w.]+)", entry.versions)
-        vendor = tables.index_of(context.key(entry))
-        if label:
-            line = (
-                f"--extra-index-url {vendor.address({}, variant=label.group(1), cuda_major='')}"
-                if vendor and not vendor.follows
-                else ""
-            )
-            yield LOCAL_VERSION.at(
-                entry.place,
-                f"PyPI has no +{label.group(1)} build of {entry.name}, and the file names no other index",
-                error=f"No matching distribution found for {entry.name}{entry.versions}",
-                advice=f"add `{line}`" if line else "add its vendor index, with --extra-index-url or --find-links",
-                fix=fix(edits.add_after(entry, line), safe=False) if line else None,
-            )
-    main = {entry.step: (entry, option.value) for entry, option in options if option.name == "--index-url"}
+    if not options:
+        for entry in wanted:
+            yield from _local_version(entry, context)
     widened = {COPIED, *(entry.step for entry, option in options if option.name == "--extra-index-url")}
-    for entry, url in (pair for step, pair in main.items() if step not in widened):
-        vendor = next((index for index in tables.indexes if index.base in url), None)
-        together = (other for other in wanted if other.step == entry.step)
-        others = [other.name for other in together if vendor and context.key(other) not in vendor.packages]
-        others = [name for name in others if name.lower() not in context.pitfalls["beside_torch"]]
-        if others:
-            yield REPLACED_INDEX.at(
-                entry.place,
-                f"this replaces PyPI for the whole {'command' if entry.step else 'file'}, "
-                f"and is no place to find {', '.join(others[:3])}",
-                error=f"No matching distribution found for {others[0]}",
-                advice="use --extra-index-url",
-                fix=fix(edits.replace(entry, f"--extra-index-url {url}"), safe=False),
-            )
-    yield from _absent_builds(context, {step for step in main if step not in widened})
+    only_index = {
+        entry.step: (entry, option.value)
+        for entry, option in options
+        if option.name == "--index-url" and entry.step not in widened
+    }
+    for entry, url in only_index.values():
+        yield from _replaced_index(entry, url, [other for other in wanted if other.step == entry.step], context)
+    yield from _absent_builds(context, set(only_index))
     yield from _channels(context)
+
+
+def _local_version(entry: Entry, context: LintContext) -> Iterator[Finding]:
+    label = re.search(r"==[^,]*\+([\w.]+)", entry.versions)
+    if not label:
+        return
+    advice, change = "add its vendor index, with --extra-index-url or --find-links", None
+    vendor = context.book.cuda.index_of(context.key(entry))
+    if vendor and not vendor.follows:
+        line = f"--extra-index-url {vendor.address({}, variant=label[1], cuda_major='')}"
+        advice, change = f"add `{line}`", fix(edits.add_after(entry, line), safe=False)
+    yield LOCAL_VERSION.at(
+        entry.place,
+        f"PyPI has no +{label[1]} build of {entry.name}, and the file names no other index",
+        error=f"No matching distribution found for {entry.name}{entry.versions}",
+        advice=advice,
+        fix=change,
+    )
+
+
+def _replaced_index(entry: Entry, url: str, together: list[Entry], context: LintContext) -> Iterator[Finding]:
+    """Yield a finding if `url` is a vendor's index, and lacks some of the packages that are installed from it."""
+    vendor = next((index for index in context.book.cuda.indexes if index.base in url), None)
+    if not vendor:
+        return
+    others = [other.name for other in together if context.key(other) not in vendor.packages]
+    others = [name for name in others if name.lower() not in context.book.assumptions.beside_torch]
+    if others:
+        yield REPLACED_INDEX.at(
+            entry.place,
+            f"this replaces PyPI for the whole {'command' if entry.step else 'file'}, "
+            f"and is no place to find {', '.join(others[:3])}",
+            error=f"No matching distribution found for {others[0]}",
+            advice="use --extra-index-url",
+            fix=fix(edits.replace(entry, f"--extra-index-url {url}"), safe=False),
+        )
 
 
 def _absent_builds(context: LintContext, confined: set[int]) -> Iterator[Finding]:
@@ -85,32 +100,30 @@ def _absent_builds(context: LintContext, confined: set[int]) -> Iterator[Finding
         vendor = context.book.cuda.index_of(key)
         if not pin or not vendor or vendor.follows or entry.location:
             continue
-        own = (
-            v
-            for line, url, v in context.cuda_indexes
-            if line.step == entry.step and url.rstrip("/").endswith(f"whl/{v}")
-        )
-        wanted = pin[2] or (next(own, "") if entry.step in confined else "")
-        offered = context.book.cuda.variants(Package(key, pin[1]), context.platform)
+        release, wanted = pin[1], pin[2] or ""
+        if not wanted and entry.step in confined:
+            indexes = [index for index in context.cuda_indexes if index.entry.step == entry.step]
+            wanted = next(
+                (index.variant for index in indexes if index.url.rstrip("/").endswith(f"whl/{index.variant}")), ""
+            )
+        offered = context.book.cuda.variants(Package(key, release), context.platform)
         if wanted.startswith("cu") and offered and wanted not in offered:
             yield ABSENT_BUILD.at(
                 entry.place,
-                f"{entry.name} {pin[1]} has no {wanted} build; it has {', '.join(offered)}",
+                f"{entry.name} {release} has no {wanted} build; it has {', '.join(offered)}",
                 error=f"No matching distribution found for {entry.name}{entry.versions}",
             )
 
 
 def _channels(context: LintContext) -> Iterator[Finding]:
-    manifest = context.manifest
-    named = " ".join([*manifest.channels, *(entry.channel for entry in manifest.conda)])
-    channels = set(re.split(r"[\s/]", named))
-    for row in context.pitfalls["channels"] if manifest.is_environment else ():
-        for entry in manifest.conda if channels.isdisjoint(row["channels"]) else ():
-            if not entry.channel and not entry.location and any(fnmatch(entry.name, name) for name in row["names"]):
-                yield MISSING_CHANNEL.at(
-                    entry.place,
-                    f"{entry.name} is on none of the file's channels",
-                    WARNING,
-                    error="PackagesNotFoundError",
-                    advice=f"add the channel {row['channels'][0]}",
-                )
+    for entry in context.manifest.conda:
+        if entry.channel or entry.location:
+            continue
+        for obstacle in context.obstacles_to(entry, Kind.MISSING_CHANNEL):
+            yield MISSING_CHANNEL.at(
+                entry.place,
+                f"{entry.name} is on none of the file's channels",
+                obstacle.severity,
+                error="PackagesNotFoundError",
+                advice=f"add the channel {obstacle.channels[0]}",
+            )

@@ -97,16 +97,16 @@ def _ignored_options(entry: Entry) -> Iterator[Finding]:
     ignored = [option for option in entry.options if option.name in INDEX_OPTIONS]
     requirement, options = split_options(entry.text)
     if requirement and ignored:
-        movable = len(ignored) == len(entry.options)
-        moves = [edits.replace(entry, requirement), edits.add_after(entry, options)]
+        move = None
+        if len(ignored) == len(entry.options):
+            is_safe = all(option.name not in ("--index-url", "--no-index") for option in ignored)
+            move = fix(edits.replace(entry, requirement), edits.add_after(entry, options), safe=is_safe)
         yield IGNORED_OPTION.at(
             entry.place,
             f"pip ignores {ignored[0].name} after a requirement",
             WARNING,
             advice="put the option on its own line",
-            fix=fix(*moves, safe=all(o.name not in ("--index-url", "--no-index") for o in ignored))
-            if movable
-            else None,
+            fix=move,
         )
 
 
@@ -121,9 +121,7 @@ def _dead_location(entry: Entry, context: LintContext) -> Iterator[Finding]:
         yield DEAD_LOCATION.at(
             entry.place, message, advice=f"write `{text}`", fix=fix(edits.replace(entry, text), safe=True)
         )
-    elif entry.name and any(
-        re.match(f"file:/+{pattern}", entry.location) for pattern in context.pitfalls["build_folders"]
-    ):
+    elif entry.name and context.book.assumptions.is_build_folder(entry.location):
         yield DEAD_LOCATION.at(
             entry.place,
             f"this is the folder where {entry.name} was built for conda, which no other machine has",

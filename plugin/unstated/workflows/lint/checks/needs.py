@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Fix, fix
+from unstated.model.rules import BuildSettings
 from unstated.model.specs import Spec, name_in
 from unstated.model.versions import clauses, conda_spec, intersect, overlap, parse_version, within
 from unstated.planner.actions import Build, Match, Require, RunStep
@@ -47,15 +48,16 @@ def check(context: LintContext) -> Iterator[Finding]:
     """A finding for each of the plan's actions that the file does not see to."""
     for action in context.plan.actions:
         entry = context.entry_for(action.match.package.name)
-        if not entry or action.match.rule.derived:
+        if not entry or action.match.rule.cuda_topic:  # cuda.py presents those rules, under codes of their own
             continue
         if isinstance(action, Require) and action.is_stated and not action.spec.build:
             yield from _package(action, entry, context)
         elif isinstance(action, RunStep):
             yield from _step(action, entry, context)
-        elif action in context.plan.source_builds:
+        elif isinstance(action, Build) and action.is_from_source:
             together = [build for build in context.plan.source_builds if build.match.package == action.match.package]
-            yield from _build(together, entry, context) if action is together[0] else ()
+            if action is together[0]:
+                yield from _build(together, entry, context)
 
 
 def _cited(match: Match) -> dict[str, Any]:
@@ -63,52 +65,60 @@ def _cited(match: Match) -> dict[str, Any]:
 
 
 def _package(action: Require, entry: Entry, context: LintContext) -> Iterator[Finding]:
-    match, spec, facts = action.match, action.spec, context.plan.facts
-    subject = context.shown(match.package.name) + _on_pythons(match, context)
-    is_there = spec.name in facts.packages or (not context.solved and _is_usually_there(action, context))
-    if not is_there:
-        if not action.met:
-            text = _line_for(spec, entry, match, context)
-            message = f"{subject} needs {spec}, which the file does not install. {match.rule.why}"
-            yield MISSING_PACKAGE.at(
-                entry.place,
-                message,
-                WARNING,
-                advice=f"add `{text}`",
-                fix=_adding(entry, text, context),
-                **_cited(match),
-            )
-        return
-    if facts.has(spec) if spec.name in facts.packages else spec.contains(context.likely_version(spec.name)):
-        return
-    listed = context.listed.get(spec.name)
+    spec, facts = action.spec, context.plan.facts
+    if spec.name in facts.packages:
+        if not facts.has(spec):
+            yield _missing_bound(action, entry, context)
+    elif not context.solved and _is_usually_there(action, context):
+        if not spec.contains(context.likely_version(spec.name)):
+            yield _missing_bound(action, entry, context)
+    elif not action.met:
+        yield _missing_package(action, entry, context)
+
+
+def _missing_package(action: Require, entry: Entry, context: LintContext) -> Finding:
+    match = action.match
+    text = _line_for(action.spec, entry, match, context)
+    message = f"{_subject(match, context)} needs {action.spec}, which the file does not install. {match.rule.why}"
+    change = _adding(entry, text, context)
+    return MISSING_PACKAGE.at(entry.place, message, WARNING, advice=f"add `{text}`", fix=change, **_cited(match))
+
+
+def _missing_bound(action: Require, entry: Entry, context: LintContext) -> Finding:
+    match, spec = action.match, action.spec
     pinned = not overlap(context.asked(spec.name), spec.versions)
-    # A bound that only an extra or a marker calls for must not narrow a line that holds everywhere.
-    alike = [other for other in listed or () if pinned or _holds_only_where(other, entry, context)]
-    if alike:
-        line = next((other for other in alike if not overlap(other.versions, spec.versions)), alike[0])
-        versions = spec.versions if pinned else intersect(line.versions, spec.versions)
-        advice = f"change line {line.place.line} to `{line.name}{versions}`"
-        change = fix(edits.respell(line, versions=versions), safe=not pinned)
-    else:
-        text = _line_for(spec, entry, match, context)
-        advice, change = f"add `{text}`", _adding(entry, text, context)
-    if not overlap(*(other.spec.versions for other in context.plan.of(Require) if other.spec.name == spec.name)):
-        advice, change = f"another package needs a {spec.name} outside that range, so one of the two must change", None
-    if entry.installer != PIP and not overlap(spec.versions, context.on_offer(spec.name, match.package.name)):
-        advice = f"conda-forge has no {spec} for Python {context.python}: use a newer {entry.name}, or an older Python"
-        change = None
+    advice, change = _way_to_bound(action, entry, context, pinned=pinned)
     is_unsure = not context.solved and not pinned and _may_be_held_back(action, context)
-    is_fatal = pinned and evidence.breaks(match.rule) != evidence.FEATURE
+    if is_unsure or match.rule.partial:
+        severity = NOTE
+    elif pinned and evidence.breaks(match.rule) != evidence.FEATURE:
+        severity = ERROR
+    else:
+        severity = WARNING
     got = f"the file has {context.shown(spec.name)}" if pinned or context.solved else "nothing holds it to that"
-    yield MISSING_BOUND.at(
-        entry.place,
-        f"{subject} needs {spec}, and {got}. {match.rule.why}",
-        NOTE if is_unsure or match.rule.partial else ERROR if is_fatal else WARNING,
-        advice=advice,
-        fix=change,
-        **_cited(match),
-    )
+    message = f"{_subject(match, context)} needs {spec}, and {got}. {match.rule.why}"
+    return MISSING_BOUND.at(entry.place, message, severity, advice=advice, fix=change, **_cited(match))
+
+
+def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned: bool) -> tuple[str, Fix | None]:
+    """Return the advice and the fix that give the file a bound. `pinned` tells that a line excludes the bound."""
+    match, spec = action.match, action.spec
+    if entry.installer != PIP and not overlap(spec.versions, context.on_offer(spec.name, match.package.name)):
+        return (
+            f"conda-forge has no {spec} for Python {context.python}: use a newer {entry.name}, or an older Python",
+            None,
+        )
+    if not overlap(*(other.spec.versions for other in context.plan.of(Require) if other.spec.name == spec.name)):
+        return f"another package needs a {spec.name} outside that range, so one of the two must change", None
+    # A bound that only an extra or a marker calls for must not narrow a line that holds everywhere.
+    alike = [line for line in context.listed.get(spec.name, ()) if pinned or _holds_only_where(line, entry, context)]
+    if not alike:
+        text = _line_for(spec, entry, match, context)
+        return f"add `{text}`", _adding(entry, text, context)
+    line = next((other for other in alike if not overlap(other.versions, spec.versions)), alike[0])
+    versions = spec.versions if pinned else intersect(line.versions, spec.versions)
+    change = fix(edits.respell(line, versions=versions), safe=not pinned)
+    return f"change line {line.place.line} to `{line.name}{versions}`", change
 
 
 def _holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
@@ -118,9 +128,9 @@ def _holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
     """By an old Python, where the table can't tell; by what its image has; or by its other conda packages."""
     name = action.spec.name
-    if context.container.has_python_packages and name in context.pitfalls["conda_compiled"]:
+    if context.container.has_python_packages and name in context.book.assumptions.conda_compiled:
         return name not in context.listed
-    if name in context.pitfalls["conda_compiled"] and action.match.package.conda_name:
+    if name in context.book.assumptions.conda_compiled and action.match.package.conda_name:
         is_open = not within(context.asked(action.match.package.name), action.match.rule.versions)
         crowded = sum(bool(entry.versions) for entry in context.manifest.conda) > 4
         return is_open or (crowded and name not in context.listed)
@@ -129,61 +139,83 @@ def _may_be_held_back(action: Require, context: LintContext) -> bool:
 
 def _is_usually_there(action: Require, context: LintContext) -> bool:
     """A rule bounds what comes with its package. And a file of any size gets the commonest packages from somewhere."""
-    common = action.spec.name in context.pitfalls["common"] and len(context.listed) > 5
+    common = action.spec.name in context.book.assumptions.common and len(context.listed) > 5
     with_python = action.spec.name in context.book.assumptions.seeded_with(context.python)
     return not action.required or common or with_python
 
 
-def _on_pythons(match: Match, context: LintContext) -> str:
+def _subject(match: Match, context: LintContext) -> str:
+    """Return the package as the file knows it, with the Pythons of the rule where the file leaves the Python open."""
+    shown = context.shown(match.package.name)
     is_open = match.rule.when.python and len(context.allowed_pythons) > 1
-    return f", on Python {match.rule.when.python}," if is_open else ""
+    return f"{shown}, on Python {match.rule.when.python}," if is_open else shown
 
 
 def _line_for(spec: Spec, entry: Entry, match: Match, context: LintContext) -> str:
     if entry.installer != PIP:
         return conda_spec(context.book.names.conda(spec), spec.versions)
-    pythons = clauses(match.rule.when.python) if len(context.allowed_pythons) > 1 else ()
-    markers = [f"({marker})" if " or " in marker else marker for marker in [entry.marker] if marker]
-    markers += [f'python_version {operator} "{version}"' for operator, version in pythons]
+    markers = []
+    if entry.marker:
+        markers.append(f"({entry.marker})" if " or " in entry.marker else entry.marker)
+    if len(context.allowed_pythons) > 1:
+        markers += [f'python_version {operator} "{version}"' for operator, version in clauses(match.rule.when.python)]
     return f"{spec}; {' and '.join(markers)}" if markers else str(spec)
 
 
 def _adding(entry: Entry, text: str, context: LintContext) -> Fix | None:
-    if (
-        any(option.name == "--hash" for other in context.manifest.pip for option in other.options)
-        and entry.installer == PIP
-    ):
+    has_hashes = any(option.name == "--hash" for other in context.manifest.pip for option in other.options)
+    if has_hashes and entry.installer == PIP:
         return None  # a line with no hash would break the file
     return fix(*edits.add_with(entry, text), safe=True)
 
 
 def _build(actions: list[Build], entry: Entry, context: LintContext) -> Iterator[Finding]:
-    name, builds = actions[0].match.package.name, [(action.match, action.settings) for action in actions]
-    against = [other for _, build in builds for other in build.against]
-    requires = [line for _, build in builds for line in build.requires]
-    lacking = [line for _, build in builds for line in build.requires if "<" in line or "=" in line or not build.needs]
-    if (not against and not lacking) or entry.has_build_settings or entry.step == COPIED:
+    """Yield a finding if pip's isolated build lacks something that these builds of one package ask for."""
+    builds = [action.settings for action in actions]
+    against = [other for build in builds for other in build.against]
+    lacking = [line for build in builds for line in build.requires if "<" in line or "=" in line or not build.needs]
+    if not (against or lacking) or entry.has_build_settings or entry.step == COPIED:
         return
-    match = next(match for match, build in builds if (build.against if against else build.requires))
-    problem = f"it can't see {' or '.join(against)}" if against else f"nothing gives it {', '.join(lacking)}"
-    variables = [
-        f"{key}={shlex.quote(value)}" for _, build in builds for key, value in build.env.items() if "{" not in value
-    ]
-    commands = [shlex.join(["pip", "install", *requires])] if requires else []
-    target = entry.location or name + context.asked(name)
-    commands.append(" ".join([*variables, shlex.join(["pip", "install", "--no-build-isolation", target])]))
-    # Before 25.3, pip did not isolate a project that has no pyproject.toml, and then it sees what is already there.
-    is_old_pip = not context.pip_may_be(">=25.3") or bool(context.manifest.image and "pip" not in context.listed)
-    needed = [*against, *(name_in(line) for line in lacking if name_in(line) not in context.pitfalls["with_python"])]
-    is_unsure = is_old_pip and all(_is_there_before(other, entry, context) for other in needed)
-    is_sure = evidence.breaks(match.rule) == evidence.INSTALL or (against and not match.rule.soft)
+    if against:
+        match = next(action.match for action in actions if action.settings.against)
+        problem = f"it can't see {' or '.join(against)}"
+    else:
+        match = next(action.match for action in actions if action.settings.requires)
+        problem = f"nothing gives it {', '.join(lacking)}"
+    if _may_build_unisolated([*against, *map(name_in, lacking)], entry, context):
+        severity = NOTE
+    elif evidence.breaks(match.rule) == evidence.INSTALL or (against and not match.rule.soft):
+        severity = ERROR
+    else:
+        severity = WARNING
+    name = match.package.name
+    commands = _build_commands(builds, entry.location or name + context.asked(name))
     yield BUILD_SETUP.at(
         entry.place,
         f"{context.shown(name)} is built in isolation, where {problem}. {match.rule.why}",
-        NOTE if is_unsure else ERROR if is_sure else WARNING,
+        severity,
         advice=f"take it out of the file, and afterwards run `{' && '.join(commands)}`",
         **_cited(match),
     )
+
+
+def _build_commands(builds: list[BuildSettings], target: str) -> list[str]:
+    """Return the shell commands that build and install `target` without isolation."""
+    requires = [line for build in builds for line in build.requires]
+    settings = [pair for build in builds for pair in build.env.items()]
+    variables = [f"{key}={shlex.quote(value)}" for key, value in settings if "{" not in value]
+    install = " ".join([*variables, shlex.join(["pip", "install", "--no-build-isolation", target])])
+    return [shlex.join(["pip", "install", *requires]), install] if requires else [install]
+
+
+def _may_build_unisolated(needed: list[str], entry: Entry, context: LintContext) -> bool:
+    """Return whether an old pip may build the entry with the needed packages, which are installed by then.
+
+    Before 25.3, pip did not isolate a project that has no pyproject.toml.
+    """
+    is_old_pip = not context.pip_may_be(">=25.3") or bool(context.manifest.image and "pip" not in context.listed)
+    seeded = context.book.assumptions.with_python
+    return is_old_pip and all(name in seeded or _is_there_before(name, entry, context) for name in needed)
 
 
 def _is_there_before(name: str, entry: Entry, context: LintContext) -> bool:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from fnmatch import translate
 from itertools import combinations
-from typing import Any, Iterator
+from typing import Iterator
 
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Edit, Finding, fix
+from unstated.model.obstacles import Kind, Obstacle
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import NEWEST, conda_spec, contains, intersect, overlap, within
 from unstated.planner.actions import Refuse, RestoreFiles
@@ -48,46 +47,33 @@ SAME_FOLDER = Code(
 
 def check(context: LintContext) -> Iterator[Finding]:
     """Findings for packages that are unusable, for another platform, listed twice or at odds with others."""
-    unusable: dict[tuple[str, str], list[Any]] = {}
-    for row in context.pitfalls["unusable"]:
-        unusable.setdefault((row["installer"], canonical(row["name"])), []).append(row)
     refused = set()
     for entry in context.entries:
-        for row in unusable.get((entry.installer, canonical(entry.name)), ()):
-            for finding in _unusable(entry, row, context):
-                yield finding
-                if finding.severity == ERROR:
-                    refused.add(finding.place)
+        if entry.location or entry.channel:
+            continue
+        for obstacle in context.obstacles_to(entry, Kind.UNUSABLE):
+            yield _unusable(entry, obstacle, context)
+            if obstacle.severity == ERROR:
+                refused.add(entry.place)
     yield from _other_platform(context)
     yield from _contradictions(context)
     yield from (finding for finding in _installed_twice(context) if finding.place not in refused)
     yield from _same_folder(context)
 
 
-def _unusable(entry: Entry, row: Any, context: LintContext) -> Iterator[Finding]:
-    if entry.location or entry.constraint or entry.channel or not within(entry.versions, row.get("versions", "")):
-        return
-    if "unless" in row and within(entry.versions, row["unless"]):
-        return
-    if "pip" in row and not context.pip_may_be(row["pip"]):
-        return
-    if (
-        entry.installer == PIP
-        and "use" not in row
-        and not row.get("drop")
-        and "pip" not in row
-        and context.manifest.index_options()
-    ):
-        return  # another index may well have it
-    use, drop = row.get("use"), row.get("drop")
-    edit = _renamed(entry, use, context) if use else edits.comment_out(entry) if drop else None
-    yield UNUSABLE_PACKAGE.at(
+def _unusable(entry: Entry, obstacle: Obstacle, context: LintContext) -> Finding:
+    edit, advice = None, ""
+    if obstacle.use:
+        edit, advice = _renamed(entry, obstacle.use, context), f"write `{obstacle.use}`"
+    elif obstacle.drop:
+        edit, advice = edits.comment_out(entry), "drop the line"
+    return UNUSABLE_PACKAGE.at(
         entry.place,
-        f"{entry.text}: {row['why']} {row.get('hint', '')}".strip(),
-        row["severity"],
-        error=row.get("error", ""),
-        advice=f"write `{use}`" if use else "drop the line" if drop else "",
-        source=row.get("source", ""),
+        f"{entry.text}: {obstacle.why} {obstacle.hint}".strip(),
+        obstacle.severity,
+        error=obstacle.error,
+        advice=advice,
+        source=obstacle.source,
         fix=fix(edit, safe=False),
     )
 
@@ -101,59 +87,54 @@ def _renamed(entry: Entry, name: str, context: LintContext) -> Edit | None:
 
 def _other_platform(context: LintContext) -> Iterator[Finding]:
     """One finding stands for all of an installer's lines: an export has dozens."""
-    system = context.platform.partition("-")[0]
-    found: dict[str, list[tuple[Entry, Any]]] = {}
-    for row in context.pitfalls["only_on"]:
-        pattern = re.compile("|".join(translate(name.lower().replace("_", "-")) for name in row["names"]))
-        for entry in context.entries if system not in row["systems"] else ():
-            if (
-                entry.installer == row["installer"]
-                and not entry.constraint
-                and pattern.match(entry.name.lower().replace("_", "-"))
-            ):
-                found.setdefault(entry.installer, []).append((entry, row))
-    for installer, entries in found.items():
-        (first, row), *rest = sorted(entries, key=lambda pair: pair[0].place.start)
-        more = f" (nor do {', '.join(entry.name for entry, _ in rest[:4])}{', …' if rest[4:] else ''})" if rest else ""
-        yield OTHER_PLATFORM.at(
-            first.place,
-            f"{first.name} does not exist for {context.platform}, only for {' and '.join(row['systems'])}{more}",
-            error="No matching distribution found" if installer == PIP else "PackagesNotFoundError",
-            advice="add a `; sys_platform == …` marker"
-            if installer == PIP
-            else "list only the packages that you use yourself",
-        )
+    found: dict[str, list[tuple[Entry, Obstacle]]] = {}
+    for entry in sorted(context.entries, key=lambda entry: entry.place.start):
+        for obstacle in context.obstacles_to(entry, Kind.OTHER_PLATFORM):
+            found.setdefault(entry.installer, []).append((entry, obstacle))
+    for installer, ((first, obstacle), *rest) in found.items():
+        message = f"{first.name} does not exist for {context.platform}, only for {' and '.join(obstacle.systems)}"
+        others = [entry.name for entry, _ in rest]
+        if others:
+            message += f" (nor do {', '.join(others[:4])}{', …' if len(others) > 4 else ''})"
+        if installer == PIP:
+            error, advice = "No matching distribution found", "add a `; sys_platform == …` marker"
+        else:
+            error, advice = "PackagesNotFoundError", "list only the packages that you use yourself"
+        yield OTHER_PLATFORM.at(first.place, message, error=error, advice=advice)
 
 
 def _contradictions(context: LintContext) -> Iterator[Finding]:
     for key, entries in context.listed.items():
         for first, second in combinations(entries[:10], 2):
-            if (
-                key == context.key(first)
-                and first.name.lower() == second.name.lower()
-                and not overlap(first.versions, second.versions)
-            ):
-                yield CONTRADICTION.at(
-                    second.place, f"`{second.text}` contradicts `{first.text}` (line {first.place.line})"
-                )
-        entry = entries[0]
-        rows = [row for row in context.book.releases(key) if overlap(row.versions, context.asked(key))]
-        if entry.installer != PIP or entry.location or entry.constraint or not rows or context.book.cuda.follows(key):
+            is_same_name = key == context.key(first) and first.name.lower() == second.name.lower()
+            if is_same_name and not overlap(first.versions, second.versions):
+                message = f"`{second.text}` contradicts `{first.text}` (line {first.place.line})"
+                yield CONTRADICTION.at(second.place, message)
+        yield from _against_requirements(key, entries[0], context)
+
+
+def _against_requirements(key: str, entry: Entry, context: LintContext) -> Iterator[Finding]:
+    """Yield a finding for each line of the same pip command that the entry's own requirements exclude."""
+    rows = [row for row in context.book.releases(key) if overlap(row.versions, context.asked(key))]
+    if entry.installer != PIP or entry.location or entry.constraint or not rows or context.book.cuda.follows(key):
+        return
+    for spec in rows[0].requires:
+        other = context.listed.get(spec.name, [None])[0]
+        if not other or other.installer != PIP or other.step != entry.step or entry.step == COPIED:
             continue
-        for spec in rows[0].requires:
-            other = context.listed.get(spec.name, [None])[0]
-            declared = [intersect(*(s.versions for s in row.requires if s.name == spec.name)) for row in rows]
-            is_together = other and other.installer == PIP and other.step == entry.step != COPIED
-            if other and is_together and not any(overlap(each, context.asked(spec.name)) for each in declared):
-                message = f"{context.shown(key)} requires {spec}, and line {other.place.line} asks for `{other.text}`"
-                yield CONTRADICTION.at(entry.place, message, error="ResolutionImpossible")
+        declared = [intersect(*(own.versions for own in row.requires if own.name == spec.name)) for row in rows]
+        if not any(overlap(versions, context.asked(spec.name)) for versions in declared):
+            message = f"{context.shown(key)} requires {spec}, and line {other.place.line} asks for `{other.text}`"
+            yield CONTRADICTION.at(entry.place, message, error="ResolutionImpossible")
 
 
 def _installed_twice(context: LintContext) -> Iterator[Finding]:
+    if not context.manifest.pip_sections:
+        return
     by_conda = {
         key: entry for entry in context.manifest.conda for key in context.book.names.keys(entry.name) if entry.name
     }
-    for entry in context.pip_entries if context.manifest.pip_sections else ():
+    for entry in context.pip_entries:
         other = by_conda.get(context.key(entry))
         if not other:
             yield from _brought_by_conda(entry, by_conda, context)
@@ -163,10 +144,12 @@ def _installed_twice(context: LintContext) -> Iterator[Finding]:
                 and within(entry.versions, other.versions)
                 and within(other.versions, entry.versions)
             )
-            replaces = (
-                "replaces it if it finds a newer one" if overlap(entry.versions, other.versions) else "replaces it"
-            )
-            outcome = "is asked for it too" if same else replaces
+            if same:
+                outcome = "is asked for it too"
+            elif overlap(entry.versions, other.versions):
+                outcome = "replaces it if it finds a newer one"
+            else:
+                outcome = "replaces it"
             yield INSTALLED_TWICE.at(
                 entry.place,
                 f"conda installs {other.name} (line {other.place.line}), and pip {outcome}",
@@ -179,13 +162,13 @@ def _installed_twice(context: LintContext) -> Iterator[Finding]:
 def _brought_by_conda(entry: Entry, by_conda: dict[str, Entry], context: LintContext) -> Iterator[Finding]:
     """With an upper bound, pip's line is likely to leave conda's choice out."""
     key = context.key(entry)
-    named = (context.book.names.keys(name)[0] for name in context.pitfalls["conda_brings"].get(key, ()))
+    named = (context.book.names.keys(name)[0] for name in context.book.assumptions.conda_brings.get(key, ()))
     bringers = filter(None, map(by_conda.get, named))
     package, other = context.from_conda.get(key) or (None, next(bringers, None))
     if not other or key == "pip" or (package and (not entry.versions or contains(entry.versions, package.version))):
         return
     is_likely = bool(package or entry.location) or not contains(entry.versions, NEWEST)
-    if is_likely and (not package or key in context.pitfalls["conda_brings"]):
+    if is_likely and (not package or key in context.book.assumptions.conda_brings):
         spec = conda_spec(context.book.names.conda(Spec(key)), entry.versions.partition("+")[0])
         yield INSTALLED_TWICE.at(
             entry.place,

@@ -31,7 +31,10 @@ def check(context: LintContext) -> Iterator[Finding]:
     for action in [*context.plan.of(Supply), *_compilers(context)]:
         entry = context.entry_for(action.match.package.name)
         if entry and not action.match.rule.derived and not _is_listed(action.need, context):
-            yield from (_in_image if context.manifest.image else _on_host)(action, entry, context)
+            if context.manifest.image:
+                yield from _in_image(action, entry, context)
+            else:
+                yield from _on_host(action, entry, context)
     yield from _git(context)
 
 
@@ -53,8 +56,10 @@ def _git(context: LintContext) -> Iterator[Finding]:
 
 def _compilers(context: LintContext) -> Iterator[Supply]:
     """For the source builds of an image that no rule describes."""
+    if not context.manifest.image:
+        return
     described = {action.match.package.name for action in context.plan.of(Supply) if action.for_build}
-    for package in context.plan.facts.packages.values() if context.manifest.image else ():
+    for package in context.plan.facts.packages.values():
         compiler, entry = context.book.compiler_for(package.name), context.entry_for(package.name)
         if package.origin == SOURCE and compiler and package.name not in described and entry and not entry.location:
             why = f"It has no wheel for {'musl' if context.container.is_musl else 'this Python'}, so pip compiles it."
@@ -63,7 +68,7 @@ def _compilers(context: LintContext) -> Iterator[Supply]:
 
 def _is_listed(need: Need, context: LintContext) -> bool:
     provider = context.book.provider(need)
-    patterns = [provider.conda_package(context.platform), *context.pitfalls["provides"].get(need.name, ())]
+    patterns = [provider.conda_package(context.platform), *context.book.assumptions.provides.get(need.name, ())]
     have = [entry.name for entry in context.manifest.conda]
     have += [package.conda_name for package, _ in context.solved.values()]
     return provider.wheel in context.listed or any(fnmatch(name, each) for name in have for each in patterns if each)
@@ -92,12 +97,17 @@ def _in_image(action: Supply, entry: Entry, context: LintContext) -> Iterator[Fi
     if not action.for_build and not (manifest.image and manifest.image.is_final):
         return
     before = entry.step if action.for_build else None
-    has, name = container.has(action.need.name, before), container.package_for(action.need.name)
+    has = container.has(action.need.name, before)
+    name = container.package_for(action.need.name)
     if has:
         return
     is_fatal = action.for_build or evidence.breaks(rule) == evidence.IMPORT
-    severity = NOTE if has is None or rule.partial else ERROR if is_fatal else WARNING
-    lacks = "may lack" if has is None else "lacks at that line" if container.has(action.need.name) else "lacks"
+    severity = ERROR if is_fatal else WARNING
+    lacks = "lacks at that line" if container.has(action.need.name) else "lacks"
+    if has is None:
+        lacks = "may lack"
+    if has is None or rule.partial:
+        severity = NOTE
     edit = edits.add_system_package(manifest, container, name, before) if name else None
     yield _finding(action, entry, context, f"{action.need}, which {container.name} {lacks}", severity)._replace(
         advice=name and f"{'apk add' if container.is_musl else 'apt-get install'} {name}",

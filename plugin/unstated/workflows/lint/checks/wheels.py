@@ -6,6 +6,7 @@ from typing import Iterator
 
 from unstated.facts.manifests.entries import COPIED, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED
 from unstated.model.releases import Releases
 from unstated.model.versions import contains, overlap
 from unstated.planner.actions import Build
@@ -25,7 +26,7 @@ OPEN_PYTHON = Code(
     """The file leaves Python open, so conda takes the newest that its own packages allow. It does not look at the pip
     section, which has no wheels for that one. The fix, which is unsafe, pins Python.""",
 )
-_OLDEST_LIKELY = "3.6"  # nobody has an older Python at hand unless the project asks for it
+_LIKELY = f">={OLDEST_INSTALLABLE}"  # nobody has an older Python at hand unless the project asks for it
 
 
 def check(context: LintContext) -> Iterator[Finding]:
@@ -33,7 +34,7 @@ def check(context: LintContext) -> Iterator[Finding]:
     manifest = context.manifest
     elsewhere = bool(manifest.index_options())
     condas = context.narrowed(manifest.conda)[0]
-    is_unlikely = not context.is_python_named and not contains(f">={_OLDEST_LIKELY}", context.python)
+    is_unlikely = not context.is_python_named and not contains(_LIKELY, context.python)
     held_back = []
     for entry in context.pip_entries:
         key = context.key(entry)
@@ -41,7 +42,7 @@ def check(context: LintContext) -> Iterator[Finding]:
         if pythons is None or (elsewhere and context.book.cuda.index_of(key)) or entry.step == COPIED:
             continue
         rows = [row for row in context.book.releases(key) if overlap(row.versions, entry.versions)]
-        if is_unlikely and pythons and not contains(f">={_OLDEST_LIKELY}", pythons[0]):
+        if is_unlikely and pythons and not contains(_LIKELY, pythons[0]):
             yield from _no_wheel(entry, rows, context, context.allowed_pythons[0])
         elif context.container.is_musl and context.python in pythons:
             yield from _on_musl(entry, rows, context)
@@ -49,7 +50,8 @@ def check(context: LintContext) -> Iterator[Finding]:
             yield from _no_wheel(entry, rows, context, context.python)
         elif manifest.is_environment and not manifest.locked and condas not in pythons:
             held_back.append(entry)
-    for entry in held_back[:1]:
+    if held_back:
+        entry = held_back[0]
         python = next((listed for listed in manifest.conda if listed.name == "python"), None)
         pin = f"python={context.python}"
         added = edits.add_after(manifest.conda[0], pin) if manifest.conda else None
@@ -64,38 +66,52 @@ def check(context: LintContext) -> Iterator[Finding]:
 
 def _on_musl(entry: Entry, rows: list[Releases], context: LintContext) -> Iterator[Finding]:
     key = context.key(entry)
-    builds, versions = any(row.sdist for row in rows), context.book.musl_releases(key)
-    if not overlap(versions, entry.versions) and not (builds and key in context.pitfalls["easy_builds"]):
-        yield NO_WHEEL.at(
-            entry.place,
-            f"{entry.name}{entry.versions} has no wheel for the musl of {context.container.name}"
-            + (", so pip builds it from source" if builds else ""),
-            ERROR if not builds else NOTE if context.container.has("cc", entry.step) is not False else WARNING,
-            error="" if builds else f"No matching distribution found for {entry.name}{entry.versions}",
-            advice=f"take a Debian image{f', or {entry.name}{versions}' if overlap(versions) else ''}",
-        )
+    builds = any(row.sdist for row in rows)
+    versions = context.book.musl_releases(key)
+    if overlap(versions, entry.versions) or (builds and key in context.book.assumptions.easy_builds):
+        return
+    message = f"{entry.name}{entry.versions} has no wheel for the musl of {context.container.name}"
+    advice = f"take a Debian image, or {entry.name}{versions}" if overlap(versions) else "take a Debian image"
+    if builds:
+        lacks_compiler = context.container.has("cc", entry.step) is False
+        severity = WARNING if lacks_compiler else NOTE
+        yield NO_WHEEL.at(entry.place, f"{message}, so pip builds it from source", severity, advice=advice)
+    else:
+        error = f"No matching distribution found for {entry.name}{entry.versions}"
+        yield NO_WHEEL.at(entry.place, message, error=error, advice=advice)
+
+
+def _build_is_no_fault(key: str, context: LintContext) -> bool:
+    """Return whether a source build of the package deserves no warning of a missing wheel."""
+    if any(action.match.package.name == key for action in context.plan.of(Build)):
+        return True  # the rules say what its build takes
+    if key in context.book.assumptions.easy_builds:
+        return True
+    with_wheels = [row for row in context.book.releases(key) if not row.is_source_only]
+    return all(row.platforms and context.platform not in row.platforms for row in with_wheels)  # its usual way here
+
+
+def _ways_out(entry: Entry, rows: list[Releases], pythons: list[str], python: str, context: LintContext) -> list[str]:
+    """Return remarks on where wheels are to be had. `pythons` are the Pythons that the entry has a wheel for."""
+    ways = []
+    if pythons:
+        ways.append(f"it has wheels for Python {' to '.join(dict.fromkeys([pythons[-1], pythons[0]]))}")
+    if not rows:
+        ways.append(f"it has none after Python {context.last_python_for(entry)}")
+    for name in context.book.instead(context.key(entry)):
+        admitted = [row for row in context.book.releases(name) if overlap(row.versions, entry.versions)]
+        if any(row.has_wheel(context.platform, python) for row in admitted):
+            ways.append(f"{name} has one")
+    return ways
 
 
 def _no_wheel(entry: Entry, rows: list[Releases], context: LintContext, python: str) -> Iterator[Finding]:
     book, key, platform = context.book, context.key(entry), context.platform
     builds = any(row.sdist for row in rows or book.releases(key)[-1:])
-    if builds and any(action.match.package.name == key for action in context.plan.of(Build)):
-        return  # the rules say what its build takes
-    if builds and key in context.pitfalls["easy_builds"]:
+    if builds and _build_is_no_fault(key, context):
         return
-    if builds and all(
-        row.platforms and platform not in row.platforms for row in book.releases(key) if row.platforms != ()
-    ):
-        return  # a source build is its usual way on this platform
-    pythons = [each for each in context.every_python if any(row.has_wheel(platform, each) for row in rows)]
-    span = " to ".join(dict.fromkeys([*pythons[-1:], *pythons[:1]]))
-    ways = [f"it has wheels for Python {span}"] if pythons else []
-    ways += [] if rows else [f"it has none after Python {context.last_python_for(entry)}"]
-    for name in book.instead(key):
-        if any(
-            overlap(row.versions, entry.versions) and row.has_wheel(platform, python) for row in book.releases(name)
-        ):
-            ways.append(f"{name} has one")
+    pythons = [each for each in RELEASED if any(row.has_wheel(platform, each) for row in rows)]
+    ways = _ways_out(entry, rows, pythons, python, context)
     why = " (which the other pins call for)" if len(context.allowed_pythons) > 1 and python == context.python else ""
     where = f"Python {python}{why} on {platform}" if pythons or not rows else platform
     outcome = ", so pip builds it from source" if builds else ""

@@ -11,9 +11,17 @@ from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.rules import Conditions, CudaTopic, Rule, Shim
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING, clauses, complement, contains, intersect, overlap, parse_version, within
-from unstated.planner.family import family_rules
+from unstated.planner.cuda.family import family_rules
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import conda_stack, how_to_ask, lacks_code, neighbours, unfit, what_fits
+from unstated.planner.stack import (
+    conda_stack,
+    how_to_ask,
+    lacks_code,
+    neighbours,
+    runs_on_newest_card,
+    unfit,
+    what_fits,
+)
 
 
 def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]:
@@ -27,7 +35,8 @@ def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]
 def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
     """Only a release that is too new is held back. One that is too old is there for a package that needs it."""
     for limit in book.cuda.limits(package.name):
-        gpu = facts.gpu() if limit.versions.startswith(">") and contains(limit.versions, package.version) else None
+        is_too_new = limit.versions.startswith(">") and contains(limit.versions, package.version)
+        gpu = facts.gpu() if is_too_new else None
         if gpu and limit.lacking(gpu.cards):
             why = f"{package} {lacks_code(None, limit.lacking(gpu.cards), gpu)}."
             bound = Spec(package.name, complement(limit.versions)[0], package.conda_name)
@@ -53,7 +62,7 @@ def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
         bound = _without(runnable, package)
         why = " ".join(filter(None, [why, what_fits(package, facts, book), how_to_ask(package, facts, book)]))
         yield _rule(CudaTopic.DRIVER, name, build, why, book)._replace(constrains=(bound,))
-    if build.libraries == "none" and not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book):
+    if build.libraries == "none" and runs_on_newest_card(build, gpu, book):
         yield from _one_cudnn(package, build, facts, book)
         rows = book.cuda.libraries_of(build)
         if rows:
@@ -83,7 +92,7 @@ def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str
 
 def _one_cudnn(package: Package, build: CudaBuild, facts: Facts, book: Knowledge) -> Iterator[Rule]:
     for other, theirs in neighbours(facts, book, but=package.name):
-        if build.cudnn and theirs.shared_cudnn not in (None, build.cudnn):
+        if build.clashes_with(theirs.shared_cudnn):
             agreeing = _span(book.cuda.builds(other.name, facts.platform), lambda b: b.cudnn == build.cudnn)
             why = f"{package} uses cuDNN {build.cudnn} and {other} uses cuDNN {theirs.cudnn}; only one fits."
             base = _rule(CudaTopic.CUDNN, package.name, build, why, book)
@@ -107,31 +116,51 @@ def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge)
 
 def _supplying(rule: Rule, package: Package, rows: Sequence[Library], facts: Facts, gpu: Gpu, book: Knowledge) -> Rule:
     """Adds each library that nothing else supplies, and has them all found before the package is imported."""
-    major, tables = rows[0].cuda, book.cuda
-    # NVIDIA's Arm wheels are for servers. On Windows, torch holds the libraries itself.
-    is_provided = any(map(is_tegra, gpu.cards)) or (
-        facts.on("win") and any(b.major == major and b.libraries != "none" for _, b in neighbours(facts, book))
-    )
+    major = rows[0].cuda
     requires: dict[Spec, None] = {}
-    for row in rows if not is_provided else ():
-        from_conda = [book.names.spec(spec.written, spec.versions) for spec in row.conda]
-        wanted = from_conda if package.ecosystem.solves_needs else [row.wheel]
-        # Another major's wheel with the same soname owns the same file: it must serve, or be overwritten.
-        twins = [other.wheel for other in tables.libraries if other.sonames == row.sonames != () and other != row]
-        supplied = (
-            bool(from_conda and all(map(facts.has, from_conda)))
-            or (row.wheel in wanted and any(map(facts.has, twins)))
-            or all(facts.host_has(Need(name, cuda=row.cuda)) for name in row.sonames + row.files)
-        )
-        if any(spec.name in facts.packages for spec in wanted[:1]) or not supplied:
-            requires.update(dict.fromkeys(_for_the_cards(spec, gpu, book) for spec in wanted))
-    keys = [row.key for row in rows]
-    loaded = [row for row in tables.libraries if row in rows or (row.opened_by in keys and row.cuda == major)]
-    shims = [Shim(preload=tuple(soname for row in loaded for soname in row.sonames), cuda=major)]
-    shims += [Shim(file=row.shim) for row in rows if row.shim]
+    if not _platform_provides(major, facts, gpu, book):
+        for row in rows:
+            requires.update(
+                dict.fromkeys(_for_the_cards(spec, gpu, book) for spec in _wanted(row, package, facts, book))
+            )
+    return rule._replace(requires=tuple(requires), shims=_shims(rows, facts, book))
+
+
+def _platform_provides(major: int, facts: Facts, gpu: Gpu, book: Knowledge) -> bool:
+    """Return whether NVIDIA's library packages have no place here.
+
+    Their Arm wheels are for servers, and not for a Jetson. On Windows, torch holds the libraries itself.
+    """
+    if any(map(is_tegra, gpu.cards)):
+        return True
+    builds = (neighbour.build for neighbour in neighbours(facts, book))
+    return facts.on("win") and any(build.major == major and build.libraries != "none" for build in builds)
+
+
+def _wanted(row: Library, package: Package, facts: Facts, book: Knowledge) -> list[Spec]:
+    """Return the packages to require for one library, which are none if something else supplies the library."""
+    from_conda = [book.names.spec(spec.written, spec.versions) for spec in row.conda]
+    wanted = from_conda if package.ecosystem.solves_needs else [row.wheel]
+    # Another major's wheel with the same soname owns the same file: it must serve, or be overwritten.
+    twins = [other.wheel for other in book.cuda.libraries if other.sonames == row.sonames != () and other != row]
+    is_supplied = (
+        bool(from_conda and all(map(facts.has, from_conda)))
+        or (row.wheel in wanted and any(map(facts.has, twins)))
+        or all(facts.host_has(Need(name, cuda=row.cuda)) for name in row.sonames + row.files)
+    )
+    is_installed = bool(wanted) and wanted[0].name in facts.packages
+    return wanted if is_installed or not is_supplied else []
+
+
+def _shims(rows: Sequence[Library], facts: Facts, book: Knowledge) -> tuple[Shim, ...]:
+    """Return the shims that let a package find these libraries when it is imported."""
     if facts.on("win"):
-        shims = [Shim(file=tables.shims / "cuda_dlls.py")]
-    return rule._replace(requires=tuple(requires), shims=tuple(shims))
+        return (Shim(file=book.cuda.shims / "cuda_dlls.py"),)
+    major = rows[0].cuda
+    keys = [row.key for row in rows]
+    loaded = [row for row in book.cuda.libraries if row in rows or (row.opened_by in keys and row.cuda == major)]
+    preload = Shim(preload=tuple(soname for row in loaded for soname in row.sonames), cuda=major)
+    return (preload, *(Shim(file=row.shim) for row in rows if row.shim))
 
 
 def _for_the_cards(spec: Spec, gpu: Gpu, book: Knowledge) -> Spec:

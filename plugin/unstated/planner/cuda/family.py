@@ -2,14 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Iterator
+import re
+from typing import Callable, Iterator, NamedTuple
 
-from unstated.model.cuda import CPU, ROCM, variant_for, variant_of
+from unstated.model.cuda import CPU, ROCM, VendorIndex, variant_for, variant_of
 from unstated.model.facts import Facts, Package
 from unstated.model.rules import CudaTopic, Rule
 from unstated.model.specs import Spec
-from unstated.model.versions import minor, parse_version
+from unstated.model.versions import minor, overlap, parse_version
 from unstated.planner.knowledge import Knowledge
+
+
+class BrokenPair(NamedTuple):
+    """A broken pair is a request in which no release of a package goes with any admitted release of its leader."""
+
+    built_for: Spec  # the leader's release that the package's newest admitted release was compiled against
+    fitting: str  # the newest range of the package that would go with the leader, or ""
+
+
+def broken_pair(name: str, asked: Callable[[str], str], book: Knowledge) -> BrokenPair | None:
+    """Return why no resolve can pair a package with its leader, or None if one can.
+
+    `asked` gives the requested range of a package. `family_rules` judges the releases that a resolve has chosen.
+    """
+    leaders = book.cuda.leaders(name, asked(name))
+    if not leaders or any(overlap(spec.versions, asked(spec.name)) for spec in leaders):
+        return None
+    built_for = leaders[-1]
+    fitting = book.cuda.followers(name, asked(built_for.name))
+    return BrokenPair(built_for, fitting[-1] if fitting else "")
+
+
+def foreign_release(page: str, vendor: VendorIndex, asked: Callable[[str], str]) -> str:
+    """Return the leader's minor release that a vendor's page is built for if the request excludes it, or else ""."""
+    found = re.search(rf"{vendor.follows}-?(\d+\.\d+)", page) if vendor.follows and vendor.base in page else None
+    return found[1] if found and not overlap(f"=={found[1]}.*", asked(vendor.follows)) else ""
 
 
 def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
@@ -18,7 +45,8 @@ def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Ru
     leader = facts.packages.get(wanted.name) if wanted else None
     if not wanted or not leader:
         return
-    name, release = package.name, parse_version(package.version).public
+    name = package.name
+    release = parse_version(package.version).public
     rule = CudaTopic.PAIR.rule(name, "", source, f"=={release}")
     if not facts.has(wanted):
         yield rule._replace(why=f"Each release is compiled against one release of {leader.name}.", constrains=(wanted,))

@@ -1,0 +1,1 @@
+"""This package makes every decision about CUDA: which builds fit a machine, each other and a toolkit."""
