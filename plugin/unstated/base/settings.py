@@ -128,7 +128,7 @@ def tool_command(module: str) -> list[str]:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    text = read_text(path).lstrip("\ufeff")
+    text = read_text(path)
     try:
         config = parse_toml(text) if text else {}
     except ValueError as error:

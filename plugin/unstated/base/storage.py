@@ -29,9 +29,9 @@ def write_atomically(path: Path, content: str | bytes, like: Path | None = None)
 
 
 def read_text(path: Path) -> str:
-    """The file's text, or nothing if it can't be read."""
+    """Return a UTF-8 file's text with no byte-order mark and with `\\n` line ends, or "" if the file can't be read."""
     try:
-        return path.read_text(encoding="utf-8", errors="replace")
+        return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return ""
 

@@ -29,4 +29,5 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     def run() -> int:
         return int(getattr(import_module(f"unstated.commands.{module}"), function)(arguments))
 
-    return reporting_errors(run, as_json=arguments.json, resumable=function == "fix")
+    is_fix = function == "fix"
+    return reporting_errors(run, as_json=arguments.json, resumable=is_fix, is_undo=is_fix and arguments.undo)

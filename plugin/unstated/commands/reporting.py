@@ -37,7 +37,9 @@ def _print_json(fields: Mapping[str, object]) -> None:
     print(json.dumps(json_without_secrets(fields), indent=2))
 
 
-def reporting_errors(run: Callable[[], int], *, as_json: bool = False, resumable: bool = False) -> int:
+def reporting_errors(
+    run: Callable[[], int], *, as_json: bool = False, resumable: bool = False, is_undo: bool = False
+) -> int:
     """The exit status of `run`, with any error or interruption turned into a message and a status."""
     try:
         return run()
@@ -50,7 +52,8 @@ def reporting_errors(run: Callable[[], int], *, as_json: bool = False, resumable
         Console().error(str(error))
         return getattr(error, "exit_code", 1)
     except KeyboardInterrupt:
-        Console().error("interrupted; `unstated fix` takes up what was left" if resumable else "interrupted")
+        again = "unstated fix --undo" if is_undo else "unstated fix"
+        Console().error(f"interrupted; `{again}` takes up what was left" if resumable else "interrupted")
         return 130
     except Exception as error:
         if as_json:

@@ -2,11 +2,14 @@ import os
 import re
 import shutil
 import sys
+import zlib
 
 import pytest
 from packaging.tags import mac_platforms
 
 from kit.packages import make_wheel, write_files
+from kit.server import Handler
+from unstated.base.console import logger
 from unstated.facts.index.client import Index, Unreachable
 from unstated.facts.index.files import File, releases
 from unstated.facts.index.sdists import metadata_in
@@ -133,3 +136,49 @@ def test_links_start_from_the_pages_base(world, index, base):
     page = f'<head><base href="{base.format(world.server.url)}"></head><a href="lib-1-py3-none-any.whl">lib</a>'
     write_files(world.server.folder, {"elsewhere/page": page})
     assert index.requirements(*index.files_at([f"{world.server.url}/elsewhere/page"], "lib")) == ["six>=1"]
+
+
+def test_a_saved_page_stands_in_for_an_outage_only_with_a_warning(world, index, caplog, monkeypatch):
+    monkeypatch.setattr(logger, "propagate", True)
+    index.files("lib"), index.files("absent")
+    world.server.status = 429
+    later = Index(world.folder / "home/.cache/unstated")
+    assert [file.version for file in later.files("lib")] == ["1"]
+    assert "answered 429" in caplog.text and "may be out of date" in caplog.text
+    with pytest.raises(Unreachable, match="429"):
+        later.files("absent")
+    with pytest.raises(Unreachable, match="429"):
+        later.files_now_at(f"{world.server.url}/simple/lib/", "lib", ())
+
+
+def test_pips_cache_serves_a_page_only_once_the_index_has_confirmed_it(world, index, monkeypatch):
+    answered, plain = [], Handler.answer
+
+    def with_etag(handler, status, body, headers=None):
+        tag = f'"{zlib.crc32(body)}"'
+        if status == 200 and handler.headers.get("If-None-Match") == tag:
+            status, body = 304, b""
+        answered.append(status)
+        dated = {"ETag": tag, "Cache-Control": "max-age=600", "Date": handler.date_time_string()}
+        plain(handler, status, body, {**(headers or {}), **dated})
+
+    def listed():
+        variables = {"PIP_TRUSTED_HOST": "127.0.0.1"}  # pip caches no other plain HTTP
+        files = Index(world.folder / "cache", variables=variables).files_now_at(
+            f"{world.server.url}/simple/lib/", "lib", ()
+        )
+        return [file.version for file in files]
+
+    monkeypatch.setattr(Handler, "answer", with_etag)
+    assert listed() == listed() == ["1"] and answered == [200, 304]
+    world.wheels("lib 2")
+    assert listed() == ["1", "2"]
+    world.server.status = 429
+    with pytest.raises(Unreachable, match="429"):
+        listed()
+
+
+def test_a_pip_that_has_changed_its_session_is_named(index, monkeypatch):
+    monkeypatch.setattr("pip._internal.commands.install.InstallCommand._build_session", lambda self: None)
+    with pytest.raises(Unreachable, match=r"pip \S+ has changed _build_session.*Update unstated"):
+        index.files("lib")

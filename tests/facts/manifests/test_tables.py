@@ -11,6 +11,7 @@ from unstated.facts.manifests.entries import Reading
 from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.selection import applies
 from unstated.facts.manifests.source import Unreadable, read_source
+from unstated.installers.uv.exporting import lock_exporter
 
 PUBLIC, PRIVATE = "https://pypi.org/simple", "https://private.example/simple"
 WITH_TOKEN = "https://me:${TOKEN}@private.example/simple"
@@ -199,7 +200,7 @@ def test_uv_says_what_its_lock_installs_and_nothing_is_run_or_written(world):
     write_files(folder, {"pyproject.toml": project, "backend.py": "open('ran', 'w')", ".python-version": "3.4"})
     before = {path: path.read_bytes() for path in folder.rglob("*")}
     world.server.requests.clear()
-    manifest = read_any(folder / "uv.lock", lambda: str(program("uv")))
+    manifest = read_any(folder / "uv.lock", export_uv_lock=lock_exporter(lambda: str(program("uv"))))
     assert taken(manifest) == {"a==1": index, "dev==1": index}
     assert {*taken(manifest, "win-64")} == {"a==1", "dev==1", "win==1", "deep==1"}
     assert {entry.name: entry.group for entry in manifest.pip if entry.group} == {"dev": "dev"}

@@ -6,15 +6,15 @@ import io
 import json
 import re
 import zipfile
-from contextlib import ExitStack, contextmanager, suppress
-from datetime import timezone
+from contextlib import ExitStack, contextmanager
+from datetime import date, timezone
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Collection, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from unstated.base.console import without_secrets
+from unstated.base.console import Console, without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest, scratch_folder, sha256_of, write_if_possible
 from unstated.facts.index.files import File
@@ -30,11 +30,20 @@ SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking f
 ABSENT = (404, 410)
 ABSENT_AT_A_VENDOR = (403, *ABSENT)  # their indexes are buckets, which forbid what they lack
 _TO_CONNECT = 5  # seconds; the wait for the next bytes is pip's own --timeout
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
+# These are pip's own headers, so that the two share entries of the HTTP cache. `max-age=0` has the index confirm a
+# cached page on every use, so an outage is never answered from that cache.
+_PAGE_HEADERS = {
+    "Accept": "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01",
+    "Cache-Control": "max-age=0",
+}
 
 
 class Unreachable(UnstatedError):
     """An index gave no usable answer."""
+
+
+class NotAnIndex(Unreachable):
+    """This error means that an address answered with another kind of page, such as a proxy's login form."""
 
 
 class Index:
@@ -53,16 +62,19 @@ class Index:
         self._arguments = options, variables or {}, prefix
         self._files: dict[str, list[File]] = {}
         self._pages: dict[str, list[File]] = {}
+        self._reported: set[str] = set()  # the hosts whose outage the user has been warned of
 
     @cached_property
     def pip(self) -> PipSettings:
         """Returns what `pip install` would go by."""
-        from unstated.facts.index.pip_session import pip_settings  # slow to import, and most runs ask no index
+        from unstated.facts.index.pip_session import PipChanged, pip_settings  # slow, and most runs ask no index
 
         try:
             return pip_settings(*self._arguments)
         except SystemExit:
             raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
+        except PipChanged as error:
+            raise Unreachable(str(error)) from None
 
     def vendors(self, mirrors: Mapping[str, str]) -> Vendors:
         return Vendors(mirrors, not self.pip.indexes, self.pip.is_default)
@@ -86,7 +98,7 @@ class Index:
     def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
         """Lists a project's files on one page. Raises Unreachable, and never makes do with an earlier answer."""
         if page not in self._pages:
-            self._pages[page] = self._page(page, absent, may_be_stale=False)
+            self._pages[page] = self._page(page, absent)
         return self._allowed(of_project(self._pages[page], name), name)
 
     def _allowed(self, files: list[File], name: str) -> list[File]:
@@ -99,43 +111,65 @@ class Index:
         return files
 
     def files_at(self, pages: Sequence[str], name: str, absent: Collection[int] = ABSENT_AT_A_VENDOR) -> list[File]:
-        """As pip does, makes do with the pages that answer."""
+        """Return a project's files on these pages. Raise Unreachable if a page fails and no page has any file.
+
+        As pip does, go on with the pages that answer. For a page that is out of reach, use the copy that an earlier
+        run has saved, if any. Either way, warn that the answer may not be current.
+        """
         found: list[File] = []
-        failures = []
+        failures: dict[str, Unreachable] = {}
         for page in pages:
             try:
-                found += of_project(self._page(page, absent, may_be_stale=True), name)
+                found += of_project(self._page(page, absent), name)
             except Unreachable as failure:
-                failures.append(failure)
-        if failures and not found:
-            raise failures[0]
+                saved = [] if isinstance(failure, NotAnIndex) else self._saved_files(page, name, failure)
+                found += saved
+                if not saved:
+                    failures[page] = failure
+        for page, cause in failures.items():
+            if not found:
+                raise cause
+            self._warn_of_outage(page, f"{cause}; going on without the releases that it may have")
         return found
 
-    def _page(self, address: str, absent: Collection[int], *, may_be_stale: bool) -> list[File]:
+    def _saved_files(self, page: str, name: str, failure: Unreachable) -> list[File]:
+        """Return a project's files in the saved copy of a page that can't be reached, and warn of the copy's age."""
+        copy = self._page_copy(page)
+        try:
+            files = of_project([File(*fields) for fields in json.loads(copy.read_bytes())], name)
+            day = date.fromtimestamp(copy.stat().st_mtime)
+        except (OSError, ValueError, TypeError):
+            return []
+        if files:
+            self._warn_of_outage(page, f"{failure}; going by what it listed on {day}, which may be out of date")
+        return files
+
+    def _warn_of_outage(self, page: str, message: str) -> None:
+        """Warn once for each host. Offline, the user has asked for what was seen before, so there is no outage."""
+        host = urlsplit(page).netloc
+        if not self._offline and host not in self._reported:
+            self._reported.add(host)
+            Console().warn(message)
+
+    def _page(self, address: str, absent: Collection[int]) -> list[File]:
+        """Return the files that a page or a folder lists now, and save a copy of a page for use in an outage."""
         path = local_path(address)
         if path:
-            page = path / "index.html" if path.is_dir() else path
-            if page.suffix == ".html" and page.is_file():
-                return read_page(page.read_text(encoding="utf-8"), page.as_uri())
-            return read_folder(path) if path.is_dir() else []
-        copy = self._cache / f"{digest(without_secrets(address))}.json"
+            return _read_local(path)
+        files: list[File] = []
         try:
-            with self._get(address, absent, Accept=_ACCEPT) as response:
-                files = (
-                    read_page(response.text, re.sub(r"//[^/]*@", "//", response.url, count=1)) if response.ok else []
-                )
-        except (Unreachable, ValueError, KeyError, TypeError) as error:
-            if not isinstance(error, Unreachable):
-                raise Unreachable(
-                    f"{without_secrets(address)} answered with something that is not a package index page"
-                ) from None
-            if may_be_stale:
-                with suppress(OSError, ValueError, TypeError):
-                    return [File(*fields) for fields in json.loads(copy.read_bytes())]
-            raise
+            with self._get(address, absent, is_page=True) as response:
+                if response.ok:
+                    files = read_page(response.text, re.sub(r"//[^/]*@", "//", response.url, count=1))
+        except (ValueError, KeyError, TypeError):
+            shown = without_secrets(address)
+            raise NotAnIndex(f"{shown} answered with something that is not a package index page") from None
         if all(without_secrets(file.url) == file.url for file in (*files[:1], *files[-1:])):
-            write_if_possible(copy, json.dumps(files))
+            write_if_possible(self._page_copy(address), json.dumps(files))
         return files
+
+    def _page_copy(self, address: str) -> Path:
+        return self._cache / f"{digest(without_secrets(address))}.json"
 
     def known_requirements(self, file: File) -> list[str] | None:
         try:
@@ -197,14 +231,17 @@ class Index:
             yield path
 
     @contextmanager
-    def _get(self, url: str, absent: Collection[int] = (), **headers: str) -> Iterator[Any]:
+    def _get(self, url: str, absent: Collection[int] = (), *, is_page: bool = False, **headers: str) -> Iterator[Any]:
+        """Yield the response for an address. Raise Unreachable for any failure but a status that is in `absent`."""
         shown = without_secrets(url)
         if self._offline:
             raise Unreachable(f"{shown} can't be fetched offline")
         timeout = min(_TO_CONNECT, self.pip.timeout), self.pip.timeout
+        session = self.pip.caching_session if is_page and shown == url else self.pip.session
+        headers = _PAGE_HEADERS if is_page else headers
         with ExitStack() as stack:
             try:
-                response = stack.enter_context(self.pip.session.get(url, headers=headers, stream=True, timeout=timeout))
+                response = stack.enter_context(session.get(url, headers=headers, stream=True, timeout=timeout))
                 if not response.ok and response.status_code not in absent:
                     raise Unreachable(f"{shown} answered {response.status_code} {response.reason}")
                 yield response
@@ -212,9 +249,9 @@ class Index:
                 if not type(error).__module__.startswith("pip."):  # its classes differ from release to release
                     raise
                 cause = re.search(r"too many (\d+) error", str(error))
-                raise Unreachable(
-                    f"{shown} answered {cause[1]}" if cause else f"can't reach {shown} ({type(error).__name__})"
-                ) from None
+                if cause:
+                    raise Unreachable(f"{shown} answered {cause[1]}") from None
+                raise Unreachable(f"can't reach {shown} ({type(error).__name__})") from None
 
 
 class _Ranges(io.RawIOBase):
@@ -238,6 +275,14 @@ class _Ranges(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+def _read_local(path: Path) -> list[File]:
+    """Return the files that an HTML file or a folder on this machine lists. A folder's index.html goes first."""
+    page = path / "index.html" if path.is_dir() else path
+    if page.suffix == ".html" and page.is_file():
+        return read_page(page.read_text(encoding="utf-8-sig"), page.as_uri())
+    return read_folder(path) if path.is_dir() else []
 
 
 def local_path(address: str) -> Path | None:

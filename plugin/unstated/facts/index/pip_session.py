@@ -6,15 +6,24 @@ import os
 import sys
 from contextlib import contextmanager
 from datetime import datetime
+from inspect import signature
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
+from pip import __version__ as PIP_VERSION
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
+from pip._internal.utils.filesystem import check_path_owner
+
+_RETRIES = 2
+
+
+class PipChanged(Exception):
+    """This error means that the installed pip no longer has the private method by which we get its HTTP session."""
 
 
 class PipSettings(NamedTuple):
-    """What `pip install` would go by."""
+    """This class holds the settings that `pip install` would go by, and the HTTP sessions that it would use."""
 
     indexes: list[str]
     is_default: bool  # the user has set no index of their own
@@ -23,26 +32,55 @@ class PipSettings(NamedTuple):
     pre: bool
     only_binary: frozenset[str]
     uploaded_prior_to: datetime | None
-    session: Any
+    session: Any  # it has no cache, since a cached file would be the wrong answer to a request for a part of it
+    caching_session: Any  # it shares pip's own HTTP cache, unless the user has switched that off
     options: Any  # all that pip's parser has read
 
 
 def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix: Path | None) -> PipSettings:
-    """`prefix` is the environment whose own pip.conf counts. Raises SystemExit if pip rejects a setting."""
+    """Return the settings of `pip install` with these arguments and variables, and with the pip.conf of `prefix`.
+
+    Raise SystemExit if pip rejects a setting, and PipChanged if pip can't make us a session.
+    """
     command = create_command("install")
     with _as_if(variables, prefix):
-        options = command.parse_args(list(arguments))[0]
-        options.cache_dir = None  # a cache is of no use for parts of files
-        session = command._build_session(options, retries=2)
+        options, _ = command.parse_args(list(arguments))
+        cache = os.path.abspath(options.cache_dir) if options.cache_dir else None
+        may_cache = cache and check_path_owner(cache)  # under sudo, pip too leaves the user's cache alone
+        caching_session = _build_session(command, options, cache) if may_cache else None
+        session = _build_session(command, options, cache=None)
     session.auth.prompting = False
+    caching_session = caching_session or session
+    caching_session.auth = session.auth
     indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
-    is_default = [url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")]
     handed_over = variables.get("PIP_UPLOADED_PRIOR_TO")  # by a pip that may be newer than ours
     cutoff = datetime.fromisoformat(handed_over) if handed_over else getattr(options, "uploaded_prior_to", None)
-    only_binary = frozenset(options.format_control.only_binary)
     return PipSettings(
-        indexes, is_default, options.find_links, options.timeout, options.pre, only_binary, cutoff, session, options
+        indexes=indexes,
+        is_default=[url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")],
+        find_links=options.find_links,
+        timeout=options.timeout,
+        pre=options.pre,
+        only_binary=frozenset(options.format_control.only_binary),
+        uploaded_prior_to=cutoff,
+        session=session,
+        caching_session=caching_session,
+        options=options,
     )
+
+
+def _build_session(command: Any, options: Any, cache: str | None) -> Any:
+    """Return pip's HTTP session for these options. Raise PipChanged if pip's private method for that has changed."""
+    try:
+        build = command._build_session
+        signature(build).bind(options, retries=_RETRIES)
+    except (AttributeError, TypeError):
+        raise PipChanged(
+            f"pip {PIP_VERSION} has changed _build_session, through which unstated reaches an index. "
+            f"Update unstated, or install an earlier pip for {sys.executable}"
+        ) from None
+    options.cache_dir = cache
+    return build(options, retries=_RETRIES)
 
 
 @contextmanager

@@ -121,7 +121,7 @@ def _tables_in(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def read_toml(path: Path) -> dict[str, Any]:
     """Empty for a file that is not there. Raises InputError."""
     try:
-        return parse_toml(read_text(path).lstrip("\ufeff"))
+        return parse_toml(read_text(path))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -50,14 +50,14 @@ def read_project(folder: Path) -> Project:
 
 
 def _pkg_info(folder: Path) -> Project:
-    text = _text(folder / "PKG-INFO")
+    text = read_text(folder / "PKG-INFO")
     headers = dict(re.findall(r"^([\w-]+): *(.*)", text.partition("\n\n")[0], re.MULTILINE))
     sections: dict[str, list[str]] = {}
     for path in [*folder.glob("*.egg-info/requires.txt"), *folder.glob("*/*.egg-info/requires.txt")][
         : 1 if text else 0
     ]:
         heading = ""
-        for line in filter(None, map(str.strip, _text(path).splitlines())):
+        for line in filter(None, map(str.strip, read_text(path).splitlines())):
             if line.startswith("["):
                 heading = line.strip("[]")
             else:
@@ -68,7 +68,7 @@ def _pkg_info(folder: Path) -> Project:
 
 def _pyproject(folder: Path) -> Project:
     with suppress(ValueError, KeyError, TypeError, AttributeError):
-        table = parse_toml(_text(folder / "pyproject.toml"))["project"]
+        table = parse_toml(read_text(folder / "pyproject.toml"))["project"]
         requires = _joined(table.get("dependencies", []), table.get("optional-dependencies", {}))
         return Project(table["name"], table.get("version", ""), requires, table.get("requires-python", ""))
     return Project()
@@ -77,7 +77,7 @@ def _pyproject(folder: Path) -> Project:
 def _setup_cfg(folder: Path) -> Project:
     parser = configparser.ConfigParser(interpolation=None)
     with suppress(configparser.Error):
-        parser.read_string(_text(folder / "setup.cfg"))
+        parser.read_string(read_text(folder / "setup.cfg"))
         requires = _joined(parser.get("options", "install_requires", fallback="").splitlines(), {})
         return Project(parser.get("metadata", "name"), parser.get("metadata", "version", fallback=""), requires)
     return Project()
@@ -87,7 +87,7 @@ def _setup_py(folder: Path) -> Project:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of its own escapes
-            tree = ast.parse(_text(folder / "setup.py"))
+            tree = ast.parse(read_text(folder / "setup.py"))
     except (SyntaxError, ValueError):
         return Project()
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
@@ -135,7 +135,3 @@ def _valid_version(text: str) -> str:
         return str(Version(text))
     except InvalidVersion:
         return ""
-
-
-def _text(path: Path) -> str:
-    return read_text(path).lstrip("\ufeff")

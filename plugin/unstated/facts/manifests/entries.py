@@ -43,8 +43,13 @@ class DeclaredIndex(NamedTuple):
     @property
     def option(self) -> Option:
         """Gives the nearest of pip's options."""
-        name = "--find-links" if self.is_flat else "--index-url" if self.is_default else "--extra-index-url"
-        return Option(name, self.address)
+        if self.is_flat:
+            return Option("--find-links", self.address)
+        return Option("--index-url" if self.is_default else "--extra-index-url", self.address)
+
+    def as_explicit(self) -> DeclaredIndex:
+        """Return a copy of the index that serves only the packages that are tied to it."""
+        return self._replace(is_explicit=True, is_default=False)
 
 
 class Refusal(NamedTuple):
@@ -102,12 +107,20 @@ class PipSection(NamedTuple):
     items: list[Entry]  # its own, without those of the files that they include
 
 
+# This function returns uv's export of the uv.lock in a folder, as a requirements file. It raises ExportFailed.
+ExportUvLock = Callable[[Path], str]
+
+
+class ExportFailed(Exception):
+    """This error means that uv could not export a lock. Its text is uv's own cause."""
+
+
 class Reading(NamedTuple):
     """How a reader gets at other files, and the platform that it reads for."""
 
     read: Callable[[Path], Source]
     platform: str
-    uv: Callable[[], str] | None = None  # finds the uv that exports a uv.lock
+    export_uv_lock: ExportUvLock | None = None
 
 
 class Image(NamedTuple):

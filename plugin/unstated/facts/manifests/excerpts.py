@@ -8,7 +8,13 @@ from typing import Iterable, Iterator, NamedTuple
 
 from unstated.model.source import Place, Source
 
-Character = tuple[str, int, int]  # with the start and the end of the stretch that it stands for
+
+class Character(NamedTuple):
+    """A character of a script stands for the stretch of a file from `start` to `end`."""
+
+    text: str
+    start: int
+    end: int
 
 
 class Excerpt(NamedTuple):
@@ -22,7 +28,7 @@ class Excerpt(NamedTuple):
     def of(cls, source: Source, characters: Iterable[Character]) -> Excerpt:
         """Puts the characters together."""
         listed = list(characters)
-        return cls(source, "".join(each[0] for each in listed), [each[1:] for each in listed])
+        return cls(source, "".join(each.text for each in listed), [(each.start, each.end) for each in listed])
 
     def part(self, start: int, end: int | None = None) -> Excerpt:
         """Returns a slice of the text."""
@@ -34,19 +40,20 @@ class Excerpt(NamedTuple):
 
     def characters(self, start: int, end: int) -> Iterator[Character]:
         """Yields the characters of a slice."""
-        return ((self.text[offset], *self.spans[offset]) for offset in range(start, end))
+        return (Character(self.text[offset], *self.spans[offset]) for offset in range(start, end))
 
     def standing_for(self, text: str, start: int, end: int) -> Iterator[Character]:
         """Yields the characters of another text, which takes the place of a slice."""
-        return ((character, self.spans[start][0], self.spans[end - 1][1]) for character in text)
+        return (Character(letter, self.spans[start][0], self.spans[end - 1][1]) for letter in text)
 
 
 def characters_at(source: Source, start: int, end: int) -> Iterator[Character]:
     """Yields a stretch of the file as it stands."""
-    return ((source.text[offset], offset, offset + 1) for offset in range(start, end))
+    return (Character(source.text[offset], offset, offset + 1) for offset in range(start, end))
 
 
 def json_characters(text: str, start: int, end: int) -> Iterator[Character]:
     """Decodes what stands between the quotes of a valid JSON string."""
     for found in re.compile(r"\\u....|\\.|.").finditer(text, start, end):
-        yield (json.loads(f'"{found[0]}"') if len(found[0]) > 1 else found[0]), *found.span()
+        is_escape = len(found[0]) > 1
+        yield Character(json.loads(f'"{found[0]}"') if is_escape else found[0], *found.span())

@@ -90,5 +90,5 @@ def _announced_documents(instruction: Instruction) -> Iterator[tuple[str, tuple[
 def _joined(source: Source, lines: list[Place]) -> Excerpt:
     characters: list[Character] = []
     for line in lines:
-        characters += [*characters_at(source, line.start, line.end), ("\n", line.end, line.end)]
+        characters += [*characters_at(source, line.start, line.end), Character("\n", line.end, line.end)]
     return Excerpt.of(source, characters)

@@ -42,7 +42,7 @@ def with_local_projects(manifest: Manifest, reading: Reading) -> Manifest:
         entries += [replace(marked(each, entry.marker), group=entry.group) for each in own if _folder_of(each) != top]
         added = (index for index in project.indexes()[0] if index.address in {each.index for each in own})
         known = {index.address for index in indexes}
-        indexes += [index._replace(is_explicit=True, is_default=False) for index in added if index.address not in known]
+        indexes += [index.as_explicit() for index in added if index.address not in known]
     refusals = list(dict.fromkeys([*manifest.refusals, *refusals_of(entries)]))
     return replace(
         manifest, pip=[entry for entry in entries if not entry.is_virtual], indexes=indexes, refusals=refusals

@@ -25,8 +25,16 @@ def locked_beside(path: Path, reading: Reading) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for lock in filter(Path.is_file, map(path.with_name, _BESIDE.get(path.name.lower(), ()))):
         with suppress(Unreadable):
-            for name, version in dict.fromkeys(_releases(reading.read(lock), reading)):
-                found.setdefault(canonical(name), []).append(version)
+            for name, versions in versions_in(lock, reading).items():
+                found.setdefault(name, []).extend(version for version in versions if version)
+    return {name: versions for name, versions in found.items() if versions}
+
+
+def versions_in(lock: Path, reading: Reading) -> dict[str, list[str]]:
+    """Return the versions of each package in a lock, with "" for a package that has none. Raise Unreadable."""
+    found: dict[str, list[str]] = {}
+    for name, version in dict.fromkeys(_releases(reading.read(lock), reading)):
+        found.setdefault(canonical(name), []).append(version)
     return found
 
 
@@ -38,4 +46,4 @@ def _releases(source: Source, reading: Reading) -> list[tuple[str, str]]:
         entries = (entry for manifest in read_pipfile_lock(source, reading) for entry in manifest.pip)
         return [(entry.name, entry.versions[2:]) for entry in entries if entry.versions.startswith("==")]
     rows = TomlFile(source).root.get("package").items()
-    return [(row.get("name").text, row.get("version").text) for row in rows if row.get("version")]
+    return [(row.get("name").text, row.get("version").text) for row in rows]

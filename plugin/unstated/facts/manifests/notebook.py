@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 from unstated.facts.manifests.entries import CELL, Manifest, Reading
 from unstated.facts.manifests.excerpts import Character, Excerpt, json_characters
+from unstated.facts.manifests.notebook_cells import NotANotebook, notebook_in
 from unstated.facts.manifests.scripts import Script, ScriptManifest, Unchecked
 from unstated.facts.manifests.shell import folder_after
 from unstated.facts.manifests.source import Unreadable
@@ -40,24 +41,21 @@ class _Placed(str):
 
 def read_notebook(source: Source, reading: Reading) -> list[Manifest]:
     """What its kernel has already is not known, so nothing is taken to be missing."""
-    document = _load(source)
     try:
-        cells = document["cells"] if "cells" in document else document["worksheets"][0]["cells"]
-        texts = [each.get("source", each.get("input", [])) for each in cells]
-        texts = [[each] if isinstance(each, str) else list(each) for each in texts]
-        source = replace(source, cells=tuple(each[0].span[0] if each else 0 for each in texts))
-        python = str(document.get("metadata", {}).get("language_info", {}).get("version", ""))
-        codes = [each for cell, each in zip(cells, texts) if cell["cell_type"] == "code"]
-        codes = [each for each in codes if re.search("[!%]|install", "".join(each))]
-    except (KeyError, IndexError, TypeError, AttributeError):
-        raise Unreadable(Place(source), "it does not have the shape of a notebook") from None
-    manifest = ScriptManifest(source, has_unseen=True, python_hint="".join(re.findall(r"^3\.\d+", python)))
+        notebook = notebook_in(_load(source))
+    except NotANotebook as error:
+        raise Unreadable(Place(source), str(error)) from None
+    starts = [cell.strings[0].span[0] if cell.strings else 0 for cell in notebook.cells]
+    source = replace(source, cells=tuple(starts))
+    python = "".join(re.findall(r"^3\.\d+", notebook.language_version))
+    manifest = ScriptManifest(source, has_unseen=True, python_hint=python)
     script = Script(manifest, reading)
     for path in (".", "..", "../..", "../../.."):
         script.files.put(path, source.path.parent / path)
-    for strings in codes:
-        characters = (each for text in strings for each in json_characters(source.text, *text.span))
-        _follow_cell(Excerpt.of(source, (each for each in characters if each[0] != "\r")), script)
+    for cell in notebook.cells:
+        if cell.is_code and re.search("[!%]|install", cell.text):
+            characters = (each for string in cell.strings for each in json_characters(source.text, *string.span))
+            _follow_cell(Excerpt.of(source, (each for each in characters if each.text != "\r")), script)
     return [script.finish()]
 
 

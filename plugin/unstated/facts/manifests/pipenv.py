@@ -6,12 +6,13 @@ import json
 import re
 from dataclasses import replace
 
+from unstated.base.toml_positions import Keys, Span
 from unstated.facts.manifests.dependency_tables import field_of, option_entry, row_entry, rows_of
 from unstated.facts.manifests.entries import PIPFILE, UNEDITABLE, DeclaredIndex, Entry, Manifest, Reading, Refusal
 from unstated.facts.manifests.markers import all_of
 from unstated.facts.manifests.origins import PUBLIC_INDEX, ending_in_default, finished, hashed, is_public, tied
 from unstated.facts.manifests.source import Unreadable, check_count
-from unstated.facts.manifests.toml_file import Keys, Node, TomlFile, toml_at
+from unstated.facts.manifests.toml_file import Node, TomlFile, toml_at
 from unstated.model.source import Place, Source
 from unstated.model.versions import minor
 
@@ -38,14 +39,14 @@ class _JsonFile:
         if not isinstance(document, dict) or "default" not in document:
             raise Unreadable(Place(source), "it does not have the shape of a Pipfile.lock")
         self.root = Node(self, (), document)
-        self.places: dict[Keys, Place] = {}
+        self.spans: dict[Keys, Span] = {}
         keys: list[str] = []
         for token in re.finditer(r'"((?:\\.|[^"\\])*)"(\s*:)?|[{}]', source.text):
             if token[0] in "{}":
                 keys = [*keys, ""] if token[0] == "{" else keys[:-1]
             elif token[2]:
                 keys[-1] = token[1]
-                self.places.setdefault(tuple(keys), Place(source, *token.span(1)))
+                self.spans.setdefault(tuple(keys), token.span(1))
 
 
 def read_pipfile(source: Source, reading: Reading) -> list[Manifest]:

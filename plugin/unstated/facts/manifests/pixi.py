@@ -70,18 +70,34 @@ def _platform(workspace: Node, features: list[Node], wanted: str) -> tuple[str, 
 
 
 def _take(feature: Node, platform_name: str, manifest: Manifest) -> None:
-    """A platform's own line replaces the feature's."""
+    """Add a feature's packages to the manifest. A line for the manifest's platform replaces the feature's own line."""
     system = manifest.platform.partition("-")[0]
     selectors = (platform_name, manifest.platform, system, "win" if system == "win" else "unix")
     targets = [node for key, node in feature.get("target").pairs() if any(fnmatch(each, key) for each in selectors)]
     conda: dict[str, Entry] = {}
     pip: dict[str, Entry] = {}
     for table in (feature, *targets):
-        for key in ("host-dependencies", "build-dependencies", "dependencies"):
-            conda.update((entry.name, entry) for entry in _conda_entries(table.get(key)))
-        pip.update((canonical(name), _pip_entry(name, row)) for name, row in rows_of(table.get("pypi-dependencies")))
+        conda.update((entry.name, entry) for entry in _conda_entries_of(table))
+        pip.update(_pip_entries_of(table))
     manifest.conda += conda.values()
     manifest.pip += pip.values()
+
+
+def every_pixi_entry(root: Node) -> Iterator[Entry]:
+    """Yield the packages that pixi's tables list, in every feature and for every platform."""
+    for feature in [root, *(node for _, node in root.get("feature").pairs())]:
+        for table in [feature, *(node for _, node in feature.get("target").pairs())]:
+            yield from _conda_entries_of(table)
+            yield from _pip_entries_of(table).values()
+
+
+def _conda_entries_of(table: Node) -> Iterator[Entry]:
+    for key in ("host-dependencies", "build-dependencies", "dependencies"):
+        yield from _conda_entries(table.get(key))
+
+
+def _pip_entries_of(table: Node) -> dict[str, Entry]:
+    return {canonical(name): _pip_entry(name, row) for name, row in rows_of(table.get("pypi-dependencies"))}
 
 
 def _pip_entry(name: str, row: Node) -> Entry:
@@ -90,34 +106,39 @@ def _pip_entry(name: str, row: Node) -> Entry:
     return replace(entry, index=field_of(row, "index").text)
 
 
+def pixi_indexes(tables: list[Node]) -> list[DeclaredIndex]:
+    """Return the indexes in the `pypi-options` of these tables, in pixi's order: the extra ones, then the main one."""
+    extra: list[DeclaredIndex] = []
+    main: list[DeclaredIndex] = []
+    for table in tables:
+        options = table.get("pypi-options")
+        extra += [DeclaredIndex(url.text, url.place) for url in options.get("extra-index-urls").items()]
+        url = options.get("index-url")
+        if url:
+            main = [DeclaredIndex(url.text, url.place, is_default=True)]
+    return [*extra, *main]
+
+
 def _take_options(tables: list[Node], manifest: Manifest) -> None:
-    """pixi asks the extra indexes in their order, and then the main one."""
+    """Apply the `pypi-options` and `exclude-newer` of these tables to the manifest."""
     every = [table.get("pypi-options") for table in tables]
-    extra = [
-        DeclaredIndex(each.text, each.place) for options in every for each in options.get("extra-index-urls").items()
-    ]
-    main = [
-        DeclaredIndex(each.text, each.place, is_default=True) for each in (o.get("index-url") for o in every) if each
-    ]
-    manifest.indexes = [
-        *extra,
-        *main[-1:],
-        *(index._replace(is_explicit=True, is_default=False) for index in manifest.indexes),
-    ]
+    manifest.indexes = [*pixi_indexes(tables), *(index.as_explicit() for index in manifest.indexes)]
     manifest.index_strategy = strategy_in(max(every, key=lambda options: bool(options.get("index-strategy"))))
     for options in every:
         manifest.refusals = [*manifest.refusals, *unhonoured(options, ["dependency-overrides"], "use `pixi install`")]
         links = (each.get("url") or each.get("path") for each in options.get("find-links").items())
         manifest.pip += [option_entry(each.place, "--find-links", each.text) for each in links if each]
-        unisolated = options.get("no-build-isolation")
-        names = None if isinstance(unisolated.value, bool) else {canonical(each.text) for each in unisolated.items()}
-        manifest.pip = [
-            replace(entry, has_build_settings=True)
-            if unisolated and (names is None or canonical(entry.name) in names)
-            else entry
-            for entry in manifest.pip
-        ]
+        manifest.pip = [_with_isolation(entry, options.get("no-build-isolation")) for entry in manifest.pip]
     manifest.is_dated |= any(table.get("exclude-newer") for table in tables)
+
+
+def _with_isolation(entry: Entry, unisolated: Node) -> Entry:
+    """Mark the entry if `no-build-isolation`, which is a flag or a list of names, covers its package."""
+    if isinstance(unisolated.value, bool):
+        is_covered = unisolated.value
+    else:
+        is_covered = canonical(entry.name) in map(canonical, unisolated.texts)
+    return replace(entry, has_build_settings=True) if is_covered else entry
 
 
 def _conda_entries(table: Node) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from typing import Callable
 
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests import read_manifest
-from unstated.facts.manifests.entries import Manifest, Reading
+from unstated.facts.manifests.entries import ExportUvLock, Manifest, Reading
 from unstated.facts.manifests.source import read_source
 
 DOCKERFILE = r"(docker|container)file([._-](?!.*\b(py|md|txt|ya?ml|json|sh|dockerignore)$).*)?|.*[._-]dockerfile"
@@ -41,12 +41,16 @@ def read_all(path: Path, reading: Reading) -> list[Manifest]:
     return list(getattr(import_module(f"unstated.facts.manifests.{module}"), function)(reading.read(path), reading))
 
 
-def read_any(path: Path, uv: Callable[[], str] | None = None) -> Manifest:
+def read_any(
+    path: Path, uv: Callable[[], str] | None = None, *, export_uv_lock: ExportUvLock | None = None
+) -> Manifest:
     """Returns what the file's own tool installs by default, on this platform. Raises Unreadable.
 
-    `uv` finds the uv that exports a uv.lock, and is called for no other file.
+    `export_uv_lock` is called only for a uv.lock. Without it, every package of such a lock is taken.
     """
-    reading = Reading(read_source, host_platform(), uv)
+    if uv:
+        export_uv_lock = import_module("unstated.installers.uv.exporting").lock_exporter(uv)
+    reading = Reading(read_source, host_platform(), export_uv_lock)
     main = read_all(path, reading)[0]
     whole = replace(main, pip=[*main.pip, *main.by_default], by_default=[])
     if path.name.lower() == "pyproject.toml" or path.suffix.lower() == ".py":

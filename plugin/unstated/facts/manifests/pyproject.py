@@ -67,14 +67,13 @@ class Pyproject:
 
     def manifest(self) -> Manifest:
         """Returns the project's own requirements."""
-        project, uv = self.root.get("project"), self.root.get("tool", "uv")
+        project = self.root.get("project")
         python, refusals = poetry_python(self._poetry.get("dependencies", "python"))
         indexes, strategy = self.indexes()
         patterns = self.pdm.constraints()
         if self.tool == "pdm":
             resolution = self.root.get("tool", "pdm", "resolution")
             refusals += unhonoured(resolution, ("overrides", "excludes"), "make a lock with `pdm lock`")
-        is_packaged = uv.get("package").value is not False and self._poetry.get("package-mode").value is not False
         return Manifest(
             self.root.file.source,
             pip=[
@@ -88,7 +87,7 @@ class Pyproject:
             index_strategy=strategy,
             refusals=[*refusals, *refusals_of(patterns)],
             python=",".join(dict.fromkeys(filter(None, [project.get("requires-python").text, python]))),
-            is_library=is_packaged and bool(self.root.get("build-system") or self._poetry),
+            is_library=not is_declared_no_package(self.root) and bool(self.root.get("build-system") or self._poetry),
             is_dated=self.uv.is_dated,
         )
 
@@ -103,7 +102,7 @@ class Pyproject:
         ranked = sorted(declared, key=lambda tool: (not declared[tool][0], tool != self.tool))
         (own, strategy), *others = (declared[tool] for tool in ranked)
         rest = (index for indexes, _ in others for index in indexes if index.address not in [i.address for i in own])
-        return [*own, *(index._replace(is_explicit=True, is_default=False) for index in rest)], strategy
+        return [*own, *(index.as_explicit() for index in rest)], strategy
 
     def requirements(self, extra: str = "") -> list[Entry]:
         """Lists what the project requires in any case, with the markers that depend on an extra decided."""
@@ -152,11 +151,10 @@ class Pyproject:
         if self.tool == "uv" and not self.root.get("project"):
             members = [(name, root) for name, root in self.uv.members.items() if name]
             return [replace(self._editable(name, root), is_virtual=not _is_uv_package(root)) for name, root in members]
-        pdm = self.root.get("tool", "pdm")
         is_installed = {
             "uv": _is_uv_package(self.root),
             "poetry": self.tool == "poetry" and installs_itself(self.root),
-            "pdm": pdm.get("distribution").value is not False and pdm.get("package-type").text in ("", "library"),
+            "pdm": _is_pdm_package(self.root),
             "pip": False,
         }
         return [self._editable(self.name, self.root)] if self.name and is_installed[self.tool] else []
@@ -221,6 +219,17 @@ class Pyproject:
                 others += [(Part("extra", canonical(extra)), entry.marker) for extra in entry.extras]
             else:
                 own += enriched([entry], details, part.name if part.kind == "extra" else "")
+
+
+def is_declared_no_package(root: Node) -> bool:
+    """Return whether a pyproject.toml tells uv, Poetry or pdm that the project itself is not to be installed."""
+    switches = [root.get("tool", "uv", "package"), root.get("tool", "poetry", "package-mode")]
+    return any(switch.value is False for switch in switches) or not _is_pdm_package(root)
+
+
+def _is_pdm_package(root: Node) -> bool:
+    pdm = root.get("tool", "pdm")
+    return pdm.get("distribution").value is not False and pdm.get("package-type").text in ("", "library")
 
 
 def _is_uv_package(root: Node) -> bool:

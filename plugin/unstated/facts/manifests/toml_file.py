@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple, Protocol, Union
+from typing import Any, Iterator, NamedTuple, Protocol
 
 from unstated._compat import parse_toml
+from unstated.base.toml_positions import Keys, Span, nearest_span, spans_in
 from unstated.facts.manifests.entries import Reading
-from unstated.facts.manifests.source import Unreadable
+from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.model.source import Place, Source
 
-Keys = tuple[Union[str, int], ...]
-_TOKEN = re.compile(
-    r'''#.*|"""(?:\\[\s\S]|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"|'{3}[\s\S]*?'{3,5}|'[^']*'|[][{}=,.\n]|[^][{}=,.\s#]+'''
-)
 _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
 
 
@@ -26,7 +23,7 @@ class Document(Protocol):
     source: Source
 
     @property
-    def places(self) -> dict[Keys, Place]: ...
+    def spans(self) -> dict[Keys, Span]: ...
 
 
 class Node(NamedTuple):
@@ -70,8 +67,7 @@ class Node(NamedTuple):
     @property
     def place(self) -> Place:
         """From its key, if it has one, to the end of its value."""
-        known = (self.path[:length] for length in range(len(self.path), 0, -1))
-        return next(filter(None, map(self.file.places.get, known)), Place(self.file.source))
+        return Place(self.file.source, *nearest_span(self.file.spans, self.path))
 
     def _as(self, kind: type) -> Any:
         if self.value is not None and not isinstance(self.value, kind):
@@ -90,68 +86,20 @@ class TomlFile:
         self.root = Node(self, (), read_toml(source, self._text))
 
     @cached_property
+    def spans(self) -> dict[Keys, Span]:
+        """Return the offsets of each value in the source, by the value's path."""
+        return spans_in(self._text)
+
+    @cached_property
     def places(self) -> dict[Keys, Place]:
-        return _Scanner(self.source, self._text).places
+        """Return the place of each value in the source, by the value's path."""
+        return {keys: Place(self.source, *span) for keys, span in self.spans.items()}
 
 
-class _Scanner:
-    """Finds the place of each key and value in valid TOML."""
-
-    def __init__(self, source: Source, text: str) -> None:
-        self.source = source
-        self.places: dict[Keys, Place] = {}
-        self._tokens = [token for token in _TOKEN.finditer(text + "\n") if token[0][0] != "#"][::-1]
-        table: Keys = ()
-        arrays: Counter[Keys] = Counter()
-        while self._tokens:
-            if self._take("["):
-                is_array, first = self._take("["), self._tokens[-1]
-                keys, table = self._keys(), ()
-                for key in keys[:-1]:
-                    table = (*table, key, arrays[(*table, key)] - 1) if (*table, key) in arrays else (*table, key)
-                table = (*table, keys[-1])
-                self.places.setdefault(table, Place(source, first.start(), self._tokens[-1].start()))
-                if is_array:
-                    arrays[table] += 1
-                    table = (*table, arrays[table] - 1)
-            elif not self._take("\n") and not self._take("]"):
-                self._pair(table)
-
-    def _take(self, text: str) -> bool:
-        return self._tokens[-1][0] == text and bool(self._tokens.pop())
-
-    def _keys(self) -> list[str]:
-        words = [self._tokens.pop()[0]]
-        while self._take("."):
-            words.append(self._tokens.pop()[0])
-        return [parse_toml(f"key = {word}")["key"] if word[0] in "\"'" else word for word in words]
-
-    def _pair(self, table: Keys) -> None:
-        first, keys = self._tokens[-1], self._keys()
-        self._take("=")
-        self.places.setdefault((*table, keys[0]), Place(self.source, *first.span()))
-        self._value((*table, *keys), first.start())
-
-    def _value(self, path: Keys, start: int) -> None:
-        last, number = self._tokens.pop(), 0
-        closing = {"[": "]", "{": "}"}.get(last[0])
-        while closing and self._tokens[-1][0] != closing:
-            if self._take(",") or self._take("\n"):
-                continue
-            if closing == "}":
-                self._pair(path)
-            else:
-                self._value((*path, number), self._tokens[-1].start())
-                number += 1
-        last = self._tokens.pop() if closing else last
-        while self._tokens[-1][0] not in ",]}\n":  # the rest of a number or a date
-            last = self._tokens.pop()
-        self.places[path] = Place(self.source, start, last.end())
-
-
-def toml_at(path: Path, reading: Reading) -> Node:
-    """Reads a file that need not be there, and is then empty. Raises Unreadable."""
-    return TomlFile(reading.read(path) if path.is_file() else Place.at(path).source).root
+def toml_at(path: Path, reading: Reading | None = None) -> Node:
+    """Return the top table of a TOML file, which is empty if the file is absent. Raise Unreadable if it is invalid."""
+    read = reading.read if reading else read_source
+    return TomlFile(read(path) if os.path.isfile(path) else Place.at(path).source).root
 
 
 def read_toml(source: Source, text: str) -> dict[str, Any]:

@@ -9,9 +9,16 @@ from typing import Iterator
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import url2pathname
 
-from unstated.base.processes import query
 from unstated.facts.manifests.dependency_tables import named_entry, under
-from unstated.facts.manifests.entries import UNEDITABLE, DeclaredIndex, Entry, Manifest, Reading
+from unstated.facts.manifests.entries import (
+    UNEDITABLE,
+    DeclaredIndex,
+    Entry,
+    ExportFailed,
+    ExportUvLock,
+    Manifest,
+    Reading,
+)
 from unstated.facts.manifests.lock_checks import outdated, too_new
 from unstated.facts.manifests.markers import all_of, any_of, settled
 from unstated.facts.manifests.origins import (
@@ -45,7 +52,10 @@ def read_uv_lock(source: Source, reading: Reading) -> list[Manifest]:
     indexes = [*indexes, *project.uv.links()]
     every = root.get("package").items()
     rows = {_entry(row, indexes): row for row in every if not row.get("source", "virtual")}
-    chosen = _exported(reading.uv(), source, rows) if reading.uv and project.root else _unfiltered(rows, every)
+    if reading.export_uv_lock and project.root:
+        chosen = _exported(reading.export_uv_lock, source, rows)
+    else:
+        chosen = _unfiltered(rows, every)
     groups = _groups(every, root)
     entries = [under(entry, marker, groups.get(entry.name, "")) for entry, marker in chosen]
     manifest = Manifest(
@@ -94,20 +104,16 @@ def _entry(row: Node, indexes: list[DeclaredIndex]) -> Entry:
     return replace(entry, index=address)
 
 
-def _exported(uv: str, source: Source, rows: dict[Entry, Node]) -> Iterator[tuple[Entry, str]]:
-    """Asks for a requirements file, since for pylock.toml uv would download each file that has no hash."""
-    options = ["--frozen", "--offline", "--no-cache", "--no-config", "--no-python-downloads", "--color", "never"]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-    result = query(
-        uv, "export", *options, "--format", "requirements-txt", variables=variables, seconds=120, cwd=source.path.parent
-    )
-    if not result:
-        cause = " ".join(result.stderr.split()).removeprefix("error: ")[:500] or "it took too long"
-        raise Unreadable(Place(source), f"uv can't export it: {cause}")
+def _exported(export: ExportUvLock, source: Source, rows: dict[Entry, Node]) -> Iterator[tuple[Entry, str]]:
+    """Yield the entry and the marker of each package of the lock that uv's export lists."""
+    try:
+        exported = export(source.path.parent)
+    except ExportFailed as error:
+        raise Unreadable(Place(source), f"uv can't export it: {error}") from None
     by_key: dict[str, list[Entry]] = {}
     for entry in rows:
         by_key.setdefault(_key(entry), []).append(entry)
-    for line in entries_of(Source(source.path, result.stdout)):
+    for line in entries_of(Source(source.path, exported)):
         fitting = by_key.get(_key(line), [])
         if len(fitting) > 1:  # one release, from several sources
             fitting = [entry for entry in fitting if {*entry.hashes} == {*line.hashes}] or fitting

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from functools import cached_property
 from glob import escape, glob
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 from unstated.facts.manifests.dependency_tables import listed, marked, option_entry
 from unstated.facts.manifests.entries import DeclaredIndex, Entry, IndexStrategy, Reading
@@ -45,16 +45,11 @@ class UvTables:
     @cached_property
     def indexes(self) -> list[DeclaredIndex]:
         """Lists the indexes by priority. Those of a table that uv does not take its settings from are explicit."""
-        found = [self._index(node) for node in self._settings.get("index").items()]
-        for key in ("extra-index-url", "index-url"):
-            nodes = self._settings.get(key).one_or_more()
-            found += [DeclaredIndex(self._address(each), each.place, is_default=key == "index-url") for each in nodes]
-        default = next((index for index in found if index.is_default), None)
-        found = [index for index in found if not index.is_default] + ([default] if default else [])
+        found = uv_indexes(self._settings, self._address)
         if self._settings.get("no-index"):
             found = []
         others = (index for index in self._named if index.address not in [each.address for each in found])
-        return [*found, *(index._replace(is_explicit=True, is_default=False) for index in others)]
+        return [*found, *(index.as_explicit() for index in others)]
 
     def options(self) -> list[Entry]:
         """Lists the settings that mean what one of pip's options does."""
@@ -99,7 +94,12 @@ class UvTables:
 
     @cached_property
     def _named(self) -> list[DeclaredIndex]:
-        return [self._index(node) for table in self._tables for node in table.get("index").items() if node.get("name")]
+        return [
+            _index(node, self._address)
+            for table in self._tables
+            for node in table.get("index").items()
+            if node.get("name")
+        ]
 
     @cached_property
     def _sources(self) -> dict[str, Node]:
@@ -145,17 +145,37 @@ class UvTables:
         entry = replace(entry, is_virtual=packaged is False)
         return located(entry, moved(location, source.folder, here), is_editable=bool(editable))
 
-    def _index(self, node: Node) -> DeclaredIndex:
-        url, name = node.get("url"), node.get("name")
-        if not url:
-            raise Unreadable(name.place, "this index has no url")
-        flags = (bool(node.get("explicit")), bool(node.get("default")), node.get("format").text == "flat")
-        return DeclaredIndex(self._address(url), url.place, name.text, *flags)
-
     def _address(self, node: Node) -> str:
         """A path from another folder is made absolute, so that it means the same to an entry and to its index."""
         is_elsewhere = node.folder != self._root.folder and not is_address(node.text)
         return os.path.abspath(node.folder / node.text) if is_elsewhere else node.text
+
+
+def uv_indexes(settings: Node, address: Callable[[Node], str]) -> list[DeclaredIndex]:
+    """Return the indexes in one table of uv's settings by priority, the default one last.
+
+    `address` turns a written address or path into the one to use.
+    """
+    found = [_index(node, address) for node in settings.get("index").items()]
+    for key in ("extra-index-url", "index-url"):
+        urls = settings.get(key).one_or_more()
+        found += [DeclaredIndex(address(url), url.place, is_default=key == "index-url") for url in urls]
+    defaults = [index for index in found if index.is_default]
+    return [index for index in found if not index.is_default] + defaults[:1]
+
+
+def _index(node: Node, address: Callable[[Node], str]) -> DeclaredIndex:
+    url = node.get("url")
+    if not url:
+        raise Unreadable(node.get("name").place, "this index has no url")
+    return DeclaredIndex(
+        address(url),
+        url.place,
+        node.get("name").text,
+        is_explicit=bool(node.get("explicit")),
+        is_default=bool(node.get("default")),
+        is_flat=node.get("format").text == "flat",
+    )
 
 
 def _workspace_of(root: Node, reading: Reading) -> Node:

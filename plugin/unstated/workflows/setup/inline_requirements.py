@@ -59,7 +59,7 @@ class InlineRequirements:
         found = []
         for path in (path for path in paths if path.suffix == ".py" and path.name != "setup.py"):
             try:
-                has_block = path.is_file() and OPENING.search(read_text(path).lstrip("\ufeff"))
+                has_block = path.is_file() and OPENING.search(read_text(path))
                 found += [read_any(path)] if has_block else []
             except Unreadable as error:
                 self._note(error.place, error.cause, is_main=True)

@@ -10,7 +10,7 @@ from typing import Iterable, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
 from unstated.base.state import CONDA_LOCK, LOCK_FORMAT, PIP_LOCK, check_format
-from unstated.base.storage import digest, write_atomically
+from unstated.base.storage import digest, read_text, write_atomically
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.facts.manifests.selection import applies
@@ -49,7 +49,7 @@ class Lock(NamedTuple):
 
 def content_of(path: Path) -> str:
     """Returns a digest that neither a byte order mark, line ends nor empty lines change; nothing if it is absent."""
-    return _content(_lines(path)) if path.is_file() else ""
+    return _content(read_text(path).splitlines()) if path.is_file() else ""
 
 
 def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str, *, is_sourced: bool) -> Lock | None:
@@ -92,17 +92,13 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
     return notes
 
 
-def _lines(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-
-
 def _content(lines: Iterable[str]) -> str:
     return digest([line.rstrip() for line in lines if line.strip() and not line.startswith(_FIELDS)])
 
 
 def _head_of(path: Path) -> tuple[Head, bool]:
     """Also tells whether the lock may have been edited."""
-    lines = _lines(path)
+    lines = read_text(path).splitlines()
     written = re.search(r"(?m)^# Written by `unstated setup`, for Python (3\.\d+) on ([\w-]+)", "\n".join(lines))
     fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
     if fields.get("format", "").isdecimal():

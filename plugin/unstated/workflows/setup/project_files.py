@@ -14,6 +14,7 @@ from unstated.facts.manifests.entries import Manifest, Reading
 from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
 from unstated.facts.manifests.source import Unreadable, read_source
+from unstated.installers.uv.exporting import lock_exporter
 from unstated.workflows.setup.code import Code, Unread, read_code
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
 
@@ -55,7 +56,7 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     code = read_code(folder)
-    manifests, unread = ([read_any(file, uv)], []) if file else _manifests(folder, uv)
+    manifests, unread = ([read_any(file, export_uv_lock=lock_exporter(uv))], []) if file else _manifests(folder, uv)
     inline = InlineRequirements(folder, code)
     scripts = inline.of_main_scripts() if manifests and not file else []
     manifests = manifests or [inline.merged()]
@@ -82,7 +83,7 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
     for patterns in (_FILES, _BELOW):
         for path in dict.fromkeys(_candidates(folder, patterns)):
             try:
-                manifest = read_any(path, uv)
+                manifest = read_any(path, export_uv_lock=lock_exporter(uv))
             except Unreadable as error:
                 is_guess = "env" in path.name[1:].lower() and path.suffix.lower() == ".yml"
                 if not found and not is_guess:

@@ -1,0 +1,34 @@
+"""This module decides whether a project is itself a package that has to be installed, and by which file."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from unstated.base.storage import read_text
+from unstated.facts.manifests.entries import Manifest
+from unstated.facts.manifests.pyproject import is_declared_no_package
+from unstated.facts.manifests.toml_file import toml_at
+
+
+def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool) -> str:
+    """Return the name of the file that builds the project in `folder`, or "" if the project is not to be installed.
+
+    It is to be installed if `manifest`, its list of requirements, asks for that (`is_asked_for`) or is the package's
+    own metadata, or if its modules or commands can't be used as they lie in the folder.
+    """
+    setup_py = read_text(folder / "setup.py")
+    calls_setup = "setup(" in setup_py
+    name = "setup.py" if calls_setup else "pyproject.toml"
+    if is_asked_for:
+        return name
+    pyproject = toml_at(folder / "pyproject.toml")
+    can_be_built = calls_setup or pyproject.get("build-system").value is not None
+    if not can_be_built or is_declared_no_package(pyproject):
+        return ""
+    listed_in = manifest.source.path.name
+    if pyproject.get("tool", "poetry").value is not None and listed_in in ("pyproject.toml", "poetry.lock"):
+        return ""  # the readers of these two files ask for the project wherever Poetry would install it
+    is_own_metadata = listed_in in ("setup.py", "setup.cfg", "pyproject.toml")
+    needs_install = (folder / "src").is_dir() or bool(re.search("ext_modules|console_scripts", setup_py))
+    return name if is_own_metadata or needs_install else ""
