@@ -1,6 +1,7 @@
-"""Reads from the main index's wheels which GPUs they have code for: ./dev python tools/architectures.py [OPTIONS]
+"""This tool reads from the main index's wheels which GPUs they have code for.
 
-It takes one wheel of each minor release that metadata/cuda/builds.toml lists, and fetches only its main library.
+Run it as `./dev python tools/architectures.py [OPTIONS]`. It takes one wheel of each minor release that
+metadata/cuda/builds.toml lists, and fetches only that wheel's main library.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ Row = dict[str, Any]
 
 
 def wheels(index: Index, name: str, platform: str) -> list[File]:
-    """The last of each minor release, the oldest first."""
+    """Return a package's last wheel of each minor release for a platform, the oldest first."""
     files = [file for file in index.files(name) if file.is_wheel]
     found = {file.version: file for python in PYTHONS for file in releases(files, platform, python)}
     ordered = sorted(found.values(), key=lambda file: parse_version(file.version))
@@ -42,7 +43,7 @@ def wheels(index: Index, name: str, platform: str) -> list[File]:
 
 
 def architectures_in(index: Index, file: File, pattern: str) -> Architectures:
-    """Of the libraries in a wheel that match."""
+    """Return the architectures of those libraries in a wheel whose paths match a pattern."""
     fatbins: Counter[Architectures] = Counter()
     with index.opened(file) as stream, zipfile.ZipFile(stream) as wheel, scratch_folder() as folder:
         for name in (name for name in wheel.namelist() if fnmatch(name, pattern)):
@@ -53,7 +54,10 @@ def architectures_in(index: Index, file: File, pattern: str) -> Architectures:
 
 
 def read_rows(book: Rulebook, name: str, known: list[Row], *, again: bool) -> Iterator[Row]:
-    """A wheel that one of the `known` rows is from is read only `again`."""
+    """Yield a package's rows for the table.
+
+    A wheel that one of the `known` rows came from is read only with `again`.
+    """
     index = Index(book.settings.cache_dir)
     for platform in PLATFORMS:
         for file in wheels(index, name, platform):
@@ -67,18 +71,19 @@ def read_rows(book: Rulebook, name: str, known: list[Row], *, again: bool) -> It
                 row = {"versions": versions, "platform": [platform], "variant": variant_for(build.cuda)}
                 row.update(sass=" ".join(found.sass), ptx=" ".join(found.ptx), ptx_cuda=found.cuda)
                 print(f"{file.filename}: {found}", file=sys.stderr)
-                yield from [{**row, "source": f"the wheel of {file.version}"}] if found.sass or found.ptx else []
+                if found.sass or found.ptx:
+                    yield {**row, "source": f"the wheel of {file.version}"}
 
 
 def first_like(book: Rulebook, name: str, file: File) -> str:
-    """The start of its minor release, unless the build scripts changed within that."""
+    """Return the first version built like a wheel: the start of its minor release, unless the build scripts changed."""
     rows = book.table("cuda/architectures").get(name, {}).get("rows", ())
     edges = [edge for row in rows for _, edge in clauses(row["versions"]) if contains(f">={edge}", file.version)]
     return max([minor(file.version), *edges], key=parse_version)
 
 
 def as_toml(table: dict[str, list[Row]]) -> str:
-    """One row to a line."""
+    """Return the table as TOML, with one row to a line."""
     lines = [HEAD]
     for name, rows in sorted(table.items()):
         inline = (", ".join(f"{key} = {json.dumps(value)}" for key, value in row.items()) for row in rows)
@@ -87,7 +92,7 @@ def as_toml(table: dict[str, list[Row]]) -> str:
 
 
 def main() -> int:
-    """With --check, exits 1 if the table has drifted from the index."""
+    """Rewrite the table. With --check, write nothing, and return 1 if the table has drifted from the index."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packages", nargs="*", help="default: all that have a `kernels` pattern")
     parser.add_argument("--check", action="store_true", help="print the rows that are new or differ; write nothing")
@@ -98,7 +103,8 @@ def main() -> int:
         rows = list(read_rows(book, name, table.get(name, []), again=arguments.again))
         facts = [{**row, "source": ""} for row in table.get(name, [])]
         new = [row for row in rows if {**row, "source": ""} not in facts]
-        drift.update({name: new} if new else {})
+        if new:
+            drift[name] = new
         table[name] = rows
         if not arguments.check:
             TABLE.write_text(as_toml(table))

@@ -1,7 +1,7 @@
-"""Keeps the linter's picture of the index: ./dev python tools/releases.py [NEW-PACKAGE ...]
+"""This tool updates the linter's summary of the index: ./dev python tools/releases.py [NEW-PACKAGE ...]
 
 It adds the rows of each new package to metadata/releases.toml, sets `musl` for all, and rewrites `latest` in
-assumptions.toml. A row's `requires` and a package's `compiler` are written by hand.
+assumptions.toml. A row's `requires` and a package's `compiler` are not generated.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from unstated.base.storage import METADATA
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import File
 from unstated.model.versions import NEWEST, contains, parse_version
-from unstated.workflows.setup.date_and_python import later
+from unstated.workflows.setup.date_and_python import later, today
 from unstated.workflows.target import sound_rulebook
 
 PLATFORMS = {
@@ -29,28 +29,29 @@ PLATFORMS = {
 
 
 def by_release(files: list[File]) -> dict[str, list[File]]:
-    """Oldest first, without pre-releases and yanked files."""
+    """Group a package's files by release, oldest first, without pre-releases and yanked files."""
     kept = (file for file in files if not file.yanked and not parse_version(file.version).is_prerelease)
     ordered = sorted(kept, key=lambda file: parse_version(file.version))
     return {str(key): list(group) for key, group in groupby(ordered, lambda file: parse_version(file.version))}
 
 
 def described(files: list[File], *, is_open: bool) -> dict[str, Any]:
-    """One release's row, less its range."""
+    """Return the table's row for one release's files, without the row's range."""
     tags = [tag for file in files for tag in file.tags if tag.interpreter[:2] in ("cp", "py")]
     platforms = [name for name, p in PLATFORMS.items() if any(re.fullmatch(f"{p}|any", tag.platform) for tag in tags)]
     minors = [int(tag.interpreter[3:]) for tag in tags if re.fullmatch(r"cp3\d+", tag.interpreter)]
     is_open = is_open or any(tag.abi == "abi3" or tag.interpreter == "py3" for tag in tags)
     python = f">=3.{min(minors)}{'' if is_open else f',<3.{max(minors) + 1}'}" if minors else ""
     row: dict[str, Any] = {"python": python} if python else {}
-    row.update({} if len(platforms) == len(PLATFORMS) else {"platform": platforms})
+    if len(platforms) < len(PLATFORMS):
+        row["platform"] = platforms
     return {**row, "sdist": True} if any(not file.is_wheel for file in files) else row
 
 
 def rows(releases: dict[str, list[File]]) -> Iterator[str]:
-    """Since 2018, or else the last."""
+    """Yield the table's lines for a package's releases since 2018, or else for its last release."""
     last = [*releases][-1]
-    is_alive = releases[last][0].uploaded > later(later("9999-01-01", 0), -365)
+    is_alive = releases[last][0].uploaded > later(today().isoformat(), -365)
     recent = [version for version, files in releases.items() if files[0].uploaded >= "2018" or version == last]
     runs = groupby(recent, lambda version: described(releases[version], is_open=is_alive and version == last))
     firsts = [(next(versions), row) for row, versions in runs]
@@ -60,16 +61,21 @@ def rows(releases: dict[str, list[File]]) -> Iterator[str]:
 
 
 def musl(releases: dict[str, list[File]]) -> str:
-    """The key's line. There is none for a package that has always been pure, or has no wheels at all."""
+    """Return the line of a package's `musl` key.
+
+    There is none if the package has always been pure, or has no wheels.
+    """
     platforms = {version: {tag.platform for file in files for tag in file.tags} for version, files in releases.items()}
     unfit = [v for v, each in platforms.items() if each and not any(re.match("any|musllinux.*x86_64", p) for p in each)]
     after = [version for version in platforms if unfit and parse_version(version) > parse_version(unfit[-1])]
     fit = [version for version in platforms if any(p.startswith("musl") for p in platforms[version])] or after
-    return "" if not unfit else f'musl = ">={fit[0]}"\n' if after else "musl = false\n"
+    if not unfit:
+        return ""
+    return f'musl = ">={fit[0]}"\n' if after else "musl = false\n"
 
 
 def main() -> None:
-    """Asks the index only for packages that the tables or the rules are about."""
+    """Rewrite the tables. The index is asked only for the packages that the tables or the rules are about."""
     book = sound_rulebook()
     index, path = Index(book.settings.cache_dir), METADATA / "releases.toml"
     head, *parts = re.split(r"(?m)^\[([\w-]+)\]\n", re.sub(r"(?m)^musl = .*\n", "", path.read_text() + "\n"))

@@ -1,4 +1,7 @@
-"""Writes which of Debian's packages meet each need, from this machine's apt: ./dev python tools/system_packages.py"""
+"""This tool records which of Debian's packages meet each need, by asking the local apt.
+
+Run it as `./dev python tools/system_packages.py`.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,10 @@ ALPINES_OTHERS += ["python3-dev", "tini", "tzdata", "wget", "zlib-dev"]
 
 
 def index() -> dict[str, dict[str, list[str]]]:
-    """For each package, the first choice of each of its relations. A virtual one depends on all that provide it."""
+    """Return the first choice of each relation of each Debian package.
+
+    A virtual package with one provider depends on that provider.
+    """
     text = subprocess.run(["apt-cache", "dumpavail"], capture_output=True, text=True, check=True).stdout
     found: dict[str, dict[str, list[str]]] = {}
     virtual: dict[str, dict[str, list[str]]] = {}
@@ -54,7 +60,7 @@ def index() -> dict[str, dict[str, list[str]]]:
 
 
 def closure(name: str, packages: dict[str, dict[str, list[str]]], *relations: str) -> set[str]:
-    """All that is installed with it."""
+    """Return all the packages that are installed with a package, by following the given relations."""
     reached, pending = set(), [name]
     for each in pending:
         if each not in reached:
@@ -64,13 +70,13 @@ def closure(name: str, packages: dict[str, dict[str, list[str]]], *relations: st
 
 
 def row(key: str, names: Iterable[str]) -> str:
-    """A key and its list, as TOML."""
+    """Return a key and its list as TOML."""
     text = f"{json.dumps(key)} = {json.dumps(list(names))}"
     return textwrap.fill(text, 120, subsequent_indent="  ", break_on_hyphens=False) + "\n"
 
 
 def main() -> None:
-    """The needs are those that the shipped rules name."""
+    """Write the table for the needs that the shipped rules name."""
     book, packages = sound_rulebook(), index()
     images = book.table("images")
     needs = {

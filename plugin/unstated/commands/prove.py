@@ -1,4 +1,4 @@
-"""`unstated rules prove`."""
+"""This module implements `unstated rules prove`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from unstated.workflows.target import sound_rulebook
 
 
 def prove(arguments: Namespace) -> int:
-    """Runs the chosen rules' proofs and prints each verdict. Returns 1 if any rule is wrong or unneeded."""
+    """Run the chosen rules' proofs and print each verdict. Return 1 if any rule is wrong or unneeded."""
     book, console = sound_rulebook(), Console()
     uv = (find_program(UV) or "") if arguments.uv else ""
     if arguments.uv and not uv:
@@ -40,21 +40,29 @@ def _prove(prover: Prover, book: Rulebook, console: Console, arguments: Namespac
         results.append((rule, verdict, run))
         lines = [": ".join(filter(None, [rule.id, verdict.result, verdict.detail]))]
         lines += [f"  edge: {edge}" for edge in verdict.edges]
-        lines += [f"  log: {prover.log_of(rule)}"] if verdict.failed else []
+        if verdict.failed:
+            lines.append(f"  log: {prover.log_of(rule)}")
         if arguments.json:
             console.say(lines[0])
         else:
             print_text("\n".join(lines))
-    for folder in {rule.file.parent for rule, _, _ in results} if arguments.record else ():
-        ran = [(rule, verdict, run) for rule, verdict, run in results if run and rule.file.parent == folder]
-        entries = {rule.id: None if verdict.failed else {**run, **_shown(verdict)} for rule, verdict, run in ran}
-        evidence.record(folder, entries, {rule.id for rule in book.all_rules()})
+    if arguments.record:
+        _record(results, book)
     listed = [{"id": rule.id, "result": v.result, "detail": v.detail, **_shown(v)} for rule, v, _ in results]
     counts = Counter(verdict.result for _, verdict, _ in results).most_common()
     print_result(
         arguments, {"rules": listed}, ", ".join(f"{n} {result}" for result, n in counts) or "There are no rules."
     )
     return int(any(verdict.failed for _, verdict, _ in results))
+
+
+def _record(results: list[tuple[Rule, Verdict, dict[str, Any]]], book: Rulebook) -> None:
+    """Record each proof that ran in the evidence of its rule's folder. A failed proof withdraws its record."""
+    known = {rule.id for rule in book.all_rules()}
+    for folder in {rule.file.parent for rule, _, _ in results}:
+        ran = [(rule, verdict, run) for rule, verdict, run in results if run and rule.file.parent == folder]
+        entries = {rule.id: None if verdict.failed else {**run, **_shown(verdict)} for rule, verdict, run in ran}
+        evidence.record(folder, entries, known)
 
 
 def _shown(verdict: Verdict) -> dict[str, Any]:
@@ -73,7 +81,10 @@ def _chosen(book: Rulebook, names: list[str]) -> list[Rule]:
 
 
 def _judged(rule: Rule, prover: Prover, book: Rulebook, arguments: Namespace) -> tuple[Verdict, dict[str, Any]]:
-    """With the facts of the run, if there was one. Each is saved at once, for `--resume`."""
+    """Return a rule's verdict, with the facts of its run if the proof ran.
+
+    Each result is saved at once, for `--resume`.
+    """
     fingerprint = evidence.fingerprint(rule)
     saved = book.settings.cache_dir / "proofs" / "results" / f"{fingerprint}.json"
     with suppress(KeyError, TypeError):
@@ -84,7 +95,8 @@ def _judged(rule: Rule, prover: Prover, book: Rulebook, arguments: Namespace) ->
     if verdict.result in (NOT_RUN, NO_PROOF):
         return verdict, {}
     run = {"fingerprint": fingerprint, "date": date.today().isoformat(), "platform": host_platform()}
-    run.update({"by": UV} if arguments.uv and rule.proof and rule.proof.installer == "pip" else {})
+    if arguments.uv and rule.proof and rule.proof.installer == "pip":
+        run["by"] = UV
     result = {"verdict": verdict, "run": run, "with_edges": not arguments.no_edges}
     write_atomically(saved, json.dumps(json_without_secrets(result)))
     return verdict, run

@@ -1,4 +1,4 @@
-"""`unstated explain`, `unstated rules list` and `unstated rules check`."""
+"""This module implements `unstated explain`, `unstated rules list` and `unstated rules check`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from unstated.workflows.target import sound_rulebook
 
 
 def explain(arguments: Namespace) -> int:
-    """`unstated explain`."""
+    """Print what is known of a code, a rule or a package, or explain an error's text from standard input."""
     if arguments.subject == "-":
         return explain_output(arguments)
     book, subject = sound_rulebook(), arguments.subject
@@ -52,7 +52,7 @@ def explain(arguments: Namespace) -> int:
 
 
 def list_rules(arguments: Namespace) -> int:
-    """`unstated rules list`."""
+    """Print every written rule, as a list or as the catalogue in Markdown."""
     rules = sound_rulebook().all_rules()
     width = max((len(rule.id) for rule in rules), default=0)
     lines = (f"{rule.id:{width}}  {rule.package}{rule.versions}: {rule.why}" for rule in rules)
@@ -65,7 +65,7 @@ def list_rules(arguments: Namespace) -> int:
 
 
 def check(arguments: Namespace) -> int:
-    """`unstated rules check`."""
+    """Print the problems in the rule files, and return the exit status."""
     settings = load_settings()
     book = Rulebook(settings._replace(rules=(*settings.rules, *(Path(path).absolute() for path in arguments.paths))))
     problems, count = book.check(), len(book.all_rules())
@@ -101,7 +101,10 @@ def _catalogue(rules: list[Rule]) -> Iterator[str]:
 
 
 def _fault_of(rule: Rule) -> tuple[str, str]:
-    """A variant's name begins with its project's, as tensorflow-cpu's does."""
+    """Return a key that the rules for one fault share.
+
+    A variant's name begins with its project's, as tensorflow-cpu's does.
+    """
     return rule.package.partition("-")[0], rule.why
 
 

@@ -1,1 +1,1 @@
-"""Plain values: versions, rules, tables and facts. Nothing here reads a file."""
+"""The model holds plain values, such as versions, specs, rules, facts and findings. It does no input or output."""

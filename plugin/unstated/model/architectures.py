@@ -1,4 +1,4 @@
-"""Which cards a build's GPU code runs on."""
+"""This module tells which cards a build's GPU code runs on."""
 
 from __future__ import annotations
 
@@ -12,14 +12,20 @@ _UNIFIED = 13  # the first CUDA with one toolkit for Jetsons and for Arm servers
 
 
 class Architectures(NamedTuple):
-    """Compute capabilities such as 8.6, 9.0a or 10.0f; for a ROCm build, AMD's names such as gfx90a."""
+    """The architectures of a build are the GPUs that it has code for.
+
+    They are compute capabilities such as 8.6, 9.0a or 10.0f, or for a ROCm build AMD's names such as gfx90a.
+    """
 
     sass: tuple[str, ...] = ()  # machine code
     ptx: tuple[str, ...] = ()  # what the driver can compile for a later card
     cuda: str = ""  # of the compiler that wrote the PTX, which an older driver can't read
 
     def has_code_for(self, card: str) -> bool:
-        """Machine code runs on its own major, from its own minor on."""
+        """Return whether the build has machine code for a card.
+
+        Machine code runs on its own major, from its own minor on.
+        """
         if is_amd(card) or is_tegra(card):
             return card in (target.partition(":")[0] for target in self.sass)
         return self._has_code_in_major_of(card)
@@ -32,7 +38,7 @@ class Architectures(NamedTuple):
         return any(_reaches(target, card) for target in self.ptx)
 
     def runs_on(self, card: str, driver: str) -> bool:
-        """`driver` is the newest CUDA that the driver knows."""
+        """Return whether the build runs on a card. `driver` is the newest CUDA that the driver knows."""
         takes_a_servers_code = is_tegra(card) and is_unified(driver) and is_unified(self.cuda or driver)
         if takes_a_servers_code and self._has_code_in_major_of(card):
             return True
@@ -43,7 +49,10 @@ class Architectures(NamedTuple):
 
 
 def _reaches(target: str, card: str) -> bool:
-    """An `a` target is for that very card, and an `f` target for its major."""
+    """Return whether code for a target runs on a card.
+
+    An `a` target is for that very card, and an `f` target for its major.
+    """
     ours, theirs = capability(target), capability(card)
     if target.endswith("a"):
         return ours == theirs
@@ -51,31 +60,34 @@ def _reaches(target: str, card: str) -> bool:
 
 
 def knows(driver: str, cuda: str) -> bool:
-    """A driver that is given by its major alone knows all of that major."""
+    """Return whether a driver can read the PTX of a CUDA version.
+
+    A driver that is given by its major alone knows every version of that major.
+    """
     level = parse_version(driver).release[:2]
     return parse_version(cuda or "0").release[: len(level)] <= level
 
 
 def capability(target: str) -> tuple[int, ...]:
-    """For comparing: 9.0a is (9, 0)."""
+    """Return a compute capability as numbers that can be compared: 9.0a gives (9, 0)."""
     return parse_version(target.rstrip("af")).release
 
 
 def in_order(targets: Iterable[str]) -> tuple[str, ...]:
-    """Each once, the oldest first."""
+    """Return the compute capabilities without repeats, the oldest first."""
     return tuple(sorted(set(targets), key=lambda target: (capability(target), target)))
 
 
 def is_amd(card: str) -> bool:
-    """Whether this is the name of an AMD GPU's architecture."""
+    """Return whether a card's name is that of an AMD architecture."""
     return card.startswith("gfx")
 
 
 def is_unified(cuda: str) -> bool:
-    """Tells whether a build of this CUDA for Arm servers also runs on a Jetson."""
+    """Return whether a build of this CUDA for Arm servers also runs on a Jetson."""
     return parse_version(cuda).major >= _UNIFIED
 
 
 def is_tegra(card: str) -> bool:
-    """Whether this is a Jetson's GPU, for which only JetPack has CUDA libraries."""
+    """Return whether a card is a Jetson's GPU, for which only JetPack has CUDA libraries."""
     return card in _TEGRA

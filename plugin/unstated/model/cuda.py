@@ -1,4 +1,4 @@
-"""The tables under metadata/cuda/. Their own comments say what each column means."""
+"""This module types and queries the tables under metadata/cuda/, whose comments say what each column means."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ CUSTOM = "custom"  # the variant of an installed wheel that is not the index's, 
 
 
 class CudaBuild(NamedTuple):
-    """The CUDA and cuDNN that some releases are built for, and how they come by those libraries."""
+    """A CUDA build gives the CUDA and cuDNN that some releases are built for, and how they get those libraries."""
 
     versions: str  # the releases that are built the same way
     cuda: str
@@ -34,7 +34,10 @@ class CudaBuild(NamedTuple):
 
     @property
     def shared_cudnn(self) -> int | None:
-        """A private copy collides with nothing."""
+        """Return the major of cuDNN that the build takes from its environment.
+
+        That is None for a build that bundles cuDNN, since a private copy collides with nothing.
+        """
         return None if self.libraries == "bundled" else self.cudnn
 
     def clashes_with(self, cudnn: int | None) -> bool:
@@ -43,7 +46,7 @@ class CudaBuild(NamedTuple):
 
 
 class Library(NamedTuple):
-    """One of NVIDIA's libraries for one CUDA major, with the wheel and the conda packages that have it."""
+    """A library is one of NVIDIA's libraries for one CUDA major, with the wheel and the conda packages that have it."""
 
     key: str
     cuda: int
@@ -58,7 +61,7 @@ class Library(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """Releases of NVIDIA's own packages that do not run on every card."""
+    """A limit names releases of NVIDIA's own packages that do not run on every card."""
 
     packages: list[str]
     versions: str
@@ -67,12 +70,13 @@ class Limit(NamedTuple):
     max_compute: str = "99"
 
     def lacking(self, cards: Iterable[str]) -> list[str]:
+        """Return those of the cards that these releases do not run on."""
         low, high = capability(self.min_compute), capability(self.max_compute)
         return [card for card in cards if not low <= capability(card) <= high]
 
 
 class VendorIndex(NamedTuple):
-    """A vendor's own index or find-links page, which has builds that the main index lacks."""
+    """A vendor index is a vendor's own index or find-links page, which has builds that the main index lacks."""
 
     name: str
     packages: list[str]
@@ -103,7 +107,7 @@ class GpuChannel(NamedTuple):
 
 
 def variant_of(package: Package) -> str:
-    """Such as cu121 or cpu, where the package is not the main index's build."""
+    """Return a package's variant, such as cu121 or cpu, or "" for the main index's build."""
     label = package.version.partition("+")[2]
     if label or not package.is_wheel:
         return label
@@ -112,12 +116,12 @@ def variant_of(package: Package) -> str:
 
 
 def variant_for(cuda: str) -> str:
-    """12.1 is cu121."""
+    """Return the variant that stands for a CUDA version: 12.1 gives cu121."""
     return f"cu{minor(cuda).replace('.', '')}"
 
 
 def cuda_in(variant: str) -> str:
-    """cu121 is 12.1, cu92 is 9.2, cu12 is 12, and anything else is nothing."""
+    """Return the CUDA version that a variant names, or "": cu121 gives 12.1, cu92 gives 9.2, and cu12 gives 12."""
     found = re.match(r"cu(1\d|\d)(\d?)", variant)
     return ".".join(filter(None, found.groups())) if found else ""
 
@@ -127,7 +131,7 @@ def _release(version: str) -> str:
 
 
 class CudaTables:
-    """Answers questions about CUDA builds, libraries, drivers and toolkits. Each table is read on first use."""
+    """These tables answer questions about CUDA builds, libraries, drivers and toolkits. Each is read on first use."""
 
     def __init__(self, read: Callable[[str], Any], shims: Path) -> None:
         self._read, self.shims = read, shims
@@ -188,16 +192,20 @@ class CudaTables:
         return name in self._builds or name in self._family
 
     def is_chosen_by_us(self, name: str) -> bool:
-        """Whether we have a say in which of its files a resolver sees."""
+        """Return whether we have a say in which of a package's files a resolver sees."""
         return self.knows(name) or any(name in index.companions for index in self.indexes)
 
     def is_foreign(self, package: Package) -> bool:
-        """A wheel whose GPU stack the tables can't tell: ROCm's, NGC's, JetPack's, a nightly, a self-built one."""
+        """Return whether the tables can't tell a wheel's GPU stack.
+
+        That holds for the builds of ROCm, NGC and JetPack, for nightlies, and for self-built wheels.
+        """
         variant, version = variant_of(package), parse_version(package.version)
         is_plain = not variant or variant == CPU or bool(re.fullmatch(r"cu\d+", variant))
         return self.knows(package.name) and package.is_wheel and (version.is_prerelease or not is_plain)
 
     def is_optional(self, name: str) -> bool:
+        """Return whether a package still works, on the CPU, where its CUDA build can't run."""
         return bool(self._builds.get(name, {}).get("optional", True))
 
     def probe(self, name: str) -> str:
@@ -213,7 +221,10 @@ class CudaTables:
         return str(self._builds.get(name, {}).get("size", ""))
 
     def _builds_of(self, name: str, platform: str) -> list[CudaBuild]:
-        """The main index's, oldest first. The last holds for later releases, unless the platform has been dropped."""
+        """Return the main index's builds of a package for a platform, oldest first.
+
+        The last build holds for later releases too, unless the platform has been dropped.
+        """
         every = self._builds.get(name, {}).get("builds", ())
         rows = [row for row in every if platform in row["platform"]]
         builds = [CudaBuild(**{key: value for key, value in row.items() if key != "platform"}) for row in rows]
@@ -225,7 +236,7 @@ class CudaTables:
         return [part for build in builds for part in self._by_architectures(build, name, platform)]
 
     def _by_architectures(self, build: CudaBuild, name: str, platform: str) -> Iterator[CudaBuild]:
-        """Cuts the range wherever the architectures change."""
+        """Split a build's range of releases wherever the architectures change."""
         bounds = dict(clauses(build.versions))
         edges = {v for row in self._targets(name, platform) for _, v in clauses(row["versions"])}
         cuts = sorted({parse_version(bounds[">="]), *(parse_version(v) for v in edges if contains(build.versions, v))})
@@ -241,12 +252,18 @@ class CudaTables:
             yield build._replace(versions=versions, architectures=architectures)
 
     def _targets_of(self, name: str, platform: str) -> list[Mapping[str, Any]]:
-        """What has been read from wheels goes before what build scripts say."""
+        """Return a package's rows of architectures.
+
+        Rows that were read from wheels come before those from build scripts.
+        """
         tables = (self._read(table).get(name, {}) for table in ("wheels", "architectures"))
         return [row for table in tables for row in table.get("rows", ()) if platform in row["platform"]]
 
     def architectures(self, name: str, version: str, platform: str, variant: str) -> Architectures | None:
-        """A row for cu12 holds for cu126 too. A release after the last row counts as that."""
+        """Return the GPUs that one variant of a release has code for, or None if the tables do not say.
+
+        A row for cu12 holds for cu126 too. A release that is newer than every row is taken to be like the last row.
+        """
         cuda = cuda_in(variant)
         names = (variant, f"cu{cuda.partition('.')[0]}")
         rows = [row for row in self._targets(name, platform) if row["variant"] in names]
@@ -259,29 +276,33 @@ class CudaTables:
         return Architectures(tuple(row["sass"].split()), tuple(row["ptx"].split()), row.get("ptx_cuda") or cuda)
 
     def rocm_variants(self, package: Package, platform: str, cards: Iterable[str]) -> list[str]:
-        """The ROCm builds of this release that have code for one of the cards, the newest first."""
+        """Return the ROCm builds of this release that have code for one of the cards, the newest first."""
         own = self._as_leader(package)
         rows = (row for row in self._targets(own.name, platform) if contains(row["versions"], _release(own.version)))
         found = [row["variant"] for row in rows if set(cards).intersection(row["sass"].split())]
         return sorted(found, key=lambda variant: parse_version(variant[len(ROCM) :]), reverse=True)
 
     def leader(self, package: Package) -> tuple[Spec, str] | None:
-        """The releases of another package that this one was built for, and the source of that."""
+        """Return the releases of another package that this release was built for, and the source of that fact."""
         table = self._family.get(package.name, {})
         row = next((row for row in table.get("rows", ()) if contains(row["versions"], package.version)), None)
         return (Spec.parse(table["follows"] + row[table["follows"]]), row["source"]) if row else None
 
     def compares(self, package: Package) -> str:
-        """How much of its CUDA version must equal its leader's for it to be imported: major, minor or nothing."""
+        """Return how much of a package's CUDA version must equal its leader's for an import: "major", "minor" or ""."""
         table = self._family.get(package.name, {})
         row: Any = next((row for row in table.get("rows", ()) if contains(row["versions"], package.version)), {})
         return str(row.get("compares", table.get("compares", "")))
 
     def follows(self, name: str) -> str:
+        """Return the name of the leader that a package is compiled against, or ""."""
         return str(self._family.get(name, {}).get("follows", ""))
 
     def leaders(self, name: str, versions: str) -> list[Spec]:
-        """What each of these releases was built for, oldest first. Nothing if the range reaches past the table."""
+        """Return the leader's releases that a range of a package's releases were built for, oldest first.
+
+        The list is empty if the range reaches past the table.
+        """
         rows, leader = self._family.get(name, {}).get("rows", ()), self.follows(name)
         public = re.sub(r"\+[\w.]+", "", versions)
         if not rows or overlap(public, rows[-1]["versions"].replace("==", ">")):
@@ -289,11 +310,12 @@ class CudaTables:
         return [Spec.parse(leader + row[leader]) for row in rows if overlap(row["versions"], public)]
 
     def followers(self, name: str, leader_versions: str) -> list[str]:
+        """Return the ranges of a package's releases that were built for a range of its leader's releases."""
         rows = self._family.get(name, {}).get("rows", ())
         return [row["versions"] for row in rows if overlap(row[self.follows(name)], leader_versions)]
 
     def _as_leader(self, package: Package) -> Package:
-        """A package that follows another comes in the same builds."""
+        """Return the leader's release in place of a package that has a leader. The two come in the same builds."""
         leader = self.leader(package)
         if not leader:
             return package
@@ -302,7 +324,10 @@ class CudaTables:
         return package._replace(name=spec.name, version=version.rstrip(".*"), variant=variant_of(package))
 
     def build_of(self, package: Package, platform: str) -> CudaBuild | None:
-        """None for a CPU build, and for a conda package, whose own metadata says all this."""
+        """Return the CUDA build that a wheel is.
+
+        Return None for a CPU build, and for a conda package, whose own metadata says all this.
+        """
         variant = variant_of(package)
         if not self.knows(package.name) or not package.is_wheel or (variant and not cuda_in(variant)):
             return None
@@ -328,11 +353,11 @@ class CudaTables:
         return {}
 
     def variants(self, package: Package, platform: str) -> list[str]:
-        """The builds of this release that its vendor index has."""
+        """Return the variants of this release that its vendor index has."""
         return list(self._vendor_row(self._as_leader(package), platform).get("variants", ()))
 
     def vendor_ranges(self, name: str, platform: str) -> list[str]:
-        """Returns the ranges of the package's releases that its vendor index has."""
+        """Return the ranges of the package's releases that its vendor index has."""
         return [row["versions"] for row in self._builds.get(name, {}).get("vendor", ()) if platform in row["platform"]]
 
     def index_of(self, name: str) -> VendorIndex | None:
@@ -346,7 +371,7 @@ class CudaTables:
         ]
 
     def majors_of(self, sonames: Iterable[str]) -> set[int]:
-        """The CUDA majors that some of these sonames belong to, and to no other."""
+        """Return each CUDA major that one of these sonames belongs to exclusively."""
         owners = ({row.cuda for row in self.libraries if soname in row.sonames} for soname in sonames)
         return {major for majors in owners if len(majors) == 1 for major in majors}
 
@@ -364,12 +389,15 @@ class CudaTables:
         return cuda == self.toolkits["drivers"][0]["cuda"] or capability(self.min_compute(cuda)) <= capability(card)
 
     def newest_card(self, cuda: str) -> str:
-        """The last compute capability that this CUDA can compile for."""
+        """Return the newest compute capability that this CUDA can compile for."""
         known = [card for card, first in self.toolkits["cards"].items() if parse_version(first) <= parse_version(cuda)]
         return str(max(known, key=capability, default=""))
 
     def compile_for(self, card: str, cuda: str) -> str:
-        """For a card that came after this CUDA, it is the nearest earlier one, with PTX."""
+        """Return the target that this CUDA should compile for, so that the code runs on a card.
+
+        For a card that came after this CUDA, that is the nearest earlier card, with PTX.
+        """
         first = self.toolkits["cards"]
         known = [each for each in first if parse_version(first[each]) <= parse_version(cuda)]
         earlier = [each for each in known if capability(each) <= capability(card) and not is_tegra(each)]

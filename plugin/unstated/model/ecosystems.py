@@ -1,4 +1,4 @@
-"""The two families of packages. pip and uv install the one; conda, mamba and pixi the other."""
+"""This module defines the two ecosystems. pip and uv install from PyPI, and conda, mamba and pixi from channels."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from unstated.model.versions import conda_spec
 
 
 class Ecosystem(Protocol):
-    """The part of a backend that the planner may know: how its packages are named, and what they can bring."""
+    """An ecosystem is what the planner may know of an installer: how its packages are named, and what they bring."""
 
     name: str
     builds_from_source: bool
     solves_needs: bool  # the programs and libraries that its packages need are packages in the same solve
 
     def spell(self, spec: Spec, names: Names) -> str:
-        """The spec as a user would type it."""
+        """Return the spec as a user of this ecosystem would type it."""
 
     def supplier(self, need: Need, provider: Provider, platform: str, names: Names) -> Spec | None:
-        """Its package that meets the need."""
+        """Return this ecosystem's package that meets the need, or None."""
 
 
 class _Pypi:

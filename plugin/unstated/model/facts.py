@@ -1,4 +1,4 @@
-"""What is known of a machine and of the packages that an environment has, or would have."""
+"""The facts are what is known of a machine and of the packages that an environment has, or would have."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ THE_COMMAND = "the command"  # stands for the package at fault, where it is the 
 
 
 class Package(NamedTuple):
-    """One release, installed or about to be, and whether it comes from conda, a wheel or a source build."""
+    """A package is one release, installed or about to be, that comes from conda, a wheel or a source build."""
 
     name: str
     version: str
@@ -36,11 +36,11 @@ class Package(NamedTuple):
 
     @property
     def is_wheel(self) -> bool:
-        """Whether its files are a wheel's, as are those of a wheel that we repacked for conda."""
+        """Return whether the package's files are a wheel's. Those of a wheel that we repacked for conda are."""
         return self.origin != CONDA or self.build.startswith(REPACKED)
 
     def as_conda(self, conda_name: str, *, repacked: bool = False) -> Package:
-        """The same release, as conda would install it."""
+        """Return the same release as conda would install it."""
         return self._replace(origin=CONDA, conda_name=conda_name, build=REPACKED if repacked else "", variant="")
 
     def __str__(self) -> str:
@@ -49,14 +49,14 @@ class Package(NamedTuple):
 
 
 class Gpu(NamedTuple):
-    """What the NVIDIA driver runs, and the compute capabilities of the visible cards where those are known."""
+    """This value gives the CUDA that the NVIDIA driver runs, and the visible cards' compute capabilities."""
 
     cuda: str  # the newest CUDA that the driver knows
     cards: tuple[str, ...] = ()  # each kind once, the oldest first
 
 
 class Facts(NamedTuple):
-    """All that a rule's conditions are tested against: the platform, the Python, the packages and the host."""
+    """The facts are all that a rule's conditions are tested against: the platform, Python, packages and host."""
 
     platform: str  # a conda subdir
     python: str | None
@@ -69,15 +69,16 @@ class Facts(NamedTuple):
 
     @property
     def ecosystems(self) -> tuple[Ecosystem, ...]:
-        """Those that can be installed from here, the preferred one first."""
+        """Return the ecosystems that this environment can install from, the preferred one first."""
         return (CONDA_CHANNELS, PYPI) if self.in_conda else (PYPI,)
 
     def has(self, spec: Spec) -> bool:
+        """Return whether a package that meets the spec is among the packages."""
         package = self.packages.get(spec.name)
         if package and spec.build and package.conda_name and not fnmatch(package.build, spec.build):
             return False
         return package is not None and spec.contains(package.version)
 
     def on(self, platform: str) -> bool:
-        """`platform` is a subdir or an operating system."""
+        """Return whether the machine is of a platform, which is given as a conda subdir or as an operating system."""
         return platform in (self.platform, self.platform.partition("-")[0])

@@ -1,4 +1,4 @@
-"""A small offline summary of the index: metadata/releases.toml."""
+"""This module types metadata/releases.toml, which is a small offline summary of the package index."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from unstated.model.versions import overlap
 
 
 class Releases(NamedTuple):
-    """A run of releases that are alike."""
+    """This value describes a run of a package's releases that have the same Pythons, platforms and requirements."""
 
     versions: str
     python: str
@@ -29,7 +29,7 @@ class Releases(NamedTuple):
 
 
 def releases_of(table: Mapping[str, Any]) -> list[Releases]:
-    """Newest first."""
+    """Return the runs of releases in one package's table, newest first."""
     return [
         Releases(
             row["versions"],

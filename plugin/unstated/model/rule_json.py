@@ -1,4 +1,7 @@
-"""A rule as JSON. The keys are released, and a proof's fingerprint hashes them: they stay when a field is renamed."""
+"""This module writes a rule as JSON.
+
+The keys are released, and a proof's fingerprint hashes them, so they stay when a field is renamed.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from unstated.model.rules import BuildSettings, Conditions, CudaParts, Proof, Ru
 
 
 def as_json(rule: Rule) -> dict[str, Any]:
-    """The rule under the keys of its file."""
+    """Return the rule as a table, under the keys that a rule file uses."""
     return dict(
         id=rule.id,
         package=rule.package,

@@ -1,4 +1,4 @@
-"""A rule: what some versions of a package need and do not state. docs/rules.md describes each key."""
+"""A rule says what some versions of a package need and do not state. docs/rules.md describes each key."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ PLACEHOLDER = re.compile(r"\{(prefix|site|python|here|jobs|architectures)\}")  #
 
 
 class Conditions(NamedTuple):
-    """A rule's `when` table. All that are set must hold for the rule to apply."""
+    """The conditions are a rule's `when` table. The rule applies only if every condition that is set holds."""
 
     origin: tuple[str, ...] = ()
     platform: tuple[str, ...] = ()
@@ -27,14 +27,14 @@ class Conditions(NamedTuple):
 
 
 class CudaParts(NamedTuple):
-    """The variables that switch the compiling of CUDA code on and off."""
+    """These environment variables switch a build's compiling of CUDA code on and off."""
 
     on: Mapping[str, str]
     off: Mapping[str, str]
 
 
 class Step(NamedTuple):
-    """A command that a package needs run after its install, with the check that shows it to have worked."""
+    """A step is a command that must run after a package's install, with a check that shows it to have worked."""
 
     run: tuple[str, ...]
     check: tuple[str, ...]
@@ -48,7 +48,7 @@ class Step(NamedTuple):
 
 
 class BuildSettings(NamedTuple):
-    """What a source build takes."""
+    """The build settings say what a package's source build must be given."""
 
     requires: tuple[str, ...] = ()
     against: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class BuildSettings(NamedTuple):
 
 
 class Shim(NamedTuple):
-    """A run-time fix tied to a module's import: libraries to preload, or a Python file to run."""
+    """A shim is a run-time fix that is tied to a module's import: libraries to preload, or a Python file to run."""
 
     before: str = ""
     after: str = ""
@@ -70,14 +70,14 @@ class Shim(NamedTuple):
 
 
 class Download(NamedTuple):
-    """Large and optional, so it is offered and never run."""
+    """A download is large, optional data for a package. We offer its command, and never run that command."""
 
     what: str
     run: tuple[str, ...]
 
 
 class Proof(NamedTuple):
-    """An install and a check that show a rule to be needed and to work, for `unstated rules prove`."""
+    """A proof is an install and a check by which `unstated rules prove` shows that a rule is needed and works."""
 
     install: tuple[str, ...]
     check: str  # Python source
@@ -109,7 +109,7 @@ class CudaTopic(Enum):
 
 
 class Rule(NamedTuple):
-    """What some versions of one package need and do not state, when that applies, and why."""
+    """A rule says what some versions of one package need and do not state, when that applies, and why."""
 
     id: str
     package: str
@@ -138,7 +138,7 @@ class Rule(NamedTuple):
 
 
 def rules_of(document: Mapping[str, Any], file: Path) -> list[Rule]:
-    """The rules of a file that the schema has accepted."""
+    """Return the rules in a parsed rule file that the schema has accepted."""
     return [_rule(table, canonical(document["package"]), file) for table in document.get("rule", ())]
 
 

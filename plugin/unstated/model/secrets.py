@@ -1,4 +1,7 @@
-"""What counts as a secret, and how text reads without it. Everything else calls `console.without_secrets`."""
+"""This module decides what counts as a secret, and takes secrets out of text.
+
+All other code calls `console.without_secrets`.
+"""
 
 from __future__ import annotations
 
@@ -39,12 +42,12 @@ _HEADER = re.compile(r"(?i)\b((?:authorization: *(?:bearer|basic|token) |(?:priv
 
 @lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
-    """Tells whether a variable, an option or a query's parameter of this name holds a secret."""
+    """Return whether a variable, an option or a query's parameter of this name holds a secret."""
     return bool(_SECRET_NAME.search(name)) and not _NAMES_NO_SECRET.search(name)
 
 
 class Secrets:
-    """Takes secrets out of text: those that their place gives away, and those that it has been told of."""
+    """This class takes secrets out of text: those that their place gives away, and those that it has been told of."""
 
     def __init__(self) -> None:
         # Each maps a value to what is written in its place.
@@ -53,7 +56,7 @@ class Secrets:
         self._as_credentials: dict[str, str] = {}
 
     def expand(self, text: str, variables: Mapping[str, str]) -> str:
-        """Fills in each `${NAME}` that has a value, as pip does in a requirements file, and remembers the value."""
+        """Fill in each `${NAME}` that has a value, as pip does in a requirements file, and remember the value."""
         for name in _PIP_REFERENCE.findall(text):
             value, reference = variables.get(name), f"${{{name}}}"
             if not value:
@@ -66,13 +69,13 @@ class Secrets:
         return _PIP_REFERENCE.sub(lambda found: variables.get(found[1]) or found[0], text)
 
     def remember(self, name: str, value: str, stand_in: str = MASK) -> None:
-        """Hides the value in any text from now on, if its name says that it is a secret and it is no common word."""
+        """Hide a value in all text from now on, if its name marks it as a secret and it is no common word."""
         if is_secret_name(name) and _is_distinctive(value) and "://" not in value:
             for spelling in _spellings(value):
                 self._anywhere.setdefault(spelling, stand_in)
 
     def remember_command(self, argv: Sequence[str]) -> None:
-        """Remembers the secret arguments of a command, which its output may repeat."""
+        """Remember the secret arguments of a command, which its output may repeat."""
         for previous, word in zip(["", *argv], argv):
             name, equals, value = word.partition("=")
             if equals:
@@ -81,7 +84,10 @@ class Secrets:
                 self.remember(previous, word)
 
     def redact(self, text: str) -> str:
-        """Returns the text without its secrets. An address stays one that a tool can read."""
+        """Return the text without its secrets.
+
+        Each address in the text stays valid, so that a tool can still read it.
+        """
         if "://" in text or "url: /" in text:
             text = _ADDRESS.sub(lambda found: _replaced(found[0], self._in_addresses), text)
         text = _replaced(text, self._anywhere)
@@ -95,7 +101,7 @@ class Secrets:
         return _ENTRY.sub(_redact_entry, _SETTING.sub(_redact_setting, text))
 
     def redact_command(self, argv: Sequence[str]) -> list[str]:
-        """Returns the words of a command, also without the value that follows an option such as `--password`."""
+        """Return the words of a command, also without the value that follows an option such as `--password`."""
         words = [self.redact(word) for word in argv]
         return [MASK if _is_secret_argument(previous, word) else word for previous, word in zip(["", *words], words)]
 
@@ -108,7 +114,7 @@ class Secrets:
         return scheme + userinfo + _CONDA_TOKEN.sub(self._redact_conda_token, rest[end + 1 :])
 
     def _userinfo(self, written: str, scheme: str) -> str:
-        """Returns what may stay of `user:password`, with its `@`."""
+        """Return what may stay of `user:password`, with its `@`."""
         user, colon, password = written.partition(":")
         if "ssh" in scheme.lower() and not _REFERENCES.fullmatch(password):
             return f"{user}@"
@@ -138,7 +144,7 @@ class Secrets:
         return ("?" if kept else "") + "&".join(kept) + found[1][len(query) :]
 
     def _reference(self, value: str) -> str:
-        """Returns the variable that the value is, or that it came from, or else nothing."""
+        """Return the variable reference that a value is or was expanded from, or else ""."""
         return value if _REFERENCES.fullmatch(value) else self._as_credentials.get(value, "")
 
 
@@ -147,7 +153,7 @@ def _spellings(value: str) -> list[str]:
 
 
 def _is_distinctive(value: str) -> bool:
-    """Tells a value that is unlikely to turn up by chance from a word, a number or a variable."""
+    """Return whether a value is unlikely to turn up by chance, unlike a word, a number or a variable."""
     is_plain = re.fullmatch(r"[A-Za-z][a-z_.-]{,14}|[\d.]{,15}", value) or _REFERENCES.fullmatch(value)
     return len(value) >= _SHORTEST and not is_plain
 
@@ -158,7 +164,10 @@ def _is_secret_argument(option: str, word: str) -> bool:
 
 
 def _is_secret_value(name: str, value: str) -> bool:
-    """Any password is a secret, but `--sort-key name` and `--eos-token 2` hold none."""
+    """Return whether the value of a secret-sounding option is a secret.
+
+    Any password is a secret, but `--sort-key name` and `--eos-token 2` hold none.
+    """
     return not _REFERENCES.match(value) and (_is_distinctive(value) or bool(re.search("(?i)passw|secret", name)))
 
 
@@ -171,7 +180,10 @@ def _redact_setting(found: re.Match[str]) -> str:
 
 
 def _redact_entry(found: re.Match[str]) -> str:
-    """Masks the value, unless it may be the version of a package such as `google_auth`, or a message's `key: name`."""
+    """Mask the value of a matched `name: value` entry whose name marks it as a secret.
+
+    Leave what may be the version of a package such as `google_auth`, or a message's `key: name`.
+    """
     start, name, value = found.groups()
     is_named_so = is_secret_name(name) and name.lower() not in ("key", "signature", "authorization")
     is_secret = is_named_so and _is_distinctive(value) and not _VERSION.fullmatch(value) and "://" not in value
@@ -179,7 +191,7 @@ def _redact_entry(found: re.Match[str]) -> str:
 
 
 def _replaced(text: str, stand_ins: Mapping[str, str]) -> str:
-    """Replaces each value that is not part of a longer word or of a variable's name, the longest first."""
+    """Replace each value that is not part of a longer word or of a variable's name, the longest first."""
     present = sorted((value for value in list(stand_ins) if value in text), key=len, reverse=True)
     if not present:
         return text
@@ -189,7 +201,10 @@ def _replaced(text: str, stand_ins: Mapping[str, str]) -> str:
 
 
 def _end_of_userinfo(rest: str) -> int:
-    """Finds the `@` before the host in what follows `://`, or gives -1. A later `@` may start a revision."""
+    """Return the position of the `@` before the host in the text after `://`, or -1.
+
+    A later `@` may start a revision.
+    """
     authority = rest.partition("/")[0]
     if re.match(r"[^:@]*[?#]", authority) or re.match(r"[\w.-]+:\d+[?#]", authority):
         return -1

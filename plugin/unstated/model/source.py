@@ -1,4 +1,4 @@
-"""A file as text, and a place in it."""
+"""This module represents a file as text, and a place in that text."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file's text, with what it takes to write it back as it was saved."""
+    """A source is a file's text, with the encoding and byte order mark that it takes to write the file back."""
 
     path: Path
     text: str
@@ -30,7 +30,7 @@ class Source:
         return found.group() if found else "\n"
 
     def line_at(self, offset: int) -> Place:
-        """The whole line, less its ending."""
+        """Return the whole line around an offset, without its line ending."""
         number = bisect_right(self.line_starts, offset)
         start = self.line_starts[number - 1]
         end = self.line_starts[number] if number < len(self.line_starts) else len(self.text)
@@ -39,7 +39,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Place:
-    """A stretch of a file's text."""
+    """A place is a stretch of a file's text."""
 
     source: Source
     start: int = 0
@@ -47,7 +47,7 @@ class Place:
 
     @classmethod
     def at(cls, file: Path | str, line: int = 0) -> Place:
-        """In a file whose text is not at hand. Line 0 is the file as a whole."""
+        """Return a place in a file whose text is not at hand. Line 0 stands for the file as a whole."""
         return cls(Source(Path(file), "", first_line=line))
 
     @property
@@ -72,13 +72,13 @@ class Place:
 
     @property
     def cell(self) -> int | None:
-        """In a notebook, counted from 1."""
+        """Return the number of the notebook cell that holds the place, counted from 1, or None in any other file."""
         starts = enumerate(self.source.cells, 1)
         return max((number for number, start in starts if 0 < start <= self.start), default=None)
 
     @property
     def lines(self) -> Place:
-        """From the start of its first line to the end of its last."""
+        """Return the place, widened from the start of its first line to the end of its last line."""
         return Place(self.source, self.source.line_at(self.start).start, self.source.line_at(self.end).end)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""A name with a version range: a package, or a need that is not a package."""
+"""This module pairs a name with a range of versions, for a package and for a need that is no package."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from unstated.model.versions import contains
 
 
 def canonical(name: str) -> str:
-    """The name as PEP 503 normalizes it."""
+    """Return a package's name as PEP 503 normalizes it."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 class Spec(NamedTuple):
-    """A package's name with a PEP 440 range, and with no marker or URL."""
+    """A spec is a package's name with a PEP 440 range, and with no marker or URL."""
 
     name: str  # canonical; the key in `Facts.packages`
     versions: str = ""
@@ -34,7 +34,7 @@ class Spec(NamedTuple):
 
 
 class Need(NamedTuple):
-    """A program, library, header or pkg-config file that must be in the environment or on the host."""
+    """A need is a program, library, header or pkg-config file that must be in the environment or on the host."""
 
     name: str  # a key of the provider table
     versions: str = ""
@@ -55,5 +55,5 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def name_in(requirement: str) -> str:
-    """Canonical, and without the cost of parsing the rest."""
+    """Return the canonical name in a requirement's text, without the cost of parsing the rest."""
     return canonical(re.split(r"[^\w.-]", requirement)[0])

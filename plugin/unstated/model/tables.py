@@ -1,4 +1,4 @@
-"""The tables that turn a need into a package, and a PyPI name into a conda name."""
+"""This module types the tables that turn a need into a package, and a PyPI name into a conda name."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from unstated.model.specs import Spec, canonical
 
 
 class Provider(NamedTuple):
-    """How to recognise one need on the host, and which conda, PyPI or system package supplies it."""
+    """A provider says how to recognise one need on the host, and which conda, PyPI or system package supplies it."""
 
     name: str
     kind: Literal["library", "program", "header", "pkg-config"]
@@ -48,7 +48,11 @@ class Provider(NamedTuple):
 
 
 class Names:
-    """Packages are keyed by PyPI name. A conda package whose name means another project there is `conda:NAME`."""
+    """This table maps between PyPI's and conda's names.
+
+    Packages are keyed by their PyPI name. A conda package whose name means another project on PyPI has the key
+    `conda:NAME`.
+    """
 
     def __init__(self, to_conda: Mapping[str, str]) -> None:
         self._to_conda = {canonical(name): conda for name, conda in to_conda.items()}
@@ -57,9 +61,11 @@ class Names:
             self._to_pypi.setdefault(conda, []).append(name)
 
     def conda(self, spec: Spec) -> str:
+        """Return conda's name for the package of a spec."""
         return self._to_conda.get(spec.name) or (spec.written or spec.name).partition("[")[0].lower()
 
     def keys(self, conda_name: str) -> list[str]:
+        """Return the keys of all the PyPI projects that a conda package stands for, the main one first."""
         name = canonical(conda_name)
         if canonical(self._to_conda.get(name, name)) != name:
             return self._to_pypi.get(conda_name, [f"conda:{conda_name}"])

@@ -1,4 +1,4 @@
-"""Reasoning about version ranges, written as PEP 440 specifiers. The empty range admits everything."""
+"""This module reasons about ranges of versions, written as PEP 440 specifiers. The empty range admits everything."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 @lru_cache(maxsize=None)
 def parse_version(text: str) -> Version:
-    """Conda's looser versions (2026d, 1.1.1w) are read by their leading numbers."""
+    """Parse a version. conda's looser versions, such as 2026d and 1.1.1w, are read by their leading numbers."""
     try:
         return Version(text)
     except InvalidVersion:
@@ -30,12 +30,12 @@ _specifiers = lru_cache(maxsize=None)(SpecifierSet)
 
 @lru_cache(maxsize=None)
 def contains(versions: str, version: str) -> bool:
-    """Whether the version is in the range. Pre-releases count."""
+    """Return whether the version is in the range. Pre-releases count."""
     return not versions or _specifiers(versions).contains(parse_version(version), prereleases=True)
 
 
 def clauses(versions: str) -> Iterator[tuple[str, str]]:
-    """Each (operator, version), with `~=` spelled out."""
+    """Yield the operator and the version of each clause of a range, with `~=` spelled out as two clauses."""
     for operator, version in _CLAUSE.findall(versions):
         if operator == "~=":
             yield ">=", version
@@ -45,37 +45,40 @@ def clauses(versions: str) -> Iterator[tuple[str, str]]:
 
 
 def intersect(*ranges: str) -> str:
-    """The range that holds only what all of these hold. It is not simplified."""
+    """Return the range that holds only the versions that all of these ranges hold. The result is not simplified."""
     return ",".join(filter(None, ranges))
 
 
 def complement(versions: str) -> list[str]:
-    """Ranges that together hold the versions not in `versions`, newer ones first."""
+    """Return ranges that together hold the versions outside `versions`, the newer ranges first."""
     opposites = [(_OPPOSITE[operator], version) for operator, version in clauses(versions)]
     opposites.sort(key=lambda clause: clause[0].startswith("<"))
     return ["".join(clause) for clause in opposites]
 
 
 def overlap(*ranges: str) -> bool:
-    """Whether some version, released or not, is in all of these ranges."""
+    """Return whether some version, released or not, is in all of these ranges."""
     return newest_in(intersect(*ranges)) is not None
 
 
 def within(inner: str, outer: str) -> bool:
-    """Whether every version in `inner` is also in `outer`."""
+    """Return whether every version in `inner` is also in `outer`."""
     return all(contains(outer, point) for point in _points(intersect(inner, outer)) if contains(inner, point))
 
 
 @lru_cache(maxsize=None)
 def newest_in(versions: str) -> str | None:
-    """A made-up version at the top of the range, for reasoning without an index."""
+    """Return a made-up version at the top of a range, for reasoning without an index. An empty range gives None."""
     if _EXACT.fullmatch(versions):  # nearly every line of an export
         return str(parse_version(versions[2:]))
     return next((point for point in _points(versions) if contains(versions, point)), None)
 
 
 def _points(versions: str) -> list[str]:
-    """Each bound and its near neighbours, newest first. Between two of these no clause changes its mind."""
+    """Return each bound of a range and that bound's near neighbours, newest first.
+
+    No clause of the range changes its answer between two adjacent points.
+    """
     points = {"0", NEWEST}
     for _, text in clauses(versions):
         version = parse_version(text.rstrip(".*"))
@@ -95,18 +98,18 @@ def _join(release: list[int]) -> str:
 
 
 def minor(version: str) -> str:
-    """The first two parts: 3.12.4 is 3.12."""
+    """Return the first two parts of a version: 3.12.4 gives 3.12."""
     return ".".join(version.split(".")[:2])
 
 
 def as_conda(versions: str) -> str:
-    """The same range in conda's syntax."""
+    """Return a PEP 440 range in conda's syntax."""
     parts = [v if op == "==" and v.endswith(".*") else op + v for op, v in clauses(versions)]
     return ",".join(parts)
 
 
 def conda_spec(name: str, versions: str, build: str = "") -> str:
-    """As one would type it."""
+    """Return a conda spec as a user would type it."""
     text = "<0a0" if versions == NOTHING else as_conda(versions)
     if build:
         return f"{name} {text or '*'} {build}"
@@ -114,12 +117,12 @@ def conda_spec(name: str, versions: str, build: str = "") -> str:
 
 
 def repodata_spec(name: str, versions: str, build: str = "") -> str:
-    """As a record's `depends` has it, where the name needs a space after it."""
+    """Return a conda spec as a record's `depends` has it, where the name needs a space after it."""
     return f"{name} {conda_spec('', versions, build).strip()}".strip()
 
 
 def from_conda(versions: str) -> str:
-    """A range that holds all that conda's `versions` admits: what PEP 440 can't say is left open."""
+    """Return a PEP 440 range that holds all that a conda range admits. What PEP 440 can't say is left open."""
     if "|" in versions:
         return ""
     parts = []

@@ -1,1 +1,1 @@
-"""Facts and rules in, a plan out. It imports neither conda nor pip, and opens no file."""
+"""The planner turns facts and rules into actions. It does no input or output, and imports neither conda nor pip."""

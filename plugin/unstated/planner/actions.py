@@ -16,7 +16,7 @@ from unstated.model.details import Detail, build_details, download_detail, shim_
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import SOURCE, Facts, Package
 from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
-from unstated.model.specs import Need, Spec, canonical
+from unstated.model.specs import Need, Spec
 from unstated.model.versions import NEWEST, NOTHING
 from unstated.planner.knowledge import Knowledge
 
@@ -217,8 +217,8 @@ class BuildProject(Action):
 
     @classmethod
     def of(cls, folder: Path, file: str) -> BuildProject:
-        """Return the action for the project in `folder`. The folder's name stands for the package's until the build."""
-        package = Package(canonical(folder.name), NEWEST, SOURCE, requested=True)
+        """Return the action for the project in `folder`. No rule applies to it, since its package has no real name."""
+        package = Package("the project", NEWEST, SOURCE, requested=True)
         return cls(Match.unruled(package), folder, file)
 
     @property

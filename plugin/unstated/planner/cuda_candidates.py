@@ -1,4 +1,4 @@
-"""Of the files that could satisfy a requirement, the CUDA builds that a resolver should be offered."""
+"""This module picks, among the files that could satisfy a requirement, the CUDA builds to offer to a resolver."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ Lister = Callable[[VendorIndex, str, str], "Sequence[tuple[Package, File]] | Non
 
 
 class CudaCandidateFilter:
-    """A preference only: where nothing better is admitted, poor builds are offered, and the rules judge them."""
+    """This filter narrows a package's files to the builds that suit the machine best.
+
+    It is a preference only: where the request admits nothing better, poor builds are offered, and the rules judge them.
+    """
 
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
         self._facts, self._book, self._roots = facts, book, roots
@@ -34,7 +37,10 @@ class CudaCandidateFilter:
     def choose(
         self, spec: Spec, found: Sequence[tuple[Package, File]], lister: Lister[File], address_of: Callable[[File], str]
     ) -> list[File]:
-        """`found` holds what the user's own indexes have of the package, whether or not `spec` admits it."""
+        """Return the files to offer to the resolver for a spec.
+
+        `found` holds all that the user's own indexes have of the package, whether or not `spec` admits it.
+        """
         admitted = [entry for entry in found if spec.contains(entry[0].version)]
         pinned = re.search(r"==[^,]*\+([\w.]+)", spec.versions)
         if pinned:
@@ -57,7 +63,7 @@ class CudaCandidateFilter:
         return [file for package, file in offered if self._verdict(package).fit == best]
 
     def _wants_cpu(self, admitted: list[tuple[Package, File]], address_of: Callable[[File], str]) -> bool:
-        """Tells whether the user has named an index of CPU builds, or put one before the same release's GPU build."""
+        """Return whether the user has named an index of CPU builds, or put one before the same release's GPU build."""
         labelled = [(variant_of(package), file) for package, file in admitted if variant_of(package)]
         if labelled and all(variant == CPU and "/cpu/" in address_of(file) for variant, file in labelled):
             return True
@@ -66,12 +72,19 @@ class CudaCandidateFilter:
         return variant_of(newest) == CPU and any(each == plain and self._uses_the_gpu(each) for each, _ in admitted)
 
     def _uses_the_gpu(self, package: Package) -> bool:
-        """Tells whether the build runs on a card. One with an unknown label, such as a vendor's own, is taken to."""
+        """Return whether the package's build runs on a card.
+
+        A build with an unknown label, such as a vendor's own, is taken to.
+        """
         is_for_cpu = variant_of(package) == CPU or self._is_cpu_only(package)
         return not is_for_cpu and self._verdict(package).fit is not Fit.RUNS_NOWHERE
 
     def _parts(self, spec: Spec, admitted: list[tuple[Package, File]]) -> list[tuple[Spec, list[tuple[Package, File]]]]:
-        """A follower's releases are taken one by one: which it will be depends on its leader."""
+        """Split the admitted files into groups that are each widened by themselves.
+
+        A follower has one group for each release, since its leader decides which release is taken. Any other package
+        has one group.
+        """
         if not self._book.cuda.follows(spec.name) or not (self._facts.gpu() or self._facts.amd_cards()):
             return [(spec, admitted)]
         parts: dict[str, list[tuple[Package, File]]] = {}
@@ -82,7 +95,10 @@ class CudaCandidateFilter:
     def _widened(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File], *, wants_cpu: bool
     ) -> list[tuple[Package, File]]:
-        """Adds the vendor's builds, where those are better. A CPU build that nobody asked for is the last resort."""
+        """Return the admitted files together with the vendor's builds that are better.
+
+        A CPU build that nobody asked for is the last resort.
+        """
         others = admitted if wants_cpu else [entry for entry in admitted if variant_of(entry[0]) != CPU]
         if not self._facts.gpu():
             return self._for_rocm(spec, others, lister) or self._without_cuda(spec, admitted, lister) or admitted
@@ -95,7 +111,7 @@ class CudaCandidateFilter:
     def _following(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
-        """The builds in the variant of a leader that is installed or pinned, where the usual one would not do."""
+        """Return the vendor's builds in the variant of an installed or pinned leader, if the usual one won't do."""
         facts, name = self._facts, self._book.cuda.follows(spec.name)
         asked = self._roots.get(name, Spec(name))
         pinned = re.search(r"==([^,]*\+[\w.]+)", asked.versions)
@@ -117,7 +133,10 @@ class CudaCandidateFilter:
     def _for_rocm(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
-        """Where the user's own indexes have labelled builds, they have chosen."""
+        """Return the vendor's ROCm builds for the machine's AMD cards.
+
+        Return none where the user's own indexes have labelled builds, since the user has then chosen.
+        """
         facts, tables, cards = self._facts, self._book.cuda, self._facts.amd_cards()
         if not cards or any(variant_of(package) for package, _ in admitted):
             return []
@@ -136,6 +155,7 @@ class CudaCandidateFilter:
     def _without_cuda(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
+        """Return the CPU builds of a package that a rule has added, for a machine with no driver."""
         platform, tables = self._facts.platform, self._book.cuda
         newest = _newest(admitted)
         if spec.name not in self.added or spec.name in self._roots or not tables.build_of(newest, platform):
@@ -151,11 +171,11 @@ class CudaCandidateFilter:
         return [entry for entry in listed or () if spec.contains(entry[0].version)]
 
     def _is_cpu_only(self, package: Package) -> bool:
-        """Tells a CPU build that has no label, as the main index's torch is on Windows."""
+        """Return whether the package is a CPU build with no label, as the main index's torch is on Windows."""
         return not variant_of(package) and not self._book.cuda.build_of(package, self._facts.platform)
 
     def _better_variants(self, spec: Spec, admitted: Sequence[tuple[Package, File]]) -> list[str]:
-        """The vendor's builds that would beat all that is at hand, best first."""
+        """Return up to three of the vendor's variants that would beat every admitted file, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
             rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._is_a_gamble(package)
@@ -178,7 +198,10 @@ class CudaCandidateFilter:
         return list(dict.fromkeys(p.variant for p in better if self._verdict(p).fit is not Fit.RUNS_NOWHERE))[:3]
 
     def _is_a_gamble(self, package: Package) -> bool:
-        """With the cards unknown, a vendor's build should serve the newest that such a driver is there for."""
+        """Return whether a vendor's build may not run, where the machine's cards are unknown.
+
+        The build should then serve the newest card that the driver supports.
+        """
         gpu, tables = self._facts.gpu(), self._book.cuda
         build = tables.build_of(package, self._facts.platform) if package.variant or package.build else None
         if not gpu or gpu.cards or not build:
@@ -191,7 +214,10 @@ class CudaCandidateFilter:
         return judge(build, self._anchors(package.name), gpu, self._book) if gpu else Verdict(Fit.FITS)
 
     def _find_anchors(self, name: str) -> list[Neighbour]:
-        """The other CUDA packages: those installed, and of those asked for, the newest builds that run."""
+        """Return the CUDA packages that the package `name` has to go with.
+
+        Those are the installed ones and, for each requested one, its newest build that runs.
+        """
         facts, book, gpu = self._facts, self._book, self._facts.gpu()
         packages = dict(facts.packages)
         for spec in self._roots.values():
@@ -216,6 +242,7 @@ class CudaCandidateFilter:
         return min(releases, key=lambda p: judge(tables.build_of(p, platform), [], gpu, self._book).fit, default=None)
 
     def notes(self, arriving: Iterable[Package]) -> Iterable[str]:
+        """Yield a line that says why, for each arriving package that was taken in place of a likelier build."""
         for package in arriving:
             other, why = self.passed_over.get(package.name, (package, ""))
             if other != package._replace(requested=False) and why:

@@ -1,6 +1,6 @@
-"""A rule, spelled as conda records that any solver understands.
+"""This module spells a rule as conda records that any solver understands.
 
-A guard is a package with one version that means "the rule applies, and is kept", and lower ones that each mean "the
+A guard is a package with one version that means "the rule applies, and is kept", and lower versions that each mean "the
 rule does not apply". The solver must take one of them, prefers the first, and backtracks as it would for real metadata.
 """
 
@@ -22,7 +22,7 @@ KEPT = "2"
 
 
 class Guard(NamedTuple):
-    """One matched rule and its requirements, as a package that only the conda solver needs."""
+    """A guard is one matched rule and its requirements, as a package that only the conda solver sees."""
 
     match: Match
     actions: Sequence[Require]
@@ -32,10 +32,13 @@ class Guard(NamedTuple):
 
     @property
     def name(self) -> str:
-        rule, specs = self.match.rule, [action.spec for action in self.actions]  # derived rules share an id
+        rule = self.match.rule
+        specs = [action.spec for action in self.actions]  # derived rules share an id
         return f"{self.family}-{digest([rule.id, rule.versions, rule.when.present, specs])}"
 
     def records(self, book: Knowledge) -> list[dict[str, Any]]:
+        """Return the guard's repodata records: one that keeps the rule, and one for each way around the rule."""
+
         def spell(specs: Iterable[Spec]) -> list[str]:
             return [self.spell(spec, book) for spec in specs]
 
@@ -46,10 +49,9 @@ class Guard(NamedTuple):
         if self.match.package.conda_name:  # conda can't change a package of pip's
             python = [Spec("python", rule.when.python)] if rule.when.python else []
             depends += spell([Spec(rule.package, rule.versions), *python])
-            ways_around = escapes(self.match) + [Spec("python", other) for other in complement(rule.when.python)]
-            ways_around = [
-                spec for spec in ways_around if self._is_in_the_solve(spec) and not (self.forced or rule.soft)
-            ]
+            if not (self.forced or rule.soft):
+                other_pythons = [Spec("python", other) for other in complement(rule.when.python)]
+                ways_around = list(filter(self._is_in_the_solve, [*escapes(self.match), *other_pythons]))
         return [
             record(self.name, KEPT, depends=depends, constrains=constrains),
             *(record(self.name, "1", number, constrains=spell([spec])) for number, spec in enumerate(ways_around)),
@@ -66,7 +68,7 @@ class Guard(NamedTuple):
 
 
 def record(name: str, version: str, number: int = 0, **fields: Any) -> dict[str, Any]:
-    """A minimal repodata record. `number` is its build string, which tells records of one version apart."""
+    """Return a minimal repodata record. `number` is its build string, which tells the records of one version apart."""
     return {
         "name": name,
         "version": version,
@@ -79,6 +81,6 @@ def record(name: str, version: str, number: int = 0, **fields: Any) -> dict[str,
 
 
 def guard_records(guards: Sequence[Guard], book: Knowledge, name: str = UMBRELLA) -> list[dict[str, Any]]:
-    """The umbrella's record, which depends on every guard, and then the guards' own."""
+    """Return the record of the umbrella package, which depends on every guard, and then the guards' own records."""
     umbrella = record(name, "1", depends=[guard.name for guard in guards])
     return [umbrella, *(entry for guard in guards for entry in guard.records(book))]

@@ -1,4 +1,4 @@
-"""What the planner asks of the rulebook."""
+"""This module declares what the planner asks of the rulebook."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from unstated.model.tables import Names, Provider
 
 
 class Knowledge(Protocol):
-    """The part of Rulebook that the planner uses, so that it need not import the code that reads files."""
+    """This protocol is the part of Rulebook that the planner uses, so that it need not import code that reads files."""
 
     @property
     def names(self) -> Names: ...

@@ -1,4 +1,4 @@
-"""Which rules apply to a set of packages, and the actions that follow from them."""
+"""This module finds the rules that apply to a set of packages, and the actions that follow from those rules."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ Kind = TypeVar("Kind", bound=Action)
 
 
 class Plan(NamedTuple):
-    """The rules that apply to `facts`, and their actions."""
+    """A plan holds the rules that apply to some facts, and the actions that the rules call for."""
 
     facts: Facts
     matches: list[Match]
@@ -45,11 +45,12 @@ class Plan(NamedTuple):
 
     @property
     def unmet(self) -> list[Require]:
+        """Return the requirements of firm rules that the packages do not meet."""
         return [action for action in self.of(Require) if not action.met and not action.match.rule.soft]
 
     @property
     def given_up(self) -> list[Require]:
-        """Soft rules that are not kept."""
+        """Return the requirements of soft rules that the packages do not meet."""
         return [action for action in self.of(Require) if not action.met and action.match.rule.soft]
 
     @property
@@ -62,14 +63,14 @@ class Plan(NamedTuple):
 
 
 def make_plan(facts: Facts, book: Knowledge) -> Plan:
-    """The plan for an environment that holds, or would hold, these packages."""
+    """Return the plan for an environment that holds, or would hold, the packages in `facts`."""
     matches = [match for package in facts.packages.values() for match in matches_for(package, facts, book)]
     actions = [action for match in matches for action in actions_of(match, facts, book)]
     return Plan(facts, matches, [*actions, *_restores(matches, facts, book)])
 
 
 def matches_for(package: Package, facts: Facts, book: Knowledge) -> list[Match]:
-    """The rules that apply to one package."""
+    """Return the written and the derived rules that apply to one package."""
     written = [rule for rule in book.rules_for(package.name) if _applies(rule, package, facts)]
     derived = [rule for rule in derived_rules(package, facts, book) if not book.is_skipped(rule)]
     return [Match(rule, package) for rule in [*written, *derived]]
@@ -92,7 +93,7 @@ def _applies(rule: Rule, package: Package, facts: Facts) -> bool:
 
 
 def actions_of(match: Match, facts: Facts, book: Knowledge) -> Iterator[Action]:
-    """All that one rule calls for."""
+    """Yield all the actions that one matched rule calls for."""
     rule, package = match
     yield from requirements_of(match, facts, book)
     if not package.ecosystem.solves_needs:
@@ -111,7 +112,10 @@ def actions_of(match: Match, facts: Facts, book: Knowledge) -> Iterator[Action]:
 
 
 def requirements_of(match: Match, facts: Facts, book: Knowledge) -> list[Require]:
-    """A package that is installed stays with its installer. A new one comes as the package that needs it did."""
+    """Return the packages and bounds that a matched rule asks for, each with the ecosystem that has to install it.
+
+    An installed package stays with its installer. A new package comes from the installer of the package that needs it.
+    """
     rule, package = match
     needs = rule.needs if package.ecosystem.solves_needs else ()
 
@@ -132,16 +136,20 @@ def _provided(spec: Spec, facts: Facts, book: Knowledge) -> bool:
 
 
 def _present(names: Iterable[str], package: Package, facts: Facts) -> list[Package]:
-    """One conda package under two names is no other package."""
+    """Return the installed packages among `names`, leaving out the given conda package itself under another name."""
     others = filter(None, map(facts.packages.get, names))
     return [other for other in others if not other.conda_name or other.conda_name != package.conda_name]
 
 
 def _restores(matches: list[Match], facts: Facts, book: Knowledge) -> Iterator[RestoreFiles]:
-    """Also where no variant is installed, since removing one takes the shared files with it."""
+    """Yield an action for each package whose files a variant of that package can overwrite.
+
+    The action is also due where no variant is installed, since removing a variant takes the shared files with it.
+    """
     covering = {match.package.name: match for match in matches if match.rule.covers}
     for package in facts.packages.values():
-        match, coverers = covering.get(package.name), book.coverers(package.name)
+        match = covering.get(package.name)
+        coverers = book.coverers(package.name)
         covers = match.rule.covers if match else ()
         if (covers or coverers) and not _present(covering.keys() & coverers, package, facts):
             over = tuple(_present(covers, package, facts))
@@ -149,7 +157,10 @@ def _restores(matches: list[Match], facts: Facts, book: Knowledge) -> Iterator[R
 
 
 def suppliers(needs: Iterable[Need], ecosystem: Ecosystem, facts: Facts, book: Knowledge) -> list[Spec]:
-    """The packages that meet these needs. What a site should provide itself, such as its MPI, is never shadowed."""
+    """Return an ecosystem's packages that meet these needs.
+
+    What a site provides itself, such as its MPI, is never shadowed.
+    """
     rows = ((need, book.provider(need)) for need in needs)
     found = (
         ecosystem.supplier(need, provider, facts.platform, book.names)
@@ -160,18 +171,18 @@ def suppliers(needs: Iterable[Need], ecosystem: Ecosystem, facts: Facts, book: K
 
 
 def can_install(need: Need, facts: Facts, book: Knowledge) -> bool:
-    """Whether an installer of this environment has a package for it."""
+    """Return whether an installer of this environment has a package for the need."""
     provider = book.provider(need)
     return any(ecosystem.supplier(need, provider, facts.platform, book.names) for ecosystem in facts.ecosystems)
 
 
 def side_supplier(need: Need, facts: Facts, book: Knowledge) -> Spec | None:
-    """The conda package that a side prefix would take for it."""
+    """Return the conda package that a side prefix would take for the need, or None."""
     return CONDA_CHANNELS.supplier(need, book.provider(need), facts.platform, book.names) if facts.side_prefix else None
 
 
 def has_work(plan: Plan, changed: Collection[str], book: Knowledge) -> bool:
-    """Tells cheaply whether the executor has anything to look at, after an install or a removal of `changed`."""
+    """Return cheaply whether the executor has anything to look at, after an install or a removal of `changed`."""
 
     def is_due(action: Action) -> bool:
         is_changed = action.match.package.name in changed
@@ -190,12 +201,15 @@ def has_work(plan: Plan, changed: Collection[str], book: Knowledge) -> bool:
 
 
 def has_steps(package: Package, book: Knowledge) -> bool:
-    """Whether its rules can stop an install. They can if it has a step to run, which would fail without them."""
+    """Return whether a rule gives the package a step to run.
+
+    The rules of such a package may stop an install, since the step would fail without them.
+    """
     return any(rule.steps and contains(rule.versions, package.version) for rule in book.rules_for(package.name))
 
 
 def certain_matches(spec: Spec, like: Package, facts: Facts, book: Knowledge) -> list[Match]:
-    """The rules that will apply to a requested package, whichever version is chosen and whatever comes with it."""
+    """Return the rules that will apply to a requested package, in any version and beside any other packages."""
     version = newest_in(spec.versions)
     if version is None:
         return []
@@ -208,12 +222,12 @@ def certain_matches(spec: Spec, like: Package, facts: Facts, book: Knowledge) ->
 
 
 def stands_alone(rule: Rule) -> bool:
-    """Whether the package itself, and nothing else in the solution, decides that the rule applies."""
+    """Return whether the rule's package alone, and nothing else in the solution, decides that the rule applies."""
     return not (rule.when.present or rule.when.absent or rule.derived)
 
 
 def escapes(match: Match) -> list[Spec]:
-    """Bounds, any one of which keeps the rule from applying."""
+    """Return bounds on packages, any one of which keeps the matched rule from applying."""
     rule = match.rule
     conditions = [Spec(rule.package, rule.versions, match.package.conda_name), *rule.when.present]
     return [spec._replace(versions=other) for spec in conditions for other in complement(spec.versions) or [NOTHING]]

@@ -1,4 +1,4 @@
-"""One CUDA stack for an environment: which builds the driver can run, and which go with their neighbours."""
+"""This module judges an environment's CUDA builds: which of them the machine can run, and which go together."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from unstated.planner.knowledge import Knowledge
 
 
 class Neighbour(NamedTuple):
-    """A package in the environment, with the CUDA build that it is."""
+    """A neighbour is a package in the environment, together with the CUDA build that the package is."""
 
     package: Package
     build: CudaBuild
@@ -38,7 +38,10 @@ class Verdict(NamedTuple):
 
 
 def cards_left_out(build: CudaBuild, gpu: Gpu, book: Knowledge) -> list[str]:
-    """Where a build's architectures are not known, any card that its CUDA supports is taken to be served."""
+    """Return the machine's cards that the build does not run on.
+
+    Where a build's architectures are not known, it is taken to serve every card that its CUDA supports.
+    """
     oldest = capability(build.min_compute or book.cuda.min_compute(build.cuda))
     limits = [
         limit for limit in book.cuda.limits("cudnn") if build.cudnn and within(f"=={build.cudnn}.*", limit.versions)
@@ -63,7 +66,7 @@ def runs_on_newest_card(build: CudaBuild, gpu: Gpu, book: Knowledge) -> bool:
 
 
 def unfit(build: CudaBuild, gpu: Gpu, book: Knowledge) -> str:
-    """Why the machine can't run this build, if it can't. Within a major, an older driver runs newer machine code."""
+    """Return words that complete "The package ..." if the machine can't run the build, or else ""."""
     if needs_newer_driver(build, gpu):
         return f"is built for CUDA {build.cuda}, and the driver runs CUDA {gpu.cuda}"
     cards = cards_left_out(build, gpu, book)
@@ -71,7 +74,7 @@ def unfit(build: CudaBuild, gpu: Gpu, book: Knowledge) -> str:
 
 
 def lacks_code(architectures: Architectures | None, cards: Sequence[str], gpu: Gpu) -> str:
-    """Completes "The package …" for the cards that it does not run on."""
+    """Return words that complete "The package ...", and say why a build does not run on some cards."""
     which = f"{'this GPU' if len(gpu.cards) == 1 else 'one of the GPUs'} (compute capability {', '.join(cards)})"
     if architectures and all(architectures.runs_on(card, gpu.cuda) for card in cards):
         return f"uses libraries that do not support {which}"
@@ -81,7 +84,7 @@ def lacks_code(architectures: Architectures | None, cards: Sequence[str], gpu: G
 
 
 def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
-    """A sentence that names a build for this machine: of the same release if there is one, or else the newest."""
+    """Return a sentence that names a build for this machine: of the same release, or else of the newest."""
     tables, gpu, name = book.cuda, facts.gpu(), package.name
     if not gpu or not tables.knows(name):
         return ""
@@ -105,7 +108,7 @@ def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
 
 
 def how_to_ask(package: Package, facts: Facts, book: Knowledge) -> str:
-    """Returns a sentence with pip's arguments for a vendor's build of this release that fits, if there is one."""
+    """Return a sentence with pip's arguments for a vendor's build of this release that fits, or "" if none fits."""
     tables, gpu, index = book.cuda, facts.gpu(), book.cuda.index_of(package.name)
     if not gpu or not index or "{variant}" not in index.path or NEWEST in package.version or not package.is_wheel:
         return ""
@@ -119,14 +122,17 @@ def how_to_ask(package: Package, facts: Facts, book: Knowledge) -> str:
 
 
 def neighbours(facts: Facts, book: Knowledge, but: str = "") -> list[Neighbour]:
-    """The wheels that the tables know as CUDA builds, apart from the one called `but`."""
+    """Return the wheels that the tables know as CUDA builds, apart from the package called `but`."""
     packages = (package for package in facts.packages.values() if package.name != but and book.cuda.knows(package.name))
     builds = ((package, book.cuda.build_of(package, facts.platform)) for package in packages)
     return [Neighbour(package, build) for package, build in builds if build]
 
 
 def conda_stack(facts: Facts, book: Knowledge) -> Neighbour | None:
-    """The CUDA of the environment's conda packages. It is kept apart from the wheels' libraries, as if bundled."""
+    """Return the CUDA of the environment's conda packages, or None.
+
+    It counts as bundled, since it is kept apart from the wheels' libraries.
+    """
     found = (facts.packages.get(name) for name in book.cuda.toolkits["conda"]["cuda"])
     package = next((package for package in found if package and not package.is_wheel), None)
     return Neighbour(package, CudaBuild("", package.version, "bundled", "")) if package else None
@@ -150,7 +156,7 @@ def judge(build: CudaBuild | None, others: Sequence[Neighbour], gpu: Gpu, book: 
 
 
 def cuda_notes(facts: Facts, book: Knowledge, arriving: Iterable[str]) -> Iterator[Finding]:
-    """What the user should know of the packages that arrive: a GPU that goes unused, no driver, two CUDA majors."""
+    """Yield what the user should know of the arriving packages: a GPU that goes unused, no driver, two CUDA majors."""
     new = {name for name in arriving if book.cuda.knows(name)}
     stack = neighbours(facts, book) if new else []
     yield from _cpu_builds([facts.packages[name] for name in sorted(new & facts.packages.keys())], facts, book)
@@ -178,7 +184,7 @@ def _without_a_driver(arrivals: Iterable[Neighbour], facts: Facts, book: Knowled
 
 
 def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu, book: Knowledge) -> Iterator[Finding]:
-    """Notes that a Jetson is to run a server's machine code, which the package's makers do not vouch for."""
+    """Yield a note where a Jetson is to run a server's machine code, which the package's makers do not vouch for."""
     for package, build in stack:
         if build.architectures and not unfit(build, gpu, book) and not book.cuda.follows(package.name):
             for card in gpu.cards:
@@ -188,7 +194,7 @@ def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu, book: Knowledge) -> Ite
 
 
 def _cpu_builds(packages: Iterable[Package], facts: Facts, book: Knowledge) -> Iterator[Finding]:
-    """The main index's wheel for some platforms has no GPU code, and nothing in its name says so."""
+    """Yield a note where the main index's wheel for this platform has no GPU code, which its name does not reveal."""
     for package in packages:
         is_plain = package.is_wheel and not variant_of(package) and not book.cuda.follows(package.name)
         if is_plain and not facts.on("osx") and not book.cuda.build_of(package, facts.platform) and facts.gpu():

@@ -1,4 +1,4 @@
-"""A plan in words, the same under every installer."""
+"""This module puts a plan into words that are the same under every installer."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from unstated.planner.stack import cuda_notes
 
 
 class Pin(NamedTuple):
-    """Something that holds a package to a range, and that we never override."""
+    """A pin holds a package to a range. It is the user's or an installed package's, and we never override it."""
 
     spec: Spec
     said: str  # such as "you asked for torch==2.7"
@@ -26,7 +26,10 @@ class Pin(NamedTuple):
 def announce(
     plan: Plan, kept: Iterable[Require], arriving: Collection[str], book: Knowledge, ecosystem: Ecosystem | None = None
 ) -> Iterator[Finding]:
-    """What the rules have changed in an install's solution, and will do after it. Raises if files would be lost."""
+    """Yield notes on what the rules have changed in an install's solution, and on what they will do afterwards.
+
+    Raise UnstatedError if the install would overwrite the files of an unrelated package.
+    """
     for refusal in plan.of(Refuse):
         if refusal.match.package.name in arriving or refusal.other.name in arriving:
             raise UnstatedError(f"nothing was changed: {refusal.shortfall(book)}\n{way_out_of(refusal)}")
@@ -42,7 +45,7 @@ def announce(
 
 
 def note(message: str) -> Finding:
-    """Something that the user should know of a plan."""
+    """Return a message about a plan as a finding of the lowest severity."""
     return Finding("plan", message, NOTE)
 
 
@@ -66,18 +69,18 @@ def after_failure(
 
 
 def dropped_rule_warning(action: Require, book: Knowledge) -> Finding:
-    """The warning for a rule that has given way."""
+    """Return the warning for a rule that has given way to the request."""
     message = f"the request leaves no room for this: {action.shortfall(book)}"
     return Finding("unmet-rule", message, WARNING, package=action.match.package, rule=action.match.rule)
 
 
 def cause(parent: object, requirement: object) -> str:
-    """One of a resolver's reasons for finding nothing."""
+    """Word one of a resolver's reasons for finding no solution."""
     return f"{parent} needs {requirement}" if parent else f"the request has {requirement}"
 
 
 def colliding(action: Require, pins: Iterable[Pin]) -> list[Pin]:
-    """The pins that leave no room for it."""
+    """Return the pins that leave no room for the action's range."""
     return [
         pin
         for pin in pins
@@ -93,7 +96,10 @@ def conflict(
     ecosystem: Ecosystem | None = None,
     lead: str = "nothing was changed, because the result would not work",
 ) -> str:
-    """Why some rules can't be kept, and the ways out. Where a pin is plainly the cause, only that is told."""
+    """Return a message that says why some rules can't be kept, and gives the ways out.
+
+    Where a pin is plainly the cause, the message tells only of that pin.
+    """
     pinned = [action for action in actions if colliding(action, pins)]
     unique = {(action.match.rule.id, action.spec): action for action in reversed(pinned or actions)}
     actions = list(reversed(unique.values()))
@@ -101,7 +107,8 @@ def conflict(
     for action in actions:
         rule, package = action.match
         against = " and ".join(dict.fromkeys(pin.said for pin in colliding(action, pins)))
-        lines.append(f"  {package} needs {action.spelled(book, ecosystem)}{f', but {against}' if against else ''}.")
+        objection = f", but {against}" if against else ""
+        lines.append(f"  {package} needs {action.spelled(book, ecosystem)}{objection}.")
         lines.append(f"    {rule.why} [{rule.id}] {rule.source if '://' in rule.source else ''}".rstrip())
     if not pinned:
         lines.append("  No set of packages meets that and the rest of the request.")
@@ -113,7 +120,7 @@ def conflict(
 def overruled(
     actions: Sequence[Require], pins: Sequence[Pin], book: Knowledge, ecosystem: Ecosystem | None = None
 ) -> list[Finding]:
-    """The warning, if any, for rules that have given way to the request."""
+    """Return the warning, if one is due, for rules that have given way to the request."""
     lead = "the request stands as it is, though the result may not work"
     return [Finding("unmet-rule", conflict(actions, pins, book, "", ecosystem, lead), WARNING)] if actions else []
 
@@ -125,57 +132,59 @@ def clash(refusal: Refuse) -> str:
 
 
 def way_out_of(refusal: Refuse) -> str:
-    """What the user can do about a clash."""
+    """Return advice on what the user can do about two packages that overwrite each other's files."""
     return f"Keep just one of them, {lifting([refusal.match])}"
 
 
 def lifting(matches: Iterable[Match]) -> str:
-    """How to lift these rules."""
-    return (
-        f"or lift the rule, at your own risk, with UNSTATED_SKIP={','.join(dict.fromkeys(m.rule.id for m in matches))}"
-    )
+    """Return the end of a sentence, which tells how to lift these rules."""
+    ids = dict.fromkeys(match.rule.id for match in matches)
+    return f"or lift the rule, at your own risk, with UNSTATED_SKIP={','.join(ids)}"
 
 
 def reasons(matches: Iterable[Match]) -> str:
-    """Why all of these are acted on."""
+    """Return the reasons of these matched rules, each once, as one text."""
     return "; ".join(dict.fromkeys(match.reason() for match in matches))
 
 
 def missing_needs(missing: Sequence[Supply], managers: Mapping[str, str], book: Knowledge, ours: str = "") -> str:
-    """What to type for needs that are left. `managers` maps each package manager to its install command.
+    """Return a message that names the needs that are still unmet, and says what to type.
 
-    `ours` is the command that takes them into a side prefix, where that can be done.
+    `managers` maps each package manager to its install command. `ours` is the command that takes the needs into a side
+    prefix, where that can be done.
     """
-    lines = [
-        f"{package} needs {action.need}, which this machine lacks. {rule.why} [{rule.id}]"
-        for action in missing
-        for rule, package in [action.match]
-    ]
+    lines = []
+    for action in missing:
+        rule, package = action.match
+        lines.append(f"{package} needs {action.need}, which this machine lacks. {rule.why} [{rule.id}]")
     lines += system_commands([action.need for action in missing], managers, book)
-    lines += [without_root(ours)] if ours else []
+    if ours:
+        lines.append(without_root(ours))
     if not all(action.match.rule.soft for action in missing):
         lines.append(f"Install that, {lifting(action.match for action in missing)}")
     return "\n".join(lines)
 
 
 def without_root(command: str) -> str:
-    """Stands beside the system's command."""
+    """Return the line that offers our own command as an alternative to the system's package manager."""
     return f"With no root, from conda-forge into this environment: {command}"
 
 
 def system_commands(
     needs: Sequence[Need], managers: Mapping[str, str], book: Knowledge, conda_platform: str = ""
 ) -> Iterator[str]:
-    """The system's commands that install these. With a `conda_platform`, conda's command too."""
+    """Yield the system's commands that install these needs. With a `conda_platform`, yield conda's command too."""
     providers = [book.provider(need) for need in needs]
     for manager, command in managers.items():
         names = dict.fromkeys(provider.system[manager] for provider in providers if manager in provider.system)
         if names:
             yield f"Type: {command} {' '.join(names)}"
-        yield from (provider.note for provider in providers if provider.note and manager == "apt")
+        if manager == "apt":
+            yield from (provider.note for provider in providers if provider.note)
     if "winget" in managers and providers:
         by_hand = ", ".join(dict.fromkeys(each.name for each in providers if "winget" not in each.system))
-        yield from [f"We know of no winget package for {by_hand}; its makers may have an installer."] if by_hand else ()
+        if by_hand:
+            yield f"We know of no winget package for {by_hand}; its makers may have an installer."
         yield "Then see that its folder is on PATH, and open a new terminal."
     packages = dict.fromkeys(provider.conda_package(conda_platform) for provider in providers)
     if conda_platform and packages and all(packages):

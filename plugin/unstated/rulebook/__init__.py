@@ -1,4 +1,4 @@
-"""Reads rule files and tables into the model."""
+"""This package reads rule files and tables into the model."""
 
 from unstated.rulebook.book import Rulebook
 

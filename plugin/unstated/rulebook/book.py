@@ -1,4 +1,4 @@
-"""The shipped rules and a site's own, as one."""
+"""This module joins the shipped rules, a site's own rules and the learned rules into one rulebook."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, Iterable
 
 from unstated.base.errors import InputError
 from unstated.base.settings import Settings
+from unstated.base.state import StateFiles
 from unstated.base.storage import METADATA, read_text
 from unstated.model.assumptions import Assumptions
 from unstated.model.cuda import CudaTables
@@ -29,10 +30,16 @@ _SHAPES = {"providers": "providers", "names": "conda_names", "modules": "modules
 
 
 class Rulebook:
-    """A later folder's rule replaces an earlier one with the same id, and so does a row in its tables/."""
+    """The rulebook holds every rule and table that is in force.
+
+    A later folder's rule replaces an earlier rule with the same id, and a row in its tables/ replaces the shipped row.
+    """
 
     def __init__(self, settings: Settings, bundle: Path | None = None) -> None:
-        """`bundle` is a folder to take the shipped rules from, in place of the one in force."""
+        """Load the rule folders.
+
+        `bundle` is a folder to take the shipped rules from, in place of the bundle in force.
+        """
         self.settings, self.bundle = settings, bundle or in_force().folder
         paths = [self.bundle / "rules", *settings.rules] if settings.shipped_rules else list(settings.rules)
         self._folders = [Folder(path, settings.cache_dir) for path in dict.fromkeys(paths)]
@@ -54,35 +61,45 @@ class Rulebook:
 
     @property
     def learned_folder(self) -> Path:
-        """For what any environment may profit from. Each also keeps the rules that fixed it."""
+        """Return the folder of inferred rules that any environment may profit from.
+
+        Each environment also keeps the rules that fixed it.
+        """
         return self.settings.cache_dir / "learned"
 
     def enter(self, state: Path) -> None:
-        """Takes in what one environment has learned, and what its user has taken back. `state` is our folder there."""
-        self._recall(state / "rules")
-        self.declined = set(read_text(state / "declined").split())
+        """Load the rules that one environment has learned, and the ids of those that its user has taken back.
+
+        `state` is our folder in that environment.
+        """
+        self._recall(StateFiles(state).rules)
+        self.declined = set(read_text(StateFiles(state).declined).split())
         self._rules.clear()
 
     def reconsider(self) -> None:
-        """Puts what the user has taken back in force again."""
+        """Put the rules that the user has taken back in force again."""
         self.declined.clear()
         self._rules.clear()
 
     def _recall(self, path: Path) -> None:
-        """A file that is not sound is passed over."""
+        """Load the inferred rules in a folder. A file that is not sound is passed over."""
         if self.settings.infer and path.is_dir():
             folder = Folder(path, self.settings.cache_dir)
             self.assume(rule for package in folder.packages for rule in folder.rules_for(package))
 
     def assume(self, rules: Iterable[Rule]) -> None:
+        """Put inferred rules in force for this run, unless they need something that no provider table lists."""
         for rule in map(without_commands, rules):
             if all(need.name in self.providers for need in (*rule.needs, *(rule.build.needs if rule.build else ()))):
                 self._learned[rule.id] = rule
                 self._rules.pop(rule.package, None)
 
     def remember(self, rule: Rule, state: Path, *, everywhere: bool) -> None:
-        """Keeps an inferred rule for one environment, and perhaps for others. It adds to one with the same id."""
-        rule = save_rule(rule, state / "rules")
+        """Save an inferred rule for one environment, and with `everywhere` for the others too.
+
+        The rule adds to a saved rule that has the same id.
+        """
+        rule = save_rule(rule, StateFiles(state).rules)
         self.assume([rule])
         if everywhere:
             with suppress(OSError):
@@ -93,7 +110,7 @@ class Rulebook:
         self._rules.clear()
 
     def rules_for(self, package: str) -> list[Rule]:
-        """The rules in force: skipped ones are left out."""
+        """Return the written and the learned rules for a package, without those that are skipped."""
         if package not in self._rules:
             rules = [*self._written(package), *(rule for rule in self.learned if rule.package == package)]
             self._rules[package] = [rule for rule in rules if not self.is_skipped(rule)]
@@ -111,20 +128,21 @@ class Rulebook:
         return list({rule.id: rule for folder in self._folders for rule in folder.rules_for(package)}.values())
 
     def coverers(self, package: str) -> list[str]:
+        """Return the packages that stand in for this package, and whose files win over its files."""
         return [name for folder in self._folders for name in folder.coverers.get(package, ())]
 
     def covered(self, package: str) -> list[str]:
         return [name for rule in self.rules_for(package) for name in rule.covers]
 
     def variants(self, package: str) -> list[str]:
-        """The other distributions that own its folder."""
+        """Return the other distributions that own this package's folder."""
         return [*self.covered(package), *self.coverers(package)]
 
     def instead(self, package: str) -> list[str]:
         return [name for folder in self._folders for name in folder.instead.get(package, ())]
 
     def package_at(self, url: str) -> str | None:
-        """The package that a rule ties to this repository."""
+        """Return the package that a rule ties to a repository's address, or None."""
         found = (name for folder in self._folders for part, name in folder.urls.items() if part.lower() in url.lower())
         return next(found, None)
 
@@ -166,12 +184,15 @@ class Rulebook:
         return self._releases[package]
 
     def musl_releases(self, package: str) -> str:
-        """The range whose wheels run on musl. It is everything for a package that the table lacks."""
+        """Return the range of a package's releases whose wheels run on musl.
+
+        A package that the table lacks gets every release.
+        """
         versions = self._release_table.get(package, {}).get("musl", "")
         return NOTHING if versions is False else str(versions)
 
     def compiler_for(self, package: str) -> str:
-        """The need that its source build can't do without, if the table knows one."""
+        """Return the compiler that a package's source build can't do without, or "" if the table knows none."""
         return str(self._release_table.get(package, {}).get("compiler", ""))
 
     @cached_property
@@ -179,15 +200,21 @@ class Rulebook:
         return self.table("releases")
 
     def is_skipped(self, rule: Rule) -> bool:
-        """An inferred rule is, too, where it is about the same thing as a written one that has been lifted."""
+        """Return whether the user has lifted a rule.
+
+        An inferred rule also counts as lifted where it is about the same thing as a written rule that has been lifted.
+        """
         lifted = self.settings.skip | self.declined
-        if rule.id in lifted or not (rule.inferred and lifted):
-            return rule.id in lifted
+        if rule.id in lifted:
+            return True
+        if not (rule.inferred and lifted):
+            return False
         return any(other.id in lifted and is_about_the_same(rule, other) for other in self._written(rule.package))
 
     def has_lifted(self, package: Package) -> bool:
-        """Whether the user has lifted a rule for this release, and so knows of a fault in it."""
-        lifted, rules = self.settings.skip | self.declined, self._written(package.name)
+        """Return whether the user has lifted a rule for this release, and so knows of a fault in the release."""
+        lifted = self.settings.skip | self.declined
+        rules = self._written(package.name)
         is_inferred = any(name.startswith(inferred_rule(package, "", "").id) for name in lifted)
         return is_inferred or any(rule.id in lifted and contains(rule.versions, package.version) for rule in rules)
 
@@ -200,10 +227,11 @@ class Rulebook:
         return [self.table(name), *self._site_tables[name]]
 
     def check(self) -> list[Problem]:
-        """Every problem, including those that take more than one file to see."""
+        """Return every problem in the rules and tables, including those that take more than one file to see."""
         problems = list(self.problems)
         for name, shape in _SHAPES.items():
-            problems += read_document(self.bundle / f"{name}.toml", shape)[1]
+            _, found = read_document(self.bundle / f"{name}.toml", shape)
+            problems += found
         if len(problems) > len(self.problems):
             return problems  # the rules can't be held against a table that is not sound
         for rule in self.all_rules():
@@ -219,6 +247,7 @@ class Rulebook:
                 if shim.file and not shim.file.is_file():
                     wrong.append((("shims", index, "file"), f"{shim.file} does not exist"))
             for keys, cause in wrong:
-                position = [table["id"] for table in read_document(rule.file)[0]["rule"]].index(rule.id)
+                document, _ = read_document(rule.file)
+                position = [table["id"] for table in document["rule"]].index(rule.id)
                 problems.append(problem_at(rule.file, ("rule", position, *keys), cause))
         return problems

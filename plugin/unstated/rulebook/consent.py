@@ -1,4 +1,7 @@
-"""What a bundle of rules could run or install that the rules in force could not, for the user to agree to."""
+"""This module lists what a new bundle of rules could run or install that the rules in force could not.
+
+The user has to agree to that list.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,10 @@ _ADVICE = ("note", "removed")
 
 
 def new_powers(book: Rulebook, trusted: Rulebook) -> Iterator[str]:
-    """Yields a line for each. A package counts as code, since its build and its import check run it."""
+    """Yield a line for each thing that `book` could run or install, and that the `trusted` book could not.
+
+    A package counts as code, since its build and its import check run it.
+    """
     known = {(_scope(rule), line) for rule in trusted.all_rules() for line in _powers(rule)}
     powers = [(rule, line) for rule in book.all_rules() for line in _powers(rule)]
     yield from (f"[{rule.id}] {line}" for rule, line in powers if (_scope(rule), line) not in known)
@@ -34,7 +40,7 @@ def new_powers(book: Rulebook, trusted: Rulebook) -> Iterator[str]:
 
 
 def _scope(rule: Rule) -> tuple[object, ...]:
-    """Consent to a command holds for the installs that it was given for."""
+    """Return what decides where a rule acts. Consent to a command holds only for the installs that it was given for."""
     return rule.id, rule.package, rule.versions, rule.when, rule.urls
 
 
@@ -65,7 +71,7 @@ def _settings(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def _shown(words: Sequence[str]) -> str:
-    """Escapes what could start a new line or move the cursor, and so cover up a part of the list."""
+    """Join words for display, escaping what could start a line or move the cursor and so hide part of the list."""
     return " ".join(shlex.quote(word) if word.isprintable() else ascii(word) for word in words)
 
 

@@ -1,4 +1,4 @@
-"""How well each rule is founded. A rule folder's evidence.json records the proofs that have passed."""
+"""This module tells how well each rule is founded. A rule folder's evidence.json records the proofs that passed."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Level(NamedTuple):
 
 
 def fingerprint(rule: Rule) -> str:
-    """Changes when what the rule does, or its proof, changes; not with its wording."""
+    """Return a digest that changes with what a rule does and with its proof, but not with its wording."""
 
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
@@ -40,18 +40,18 @@ def fingerprint(rule: Rule) -> str:
 
 
 def on_record(rule: Rule) -> Mapping[str, Any]:
-    """What its proof has shown, unless the rule has changed since."""
+    """Return the recorded result of a rule's proof, which is empty if the rule has changed since."""
     entry = {} if rule.inferred or rule.derived else _recorded(rule.file.parent).get(rule.id, {})
     return entry if entry and entry.get("fingerprint") == fingerprint(rule) else {}
 
 
 def breaks(rule: Rule) -> str | None:
-    """A key of BREAKS: how far the package gets without the rule. None where no proof has shown that."""
+    """Return how far the package gets without the rule, as a key of BREAKS, or None where no proof has shown that."""
     return next((key for key in BREAKS if key == on_record(rule).get("breaks")), None)
 
 
 def edges(rule: Rule) -> str | None:
-    """`proven` if every edge of its range and bounds has held, and `partly` if no run could settle some."""
+    """Return "proven" if every edge of a rule's range and bounds has held, and "partly" if no run could settle some."""
     entry = on_record(rule)
     if not entry.get("edges") or "open_edges" not in entry or entry["open_edges"] == entry["edges"]:
         return None
@@ -75,7 +75,10 @@ def level(rule: Rule) -> Level:
 
 
 def record(folder: Path, entries: Mapping[str, Any], known: set[str]) -> None:
-    """An entry of None withdraws a rule's record. Those of rules that are not `known` go too."""
+    """Merge results of proofs into a folder's evidence.json.
+
+    An entry of None withdraws a rule's record. The records of rules that are not `known` are dropped too.
+    """
     merged = {**_recorded(folder), **entries}
     rows = [f"  {json.dumps(id)}: {json.dumps(merged[id])}" for id in sorted(merged) if merged[id] and id in known]
     write_atomically(folder / FILE, f'{{"format": {FORMAT}, "rules": {{\n' + ",\n".join(rows) + "\n}}\n")

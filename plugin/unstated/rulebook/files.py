@@ -1,4 +1,4 @@
-"""Reads one TOML file, and says where it is wrong."""
+"""This module reads one TOML file of rules or tables, and says where the file is wrong."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from unstated.rulebook.schema import KeyPath, faults
 
 
 class Problem(NamedTuple):
-    """A mistake in a TOML file, printed as `file:line: key: cause`."""
+    """A problem is a mistake in a TOML file. It prints as `file:line: key: cause`."""
 
     file: str
     line: int
@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
 
 def read_document(path: Path, definition: str = "") -> tuple[dict[str, Any], list[Problem]]:
-    """The document if it is sound; else an empty one, and its problems."""
+    """Return a TOML file's document and its problems. The document is empty if there is any problem."""
     try:
         document = parse_toml(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -35,19 +35,29 @@ def read_document(path: Path, definition: str = "") -> tuple[dict[str, Any], lis
         number = int(line.group(1)) if line else len(path.read_bytes().splitlines())
         return {}, [Problem(str(path), number, "", f"not valid TOML: {error}")]
     tables = document.get("rule") if not definition else None
-    rules = (
-        [(n, rule) for n, table in enumerate(tables) for rule in _expanded(table)] if isinstance(tables, list) else []
-    )
-    document.update({"rule": [rule for _, rule in rules]} if rules else {})
+    rules = []
+    positions = []  # of each rule's table in the file, since a table with rows stands for several rules
+    if isinstance(tables, list):
+        for position, table in enumerate(tables):
+            for rule in _expanded(table):
+                rules.append(rule)
+                positions.append(position)
+    if rules:
+        document["rule"] = rules
     problems = []
     for keys, cause in faults(document, definition):
-        as_written = ("rule", rules[int(keys[1])][0], *keys[2:]) if rules and keys[0] == "rule" and keys[1:] else keys
-        problems.append(problem_at(path, as_written, cause))
+        if rules and len(keys) > 1 and keys[0] == "rule":
+            _, index, *inner = keys
+            keys = ("rule", positions[int(index)], *inner)
+        problems.append(problem_at(path, keys, cause))
     return ({} if problems else document), list(dict.fromkeys(problems))
 
 
 def _expanded(table: Any) -> list[Any]:
-    """A rule with `rows` stands for one rule a row. Its text fills in each `{column}`; its flags replace the rule's."""
+    """Return the rules that one `[[rule]]` table stands for, which is one for each of its `rows` if it has any.
+
+    A row's text fills in each `{column}` of the rule, and a row's flags replace the rule's.
+    """
 
     def filled(value: Any, row: dict[str, Any], key: str = "") -> Any:
         if isinstance(value, dict):
@@ -59,18 +69,19 @@ def _expanded(table: Any) -> list[Any]:
         return row.get(key, value)
 
     rows = table.get("rows") if isinstance(table, dict) else None
-    is_sound = rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
-    return [filled(table, row) for row in rows or ()] if is_sound else [table]
+    if rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+        return [filled(table, row) for row in rows]
+    return [table]
 
 
 def problem_at(path: Path, keys: KeyPath, cause: str) -> Problem:
-    """The problem with that key, on the line of the file that comes closest to it."""
+    """Return a problem with a key, placed on the line of the file that comes closest to that key."""
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in keys).lstrip(".")
     return Problem(str(path), _line_of(keys, path.read_text(encoding="utf-8-sig")), key, cause)
 
 
 def _line_of(keys: KeyPath, text: str) -> int:
-    """The line of the table header or key that comes closest to `keys`. The TOML parser keeps no positions."""
+    """Return the line of the table header or key that comes closest to `keys`. The TOML parser keeps no positions."""
     counts: dict[KeyPath, int] = {}
     table: KeyPath = ()
     best, best_depth = 1, 0

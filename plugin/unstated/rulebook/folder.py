@@ -1,4 +1,4 @@
-"""A folder of rule files, compiled to JSON once and read back package by package."""
+"""This module compiles a folder of rule files to JSON once, and reads the rules back package by package."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from unstated.rulebook.schema import SCHEMA_FILE
 
 
 class Folder:
-    """`path` may also be a single rule file. An install decodes the index, and the rules of its own packages."""
+    """A folder holds the compiled rules of one directory, or of a single rule file.
+
+    An install decodes only the index and the rules of its own packages.
+    """
 
     def __init__(self, path: Path, cache_dir: Path) -> None:
         index, _, self._documents = _load(path, cache_dir).partition(b"\n")
@@ -42,7 +45,7 @@ class Folder:
 
 
 def read_table(path: Path, cache_dir: Path) -> Any:
-    """A shipped table, which the tests have checked."""
+    """Return a shipped table through the cache. It is not validated, since the tests have checked it."""
     text = _cached(path, [str(path)], cache_dir, lambda: json.dumps(parse_toml(path.read_text(encoding="utf-8"))))
     return json.loads(text)
 
@@ -57,7 +60,10 @@ def _load(path: Path, cache_dir: Path) -> bytes:
 
 
 def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], str]) -> bytes:
-    """The first line of the cached file says what it was made from, and shows whether the rest is whole."""
+    """Return the text that `read` makes from some files, from the cache unless those files have changed.
+
+    The first line of the cached file says what it was made from, and shows whether the rest is whole.
+    """
     stamp = hashlib.sha256(f"{__version__}{files}{[*map(stamp_of, files)]}".encode(errors="replace")).hexdigest()
     cache = cache_dir / "rules" / f"{digest(str(path))}.json"
     with suppress(OSError):
@@ -95,6 +101,8 @@ def _compile(files: list[str], problems: list[Problem]) -> str:
                 compiled["coverers"].setdefault(covered, []).append(package)
     texts, end = [], 0
     for package, listed in documents.items():
-        texts.append(json.dumps(listed))
-        compiled["spans"][package], end = (end, end + len(texts[-1])), end + len(texts[-1])
+        text = json.dumps(listed)
+        texts.append(text)
+        compiled["spans"][package] = (end, end + len(text))
+        end += len(text)
     return json.dumps({**compiled, "problems": problems}) + "\n" + "".join(texts)

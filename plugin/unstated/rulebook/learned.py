@@ -1,4 +1,4 @@
-"""Inferred rules, and the folders where those that have worked are kept as ordinary rule files."""
+"""This module makes inferred rules, and saves those that have worked as ordinary rule files."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ from unstated.rulebook.files import read_document
 
 
 def inferred_rule(package: Package, topic: str, why: str, **keys: Any) -> Rule:
-    """It is about the one release that was seen, and gives way to anything."""
+    """Return a new inferred rule. It is about only the release that was seen, and gives way to anything."""
     id = re.sub(r"[^A-Za-z0-9.]+", "-", f"inferred-{package.name}-{package.version}-{topic}")
     versions = "" if NEWEST in package.version else f"=={parse_version(package.version).public}"
     return Rule(id, package.name, why, versions=versions, soft=True, inferred=True, **keys)
 
 
 def about(package: Package, rule: Rule) -> Rule:
-    """A rule that was read from an error's text, for the package that failed."""
+    """Return a rule that was read from an error's text as an inferred rule for the package that failed."""
     keys = {key: getattr(rule, key) for key in ("source", "requires", "constrains", "needs", "build")}
     return inferred_rule(package, rule.id, rule.why, **keys)
 
 
 def is_about_the_same(rule: Rule, other: Rule) -> bool:
-    """Whether two rules for a package ask something of the same other package, program or library."""
+    """Return whether two rules for a package ask something of the same other package, program or library."""
 
     def topics(each: Rule) -> set[str]:
         return {
@@ -44,7 +44,7 @@ def is_about_the_same(rule: Rule, other: Rule) -> bool:
 
 
 def without_commands(rule: Rule) -> Rule:
-    """Whoever could write the file, a learned rule runs nothing."""
+    """Return a learned rule without the parts that could run something, since anybody might have written its file."""
     build = rule.build and rule.build._replace(check=(), cuda=None)
     return rule._replace(
         soft=True, inferred=True, steps=(), shims=(), build=build, download=None, conflicts=(), covers=()
@@ -52,10 +52,14 @@ def without_commands(rule: Rule) -> Rule:
 
 
 def save_rule(rule: Rule, folder: Path) -> Rule:
-    """Returns it with the bounds of an earlier one of the same id, as far as those agree with its own."""
+    """Write a rule into a folder, and return the rule as written.
+
+    It keeps the bounds of a saved rule with the same id, as far as those agree with its own.
+    """
     path = folder / f"{rule.id}.toml"
-    document = read_document(path)[0]
-    for earlier in rules_of(document, path) if document else ():
+    document, _ = read_document(path)
+    saved = rules_of(document, path) if document else []
+    for earlier in saved:
         agreeing = [
             old for old in earlier.constrains if all(overlap(old.versions, new.versions) for new in rule.constrains)
         ]
@@ -65,12 +69,12 @@ def save_rule(rule: Rule, folder: Path) -> Rule:
 
 
 def delete_rule(rule_id: str, folder: Path) -> None:
-    """Removes the file that `save_rule` wrote for this id, if there is one."""
+    """Remove the file that `save_rule` wrote for this id, if there is one."""
     (folder / f"{rule_id}.toml").unlink(missing_ok=True)
 
 
 def as_toml(rule: Rule) -> str:
-    """A rule file. It can say all that an inferred rule holds, and its proof."""
+    """Return the text of a rule file, which can say all that an inferred rule holds, and the rule's proof."""
     import tomlkit  # not to be had inside pip, which only reads rules
 
     def picked(table: Any, *keys: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
-"""Checks a document against metadata/rule.schema.json.
+"""This module checks a document against metadata/rule.schema.json.
 
-This runs inside pip, where no JSON Schema library can be had, so it knows just the keywords that our schema uses.
-The tests hold it to the verdicts of `jsonschema`.
+It runs inside pip, where no JSON Schema library can be had, so it knows just the keywords that our schema uses. The
+tests hold it to the verdicts of `jsonschema`.
 """
 
 from __future__ import annotations
@@ -28,12 +28,15 @@ def _schema() -> Any:
 
 
 def faults(document: object, definition: str = "") -> list[tuple[KeyPath, str]]:
-    """Each wrong key, with the cause. `definition` names a shape other than a rule file's."""
+    """Return each wrong key of a document, with the cause. `definition` names a shape other than a rule file's."""
     return list(_check(document, _schema()["$defs"][definition] if definition else _schema(), ()))
 
 
 def has_format(text: str, name: str) -> bool:
-    """Whether the text is a valid `requirement` (no marker or URL), `need` or, for any other name, range."""
+    """Return whether a text is valid in the format `name`.
+
+    The formats are `requirement` (with no marker or URL), `need` and, under any other name, a range of versions.
+    """
     try:
         if name == "requirement":
             requirement = Requirement(text)

@@ -1,4 +1,4 @@
-"""Ordinary rules, made from the CUDA tables and from the sonames that a package's files ask for."""
+"""This module derives ordinary rules from the CUDA tables and from the sonames that a package's files ask for."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ from unstated.planner.stack import (
 
 
 def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]:
-    """The rules for a wheel's paired release, driver, cuDNN and CUDA libraries, and for NVIDIA's own packages."""
+    """Return a package's rules on its paired release, the driver, cuDNN and the CUDA libraries.
+
+    NVIDIA's own packages get a rule where their release has dropped one of the machine's cards.
+    """
     found = [*_within_limits(package, facts, book)]
     if package.is_wheel and (package.sonames or book.cuda.knows(package.name)):
         found += [*family_rules(package, facts, book), *_rules(package, facts, book)]
@@ -33,7 +36,10 @@ def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]
 
 
 def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
-    """Only a release that is too new is held back. One that is too old is there for a package that needs it."""
+    """Yield a rule that holds back a release of NVIDIA's that is too new for a card.
+
+    A release that is too old gets no rule, since it is there for a package that needs it.
+    """
     for limit in book.cuda.limits(package.name):
         is_too_new = limit.versions.startswith(">") and contains(limit.versions, package.version)
         gpu = facts.gpu() if is_too_new else None
@@ -81,7 +87,7 @@ def _without(spec: Spec, package: Package) -> Spec:
 
 
 def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str:
-    """The newest unbroken run of releases that suit."""
+    """Return the range of the newest unbroken run of builds that pass the test `suits`."""
     runs = [list(run) for good, run in groupby(every, suits) if good]
     if not runs:
         return NOTHING
@@ -104,7 +110,11 @@ def _one_cudnn(package: Package, build: CudaBuild, facts: Facts, book: Knowledge
 
 
 def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge) -> tuple[int, list[Library]]:
-    """A package may hold libraries for several CUDA majors. It gets its neighbours', or else the newest that runs."""
+    """Return the CUDA major to supply for the package's missing sonames, and the libraries of that major.
+
+    A package may hold code for several majors. It gets the major of its neighbours, or else the newest that the driver
+    runs.
+    """
     tables, newest = book.cuda, parse_version(gpu.cuda).major
     possible = tables.majors_of(package.sonames) or {
         row.cuda for row in tables.libraries if set(row.sonames) & set(package.sonames)
@@ -115,7 +125,7 @@ def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge)
 
 
 def _supplying(rule: Rule, package: Package, rows: Sequence[Library], facts: Facts, gpu: Gpu, book: Knowledge) -> Rule:
-    """Adds each library that nothing else supplies, and has them all found before the package is imported."""
+    """Return the rule, made to require each library that nothing else supplies and to preload them all."""
     major = rows[0].cuda
     requires: dict[Spec, None] = {}
     if not _platform_provides(major, facts, gpu, book):

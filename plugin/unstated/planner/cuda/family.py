@@ -1,4 +1,7 @@
-"""Rules for packages that are compiled against another: they must go with its release, and with its variant."""
+"""This module pairs a package with the leader that it is compiled against, in both release and variant.
+
+For example, torchvision is a follower, and torch is its leader.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ def foreign_release(page: str, vendor: VendorIndex, asked: Callable[[str], str])
 
 
 def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
-    """None where the two go together."""
+    """Yield a rule if the package does not go with the installed release or variant of its leader."""
     wanted, source = book.cuda.leader(package) or (None, "")
     leader = facts.packages.get(wanted.name) if wanted else None
     if not wanted or not leader:
@@ -66,7 +69,10 @@ def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Ru
 
 
 def variant_to_take(package: Package, leader: Package, facts: Facts, book: Knowledge) -> str:
-    """The leader's variant, if the package's own does not go with that. A CPU build goes with any."""
+    """Return the leader's variant if the package's own variant does not go with it, or else "".
+
+    A CPU build goes with any variant.
+    """
     ours, theirs = _variant(package, facts, book), _variant(leader, facts, book)
     compared = book.cuda.compares(package)
     if not compared or not leader.is_wheel or ours in (CPU, theirs) or not theirs.startswith(("cu1", CPU, ROCM)):
@@ -77,6 +83,6 @@ def variant_to_take(package: Package, leader: Package, facts: Facts, book: Knowl
 
 
 def _variant(package: Package, facts: Facts, book: Knowledge) -> str:
-    """Also for the main index's wheel, whose version has no label."""
+    """Return the package's variant, also for the main index's wheel, whose version has no label."""
     build = book.cuda.build_of(package, facts.platform)
     return variant_for(build.cuda) if build else variant_of(package) or CPU

@@ -1,4 +1,4 @@
-"""What an environment lacks: the executor's pending actions, and what its packages' own metadata asks for."""
+"""This module finds what an environment lacks: pending actions, and what its packages' own metadata asks for."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ _CODES = {Concern.UNMET_NEED: "unmet-rule", Concern.SHARED_FILES: OWNED_TWICE, C
 
 
 def check_actions(session: Session) -> Iterator[Finding]:
-    """One finding for all that a rule lacks of one kind."""
+    """Yield a finding for each of the executor's pending actions, without repeats."""
     found = (_finding(action, session) for action in pending(session))
     yield from {(each.code, each.package.name, each.message): each for each in found}.values()
 
 
 def advice_for(needs: list[Need], session: Session) -> str:
-    """The system's command for needs that no installer here can meet, or else ours."""
+    """Return the system's command for the needs that no installer here can meet, or else our own command."""
     beyond = [need for need in needs if not can_install(need, session.snapshot.facts, session.book)]
     lines = [*wording.system_commands(beyond, package_managers(), session.book)]
     if beyond and all(side_supplier(need, session.snapshot.facts, session.book) for need in beyond):
@@ -67,7 +67,10 @@ def _severity(action: Action, session: Session) -> str:
 
 
 def check_requirements(session: Session) -> Iterator[Finding]:
-    """A channel's packages often differ from their Python metadata on purpose, so they are left out."""
+    """Yield a finding for each declared requirement of a pip package that the environment does not meet.
+
+    conda packages are left out, since they often differ from their Python metadata on purpose.
+    """
     facts, found = session.snapshot.facts, session.snapshot.owners.distributions
     for name, (_, folder) in found.items():
         package = facts.packages.get(name)

@@ -1,1 +1,1 @@
-"""Says what a request needs in the terms of tools that have no plugins."""
+"""`unstated export` writes what a request needs in the file formats of other tools."""

@@ -1,4 +1,4 @@
-"""A package's build, in the words of uv's settings."""
+"""This module translates a package's build settings into uv's settings."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from unstated.planner.plan import Plan
 
 
 class UvBuild(NamedTuple):
-    """Its extra-build-dependencies, extra-build-variables and dependency-metadata."""
+    """This value holds a package's extra-build-dependencies, extra-build-variables and dependency-metadata for uv."""
 
     requires: list[object]
     variables: dict[str, str]
@@ -22,7 +22,10 @@ class UvBuild(NamedTuple):
 
 
 def build_settings(package: Package, plan: Plan, index: Index | None) -> UvBuild:
-    """uv builds against the locked torch only a package whose own requirements it knows without building it."""
+    """Return uv's settings for a package's source build.
+
+    uv builds a package against the locked torch only if it knows the package's own requirements without building it.
+    """
     builds = [action.settings for action in plan.of(Build) if action.match.package.name == package.name]
     against = dict.fromkeys(name for build in builds for name in build.against if name in plan.facts.packages)
     metadata = static_metadata(index, package) if against and index else None

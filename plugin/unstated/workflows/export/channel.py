@@ -1,4 +1,7 @@
-"""A local conda channel of empty packages, through which any solver keeps the rules. planner/guards.py tells how."""
+"""This module writes a local conda channel of empty packages, through which any solver keeps the rules.
+
+planner/guards.py tells how that works.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ PACKAGE = "unstated-needs"
 
 
 def write_channel(export: ExportPlan, folder: Path, request: list[str], channels: list[str]) -> Export:
-    """Writes the plan's guards as a channel in `folder`, which must be new, empty or an earlier export."""
+    """Write the plan's guards as a channel in `folder`, which must be new, empty or an earlier export."""
     plan, book = export.plan, export.book
     old = [path for path in folder.rglob("*") if path.is_file()] if folder.is_dir() else []
     if folder.is_file() or not all(path.name == "repodata.json" or path.name.startswith(PACKAGE) for path in old):
@@ -36,7 +39,8 @@ def write_channel(export: ExportPlan, folder: Path, request: list[str], channels
     packages = {}
     for record in records:
         index = {**record, "subdir": "noarch", "noarch": "generic"}
-        data, name = _empty_package(index), "{name}-{version}-{build}.tar.bz2".format(**record)
+        data = _empty_package(index)
+        name = "{name}-{version}-{build}.tar.bz2".format(**record)
         write_atomically(folder / "noarch" / name, data)
         hashes = {
             "md5": hashlib.md5(data, usedforsecurity=False).hexdigest(),

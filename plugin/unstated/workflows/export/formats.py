@@ -1,4 +1,4 @@
-"""The files that uv, pip, pixi and mamba read."""
+"""This module writes the files that uv, pip, pixi and mamba read."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from unstated.workflows.export.plan import ExportPlan
 
 
 class Export(NamedTuple):
-    """A file for another tool, and what it leaves out."""
+    """An export is a file for another tool, with a list of what that file can't express."""
 
     text: str
     use: str  # the command that installs it
@@ -28,7 +28,7 @@ class Export(NamedTuple):
 
 
 def uv(export: ExportPlan, channels: Sequence[str]) -> Export:
-    """A pyproject.toml."""
+    """Export the plan as a pyproject.toml for uv."""
     packages = export.requirements(PYPI, with_needs=True)
     reasons = {action.match.package: action.match.reason() for action in export.plan.source_builds}
     builds = {package.name: build_settings(package, export.plan, export.client) for package in reasons}
@@ -37,19 +37,23 @@ def uv(export: ExportPlan, channels: Sequence[str]) -> Export:
     unsaid = [f"set up all of the build {why}" for package, why in reasons.items() if not builds[package.name].is_whole]
     metadata = [build.metadata for build in builds.values() if build.metadata]
     project: dict[str, Any] = {"name": "environment", "version": "0", "requires-python": f"=={_python(export)}.*"}
-    project["dependencies"] = _array(pair for pair in packages if pair[0].required)
-    tool: dict[str, Any] = {"constraint-dependencies": _array(pair for pair in packages if not pair[0].required)}
-    tool.update({"find-links": export.find_links} if export.find_links else {})
+    project["dependencies"] = _array((wanted, reason) for wanted, reason in packages if wanted.required)
+    bounds = [(wanted, reason) for wanted, reason in packages if not wanted.required]
+    tool: dict[str, Any] = {"constraint-dependencies": _array(bounds)}
+    if export.find_links:
+        tool["find-links"] = export.find_links
     for key, table in (("extra-build-dependencies", requires), ("extra-build-variables", variables)):
         rows = _table((name, value, "") for name, value in table.items() if value)
-        tool.update({key: rows} if rows else {})
-    tool.update({"dependency-metadata": metadata} if metadata else {})
+        if rows:
+            tool[key] = rows
+    if metadata:
+        tool["dependency-metadata"] = metadata
     text = tomlkit.dumps({"project": project, "tool": {"uv": tool}})
     return Export(text, "uv sync, with this as pyproject.toml", [*unsaid, *_system_needs(export, PYPI)], "-p .venv")
 
 
 def constraints(export: ExportPlan, channels: Sequence[str]) -> Export:
-    """A constraints file."""
+    """Export the plan as a constraints file for pip or uv."""
     ours = [(each.spec, each.required, reason) for each, reason in export.requirements(PYPI, with_needs=True) if reason]
     text = "".join(f"--find-links {page}\n" for page in export.find_links)
     text += "".join(f"{spec.name}{spec.versions}  # {reason}\n" for spec, _, reason in ours if spec.versions)
@@ -60,7 +64,7 @@ def constraints(export: ExportPlan, channels: Sequence[str]) -> Export:
 
 
 def pixi(export: ExportPlan, channels: Sequence[str]) -> Export:
-    """A pixi.toml."""
+    """Export the plan as a pixi.toml."""
     from_conda: list[tuple[str, object, str]] = [("python", f"{_python(export)}.*", "")]
     for (spec, *_), reason in export.requirements(CONDA_CHANNELS, with_needs=True):
         versions = as_conda(spec.versions) or "*"
@@ -68,7 +72,8 @@ def pixi(export: ExportPlan, channels: Sequence[str]) -> Export:
         from_conda.append((export.book.names.conda(spec), value, reason))
     from_pypi: list[tuple[str, object, str]] = []
     for (spec, *_), reason in export.requirements(PYPI):
-        extras, versions = re.findall(r"[\w.-]+", spec.written)[1:], spec.versions or "*"
+        extras = re.findall(r"[\w.-]+", spec.written)[1:]
+        versions = spec.versions or "*"
         from_pypi.append((spec.name, {"version": versions, "extras": extras} if extras else versions, reason))
     workspace = {"name": "environment", "channels": list(channels), "platforms": [export.plan.facts.platform]}
     gpu = export.plan.facts.gpu()
@@ -85,7 +90,7 @@ def pixi(export: ExportPlan, channels: Sequence[str]) -> Export:
 
 
 def environment(export: ExportPlan, channels: Sequence[str]) -> Export:
-    """An environment.yml."""
+    """Export the plan as an environment.yml."""
 
     def items(ecosystem: Ecosystem, indent: int) -> Iterator[str]:
         for requirement, reason in export.requirements(ecosystem, with_needs=ecosystem.solves_needs):
@@ -94,7 +99,8 @@ def environment(export: ExportPlan, channels: Sequence[str]) -> Export:
     lines = ["channels:", *(f"  - {json.dumps(channel)}" for channel in channels)]
     lines += ["dependencies:", f"  - python={_python(export)}", *items(CONDA_CHANNELS, 4)]
     links = [f"      - --find-links {page}" for page in export.find_links]
-    lines += ["  - pip", "  - pip:", *links, *items(PYPI, 8)] if export.requirements(PYPI) else []
+    if export.requirements(PYPI):
+        lines += ["  - pip", "  - pip:", *links, *items(PYPI, 8)]
     unsaid = [*_builds(export), *_system_needs(export, CONDA_CHANNELS)]
     return Export("\n".join([*lines, ""]), "micromamba create -n NAME -f environment.yml", unsaid, "-n NAME")
 
@@ -117,7 +123,7 @@ def _array(requirements: Iterable[tuple[Requirement, str]]) -> Any:
 
 
 def _table(rows: Iterable[tuple[str, object, str]]) -> Any:
-    """Each row is a key, a value that is written on one line, and a comment."""
+    """Return a TOML table from rows that each hold a key, a value to write on one line, and a comment."""
     table = tomlkit.table()
     for key, value, comment in rows:
         holder = tomlkit.array()

@@ -1,4 +1,4 @@
-"""A plan's actions, sorted into what any format may have to say."""
+"""This module sorts a plan's actions into the lists that every export format draws on."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from unstated.rulebook import Rulebook
 
 
 class ExportPlan(NamedTuple):
-    """`detours` keep packages away from releases whose rules can't be kept."""
+    """An export plan is a plan together with the request that it was made for.
+
+    Its `detours` keep packages away from releases whose rules can't be kept.
+    """
 
     plan: Plan
     book: Rulebook
@@ -27,44 +30,61 @@ class ExportPlan(NamedTuple):
 
     @property
     def find_links(self) -> list[str]:
-        """A page serves one package, unlike an index. It helps only where a pin can name the build."""
+        """Return the vendors' pages that an exported file should name.
+
+        A page serves one package, unlike an index. It helps only where a pin can name the build.
+        """
         return [page for name, page in self.pages.items() if not self._has_twin(name)]
 
     def _has_twin(self, name: str) -> bool:
         return self.book.cuda.knows(name) and "+" not in self.plan.facts.packages[name].version
 
     def requirements(self, ecosystem: Ecosystem, *, with_needs: bool = False) -> list[tuple[Requirement, str]]:
-        """One for each package of that installer's, with its reasons. The user's own have none."""
+        """Return one requirement for each package of an ecosystem, with the rules' reasons.
+
+        The user's own have no reason.
+        """
         packages = self.plan.facts.packages
         found = [(Requirement(spec), "") for spec in self.asked if spec.name != "python"]
         found += [(Requirement(spec, False), "") for spec in self.constraints if spec.name in packages]
         for action in self.plan.of(Require):
-            if (action.spec.name in packages) if action.met else not action.match.rule.soft:
+            is_in_force = action.spec.name in packages if action.met else not action.match.rule.soft
+            if is_in_force:
                 found.append((Requirement(action.spec, action.required), action.match.reason()))
-        said = {requirement.spec[:2] for requirement, _ in found}
-        for spec in (spec for spec in self.detours if spec.name in packages and spec[:2] not in said):
-            found.append((Requirement(spec, False), "to steer clear of releases that can't work here"))
-        found = [pair for pair in found if self._source_of(pair[0].spec) is ecosystem]
-        for supply in self.plan.of(Supply) if with_needs else ():
-            found += [(Requirement(spec), supply.match.reason()) for spec in self.suppliers(supply, ecosystem)]
+        said = {(requirement.spec.name, requirement.spec.versions) for requirement, _ in found}
+        for spec in self.detours:
+            if spec.name in packages and (spec.name, spec.versions) not in said:
+                found.append((Requirement(spec, False), "to steer clear of releases that can't work here"))
+        found = [(wanted, reason) for wanted, reason in found if self._source_of(wanted.spec) is ecosystem]
+        if with_needs:
+            for supply in self.plan.of(Supply):
+                found += [(Requirement(spec), supply.match.reason()) for spec in self.suppliers(supply, ecosystem)]
         groups: dict[str, list[tuple[Requirement, str]]] = {}
-        for pair in found:
-            groups.setdefault(pair[0].spec.name, []).append(pair)
+        for wanted, reason in found:
+            groups.setdefault(wanted.spec.name, []).append((wanted, reason))
         return [*map(_merged, groups.values())]
 
     def _source_of(self, spec: Spec) -> Ecosystem:
-        """Other tools can't repack a wheel, so they must take it from the index."""
+        """Return the ecosystem that another tool must take a package from.
+
+        Other tools can't repack a wheel, so they take it from the index.
+        """
         package = self.plan.facts.packages.get(spec.name)
-        return self.plan.facts.ecosystems[0] if not package else PYPI if package.is_wheel else CONDA_CHANNELS
+        if not package:
+            return self.plan.facts.ecosystems[0]
+        return PYPI if package.is_wheel else CONDA_CHANNELS
 
     def suppliers(self, action: Supply, ecosystem: Ecosystem) -> list[Spec]:
-        """A conda file is for any machine, so what this one has does not count. An isolated build sees no wheel."""
+        """Return an ecosystem's packages that meet a need.
+
+        A conda file is for any machine, so what this machine has does not count. An isolated build sees no wheel.
+        """
         if not ecosystem.solves_needs:
             return [] if action.for_build else suppliers([action.need], ecosystem, self.plan.facts, self.book)
         return suppliers([action.need], ecosystem, self.plan.facts._replace(host_has=lambda need: False), self.book)
 
     def beyond_any_format(self) -> Iterator[str]:
-        """What `unstated fix` does after the install, and what it only offers."""
+        """Yield words that complete "It can't ...", for what `unstated fix` does after the install or only offers."""
         for action in self.plan.actions:
             if action.in_file in (InFile.NEVER, InFile.NOT_DONE):
                 yield action.explain()
@@ -76,8 +96,8 @@ class ExportPlan(NamedTuple):
 
 def _merged(group: list[tuple[Requirement, str]]) -> tuple[Requirement, str]:
     specs = [requirement.spec for requirement, _ in group]
-    versions, build = intersect(*dict.fromkeys(spec.versions for spec in specs)), max(spec.build for spec in specs)
-    required, reasons = any(each.required for each, _ in group), dict.fromkeys(reason for _, reason in group if reason)
-    return Requirement(specs[0]._replace(versions=versions, build=build), required), " ".join(
-        "; ".join(reasons).split()
-    )
+    versions = intersect(*dict.fromkeys(spec.versions for spec in specs))
+    merged = specs[0]._replace(versions=versions, build=max(spec.build for spec in specs))
+    is_required = any(requirement.required for requirement, _ in group)
+    reasons = "; ".join(dict.fromkeys(reason for _, reason in group if reason))
+    return Requirement(merged, is_required), " ".join(reasons.split())

@@ -1,1 +1,1 @@
-"""Finds what will break in an environment.yml or a requirements file, for someone who does not have unstated."""
+"""`unstated lint` finds what will break in a file that lists or installs packages, and installs nothing."""

@@ -1,4 +1,4 @@
-"""What a file would install under plain conda and pip, as far as that can be told with no index."""
+"""This module works out what a file would install under plain conda and pip, as far as that needs no index."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class CudaIndex(NamedTuple):
 
 @dataclass
 class LintContext:
-    """What every check is given: one file, the machine that it is for, and the packages it would install."""
+    """The context is what every check is given: one file, its machine, and the packages that it would install."""
 
     manifest: Manifest
     book: Rulebook
@@ -57,6 +57,7 @@ class LintContext:
         return Container(self.manifest, self.book)
 
     def key(self, entry: Entry) -> str:
+        """Return the name under which the rules know an entry's package, or "" if the entry names no package."""
         if entry.installer != PIP:
             return self.book.names.keys(entry.name)[0] if entry.name else ""
         return (self.book.package_at(entry.location) if entry.location else None) or canonical(entry.name)
@@ -78,7 +79,7 @@ class LintContext:
 
     @cached_property
     def _named(self) -> tuple[list[str], str]:
-        """The Pythons that the file may be installed on; and if that is one, who says so."""
+        """Return the Pythons that the file may be installed on and, if only one is left, who has named that Python."""
         manifest = self.manifest
         if "python" in self.solved:
             return [minor(self.solved["python"][0].version)], "the solve's"
@@ -101,7 +102,7 @@ class LintContext:
         return allowed
 
     def pythons_for(self, entry: Entry) -> list[str] | None:
-        """Those of the allowed Pythons that the entry has a wheel for, if the table knows the package."""
+        """Return the allowed Pythons that the entry has a wheel for, or None if the table does not know the package."""
         rows = [row for row in self.book.releases(self.key(entry)) if overlap(row.versions, entry.versions)]
         if not rows and self.last_python_for(entry):
             return pythons_within([f"<={self.last_python_for(entry)}"], self.allowed_pythons)
@@ -112,7 +113,7 @@ class LintContext:
         return [python for python in self.allowed_pythons if any(row.has_wheel(self.platform, python) for row in rows)]
 
     def is_before_the_table(self, entry: Entry) -> bool:
-        """Tells whether the entry admits only releases that are older than the table's first, which has binaries."""
+        """Return whether the entry admits only releases that are older than the table's first, which has binaries."""
         rows = self.book.releases(self.key(entry))
         if not rows or entry.location or entry.installer != PIP or not rows[-1].platforms:
             return False
@@ -120,7 +121,7 @@ class LintContext:
         return not is_described and overlap(entry.versions, rows[-1].versions.partition(",")[0].replace(">=", "<"))
 
     def last_python_for(self, entry: Entry) -> str:
-        """Returns the newest Python for which such a release of a compiled package can have a wheel, or nothing."""
+        """Return the newest Python that a compiled release from before the table can have a wheel for, or ""."""
         key = self.key(entry)
         if not self.is_before_the_table(entry) or not self.book.compiler_for(key):
             return ""
@@ -128,8 +129,10 @@ class LintContext:
         return pythons[0] if pythons and pythons[0] != RELEASED[0] else ""
 
     def narrowed(self, entries: list[Entry]) -> list[str]:
+        """Return the allowed Pythons that these entries have wheels for, newest first."""
+
         def supported(entry: Entry) -> list[str]:
-            """A Python for which the entry's marker does not hold needs no wheel of it."""
+            """Return the Pythons that suit an entry. A Python for which its marker does not hold needs no wheel."""
             exempt = [p for p in self.allowed_pythons if entry.marker and not applies(entry, self.platform, p)]
             fitting = self.pythons_for(entry)
             return [] if fitting is None else [*fitting, *exempt]
@@ -143,7 +146,11 @@ class LintContext:
 
     @cached_property
     def chosen_python(self) -> ChosenPython:
-        """Where the file leaves it open: one that it was used with, or else the newest, that its pins work on."""
+        """Return the Python that the file is judged for.
+
+        Where the file leaves that open, it is one that the file's pins work on: one that the project was used with, or
+        else the newest.
+        """
         suited = self.narrowed([*self.manifest.conda, *self.manifest.pip])
         hints = {python: f"named by {file}" for file, python in reversed([*self.named_pythons.items()])}
         hints[self.manifest.python_hint] = "named by the file"
@@ -157,23 +164,26 @@ class LintContext:
 
     @property
     def is_python_named(self) -> bool:
-        """Tells whether the user or the project has said which Python it is, or allows only old ones."""
+        """Return whether the user or the project has said which Python it is, or allows only old ones."""
         return not self.chosen_python.is_guessed or contains(f"<={OLDEST_INSTALLABLE}", self.allowed_pythons[0])
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """The packages that count on this machine, conda's first."""
+        """Return the entries whose packages count on this machine, conda's first."""
         every = [*self.manifest.conda, *self.manifest.pip]
         return [entry for entry in every if self.key(entry) and applies(entry, self.platform, self.python)]
 
     @cached_property
     def pip_entries(self) -> list[Entry]:
-        """Those of `entries` that pip is asked for."""
+        """Return the entries that count on this machine and that pip is asked to install."""
         return [entry for entry in self.entries if entry.installer == PIP and not entry.constraint]
 
     @cached_property
     def listed(self) -> dict[str, list[Entry]]:
-        """By package. pip has the last word, so where both list one, its entries alone."""
+        """Return the entries by package.
+
+        Where conda and pip both list a package, only pip's count, since pip runs last.
+        """
         found: dict[str, list[Entry]] = {}
         for entry in self.entries:
             keys = [self.key(entry)] if entry.installer == PIP else self.book.names.keys(entry.name)
@@ -182,10 +192,11 @@ class LintContext:
         return found
 
     def asked(self, key: str) -> str:
+        """Return the range of versions to which the file's lines confine a package."""
         return intersect(*(entry.versions for entry in self.listed.get(key, ())))
 
     def entry_for(self, key: str) -> Entry | None:
-        """The line that asks for the package, or that brings it in."""
+        """Return the line that asks for a package or that brings the package in, or None."""
         listed = sorted(self.listed.get(key, ()), key=lambda entry: not self.is_optional(entry))
         own = next((entry for entry in listed if not entry.constraint), None)
         if own:
@@ -194,7 +205,7 @@ class LintContext:
         return bringer
 
     def is_optional(self, entry: Entry) -> bool:
-        """Tells whether an extra or a group lists the entry, on top of the main list."""
+        """Return whether an extra or a group lists the entry, on top of the main list."""
         return self.manifest.base is not None and entry not in self._inherited
 
     @cached_property
@@ -202,7 +213,7 @@ class LintContext:
         return set(self.manifest.base.pip if self.manifest.base else ())
 
     def likely_releases(self, key: str, versions: str) -> Releases | None:
-        """The newest that suit this Python, and whose own requirements leave room for the file's pins."""
+        """Return the newest run of releases that suits this Python and leaves room for the file's pins."""
         rows = [row for row in self.book.releases(key) if overlap(row.versions, versions)]
 
         has_no_wheels = all(row.is_source_only for row in rows)
@@ -216,7 +227,10 @@ class LintContext:
         return max(rows, key=merit, default=None)
 
     def on_offer(self, key: str, wanted_by: str) -> str:
-        """The range that there is of `key` for this Python. It is narrower where conda installs `wanted_by`."""
+        """Return the range of the package `key` that can be had for this Python.
+
+        The range is narrower where conda installs the package `wanted_by`.
+        """
         if not self.manifest.conda or any(entry.installer == PIP for entry in self.listed.get(wanted_by, ())):
             return ""
         return self.book.assumptions.range_on_conda(key, self.python)
@@ -236,7 +250,7 @@ class LintContext:
 
     @cached_property
     def _ranges(self) -> dict[str, str]:
-        """What the file asks for, narrowed by what the table knows of its packages' own requirements."""
+        """Return the range of each package: what the file asks for, narrowed by its packages' tabled requirements."""
         ranges = {key: self.asked(key) for key in self.listed}
         for _ in range(2):  # a narrowed package may have other requirements
             for key, _entry in self._reached(ranges):
@@ -270,7 +284,7 @@ class LintContext:
         return found
 
     def first_channel(self, entry: Entry) -> str:
-        """Of the channels that have a build of pytorch, the one that conda will take it from."""
+        """Return the channel from which conda will take a package that a vendor's GPU channel also builds."""
         vendor = self.book.cuda.gpu_channel
         having = (channel for channel in self.manifest.channels if channel in (vendor.channel, *vendor.rivals))
         return entry.channel or next(having, "")
@@ -299,7 +313,7 @@ class LintContext:
 
     @cached_property
     def cuda_indexes(self) -> list[CudaIndex]:
-        """Each index whose address names a build, with that build: cu118, cu12 or cpu."""
+        """Return each of the file's indexes whose address names a build."""
         found = []
         for entry, option in self.manifest.index_options():
             named = re.search(r"(?<![a-z])(?:cu|cuda-)(\d{2,3})(?!\d)|[/+](cpu)\b", option.value.replace("%2B", "+"))
@@ -309,14 +323,17 @@ class LintContext:
 
     @cached_property
     def plan(self) -> Plan:
-        """With no --cuda, the driver is taken to be new enough for anything."""
+        """Return the planner's plan for the file's packages.
+
+        With no --cuda, the driver is taken to be new enough for anything.
+        """
         packages = {key: package for key, (package, _) in (self.solved or self._guessed).items()}
         gpu = named_gpu(self.driver or "99", self.cards, self.book.cuda)
         facts = Facts(self.platform, f"{self.python}.99", packages, self.manifest.is_environment, gpu=lambda: gpu)
         return make_plan(facts, self.book)
 
     def shown(self, key: str) -> str:
-        """The package as the file knows it: a guessed version is not shown."""
+        """Return a package's name and version as the file knows them. A guessed version is not shown."""
         if key in self.solved:
             return str(self.solved[key][0])
         entries = self.listed.get(key)

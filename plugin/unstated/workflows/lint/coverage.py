@@ -15,22 +15,25 @@ from unstated.workflows.lint.context import LintContext
 
 
 def unread_in(manifest: Manifest) -> Iterator[Refusal]:
-    """Yields each list of packages that the file names, and that could not be read."""
+    """Yield each list of packages that the file names, and that could not be read."""
     yield from (refusal for refusal in manifest.refusals if isinstance(refusal, Unread))
     source = manifest.source
     if source.path.name.lower() == "setup.py" and not manifest.pip:
-        for found in [*re.finditer(r"""install_requires(?!['"]?\s*[=:]\s*\[\s*\])""", source.text)][-1:]:
-            yield Unread(Place(source, *found.span()), "install_requires is not read, since only a run can give it")
+        mentions = list(re.finditer(r"""install_requires(?!['"]?\s*[=:]\s*\[\s*\])""", source.text))
+        if mentions:
+            place = Place(source, *mentions[-1].span())
+            yield Unread(place, "install_requires is not read, since only a run can give it")
     keys = {key.text.strip("\"'") for key in manifest.keys}
     if keys - {"name", "prefix", "variables"} and keys.isdisjoint(("dependencies", "channels")):
         yield Unread(manifest.keys[0], "with no `dependencies` this is no environment of conda's, so it is not read")
 
 
 def gaps_in(context: LintContext) -> Iterator[Check]:
-    """Yields a check that was not run for each such part. The verdict does not depend on them."""
+    """Yield a check that was not run for each part that lint can't judge. These checks do not affect the verdict."""
     manifest = context.manifest
-    for place, what in manifest.unchecked if isinstance(manifest, ScriptManifest) else ():
-        yield _gap(place, what)
+    if isinstance(manifest, ScriptManifest):
+        for place, what in manifest.unchecked:
+            yield _gap(place, what)
     if re.fullmatch(DOCKERFILE, manifest.source.path.name.lower()) and not manifest.image:
         yield _gap(Place(manifest.source), "it has no FROM, so it describes no image")
     if manifest.source.path.name.lower() == "pyproject.toml" and not manifest.pip:
@@ -39,7 +42,9 @@ def gaps_in(context: LintContext) -> Iterator[Check]:
     for entry in manifest.pip:
         if "${" in entry.location and not entry.name:
             yield _gap(entry.place, f"only a run can say what {entry.text} stands for")
-    for entry in filter(context.is_before_the_table, context.pip_entries if not context.solved else ()):
+    if context.solved:
+        return
+    for entry in filter(context.is_before_the_table, context.pip_entries):
         if not context.last_python_for(entry) or context.python in (context.pythons_for(entry) or ()):
             yield _gap(entry.place, f"the wheels of a release as old as {entry.requirement} are known only to --solve")
 

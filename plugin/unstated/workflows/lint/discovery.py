@@ -19,7 +19,7 @@ _INSTALLS = re.compile(
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """Yields a file that is named, or else those in a folder, but not in hidden folders and environments.
+    """Yield the path if it is a file, or else the files to lint under it, outside hidden folders and environments.
 
     A file or a folder that may be ours and can't be read is yielded too, so that the linter names it.
     """

@@ -1,4 +1,7 @@
-"""Edits to one entry, in the layout that it is written in. Each gives None where it can't be made cleanly."""
+"""This module edits one entry in the layout that the entry is written in.
+
+Each function returns None where its edit can't be made cleanly.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ def _quoted(text: str, quote: str) -> str:
 
 
 def _for_a_shell(word: str) -> str:
-    """In double quotes where those will do, since Windows knows no others."""
+    """Quote a word for a shell, in double quotes where those will do, since Windows knows no others."""
     return f'"{word}"' if shlex.quote(word) != word and not re.search(r'["$`\\!]', word) else shlex.quote(word)
 
 
@@ -70,7 +73,8 @@ def _as_pair(text: str, like: Entry) -> str | None:
     name, versions, marker = found.groups()
     value = json.dumps(re.sub(r"^=(\d[\d.]*)$", r"\1.*", versions) or "*")
     fields = [f"markers = {json.dumps(marker)}"] if marker else []
-    fields += ["optional = true"] if _is_poetrys_optional(like) else []
+    if _is_poetrys_optional(like):
+        fields.append("optional = true")
     value = f"{{ version = {value}, {', '.join(fields)} }}" if fields else value
     return f"{pair['tables']}{json.dumps(name) if '.' in name else name} = {value}"
 
@@ -80,7 +84,7 @@ def _is_poetrys_optional(entry: Entry) -> bool:
 
 
 def _if_sound(edit: Edit, like: Entry) -> Edit | None:
-    """Drops an edit after which a TOML table would be invalid, as with a key that it has already."""
+    """Return the edit, or None if it would make a TOML table invalid, as a repeated key does."""
     place, source = edit.place, edit.place.source
     if like.layout in _TABLES:
         try:
@@ -91,13 +95,13 @@ def _if_sound(edit: Edit, like: Entry) -> Edit | None:
 
 
 def _is_plain(entry: Entry) -> bool:
-    """On one line, and with no anchor, tag or block indicator."""
+    """Return whether an entry is on one line, and has no YAML anchor, tag or block indicator."""
     text = entry.place.text
     return not re.search("[\r\n]", text) and (entry.layout not in (BLOCK, FLOW) or text[:1] not in "&*!|>")
 
 
 def _lead(entry: Entry) -> str | None:
-    """What stands before it, if it has its line to itself."""
+    """Return the text before an entry on its line, or None unless the entry has that line to itself."""
     place, lines = entry.place, entry.place.lines
     lead, rest = place.source.text[lines.start : place.start], place.source.text[place.end : lines.end]
     if entry.layout in _TABLES and not _PAIR.match(place.text):
@@ -108,7 +112,7 @@ def _lead(entry: Entry) -> str | None:
 
 
 def replace(entry: Entry, text: str) -> Edit | None:
-    """Puts `text` in the entry's place, quoted where the format needs that or the entry was."""
+    """Return the edit that puts `text` in the entry's place, quoted if the format needs that or the entry was."""
     if entry.layout in _TABLES and not re.fullmatch(r"""[^={]+= *["'].*""", entry.place.text):
         return None  # it has other fields, which would be lost
     written = _written(text, entry) if _is_plain(entry) else None
@@ -116,7 +120,10 @@ def replace(entry: Entry, text: str) -> Edit | None:
 
 
 def respell(entry: Entry, *, name: str = "", versions: str | None = None) -> Edit | None:
-    """The same entry under another name or range. A location, a hash or a build string would no longer fit."""
+    """Return the edit that gives an entry another name or range.
+
+    There is none for an entry with a location, a hash or a build string, since those would no longer fit.
+    """
     if entry.location or entry.options or entry.build:
         return None
     if versions is None:
@@ -132,7 +139,7 @@ def respell(entry: Entry, *, name: str = "", versions: str | None = None) -> Edi
 
 
 def add_after(entry: Entry, text: str) -> Edit | None:
-    """Adds `text` as the next entry; or as the one before, where nothing may follow the entry's line."""
+    """Return the edit that adds `text` after an entry, or before the entry where nothing may follow its line."""
     place, source, lines = entry.place, entry.place.source, entry.place.lines
     written, lead = _written(text, entry), _lead(entry)
     if written is None:
@@ -151,8 +158,12 @@ def add_after(entry: Entry, text: str) -> Edit | None:
 
 
 def add_with(entry: Entry, text: str) -> list[Edit | None]:
-    """Adds a package that is installed whenever the entry is. Poetry names an optional one in each of its extras."""
-    added, name = add_after(entry, text), name_in(text)
+    """Return the edits that add a package so that it is installed whenever the entry is.
+
+    Poetry has to name an optional package in each of the entry's extras.
+    """
+    added = add_after(entry, text)
+    name = name_in(text)
     if not added or entry.layout not in _TABLES:
         return [added]
     file = TomlFile(entry.place.source)
@@ -165,7 +176,7 @@ def add_with(entry: Entry, text: str) -> list[Edit | None]:
 
 
 def comment_out(entry: Entry) -> Edit | None:
-    """Puts a `#` before an entry that has its line to itself."""
+    """Return the edit that puts a `#` before an entry that has its line to itself."""
     lead, lines = _lead(entry), entry.place.lines
     if lead is None or not _is_plain(entry):
         return None
@@ -174,7 +185,11 @@ def comment_out(entry: Entry) -> Edit | None:
 
 
 def add_system_package(manifest: Manifest, container: Container, name: str, before: int | None) -> Edit | None:
-    """To the last install that comes in time and is not removed again, or else in a line of its own after FROM."""
+    """Return the edit that adds a system package to a Dockerfile.
+
+    The package joins the last install that comes in time and is not removed again, or else gets a line of its own after
+    FROM.
+    """
     source = manifest.source
     kept = before is not None or not re.search(r"apk del|apt(-get)? .*(purge|remove)", source.text)
     earlier = [each for each in manifest.system if each.layout == WORD and (before is None or each.step < before)]

@@ -1,4 +1,4 @@
-"""The environments that one file describes, each with the Python that its project names."""
+"""This module finds the environments that one file describes, each with the Python that its project names."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ _FEW = 200  # of a longer list, an extra is judged with only the packages that s
 
 
 def contexts_of(path: Path, reading: Reading, book: Rulebook, machine: Machine) -> Iterator[LintContext]:
-    """Raises Unreadable."""
+    """Yield a context for each environment that a file describes. Raise Unreadable if the file can't be read."""
     manifests = read_all(path, reading)
-    main, locked = manifests[0], manifests[0].locked
+    main = manifests[0]
+    locked = main.locked
     if path.suffix.lower() == ".toml" or path.name.lower() == "pipfile":
         from unstated.facts.manifests.locks import locked_beside
 

@@ -1,4 +1,4 @@
-"""The machine that a Dockerfile describes: its base image, from metadata/images.toml, and what it adds."""
+"""This module describes a Dockerfile's machine: its base image, from metadata/images.toml, and what the file adds."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from unstated.rulebook import Rulebook
 
 
 class Container:
-    """Of an image that the table lacks, and of a file that names none, nothing is known."""
+    """A container is the system that a Dockerfile's stage installs into.
+
+    Nothing is known of an image that the table lacks, nor of a file that names no image.
+    """
 
     def __init__(self, manifest: Manifest, book: Rulebook) -> None:
         self._manifest, self._book = manifest, book
@@ -22,7 +25,8 @@ class Container:
             if found:
                 self._row = {**row, **{key: value for key, value in found.groupdict().items() if value}}
                 break
-        by_id, row = {row.get("id"): row for row in rows}, self._row
+        by_id = {row.get("id"): row for row in rows}
+        row = self._row
         while "like" in row:
             row = by_id[row["like"]]
             self._row["packages"] = [*self._row.get("packages", ()), *row.get("packages", ())]
@@ -35,7 +39,7 @@ class Container:
 
     @property
     def toolkit(self) -> str | None:
-        """The CUDA whose libraries are on the loader's path, if any. None where that is not known."""
+        """Return the CUDA whose libraries are on the loader's path, "" for none, and None if that is not known."""
         if self._row.get("cuda_libraries"):
             return self.cuda or None
         adds_some = any(re.match("cuda|libcu(?!rl|ps)|nvidia", each.name) for each in self._manifest.system)
@@ -43,12 +47,15 @@ class Container:
 
     @property
     def cudnn(self) -> int | None:
-        """The major of the image's cuDNN, where it has one and no line adds another."""
+        """Return the major of the image's cuDNN, if the image has one and no line adds another."""
         is_changed = any("cudnn" in each.name for each in self._manifest.system) or self._manifest.has_unseen_system
         return int(self._row["cudnn"]) if "cudnn" in self._row and self.toolkit and not is_changed else None
 
     def has(self, need: str, before: int | None = None) -> bool | None:
-        """Whether a need is met at the end, or else `before` a step. None where that can't be told."""
+        """Return whether a need is met at the end of the stage, or else `before` a step.
+
+        None means that it is not known.
+        """
         if not self.name:
             return None
         table = self._book.table("system_packages")["apk" if self.is_musl else "apt"]
@@ -64,12 +71,12 @@ class Container:
         return False if is_sure and not unknown else None
 
     def package_for(self, need: str) -> str:
-        """What this system's package manager calls it."""
+        """Return the name of the package that meets a need under this system's package manager."""
         if self.is_musl:
             return "".join(self._book.table("system_packages")["apk"]["brings"].get(need, ())[:1])
         return self._book.providers[need].system.get("apt", "")
 
 
 def _plain(name: str) -> str:
-    """As the table has it, which is of one release of Debian."""
+    """Return a system package's name without its version suffix, as the table for one release of Debian has it."""
     return re.sub(r"t64$|(?<=python3)\.\d+|(?<=^gcc)-\d+|(?<=^g\+\+)-\d+|(?<=^clang)-\d+", "", name)

@@ -1,4 +1,4 @@
-"""Lints one file, and fixes it."""
+"""This module lints one file, and fixes that file in memory."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ROUNDS = 50
 
 @dataclass
 class Linter:
-    """Runs the selected checks on files. Its fixes stay in memory, for the caller to write."""
+    """A linter runs the selected checks on files. Its fixes stay in memory, for the caller to write."""
 
     book: Rulebook
     machine: Machine
@@ -50,7 +50,7 @@ class Linter:
         return self.edited.get(key, self.originals[key])
 
     def lint(self, path: Path) -> list[Finding]:
-        """Returns the file's findings, and notes in `checks` how much of it they cover."""
+        """Return the file's findings, and note in `checks` how much of it they cover."""
         reading = Reading(self._read, self.machine.platform or host_platform())
         try:
             contexts = list(contexts_of(path, reading, self.book, self.machine))
@@ -100,7 +100,10 @@ class Linter:
         return is_selected and not is_among(self.ignore)
 
     def fix(self, path: Path, *, unsafe: bool) -> list[Finding]:
-        """Round after round, since one fix can settle or uncover another finding. Returns what is left."""
+        """Apply a file's fixes, and return the findings that are left.
+
+        This takes several rounds, since one fix can settle or uncover another finding.
+        """
         findings = self.lint(path)
         seen = set()
         for _ in range(_ROUNDS):
@@ -117,7 +120,10 @@ class Linter:
         return findings
 
     def _apply(self, findings: list[Finding], unsafe: bool) -> int:
-        """One fix to a line in each round, and no line added twice."""
+        """Apply one round of fixes, and return their number.
+
+        A round changes no line twice, and adds no package twice.
+        """
         chosen: list[Edit] = []
         taken: set[tuple[Path, object]] = set()
         count = 0

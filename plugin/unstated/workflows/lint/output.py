@@ -1,4 +1,4 @@
-"""Findings as text, for people and for CI."""
+"""This module formats lint's findings as text, for people and for CI."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ _WIDTH = 200
 
 
 def printable(text: str) -> str:
-    """A file's text must not steer the terminal, nor show its passwords."""
+    """Return text from a user's file without its secrets, and without characters that could steer the terminal."""
     return re.sub("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\udc80-\udcff]", "?", without_secrets(text))
 
 
 def report_of(finding: Finding) -> FindingReport:
-    """The finding as it is published."""
+    """Return a finding in the form that --json and the API publish."""
     place, end = finding.place, Place(finding.place.source, finding.place.end)
+    safety = None
+    if finding.fix:
+        safety = "safe" if finding.fix.safe else "unsafe"
     return FindingReport(
         *(finding.code, finding.severity, printable(finding.message), place.file, place.line),
         rule=finding.rule.id if finding.rule else "",
@@ -36,7 +39,7 @@ def report_of(finding: Finding) -> FindingReport:
         error=printable(finding.error),
         source=finding.source,
         cell=place.cell,
-        fix=("safe" if finding.fix.safe else "unsafe") if finding.fix else None,
+        fix=safety,
     )
 
 
@@ -54,12 +57,11 @@ def _full(findings: Sequence[Finding]) -> str:
     blocks = []
     for finding in findings:
         place = finding.place
-        line, gutter = place.source.line_at(place.start), " " * len(str(place.line))
+        line = place.source.line_at(place.start)
+        gutter = " " * len(str(place.line))
         first = max(line.start, place.start - _WIDTH // 2)
-        lead, shown = (
-            printable(place.source.text[first:end]).expandtabs(4)
-            for end in (place.start, min(line.end, first + _WIDTH))
-        )
+        lead = printable(place.source.text[first : place.start]).expandtabs(4)
+        shown = printable(place.source.text[first : min(line.end, first + _WIDTH)]).expandtabs(4)
         marked = printable(place.source.text[place.start : min(place.end, line.end, first + _WIDTH)])
         lines = [_headline(finding), f"{gutter}--> {printable(str(place))}"]
         if shown:

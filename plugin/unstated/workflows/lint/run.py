@@ -1,4 +1,4 @@
-"""One run of the linter over files and folders."""
+"""This module runs the linter over files and folders."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from unstated.workflows.target import PathLike
 def lint_paths(
     linter: Linter, paths: Sequence[PathLike], format: str, *, fix: bool, unsafe: bool, write: bool
 ) -> LintResult:
-    """The findings are those that the fixes leave."""
+    """Lint the files under some paths, and fix them if asked. The result has the findings that the fixes leave."""
     if format not in FORMATS:
         raise InputError(f"--format is {format!r}; expected one of {', '.join(FORMATS)}")
     files = list(dict.fromkeys(file for path in paths for file in files_under(Path(path))))
@@ -53,7 +53,7 @@ def lint_paths(
 
 
 def selectors(given: Sequence[str], book: Rulebook) -> list[str]:
-    """The codes and rules in the values of --select or --ignore."""
+    """Return the codes and rule ids in the values of --select or --ignore. Raise InputError for an unknown name."""
     given = [given] if isinstance(given, str) else given
     names = [name for text in given for name in re.findall(r"[^\s,]+", text)]
     for name in names:

@@ -1,4 +1,4 @@
-"""Turns a finding into a note where the file does not tell enough for it to be sure."""
+"""This module turns a finding into a note where the file does not tell enough to confirm the finding."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _OF_THE_MACHINE = {packages.OTHER_PLATFORM.id, cuda.MISSING_LIBRARIES.id, indexe
 
 
 def downgrade_uncertain(findings: Iterable[Finding], context: LintContext) -> Iterator[Finding]:
-    """Each with the severity that it can bear."""
+    """Yield the findings, with those that the file can't confirm turned into notes."""
     entries = {entry.place: entry for entry in context.entries}
     inherited = set(context.manifest.base.pip if context.manifest.base else ())
     for finding in findings:

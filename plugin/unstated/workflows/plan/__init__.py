@@ -1,1 +1,1 @@
-"""Resolves a request with the rules in force, installing nothing, and shows the plan."""
+"""`unstated plan` resolves a request with the rules in force, and shows the result without installing it."""

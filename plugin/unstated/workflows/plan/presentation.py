@@ -1,4 +1,4 @@
-"""A plan's actions, as `unstated plan` shows them."""
+"""This module presents a plan's actions as `unstated plan` shows them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from unstated.workflows.results import PlannedPackage, PlanResult
 
 
 def present(*plans: Planned) -> PlanResult:
-    """Each rule that has a say in the request, with its actions. An environment file has a plan for each installer."""
+    """Return the result that lists each rule with a say in the request, and that rule's actions.
+
+    An environment file has one plan for each installer.
+    """
     first, *more = map(_one, plans)
     for other in more:
         lists = {name: getattr(first, name) + getattr(other, name) for name in ("packages", "rules", "notes")}

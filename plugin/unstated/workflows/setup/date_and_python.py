@@ -1,4 +1,4 @@
-"""Chooses the date and the Python of a project."""
+"""This module chooses the date and the Python that `setup` resolves a project for."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _WHEELS_LAG = 270  # days from a Python's release until most packages have wheel
 
 
 class Choice(NamedTuple):
-    """A date or a Python, and why."""
+    """A choice is a date or a Python to try, with the reason for trying it."""
 
     value: str
     why: str
@@ -27,18 +27,18 @@ class Choice(NamedTuple):
 
 
 def today() -> date:
-    """Returns the day in UTC, in which an index dates its files. Every day here is one of those."""
+    """Return today's date in UTC, in which an index dates its files. Every date in `setup` is in UTC."""
     return datetime.now(timezone.utc).date()
 
 
 def later(day: str, days: int) -> str:
-    """Returns the day so many days on, and no later one than today."""
+    """Return the date that lies some days after `day`, but no later than today."""
     start = date.fromisoformat(day[:10])
     return (start + min(timedelta(days), today() - start)).isoformat()
 
 
 def _utc_day(moment: str) -> str:
-    """Returns the day of an upload time, which a private index may give in its own zone."""
+    """Return the UTC date of an upload time, which a private index may give in its own zone."""
     found = re.fullmatch(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)[\d:.]*([+-]\d\d):?(\d\d)", moment)
     with suppress(ValueError, OverflowError):
         if found:
@@ -50,7 +50,11 @@ def _utc_day(moment: str) -> str:
 
 
 def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) -> list[Choice]:
-    """The likeliest first. Pins go with the file's day. With none, the code has kept up with its own day's releases."""
+    """Return the dates to resolve a project for, the likeliest first.
+
+    Pinned requirements go with the date of their file. With no pins, the code has kept up with the releases of its own
+    date.
+    """
     days = ([day for file in files if (day := _utc_day(file.uploaded))] for files in requirements.pinned_files())
     uploads = [min(each, default="") for each in days]
     newest, name = max(uploads, default=""), manifest.source.path.name
@@ -74,7 +78,10 @@ def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) ->
 
 
 def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
-    """The best first: by the wheels of its pins, then by what it names, then by its day."""
+    """Return the Pythons to try, the best first.
+
+    They rank by the wheels of the project's pins, then by whether the project names them, then by nearness to `day`.
+    """
     released = installable_on(requirements.platform)[::-1]
     stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
     usable = _able_to_run(evidence, released, requirements)
@@ -134,7 +141,10 @@ def _minor(python: str) -> int:
 
 
 def _costs(pinned: list[list[File]], platform: str, python: str) -> Iterator[int]:
-    """A release that refuses the Python counts for more than one that must be compiled for it."""
+    """Yield how badly each pinned release suits a Python.
+
+    A release that refuses the Python costs more than a compile.
+    """
     for files in pinned:
         suited = [file for file in files if file.suits(platform, python)]
         is_compiled = any("linux" in file.filename or "macosx" in file.filename for file in files)

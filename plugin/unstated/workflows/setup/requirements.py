@@ -1,4 +1,4 @@
-"""A file's requirements, with what is wrong as written put right. Each departure is noted."""
+"""This module holds a file's requirements, corrects what is wrong as written, and notes each such departure."""
 
 from __future__ import annotations
 
@@ -28,13 +28,16 @@ _HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that
 
 
 def is_pin(versions: str) -> bool:
-    """Whether the range is one release."""
+    """Return whether a range admits just one release."""
     return bool(re.fullmatch(r"===?[^,*]+", versions))
 
 
 @dataclass
 class Requirements:
-    """`pip` and `conda` are by canonical name. `others` are pip's lines for folders and addresses."""
+    """The requirements are what one attempt of `setup` asks its installers for.
+
+    `pip` and `conda` are keyed by canonical name. `others` are pip's lines for folders and addresses.
+    """
 
     book: Rulebook
     sources: Sources
@@ -68,9 +71,10 @@ class Requirements:
         return line
 
     def take(self, manifest: Manifest, sourced: Sequence[Manifest] = ()) -> None:
-        """A package that the manifest merely names comes from where the `sourced` files of its project say.
+        """Take in a manifest's requirements, correcting those that are wrong as written.
 
-        Raises InputError for what can't be honoured, and Unreachable.
+        A package that the manifest merely names comes from where the `sourced` files of its project say. Raise
+        InputError for a line that can't be honoured, and Unreachable if an index does not answer.
         """
         if manifest.refusals:
             raise refusal(*manifest.refusals[0])
@@ -84,7 +88,7 @@ class Requirements:
         self._check_the_index()
 
     def settle(self, python: str) -> None:
-        """Evaluates the markers, now that the Python is known."""
+        """Evaluate the markers, now that the Python is known."""
 
         def settled(entries: Iterable[Entry]) -> list[Entry]:
             return [replace(entry, marker="") for entry in entries if applies(entry, self.platform, python)]
@@ -94,13 +98,13 @@ class Requirements:
         self._check_the_index()
 
     def hashes(self, name: str) -> set[str] | None:
-        """Returns the hashes that a package's file may have, and None if it may have any."""
+        """Return the hashes that a package's file may have, and None if it may have any."""
         entries = [*self.pip.get(name, ()), *(each for each in self.constraints if canonical(each.name) == name)]
         listed = [set(entry.hashes) for entry in entries if entry.hashes]
         return set.intersection(*listed) if listed else None
 
     def is_firm(self, name: str) -> bool:
-        """Tells whether a package must come as written, since another release could be a stranger's namesake."""
+        """Return whether a package must come as written, since another release could be a stranger's namesake."""
         if name in self.locked or name in self.repositories.ties or self.hashes(name) is not None:
             return True
         own = self.repositories.own_files(name) if len(self.repositories.shared) > 1 else {}
@@ -123,7 +127,7 @@ class Requirements:
             self.pip.setdefault(canonical(entry.name), []).append(entry)
 
     def without_conda(self, code: Code) -> None:
-        """Takes the index's releases in place of conda's: only where the name is known to mean the same there."""
+        """Ask the index for conda's packages, where their names are known to mean the same there, and drop the rest."""
         imported = {use.module.partition(".")[0] for use in code.uses}
         left = []
         for entry in (entry for entry in self.conda.values() if entry.name not in ("python", "pip")):
@@ -143,7 +147,7 @@ class Requirements:
         self._check_the_index()
 
     def take_also(self, manifest: Manifest, whose: str) -> None:
-        """Adds what the project's own package or a script of it requires, and the file has left out."""
+        """Add the packages that the project's own package or a script requires, and that the file leaves out."""
         listed = {*self.pip, *(canonical(entry.name) for entry in self.others)}
         listed.update(key for name in self.conda for key in self.book.names.keys(name))
         listed.update(canonical(name_at(entry, self.sources.project)) for entry in self.others if not entry.name)
@@ -154,7 +158,10 @@ class Requirements:
                 self._announced.setdefault(canonical(entry.name), []).append(line)
 
     def add(self, spec: Spec, like: Entry, why: str) -> bool:
-        """Adds a package from its index, and tells whether it did. One that the project has elsewhere is not added."""
+        """Add a package from its index, and return whether it was added.
+
+        A package that the project takes from an address or a folder is not added.
+        """
         entry = _with_source(replace(like, name=spec.name, versions=spec.versions), self.sourced)
         if entry.location:
             self.depart(f"did not add {spec}, though {why}: it comes from {entry.location}, if asked for", entry)
@@ -165,13 +172,13 @@ class Requirements:
         return True
 
     def take_back(self, names: Iterable[str]) -> None:
-        """Forgets packages that `add` has added, for now."""
+        """Forget packages that `add` has added, until `put_back` restores them."""
         for name in names:
             self.pip.pop(name, None)
             self.repositories.ties.pop(name, None)
 
     def put_back(self, added: Mapping[str, list[Entry]]) -> None:
-        """Asks for those again."""
+        """Ask again for packages that `take_back` has removed."""
         self.pip.update(added)
         for name in added:
             self._tie(name)
@@ -182,14 +189,14 @@ class Requirements:
             self.repositories.ties[name] = tied[0]
 
     def withdraw(self, name: str, why: str) -> None:
-        """Of a package that `add` has announced."""
+        """Replace the note that a package was added with a note that it could not be."""
         self.withdrawn.add(name)
         announced = self._announced.pop(name, [])
         self.departures = [line for line in self.departures if line not in announced]
         self.depart(f"could not add {name}: {why}")
 
     def loosen(self, name: str, why: str) -> None:
-        """Takes its range away; or the package itself, if it has none or is our own addition."""
+        """Drop a package's range. Drop the package itself if it has no range, or if we added it."""
         first = self.pip[name][0]
         if self.is_ours(name):
             self.take_back([name])
@@ -203,11 +210,11 @@ class Requirements:
                 self.withdrawn.add(name)
 
     def is_ours(self, name: str) -> bool:
-        """Tells whether no file lists a package that is asked for."""
+        """Return whether a requested package is our own addition, which no file lists."""
         return not any(entry.place.source.text for entry in self.pip[name])
 
     def leave_out(self, name: str, departure: str) -> None:
-        """Goes on without a package that can't be had."""
+        """Go on without a package that can't be had."""
         first = self.pip.pop(name)[0]
         if first.place.source.text:
             self.lacking.append(name)
@@ -215,12 +222,15 @@ class Requirements:
 
     @property
     def has_a_line_left(self) -> bool:
-        """Tells whether anything that a file lists is still to be installed."""
+        """Return whether anything that a file lists is still to be installed."""
         entries = (*self.conda.values(), *self.others, *(each for named in self.pip.values() for each in named))
         return any(entry.place.source.text for entry in entries)
 
     def leaves_to_conda(self, name: str, version: str) -> bool:
-        """Tells whether conda's package will do. The `pip:` section may want another source or version."""
+        """Return whether conda's release of a package will do.
+
+        The `pip:` section may want another source or version.
+        """
         is_sourced = name in self.repositories.ties or any(canonical(entry.name) == name for entry in self.others)
         return not is_sourced and all(spec.contains(version) for spec in self.specs if spec.name == name)
 
@@ -231,7 +241,7 @@ class Requirements:
         ]
 
     def pinned_files(self) -> Iterator[list[File]]:
-        """The files of each pinned release."""
+        """Yield the index's files of each pinned release."""
         for spec in self.specs:
             if is_pin(spec.versions) and (files := self._files(spec)):
                 yield files
@@ -279,7 +289,10 @@ class Requirements:
         return entry
 
     def _do_without_silent_vendors(self) -> None:
-        """pip goes on without a page that it can't reach. That is safe for a vendor's, which hides no private name."""
+        """Drop each vendor's index that does not answer, as pip would.
+
+        That is safe for a vendor's index, which hides no private name.
+        """
         repositories, name = self.repositories, next(iter(self.pip), "")
         if not name or any("+" in entry.versions or entry.index for named in self.pip.values() for entry in named):
             return
@@ -291,7 +304,10 @@ class Requirements:
                 self.depart(f"went on without a vendor's builds: {outage}")
 
     def _check_the_index(self) -> None:
-        """Only the pins are looked up. What is wrong with the rest, the resolver tells."""
+        """Look up each pin on the index, and correct the pins that can't be had.
+
+        The resolver reports what is wrong with the other requirements.
+        """
         for name in self.pip:
             self._tie(name)
         pins = [spec for spec in self.specs if is_pin(spec.versions)]
@@ -310,7 +326,10 @@ class Requirements:
         return not file.is_wheel or any(releases([file], self.platform, python, versions) for python in _tagged(file))
 
     def _tie_by_hash(self, spec: Spec) -> None:
-        """This comes before any resolve, which might build an sdist that has another hash."""
+        """Tie a package to the first index that has a file with one of its hashes.
+
+        This comes before any resolve, which might build an sdist that has another hash.
+        """
         listing, hashes = self.repositories.listing(spec.name), self.hashes(spec.name) or ()
         differ = self.repositories.own_files(spec.name)  # then their order decides; copies give way to the default
         for repository, files in sorted(listing.items(), key=lambda item: not (differ or item[0].is_default)):
@@ -321,7 +340,10 @@ class Requirements:
         raise Unavailable(at(self.pip[spec.name][0].place, f"no file of {spec} has a hash that is listed here"))
 
     def _nearest(self, spec: Spec) -> None:
-        """Such as conda's `1.2.3` for the index's `1.2.3.post1`, or a release that has been deleted."""
+        """Replace a pin that the index lacks with the nearest release, or leave the package out.
+
+        The pin may be conda's `1.2.3` for the index's `1.2.3.post1`, or a release that has been deleted.
+        """
         first = self.pip[spec.name][0]
         asked = parse_version(spec.versions.lstrip("="))
         if self.is_firm(spec.name) or self.sources.has_private:
@@ -360,7 +382,7 @@ def _refuse_what_cannot_be_honoured(entry: Entry) -> None:
 
 
 def _with_source(entry: Entry, sourced: Sequence[Manifest]) -> Entry:
-    """Gives a plain requirement the index or the location that another file has for its name."""
+    """Give a plain requirement the index or the location that another file has for its name."""
     if not entry.name or entry.index or entry.location or entry.constraint:
         return entry
     for other in (each for manifest in sourced for each in manifest.pip):
@@ -372,12 +394,12 @@ def _with_source(entry: Entry, sourced: Sequence[Manifest]) -> Entry:
 
 
 def _tagged(file: File) -> Iterable[str]:
-    """The Pythons that it may be for."""
+    """Return the Pythons that a wheel's tags name, or a few likely Pythons if they name none."""
     found = {f"3.{tag.interpreter[3:]}" for tag in file.tags if re.fullmatch(r"cp3\d+", tag.interpreter)}
     return found or ("3.7", "3.10", "3.13")
 
 
 def _is_there(address: str) -> bool:
-    """Of a file: address."""
+    """Return whether a file: address names something on this machine."""
     path = local_path(address)
     return bool(path and path.exists())

@@ -1,4 +1,4 @@
-"""Every check. Each module has its codes, and a `check` that takes a file's LintContext."""
+"""This package holds lint's checks. Each module has its codes, and a `check` that takes a file's LintContext."""
 
 from __future__ import annotations
 

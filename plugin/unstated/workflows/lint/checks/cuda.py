@@ -11,7 +11,7 @@ from typing import Iterator, NamedTuple
 
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.cuda import CudaBuild, cuda_in
-from unstated.model.findings import ERROR, WARNING, Code, Finding
+from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding
 from unstated.model.rules import CudaTopic, Rule
 from unstated.planner.actions import Match
 from unstated.planner.cuda.family import broken_pair, foreign_release

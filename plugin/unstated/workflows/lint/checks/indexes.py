@@ -1,4 +1,4 @@
-"""Whether the indexes and channels that a file names can serve its packages."""
+"""These checks tell whether the indexes and channels that a file names can serve the file's packages."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ ABSENT_BUILD = Code(
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for packages that the file's indexes or channels can't serve."""
+    """Yield findings for the packages that the file's indexes or channels can't serve."""
     options = context.manifest.index_options()
     wanted = [entry for entry in context.pip_entries if not entry.location]
     if not options:
@@ -94,7 +94,10 @@ def _replaced_index(entry: Entry, url: str, together: list[Entry], context: Lint
 
 
 def _absent_builds(context: LintContext, confined: set[int]) -> Iterator[Finding]:
-    """`confined` are the steps that have only a vendor's index."""
+    """Yield a finding for each pinned release that its vendor has not built for the CUDA that is asked for.
+
+    `confined` are the steps that have only a vendor's index.
+    """
     for entry in context.pip_entries:
         key, pin = context.key(entry), re.fullmatch(r"==([\d.]+)(?:\+(cu\d+))?", entry.versions)
         vendor = context.book.cuda.index_of(key)

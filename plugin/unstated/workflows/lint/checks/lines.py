@@ -1,4 +1,4 @@
-"""Single lines that an installer rejects, or that do not do what they say."""
+"""These checks find single lines that an installer rejects, or that do not do what they say."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ UNQUOTED_RANGE = Code(
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for invalid lines, ignored options, dead locations and missing hashes."""
+    """Yield findings for invalid lines, ignored options, dead locations and missing hashes."""
     manifest = context.manifest
     for entry in [*manifest.conda, *manifest.pip]:
         if entry.redirects and not entry.fault:

@@ -1,4 +1,4 @@
-"""What the rules say that the file's packages need, and the file does not give them."""
+"""These checks find what the rules say that a file's packages need, and that the file does not give them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ MISSING_STEP = Code(
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """A finding for each of the plan's actions that the file does not see to."""
+    """Yield a finding for each of the plan's packages, bounds, builds and steps that the file does not see to."""
     for action in context.plan.actions:
         entry = context.entry_for(action.match.package.name)
         if not entry or action.match.rule.cuda_topic:  # cuda.py presents those rules, under codes of their own
@@ -126,7 +126,11 @@ def _holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
 
 
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
-    """By an old Python, where the table can't tell; by what its image has; or by its other conda packages."""
+    """Return whether the bounded package may stay below its newest release although the file does not bound it.
+
+    The file's image, its other conda packages, or an old Python that the table knows nothing of can hold the package
+    back.
+    """
     name = action.spec.name
     if context.container.has_python_packages and name in context.book.assumptions.conda_compiled:
         return name not in context.listed
@@ -138,7 +142,10 @@ def _may_be_held_back(action: Require, context: LintContext) -> bool:
 
 
 def _is_usually_there(action: Require, context: LintContext) -> bool:
-    """A rule bounds what comes with its package. And a file of any size gets the commonest packages from somewhere."""
+    """Return whether the action's package is likely to be installed although the file does not list it.
+
+    A rule bounds only what comes with its package. A file of any size also gets the commonest packages from somewhere.
+    """
     common = action.spec.name in context.book.assumptions.common and len(context.listed) > 5
     with_python = action.spec.name in context.book.assumptions.seeded_with(context.python)
     return not action.required or common or with_python

@@ -1,4 +1,4 @@
-"""Packages that can't be had as written, and lines that work against each other."""
+"""These checks find packages that can't be had as written, and lines that work against each other."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ SAME_FOLDER = Code(
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for packages that are unusable, for another platform, listed twice or at odds with others."""
+    """Yield findings for packages that are unusable, for another platform, listed twice or at odds with others."""
     refused = set()
     for entry in context.entries:
         if entry.location or entry.channel:
@@ -79,14 +79,17 @@ def _unusable(entry: Entry, obstacle: Obstacle, context: LintContext) -> Finding
 
 
 def _renamed(entry: Entry, name: str, context: LintContext) -> Edit | None:
-    """The range is kept only if the other project has such releases: PIL 1.1.7 says nothing of pillow."""
+    """Return the edit that gives an entry another project's name.
+
+    The range is kept only if that project has such releases: PIL 1.1.7 says nothing of pillow.
+    """
     known = context.book.releases(canonical(name))
     fits = not known or any(overlap(row.versions, entry.versions) for row in known)
     return edits.respell(entry, name=name) if fits else edits.replace(entry, name)
 
 
 def _other_platform(context: LintContext) -> Iterator[Finding]:
-    """One finding stands for all of an installer's lines: an export has dozens."""
+    """Yield one finding for all of an installer's packages that exist only on other systems. An export has dozens."""
     found: dict[str, list[tuple[Entry, Obstacle]]] = {}
     for entry in sorted(context.entries, key=lambda entry: entry.place.start):
         for obstacle in context.obstacles_to(entry, Kind.OTHER_PLATFORM):
@@ -160,7 +163,10 @@ def _installed_twice(context: LintContext) -> Iterator[Finding]:
 
 
 def _brought_by_conda(entry: Entry, by_conda: dict[str, Entry], context: LintContext) -> Iterator[Finding]:
-    """With an upper bound, pip's line is likely to leave conda's choice out."""
+    """Yield a finding if pip's line replaces a package that conda brings in for another package.
+
+    With an upper bound, pip's line is likely to exclude conda's choice.
+    """
     key = context.key(entry)
     named = (context.book.names.keys(name)[0] for name in context.book.assumptions.conda_brings.get(key, ()))
     bringers = filter(None, map(by_conda.get, named))

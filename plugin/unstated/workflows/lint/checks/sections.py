@@ -1,4 +1,4 @@
-"""The shape of an environment.yml."""
+"""These checks look at the structure of an environment.yml."""
 
 from __future__ import annotations
 
@@ -43,8 +43,23 @@ _SELECTOR = re.compile(r"\s+#\s*(\[[^\]]*\b(?:linux|osx|win|unix|x86|arm64|aarch
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for sections, keys and selectors that conda ignores, or reads otherwise than they were meant."""
+    """Yield findings for the sections, keys and selectors that conda ignores or misreads."""
     manifest = context.manifest
+    yield from _pip_sections(manifest)
+    yield from _keys(manifest)
+    yield from _selectors(manifest)
+    lists_pip = any(entry.name == "pip" for entry in manifest.conda)
+    if manifest.pip and manifest.pip_sections and manifest.conda and not lists_pip:
+        yield PIP_NOT_LISTED.at(
+            manifest.pip_sections[-1].key,
+            "there is a pip section, but pip is not among the conda packages",
+            NOTE,
+            advice="add `pip`",
+            fix=fix(edits.add_after(manifest.conda[-1], "pip"), safe=True),
+        )
+
+
+def _pip_sections(manifest: Manifest) -> Iterator[Finding]:
     for section in manifest.pip_sections[:-1]:
         last = manifest.pip_sections[-1]
         yield REPEATED_PIP_SECTION.at(
@@ -58,7 +73,9 @@ def check(context: LintContext) -> Iterator[Finding]:
         if after and not section.items:
             message = f"this section is empty, so conda is asked for {after[0].name} and what follows"
             yield IGNORED_KEY.at(section.key, message, WARNING, advice="indent pip's packages under it")
-    yield from _keys(manifest)
+
+
+def _selectors(manifest: Manifest) -> Iterator[Finding]:
     for key in manifest.other_sections:
         is_selector = key.text.startswith("sel(")
         what = "this selector, which is micromamba's" if is_selector else f"a section called {key.text}"
@@ -70,19 +87,6 @@ def check(context: LintContext) -> Iterator[Finding]:
             yield SELECTOR.at(
                 place, f"conda does not apply this selector: it installs {entry.name} on every platform", WARNING
             )
-    if (
-        manifest.pip
-        and manifest.pip_sections
-        and manifest.conda
-        and all(entry.name != "pip" for entry in manifest.conda)
-    ):
-        yield PIP_NOT_LISTED.at(
-            manifest.pip_sections[-1].key,
-            "there is a pip section, but pip is not among the conda packages",
-            NOTE,
-            advice="add `pip`",
-            fix=fix(edits.add_after(manifest.conda[-1], "pip"), safe=True),
-        )
 
 
 def _keys(manifest: Manifest) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The compilers, programs, libraries and headers that pip's packages need."""
+"""These checks find the compilers, programs, libraries and headers that pip's packages need and a file lacks."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ MISSING_TOOL = Code(
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """A finding for each need that the file does not see to."""
+    """Yield a finding for each need that the file does not see to."""
     for action in [*context.plan.of(Supply), *_compilers(context)]:
         entry = context.entry_for(action.match.package.name)
         if entry and not action.match.rule.derived and not _is_listed(action.need, context):
@@ -39,7 +39,10 @@ def check(context: LintContext) -> Iterator[Finding]:
 
 
 def _git(context: LintContext) -> Iterator[Finding]:
-    """pip and uv run it to fetch a repository. Poetry does not, so a pyproject.toml is left alone."""
+    """Yield a finding if an image lacks git where pip or uv has to fetch a repository.
+
+    Poetry does not run git, so a pyproject.toml is left alone.
+    """
     manifest, container = context.manifest, context.container
     cloned = (entry for entry in manifest.pip if entry.location.startswith("git+") and entry.step != COPIED)
     entry = next((entry for entry in cloned if entry.place.source.path.name != "pyproject.toml"), None)
@@ -55,7 +58,7 @@ def _git(context: LintContext) -> Iterator[Finding]:
 
 
 def _compilers(context: LintContext) -> Iterator[Supply]:
-    """For the source builds of an image that no rule describes."""
+    """Yield the need for a compiler for each of an image's source builds that no rule describes."""
     if not context.manifest.image:
         return
     described = {action.match.package.name for action in context.plan.of(Supply) if action.for_build}
@@ -90,7 +93,10 @@ def _on_host(action: Supply, entry: Entry, context: LintContext) -> Iterator[Fin
 
 
 def _in_image(action: Supply, entry: Entry, context: LintContext) -> Iterator[Finding]:
-    """A build needs its tools before its own line. What is needed at run time counts only in the last stage."""
+    """Yield a finding if the image lacks a need.
+
+    A build needs its tools before its own line. What is needed at run time counts only in the last stage.
+    """
     manifest, container, rule = context.manifest, context.container, action.match.rule
     if action.for_build and not _is_built_here(entry, context):
         return
@@ -116,7 +122,7 @@ def _in_image(action: Supply, entry: Entry, context: LintContext) -> Iterator[Fi
 
 
 def _is_built_here(entry: Entry, context: LintContext) -> bool:
-    """Not if it comes from another stage, or from a folder of wheels."""
+    """Return whether pip would build the entry in this stage, and not take it from another or from a wheel folder."""
     options = (option.name for other, option in context.manifest.index_options() if other.step == entry.step)
     return entry.installer == PIP and entry.step != COPIED and {"--find-links", "--no-index"}.isdisjoint(options)
 

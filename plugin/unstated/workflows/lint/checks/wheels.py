@@ -1,4 +1,4 @@
-"""Whether pip's packages have wheels for the file's Python and platform."""
+"""These checks tell whether pip's packages have wheels for the file's Python and platform."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _LIKELY = f">={OLDEST_INSTALLABLE}"  # nobody has an older Python at hand unless
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Findings for pip's packages that have no wheel for the file's Python, or for the one conda may take."""
+    """Yield findings for pip's packages that have no wheel for the file's Python, or for conda's likely choice."""
     manifest = context.manifest
     elsewhere = bool(manifest.index_options())
     condas = context.narrowed(manifest.conda)[0]
