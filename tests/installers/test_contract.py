@@ -1,26 +1,29 @@
-"""What every backend does. To add one, give it a class like those below, and list that in BACKENDS."""
+"""These tests hold every backend to the protocol. For a new one, write a class like those below, and list it."""
 
 import shlex
 import sys
 
 import pytest
 
-from kit.packages import SITE, make_wheel
+from kit.packages import SITE, make_wheel, write_files
 from kit.tools import program
 from unstated.base.console import Console
 from unstated.base.errors import UnstatedError
 from unstated.facts.machine.environment import Environment
-from unstated.installers import installers_of
+from unstated.installers import backend_of, installers_of
+from unstated.installers.failures import BuildFailure, NoSolution
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI
 from unstated.model.specs import Need, Spec
+from unstated.model.versions import minor
 
 PACKAGES = ("app 1; dep", "dep 1", "dep 2", "strict 1; dep<2")
 
 
 class WithPip:
     ecosystem, can_add_unnamed = PYPI, True
+    pins = ()  # pip and uv keep no record of the ranges that they were given
 
     def make(self, world, pip):
         world.wheels(*PACKAGES)
@@ -31,6 +34,7 @@ class WithPip:
 
 class WithConda:
     ecosystem, can_add_unnamed = CONDA_CHANNELS, True
+    pins = ("dep<2",)
 
     def make(self, world, pip):
         world.channel.add_python()
@@ -144,4 +148,39 @@ def test_the_command_to_type_works_and_its_pin_is_not_overridden(subject):
     pins = [str(pin) for pin in subject.installer.pins() if pin.versions]
     assert subject.installed()["dep"] == "1"
     assert subject.session.snapshot.owners.is_named(subject.package("dep")) or first == "uv"
-    assert pins in ([], ["dep<2"])
+    assert tuple(pins) == subject.backend.pins
+
+
+def test_a_pin_of_the_policy_holds_though_the_package_may_move(subject):
+    policy = UpgradePolicy(frozenset({"dep"}), [Spec.parse("dep>=2")])
+    with pytest.raises(UnstatedError):
+        subject.installer.install([Spec.parse("strict")], "", policy)
+    assert subject.installed() == {"app": "1", "dep": "2"}
+
+
+@pytest.mark.parametrize("subject", ["pip", "uv"], indirect=True)
+def test_a_wheel_installers_failure_says_which_kind_it_is(subject):
+    world, folder = subject.world, subject.world.folder / "project"
+    with pytest.raises(NoSolution) as failure:
+        subject.installer.install([Spec.parse("absent")], "")
+    assert failure.value.absent == ["absent"] and "absent" in failure.value.log.read_text()
+    backend = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
+    write_files(folder, {"pyproject.toml": backend, "own.py": "raise ValueError('no compiler')"})
+    with pytest.raises(BuildFailure) as failure:
+        subject.installer.install_editable(
+            folder, world.folder / "log", is_isolated=True, variables={}, build_constraints=["dep<2"]
+        )
+    assert failure.value.cause == "ValueError: no compiler"
+
+
+@pytest.mark.parametrize("subject", ["pip", "uv", "conda"], indirect=True)
+def test_a_new_environment_is_created_and_then_owned_by_its_backend(subject):
+    if subject.ecosystem is PYPI:  # for a machine whose own Python has no headers
+        subject.world.channel.add_python()
+    subject.world.channel.add("pip 1")
+    prefix, backend = subject.world.folder / "new", type(subject.installer)
+    python = minor(subject.session.environment.python_version)
+    backend(Session(Environment.bare(prefix), subject.book, Console(yes=True))).create(python)
+    session = Session(Environment.at(prefix), subject.book, Console(yes=True))
+    assert minor(session.environment.python_version) == python
+    assert type(backend_of(session, subject.ecosystem)) is backend

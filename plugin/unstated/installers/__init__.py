@@ -9,7 +9,6 @@ from __future__ import annotations
 from pkgutil import resolve_name
 from typing import cast
 
-from unstated.installers.conda.backend import Conda
 from unstated.installers.protocol import Backend, Installer, WheelInstaller
 from unstated.installers.session import Session
 from unstated.installers.side.backend import SidePrefixes
@@ -17,6 +16,7 @@ from unstated.model.ecosystems import PYPI, Ecosystem
 
 # For each ecosystem, the first backend that owns an environment is used.
 BACKENDS = (
+    "unstated.installers.conda.backend:Conda",
     "unstated.installers.uv.backend:Uv",
     "unstated.installers.pip:Pip",
 )
@@ -54,7 +54,7 @@ def side_prefixes(session: Session) -> SidePrefixes:
 
 def _registered(session: Session, ecosystem: Ecosystem) -> Installer:
     """Return the registered backend, behind the project's tool where fixes are to go into the project's file."""
-    backend = backend_of(session, ecosystem) if ecosystem is PYPI else Conda(session, wheel_installer(session))
+    backend = backend_of(session, ecosystem)
     project = session.environment.project
     if not project or not session.edits_project:
         return backend

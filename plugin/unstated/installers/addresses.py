@@ -1,4 +1,4 @@
-"""Turns an address as a project's file writes it into one for use, and one for the lock."""
+"""This module turns an address in a project's file into one form for use, and another for the lock."""
 
 from __future__ import annotations
 
@@ -10,33 +10,38 @@ from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from unstated.base.console import expanded
 from unstated.base.errors import InputError
-from unstated.facts.index.client import local_path
+from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, local_path
+from unstated.facts.index.repositories import bare
 from unstated.facts.machine.project import read_toml
 from unstated.facts.machine.sources import read_project
 from unstated.facts.manifests.entries import LINE, Entry
 from unstated.installers.failures import Unavailable as Unavailable
 from unstated.model.source import Place
+from unstated.rulebook import Rulebook
 
 
 class Address(NamedTuple):
-    """An index, a page or a package is here."""
+    """An address says where an index, a page or a package is, in two forms."""
 
     usable: str  # with its variables filled in, and a path as a `file:` address
     written: str  # with its variables, and a path relative to the project if the file gave it as relative
 
 
 def refusal(place: Place, what: str) -> InputError:
-    """Returns the error for a line that can't be honoured."""
+    """Return the error for a line that can't be honoured."""
     return InputError(at(place, what))
 
 
 def at(place: Place, what: str) -> str:
-    """Puts the file and the line before a message, where there are any."""
+    """Return a message with its file and line before it, where the place has them."""
     return f"{place.source.path}:{place.line}: {what}" if place.source.text else what
 
 
 def address_of(text: str, place: Place, project: Path, folder: Path | None = None) -> Address:
-    """Takes a relative path from `folder`, or else from the file at `place`. Raises InputError."""
+    """Return the address that a file's text stands for. Raise InputError if it uses a variable that is not set.
+
+    A relative path starts from `folder`, or else from the folder of the file at `place`.
+    """
     if place.source.path.name.lower().startswith("pipfile"):  # pipenv also expands a variable with no braces
         text = re.sub(r"\$([A-Z_][A-Z0-9_]*)", r"${\1}", text)
     base = folder or (place.source.path.absolute().parent if place.source.text else project)
@@ -56,7 +61,7 @@ def address_of(text: str, place: Place, project: Path, folder: Path | None = Non
 
 
 def location_of(entry: Entry, project: Path) -> Address:
-    """Returns where an entry's package is. pip takes a path from the working folder, and other tools from the file."""
+    """Return where an entry's package is. pip takes a path from the working folder, and other tools from the file."""
     location = re.sub(r"(?<=[#&])egg=[^&]*&?", "", entry.location).rstrip("#&")  # the entry has that name
     beside = address_of(location, entry.place, project)
     from_top = address_of(location, entry.place, project, project)
@@ -66,25 +71,38 @@ def location_of(entry: Entry, project: Path) -> Address:
 
 
 def name_at(entry: Entry, project: Path) -> str:
-    """Returns the name of the package in an entry's folder, as far as its files tell with nothing run."""
+    """Return the name of the package in an entry's folder, as far as its files tell with nothing run."""
     path = local_path(location_of(entry, project).usable)
     return read_project(path).name if path and path.is_dir() else ""
 
 
 def relative(path: Path, project: Path) -> str:
-    """Returns a path as pip takes it from the project's folder."""
+    """Return a path as pip takes it from the project's folder."""
     text = Path(os.path.relpath(path, project)).as_posix()
     return text if text.partition("/")[0] in (".", "..") else f"./{text}"
 
 
 def portable(address: str, project: Path) -> str:
-    """Makes the address of something in the project's folder relative, and leaves any other as it is."""
+    """Make the address of something in the project's folder relative, and leave any other address as it is."""
     path = local_path(address)
     return relative(path, project) if path and path.is_relative_to(project) else address
 
 
+def is_vendors(address: str, book: Rulebook) -> bool:
+    """Return whether an address is on the index of a vendor of GPU builds, or on the user's mirror of one."""
+    bases = [index.base for index in book.cuda.indexes]
+    if urlsplit(address).netloc in {urlsplit(base).netloc for base in bases}:
+        return True
+    return bare(address).startswith((*bases, *book.settings.mirrors.values()))
+
+
+def absent_statuses(address: str, book: Rulebook) -> tuple[int, ...]:
+    """Return the HTTP statuses by which the index at an address says that it lacks a package."""
+    return ABSENT_AT_A_VENDOR if is_vendors(address, book) else ABSENT
+
+
 def with_login(address: str, name: str) -> str:
-    """Adds the credentials that uv or Poetry keeps for the index of this name, unless the address has some."""
+    """Add the credentials that uv or Poetry keeps for the named index to its address, unless that has some."""
     parts = urlsplit(address)
     if "@" in parts.netloc or not parts.netloc:
         return address
@@ -97,9 +115,9 @@ def _login(address: str, name: str) -> tuple[str, str]:
     from platformdirs import user_config_path
 
     key = re.sub(r"[^A-Z0-9]", "_", name.upper())
-    for start in (f"UV_INDEX_{key}", f"POETRY_HTTP_BASIC_{key}") if name else ():
+    for start in (f"UV_INDEX_{key}", f"POETRY_HTTP_BASIC_{key}"):
         user, password = (os.environ.get(f"{start}_{part}", "") for part in ("USERNAME", "PASSWORD"))
-        if user or password:
+        if name and (user or password):
             return user, password
     poetrys = Path(os.environ.get("POETRY_CONFIG_DIR") or user_config_path("pypoetry", appauthor=False, roaming=True))
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")

@@ -30,6 +30,16 @@ class InstallerFailure(UnstatedError):
         """Return each word of the tool's error that could be a package's name, in canonical form."""
         return {canonical(word) for word in re.findall(r"[\w.-]+", self.output)}
 
+    @property
+    def conflict(self) -> NoSolution | None:
+        """Return the failed resolve behind this failure: the failure itself, or that of a build's requirements."""
+        return None
+
+    def reworded(self, message: str) -> InstallerFailure:
+        """Give the failure another message, and return it with its type and its facts unchanged."""
+        self.args = (message,)
+        return self
+
 
 class NoSolution(InstallerFailure):
     """The resolver found no set of releases that meets the request."""
@@ -53,16 +63,32 @@ class NoSolution(InstallerFailure):
         # The packages that could only be built, where builds are forbidden, each with the versions that the tool names.
         self.without_wheels = without_wheels or {}
 
+    @property
+    def conflict(self) -> NoSolution:
+        return self
+
 
 class BuildFailure(InstallerFailure):
     """A package could not be built from its source."""
 
     def __init__(
-        self, message: str, package: Package | None, *, cause: str = "", output: str = "", log: Path | None = None
+        self,
+        message: str,
+        package: Package | None,
+        *,
+        conflict: NoSolution | None = None,
+        cause: str = "",
+        output: str = "",
+        log: Path | None = None,
     ) -> None:
         super().__init__(message, cause=cause, output=output, log=log)
         # None where the tool names no package. The version is empty for a folder, an archive or a repository.
         self.package = package
+        self._conflict = conflict
+
+    @property
+    def conflict(self) -> NoSolution | None:
+        return self._conflict
 
 
 class CheckoutFailure(InstallerFailure):

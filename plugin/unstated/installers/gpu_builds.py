@@ -1,8 +1,8 @@
-"""The CUDA builds that we would choose, for a tool whose resolver we have no say in."""
+"""This module chooses the CUDA builds that fit the machine, for a tool whose resolver we can't hook into."""
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple, Sequence
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 from unstated.facts.index.resolver import Resolver
 from unstated.installers.session import Session
@@ -13,7 +13,7 @@ from unstated.planner.search import Unresolvable
 
 
 class GpuBuild(NamedTuple):
-    """A pin, with the name and the address of the vendor's index where it takes one."""
+    """A GPU build is a pin, with the name and address of the vendor's index if the build comes from one."""
 
     spec: Spec
     vendor: str
@@ -21,7 +21,7 @@ class GpuBuild(NamedTuple):
 
 
 def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) -> list[GpuBuild]:
-    """Only those that the tool would not take by itself. `asked` has the user's ranges."""
+    """Return the fitting builds of the named packages that a tool would not take by itself, within `asked`."""
     resolution = Resolution(session.snapshot.facts._replace(packages={}), session.book)
     for name in names:
         resolution.ask(Spec(name, intersect(*(spec.versions for spec in asked if spec.name == name))))
@@ -31,13 +31,32 @@ def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) ->
     except Unresolvable:
         return []
     chosen, pages = resolver.gpu_choices(resolved)
-    vendors = {spec.name: session.book.cuda.index_of(spec.name) for spec in chosen if spec.name in pages}
-    return [
-        GpuBuild(
-            spec,
-            f"{vendor.name}-{resolved.packages[spec.name].build}" if vendor else "",
-            pages[spec.name].rstrip("/").rpartition("/")[0] if vendor else "",
-        )
-        for spec in chosen
-        for vendor in [vendors.get(spec.name)]
-    ]
+    builds = []
+    for spec in chosen:
+        vendor = session.book.cuda.index_of(spec.name) if spec.name in pages else None
+        if vendor:
+            address = pages[spec.name].rstrip("/").rpartition("/")[0]
+            builds.append(GpuBuild(spec, f"{vendor.name}-{resolved.packages[spec.name].variant}", address))
+        else:
+            builds.append(GpuBuild(spec, "", ""))
+    return builds
+
+
+def prefer_gpu_builds(
+    names: Iterable[str],
+    asked: Sequence[Spec],
+    session: Session,
+    keep_if_solvable: Callable[[Sequence[Spec], Sequence[str]], bool],
+) -> list[Spec]:
+    """Offer a resolver the builds of the named packages that fit the machine's GPU, and return those that it keeps.
+
+    `keep_if_solvable` gets the pins and the vendors' pages. It refuses where another pin leaves no room for them.
+    """
+    known = [name for name in names if session.book.cuda.knows(name)]
+    facts = session.snapshot.facts
+    if not known or not (facts.gpu() or facts.amd_cards()):
+        return []
+    builds = gpu_builds(known, asked, session)
+    pins = [build.spec for build in builds]
+    pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
+    return pins if pins and keep_if_solvable(pins, pages) else []

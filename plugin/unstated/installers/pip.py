@@ -1,4 +1,4 @@
-"""The pip backend. It runs the environment's pip, or ours if that has none; hooked, enabled or not."""
+"""This module is the pip backend. It runs the environment's pip, or ours if that has none, always with the hook."""
 
 from __future__ import annotations
 
@@ -18,15 +18,18 @@ from unstated.base.console import command_line
 from unstated.base.errors import UnstatedError
 from unstated.base.processes import end_of, query
 from unstated.base.settings import BUILD_RECIPE, TOOL_PYTHON, UNREQUESTED, WITHOUT_RULES
+from unstated.base.state import HookFiles
 from unstated.base.storage import PACKAGE, read_json, read_text, scratch_folder
 from unstated.checks.trees import Archive, Tree
 from unstated.facts.index.client import SMALL
 from unstated.facts.index.files import File, releases
 from unstated.facts.machine.installed import source_of
 from unstated.facts.machine.leftovers import unregister
-from unstated.facts.machine.unfinished import Marker
+from unstated.installers.addresses import absent_statuses
 from unstated.installers.declared import claims
+from unstated.installers.declared.precedence import index_ranks
 from unstated.installers.failures import InstallerFailure
+from unstated.installers.hints import pip_command
 from unstated.installers.pip_errors import read_failure
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Backend, Release, SourceBuild, Staged, WheelInstaller
@@ -40,6 +43,7 @@ from unstated.planner.actions import Match
 from unstated.planner.plan import suppliers
 from unstated.rulebook.schema import has_format
 
+_PRECEDENCE = "UNSTATED_INDEX_PRECEDENCE"  # pip_hook/seams/precedence.py reads it
 _LONGEST_TRIAL = 180  # seconds, for an install into a scratch folder
 
 
@@ -65,8 +69,7 @@ class Pip(Backend, WheelInstaller):
             raise read_failure(made.stderr, message=f"could not make {prefix}: {(made.stderr or made.stdout)[-500:]}")
 
     def command(self, specs: Sequence[Spec]) -> str:
-        environment = self._session.environment
-        return command_line([environment.python, "-m", "pip", "install", *environment.scheme, *specs])
+        return pip_command(self._session, specs)
 
     def pins(self) -> list[Spec]:
         return []
@@ -96,23 +99,25 @@ class Pip(Backend, WheelInstaller):
         self.install_again({package: [f"{package.name}=={package.version}"] for package in due})
 
     def install_again(self, sources: Mapping[Package, Sequence[str]]) -> None:
-        """Installs packages that were here before, each by pip's arguments for where it came from."""
+        """Install packages that were here before, each by pip's arguments for the source that it came from."""
         words = [word for source in sources.values() for word in source]
         variables = {**WITHOUT_RULES, UNREQUESTED: _listed(package.name for package in sources if package.requested)}
         if words:
             self._change(["install", "--no-deps", *words], f"put back {_listed(words)}", variables)
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
-        claims.refuse_tied(
-            self._session, [] if self._session.snapshot.owners.is_from_a_url(package) else [package.name]
-        )
+        if not self._session.snapshot.owners.is_from_a_url(package):
+            claims.refuse_tied(self._session, [package.name])
         arguments = ["install", "--force-reinstall", "--no-deps", *source_of(self._session.environment, package)]
         self._change(arguments, f"reinstall {package}", WITHOUT_RULES)
 
     def recover(self) -> None:
-        """What is to be built, or came from a folder or an address, is left to the journal and to the user."""
+        """Install again the wheels that an interrupted pip has left half written.
+
+        A package that is to be built is left to the journal, and one from a folder or an address to the user.
+        """
         session = self._session
-        marker = Marker.writing(session.environment.site)
+        marker = HookFiles(session.environment.site).installing
         with marker.abandoned() as is_abandoned:
             if not is_abandoned or not session.begin("finish an install that was interrupted"):
                 return
@@ -158,11 +163,12 @@ class Pip(Backend, WheelInstaller):
                 raise self._failure(f"pip could not install {folder}", log)
 
     def install_as_typed(self, arguments: Sequence[str]) -> None:
-        session, log = self._session, self._session.runner.log("pip")
+        session = self._session
+        log = session.runner.log("pip")
         if session.begin(
             f"run `pip install {command_line(arguments)}` with the rules, and with cures for builds that fail"
         ):
-            done = self._run(["install", *arguments], log, {}, cwd=Path.cwd())
+            done = self._run(["install", *arguments], log, {_PRECEDENCE: ""}, cwd=Path.cwd())
             session.refresh()
             if not done:
                 raise self._failure("pip could not install that", log)
@@ -174,7 +180,8 @@ class Pip(Backend, WheelInstaller):
     def releases(self, package: Package) -> list[Release]:
         if package.name in claims.tied(self._session):
             return []
-        facts, files = self._session.snapshot.facts, self._session.index.files(package.name)
+        facts = self._session.snapshot.facts
+        files = self._session.index.files(package.name)
         is_compiled = any(file.is_wheel and not file.filename.endswith("-any.whl") for file in files)
         is_quick = not is_compiled or max((file.size for file in files if not file.is_wheel), default=0) < SMALL
         dated = sorted((file for file in files if file.uploaded), key=lambda file: file.uploaded, reverse=True)
@@ -186,7 +193,8 @@ class Pip(Backend, WheelInstaller):
 
     @contextmanager
     def opened(self, release: Release, top: str) -> Iterator[Tree]:
-        index, file = self._session.index, release.file
+        index = self._session.index
+        file = release.file
         try:
             if file.filename.endswith((".whl", ".zip")):
                 with index.opened(file) as stream, zipfile.ZipFile(stream) as archive:
@@ -200,7 +208,8 @@ class Pip(Backend, WheelInstaller):
             yield Archive((), lambda path: b"", is_local=True)
 
     def stage(self, wanted: Spec | Release | Need, folder: Path) -> Staged:
-        session, where = self._session, ["--no-deps", "--no-compile", "--prefer-binary", "--target"]
+        session = self._session
+        where = ["--no-deps", "--no-compile", "--prefer-binary", "--target"]
         if isinstance(wanted, Need):
             specs = suppliers([wanted], self.ecosystem, session.snapshot.facts, session.book)
             if not specs:
@@ -231,36 +240,61 @@ class Pip(Backend, WheelInstaller):
     def _request(
         self, specs: Sequence[Spec], policy: UpgradePolicy | None, *, is_trial: bool = False
     ) -> Iterator[list[str]]:
-        """pip's arguments. It minds only the requirements of what it is asked for, so it is told of the rest."""
-        session, asked = self._session, [spec.name for spec in specs]
-        owners, affected = session.snapshot.owners, []
-        # What came from a source of its own is never replaced by the index's copy.
-        held = {*claims.tied(session), *(p.name for p in owners.packages.values() if owners.is_from_a_url(p))}
-        limits = [*session.scope.pins, *(f"{p.name}=={p.version}" for p in owners.packages.values() if p.name in held)]
+        """Yield pip's arguments for installing the specs.
+
+        pip minds only the requirements of what it is asked for, so a file of constraints tells it of the rest.
+        """
+        asked = [spec.name for spec in specs]
         if policy:
-            policy = policy.plus(policy.along)
-            free = {n for n, p in owners.packages.items() if n in policy.movable and (is_trial or p.ecosystem is PYPI)}
-            free.update(name for name in asked if is_trial or name in policy.movable)
-            free -= claims.tied(session)
-            affected = [name for name in asked if name in owners.packages]
-            for name in affected:
-                affected += sorted((owners.dependents[name] & free).difference(affected))
-            limits = [f"{name}=={version}" for name, (version, _) in owners.distributions.items() if name not in free]
-            theirs = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
-            limits += [
-                spec.name + spec.versions
-                for spec in (*map(Spec.parse, session.scope.pins), *theirs)
-                if spec.name in free or spec.name not in owners.packages
-            ]
+            limits, affected = self._limits_under(policy, asked, is_trial=is_trial)
+        else:
+            limits, affected = self._usual_limits(), []
         with scratch_folder() as folder:
             file = folder / "constraints.txt"
             file.write_text("\n".join(line for line in limits if has_format(line, "requirement")), encoding="utf-8")
-            yield [
-                "-c",
-                str(file),
-                *map(str, specs),
-                *(name for name in affected if name not in asked),
-            ]
+            yield ["-c", str(file), *map(str, specs), *(name for name in affected if name not in asked)]
+
+    def _usual_limits(self) -> list[str]:
+        """Return the user's pins, and a pin for each package whose own source the index's copy must not replace."""
+        owners = self._session.snapshot.owners
+        tied = claims.tied(self._session)
+        held = [
+            package for package in owners.packages.values() if package.name in tied or owners.is_from_a_url(package)
+        ]
+        return [*self._session.scope.pins, *(f"{package.name}=={package.version}" for package in held)]
+
+    def _limits_under(
+        self, policy: UpgradePolicy, asked: Sequence[str], *, is_trial: bool
+    ) -> tuple[list[str], list[str]]:
+        """Return the constraints that hold pip to a policy, and the installed packages that it must resolve again."""
+        session = self._session
+        owners = session.snapshot.owners
+        policy = policy.plus(policy.along)
+        free = {
+            name
+            for name, package in owners.packages.items()
+            if name in policy.movable and (is_trial or package.ecosystem is PYPI)
+        }
+        free.update(name for name in asked if is_trial or name in policy.movable)
+        free -= claims.tied(session)
+        affected = [name for name in asked if name in owners.packages]
+        for name in affected:  # the list grows, until it holds every dependent that may move
+            affected += sorted((owners.dependents[name] & free).difference(affected))
+        limits = [f"{name}=={version}" for name, (version, _) in owners.distributions.items() if name not in free]
+        of_the_others = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
+        for spec in (*map(Spec.parse, session.scope.pins), *of_the_others):
+            if spec.name in free or spec.name not in owners.packages:
+                limits.append(spec.name + spec.versions)
+        return limits, affected
+
+    def _precedence(self, *, takes_dependencies: bool) -> dict[str, str]:
+        """Return the variable that holds pip to the order of indexes in which the environment's own tool searches."""
+        session = self._session
+        ranks = [{url: absent_statuses(url, session.book) for url in rank} for rank in index_ranks(session)]
+        tied = sorted(claims.tied(session)) if takes_dependencies else []
+        if len(ranks) < 2 and not tied:
+            return {}
+        return {_PRECEDENCE: json.dumps({"ranks": ranks, "tied": tied})}
 
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
         log = self._session.runner.log("pip")
@@ -293,6 +327,7 @@ class Pip(Backend, WheelInstaller):
     ) -> bool:
         argv = [str(self._session.environment.python), str(PACKAGE / "pip_hook" / "seams" / "runner.py"), *arguments]
         fixed = {TOOL_PYTHON: sys.executable, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_ROOT_USER_ACTION": "ignore"}
+        fixed.update(self._precedence(takes_dependencies="--no-deps" not in arguments))
         ours = importlib.util.find_spec("pip")
         if ours and ours.origin:
             fixed["UNSTATED_SPARE_PIP"] = str(Path(ours.origin).with_name("__pip-runner__.py"))
@@ -312,7 +347,7 @@ def _listed(specs: Iterable[object]) -> str:
 
 
 def _rooted(paths: list[str], read: Callable[[str], bytes], top: str, *, is_local: bool) -> Archive:
-    """A source archive keeps its modules in some folder, which is told by where `top` is."""
+    """Return an archive's files below the folder that holds the module `top`, which in an sdist is not the root."""
     found = (re.match(rf"(.*/|){top}(/__init__)?\.(py|.*\.so)$", path) for path in paths)
     is_at_top = any(path.startswith((f"{top}/", f"{top}.")) for path in paths)
     root = "" if is_at_top else min((each[1] for each in found if each), key=len, default="")

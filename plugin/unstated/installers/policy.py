@@ -1,4 +1,4 @@
-"""What a change may move, and how far."""
+"""This module says which installed packages a change may move, and how far."""
 
 from __future__ import annotations
 
@@ -12,14 +12,17 @@ from unstated.planner.actions import Require
 
 
 class UpgradePolicy(NamedTuple):
-    """The installed packages that may change, and the user's pins."""
+    """An upgrade policy lists the installed packages that may change, and the user's pins, which must hold."""
 
     movable: frozenset[str]
     pins: Sequence[Spec] = ()
-    along: frozenset[str] = frozenset()  # these move only where another package's change forces them to
+    along: frozenset[str] = frozenset()  # packages that move only where another package's change forces them to
 
     def allows(self, spec: Spec, session: Session) -> bool:
-        """An installer upgrades a dependency that is too old, whoever installed it, and so may we."""
+        """Return whether meeting a spec moves only what may move.
+
+        An installer upgrades a dependency that is too old, whoever installed it, and so may we.
+        """
         package = session.snapshot.owners.packages.get(spec.name)
         if not package or spec.name in self.movable:
             return True
@@ -32,14 +35,18 @@ class UpgradePolicy(NamedTuple):
         )
 
     def plus(self, names: Iterable[str]) -> UpgradePolicy:
+        """Return the policy with more packages allowed to move."""
         return self._replace(movable=self.movable.union(names))
 
     def range_of(self, name: str, session: Session) -> str:
-        """What the pins, and the dependents that can't move, leave of a package's releases."""
+        """Return the range of a package's versions that the pins, and the dependents that can't move, allow."""
         return intersect(*(spec.versions for spec in self.limits(session) if spec.name == name))
 
     def limits(self, session: Session) -> Iterator[Spec]:
-        facts, owners, free = session.snapshot.facts, session.snapshot.owners, self.movable | self.along
+        """Yield the pins, and each bound that a package which can't move sets, by its metadata or by a rule."""
+        facts = session.snapshot.facts
+        owners = session.snapshot.owners
+        free = self.movable | self.along
         yield from (pin for pin in self.pins if pin.versions)
         for action in session.snapshot.plan.of(Require):
             rule, package = action.match

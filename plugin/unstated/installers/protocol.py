@@ -18,6 +18,7 @@ from unstated.installers.session import Session
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import Facts, Package
 from unstated.model.specs import Need, Spec
+from unstated.planner.actions import Match
 from unstated.planner.resolution import Resolved
 from unstated.planner.search import Requirement
 
@@ -53,13 +54,15 @@ class Installer(Protocol):
     def pins(self) -> list[Spec]:
         """Return the ranges that the user has asked for in earlier commands, as far as the tool records them."""
 
-    def install(self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None) -> None:
+    def install(
+        self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None, *, causes: Sequence[Match] = ()
+    ) -> None:
         """Announce and install the specs, asking first where that is due. Only what `policy` allows may move.
 
-        `reason` ends the announcement.
+        `reason` ends the announcement, and `causes` are the rules that ask for the specs.
         """
 
-    def add(self, specs: Sequence[Spec], reason: str) -> bool:
+    def add(self, specs: Sequence[Spec], reason: str, *, causes: Sequence[Match] = ()) -> bool:
         """Install packages that hold programs or libraries, with no rules in force. Return False if they can't be."""
 
     def remove(self, packages: Sequence[Package]) -> None:

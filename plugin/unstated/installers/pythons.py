@@ -7,8 +7,8 @@ from pathlib import Path
 from unstated.base.errors import UnstatedError
 from unstated.base.processes import query
 from unstated.facts.machine.host import is_offline
+from unstated.installers.rattler.driver import Rattler
 from unstated.installers.session import Session
-from unstated.installers.side.fetching import Fetch, fetch
 
 
 def base_python(session: Session, version: str, of_machine: Path | None) -> Path:
@@ -23,9 +23,7 @@ def base_python(session: Session, version: str, of_machine: Path | None) -> Path
             raise UnstatedError(f"this machine has no Python {version}, and conda-forge's may not be fetched")
         return of_machine
     session.console.say(f"going to take Python {version} from conda-forge")
-    home = session.environment.state / "python"
-    fetch(session, Fetch([f"python {version}.*"], home))
-    return next(path for path in (home / "bin" / "python", home / "python.exe") if path.exists())
+    return Rattler(session.runner).create_python(session.environment.state_files.python, version)
 
 
 def _has_headers(python: Path) -> bool:

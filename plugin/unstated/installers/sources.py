@@ -1,4 +1,4 @@
-"""Gathers where a project's packages may come from: its own files, then the user's settings for uv and for pip."""
+"""This module gathers a project's indexes: from its own files first, then from the user's settings for uv and pip."""
 
 from __future__ import annotations
 
@@ -10,13 +10,21 @@ from urllib.parse import urlsplit
 
 from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
-from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, Index, local_path
+from unstated.facts.index.client import Index, local_path
 from unstated.facts.index.repositories import Kind, Repositories, Repository, bare
 from unstated.facts.machine.indexes import as_pips, uv_tables, without_name
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import DeclaredIndex, Entry, Manifest, Option
 from unstated.facts.manifests.origins import PUBLIC_INDEX, is_public
-from unstated.installers.addresses import Address, address_of, portable, refusal, with_login
+from unstated.installers.addresses import (
+    Address,
+    absent_statuses,
+    address_of,
+    is_vendors,
+    portable,
+    refusal,
+    with_login,
+)
 from unstated.installers.session import Session
 from unstated.model.source import Place
 
@@ -26,11 +34,15 @@ _INCLUDES = ("--requirement", "--constraint")  # the readers follow them, or ref
 
 
 class Sources:
-    """These are the repositories of one manifest. Raises InputError for an option that can't be honoured."""
+    """Sources are the indexes and find-links pages that one manifest's packages may come from, in their order."""
 
     def __init__(self, manifest: Manifest, others: Sequence[Manifest], project: Path, session: Session) -> None:
-        """`others` are the project's other files, which may name an index and so lead to its credentials."""
-        self.project, self._book = project, session.book
+        """Read a manifest's sources, and raise InputError for an option that can't be honoured.
+
+        `others` are the project's other files, which may name an index and so lead to its credentials.
+        """
+        self.project = project
+        self._book = session.book
         self._declared = [index for each in (manifest, *others) for index in each.indexes]
         self._options = _own_options(manifest)
         words = [f"{o.name}={o.value}".rstrip("=") for _, o in self._options if o.name in _FOR_PIPS_PARSER]
@@ -43,16 +55,16 @@ class Sources:
         self._ordered = _with_logins(ordered, [*self._logins(others)]) if manifest.is_lock else ordered
 
     def repositories(self) -> Repositories:
-        """Returns them with no package tied yet."""
+        """Return the repositories, with no package tied to any of them yet."""
         return Repositories(self.index, self._ordered, self._strategy)
 
     @property
     def has_private(self) -> bool:
-        """Tells whether the project names an index of its own."""
+        """Return whether the project names an index of its own."""
         return any(each.is_private for each in self._ordered)
 
     def of_entry(self, entry: Entry) -> Repository:
-        """Returns the repository that an entry is tied to. The public index stands for the user's mirror of it."""
+        """Return the repository that an entry is tied to. The public index stands for the user's mirror of it."""
         if is_public(entry.index):
             return self._users_default()
         address = address_of(entry.index, entry.place, self.project)
@@ -68,7 +80,7 @@ class Sources:
         return self._repository(address, "flat" if is_flat else "simple")._replace(is_explicit=True)
 
     def pip_settings(self) -> dict[str, str]:
-        """Returns the same as variables, for the pips and builds that the executor starts."""
+        """Return the repositories as PIP_* variables, for the pips and builds that the executor starts."""
         shared = [each for each in self._ordered if not each.is_explicit]
         simple = [each.address for each in reversed(shared) if each.kind == "simple"]
         first = next((each.address for each in shared if each.is_default), "".join(simple[:1]))
@@ -83,22 +95,21 @@ class Sources:
         return {"PIP_EXTRA_INDEX_URL": " ", **found, **{name: value for name, value in more.items() if value}}
 
     def _options_of_constraints(self) -> Iterator[tuple[Entry, Option]]:
-        """pip reads the constraints of its settings before any other file, and heeds their indexes too."""
+        """Yield the index options in the constraints files of pip's settings, which pip reads before any other file."""
         for path in filter(None, map(local_path, self.index.pip.options.constraints)):
             yield from read_manifest(path).index_options()
 
     def _arrange(self, manifest: Manifest) -> tuple[list[Repository], str]:
-        """Of two equal files pip takes the later index's, and uv the earlier one's."""
+        """Return the repositories in uv's order, and its strategy. Of two equal files, pip takes the later index's."""
         declared = [*map(self._of_declared, manifest.indexes)]
         first, extra, links = self._pip_repositories()
         by_tools = [each for each in (*declared, *self._of_uv) if not each.is_default]
         strategy = self._strategy_for(manifest, [each for each in by_tools if each.kind != "links"])
-        defaults = [
-            *(first if self._has("--index-url") else ()),
-            *(each for each in declared if each.is_default),
-            *(each for each in self._of_uv if each.is_default and each.is_private),
-            *([self._users_default()] if first else []),
-        ]
+        defaults = list(first) if self._has("--index-url") else []
+        defaults += [each for each in declared if each.is_default]
+        defaults += [each for each in self._of_uv if each.is_default and each.is_private]
+        if first:
+            defaults.append(self._users_default())
         # Under uv's ways the first index that has a name hides the rest, which a folder of copies must not do.
         last = [each for each in extra if local_path(each.address) and strategy != "unsafe-best-match"]
         ordered = [*by_tools, *(each for each in reversed(extra) if each not in last), *defaults[:1], *last, *links]
@@ -111,7 +122,7 @@ class Sources:
         return list(unique.values()), strategy
 
     def _logins(self, others: Sequence[Manifest]) -> Iterator[Repository]:
-        """Yields the indexes for which the user's settings or the project's other files have a secret."""
+        """Yield the indexes for which the user's settings or the project's other files have a secret."""
         found = [self._of_setting(each, "simple") for each in (*self.index.pip.indexes, *self.index.pip.find_links)]
         for manifest in others:
             for index in manifest.indexes:
@@ -137,7 +148,7 @@ class Sources:
         return any(option.name in names for _, option in self._options)
 
     def _pip_repositories(self) -> tuple[list[Repository], list[Repository], list[Repository]]:
-        """Returns the main index, the extra ones and the links. In a file, `--index-url` replaces all before it."""
+        """Return pip's main index, extra indexes and links. In a file, `--index-url` replaces every earlier index."""
         pip = self.index.pip
         indexes = [self._of_setting(each, "simple") for each in pip.indexes]
         links = [self._of_setting(each, "links") for each in pip.find_links]
@@ -152,13 +163,15 @@ class Sources:
                     raise refusal(entry.place, f"there is no {option.value}")
                 if option.name == "--find-links":
                     links.append(self._repository(address, "links"))
+                elif option.name == "--extra-index-url":
+                    indexes.append(self._repository(address))
                 else:
-                    indexes = [*(indexes if option.name == "--extra-index-url" else ()), self._repository(address)]
+                    indexes = [self._repository(address)]
         links = [each for each in links if (path := local_path(each.address)) is None or path.exists()]
         return [each._replace(is_default=True) for each in indexes[:1]], indexes[1:], links
 
     def _uv_repositories(self) -> Iterator[Repository]:
-        """Yields them in uv's own order: its variables, then the nearest file."""
+        """Yield the repositories of uv's settings in uv's own order: its variables first, then the nearest file."""
         for variable in ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX_URL"):
             for word in os.environ.get(variable, "").split():
                 name = word[: -len(without_name(word))].rstrip("=")
@@ -172,7 +185,8 @@ class Sources:
 
     def _of_uv_table(self, table: Mapping[str, Any], folder: Path) -> Iterator[Repository]:
         rows = [*table.get("index", ()), *({"url": each} for each in table.get("extra-index-url", ()))]
-        rows += [{"url": table["index-url"], "default": True}] if "index-url" in table else []
+        if "index-url" in table:
+            rows.append({"url": table["index-url"], "default": True})
         rows += [{"url": each, "format": "links"} for each in table.get("find-links", ())]
         for row in rows:
             address = address_of(row["url"], Place.at(folder), self.project, folder)
@@ -194,7 +208,7 @@ class Sources:
         )
 
     def _users_default(self) -> Repository:
-        """Returns the public index, or what the user has put in its place: first for the file's own tool."""
+        """Return the public index, or the user's mirror of it. The settings of the manifest's own tool count first."""
         of_pip = [self._of_setting(each, "simple") for each in self.index.pip.indexes[:1] if not is_public(each)]
         of_uv = [each for each in self._of_uv if each.is_default and not each.is_private]
         found = [*of_uv, *of_pip] if self._is_uvs else [*of_pip, *of_uv]
@@ -206,27 +220,24 @@ class Sources:
         return found._replace(is_private=False)
 
     def _repository(self, address: Address, kind: Kind = "simple", name: str = "") -> Repository:
-        bases = [*(index.base for index in self._book.cuda.indexes), *self._book.settings.mirrors.values()]
-        hosts = {urlsplit(index.base).netloc for index in self._book.cuda.indexes}
-        is_vendors = urlsplit(address.usable).netloc in hosts or bare(address.usable).startswith(tuple(bases))
         return Repository(
             with_login(address.usable, name),
             address.written,
             kind,
-            is_private=not (is_vendors or is_public(address.usable)),
-            absent=ABSENT_AT_A_VENDOR if is_vendors else ABSENT,
+            is_private=not (is_vendors(address.usable, self._book) or is_public(address.usable)),
+            absent=absent_statuses(address.usable, self._book),
         )
 
 
 def _with_logins(ordered: Sequence[Repository], logins: Sequence[Repository]) -> list[Repository]:
-    """A lock names its indexes and its files without their secrets, which are put back here."""
+    """Return a lock's repositories with their credentials put back, since a lock names them without any."""
     whole = {without_secrets(each.address).rstrip("/"): each.address for each in logins}
     found = [each._replace(address=whole.get(each.address.rstrip("/"), each.address)) for each in ordered]
     return [*found, *(each._replace(is_explicit=True, is_default=False) for each in logins)]
 
 
 def _own_options(manifest: Manifest) -> list[tuple[Entry, Option]]:
-    """Lists the options that stand on lines of their own."""
+    """List a manifest's options that stand on lines of their own. Raise InputError for one that we can't honour."""
     found = [(each, option) for each in manifest.pip if not each.name and not each.location for option in each.options]
     known = (*_FOR_PIPS_PARSER, *_WITH_NO_EFFECT, *_INCLUDES)
     for entry, option in found:

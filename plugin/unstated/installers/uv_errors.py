@@ -34,7 +34,8 @@ def read_failure(
     The message is uv's own error on one line, unless `message` gives another. `requested` has the names in the
     request, which lets them be told from the English words of uv's explanation.
     """
-    error = output[max(0, output.find("error: ")) :].strip()
+    start = re.search(r"(?m)^(error: | *\u00d7 )", output)  # warnings and progress come before it
+    error = output[start.start() if start else 0 :].strip()
     cause = one_line(error)
     message = message or cause
     statement = _statement_of(error)
@@ -46,13 +47,12 @@ def read_failure(
         return CheckoutFailure(message, cause=statement[-300:], output=error, log=log)
     if outage_in(uvs_own_words, counts_refusals=False):
         return Outage(message, cause=cause, output=error, log=log)
+    conflict = _no_solution(error, message, log, requested) if "No solution" in statement else None
     built = _FAILED_BUILD.search(error)
-    if built or ("Failed to" in statement and "build" in statement):
+    if built or re.search(r"Failed to.*build|The build backend returned an error", statement):
         package = Package(canonical(built[1]), built[2] or "", SOURCE) if built else None
-        return BuildFailure(message, package, cause=_cause_of_build(error), output=error, log=log)
-    if "No solution" in statement:
-        return _no_solution(error, message, log, requested)
-    return InstallerFailure(message, cause=cause, output=error, log=log)
+        return BuildFailure(message, package, conflict=conflict, cause=_cause_of_build(error), output=error, log=log)
+    return conflict or InstallerFailure(message, cause=cause, output=error, log=log)
 
 
 def failed_build(output: str) -> Package | None:

@@ -1,4 +1,4 @@
-"""A PyPI resolve with the rules in force. pip's resolver and the one behind `unstated plan` are both driven by this."""
+"""This module drives a resolver with the rules in force, whether that is pip's, uv's, conda's or our own."""
 
 from __future__ import annotations
 
@@ -36,8 +36,8 @@ class PackageFile(NamedTuple):
 class Resolved(NamedTuple):
     """A resolve has this result, in the same form whichever resolver made it."""
 
-    packages: Mapping[str, Package]  # all that the resolve reached
-    arriving: frozenset[str]  # those of them that are to be installed
+    packages: Mapping[str, Package]  # every package that the resolve reached
+    arriving: frozenset[str]  # the names of the packages that are to be installed
     added: Sequence[Requirement] = ()
     result: Any = None  # the resolver's own form of the result
     # The file of each arriving package, by the keys of `packages`. A folder or a git repository has none.
@@ -45,13 +45,15 @@ class Resolved(NamedTuple):
 
 
 class Resolution:
-    """One request under the rules: tells a resolver what to add, and repeats it until the rules hold."""
+    """A resolution is one request under the rules. It has a resolver repeat the request, with more, until they hold."""
 
     def __init__(
         self, before: Facts, book: Knowledge, dependents: Callable[[], Iterable[tuple[Package, Spec]]] = tuple
     ) -> None:
-        """`dependents` gives what each installed package declares that it requires."""
-        self.before, self.book, self._dependents = before, book, dependents
+        """Start with an empty request. `dependents` lists each installed package with each of its requirements."""
+        self.before = before
+        self.book = book
+        self._dependents = dependents
         self.roots: dict[str, Spec] = {}
         self.pins: list[Pin] = []
         self.excused: set[tuple[str, str]] = set()  # the keys of the actions that have given way to the request
@@ -59,12 +61,13 @@ class Resolution:
         self.cuda_filter = CudaCandidateFilter(before, book, self.roots)
 
     def ask(self, spec: Spec, *, constraint: bool = False) -> None:
+        """Add one of the user's requirements, or constraints, to the request."""
         self.pins.append(Pin(spec, f"your constraints say {spec}" if constraint else f"you asked for {spec}"))
         if not constraint:
             self.roots[spec.name] = spec
 
     def may_build(self, name: str, version: str) -> bool:
-        """Whether a rule could have a say in building this, whatever else is installed in the end."""
+        """Return whether a rule could have a say in building a release, whatever else is installed in the end."""
         facts = self.before
         return any(
             rule.build and contains(rule.versions, version) and contains(rule.when.python, facts.python or "")
@@ -73,7 +76,7 @@ class Resolution:
         )
 
     def edges(self, package: Package, declared: Iterable[str]) -> list[Require]:
-        """What to add to a candidate's own requirements: the rules' ones, and bounds on packages sure to be there."""
+        """Return what the rules add to a candidate's own requirements: packages, and bounds on those sure to come."""
         matches = [match for match in matches_for(package, self.before, self.book) if stands_alone(match.rule)]
         actions = [
             action
@@ -91,55 +94,64 @@ class Resolution:
         return any(other in self.roots or other in self.before.packages for other in self.book.coverers(name))
 
     def _is_ours(self, action: Require) -> bool:
-        """What an installed conda package needs of conda, such as its compiler, is not for pip to bring."""
+        """Return whether this resolve is to meet a requirement. What a conda package needs of conda is not for pip."""
         package = action.match.package
         is_anothers = package.ecosystem.solves_needs and package.name in self.before.packages
         return not action.spec.build and action.key not in self.excused and (action.is_stated or not is_anothers)
 
     def plan(self, resolved: Resolved) -> Plan:
+        """Return the rules' plan for the environment as it would be after installing a result."""
         arriving = {name: resolved.packages[name] for name in resolved.arriving}
         named = {n: p._replace(requested=True) for n, p in self.before.packages.items() if n in self.roots}
         return make_plan(self.before._replace(packages={**self.before.packages, **named, **arriving}), self.book)
 
     def broken(self, resolved: Resolved) -> list[Require]:
-        """What was broken before, in packages that this command does not reach, is left for `unstated fix`."""
+        """Return the rules' requirements that a result would leave unmet.
+
+        What was broken before, in packages that this command does not reach, is left for `unstated fix`.
+        """
         plan = self.plan(resolved)
         unmet = [action for action in plan.unmet if self._is_ours(action)]
-        old = (
-            {(action.match.rule.id, action.spec) for action in make_plan(self.before, self.book).unmet} if unmet else ()
-        )
-        return [
+        unmet_before = set()
+        if unmet:
+            unmet_before = {(action.match.rule.id, action.spec) for action in make_plan(self.before, self.book).unmet}
+        reached = [
             action
             for action in unmet
             if action.match.package.name in resolved.packages
             or action.spec.name in resolved.arriving
-            or (action.match.rule.id, action.spec) not in old
-        ] + [
-            action for action in plan.given_up if self._is_ours(action) and self._is_at_stake(action, resolved.arriving)
+            or (action.match.rule.id, action.spec) not in unmet_before
         ]
+        soft = [each for each in plan.given_up if self._is_ours(each) and self._is_at_stake(each, resolved.arriving)]
+        return [*reached, *soft]
 
     def _is_at_stake(self, soft: Require, arriving: frozenset[str]) -> bool:
-        """An inferred rule moves nothing that the command would have left alone."""
+        """Return whether an install bears on a soft rule. An inferred rule moves nothing that would otherwise stay."""
         stays = soft.match.rule.inferred and soft.spec.name in self.before.packages
         return soft.spec.name in arriving or (soft.match.package.name in arriving and not stays)
 
     def solve(self, resolve: Callable[[Sequence[Requirement]], Resolved]) -> Resolved:
-        """Where the request leaves no room for a rule, the rule gives way, unless it is vital. Raises Unresolvable."""
+        """Call a resolver until the rules hold, and return its last result. Raise Unresolvable if they can't.
+
+        Where the request leaves no room for a rule, the rule gives way, unless its package has steps to run.
+        """
         while True:
             try:
                 return self._solve(resolve)
             except Unresolvable as failure:
-                blamed = [
-                    action for action in failure.actions if wording.colliding(action, self.pins)
-                ] or failure.actions
+                colliding = [action for action in failure.actions if wording.colliding(action, self.pins)]
+                blamed = colliding or failure.actions
                 yielding = [action for action in blamed if not has_steps(action.match.package, self.book)]
-                keys = {action.key for action in (yielding if blamed != failure.actions else yielding[:1])}
+                if blamed == failure.actions:  # nothing singles a rule out, so they give way one at a time
+                    yielding = yielding[:1]
+                keys = {action.key for action in yielding}
                 if keys <= self.excused:
                     raise
                 self.excused |= keys
                 self.cuda_filter.is_enabled = True
 
     def overruled(self, resolved: Resolved) -> list[Finding]:
+        """Return a warning for each rule that has given way to the request, and that the result breaks."""
         return wording.overruled(
             [each for each in self.plan(resolved).unmet if each.key in self.excused], self.pins, self.book
         )
@@ -152,7 +164,9 @@ class Resolution:
             except Unresolvable:
                 if not early_bounds and not (self.cuda_filter.is_enabled and self.cuda_filter.has_narrowed):
                     raise
-                early_bounds, self.cuda_filter.is_enabled = [], bool(early_bounds)
+                # The early bounds are dropped first, and the choice of CUDA builds only after them.
+                self.cuda_filter.is_enabled = bool(early_bounds)
+                early_bounds = []
                 continue
             pins = [pin for pin in self._broken_dependents(resolved) if pin not in self.pins]
             if not pins:
@@ -161,7 +175,7 @@ class Resolution:
             self._held += [Requirement(pin.spec, False) for pin in pins]
 
     def _early_bounds(self) -> list[Requirement]:
-        """Bounds known before the resolve. Without them pip would first download, say, the newest torch."""
+        """Return the bounds that are known before any resolve, so that pip does not first download the newest torch."""
         certain = [
             m
             for spec in self.roots.values()
@@ -185,35 +199,40 @@ class Resolution:
         return [Requirement(action.spec, False) for action in actions if action.spec.versions and self._is_ours(action)]
 
     def _broken_dependents(self, resolved: Resolved) -> list[Pin]:
-        """The requirements of installed packages that a bound of ours would break. pip itself would only warn."""
+        """Return the installed packages' requirements that a rule's bound would break. pip itself would only warn."""
         moved = {action.spec.name for action in self.plan(resolved).of(Require) if action.spec.versions}
         moved |= {requirement.spec.name for requirement in resolved.added}
         moved &= resolved.arriving & self.before.packages.keys() - self.roots.keys()
+        if not moved:
+            return []
         return [
             Pin(spec, f"the installed {package} requires {spec}")
-            for package, spec in (self._dependents() if moved else ())
+            for package, spec in self._dependents()
             if spec.name in moved and package.name not in resolved.packages
             if self.before.has(spec) and not spec.contains(resolved.packages[spec.name].version)
         ]
 
     def detours(self, resolved: Resolved) -> Iterator[str]:
-        """Why a package is not at its newest, where no rule that still applies tells that."""
+        """Yield the reasons why packages are not at their newest, where no rule that still applies explains that."""
         yield from self.cuda_filter.notes(resolved.packages[name] for name in sorted(resolved.arriving))
         applying = {match.rule.id for match in self.plan(resolved).matches}
         for spec, _, cause in resolved.added:
             if cause and cause.match.rule.id not in applying:
-                yield f"keeps {spec}, to steer clear of this: {wording.shortfall(cause, self.book)}"
+                yield f"keeps {spec}, to steer clear of this: {cause.shortfall(self.book)}"
 
     def account(self, resolved: Resolved, *, briefly: bool = False) -> Iterator[Finding]:
-        """Each thing that we changed in the result, or will do after it."""
-        plan, arriving, book = self.plan(resolved), resolved.arriving, self.book
+        """Yield a message for each thing that we changed in the result, or will do after the install."""
+        plan = self.plan(resolved)
+        arriving = resolved.arriving
+        book = self.book
         yield from map(wording.note, self.detours(resolved))
         moved = {each.cause.key for each in resolved.added if each.cause}
         yield from wording.announce(
             plan, (a for a in plan.of(Require) if a.key in moved or not briefly), arriving, book
         )
         for name in sorted(arriving & self.cuda_filter.added - self.roots.keys()):
-            package, size = resolved.packages[name], book.cuda.size(name)
+            package = resolved.packages[name]
+            size = book.cuda.size(name)
             if size and book.cuda.build_of(package, plan.facts.platform):
                 yield wording.note(f"{package} is a CUDA build, {size} with its libraries")
         yield from self.overruled(resolved)

@@ -1,13 +1,13 @@
-"""Conditional bounds on top of a resolver that has none.
+"""This module adds conditional bounds to a resolver that has none.
 
-"If this version is installed, that package stays under 4" is a choice between two plain constraints. So: resolve,
-look for a broken rule, and try each way of keeping it, depth first. That is complete, and adds no cycle to the
-resolver's graph, on which resolvelib can go wrong.
+"If this version is installed, that package stays under 4" is a choice between two plain constraints. So the search
+resolves, looks for a broken rule, and tries each way of keeping the rule, depth first. That is complete, and adds no
+cycle to the resolver's graph, on which resolvelib can go wrong.
 """
 
 from __future__ import annotations
 
-from typing import Callable, NamedTuple, Sequence, TypeVar
+from typing import Callable, Iterable, NamedTuple, Sequence, TypeVar
 
 from unstated.model.specs import Spec
 from unstated.planner.actions import Require
@@ -17,19 +17,24 @@ Solution = TypeVar("Solution")
 
 
 class Requirement(NamedTuple):
-    """What a resolver is asked for, and the action of ours that it serves, if any."""
+    """A requirement is one spec that a resolver is asked for, with the rule's action that it serves, if any."""
 
     spec: Spec
-    required: bool = True  # or else it is a constraint
+    required: bool = True  # False for a constraint, which binds only if the package is installed anyway
     cause: Require | None = None
 
 
 class Unresolvable(Exception):
-    """The resolver found nothing. `actions` are those of ours that had a part in that."""
+    """A resolver has found no solution. `actions` lists the rules' requirements that had a part in the conflict."""
 
     def __init__(self, actions: Sequence[Require] = ()) -> None:
         super().__init__()
         self.actions = list(actions)
+
+
+def request_key(added: Iterable[Requirement]) -> tuple[tuple[Spec, bool], ...]:
+    """Return what a resolver sees of the added requirements, as a key under which to keep its answer."""
+    return tuple((requirement.spec, requirement.required) for requirement in added)
 
 
 def settle(
@@ -39,7 +44,11 @@ def settle(
     added: Sequence[Requirement] = (),
     given_up: Sequence[Require] = (),
 ) -> Solution:
-    """`stays` tells the installed packages: a constraint alone would not move one that the resolve does not reach."""
+    """Resolve again and again with more requirements, and return the first solution that breaks no rule.
+
+    `broken` lists a solution's broken rules. `stays` tells whether a package is installed: a constraint alone would
+    not move an installed package that the resolve does not reach. Raise Unresolvable if there is no such solution.
+    """
     solution = resolve(added)
     excused = [(action.match.rule.id, action.spec) for action in given_up]
     actions = [action for action in broken(solution) if (action.match.rule.id, action.spec) not in excused]
@@ -52,7 +61,7 @@ def settle(
         ways += [Requirement(spec, False, action) for spec in escapes(action.match)]
     blamed: list[Require] = []
     for way in ways:
-        if way[:2] not in [requirement[:2] for requirement in added]:
+        if (way.spec, way.required) not in request_key(added):
             try:
                 return settle(resolve, broken, stays, [*added, way], given_up)
             except Unresolvable as failure:

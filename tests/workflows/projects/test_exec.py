@@ -1,5 +1,8 @@
 """`unstated exec` with real uv and micromamba."""
 
+import re
+import shlex
+import shutil
 import sys
 
 import pytest
@@ -128,3 +131,32 @@ def test_a_repair_takes_no_namesake_from_a_later_index(uv, is_on_the_line):
     said = uv.unstated("exec", "--", "uv", "pip", "install", *options, "lib", **variables).stderr
     assert ("different packages called core" in said) == is_on_the_line
     assert uv.pip_packages()["core"] == ("2" if is_on_the_line else "1")
+
+
+@pytest.mark.parametrize("has_pip", [False, True])
+def test_the_command_to_force_a_repair_names_the_users_index(uv, has_pip):
+    private, address = uv.server.folder / "private", f"{uv.server.url}/private"
+    make_wheel(private, "lib 1; core", {"lib/__init__.py": "from core import old"})
+    make_wheel(private, "core 2")
+    for folder, version in ((private, "1"), (uv.index, "1.5")):
+        make_wheel(folder, f"core {version}", {"core/__init__.py": "old = 1"})
+    if has_pip:
+        install(uv, uv.wheels("pip 1")[0])
+    said = install(uv, "--index", address, "lib").stderr
+    uv.run(*shlex.split(re.search(r"To force it: (.*)", said)[1]))
+    assert uv.pip_packages()["core"] == "1"
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_an_added_packages_dependency_comes_from_the_first_index_that_has_it(uv, newest_pip, installer):
+    private, address = uv.server.folder / "private", f"{uv.server.url}/private"
+    make_wheel(private, "lib 1", {"lib/__init__.py": "import yaml"})
+    make_wheel(private, "core 1")
+    make_wheel(uv.index, "pyyaml 1; core; dep", {"yaml/__init__.py": ""})
+    uv.wheels("core 9")
+    if installer == "pip":  # as after `uv venv --seed`
+        shutil.copytree(newest_pip[1], uv.site(), dirs_exist_ok=True)
+    install(uv, "--index", address, "lib")
+    assert (uv.site() / "pyyaml-1.dist-info/INSTALLER").read_text().strip() == installer
+    assert (uv.pip_packages()["core"], uv.pip_packages()["dep"]) == ("1", "2")
+    assert not [path for path in uv.server.requests if path.startswith("/simple/core-")]

@@ -1,4 +1,4 @@
-"""Resolves a request against the indexes for any platform and Python, installing and building nothing."""
+"""This module resolves a request against the indexes for any platform and Python, installing and building nothing."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import NEWEST, intersect, newest_in, parse_version
 from unstated.planner import wording
-from unstated.planner.resolution import Resolution, Resolved
+from unstated.planner.resolution import PackageFile, Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.planner.vendors import unreachable
 from unstated.rulebook import Rulebook
@@ -24,7 +24,7 @@ _ROUNDS = 2000
 
 
 class Candidate(NamedTuple):
-    """A release that the resolver may choose, with the file that it would come from."""
+    """A candidate is a release that the resolver may choose, with the file that it would come from."""
 
     package: Package
     file: File | None  # none for a package that is installed, or whose version is assumed
@@ -32,7 +32,10 @@ class Candidate(NamedTuple):
 
 
 class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
-    """With no `index`, or where it lists nothing, a package is taken to be the newest version that is admitted."""
+    """A resolver gives resolvelib the indexes' releases and the rules' requirements, for any target machine.
+
+    With no `index`, or where it lists nothing, a package is taken to be at the newest version that is admitted.
+    """
 
     def __init__(
         self,
@@ -43,25 +46,31 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         ecosystem: Ecosystem = PYPI,
         plain: bool = False,
     ) -> None:
-        """`plain` resolves as `pip install -U` would, with no rules."""
+        """Prepare to resolve a resolution's request. With `plain`, resolve as `pip install -U` would, with no rules."""
         self._plain = plain
-        self.unseen: set[str] = set()  # packages that come from elsewhere
+        self.unseen: set[str] = set()  # the packages that come from a folder or an address, not from an index
         self.graph: dict[str, list[str]] = {}
         self.culprits: set[str] = set()
         self.lost_index = False
-        self.on_release: Callable[[Package], None] = lambda package: None  # before its requirements are read
-        self._resolution, self._book, self._index, self._ecosystem = resolution, book, index, ecosystem
-        self._platform, self._python = resolution.before.platform, resolution.before.python or ""
+        self.on_release: Callable[[Package], None] = lambda package: None  # called before its requirements are read
+        self._resolution = resolution
+        self._book = book
+        self._index = index
+        self._ecosystem = ecosystem
+        self._platform = resolution.before.platform
+        self._python = resolution.before.python or ""
         self._added: Sequence[Requirement] = ()
         self._down: set[str] = set()
-        self.notes: dict[str, str] = {}  # each with the package that it is about
+        self.notes: dict[str, str] = {}  # each note for the user, with the package that it is about
         self.causes: list[str] = []
-        self._pages: dict[tuple[str, str], str] = {}  # of each package and variant that a vendor has been asked for
+        self._pages: dict[tuple[str, str], str] = {}  # the vendor's page of each package and variant asked for
 
     def resolve_within(self, constraints: Iterable[Spec]) -> Resolved:
+        """Resolve the request under some constraints. Raise Unresolvable if that fails."""
         return self.resolve([Requirement(spec, False) for spec in constraints])
 
     def resolve(self, added: Sequence[Requirement]) -> Resolved:
+        """Resolve the request with the added requirements. Raise Unresolvable, and set `causes`, if that fails."""
         self._added = added
         roots = [
             *map(Requirement, self._resolution.roots.values()),
@@ -82,21 +91,25 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             raise Unresolvable from None
         packages = {candidate.package.name: candidate.package for candidate in result.mapping.values()}
         installed = self._resolution.before.packages
-        return Resolved(
-            packages, frozenset(name for name, package in packages.items() if package != installed.get(name)), added
-        )
+        arriving = frozenset(name for name, package in packages.items() if package != installed.get(name))
+        files = {
+            package.name: PackageFile(file.filename, file.url, file.sha256)
+            for package, file, _ in result.mapping.values()
+            if file
+        }
+        return Resolved(packages, arriving, added, files=files)
 
     def gpu_choices(self, resolved: Resolved) -> tuple[list[Spec], dict[str, str]]:
-        """The CUDA builds that another resolver would pass over, and the vendor's page of each that is on one."""
-        packages, passed_over = resolved.packages.values(), self._resolution.cuda_filter.passed_over
-        pages = {
-            each.name: self._pages[each.name, each.build] for each in packages if (each.name, each.build) in self._pages
-        }
-        chosen = [
-            Spec(each.name, f"{'<=' if NEWEST in each.version else '=='}{each.version}")
-            for each in packages
-            if each.name in pages or passed_over.get(each.name, (each,))[0].version != each.version
-        ]
+        """Return pins for the CUDA builds that another resolver would pass over, and their vendors' pages by name."""
+        chosen = []
+        pages = {}
+        for name, package in resolved.packages.items():
+            if (name, package.variant) in self._pages:
+                pages[name] = self._pages[name, package.variant]
+            usual, *_ = self._resolution.cuda_filter.passed_over.get(name, (package,))
+            if name in pages or usual.version != package.version:
+                operator = "<=" if NEWEST in package.version else "=="
+                chosen.append(Spec(name, operator + package.version))
         return chosen, pages
 
     def identify(self, requirement_or_candidate: Any) -> tuple[str, str]:
@@ -120,12 +133,12 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         spec = all_wanted[0].spec._replace(
             versions=intersect(*(wanted.spec.versions for wanted in all_wanted), *bounds)
         )
-        installed = (
-            [Candidate(self._resolution.before.packages[name], None)] if self._resolution.before.has(spec) else []
-        )
-        refused = list(incompatibilities[identifier])
+        installed = []
         if name in self.unseen:
             installed = [Candidate(Package(name, newest_in(spec.versions) or "0"), None)]
+        elif self._resolution.before.has(spec):
+            installed = [Candidate(self._resolution.before.packages[name], None)]
+        refused = list(incompatibilities[identifier])
         upgrading = self._plain and name in self._resolution.roots
         others = self._candidates(spec) if upgrading or not installed or refused else []
         newer = [
@@ -148,40 +161,40 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             found = [
                 (package, Candidate(package, None)) for version in versions for package in [Package(spec.name, version)]
             ]
-        offered = (
-            self._resolution.cuda_filter.choose(
-                spec, found, self._list, lambda each: each.file.url if each.file else ""
-            )
-            if self._book.cuda.is_chosen_by_us(spec.name) and not self._plain
-            else [c for _, c in found]
-        )
+        if self._book.cuda.is_chosen_by_us(spec.name) and not self._plain:
+            cuda_filter = self._resolution.cuda_filter
+            offered = cuda_filter.choose(spec, found, self._list, lambda each: each.file.url if each.file else "")
+        else:
+            offered = [candidate for _, candidate in found]
         offered.sort(key=lambda candidate: parse_version(candidate.package.version), reverse=True)
         return [
             self._as_installed(candidate, spec) for candidate in offered if spec.contains(candidate.package.version)
         ]
 
     def files(self, name: str) -> list[File]:
+        """Return a package's files on the indexes. Where there are none to be had, add a note and return none."""
         if not self._index or not self._is_on_the_index(name):
             return []
         try:
             files = self._index.files(name)
         except Unreachable as error:
             self.notes[f"{error}; assuming the newest versions, and no other requirements"] = name
-            self._index, self.lost_index = None, True
+            self._index = None
+            self.lost_index = True
             return []
         if not files and not any(name in vendor.companions for vendor in self._book.cuda.indexes):
             self.notes[f"no index lists {name}; assuming the newest version that is asked for"] = name
         return files
 
     def _is_on_the_index(self, name: str) -> bool:
-        """Another installer takes from there only what its own sources lack."""
+        """Return whether a package would come from a Python index. conda takes only what its channels lack from one."""
         return self._ecosystem is PYPI or name in self._book.pypi_only
 
     def _entries(self, spec: Spec, files: Iterable[File], variant: str = "") -> list[tuple[Package, Candidate]]:
         versions = self._index.versions(spec.versions) if self._index else spec.versions
         usable = releases(files, self._platform, self._python, versions)
         packages = (
-            Package(spec.name, file.version, WHEEL if file.is_wheel else SOURCE, build=variant) for file in usable
+            Package(spec.name, file.version, WHEEL if file.is_wheel else SOURCE, variant=variant) for file in usable
         )
         return [(package, Candidate(package, file)) for package, file in zip(packages, usable)]
 

@@ -1,36 +1,36 @@
-"""The uv backend, for an environment that uv has made and that has no pip.
+"""This module is the uv backend, for an environment that uv has made and that has no pip.
 
 Builds and trials take our own pip, which follows a rule's recipe more closely, unless the Python is too old for it.
 """
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Mapping, Sequence
 
 import tomlkit
 
-from unstated.base.console import command_line
-from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_text, scratch_folder
-from unstated.checks.tracebacks import last_error
 from unstated.facts.index.files import File
 from unstated.facts.machine.project import UV, find_program
+from unstated.installers.declared.precedence import STRATEGY, index_ranks
+from unstated.installers.hints import uv_command
 from unstated.installers.pip import Pip
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import SourceBuild
 from unstated.installers.pythons import base_python
 from unstated.installers.session import Session
+from unstated.installers.uv.answers import planned_pins
 from unstated.installers.uv.program import create_venv, find_python, find_uv
 from unstated.installers.uv.resolver import editable_arguments, logged_failure
 from unstated.installers.uv.settings import UvSettings, index_variables, uv_settings
-from unstated.model.specs import Spec, canonical
+from unstated.installers.uv_errors import read_failure
+from unstated.model.specs import Spec
 from unstated.model.versions import contains
 
 
 class Uv(Pip):
-    """A WheelInstaller."""
+    """Uv is the backend that creates virtual environments with uv, and installs Python packages into them."""
 
     name = UV
 
@@ -47,7 +47,7 @@ class Uv(Pip):
         create_venv(uv, base_python(self._session, python, of_machine), self._session.environment.prefix)
 
     def command(self, specs: Sequence[Spec]) -> str:
-        return command_line([UV, "pip", "install", "--python", self._session.environment.python, *specs])
+        return uv_command(self._session, specs)
 
     def build(self, build: SourceBuild, log: Path) -> bool:
         if self._runs_our_pip:
@@ -63,9 +63,7 @@ class Uv(Pip):
                 f"--no-binary={build.name}",
                 f"--config-file={folder / 'uv.toml'}",
             ]
-            done = self._uv(
-                ["install", *options, *build.source], log, {**index_variables(self._session.index), **build.variables}
-            )
+            done = self._uv(["install", *options, *build.source], log, {**self._index_variables(), **build.variables})
         self._session.refresh()
         return done
 
@@ -96,11 +94,8 @@ class Uv(Pip):
         with self._request(specs, policy, is_trial=True) as arguments:
             (log := folder / "uv.log").write_bytes(b"")
             if not self._uv(["install", "--dry-run", *arguments], log):
-                raise UnstatedError(last_error(read_text(log)))
-        return [
-            Spec(canonical(name), versions)
-            for name, versions in re.findall(r"(?m)^ \+ ([\w.-]+)(==\S+)", read_text(log))
-        ]
+                raise read_failure(read_text(log))
+        return [Spec(pin.name, f"=={pin.version}") for pin in planned_pins(read_text(log)).values() if not pin.location]
 
     @property
     def _runs_our_pip(self) -> bool:
@@ -112,7 +107,7 @@ class Uv(Pip):
         with scratch_folder() as folder:
             own = [word for word in arguments if word not in ("--prefer-binary", "--ignore-installed")]
             if not self._uv(["install", *own], folder / "log"):
-                raise UnstatedError(last_error(read_text(folder / "log")))
+                raise read_failure(read_text(folder / "log"))
         return None
 
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
@@ -120,7 +115,7 @@ class Uv(Pip):
         done = self._uv([word for word in arguments if word != "-y"], log)
         self._session.refresh()
         if not done:
-            raise self._session.runner.failure(f"uv could not {action}", log)
+            raise logged_failure(self._session.runner, f"uv could not {action}", log)
 
     @property
     def _root(self) -> Path:
@@ -131,13 +126,22 @@ class Uv(Pip):
     def _settings(self) -> UvSettings:
         return uv_settings(self._session.index, self._root, self._session.book.settings.cache_dir)
 
+    def _index_variables(self) -> dict[str, str]:
+        """Return the session's indexes as uv's variables, with the strategy of the tool that they were named to."""
+        strategy = self._session.pip_settings.get(STRATEGY)
+        if not strategy and index_ranks(self._session):
+            strategy = "first-index"
+        return index_variables(self._session.index, strategy)
+
     def _uv(self, arguments: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
-        """Where uv has no index of its own set, it is given pip's."""
-        session, settings = self._session, self._settings
-        indexes = index_variables(session.index) if session.pip_settings or not session.index_settings else {}
+        """Run `uv pip` in the environment, and return whether it succeeded. A uv with no index set is given pip's."""
+        session = self._session
+        settings = self._settings
+        indexes = self._index_variables() if session.pip_settings or not session.index_settings else {}
         argv = [str(find_program(UV)), "pip", *arguments, "--python", str(session.environment.python)]
         if arguments[0] == "install":
-            argv += [*settings.arguments, *(["--no-index"] if indexes.get("UV_NO_INDEX") else [])]
-        return bool(
-            session.runner.run(argv, log, {**settings.variables, **indexes, **(variables or {})}, cwd=self._root)
-        )
+            argv += settings.arguments
+            if indexes.get("UV_NO_INDEX"):
+                argv.append("--no-index")
+        merged = {**settings.variables, **indexes, **(variables or {})}
+        return bool(session.runner.run(argv, log, merged, cwd=self._root))

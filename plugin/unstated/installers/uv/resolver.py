@@ -1,64 +1,41 @@
-"""Resolves a request with uv to the very files, and installs those."""
+"""This module resolves a request with uv down to the files, and installs exactly those files."""
 
 from __future__ import annotations
 
-import os
 import re
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
-from urllib.parse import unquote, urlsplit
 
 import tomlkit
 
-from unstated._compat import parse_toml
 from unstated.base.processes import Ended, end_of, query, run_logged
 from unstated.base.storage import scratch_folder
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories, Repository
-from unstated.facts.machine.sources import read_project
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.runner import Runner
 from unstated.installers.session import Session
+from unstated.installers.uv.answers import Pin, compiled_pins, malformed_releases, undated_packages
 from unstated.installers.uv.settings import uv_settings
-from unstated.installers.uv_errors import read_failure
+from unstated.installers.uv_errors import distrusts_certificate, read_failure
 from unstated.model.facts import Package
-from unstated.model.specs import canonical, name_in
-from unstated.model.versions import NEWEST
+from unstated.model.specs import name_in
 
 _PROJECT = "unstated-request"
 _FIXED = {"UV_NO_WRAP": "1", "NO_COLOR": "1", "UV_PYTHON_DOWNLOADS": "never"}  # a dry run must fetch no Python
-# What these say reaches uv in our own file, where they would otherwise replace it.
+# These variables would override our config file, which already holds what they say.
 _REPLACED = re.compile(
     r"UV_((DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|FIND_LINKS|INDEX_STRATEGY|CONFIG_FILE|EXCLUDE_NEWER|NO_SOURCES"
     r"|(BUILD_)?CONSTRAINT|OVERRIDE|REQUIRE_HASHES|SYSTEM_PYTHON|PYTHON|WORKING_DIR(ECTORY)?)"
 )
 
 
-class Pin(NamedTuple):
-    """uv has chosen this release from an index, or has found it at a location."""
-
-    name: str
-    version: str
-    files: Sequence[File] = ()  # those of an index that it may be installed from
-    location: str = ""  # as pip writes it: a folder's or a file's address, or `git+URL@COMMIT`
-    is_editable: bool = False
-
-    @property
-    def has_wheel(self) -> bool:
-        return any(file.is_wheel for file in self.files) or urlsplit(self.location).path.endswith(".whl")
-
-    @property
-    def line(self) -> str:
-        """Returns the requirement for one that has a location."""
-        return f"-e {self.location}" if self.is_editable else f"{self.name} @ {self.location}"
-
-
 class Request(NamedTuple):
-    """uv is to resolve these, under the user's settings."""
+    """A request says what uv is to resolve, on top of the user's settings."""
 
     requirements: Sequence[str]  # lines of a requirements file
-    tied: Sequence[tuple[str, Repository]] = ()  # each of these comes from its own repository, and from no other
+    tied: Sequence[tuple[str, Repository]] = ()  # lines that each come from one repository, and from no other
     constraints: Sequence[str] = ()
     overrides: Sequence[str] = ()
     settings: Mapping[str, Any] = {}  # more keys of uv.toml; lists and tables add to the user's; None removes
@@ -67,53 +44,71 @@ class Request(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A resolve has ended so. It has succeeded if it has no `error`."""
+    """An answer is how one resolve has ended. The resolve has succeeded if there is no `failure`."""
 
     pins: Mapping[str, Pin]
-    error: str
+    failure: InstallerFailure | None
     undated: Collection[str]  # the packages of which uv passed over a file, for want of an upload time
-    malformed: Sequence[Package]  # the releases that it passed over for a requirement such as `pytz>=2011k`
+    malformed: Sequence[Package]  # the releases that uv passed over for a requirement such as `pytz>=2011k`
 
 
 class UvResolver:
-    """Runs `uv pip` for one environment, with the request's repositories and all of the user's settings."""
+    """A uv resolver runs `uv pip` for one environment, with a request's repositories and all the user's settings."""
 
     def __init__(self, program: str, repositories: Repositories, root: Path, session: Session) -> None:
-        self._program, self._repositories, self._session = program, repositories, session
+        self._program = program
+        self._repositories = repositories
+        self._session = session
         self.settings = uv_settings(repositories.index, root, session.book.settings.cache_dir)
         inherited = {name: value for name, value in session.runner.variables.items() if not _REPLACED.fullmatch(name)}
         self._variables = {**inherited, **self.settings.variables, **_FIXED}
 
-    def resolve(self, request: Request) -> Answer:
-        """Installs nothing. Unless the request says `no_build`, uv builds what does not state its requirements."""
-        ended, pins = self._compile(request)
-        if "invalid peer certificate" in ended.stderr and "UV_NATIVE_TLS" not in self._variables:
-            self._variables.update(UV_NATIVE_TLS="1", UV_SYSTEM_CERTS="1")  # pip trusts the system's store too
-            ended, pins = self._compile(request)
-        said = ended.stderr
-        error = "" if ended else said[max(0, said.find("error: ")) :].strip() or f"uv ended with status {ended.status}"
-        undated = re.findall(r"(?m)^warning: (\S+?)-\d\S* is missing an upload date", said)
-        malformed = re.findall(r"([\w.-]+)==([\w.!+]+)`? has (?:an )?invalid (?:metadata|package format)", said)
-        return Answer(
-            pins,
-            error.replace(f"{_PROJECT} depends on", "you require"),
-            {*map(canonical, undated)},
-            [Package(name, version) for name, version in dict(reversed(malformed)).items()],
+    @property
+    def users_cutoff(self) -> object:
+        """Return the time after which the user wants no uploads, from their settings for uv or for pip, if any."""
+        return (
+            self._session.runner.variables.get("UV_EXCLUDE_NEWER")
+            or self.settings.table.get("exclude-newer")
+            or self._repositories.index.pip.uploaded_prior_to
         )
 
-    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any], log: Path) -> bool:
-        """Installs these and nothing else. uv checks each file against its hash."""
-        listed, located = [pin for pin in pins if pin.files], [pin for pin in pins if not pin.files]
+    def resolve(self, request: Request) -> Answer:
+        """Resolve a request, and install nothing.
+
+        Unless the request says `no_build`, uv builds each source package that does not state its requirements.
+        """
+        ended = self._compile(request)
+        if distrusts_certificate(ended.stderr) and "UV_NATIVE_TLS" not in self._variables:
+            self._variables.update(UV_NATIVE_TLS="1", UV_SYSTEM_CERTS="1")  # pip trusts the system's store too
+            ended = self._compile(request)
+        undated = undated_packages(ended.stderr)
+        malformed = malformed_releases(ended.stderr)
+        if ended:
+            return Answer(compiled_pins(ended.stdout), None, undated, malformed)
+        output = ended.stderr.strip() or f"uv ended with status {ended.status}"
+        lines = [*request.requirements, *request.constraints, *request.overrides, *(line for line, _ in request.tied)]
+        requested = {name_in(line) for line in lines}
+        failure = read_failure(output.replace(f"{_PROJECT} depends on", "you require"), requested=requested)
+        return Answer({}, failure, undated, malformed)
+
+    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any]) -> None:
+        """Install the pins and nothing else, each file checked against its hash. Raise InstallerFailure."""
+        listed = [pin for pin in pins if pin.files]
+        located = [pin for pin in pins if not pin.files]
+        # uv would reuse its build of a folder whose code has changed, and keep a namesake of the same version.
+        replaced = [*located, *(pin for pin in listed if pin.name in self._session.snapshot.facts.packages)]
+        log = self._session.runner.log("uv")
         with self._command("install", settings) as (argv, folder):
-            # uv would reuse its build of a folder whose code has changed, and keep a namesake of the same version.
-            argv += ["--no-deps", *(f"--reinstall-package={pin.name}" for pin in located)]
-            argv += [
-                f"--reinstall-package={pin.name}" for pin in listed if pin.name in self._session.snapshot.facts.packages
-            ]
-            lock = {"lock-version": "1.0", "created-by": "unstated", "packages": [*map(self._row, listed)]}
-            files = [_write(folder / "pylock.toml", tomlkit.dumps(lock))] if listed else []
-            files += [_write(folder / "located.txt", "\n".join(pin.line for pin in located))] if located else []
-            return all(self._run([*argv, "-r", file], log) for file in files)
+            argv += ["--no-deps", *(f"--reinstall-package={pin.name}" for pin in replaced)]
+            files = []
+            if listed:
+                lock = {"lock-version": "1.0", "created-by": "unstated", "packages": [*map(self._row, listed)]}
+                files.append(_write(folder / "pylock.toml", tomlkit.dumps(lock)))
+            if located:
+                files.append(_write(folder / "located.txt", "\n".join(pin.line for pin in located)))
+            for file in files:
+                if not self._run([*argv, "-r", file], log):
+                    raise logged_failure(self._session.runner, "uv could not install the packages", log)
 
     def install_project(self, folder: Path, log: Path, *, is_isolated: bool) -> bool:
         """Installs a folder as editable, without its requirements."""
@@ -143,7 +138,7 @@ class UvResolver:
             run_logged(argv, {**self._variables, **(variables or {})}, log, session.console, None, Path.cwd(), patience)
         )
 
-    def _compile(self, request: Request) -> tuple[Ended, dict[str, Pin]]:
+    def _compile(self, request: Request) -> Ended:
         # An override loses the index of the requirement that it replaces.
         tied = {name_in(line) for line, _ in request.tied}
         theirs = [line for line in self.settings.table.get("override-dependencies", ()) if isinstance(line, str)]
@@ -152,22 +147,24 @@ class UvResolver:
         # A package under `no-binary` would be built in spite of `--only-binary :all:`.
         unbuilt = {"no-binary-package": None, "pip": None} if request.no_build else {}
         with self._command("compile", {**request.settings, **unbuilt}) as (argv, folder):
-            argv += ["--format=pylock.toml", "-v", *(["--no-deps"] if request.no_deps else [])]
+            argv += ["--format=pylock.toml", "-v"]
+            if request.no_deps:
+                argv.append("--no-deps")
             if request.no_build:
                 argv = [word for word in argv if not word.startswith(("--no-binary", "--only-binary"))]
                 argv.append("--only-binary=:all:")
             for flag, lines in (("constraint", constraints), ("override", overrides)):
                 argv += _file_option(folder, flag, lines)
             argv.append(_write(folder / "requirements.in", "\n".join(request.requirements or ["#"])))
-            argv += [_write(folder / "pyproject.toml", _project_of(request.tied))] if request.tied else []
-            ended = query(*argv, variables={**self._variables, "RUST_LOG": "warn"})
-        rows = parse_toml(ended.stdout).get("packages", ()) if ended else ()
-        return ended, {pin.name: pin for pin in map(_pin_of, rows)}
+            if request.tied:
+                argv.append(_write(folder / "pyproject.toml", _project_of(request.tied)))
+            return query(*argv, variables={**self._variables, "RUST_LOG": "warn"})
 
     @contextmanager
     def _command(self, name: str, settings: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:
-        """Yields the start of a command, and a private folder for its files."""
-        environment, table = self._session.environment, {**self.settings.table, **self._indexes()}
+        """Yield the first words of a `uv pip` command, and a private folder for the command's files."""
+        environment = self._session.environment
+        table = {**self.settings.table, **self._indexes()}
         for key in ("constraint-dependencies", "override-dependencies", "build-constraint-dependencies"):
             table.pop(key, None)
         for key, value in settings.items():
@@ -188,11 +185,14 @@ class UvResolver:
                 for word in self.settings.arguments
                 if name == "compile" or not word.startswith(("--constraint", "--override"))
             ]
-            python = f"--python={environment.python}"
-            yield [*argv, python if environment.python else f"--python-version={environment.python_version}"], folder
+            if environment.python:
+                argv.append(f"--python={environment.python}")
+            else:
+                argv.append(f"--python-version={environment.python_version}")
+            yield argv, folder
 
     def _indexes(self) -> dict[str, Any]:
-        """uv asks its default index last, so the last of ours is called that."""
+        """Return the repositories as keys of uv.toml. uv asks its default index last, so ours ends with that."""
         repositories = self._repositories
         indexes = [_index_row(each) for each in repositories.shared if each.kind != "links"]
         links = [each.address for each in repositories.shared if each.kind == "links"]
@@ -208,9 +208,10 @@ class UvResolver:
             hashes = {"sha256": file.sha256} if file.sha256 else {}
             return {"name": file.filename, "url": self._repositories.with_credentials(file.url), "hashes": hashes}
 
-        sdists = [{"sdist": described(file)} for file in pin.files if not file.is_wheel]
         wheels = [described(file) for file in pin.files if file.is_wheel]
-        return {"name": pin.name, "version": pin.version, **({"wheels": wheels} if wheels else sdists[0])}
+        if wheels:
+            return {"name": pin.name, "version": pin.version, "wheels": wheels}
+        return {"name": pin.name, "version": pin.version, "sdist": described(pin.files[0])}
 
 
 def editable_arguments(
@@ -231,12 +232,16 @@ def logged_failure(runner: Runner, what: str, log: Path) -> InstallerFailure:
 
 
 def _index_row(repository: Repository) -> dict[str, Any]:
-    ignored = {"ignore-error-codes": [403]} if 403 in repository.absent else {}
-    return {"url": repository.address, **({} if repository.kind == "simple" else {"format": "flat"}), **ignored}
+    row: dict[str, Any] = {"url": repository.address}
+    if repository.kind != "simple":
+        row["format"] = "flat"
+    if 403 in repository.absent:
+        row["ignore-error-codes"] = [403]
+    return row
 
 
 def _project_of(tied: Sequence[tuple[str, Repository]]) -> str:
-    """Only in a pyproject.toml can uv be told a package's index."""
+    """Return a pyproject.toml that requires the tied lines, since only there can uv be told a package's index."""
     names = {repository: f"tied-{number}" for number, (_, repository) in enumerate(tied)}
     own = {
         "workspace": {"members": []},
@@ -247,26 +252,8 @@ def _project_of(tied: Sequence[tuple[str, Repository]]) -> str:
     return tomlkit.dumps({"project": project, "tool": {"uv": own}})
 
 
-def _pin_of(row: Mapping[str, Any]) -> Pin:
-    def address(table: Mapping[str, Any]) -> str:
-        return table.get("url") or Path(os.path.abspath(table["path"])).as_uri()
-
-    # uv gives no version for a folder, since that may change.
-    stated = read_project(Path(row["directory"]["path"])).version if "directory" in row else NEWEST
-    pin = Pin(canonical(row["name"]), row.get("version", stated))
-    place = row.get("vcs") or row.get("archive") or row.get("directory")
-    if not place:
-        tables = [*row.get("wheels", ()), *([row["sdist"]] if "sdist" in row else [])]
-        names = [each.get("name") or unquote(urlsplit(address(each)).path.rpartition("/")[2]) for each in tables]
-        hashes = [each.get("hashes", {}).get("sha256", "") for each in tables]
-        return pin._replace(files=[*map(File, names, map(address, tables), hashes)])
-    location = f"{place['type']}+{address(place)}@{place['commit-id']}" if "vcs" in row else address(place)
-    below = f"#subdirectory={place['subdirectory']}" if "subdirectory" in place else ""
-    return pin._replace(location=location + below, is_editable=bool(place.get("editable")))
-
-
 def _file_option(folder: Path, flag: str, lines: Sequence[str]) -> list[str]:
-    """uv splits the value of such an option at spaces, so the file is given by its address."""
+    """Write the lines to a file, and return the option that names it by address, since uv splits a path at spaces."""
     if not lines:
         return []
     _write(folder / f"{flag}.txt", "\n".join(lines))

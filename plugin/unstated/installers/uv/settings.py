@@ -1,4 +1,4 @@
-"""Says the user's pip settings in uv's words, beside their own settings for uv. uv reads none of pip's."""
+"""This module translates the user's pip settings for uv, which reads none of them, and adds their own for uv."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _CARRIED = re.compile(
 
 
 class UvSettings(NamedTuple):
-    """Every `uv pip` command of ours gets these. They name no index."""
+    """These settings go to every `uv pip` command of ours. They name no index."""
 
     variables: Mapping[str, str]
     arguments: Sequence[str]  # for `compile` and `install`
@@ -29,23 +29,32 @@ class UvSettings(NamedTuple):
 
 
 def uv_settings(index: Index, root: Path, cache_dir: Path) -> UvSettings:
-    """Returns the settings for a project's folder, with the pip settings that `index` goes by."""
+    """Return uv's settings for a project's folder, with the pip settings that `index` goes by."""
     options = index.pip.options
     return UvSettings(_connection(options, cache_dir), [*_selection(options)], _table(root))
 
 
-def index_variables(index: Index) -> dict[str, str]:
-    """Returns pip's indexes as uv's variables. Like pip, uv is then to take the best release from any of them."""
+def index_variables(index: Index, strategy: str | None = None) -> dict[str, str]:
+    """Return the indexes that `index` goes by as uv's variables.
+
+    `strategy` is uv's `--index-strategy`, for indexes that were named to uv. Without one they are pip's, so uv is to
+    take the best release from any of them, and the later index's of two equal files.
+    """
     pip = index.pip
     found = {"UV_FIND_LINKS": ",".join(pip.find_links), "UV_NO_INDEX": "" if pip.indexes else "1"}
     if pip.indexes and not pip.is_default:
-        found.update(UV_DEFAULT_INDEX=pip.indexes[0], UV_INDEX=" ".join(reversed(pip.indexes[1:])))
-        found.update(UV_INDEX_STRATEGY="unsafe-best-match")
+        extra = pip.indexes[1:] if strategy else reversed(pip.indexes[1:])
+        found["UV_DEFAULT_INDEX"] = pip.indexes[0]
+        found["UV_INDEX"] = " ".join(extra)
+        found["UV_INDEX_STRATEGY"] = strategy or "unsafe-best-match"
     return {name: value for name, value in found.items() if value}
 
 
 def _connection(options: Any, cache_dir: Path) -> dict[str, str]:
-    """Where the user has set both, their variable for uv holds; but the certificates and hosts add up."""
+    """Return pip's proxy, certificates, keyring and timeout as uv's variables.
+
+    Where the user has set both, their variable for uv holds, but the certificates and the trusted hosts add up.
+    """
     of_pip = {
         "SSL_CLIENT_CERT": options.client_cert,
         "HTTP_PROXY": options.proxy,
@@ -65,7 +74,7 @@ def _connection(options: Any, cache_dir: Path) -> dict[str, str]:
 
 
 def _bundle(files: Sequence[str], cache_dir: Path) -> str:
-    """uv takes one file of certificates. Only those are copied, since such a file may hold a key as well."""
+    """Join files of certificates into the one file that uv takes. A private key in any of them is not copied."""
     if len(set(files)) == 1:
         return os.path.abspath(files[0])
     text = "\n".join(read_text(Path(file)) for file in files)
@@ -76,7 +85,10 @@ def _bundle(files: Sequence[str], cache_dir: Path) -> str:
 
 
 def _selection(options: Any) -> Iterator[str]:
-    """A flag replaces its variable, so the variables' files become flags too, to which a caller can add."""
+    """Yield uv's flags for the user's constraints, overrides, binary formats and pre-releases.
+
+    A flag replaces its variable, so the files in uv's variables become flags too, to which a caller can add.
+    """
     for flag, variable, of_pip in (
         ("--constraint", "UV_CONSTRAINT", options.constraints),
         ("--override", "UV_OVERRIDE", ()),
@@ -87,11 +99,12 @@ def _selection(options: Any) -> Iterator[str]:
     yield from (f"--only-binary={name}" for name in sorted(options.format_control.only_binary))
     yield from (f"--no-binary={name}" for name in sorted(options.format_control.no_binary))
     released = getattr(getattr(options, "release_control", None), "all_releases", ())
-    yield from ["--prerelease=allow"] if options.pre or ":all:" in released else []
+    if options.pre or ":all:" in released:
+        yield "--prerelease=allow"
 
 
 def _table(root: Path) -> dict[str, Any]:
-    """As in uv, lists add up, and otherwise the nearer file wins."""
+    """Merge the user's uv config files for a folder. As in uv, lists add up, and otherwise the nearer file wins."""
     merged: dict[str, Any] = {}
     for table, folder in uv_tables(root):
         for key, value in [*table.items(), *_of_pip_table(table.get("pip", {}))]:
@@ -107,7 +120,7 @@ def _table(root: Path) -> dict[str, Any]:
 
 
 def _of_pip_table(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Gives the keys of `[pip]` the names that they have at the top."""
+    """Yield the keys of uv's `[pip]` table under the names that they have at the top level."""
     for key, value in table.items():
         if key in ("only-binary", "no-binary"):
             name = "no-build" if key == "only-binary" else key

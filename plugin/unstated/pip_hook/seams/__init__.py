@@ -1,4 +1,4 @@
-"""All use of pip's internals. Each seam is checked before the first is patched."""
+"""This package holds all use of pip's internals. Each seam is checked before the first is patched."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def attach(module: Any) -> None:
-    """Called with each module of pip's that `_unstated_pip` waits for, once it is loaded."""
+    """Patch a module of pip's that has just been loaded. The hook files in users' environments call this by name."""
     if module.__name__.endswith(".main_parser"):
         from unstated.pip_hook.seams.other_python import reach_other_python
 

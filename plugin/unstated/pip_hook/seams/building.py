@@ -1,4 +1,4 @@
-"""Source builds that rules have a say in: put off during the resolve, and done by a second pip afterwards."""
+"""This module puts off the source builds that rules have a say in, for a second pip to do after the install."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from unstated.rulebook import Rulebook
 
 
 class Deferrals:
-    """Gives pip stand-in metadata for the source builds that are put off, and keeps the list of them."""
+    """Deferrals are the source builds that are put off. pip gets stand-in metadata for each, and builds none."""
 
     def __init__(
         self,
@@ -40,19 +40,23 @@ class Deferrals:
         patches: ExitStack,
         files: ExitStack,
     ) -> None:
-        """`patches` ends with the resolve, `files` with the command."""
-        self._resolution, self._book, self._files = resolution, book, files
+        """Patch pip's preparing of sdists. `patches` is closed after the resolve, and `files` after the command."""
+        self._resolution = resolution
+        self._book = book
+        self._files = files
         self._console = console
         self.failures: dict[str, str] = {}  # the end of the output of each build that is to be tried again
         self._requirements: list[Any] = []
         self.enabled = True
-        prepare, cached = SourceDistribution.prepare_distribution_metadata, factory.get_wheel_cache_entry
+        prepare = SourceDistribution.prepare_distribution_metadata
+        cached = factory.get_wheel_cache_entry
 
         def prepare_distribution_metadata(distribution: Any, *args: Any, **kwargs: Any) -> None:
             if self.enabled:
                 self._tell_of_older_pythons(distribution.req, factory._finder)
             if not (self.enabled and self._defer(distribution.req)):
-                enabled, self.enabled = self.enabled, False  # pip may install build requirements in this process
+                enabled = self.enabled
+                self.enabled = False  # pip may install build requirements in this process
                 start = len(transcript.lines)
                 try:
                     prepare(distribution, *args, **kwargs)
@@ -63,7 +67,7 @@ class Deferrals:
                     self.enabled = enabled
 
         def get_wheel_cache_entry(link: Any, name: Any) -> Any:
-            """pip's cache does not know what a wheel was built against."""
+            """Hide a cached wheel whose build a rule has a say in: the cache can't tell what it was built against."""
             entry = cached(link, name)
             return None if entry and resolution.may_build(*entry.link.filename.split("-")[:2]) else entry
 
@@ -73,7 +77,7 @@ class Deferrals:
         factory.get_wheel_cache_entry = get_wheel_cache_entry
 
     def _tell_of_older_pythons(self, requirement: Any, finder: Any) -> None:
-        """Before a pin is compiled for a Python that came after it."""
+        """Name the older Pythons that have wheels for a pinned release, before it is compiled for this one."""
         asked = self._resolution.roots.get(canonical(requirement.name or ""))
         if not asked or requirement.original_link or not re.fullmatch(r"==[^,*]+", asked.versions):
             return
@@ -86,7 +90,7 @@ class Deferrals:
             )
 
     def in_order(self, resolver: Any, requirement_set: Any) -> list[Any]:
-        """Those that the resolve has chosen, each after what it depends on."""
+        """Return the deferred requirements that the resolve has chosen, each after those that it depends on."""
         if not self._requirements:
             return []
         # pip takes the graph apart as it orders it, and has yet to do so for its own install.
@@ -95,10 +99,11 @@ class Deferrals:
         return [requirement for requirement in ordered if any(requirement is known for known in self._requirements)]
 
     def takes_over(self, name: str, link: Any, output: str) -> bool:
-        """Whether a build that failed with this output is worth another try. If not, says what is known."""
+        """Return whether a build that failed with this output is worth another try, and say what is known of it."""
         from unstated.checks.symptoms import LONGEST_OUTPUT, cure_of, diagnose, explanation, of_its_day
 
-        book, facts = self._book, self._resolution.before
+        book = self._book
+        facts = self._resolution.before
         causes = diagnose(output, book, facts, building=True) if book.settings.infer else []
         released = getattr(link, "upload_time", None)
         if book.settings.infer and released and not causes:
@@ -112,15 +117,16 @@ class Deferrals:
         return bool(usable)
 
     def _defer(self, requirement: Any, failure: str | None = None) -> bool:
+        """Put off a build that has a rule, or whose `failure` output has a cure, and return whether it is put off."""
         project = read_project(Path(requirement.unpacked_source_directory))
         name = requirement.name or project.name or self._book.package_at(requirement.link.url)
         if not name:
             return False
-        if not (
-            self._resolution.may_build(name, project.version)
-            if failure is None
-            else self.takes_over(canonical(name), requirement.link, failure)
-        ):
+        if failure is None:
+            is_due = self._resolution.may_build(name, project.version)
+        else:
+            is_due = self.takes_over(canonical(name), requirement.link, failure)
+        if not is_due:
             return False
         folder = Path(self._files.enter_context(tempfile.TemporaryDirectory()), f"{name.replace('-', '_')}.dist-info")
         folder.mkdir()
@@ -133,8 +139,9 @@ class Deferrals:
 
 
 def journal_entry(requirement: Any, version: str, options: Any, hashed: bool) -> dict[str, Any]:
-    """How the second pip is to get this same source."""
-    link, name = requirement.link, canonical(requirement.name)
+    """Return the journal's entry for a deferred build, which tells the second pip how to get the same source."""
+    link = requirement.link
+    name = canonical(requirement.name)
     source = [f"{name}=={version}"]
     if requirement.editable:
         source = ["-e", link.file_path] if link.is_file else ["-e", link.url, "--src", os.path.abspath(options.src_dir)]
@@ -154,7 +161,7 @@ def journal_entry(requirement: Any, version: str, options: Any, hashed: bool) ->
 
 
 def follow_recipe(text: str, patches: ExitStack) -> None:
-    """In the second pip: add the rules' build requirements, and stand-ins for what it is built against."""
+    """Patch the second pip to add a JSON recipe's build requirements, some in place of the package's own."""
     recipe = json.loads(text)
     load = InstallRequirement.load_pyproject_toml
     first: list[Any] = []

@@ -1,4 +1,4 @@
-"""The internals that we patch or call, and whether this pip still has them."""
+"""This module lists the internals of pip that we patch or call, and checks that the running pip still has them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, Iterator
 
 _RESOLVELIB = "resolution.resolvelib"
-# A module under pip._internal, a name in it, and the parameters that we pass or expect, in order.
+# Each row has a module under pip._internal, a name in that module, and the parameters that we pass or expect, in order.
 SEAMS = (
     ("commands.install", "InstallCommand.run", ()),
     ("commands.install", "InstallCommand.make_resolver", ()),
@@ -36,7 +36,7 @@ SEAMS = (
 )
 
 
-# Attributes that pip's objects get as they are made: the class, and what its code must set.
+# Each row has a module, a class in it, and the attributes that the class's `__init__` must set.
 ATTRIBUTES = (
     (f"{_RESOLVELIB}.factory", "Factory", ("_finder", "preparer")),
     (f"{_RESOLVELIB}.resolver", "Resolver", ("_result", "factory")),
@@ -46,7 +46,7 @@ ATTRIBUTES = (
 
 
 def moved_seam() -> str | None:
-    """The first that this pip lacks, if any."""
+    """Return the name of the first internal that the running pip lacks or has changed, if there is one."""
     for module, name, parameters in SEAMS:
         try:
             found: Any = reduce(getattr, name.split("."), importlib.import_module(f"pip._internal.{module}"))
@@ -64,7 +64,7 @@ def moved_seam() -> str | None:
 
 @contextmanager
 def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Replaces an attribute for the length of the `with` block."""
+    """Replace an attribute for the length of the `with` block."""
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:

@@ -1,4 +1,4 @@
-"""Wraps `pip install` and `pip uninstall`."""
+"""This module wraps `pip install` and `pip uninstall`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.rulebook import Rulebook
 
 
 def wrap_command(module: Any) -> None:
-    """Patches `run` of pip's install or uninstall command, whichever the module holds, to apply the rules."""
+    """Patch `run` of pip's install or uninstall command, whichever the module holds, to apply the rules."""
     installing = module.__name__.endswith(".install")
     command = module.InstallCommand if installing else module.UninstallCommand
     plain = command.run
@@ -47,6 +47,10 @@ def _prepare(
     Everything is imported by now: pip forbids imports once it has begun to install.
     """
     settings = load_settings()
+    if install and os.environ.get("UNSTATED_INDEX_PRECEDENCE"):  # only installers/pip.py sets it
+        from unstated.pip_hook.seams.precedence import follow_precedence
+
+        follow_precedence(os.environ["UNSTATED_INDEX_PRECEDENCE"], patches)
     if settings.off and not {NESTED, UNREQUESTED} & os.environ.keys():  # either marks a pip that we have started
         return None
     moved = moved_seam() if install else None

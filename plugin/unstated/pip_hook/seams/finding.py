@@ -1,4 +1,4 @@
-"""pip's finder, offering the CUDA builds that fit, from the vendor indexes too."""
+"""This module makes pip's finder offer the CUDA builds that fit the machine, also from the vendors' indexes."""
 
 from __future__ import annotations
 
@@ -26,14 +26,17 @@ _TIMEOUT = 5  # seconds; pip's own, with its retries, would hold the install up 
 
 
 class Finder:
-    """Stands in for the finder that the resolver's factory uses."""
+    """A finder stands in for the PackageFinder that the factory of pip's resolver uses."""
 
     def __init__(self, finder: Any, resolution: Resolution, book: Rulebook, console: Console) -> None:
-        self._finder, self._cuda_filter, self._book, self._console = finder, resolution.cuda_filter, book, console
+        self._finder = finder
+        self._cuda_filter = resolution.cuda_filter
+        self._book = book
+        self._console = console
         self._pages: dict[str, list[tuple[Package, Any]]] = {}
         self._down: set[str] = set()
-        self.variants: dict[Any, str] = {}  # of the links that came from a vendor
-        self.indexes: dict[Any, str] = {}
+        self.variants: dict[Any, str] = {}  # the CUDA variant of each link that came from a vendor
+        self.indexes: dict[Any, str] = {}  # the vendor's page that each such link came from
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._finder, name)
@@ -48,6 +51,7 @@ class Finder:
         return self._finder.make_candidate_evaluator(project_name, specifier, hashes).compute_best_candidate(offered)
 
     def origins(self, requirements: Iterable[Any]) -> list[str]:
+        """Return a message for each of pip's requirements that comes from a vendor's index."""
         return [
             f"takes {r.name} from its vendor index, {self.indexes[r.link]}"
             for r in requirements
@@ -55,7 +59,10 @@ class Finder:
         ]
 
     def pythons_with_wheels(self, name: str, version: str) -> list[int]:
-        """Their minors, the oldest first. It asks the indexes again, so it is for a release that is to be compiled."""
+        """Return the minor numbers of the Pythons for which a release has wheels, the oldest first.
+
+        This asks the indexes again, so call it only for a release that is about to be compiled.
+        """
         found = set()
         for address in (f"{index.rstrip('/')}/{name}/" for index in self._finder.index_urls):
             with suppress(OSError, ValueError, PipError):
@@ -73,17 +80,13 @@ class Finder:
             try:
                 links = self._links(address)
                 found = self._finder.evaluate_links(self._finder.make_link_evaluator(name), links)
-            except (
-                OSError,
-                ValueError,
-                PipError,
-            ) as error:  # the last also for want of dates, under --uploaded-prior-to
+            except (OSError, ValueError, PipError) as error:  # PipError: no dates, under --uploaded-prior-to
                 self._down.add(index.name)
                 self._console.warn(unreachable(index, f"can't read {address} ({type(error).__name__})"))
                 return None
             self.variants.update({candidate.link: variant for candidate in found})
             self.indexes.update({candidate.link: address for candidate in found})
-            self._pages[address] = [(Package(name, str(c.version), build=variant), c) for c in found]
+            self._pages[address] = [(Package(name, str(c.version), variant=variant), c) for c in found]
         return self._pages[address]
 
     def _links(self, address: str) -> list[Any]:

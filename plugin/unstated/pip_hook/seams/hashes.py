@@ -1,4 +1,4 @@
-"""In hash mode nothing can be added, so the user gets the lines to add."""
+"""This module words the lines that the user must add in pip's hash mode, where we can add no package ourselves."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from unstated.rulebook import Rulebook
 
 
 def lines_to_add(actions: Sequence[Require], finder: Any, book: Rulebook) -> str:
-    """What the rules ask for, as pinned lines with their hashes."""
+    """Return a message that gives what the rules ask for as pinned lines with their hashes."""
     lines = ["in hash mode nothing can be added, and the result may not work."]
-    lines += [f"  {wording.shortfall(action, book)}" for action in actions]
+    lines += [f"  {action.shortfall(book)}" for action in actions]
     lines.append(
         "Put these lines into the file, with those of their own requirements, in place of any for the same packages:"
     )

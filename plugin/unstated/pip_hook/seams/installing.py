@@ -1,4 +1,4 @@
-"""One hooked `pip install`: its resolver, the builds that are put off, and the hand-off at the end."""
+"""This module hooks one `pip install`: its resolver, the builds that are put off, and the hand-off at the end."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from unstated.pip_hook.seams.finding import Finder
 from unstated.pip_hook.seams.hashes import lines_to_add
 from unstated.pip_hook.seams.options import passed_on
 from unstated.pip_hook.seams.recovering import scheme_of
-from unstated.pip_hook.seams.resolving import Resolving
+from unstated.pip_hook.seams.resolving import Resolving, obstacles_to
 from unstated.pip_hook.seams.transcript import Transcript
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, WriteShim
@@ -37,13 +37,18 @@ from unstated.rulebook import Rulebook
 
 
 def _wheels_in(requirement_set: Any) -> list[str] | None:
-    """Each by its name and contents. None if any is built from source."""
+    """Identify each wheel of an install by its name and contents. Return None if any package is built from source."""
     links = [requirement.link for requirement in requirement_set.requirements.values()]
     if not all(link and link.is_wheel for link in links):
         return None
-    return [
-        f"{k.filename} {k.hash or (stamp_of(k.file_path)[:2] if k.is_file else k.url_without_fragment)}" for k in links
-    ]
+    return [f"{link.filename} {_contents_of(link)}" for link in links]
+
+
+def _contents_of(link: Any) -> object:
+    """Return what tells a file from another of its name: its hash, else its stamp on disk, else its address."""
+    if link.hash:
+        return link.hash
+    return stamp_of(link.file_path)[:2] if link.is_file else link.url_without_fragment
 
 
 def _downloaded(requirements: Any, resolved: Resolved) -> dict[Package, str]:
@@ -52,17 +57,20 @@ def _downloaded(requirements: Any, resolved: Resolved) -> dict[Package, str]:
 
 
 class Hooked:
-    """Patches the resolver, the builds and the install of one command. Call `finish` once pip has succeeded."""
+    """Hooked patches the resolver, the builds and the install of one pip command. Call `finish` if pip succeeds."""
 
     def __init__(
         self, command: Any, module: Any, options: Any, book: Rulebook, console: Console, patches: ExitStack
     ) -> None:
-        self._options, self._book, self._console, self._patches = options, book, console, patches
+        self._options = options
+        self._book = book
+        self._console = console
+        self._patches = patches
         self._finish: Callable[[], int] = lambda: 0
         self._deferred: list[Any] = []
         self._warned: list[str] = []  # the rules that hash mode keeps us from applying
         self._last_look: Callable[[], None] = lambda: None
-        self._owed: dict[str, dict[str, Any]] = {}  # their journal entries
+        self._owed: dict[str, dict[str, Any]] = {}  # the journal's entry for each deferred build
         self._take_over: Callable[[Any, str], bool] = lambda requirement, output: False
         make_resolver = command.make_resolver
 
@@ -82,7 +90,7 @@ class Hooked:
             patches.enter_context(patched(module, name, self._without_deferred(getattr(module, name))))
 
     def _with_second_chances(self, build: Any) -> Any:
-        """A build that fails for a known reason is left to the executor, which tries it again with the fix."""
+        """Wrap pip's `build`, so that a build that fails for a known reason is left to the executor and its cure."""
 
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
             self._guarded(self._last_look)  # all is downloaded by now, and pip has yet to forbid imports
@@ -112,15 +120,28 @@ class Hooked:
             except UnstatedError as error:
                 raise InstallationError(without_secrets(f"unstated: {error}")) from None
             except (PipError, OSError):
+                self._tell_of_obstacles(roots, resolver.factory._finder)
                 raise
             except Exception as error:
                 self._console.fault("pip runs without its rules", error)
-        self._deferred, self._finish, self._take_over = [], lambda: 0, lambda requirement, output: False
+        self._deferred = []
+        self._finish = lambda: 0
+        self._take_over = lambda requirement, output: False
         getattr(resolver.factory, "_link_candidate_cache", {}).clear()  # some may hold our stand-in metadata
         return plain(roots)
 
+    def _tell_of_obstacles(self, roots: Any, finder: Any) -> None:
+        """Say what to type instead, for each requested name that is known not to install."""
+        try:
+            platform = self._facts(Environment.current(scheme_of(self._options))).platform
+            self._console.tell(obstacles_to(roots, finder, platform, self._book))
+        except Exception as error:  # pip's own error must still reach the user
+            self._console.fault("did not look for known causes", error)
+
     def _resolve_with_rules(self, resolver: Any, roots: Any, plain: Any, patches: ExitStack) -> Any:
-        options, factory, book = self._options, resolver.factory, self._book
+        options = self._options
+        factory = resolver.factory
+        book = self._book
         runs_here = not (options.python_version or options.platforms or options.root_path)
         environment = Environment.current(scheme_of(options))
         book.enter(environment.state)
@@ -160,7 +181,8 @@ class Hooked:
             changed = resolved.arriving | resolution.roots.keys()
             change = self._change(resolution, resolved, hashed, ":all:" in finder.format_control.only_binary)
             excused = sorted({*self._warned, *(rule_id for rule_id, _ in resolution.excused)})
-            settings, no_deps = passed_on(options, finder), options.ignore_dependencies
+            settings = passed_on(options, finder)
+            no_deps = options.ignore_dependencies
             handoff = Handoff(environment, changed, self._console.quiet, self._owed, settings, no_deps, change, excused)
             if not no_deps and not options.target_dir:
                 wheels = resolved.result.requirements.values()
@@ -173,7 +195,8 @@ class Hooked:
         return resolved.result
 
     def _change(self, resolution: Resolution, resolved: Resolved, hashed: bool, only_binary: bool) -> Change:
-        options, arrived = self._options, resolved.arriving
+        options = self._options
+        arrived = resolved.arriving
         if options.ignore_dependencies:
             return Change()
         named = {*resolution.roots, *(name for name in arrived if resolved.packages[name].requested)}
@@ -181,7 +204,9 @@ class Hooked:
             (each.name, getattr(each.link, "upload_time", None)) for each in resolved.result.requirements.values()
         )
         return Change(
-            *(sorted(named), sorted(arrived), sorted(arrived & resolution.before.packages.keys())),
+            sorted(named),
+            sorted(arrived),
+            sorted(arrived & resolution.before.packages.keys()),
             pins=[pin.spec.name + pin.spec.versions for pin in resolution.pins],
             may_fix=not (hashed or options.target_dir or options.prefix_path),
             may_import=not (hashed or only_binary),
@@ -189,7 +214,8 @@ class Hooked:
         )
 
     def _facts(self, environment: Environment) -> Facts:
-        facts, options = facts_of(environment, self._book), self._options
+        options = self._options
+        facts = facts_of(environment, self._book)
         facts = facts._replace(side_prefix=facts.side_prefix and not options.no_index)
         if options.python_version:
             facts = facts._replace(python=".".join(map(str, [*options.python_version, 0][:3])))
@@ -219,4 +245,5 @@ class Hooked:
             raise UnstatedError(wording.conflict(failure.actions, resolution.pins, self._book, detail)) from None
 
     def finish(self) -> int:
+        """Hand the finished install to the executor and the checks, and return the exit status for pip."""
         return self._finish()

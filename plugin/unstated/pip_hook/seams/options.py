@@ -1,4 +1,4 @@
-"""The running pip's settings for reaching its indexes."""
+"""This module reads the running pip's settings for reaching its indexes."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from pip._internal.models.index import PyPI
 
 
 def is_default(indexes: Sequence[str]) -> bool:
-    """Whether PyPI is the one and only index."""
+    """Return whether PyPI is the one and only index."""
     return [url.rstrip("/") for url in indexes] == [PyPI.simple_url.rstrip("/")]
 
 
 def passed_on(options: Any, finder: Any) -> dict[str, str]:
-    """What this install was told, requirements files included, as variables for the pips that we start."""
-    indexes, cutoff = list(finder.index_urls), getattr(options, "uploaded_prior_to", None)
+    """Return this install's options, those of its requirements files too, as variables for the pips that we start."""
+    indexes = list(finder.index_urls)
+    cutoff = getattr(options, "uploaded_prior_to", None)
     settings = {
         "PIP_INDEX_URL": "".join(indexes[:1]),
         "PIP_EXTRA_INDEX_URL": " ".join(indexes[1:]),

@@ -1,4 +1,4 @@
-"""`pip --python` starts pip again in the target, which may not be enabled."""
+"""This module hooks the second pip that `pip --python` starts in the target, which may not have the hook itself."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def reach_other_python(main_parser: Any) -> None:
-    """Makes `pip --python` start the second pip through runner.py, so that it is hooked too."""
+    """Make `pip --python` start the second pip through runner.py, so that it is hooked too."""
     runnable_pip = main_parser.get_runnable_pip
 
     def through_runner() -> str:

@@ -1,20 +1,26 @@
-"""pip's own resolver, with the rules' requirements among each candidate's."""
+"""This module runs pip's own resolver, with the rules' requirements added to those of each candidate."""
 
 from __future__ import annotations
 
 from typing import Any, Callable, Iterator, Sequence
 
+import pip
 from pip._internal.req.constructors import install_req_from_line
 from pip._internal.resolution.resolvelib import resolver as resolver_module
 from pip._internal.resolution.resolvelib.requirements import SpecifierRequirement
 
+from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Package
+from unstated.model.findings import Finding
+from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Spec, canonical
 from unstated.pip_hook.seams.check import patched
+from unstated.pip_hook.seams.options import is_default
 from unstated.planner import wording
 from unstated.planner.actions import Require
-from unstated.planner.resolution import Resolution, Resolved
+from unstated.planner.resolution import PackageFile, Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
+from unstated.rulebook import Rulebook
 
 
 class _RuleRequirement(SpecifierRequirement):  # type: ignore[misc]
@@ -22,25 +28,32 @@ class _RuleRequirement(SpecifierRequirement):  # type: ignore[misc]
 
 
 class Resolving:
-    """Runs pip's resolver on one request, as asked or with the rules, and keeps the causes of a failure."""
+    """Resolving runs pip's resolver on one request, as asked or with the rules, and keeps the causes of a failure."""
 
     def __init__(
         self, resolution: Resolution, resolver: Any, roots: Sequence[Any], resolve: Callable[[list[Any]], Any]
     ) -> None:
-        self._resolution, self._resolver, self._roots, self._resolve = resolution, resolver, roots, resolve
+        self._resolution = resolution
+        self._resolver = resolver
+        self._roots = roots
+        self._resolve = resolve
         self._added: dict[str, list[Require]] = {}
-        self.pips_error: Callable[[], Exception] | None = None  # of the first failure; making it logs the explanation
+        # This makes pip's own error for a failed resolve. It is called late, since making it logs the explanation.
+        self.pips_error: Callable[[], Exception] | None = None
         self.causes: list[str] = []
         for root in roots:
             if root.name and root.match_markers():
                 resolution.ask(Spec.parse(f"{root.name}{root.specifier}"), constraint=root.constraint)
 
     def as_asked(self) -> Resolved:
+        """Resolve the request as pip would without us."""
         return self._read(self._resolve(list(self._roots)))
 
     def with_rules(self, added: Sequence[Requirement]) -> Resolved:
+        """Resolve the request with the added requirements and each candidate's rules. Raise Unresolvable."""
         factory = self._resolver.factory
-        describe, rule_requirements = factory.get_installation_error, self._rule_requirements
+        describe = factory.get_installation_error
+        rule_requirements = self._rule_requirements
 
         def get_installation_error(error: Any, constraints: Any) -> Exception:
             self.pips_error = lambda: describe(error, constraints)
@@ -69,7 +82,7 @@ class Resolving:
         return str(requirement.spec) if requirement.required else requirement.spec.name + requirement.spec.versions
 
     def _rule_requirements(self, candidate: Any, declared: Any) -> Iterator[Any]:
-        """Ours come first: pip fetches a candidate for each requirement as it meets it."""
+        """Yield a candidate's requirements with the rules' first, since pip fetches for each one as it meets it."""
         if candidate.name != candidate.project_name or not self._resolution.book.rules_for(candidate.name):
             yield from declared
             return
@@ -99,14 +112,36 @@ class Resolving:
             return installed._replace(requested=requested or installed.requested)
         link = candidate.source_link
         variant = self._resolver.factory._finder.variants.get(link, "")
-        return Package(
-            name, str(candidate.version), SOURCE if link and not link.is_wheel else WHEEL, requested, variant
-        )
+        origin = SOURCE if link and not link.is_wheel else WHEEL
+        return Package(name, str(candidate.version), origin, requested, variant=variant)
 
     def _read(self, requirement_set: Any) -> Resolved:
-        candidates = [
-            c for name, c in self._resolver._result.mapping.items() if name == c.project_name and name[0] != "<"
-        ]
-        packages = {candidate.project_name: self._package(candidate) for candidate in candidates}
-        arriving = frozenset(canonical(name.partition("[")[0]) for name in requirement_set.requirements)
-        return Resolved(packages, arriving & packages.keys(), result=requirement_set)
+        candidates = {
+            name: candidate
+            for name, candidate in self._resolver._result.mapping.items()
+            if name == candidate.project_name and not name.startswith("<")  # not an extra, nor Requires-Python
+        }
+        packages = {name: self._package(candidate) for name, candidate in candidates.items()}
+        due = {canonical(name.partition("[")[0]) for name in requirement_set.requirements}
+        arriving = frozenset(due & packages.keys())
+        files = {name: file for name in arriving if (file := _file_of(candidates[name].source_link))}
+        return Resolved(packages, arriving, result=requirement_set, files=files)
+
+
+def obstacles_to(roots: Sequence[Any], finder: Any, platform: str, book: Rulebook) -> list[Finding]:
+    """Return notes on the requested names that are known not to install. Call it only after pip has failed."""
+    asked = [
+        Spec.parse(f"{root.name}{root.specifier}")
+        for root in roots
+        if root.name and not root.constraint and not root.original_link and root.match_markers()
+    ]
+    has_own_index = bool(finder.find_links) or not is_default(list(finder.index_urls))
+    return wording.after_failure(PYPI, asked, Circumstances(platform, pip.__version__, has_own_index), book)
+
+
+def _file_of(link: Any) -> PackageFile | None:
+    """Return the file behind one of pip's links. A folder or a repository has none."""
+    if not link or link.is_vcs or link.is_existing_dir():
+        return None
+    sha256 = link.hash if link.hash_name == "sha256" else ""
+    return PackageFile(str(link.filename), link.url_without_fragment, sha256)

@@ -1,4 +1,4 @@
-"""Runs pip with the hook, in any Python: `python runner.py install ...`. That Python needs neither us nor pip."""
+"""This script runs pip with the hook, as `python runner.py install ...`, in a Python that needs neither us nor pip."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ if __name__ == "__main__":
     boot = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(boot)
     boot.start()
-    pip = os.environ.get("UNSTATED_PIP") or (
-        None if importlib.util.find_spec("pip") else os.environ["UNSTATED_SPARE_PIP"]
-    )
+    pip = os.environ.get("UNSTATED_PIP")
+    if not pip and not importlib.util.find_spec("pip"):
+        pip = os.environ["UNSTATED_SPARE_PIP"]
     if pip:
         runpy.run_path(pip, run_name="__main__")
     else:

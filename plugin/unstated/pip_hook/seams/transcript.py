@@ -1,4 +1,4 @@
-"""Keeps what pip's builds print, which pip shows and then forgets."""
+"""This module keeps what pip's builds print, which pip shows and then forgets."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from unstated.pip_hook.seams.check import patched
 
 
 class Transcript:
-    """Records the output of pip's subprocesses, and keeps that of each wheel whose build failed."""
+    """A transcript records the output of pip's subprocesses, and keeps the output of each failed wheel build."""
 
     def __init__(self, patches: ExitStack) -> None:
         self.lines: list[str] = []
         self._wheels: dict[int, str] = {}
-        log, build = subprocess_logger.verbose, wheel_builder._build_one
+        log = subprocess_logger.verbose
+        build = wheel_builder._build_one
 
         def verbose(message: Any, *args: Any, **kwargs: Any) -> None:
             if not args:  # a line of the child's; pip's own remarks have arguments
@@ -34,4 +35,5 @@ class Transcript:
         patches.enter_context(patched(wheel_builder, "_build_one", build_one))
 
     def of_wheel(self, requirement: Any) -> str:
+        """Return the output of a requirement's failed wheel build, or an empty string."""
         return self._wheels.get(id(requirement), "")

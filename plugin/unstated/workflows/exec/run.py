@@ -1,4 +1,4 @@
-"""`unstated exec` chooses how to deal with a command."""
+"""This module is `unstated exec`: it runs another installer's command, and applies the rules as that tool allows."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ from unstated.base.settings import load_settings
 from unstated.executor.run import pending
 from unstated.facts.machine.project import UV, Project, is_set
 from unstated.installers.command_lines import MAMBAS, Argument, ToolCommand, install_in
-from unstated.installers.project.tool import failed_build
+from unstated.installers.conda.mamba import Mamba
 from unstated.installers.project.turns import turn_in
 from unstated.installers.project.usage import environments_in, folder_of, installs_nothing, project_in
 from unstated.installers.protocol import ToolResolver
 from unstated.installers.session import Session
+from unstated.installers.uv.command import UvPip, environment_of
+from unstated.installers.uv_errors import failed_build
 from unstated.planner.actions import Build, RunStep
 from unstated.repair.run import fix_everything
 from unstated.repair.verdict import Unfinished
 from unstated.rulebook import Rulebook
-from unstated.workflows.exec.mamba import Mamba
-from unstated.workflows.exec.uv_pip import UvPip, environment_of
 from unstated.workflows.exec.wrapping import run_with_rules
 from unstated.workflows.fix.project import in_project
 
 
 def run_command(words: Sequence[str], console: Console) -> int:
-    """Returns the exit status. One that installs nothing is run as it is, so that an alias can stand for a tool."""
+    """Run a command, and return its exit status. One that installs nothing runs as it is, so an alias is safe."""
     if not shutil.which(words[0]):
         raise InputError(f"there is no command called {words[0]} on PATH")
     settings = load_settings()
@@ -56,7 +56,7 @@ def _with_rules(tool: ToolResolver | None, words: Sequence[str], book: Rulebook,
 
 
 def _with_uv_pip(command: ToolCommand, words: Sequence[str], book: Rulebook, console: Console) -> int:
-    """We move to uv's working folder, since every path and setting of the command is read from there."""
+    """Run a `uv pip install` with the rules, from uv's working folder, where its paths and settings are read."""
     reads_input = any(each.value in ("-", "/dev/stdin") for each in command.arguments)
     if reads_input:
         console.warn("no rules are applied, since what uv reads from its input can be read only once")
@@ -72,7 +72,7 @@ def _with_uv_pip(command: ToolCommand, words: Sequence[str], book: Rulebook, con
 def _in_a_project(
     command: ToolCommand, words: Sequence[str], project: Project, book: Rulebook, console: Console
 ) -> int:
-    """The tool edits its file and installs. The fix then goes into that file too, unless it is to stay as it is."""
+    """Let a project's tool run, and then fix its environments: in the project's file too, unless that is frozen."""
     with turn_in(project, book.settings.cache_dir, console):
         status = run_attached(words, stdout=1).status
         if status and not _is_left_to_the_rules(command, project, console):
@@ -96,7 +96,7 @@ def _in_a_project(
 
 
 def _is_left_to_the_rules(command: ToolCommand, project: Project, console: Console) -> bool:
-    """Tells whether uv has failed in a build. It has then taken an `add` back, which is done again with no lock."""
+    """Return whether uv has failed in a build. uv then takes an `add` back, so that is done again with no lock."""
     if command.tool != UV or project.frozen_by or not failed_build(query(*command.argv).stderr):
         return False
     console.say("going to leave that build to the rules")

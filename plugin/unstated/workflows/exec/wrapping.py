@@ -1,4 +1,4 @@
-"""`unstated exec`: another installer's own command, with the rules in its solve and the executor after it."""
+"""This module carries out a tool's install request, with the rules in its resolve and the executor after it."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from unstated.rulebook import Rulebook
 
 
 def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rules_only: bool = False) -> int | None:
-    """None where the tool finds no solution with no rule in force, so that it may say why itself.
+    """Resolve and install a tool's request under the rules, and return the tool's exit status.
 
+    Return None where the tool finds no solution even with no rule in force, so that it may say why itself.
     `rules_only` is for a caller that checks the result itself: nothing is inspected, and only changes are told.
     """
     try:
@@ -28,7 +29,8 @@ def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rule
     status = tool.install(resolved)
     environment = None if status else tool.environment()
     if environment:
-        arrived, pins = resolved.arriving, [pin.spec.name + pin.spec.versions for pin in resolution.pins]
+        arrived = resolved.arriving
+        pins = [pin.spec.name + pin.spec.versions for pin in resolution.pins]
         replaced = sorted(arrived & resolution.before.packages.keys())
         change = Change(sorted(resolution.roots), sorted(arrived), replaced, pins, may_import=tool.may_import)
         excused = sorted({rule_id for rule_id, _ in resolution.excused})

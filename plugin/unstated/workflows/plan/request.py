@@ -1,4 +1,4 @@
-"""Resolves the specs on a command line, with the rules in force and without installing."""
+"""This module resolves the specs on a command line, with the rules in force and without installing."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from unstated.facts.manifests.entries import Manifest
 from unstated.installers.session import Session
 from unstated.model.ecosystems import ECOSYSTEMS, PYPI, Ecosystem
 from unstated.model.facts import Facts
+from unstated.model.obstacles import Circumstances
 from unstated.model.pythons import PYTHONS, narrow_pythons, pythons_within
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import from_conda, intersect, minor, newest_in, parse_version
@@ -37,7 +38,7 @@ from unstated.workflows.target import Machine, Target, sound_rulebook
 
 
 class Planned(NamedTuple):
-    """A request, its solution, and the plan for that."""
+    """A planned request holds the specs, their solution, and the rules' plan for that solution."""
 
     specs: list[Spec]
     resolved: Resolved
@@ -46,9 +47,9 @@ class Planned(NamedTuple):
     book: Rulebook
     overruled: bool  # a rule has given way to the request
     chosen: list[Spec]  # the CUDA builds that another resolver would pass over
-    pages: dict[str, str]  # the vendors' pages that some of those are on, by package
+    pages: dict[str, str]  # the vendor's page of each chosen build that is on one, by package
     client: Index | None
-    constraints: list[Spec]  # those of the request's files
+    constraints: list[Spec]  # the constraints in the request's files
 
 
 def resolve_request(
@@ -61,10 +62,14 @@ def resolve_request(
     in_conda: bool = False,
     sourced: Sequence[Manifest] = (),
 ) -> Planned:
-    """An environment that is named is planned into. `in_conda` is for pip's packages in a new conda environment."""
+    """Resolve specs for an installer and a machine, and return the plan. Raise UnstatedError if there is none.
+
+    The plan is for the target's environment if one is named, and else for a new one, which `in_conda` makes conda's.
+    """
     if installer not in ECOSYSTEMS:
         raise InputError(f"--installer is {installer!r}; expected {' or '.join(ECOSYSTEMS)}")
-    ecosystem, settings = ECOSYSTEMS[installer], load_settings()
+    ecosystem = ECOSYSTEMS[installer]
+    settings = load_settings()
     book = sound_rulebook(machine.over(settings))
     specs = _merged(_spec(text, ecosystem, book) for text in texts)
     environment = target.environment(quiet=True)
@@ -85,31 +90,44 @@ def resolve_request(
     for spec in specs:
         if spec.name != "python":
             resolution.ask(spec)
-    entries = [entry for manifest in sourced for entry in manifest.pip] if ecosystem is PYPI else []
+    entries = []
+    of_settings = []
+    if ecosystem is PYPI:
+        entries = [entry for manifest in sourced for entry in manifest.pip]
+        of_settings = pips_constraints(index)
     own = constraints_in((entry for entry in entries if entry.constraint), resolution.before)
-    constraints = [*own, *constraints_in(pips_constraints(index) if ecosystem is PYPI else (), resolution.before)]
+    constraints = [*own, *constraints_in(of_settings, resolution.before)]
     for spec in constraints:
         resolution.ask(spec, constraint=True)
     resolver = Resolver(resolution, book, index, ecosystem=ecosystem)
     resolver.unseen = {canonical(entry.name) for entry in entries if entry.name and entry.location}
     limits = [Requirement(spec, False) for spec in constraints]
+
+    def obstacles() -> list[str]:
+        asked = [spec for spec in specs if spec.name not in resolver.unseen]
+        circumstances = Circumstances(facts.platform, has_own_index=isinstance(index, SourcedIndex))
+        return [finding.message for finding in wording.after_failure(ecosystem, asked, circumstances, book)]
+
     try:
         resolved = resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
     except Unresolvable as failure:
-        involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
-        detail = "\n".join([*resolver.causes, *([] if failure.actions else involved)])
         if not failure.actions:
+            involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
+            detail = "\n".join([*resolver.causes, *involved, *obstacles()])
             raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
+        detail = "\n".join(resolver.causes)
         raise UnstatedError(
             wording.conflict(failure.actions, resolution.pins, book, detail, lead="this can't work")
         ) from None
     plan = resolution.plan(resolved)
     for refusal in plan.of(Refuse):
-        raise UnstatedError(f"{wording.clash(refusal)}\n{wording.way_out_of(refusal)}")
+        raise UnstatedError(f"{refusal.shortfall(book)}\n{wording.way_out_of(refusal)}")
     overruled = resolution.overruled(resolved)
     dropped = [wording.dropped_rule_warning(each, book) for each in plan.given_up]
     found = [*cuda_notes(plan.facts, book, resolved.arriving), *overruled, *dropped]
     notes += [*resolver.notes, *resolution.detours(resolved), *(finding.message for finding in found)]
+    if index is None and ecosystem is PYPI:  # offline, no resolve can fail on such a name
+        notes += obstacles()
     Console().tell(overruled)
     chosen, pages = resolver.gpu_choices(resolved)
     is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
@@ -117,7 +135,7 @@ def resolve_request(
 
 
 def _merged(specs: Iterable[Spec]) -> list[Spec]:
-    """A package that is named twice has both ranges, and the extras of both."""
+    """Return one spec for each package. A package that is named twice gets both ranges, and the extras of both."""
     found: dict[str, Spec] = {}
     for spec in specs:
         earlier = found.setdefault(spec.name, spec)
@@ -129,9 +147,10 @@ def _merged(specs: Iterable[Spec]) -> list[Spec]:
 
 
 def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:
-    """In pip's spelling or in conda's. Of conda's alternatives, the newest is planned for."""
+    """Parse a spec in pip's spelling or in conda's. Of conda's alternative ranges, take the newest."""
     if has_format(text, "requirement"):
-        spec, keys = Spec.parse(text), book.names.keys(Spec.parse(text).written)  # pytorch means torch
+        spec = Spec.parse(text)
+        keys = book.names.keys(spec.written)  # pytorch means torch
         is_pypis = book.rules_for(spec.name) or "[" in text or ":" in keys[0] or spec.name in keys
         return spec if is_pypis else Spec(keys[0], spec.versions)
     try:
@@ -150,7 +169,7 @@ def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:
 def _choose_python(
     fixed: str | None, specs: list[Spec], facts: Facts, book: Rulebook, index: Index | None, ecosystem: Ecosystem
 ) -> tuple[str, list[str]]:
-    """The usual one if all that is asked for has a build for it, or else the newest; with a note if so."""
+    """Return the usual Python if every spec has a build for it, or else the newest that does, with a note on that."""
     pins = [spec for spec in specs if spec.name == "python"]
     known = list(dict.fromkeys([minor(facts.python or PYTHONS[0]), *PYTHONS]))
     pythons = allowed = [fixed] if fixed else pythons_within((pin.versions for pin in pins), known)

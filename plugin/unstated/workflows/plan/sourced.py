@@ -1,4 +1,4 @@
-"""Lets a plan look for each package where its file says."""
+"""This module lets a plan look for each package on the indexes that the request's files name."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.specs import canonical
 
 
 class SourcedIndex(Index):
-    """It asks the indexes of these files, and a tied package's own alone. Raises InputError."""
+    """A sourced index asks the indexes that some manifests name, and only its own index for a package tied to one."""
 
     def __init__(self, manifests: Sequence[Manifest], session: Session) -> None:
         first = manifests[0]

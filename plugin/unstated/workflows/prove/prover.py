@@ -1,4 +1,4 @@
-"""Judges one rule by its proof."""
+"""This module judges one rule by running its proof."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from unstated.base.console import Console
 from unstated.checks.tracebacks import shows
@@ -26,12 +26,12 @@ UNNEEDED, NOT_RUN, NO_PROOF = "unneeded", "not-run", "no-proof"
 
 
 class Verdict(NamedTuple):
-    """What a rule's proof showed, and what came of the releases at the edges of its range."""
+    """A verdict says what a rule's proof showed, and what came of the releases at the edges of its range."""
 
     result: str
     detail: str = ""
     edges: tuple[str, ...] = ()
-    open_edges: tuple[str, ...] = ()  # those of them that no run could settle
+    open_edges: tuple[str, ...] = ()  # the edges that no run could settle
     breaks: str = ""
 
     @property
@@ -39,21 +39,32 @@ class Verdict(NamedTuple):
         return self.result in (WRONG, UNNEEDED)
 
 
+def _what_breaks(without_the_rule: Run) -> str:
+    """Return how early a package fails without its rule: in the install, on import, or only in a feature."""
+    if without_the_rule.imports:
+        return FEATURE
+    return IMPORT if without_the_rule.installed else INSTALL
+
+
 class Prover:
-    """Runs a proof without its rule and with it, and then, if asked, at the edges of the rule's range."""
+    """A prover runs a proof without its rule and with it, and then, if asked, at the edges of the rule's range."""
 
     def __init__(
         self, book: Rulebook, console: Console, scratch: Path, *, edges: bool, everything: bool, uv: str = ""
     ) -> None:
-        self._book, self._edges, self._everything = book, edges, everything
+        self._book = book
+        self._edges = edges
+        self._everything = everything
         self._index = Index(book.settings.cache_dir)
-        self._sandbox = Sandbox(book.settings, console, scratch, self._index, uv)
+        self._sandbox = Sandbox(book, console, scratch, self._index, uv)
 
     def log_of(self, rule: Rule) -> Path:
         return self._book.settings.cache_dir / "proofs" / "logs" / f"{rule.id}.log"
 
     def judge(self, rule: Rule) -> Verdict:
-        proof, log = rule.proof, self.log_of(rule)
+        """Run a rule's proof, and return whether the rule is needed, sufficient and right about its range."""
+        proof = rule.proof
+        log = self.log_of(rule)
         if not proof:
             return Verdict(NO_PROOF, "it has no [rule.proof]")
         if proof.only_on and not self._is_on(proof.only_on):
@@ -78,7 +89,8 @@ class Prover:
             return Verdict(UNNEEDED, "the check passes without it")
         if not shows(rule.error, without.output):
             return Verdict(WRONG, f"without it, the failure is not its `error` but: {without.last_line}")
-        with_it, breaks = run(proof, True), FEATURE if without.imports else IMPORT if without.installed else INSTALL
+        with_it = run(proof, True)
+        breaks = _what_breaks(without)
         if proof.refused:
             is_refused = not with_it.installed and f"[{rule.id}]" in with_it.output
             return Verdict(REFUSED, breaks=breaks) if is_refused else Verdict(WRONG, "the install is not refused")
@@ -86,16 +98,22 @@ class Prover:
             stage = "check" if with_it.installed else "install"
             return Verdict(WRONG, f"with it, the {stage} fails: {with_it.last_line}")
         seconds = max(90, 2 * (time.monotonic() - start))
-        try:
-            edges = list(Edges(rule, proof, self._book, self._index, run)) if self._edges and proof.edges else []
-        except Unreachable as error:
-            edges = [Edge(f"not tried: {error}", OPEN)]
-        wrong, unsettled = ([edge.text for edge in edges if edge.outcome == kind] for kind in (WRONG, OPEN))
+        edges = self._edges_of(rule, proof, run)
+        wrong = [edge.text for edge in edges if edge.outcome == WRONG]
+        unsettled = [edge.text for edge in edges if edge.outcome == OPEN]
         texts = tuple(edge.text for edge in edges)
         return Verdict(WRONG if wrong else PROVEN, "; ".join(wrong), texts, tuple(unsettled), breaks)
 
+    def _edges_of(self, rule: Rule, proof: Proof, run: Callable[[Proof, bool], Run]) -> list[Edge]:
+        if not self._edges or not proof.edges:
+            return []
+        try:
+            return list(Edges(rule, proof, self._book, self._index, run))
+        except Unreachable as error:
+            return [Edge(f"not tried: {error}", OPEN)]
+
     def _host_has_all(self, rule: Rule) -> bool:
-        """For a rule that only supplies programs, libraries or headers."""
+        """Return whether a rule supplies only programs, libraries or headers, all of which the host has."""
         build = rule.build
         needs = [*rule.needs, *(build.needs if build else ())]
         more = [rule.requires, rule.constrains, rule.steps, rule.shims, build and (build.requires or build.against)]

@@ -1,4 +1,4 @@
-"""Keeps the date of a resolve, and the packages and indexes for which it has to give way."""
+"""This module keeps the cutoff date of a resolve, and the packages and indexes for which the date gives way."""
 
 from __future__ import annotations
 
@@ -14,24 +14,29 @@ _HOURS_IN = {"h": 1, "d": 24, "w": 168}
 
 
 class Cutoffs:
-    """uv takes a file with no upload time for absent, so each such package is exempted from the date."""
+    """Cutoffs are the last days from which a resolve takes each package's files.
+
+    uv takes a file with no upload time for absent, so each package with such files is exempted from the date.
+    """
 
     def __init__(self, day: str | None, repositories: Repositories, users: object = None) -> None:
-        """`users` is the user's own `exclude-newer`, beyond which no date of ours goes."""
-        self.day, self._repositories = day, repositories
+        """Start with one day for all packages. `users` is the user's own `exclude-newer`, which no day may pass."""
+        self.day = day
+        self._repositories = repositories
         self.later: dict[str, str] = {}  # the packages that have a later day of their own
         self.exempt: set[str] = set()
         self.notes: list[str] = []
         self._excluded: dict[str, list[str]] = {}  # of an exempt package, the releases that are known to be later
         self._seen: set[str] = set()
-        self._users, self._limit = users, _moment(users) if users else None
+        self._users = users
+        self._limit = _moment(users) if users else None
 
     def day_of(self, name: str) -> str | None:
-        """Returns the last day from which a package's files count, and None if all do."""
+        """Return the last day from which a package's files count, or None if all of its files do."""
         return None if name in self.exempt or not self.day else self.later.get(name, self.day)
 
     def settings(self) -> Mapping[str, Any]:
-        """Returns uv's keys for them. A bare day would be read in the local time zone."""
+        """Return the cutoffs as keys of uv.toml, in UTC, since uv would read a bare day in the local time zone."""
         if not self.day or (self._users and not self._limit):
             return {"exclude-newer": str(self._users)} if self._users else {}
         of_packages: dict[str, object] = {name: self._end_of(day) for name, day in self.later.items()}
@@ -39,16 +44,16 @@ class Cutoffs:
         return {"exclude-newer": self._end_of(self.day), "exclude-newer-package": of_packages}
 
     def constraints(self) -> list[str]:
-        """Keeps an exempt package off the releases that another index dates as later."""
+        """Return constraints that keep each exempt package off the releases that another index dates as too late."""
         return [name + ",".join(f"!={each}" for each in later) for name, later in self._excluded.items() if later]
 
     def lift(self, names: Iterable[str]) -> bool:
-        """Drops the constraints on these packages, and tells whether there were any."""
+        """Drop our constraints on the named packages, and return whether there were any."""
         dropped = [self._excluded.pop(name, None) for name in names]
         return any(dropped)
 
     def allow_undated(self, names: Iterable[str], asked: Iterable[str]) -> bool:
-        """Lets in the files of these packages that nothing dates, and tells whether that changes the resolve."""
+        """Let in the named packages' files that no index dates, and return whether that changes the resolve."""
         new = [name for name in names if name not in self._seen]
         self._seen.update(new)
         self._repositories.fetch(new)
@@ -64,8 +69,9 @@ class Cutoffs:
         return any(file.uploaded for name in names for file in self._repositories.files(name))
 
     def _allow(self, name: str) -> list[Repository]:
-        """Returns the repositories that have such files. A copy of a dated file goes by its original's date."""
-        listing, day = self._repositories.listing(name), self.day_of(name)
+        """Exempt a package that has undated files, and return their repositories. A copy has its original's date."""
+        listing = self._repositories.listing(name)
+        day = self.day_of(name)
         dated = [file for files in listing.values() for file in files if file.uploaded]
         undated = {each: other_than(files, dated) for each, files in listing.items() if each.kind != "links"}
         own = [file for files in undated.values() for file in files if not file.uploaded]
@@ -87,7 +93,7 @@ class Cutoffs:
 
 
 def _moment(value: object) -> str | None:
-    """Reads a day, a time, or a span such as `7 days` or `P7D`, as a UTC timestamp."""
+    """Read a day, a time, or a span such as `7 days` or `P7D`, as a UTC timestamp."""
     span = re.fullmatch(r"(?i)(?:PT?)?(\d+) *([hdw])[a-z]*", str(value))
     try:
         if span:

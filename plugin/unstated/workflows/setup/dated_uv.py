@@ -1,4 +1,7 @@
-"""Resolves with uv as of a date, which gives way wherever it leaves no solution; and installs those very files."""
+"""This module decides what gives way when a project's requirements do not resolve as of a date.
+
+The date gives way first, then a package that we have added, then the project's own pins. installers/uv/ runs uv.
+"""
 
 from __future__ import annotations
 
@@ -8,24 +11,33 @@ from typing import Any, Collection, Mapping, Sequence
 from unstated._compat import InvalidRequirement
 from unstated._compat import Requirement as Pep508
 from unstated.base.errors import UnstatedError
-from unstated.base.storage import read_text
-from unstated.facts.index.client import Unreachable, local_path
+from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File, releases
 from unstated.facts.index.repositories import Repository, bare
 from unstated.facts.index.sdists import metadata_in
 from unstated.facts.machine.environment import Environment
 from unstated.facts.manifests.entries import Entry
-from unstated.installers.addresses import Unavailable, at, location_of
-from unstated.installers.gpu_builds import gpu_builds
-from unstated.installers.project.tool import failed_build
+from unstated.installers.addresses import at, location_of
+from unstated.installers.failures import (
+    BuildFailure,
+    CheckoutFailure,
+    InstallerFailure,
+    NoSolution,
+    Outage,
+    Unavailable,
+)
+from unstated.installers.gpu_builds import prefer_gpu_builds
 from unstated.installers.session import Session
-from unstated.installers.uv.resolver import Answer, Pin, Request, UvResolver
+from unstated.installers.uv.answers import Pin
+from unstated.installers.uv.deferrals import Deferrals, journal_entry, overrides_without
+from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv_errors import is_about_location
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
-from unstated.model.specs import Spec, canonical, name_in
+from unstated.model.specs import Spec, name_in
 from unstated.model.versions import NEWEST, intersect, minor, parse_version
-from unstated.planner.resolution import Resolution, Resolved
-from unstated.planner.search import Requirement, Unresolvable
+from unstated.planner.resolution import PackageFile, Resolved
+from unstated.planner.search import Requirement, Unresolvable, request_key
 from unstated.workflows.setup.cutoffs import Cutoffs
 from unstated.workflows.setup.date_and_python import later
 from unstated.workflows.setup.origins import Origin, first_with, has_rivals, matching, repository_of
@@ -34,14 +46,10 @@ from unstated.workflows.setup.stand_ins import StandIns
 from unstated.workflows.setup.uv_requests import build_settings, entry_behind, pinned_location, resolve_requirements
 
 _REPAIRS = 60
-_OUTAGE = re.compile(
-    r"Failed to (fetch|download)\b(?! and build)|Request failed|HTTP status|Network connectivity"
-    r"|Received some unexpected (JSON|HTML)"
-)
 
 
 class Unbuildable(UnstatedError):
-    """A build has failed, in this attempt or in an earlier one."""
+    """A package's build has already failed with this Python, in this attempt or in an earlier one."""
 
     def __init__(self, package: Package) -> None:
         super().__init__(f"{package} can't be built for this Python")
@@ -49,7 +57,10 @@ class Unbuildable(UnstatedError):
 
 
 class DatedUv:
-    """A Wrapped. What conda has put into the environment is left to conda, unless the file says otherwise."""
+    """DatedUv is the ToolResolver for a project's requirements from an index, as they were on a given day.
+
+    What conda has put into the environment is left to conda, unless the project's file says otherwise.
+    """
 
     may_import = False  # the project's own imports are checked instead
 
@@ -63,55 +74,53 @@ class DatedUv:
         unbuildable: Collection[object] = (),
         stand_ins: StandIns | None = None,
     ) -> None:
-        """`unbuildable` has the name and version, and the Python, of each build that has failed before.
+        """Prepare a resolve as of `day`. With `stand_ins`, nothing is built.
 
-        With `stand_ins`, nothing is built.
+        `unbuildable` has `((name, version), python)` for each build that has failed before.
         """
-        self._requirements, self._day, self._session, self._repositories = (
-            requirements,
-            day,
-            session,
-            requirements.repositories,
-        )
-        self._unbuildable, self._stand_ins = unbuildable, stand_ins
+        self._requirements = requirements
+        self._repositories = requirements.repositories
+        self._day = day
+        self._session = session
+        self._unbuildable = unbuildable
+        self._stand_ins = stand_ins
         self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session)
-        users = self._uv.settings.table.get("exclude-newer") or self._repositories.index.pip.uploaded_prior_to
-        self._cutoffs = Cutoffs(day, self._repositories, session.runner.variables.get("UV_EXCLUDE_NEWER") or users)
+        self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
         self.pip_settings = session.pip_settings
         self.deferred: dict[str, dict[str, Any]] = {}
         self.origins = dict(installed)
-        self.resolved: set[str] = set()  # all that the install was for, whether it arrived or was there
-        self.left_to_conda = _condas(session, requirements)
+        self.resolved: set[str] = set()  # every package of the last install, whether it arrived or was there
+        self.left_to_conda = _left_to_conda(session, requirements)
         self._preferred: dict[str, Spec] = {}
-        self._described: dict[tuple[str, str], Mapping[str, Any]] = {}
+        self._described: dict[tuple[str, str], Mapping[str, Any]] = {}  # metadata that we give uv, by release
         self._answers: dict[object, Mapping[str, Pin]] = {}
 
     @property
     def notes(self) -> list[str]:
+        """Return the notes for the user on the indexes where the date could not be kept."""
         return self._cutoffs.notes
 
     @property
     def is_dated(self) -> bool:
-        """Tells whether another date could give other releases."""
+        """Return whether another date could give other releases."""
         return bool(self._cutoffs.day)
 
     def before(self) -> Facts:
-        """Repairs the request until it resolves. Raises UnstatedError if it can't be."""
+        """Loosen the request until it resolves, and return the environment's facts. Raise InstallerFailure."""
         self._check_archives()
         for _ in range(_REPAIRS):
             answer = self._compile(())
-            if not answer.error or not self._repair(answer.error):
+            if not answer.failure or not self._repair(answer.failure):
                 break
-        if answer.error:
-            raise UnstatedError(f"its requirements can't be resolved: {' '.join(answer.error.split())[:600]}")
+        if answer.failure:
+            said = " ".join(answer.failure.output.split())[:600]
+            raise answer.failure.reworded(f"its requirements can't be resolved: {said}")
         self._answers[()] = answer.pins
         for pin in [pin for pin in answer.pins.values() if pin.files and self._package(pin).origin == SOURCE]:
             if self._requirements.hashes(pin.name) is None:
                 self._prefer_a_wheel(pin)
-        known = [name for name in answer.pins if self._session.book.cuda.knows(name)]
-        if known and (self._session.snapshot.facts.gpu() or self._session.snapshot.facts.amd_cards()):
-            self._prefer_gpu_builds(known)
+        self._prefer_gpu_builds()
         return self._session.snapshot.facts
 
     def asked(self) -> list[Spec]:
@@ -122,52 +131,47 @@ class DatedUv:
         return [*(spec for spec in self._requirements.specs if spec.name in pins), *located]
 
     def resolve(self, added: Sequence[Requirement]) -> Resolved:
-        key, named = _key(added), {spec.name for spec in self.asked()}
+        key = request_key(added)
+        named = {spec.name for spec in self.asked()}
         if key not in self._answers:
             answer = self._compile_giving_way(added)
-            if answer.error:
+            if answer.failure:
                 raise Unresolvable([each.cause for each in added if each.cause])
             self._answers[key] = answer.pins
         pins = self._answers[key]
         packages = {name: self._package(pin)._replace(requested=name in named) for name, pin in pins.items()}
-        return Resolved(packages, frozenset(name for name, pin in pins.items() if not self._has(pin)), added)
+        arriving = frozenset(name for name, pin in pins.items() if not self._has(pin))
+        files = {name: file for name in arriving if (file := self._file_of(pins[name]))}
+        return Resolved(packages, arriving, added, files=files)
 
     def origins_of(self, resolved: Resolved) -> dict[str, Origin]:
-        """Traces what would arrive. Raises Unavailable where that is not what the file asks for."""
-        pins = self._answers[_key(resolved.added)]
+        """Return where each arriving package would come from. Raise Unavailable if a required hash is missing."""
+        pins = self._answers[request_key(resolved.added)]
         unhashed = [name for name in self._answers[()] if self._lacks_a_hash(self._answers[()][name])]
         if unhashed:
             raise Unavailable(f"its requirements have hashes, and as for pip, so must {', '.join(unhashed)}")
         return {name: self._origin(pins[name]) for name in sorted(resolved.arriving)}
 
     def install(self, resolved: Resolved) -> int:
-        """A build that a rule has a say in, or that fails, is left to the executor. Raises UnstatedError."""
-        session, resolution = self._session, Resolution(self._session.snapshot.facts, self._session.book)
-        arriving, python = self.origins_of(resolved), minor(session.snapshot.facts.python or "")
-        for package in (resolved.packages[name] for name in arriving):
-            if (package[:2], python) in self._unbuildable:
+        """Install the resolved files. A build that a rule has a say in, or that fails, is left to the executor."""
+        arriving = self.origins_of(resolved)
+        python = minor(self._session.snapshot.facts.python or "")
+        deferrals = Deferrals(self._session, takes_any_failure=True)
+        for name, origin in arriving.items():
+            package = resolved.packages[name]
+            if ((name, package.version), python) in self._unbuildable:
                 raise Unbuildable(package)
-        left = [
-            name
-            for name, (pin, *_) in arriving.items()
-            if not pin.has_wheel and not pin.is_editable and resolution.may_build(name, pin.version)
-        ]
-        while arriving.keys() - left:
-            log, pins = session.runner.log("uv"), [origin.pin for name, origin in arriving.items() if name not in left]
-            if self._uv.install(pins, self._settings(), log):
-                break
-            failed = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)", read_text(log))
-            if not failed or canonical(failed[1]) in left or re.search("Hash mismatch|HTTP status", read_text(log)):
-                error = session.runner.failure("uv could not install the packages", log)
-                raise (
-                    Unavailable(str(error))
-                    if "Hash mismatch" in read_text(log) or _OUTAGE.search(str(error))
-                    else error
-                )
-            left.append(canonical(failed[1]))
-        for name in left:
-            version, source = arriving[name].pin.version, self._source_for_pip(arriving[name])
-            self.deferred[name] = {"package": name, "version": version, "source": source}
+            if not origin.pin.has_wheel and not origin.pin.is_editable and deferrals.has_rule_for(package):
+                deferrals.packages[name] = package
+
+        def run_uv() -> None:
+            pins = [origin.pin for name, origin in arriving.items() if name not in deferrals.packages]
+            if pins:
+                self._uv.install(pins, self._settings())
+
+        deferrals.retrying(run_uv)
+        for name in deferrals.packages:
+            self.deferred[name] = journal_entry(name, arriving[name].pin.version, self._source_for_pip(arriving[name]))
         self.origins.update(arriving)
         self.resolved = set(resolved.packages)
         return 0
@@ -176,15 +180,25 @@ class DatedUv:
         return self._session.environment
 
     def _has(self, pin: Pin) -> bool:
-        """A package of that name and version is not enough where the file says where it is to come from."""
+        """Return whether a pin is installed. Its name and version are not enough if the project names its source."""
         is_sourced = pin.location or pin.name in self._repositories.ties or self._requirements.hashes(pin.name)
         if pin.name in self.origins and self.origins[pin.name].pin.version == pin.version:
             return pin.name in self._session.snapshot.facts.packages
         return not is_sourced and self._session.snapshot.facts.has(Spec(pin.name, f"=={pin.version}"))
 
     def _package(self, pin: Pin) -> Package:
-        is_stand_in = self._stand_ins and pin.version in self._stand_ins.versions.get(pin.name, ())
-        return Package(pin.name, pin.version, WHEEL if pin.has_wheel and not is_stand_in else SOURCE)
+        return Package(pin.name, pin.version, WHEEL if pin.has_wheel and not self._is_stand_in(pin) else SOURCE)
+
+    def _is_stand_in(self, pin: Pin) -> bool:
+        return self._stand_ins is not None and pin.version in self._stand_ins.versions.get(pin.name, ())
+
+    def _file_of(self, pin: Pin) -> PackageFile | None:
+        """Return the file that a pin would be installed from: never a stand-in, and one with a listed hash if any."""
+        if self._is_stand_in(pin):
+            return pin._replace(files=self._candidates(pin.name, f"=={pin.version}")).file
+        hashes = self._requirements.hashes(pin.name) or ()
+        allowed = [file for file in pin.files if f"sha256:{file.sha256}" in hashes]
+        return pin._replace(files=allowed or pin.files).file
 
     def _lacks_a_hash(self, pin: Pin) -> bool:
         if not self._requirements.requires_hashes or (self._stand_ins and pin.name in self._stand_ins.versions):
@@ -197,26 +211,23 @@ class DatedUv:
 
     def _origin(self, pin: Pin) -> Origin:
         requirements = self._requirements
-        if self._stand_ins and pin.version in self._stand_ins.versions.get(pin.name, ()):
+        if self._is_stand_in(pin):
             return Origin(pin)
-        entry, hashes = entry_behind(pin, requirements) if pin.location else None, requirements.hashes(pin.name)
+        entry = entry_behind(pin, requirements) if pin.location else None
+        hashes = requirements.hashes(pin.name)
         if entry:
             address = pinned_location(pin, entry, requirements)
-            return Origin(
-                pin._replace(location=self._repositories.with_credentials(address.usable)),
-                None,
-                address.written,
-                entry.hashes,
-            )
+            located = pin._replace(location=self._repositories.with_credentials(address.usable))
+            return Origin(located, written=address.written, hashes=entry.hashes)
         if hashes is not None and pin.files:
             pin = pin._replace(files=matching(pin.files, hashes, self._repositories))
             if not pin.files:
                 what = f"no file of {pin.name} {pin.version} for this Python and platform has a hash that is listed"
                 raise UnstatedError(what)
-        return Origin(pin, repository_of(pin, self._repositories), "", sorted(hashes or ()))
+        return Origin(pin, repository_of(pin, self._repositories), hashes=sorted(hashes or ()))
 
     def _source_for_pip(self, origin: Origin) -> list[str]:
-        """By name and version only where no index could then stand in for the right one."""
+        """Return pip's arguments for a deferred build: a name and version only where no other index could serve it."""
         pin = origin.pin
         if pin.location:
             return ["-e", pin.location] if pin.is_editable else [pin.line]
@@ -228,7 +239,7 @@ class DatedUv:
         return [f"{pin.name} @ {address}#sha256={file.sha256}" if file.sha256 else f"{pin.name} @ {address}"]
 
     def _check_archives(self) -> None:
-        """Checks the locations before uv, which would build an sdist first and look at its hash afterwards."""
+        """Check that each location exists and has its hash. uv would build an sdist first, and check it afterwards."""
         for entry in self._requirements.others:
             address = location_of(entry, self._requirements.sources.project)
             path = local_path(address.usable)
@@ -239,55 +250,51 @@ class DatedUv:
             if entry.hashes and is_file and not matching([file], entry.hashes, self._repositories):
                 raise Unavailable(at(entry.place, f"{address.written} has none of the hashes that are listed here"))
 
-    def _repair(self, error: str) -> bool:
-        """The date gives way first, then an addition of ours, then a pin that another contradicts, then any other."""
-        if self._gives_way(error):
+    def _repair(self, failure: InstallerFailure) -> bool:
+        """Change the request so that uv may get past a failure, and return whether anything could be changed."""
+        if self._gives_way(failure):
             return True
-        requirements, cause = self._requirements, " ".join(error.partition("hint:")[0].split())
-        located = self._located_in(cause)
-        if located and "Git operation failed" in cause:
-            raise Unavailable(at(located.place, f"{located.location} can't be fetched: {cause[-300:]}"))
-        if located and "Failed to" in cause and (self._stand_ins or self._is_itself(located)) and "build" in cause:
-            requirements.others.remove(located)
-            requirements.unresolved.append(located)
+        located = self._location_behind(failure)
+        if located and isinstance(failure, CheckoutFailure):
+            raise Unavailable(at(located.place, f"{located.location} can't be fetched: {failure.cause}"))
+        if located and isinstance(failure, BuildFailure) and (self._stand_ins or self._is_itself(located)):
+            self._requirements.others.remove(located)
+            self._requirements.unresolved.append(located)
             return True
-        if "No solution" not in cause:
-            return False
-        mentioned = [
-            canonical(name)
-            for name in [
-                *re.findall(r"depends? on ([\w.-]+)", cause),
-                *re.findall(r"[A-Za-z][\w.-]*\w", cause.partition("Because")[2]),
-            ]
-        ]
-        ours = [
-            name
-            for name in mentioned
-            if name in requirements.pip and re.search(rf"(?i)you require .*{name}|depends? on {name}", canonical(cause))
-        ]
-        self._repositories.fetch(ours)
-        loose = [name for name in ours if not requirements.is_firm(name)]
-        ranged = [name for name in loose if any(entry.versions for entry in requirements.pip[name])]
-        # A package with no range is left out only where none that must stay is at fault.
-        name = next(iter([*filter(requirements.is_ours, ours), *ranged]), ours[-1] if ours and loose == ours else "")
-        if (
-            name
-            and requirements.sources.has_private
-            and not requirements.is_ours(name)
-            and not self._repositories.files(name)
-        ):
-            raise Unavailable(at(requirements.pip[name][0].place, f"none of the indexes has {name}"))
-        if name:
-            self._cutoffs.exempt.discard(name)
-            requirements.loosen(name, re.sub(r".*?Because |,? we can conclude.*| and you require.*", "", cause)[:160])
-        return bool(name)
+        return failure.conflict is not None and self._loosen_a_line(failure.conflict)
 
-    def _located_in(self, cause: str) -> Entry | None:
+    def _loosen_a_line(self, conflict: NoSolution) -> bool:
+        """Loosen one of the requirements that a conflict blames, and return whether there was one that may give way."""
+        requirements = self._requirements
+        blamed = [name for name in conflict.blamed if name in requirements.pip]
+        self._repositories.fetch(blamed)
+        name = self._first_to_give_way(blamed)
+        if not name:
+            return False
+        if requirements.sources.has_private and not requirements.is_ours(name) and not self._repositories.files(name):
+            raise Unavailable(at(requirements.pip[name][0].place, f"none of the indexes has {name}"))
+        self._cutoffs.exempt.discard(name)
+        requirements.loosen(name, conflict.cause[:160])
+        return True
+
+    def _first_to_give_way(self, blamed: Sequence[str]) -> str | None:
+        """Choose among the blamed packages: one that we have added, else one with a range, else one to leave out."""
+        requirements = self._requirements
+        for name in blamed:
+            if requirements.is_ours(name):
+                return name
+        loose = [name for name in blamed if not requirements.is_firm(name)]
+        for name in loose:
+            if any(entry.versions for entry in requirements.pip[name]):
+                return name
+        # A package with no range is left out only where no package that must stay is at fault.
+        return loose[-1] if loose and len(loose) == len(blamed) else None
+
+    def _location_behind(self, failure: InstallerFailure) -> Entry | None:
+        """Return the line with a folder, an archive or a repository that a failure is about, if there is one."""
         for entry in self._requirements.others:
             address = bare(location_of(entry, self._requirements.sources.project).usable)
-            if f"`{canonical(entry.name)} @" in cause or re.search(
-                rf"{re.escape(address.rpartition('://')[2])}\b(?!/\w)", cause
-            ):
+            if is_about_location(failure, entry.name, address):
                 return entry
         return None
 
@@ -295,17 +302,20 @@ class DatedUv:
         project = self._requirements.sources.project
         return local_path(location_of(entry, project).usable) == project
 
-    def _gives_way(self, error: str) -> bool:
-        """Where a build is needed only to learn a package's requirements, or the date is in the way."""
-        package = failed_build(error)
-        if package and package[:2] not in self._described:
-            sdists = self._candidates(package.name, f"=={package.version}", sdists=True)
-            located = [file._replace(url=self._repositories.with_credentials(file.url)) for file in sdists]
-            self._described[package[:2]] = metadata_in(self._repositories.index, located[0]) if located else {}
+    def _gives_way(self, failure: InstallerFailure) -> bool:
+        """Get past a failure with no change to the requirements, and return whether that may have worked.
+
+        A package that uv builds only to learn its requirements has them read from its sdist. Otherwise the date moves.
+        """
+        package = failure.package if isinstance(failure, BuildFailure) else None
+        if package and package.version and (package.name, package.version) not in self._described:
+            self._described[package.name, package.version] = self._metadata_of_sdist(package)
             return True
-        if self._cutoffs.lift(map(canonical, re.findall(r"[\w.-]+", error))):
+        if self._cutoffs.lift(failure.mentioned):
             return True
-        for name in map("".join, re.findall(r"`([\w.-]+)` was filtered by|only\s+([\w.-]+)[<=]", error)):
+        if not failure.conflict:
+            return False
+        for name in failure.conflict.too_new:
             day = self._cutoffs.day_of(name)
             suited = self._candidates(name, self._asked_of(name))
             uploads = [file.uploaded[:10] for file in suited if day and file.uploaded[:10] > day]
@@ -313,6 +323,14 @@ class DatedUv:
                 self._cutoffs.later[name] = max(min(uploads), later(day, 120 if name in self._cutoffs.later else 0))
                 return True
         return False
+
+    def _metadata_of_sdist(self, package: Package) -> Mapping[str, Any]:
+        """Return what a release's sdist states of itself with nothing run, or nothing if no index lists one."""
+        sdists = self._candidates(package.name, f"=={package.version}", sdists=True)
+        if not sdists:
+            return {}
+        located = sdists[0]._replace(url=self._repositories.with_credentials(sdists[0].url))
+        return metadata_in(self._repositories.index, located)
 
     def _asked_of(self, name: str) -> str:
         return intersect(*(spec.versions for spec in self._requirements.specs if spec.name == name))
@@ -327,8 +345,10 @@ class DatedUv:
         return [file for file in self._candidates(name, self._asked_of(name)) if not day or file.uploaded[:10] <= day]
 
     def _prefer_a_wheel(self, pin: Pin) -> None:
-        """In place of a compile, the release nearest in time that has one for this Python."""
-        facts, asked, days = self._session.snapshot.facts, self._asked_of(pin.name), self._cutoffs.later
+        """Replace a release that would be compiled by the nearest in time that has a wheel for this Python."""
+        facts = self._session.snapshot.facts
+        asked = self._asked_of(pin.name)
+        days = self._cutoffs.later
         if len(self._repositories.shared) > 1 and self._requirements.is_firm(pin.name):
             return
         files = [file for file in self._repositories.files(pin.name) if file.is_wheel]
@@ -339,51 +359,59 @@ class DatedUv:
             self._try(Spec(pin.name, f"=={pin.version}"))
         elif any(not file.filename.endswith("-any.whl") for file in wheels) and not is_pin(asked):
             newer = [file for file in wheels if parse_version(file.version) > parse_version(pin.version)]
-            nearest = (
-                newer[-1]
-                if newer and (newer[-1].uploaded < later(self._day, 730) or newer == wheels)
-                else wheels[len(newer)]
-            )
+            if newer and (newer[-1].uploaded < later(self._day, 730) or newer == wheels):
+                nearest = newer[-1]
+            else:
+                nearest = wheels[len(newer)]  # the newest of the older ones
             days[pin.name] = max(self._day, nearest.uploaded[:10])
             self._try(Spec(pin.name, f"=={nearest.version}"))
 
-    def _prefer_gpu_builds(self, names: Sequence[str]) -> None:
-        requirements, pins = self._requirements, self._answers[()]
-        free = [n for n in names if pins[n].files and n not in self._repositories.ties and not requirements.hashes(n)]
-        builds, before = gpu_builds(free, requirements.specs, self._session), list(self._repositories.ordered)
-        pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
+    def _prefer_gpu_builds(self) -> None:
+        """Take the builds that fit the machine's GPU, for the packages whose source and files are not fixed."""
+        requirements = self._requirements
+        free = [
+            name
+            for name, pin in self._answers[()].items()
+            if pin.files and name not in self._repositories.ties and not requirements.hashes(name)
+        ]
+        if taken := prefer_gpu_builds(free, requirements.specs, self._session, self._keep_if_solvable):
+            requirements.depart(f"took {' and '.join(map(str, taken))}, for this machine's GPU")
+
+    def _keep_if_solvable(self, pins: Sequence[Spec], pages: Sequence[str]) -> bool:
+        """Add GPU builds and their vendors' pages to the request, unless that leaves no solution."""
+        before = list(self._repositories.ordered)
         self._repositories.ordered += [Repository(page, page, "links") for page in pages]
-        self._cutoffs.exempt.update(build.spec.name for build in builds)  # a vendor's page has no dates
-        if builds and self._try(*(build.spec for build in builds)):
-            requirements.depart(f"took {' and '.join(str(build.spec) for build in builds)}, for this machine's GPU")
-        else:
-            self._repositories.ordered = before
+        self._cutoffs.exempt.update(spec.name for spec in pins)  # a vendor's page has no dates
+        if self._try(*pins):
+            return True
+        self._repositories.ordered = before
+        return False
 
     def _try(self, *specs: Spec) -> bool:
-        """Keeps these pins if there is a solution with them."""
+        """Keep the specs as preferences if there is a solution with them, and return whether there is."""
         before = dict(self._preferred)
         self._preferred.update({spec.name: spec for spec in specs})
         answer = self._compile_giving_way(())
-        if answer.error:
+        if answer.failure:
             self._preferred = before
         else:
             self._answers = {(): answer.pins}
-        return not answer.error
+        return not answer.failure
 
     def _compile_giving_way(self, added: Sequence[Requirement]) -> Answer:
         for _ in range(_REPAIRS):
             answer = self._compile(added)
-            if not answer.error or not self._gives_way(answer.error):
+            if not answer.failure or not self._gives_way(answer.failure):
                 break
         return answer
 
     def _compile(self, added: Sequence[Requirement]) -> Answer:
-        """Asks again while uv has passed over something in silence. Raises Unreachable for an outage."""
+        """Resolve, and again for as long as uv has silently passed over a release. Raise Unreachable for an outage."""
         while True:
             answer = resolve_requirements(self._uv, self._requirements, self._request(added), self._stand_ins)
             self._check_for_outages(answer)
-            malformed = [package for package in answer.malformed if package[:2] not in self._described]
-            self._described.update({package[:2]: self._leniently(package) for package in malformed})
+            malformed = [each for each in answer.malformed if (each.name, each.version) not in self._described]
+            self._described.update({(each.name, each.version): self._lenient_metadata(each) for each in malformed})
             rivalled = [
                 pin for pin in answer.pins.values() if has_rivals(pin) and pin.name not in self._repositories.ties
             ]
@@ -394,19 +422,19 @@ class DatedUv:
                 return answer
 
     def _check_for_outages(self, answer: Answer) -> None:
-        """uv takes an index that answers 401 or 403 for one that lacks the package, and goes on to the next."""
-        if _OUTAGE.search(answer.error) and not failed_build(answer.error) and "Git operation" not in answer.error:
-            raise Unreachable(" ".join(answer.error.removeprefix("error: ").split())[:600])
-        absent = re.findall(
-            r"([\w.-]+) was not found in the|there (?:is|are) no versions? of ([\w.-]+)|only ([\w.-]+)[<>=]",
-            answer.error,
-        )
-        self._repositories.fetch(canonical("".join(each)) for each in absent)
+        """Raise Unreachable if an index has failed.
+
+        uv takes an index that answers 401 or 403 for one that lacks the package, so each index is asked here too.
+        """
+        if isinstance(answer.failure, Outage):
+            raise answer.failure
+        if answer.failure and answer.failure.conflict:
+            self._repositories.fetch(answer.failure.conflict.absent)
         if len(self._repositories.shared) > 1:
             self._repositories.fetch(pin.name for pin in answer.pins.values() if pin.files)
 
-    def _leniently(self, package: Package) -> Mapping[str, Any]:
-        """Its requirements, with no range where that is malformed."""
+    def _lenient_metadata(self, package: Package) -> Mapping[str, Any]:
+        """Return a release's metadata for uv, with each malformed range dropped from its requirements."""
         requires = []
         for file in self._candidates(package.name, f"=={package.version}")[:1]:
             for line in self._repositories.index.requirements(file):
@@ -428,17 +456,13 @@ class DatedUv:
         return Request(
             [str(each.spec) for each in added if each.required],
             constraints=[*(spec.name + spec.versions for spec in bounds), *self._cutoffs.constraints()],
-            overrides=[f"{name} ; sys_platform == 'never'" for name in self.left_to_conda],
+            overrides=overrides_without(self.left_to_conda),
             settings={**self._settings(), **self._cutoffs.settings()},
         )
 
 
-def _key(added: Sequence[Requirement]) -> object:
-    return tuple(each[:2] for each in added)
-
-
-def _condas(session: Session, requirements: Requirements) -> list[str]:
-    """Lists the installed distributions that are conda's, and are to stay so."""
+def _left_to_conda(session: Session, requirements: Requirements) -> list[str]:
+    """List the installed distributions that conda has installed, and that uv is to leave alone."""
     facts = session.snapshot.facts
     there = [facts.packages[name] for name in session.snapshot.owners.distributions] if facts.in_conda else []
     return [

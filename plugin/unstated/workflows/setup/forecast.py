@@ -1,4 +1,4 @@
-"""Tells what an attempt would install, with nothing installed and nothing built."""
+"""This module tells what an attempt of `setup` would install, with nothing installed and nothing built."""
 
 from __future__ import annotations
 
@@ -26,8 +26,9 @@ from unstated.workflows.setup.stand_ins import StandIns
 
 
 def forecast(attempt: Attempt) -> list[Package]:
-    """Returns conda's packages and the index's, with those that the code's imports would add. Raises UnstatedError."""
-    requirements, session = attempt.requirements, attempt.session
+    """Return the packages that an attempt would install, with those that the code's imports would add."""
+    requirements = attempt.requirements
+    session = attempt.session
     condas: Mapping[str, Package] = {}
     if requirements.conda:
         _, of_channels = solve_with_rules(attempt.conda(), session.book)
@@ -35,9 +36,7 @@ def forecast(attempt: Attempt) -> list[Package]:
     python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
     attempt.settle(minor(python))
     bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
-    of_python = [
-        name for name in condas if re.fullmatch(r"[a-z0-9]([\w.-]*[a-z0-9])?", name)
-    ]  # as the index names them
+    of_python = [name for name in condas if re.fullmatch(r"[a-z0-9]([\w.-]*[a-z0-9])?", name)]  # valid on an index
     with scratch_folder() as folder:
         stand_ins = StandIns(folder, requirements.repositories)
 
@@ -57,7 +56,8 @@ def forecast(attempt: Attempt) -> list[Package]:
         packages, origins = resolve()
         added = _add_for_imports(attempt, {*condas, *packages}, origins)
         try:
-            packages = resolve()[0] if added else packages
+            if added:
+                packages, _ = resolve()
         except Unreachable:
             raise
         except UnstatedError as error:
@@ -78,15 +78,25 @@ def forecast(attempt: Attempt) -> list[Package]:
 
 
 def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Iterable[Origin]) -> list[str]:
-    """The run adds a package where an import fails. Here the wheels' lists of files stand in for that import."""
-    book, python = attempt.session.book, attempt.python.value
+    """Add a package for each import that no resolved wheel provides, and return the added names.
+
+    A real run adds a package where an import fails. Here the wheels' lists of files stand in for that import.
+    """
+    book = attempt.session.book
+    python = attempt.python.value
+    if not book.settings.verify:
+        return []
     due = []
-    uses = [use for use in attempt.evidence.code.uses if python in use.pythons and not use.unless]
-    for use in uses if book.settings.verify else ():
+    for use in attempt.evidence.code.uses:
         row = book.modules.row(use.module)
-        is_still_standard = row and row.removed and contains(f"<{row.removed}", python)
-        due += [use] if row and row.package and row.package.name not in resolved and not is_still_standard else []
-    wheels = [file for origin in origins for file in origin.pin.files[:1] if file.is_wheel] if due else []
+        if python not in use.pythons or use.unless or not row or not row.package:
+            continue
+        is_still_standard = row.removed and contains(f"<{row.removed}", python)
+        if row.package.name not in resolved and not is_still_standard:
+            due.append(use)
+    if not due:
+        return []
+    wheels = [file for origin in origins for file in origin.pin.files[:1] if file.is_wheel]
     with ThreadPoolExecutor(8) as pool:
         there = {
             name

@@ -1,4 +1,4 @@
-"""Words the lines from which plain pip or uv installs the very files that an attempt has installed."""
+"""This module words the lines from which plain pip or uv installs the very files that an attempt has installed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from unstated.facts.index.repositories import Repository, other_than
 from unstated.facts.machine.installed import source_of
 from unstated.facts.manifests.origins import is_public
 from unstated.installers.addresses import portable, relative
-from unstated.installers.uv.resolver import Pin
+from unstated.installers.uv.answers import Pin
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import parse_version
@@ -22,18 +22,19 @@ from unstated.workflows.setup.origins import Origin
 
 
 class _Line(NamedTuple):
-    """One package is locked so."""
+    """A line locks one package."""
 
     text: str
     hashes: Sequence[str] = ()
-    repository: Repository | None = None  # the one that pip must search for it
+    repository: Repository | None = None  # the repository that pip must search for the package
 
 
 class PipLines:
-    """`lines` are the options and then the requirements. `remarks` say what the lines can't."""
+    """PipLines are the pip part of a lock: `lines` has options and requirements, and `remarks` what they can't say."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt, self._repositories = attempt, attempt.requirements.repositories
+        self._attempt = attempt
+        self._repositories = attempt.requirements.repositories
         self._project = attempt.evidence.folder
         self.remarks: list[str] = []
         origins = [*map(self._origin_of, self._packages())]
@@ -52,15 +53,17 @@ class PipLines:
         self.lines = [*self._options(), *texts] if texts else []
 
     def _packages(self) -> Iterator[Package]:
-        """The project itself is never locked by its name, which may be another package's on an index."""
-        session, others = self._attempt.session, self._attempt.by_hand | self._attempt.own_names
+        """Yield the packages to lock. The project is left out, since on an index its name may be another package's."""
+        session = self._attempt.session
+        others = self._attempt.by_hand | self._attempt.own_names
         for name, package in sorted(session.snapshot.owners.packages.items()):
             if not package.conda_name and name in session.snapshot.owners.distributions and name not in others:
                 yield package
 
     def _origin_of(self, package: Package) -> Origin:
-        """What a rule's step or a repair has installed is traced afterwards."""
-        origin, version = self._attempt.origins.get(package.name), parse_version(package.version)
+        """Return where a package came from. One that a rule's step or a repair has installed is traced only now."""
+        origin = self._attempt.origins.get(package.name)
+        version = parse_version(package.version)
         if origin and (origin.pin.location or parse_version(origin.pin.version) == version):
             return origin
         *editable, source = source_of(self._attempt.session.environment, package)
@@ -74,8 +77,9 @@ class PipLines:
         return Origin(Pin(package.name, package.version))
 
     def _to_name(self, used: Sequence[Repository]) -> list[Repository]:
-        """The default index also serves builds. One that serves only its own packages is never opened to the rest.
+        """Return the repositories that the lock names in its options: those in use, and the default index.
 
+        The default index also serves builds. An index that serves only its own packages is never opened to the rest.
         To name an index of the user's settings would hide the credentials that those give it, so its files are named.
         """
         shared = [each for each in self._repositories.shared if each.is_private or not _has_a_secret(each.written)]
@@ -84,9 +88,15 @@ class PipLines:
     def _options(self) -> Iterator[str]:
         simple = [each for each in self._named if each.kind == "simple"]
         first = next((each for each in simple if each.is_default), simple[-1] if simple else None)
-        yield from ["--no-index"] if all(each.kind != "simple" for each in self._repositories.shared) else []
+        if all(each.kind != "simple" for each in self._repositories.shared):
+            yield "--no-index"
         for each in sorted(self._named, key=lambda each: each is not first):
-            option = "--index-url" if each is first else "--extra-index-url" if each in simple else "--find-links"
+            if each is first:
+                option = "--index-url"
+            elif each in simple:
+                option = "--extra-index-url"
+            else:
+                option = "--find-links"
             if not (each is first and is_public(each.address)):
                 self._remark_on_credentials(each, without_secrets(each.written))
                 yield f"{option} {_quoted(without_secrets(each.written))}"
@@ -99,10 +109,11 @@ class PipLines:
     def _remark_on_credentials(self, repository: Repository, written: str) -> None:
         remark = f"The credentials for {written} are left out: give them in pip's settings or in .netrc."
         if without_secrets(repository.address) != repository.address and "${" not in written:
-            self.remarks += [remark] if remark not in self.remarks else []
+            self.remarks = list(dict.fromkeys([*self.remarks, remark]))
 
     def _listed(self, origin: Origin) -> _Line:
-        pin, repository = origin.pin, origin.repository
+        pin = origin.pin
+        repository = origin.repository
         hashes = origin.hashes or sorted({f"sha256:{file.sha256}" for file in pin.files if file.sha256})
         if not repository or not pin.files or not self._needs_its_address(pin, repository):
             return _Line(f"{pin.name}=={pin.version}", hashes)
@@ -111,14 +122,15 @@ class PipLines:
         return _Line(self._address_of(pin.name, file, repository), [f"sha256:{file.sha256}"] if file.sha256 else ())
 
     def _needs_its_address(self, pin: Pin, repository: Repository) -> bool:
-        """A name and a version will do only where pip and uv would both find these files by them, and no others."""
+        """Return whether a pin needs its file's address, because by name and version pip or uv might find another."""
         if not any(repository.is_at(each.address) for each in self._named):
             return True
         others = [each for each in self._named if not each.is_at(repository.address)]
         is_held = pin.name in self._repositories.ties or self._repositories.strategy != "unsafe-best-match"
         if others and is_held and not repository.is_default:
             return True  # a namesake may appear at the default index any day
-        index, own = self._repositories.index, list(pin.files)
+        index = self._repositories.index
+        own = list(pin.files)
         for each in others:
             files = index.files_now_at(each.page(pin.name), pin.name, each.absent)
             same = [file for file in files if parse_version(file.version) == parse_version(pin.version)]
@@ -132,7 +144,7 @@ class PipLines:
         return self._attempt.requirements.platform, self._attempt.python.value
 
     def _installed_file(self, pin: Pin) -> File:
-        """Picks the wheel whose tags the installed package has, or else the sdist."""
+        """Return the pin's wheel whose tags the installed package has, or else the sdist."""
         found = self._attempt.session.snapshot.owners.distributions.get(pin.name)
         wheel = found[1] / "WHEEL" if found else None
         tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel.read_text("utf-8"))) if wheel and wheel.exists() else set()
@@ -143,7 +155,8 @@ class PipLines:
         if path:
             is_relative = repository.written.startswith(".") or path.is_relative_to(self._project)
             return relative(path, self._project) if is_relative else f"{name} @ {path.as_uri()}"
-        parts, written = urlsplit(file.url), urlsplit(without_secrets(repository.written))
+        parts = urlsplit(file.url)
+        written = urlsplit(without_secrets(repository.written))
         is_on_its_host = parts.netloc.rpartition("@")[2] == urlsplit(repository.address).netloc.rpartition("@")[2]
         login = "".join(written.netloc.rpartition("@")[:2]) if is_on_its_host else ""
         parts = parts._replace(netloc=login + parts.netloc.rpartition("@")[2], fragment="")
@@ -162,7 +175,7 @@ class PipLines:
 
 
 def _quoted(value: str) -> str:
-    """pip splits an option's line as a shell would."""
+    """Quote an option's value if it has a space, since pip splits an option's line as a shell would."""
     return f'"{value}"' if " " in value else value
 
 

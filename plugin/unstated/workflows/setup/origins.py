@@ -1,4 +1,4 @@
-"""Traces each resolved package to its repository, and holds it to its tie and its hashes."""
+"""This module traces each resolved package to its repository, and checks it against its named index and hashes."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ from unstated.base.console import without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories, Repository, bare, other_than
-from unstated.installers.uv.resolver import Pin
+from unstated.installers.uv.answers import Pin
 from unstated.model.versions import parse_version
 
 
 class Origin(NamedTuple):
-    """A package has been installed from here."""
+    """An origin says where an installed package came from."""
 
     pin: Pin
     repository: Repository | None = None  # none for a location, or for an index that only uv knows of
-    written: str = ""  # its location, as a lock is to give it
-    hashes: Sequence[str] = ()  # those that the project allows it
+    written: str = ""  # the package's location, as a lock is to give it
+    hashes: Sequence[str] = ()  # the hashes that the project allows for the package
 
 
 def repository_of(pin: Pin, repositories: Repositories) -> Repository | None:
-    """Returns the one that has these very files; the default one if several do. Raises Unreachable."""
+    """Return the repository that has a pin's files, the default one if several do. Raise Unreachable in an outage."""
     if not pin.files:
         return None
     if pin.name not in repositories.ties and len(repositories.shared) == 1:
@@ -37,22 +37,25 @@ def repository_of(pin: Pin, repositories: Repositories) -> Repository | None:
 
 
 def has_rivals(pin: Pin) -> bool:
-    """Tells whether two repositories have offered different files under one name."""
+    """Return whether two repositories have offered different files under one file name for a pin."""
     return len({file.filename for file in pin.files}) < len({(file.filename, file.sha256) for file in pin.files})
 
 
 def first_with(pin: Pin, repositories: Repositories) -> Repository:
-    """Returns the repository that wins among those that have this release."""
-    listing, version = repositories.listing(pin.name), parse_version(pin.version)
+    """Return the first of the repositories that have a pin's release."""
+    listing = repositories.listing(pin.name)
+    version = parse_version(pin.version)
     return next(each for each, files in listing.items() if any(parse_version(f.version) == version for f in files))
 
 
 def matching(files: Sequence[File], hashes: Collection[str], repositories: Repositories) -> list[File]:
-    """Keeps the files that have one of these hashes. A file is fetched only where its index does not tell."""
+    """Return the files that have one of the hashes. A file is downloaded only where its index gives no such hash."""
     allowed = {each.lower() for each in hashes}
     found = [file for file in files if f"sha256:{file.sha256}" in allowed]
     algorithms = {each.partition(":")[0] for each in allowed} & hashlib.algorithms_guaranteed
-    for file in files if not found else ():
+    if found:
+        return found
+    for file in files:
         if not file.sha256 or algorithms != {"sha256"}:
             digests = _digests(file, {"sha256", *algorithms}, repositories)
             if allowed.intersection(f"{name}:{value}" for name, value in digests.items()):

@@ -1,4 +1,4 @@
-"""Lets a dry run resolve without a build: an empty wheel stands in for each sdist and folder."""
+"""This module lets a dry run resolve without a build: an empty wheel stands in for each sdist and folder."""
 
 from __future__ import annotations
 
@@ -20,21 +20,22 @@ from unstated.model.versions import parse_version
 
 
 class StandIns:
-    """Each has the requirements that its source states where they can be read with nothing run."""
+    """Stand-ins are empty wheels, each with the requirements that can be read from its source with nothing run."""
 
     def __init__(self, folder: Path, repositories: Repositories) -> None:
-        self.folder, self._repositories = folder, repositories
+        self.folder = folder
+        self._repositories = repositories
         self.versions: dict[str, set[str]] = {}
 
     def for_folder(self, source: Path) -> Project:
-        """Makes the one for a folder, and returns its name and version."""
+        """Make the stand-in for a project's folder, and return that project's name and version."""
         project = read_project(source)
         project = project._replace(name=canonical(project.name or re.sub(r"[^A-Za-z0-9]+", "-", source.name)))
         self._write(project)
         return project
 
     def supply(self, answer: Answer, candidates: Callable[[str], Sequence[File]]) -> bool:
-        """Makes those that uv would have considered, and tells whether there were any.
+        """Make a stand-in for each sdist that uv would have considered, and return whether there were any.
 
         `candidates` lists the best file of each release that may be taken, the newest first.
         """
@@ -46,9 +47,11 @@ class StandIns:
             for file in candidates(pin.name)[:1]
             if parse_version(file.version) > parse_version(pin.version) and self._is_due(file)
         ]
-        for name in map(canonical, re.findall(r"Wheels are required for `([\w.-]+)`", answer.error)):
-            files = [file for file in candidates(name) if self._is_due(file)]
-            due += [*(file for file in files if f"{name}=={file.version} " in answer.error), *files][:1]
+        if answer.failure and answer.failure.conflict:
+            for name, versions in answer.failure.conflict.without_wheels.items():
+                files = [file for file in candidates(name) if self._is_due(file)]
+                named = [file for file in files if file.version in versions]
+                due += (named or files)[:1]
         for file in due:
             located = file._replace(url=self._repositories.with_credentials(file.url))
             self._write(
@@ -63,7 +66,8 @@ class StandIns:
         requires = []
         for line in project.requires:
             with suppress(InvalidRequirement):
-                requires += [] if Pep508(line).url else [line]
+                if not Pep508(line).url:
+                    requires.append(line)
         stem = f"{project.name.replace('-', '_')}-{project.version}"
         with zipfile.ZipFile(self.folder / f"{stem}-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/METADATA", project._replace(requires=tuple(requires)).metadata())

@@ -1,4 +1,4 @@
-"""Says a project's requirements as requests to uv, and finds the line behind each location that uv resolves."""
+"""This module turns a project's requirements into requests to uv, and traces uv's locations back to their lines."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from unstated.facts.index.client import local_path
 from unstated.facts.index.repositories import bare
 from unstated.facts.manifests.entries import Entry
 from unstated.installers.addresses import Address, location_of
-from unstated.installers.uv.resolver import Answer, Pin, Request, UvResolver
+from unstated.installers.uv.answers import Pin
+from unstated.installers.uv.deferrals import overrides_without
+from unstated.installers.uv.resolver import Answer, Request, UvResolver
 from unstated.model.specs import canonical, name_in
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.stand_ins import StandIns
@@ -19,7 +21,7 @@ from unstated.workflows.setup.stand_ins import StandIns
 def resolve_requirements(
     uv: UvResolver, requirements: Requirements, more: Request, stand_ins: StandIns | None
 ) -> Answer:
-    """Resolves the requirements, with `more` on top. A lock is taken as it is, and the rest is resolved around it."""
+    """Resolve the requirements, with `more` on top. A lock is taken as it is, and the rest is resolved around it."""
     ties = requirements.repositories.ties
     keyed = [(name, entry.requirement) for name, entries in requirements.pip.items() for entry in entries]
     keyed += [(entry.location, _line(entry, requirements, stand_ins)) for entry in requirements.others]
@@ -42,24 +44,24 @@ def resolve_requirements(
     if not locked:
         return resolve(loose, constraints, no_deps=False)
     first = resolve(locked, constraints, no_deps=True)
-    if first.error or not loose:
+    if first.failure or not loose:
         return first
     # What the lock has is not looked for again, since it may have come from a source of its own.
     held = [f"{pin.name}=={pin.version}" for pin in first.pins.values() if pin.files and pin.name not in ties]
-    elsewhere = [
-        f"{pin.name} ; sys_platform == 'never'" for pin in first.pins.values() if not pin.files or pin.name in ties
-    ]
+    elsewhere = overrides_without(pin.name for pin in first.pins.values() if not pin.files or pin.name in ties)
     more = more._replace(overrides=[*more.overrides, *elsewhere])
     second = resolve(
         [line for line in loose if name_in(line) not in ties.keys() & first.pins.keys()],
         [*constraints, *held],
         no_deps=False,
     )
-    return second._replace(pins={**second.pins, **first.pins} if not second.error else {})
+    if second.failure:
+        return second
+    return second._replace(pins={**second.pins, **first.pins})
 
 
 def entry_behind(pin: Pin, requirements: Requirements) -> Entry | None:
-    """Returns the line that gave a package its location. There is none for a dependency's own."""
+    """Return the project's line that gave a pin its location, or None if a dependency has named the location."""
     for entry in requirements.others:
         if canonical(entry.name) == pin.name:
             return entry
@@ -71,7 +73,7 @@ def entry_behind(pin: Pin, requirements: Requirements) -> Entry | None:
 
 
 def pinned_location(pin: Pin, entry: Entry, requirements: Requirements) -> Address:
-    """Returns an entry's location, with the commit that uv has found in place of a branch or a tag."""
+    """Return an entry's location, with the commit that uv has found in place of a branch or a tag."""
     address = location_of(entry, requirements.sources.project)
     if not pin.location.startswith("git+"):
         return address
@@ -89,15 +91,17 @@ def _at_revision(address: str, revision: str) -> str:
 
 
 def _place_of(location: str) -> tuple[str, list[str]]:
-    """Tells locations apart, whatever their revisions and credentials."""
+    """Return a key that tells locations apart, whatever their revisions and credentials."""
     address = _at_revision(location, "") if location.startswith("git+") else location
     plain = urlunsplit(urlsplit(bare(address))._replace(query=""))
     return plain.rstrip("/").removesuffix(".git"), re.findall(r"subdirectory=([^&]+)", location)
 
 
 def _line(entry: Entry, requirements: Requirements, stand_ins: StandIns | None) -> str:
-    address, extras = location_of(entry, requirements.sources.project).usable, ",".join(entry.extras)
-    path, extras = local_path(address), extras and f"[{extras}]"
+    """Return uv's requirement line for an entry that has a location."""
+    address = location_of(entry, requirements.sources.project).usable
+    extras = f"[{','.join(entry.extras)}]" if entry.extras else ""
+    path = local_path(address)
     if path and path.is_dir():
         if stand_ins:
             project = stand_ins.for_folder(path)
@@ -124,5 +128,5 @@ def _config_settings(requirements: Requirements) -> Mapping[str, Any]:
 
 
 def build_settings(requirements: Requirements, described: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-    """Returns the keys of uv.toml that an install needs as well."""
+    """Return the keys of uv.toml that both a resolve and an install need: our metadata, and build settings."""
     return {"dependency-metadata": list(described), **_config_settings(requirements)}
