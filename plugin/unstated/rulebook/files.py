@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unstated._compat import parse_toml
+from unstated.base.storage import read_text
+from unstated.base.toml_positions import line_of
 from unstated.rulebook.schema import KeyPath, faults
 
 
@@ -77,31 +79,4 @@ def _expanded(table: Any) -> list[Any]:
 def problem_at(path: Path, keys: KeyPath, cause: str) -> Problem:
     """Return a problem with a key, placed on the line of the file that comes closest to that key."""
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in keys).lstrip(".")
-    return Problem(str(path), _line_of(keys, path.read_text(encoding="utf-8-sig")), key, cause)
-
-
-def _line_of(keys: KeyPath, text: str) -> int:
-    """Return the line of the table header or key that comes closest to `keys`. The TOML parser keeps no positions."""
-    counts: dict[KeyPath, int] = {}
-    table: KeyPath = ()
-    best, best_depth = 1, 0
-    for number, line in enumerate(text.split("\n"), 1):
-        header = re.fullmatch(r"\s*(\[\[?)([\w\"+.\s-]+)\]\]?\s*(#.*)?\s*", line)
-        assignment = re.match(r"\s*([\w\".-]+)\s*=", line)
-        if header:
-            table = ()
-            parts = _parts(header.group(2))
-            for depth, part in enumerate(parts, 1):
-                table += (part,)
-                if header.group(1) == "[[" and depth == len(parts):
-                    counts[table] = counts.get(table, -1) + 1
-                if table in counts:
-                    table += (counts[table],)
-        here = (*table, *_parts(assignment.group(1))) if assignment else table
-        if keys[: len(here)] == here and len(here) > best_depth:
-            best, best_depth = number, len(here)
-    return best
-
-
-def _parts(dotted: str) -> list[str]:
-    return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|([\w-]+)', dotted)]
+    return Problem(str(path), line_of(keys, read_text(path)), key, cause)

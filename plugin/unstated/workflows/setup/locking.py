@@ -115,6 +115,6 @@ def _instructions(lock: Path, python: str, snapshot: Snapshot) -> Iterator[str]:
 
 def _read_dockerfile(path: Path) -> tuple[str, list[str]]:
     """Return the digest in a Dockerfile's signature line, and the file's other lines."""
-    lines = [line.rstrip() for line in read_text(path).lstrip("\ufeff").splitlines() if line.strip()]
+    lines = [line.rstrip() for line in read_text(path).splitlines() if line.strip()]
     signed = "".join(line.removeprefix(_SIGNATURE) for line in lines if line.startswith(_SIGNATURE))
     return signed, [line for line in lines if not line.startswith(_SIGNATURE)]
