@@ -76,6 +76,6 @@ def test_a_deep_expression_is_no_error(world, book_of, deep):
         "app 1; dep",
         {"app/__init__.py": "from . import deep\nimport gone", "app/deep.py": f"import dep\n{deep}"},
     )
-    survey = session_of(world, book_of()).survey()
+    survey = session_of(world, book_of()).snapshot.survey()
     assert [each.place.line for each in survey.findings(["app"], with_unsure=True) if each.sure] == [2]
     assert not [each for each in survey.beyond_the_import(["app"]) if each.sure]

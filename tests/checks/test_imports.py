@@ -11,6 +11,7 @@ from kit.sites import session_of, unpack
 from unstated._compat import parse_toml
 from unstated.checks.conditions import Conditions
 from unstated.checks.outline import IMPORT, TRY, exact_outline, quick_outline
+from unstated.model.target_python import TargetPython
 
 CASES = parse_toml(Path(__file__).with_name("imports.toml").read_text())
 
@@ -22,7 +23,7 @@ def site(world):
 
 
 def findings(world, book_of):
-    return session_of(world, book_of()).survey().findings(["app"], with_unsure=True)
+    return session_of(world, book_of()).snapshot.survey().findings(["app"], with_unsure=True)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -74,7 +75,10 @@ def test_the_quick_outline_has_the_imports_of_the_exact_one():
             [*(s[1:3] for s in steps if s[0] == IMPORT), *(each for part in nested for each in imports(part))]
         )
 
-    conditions, files = Conditions("3.12"), sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    conditions, files = (
+        Conditions(TargetPython("3.12", "linux-64")),
+        sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")),
+    )
     assert len(files) > 100
     for text in (path.read_text(encoding="utf-8") for path in files):
         quick, exact = quick_outline(text, conditions, bool), exact_outline(ast.parse(text), conditions)

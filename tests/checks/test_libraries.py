@@ -22,7 +22,9 @@ def found(world, book_of):
             "app 1",
             {path: data.read_bytes() if hasattr(data, "read_bytes") else data for path, data in files.items()},
         )
-        return [(f.code, f.sure) for f in session_of(world, book_of()).survey().findings(["app"], with_unsure=True)]
+        return [
+            (f.code, f.sure) for f in session_of(world, book_of()).snapshot.survey().findings(["app"], with_unsure=True)
+        ]
 
     return found
 

@@ -1,4 +1,4 @@
-"""Keyword arguments and methods that a module uses of another package, and whether that package has them.
+"""This module finds the keyword arguments and methods that code uses of another package, and whether they exist.
 
 A *member* is written `Client(proxies=)` or `Client.close`.
 """
@@ -8,102 +8,140 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from typing import Iterator, Optional, Union
+from collections import Counter
+from typing import Iterator, NamedTuple
 
-from unstated.checks.conditions import dotted
+from unstated.checks.conditions import Conditions, dotted
+from unstated.checks.guards import FUNCTIONS, unguarded_nodes
 from unstated.checks.modules import Module, Modules
-from unstated.checks.outline import FUNCTIONS, Scope, parse
+from unstated.checks.outline import Scope, parse
 
-_Definition = Union[ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef]
-_Found = Optional["tuple[Module, _Definition]"]
-_MEMBER = re.compile(r"(\w+)(?:\((\w+)=\)|\.(\w+))")
+_MEMBER = re.compile(r"(?P<owner>\w+)(?:\((?P<keyword>\w+)=\)|\.(?P<method>\w+))")
 _DEEPEST = 8  # of re-exports, and of base classes
 
 
-def members_used(source: str) -> list[tuple[int, str, str]]:
-    """Each is a line, a module and a member. Calls under `try`, or under a test of a version, are left out."""
+class MemberUse(NamedTuple):
+    """A line of code uses a member of something that another module defines."""
+
+    line: int
+    module: str
+    member: str
+
+
+class _Definition(NamedTuple):
+    """A class or a function is defined by this statement of this module."""
+
+    module: Module
+    node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def members_used(source: str, conditions: Conditions) -> list[MemberUse]:
+    """Return the members that a module's source uses. Calls under a guard, such as a `try`, are left out."""
     tree = parse(source)
     if not tree:
         return []
-    meanings = Scope(tree).modules
-    classes = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and len(node.bases) == 1}
-    aliases = {dotted(n.targets[0]): n.value for n in ast.walk(tree) if isinstance(n, ast.Assign) and dotted(n.value)}
-
-    def target(node: ast.AST, keyword: str = "", depth: int = 0) -> str:
-        """A class of the module's own stands for its base, if it hands the keyword on."""
-        first, dot, rest = dotted(node).partition(".")
-        if first in meanings:
-            return meanings[first] + dot + rest
-        if not keyword or dot or depth > _DEEPEST:
-            return ""
-        if first in classes:
-            init = _method(classes[first], "__init__")
-            hands_on = not init or (init.args.kwarg and not re.search(rf"'{keyword}'", ast.dump(init)))
-            return target(classes[first].bases[0], keyword, depth + 1) if hands_on else ""
-        return target(aliases[first], keyword, depth + 1) if first in aliases else ""
-
+    callees = _Callees(tree)
     found = []
     for scope in [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]:
-        nodes = list(_unguarded(scope))
-        stores = [node.id for node in ast.walk(scope) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-        made = {
-            dotted(n.targets[0]): n.value
-            for n in nodes
-            if isinstance(n, ast.Assign) and stores.count(dotted(n.targets[0])) == 1
-        }
+        nodes = list(unguarded_nodes(scope, conditions))
+        values = _assigned_once(scope, nodes)
         for call in (node for node in nodes if isinstance(node, ast.Call)):
-            uses = [(target(call.func, each.arg), f"({each.arg}=)") for each in call.keywords if each.arg]
-            if isinstance(call.func, ast.Attribute):
-                instance = made.get(dotted(call.func.value), call.func.value)
-                uses += [(target(instance.func), f".{call.func.attr}")] if isinstance(instance, ast.Call) else []
-            found += [
-                (call.lineno, *(whole.rpartition(".")[0], whole.rpartition(".")[2] + part))
-                for whole, part in uses
-                if "." in whole
-            ]
+            for callee, suffix in callees.members_in(call, values):
+                module, _, owner = callee.rpartition(".")
+                if module:
+                    found.append(MemberUse(call.lineno, module, owner + suffix))
     return found
 
 
-def _unguarded(parent: ast.AST) -> Iterator[ast.AST]:
-    for node in ast.iter_child_nodes(parent):
-        is_guard = isinstance(node, (ast.If, ast.IfExp)) and re.search(
-            r"(?i)version|hasattr|signature|_(ge|gt|lt|v?\d)", ast.dump(node.test)
-        )
-        if not (is_guard or isinstance(node, (ast.Try, *FUNCTIONS))):
-            yield node
-            yield from _unguarded(node)
+def _assigned_once(scope: ast.AST, nodes: list[ast.AST]) -> dict[str, ast.expr]:
+    """Return the value of each variable that one of the nodes assigns, and that the scope binds nowhere else."""
+    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
+    stores = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    values = {dotted(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+    return {name: value for name, value in values.items() if stores[name] == 1}
+
+
+class _Callees:
+    """The callees of one module are traced back to the imported classes and functions that they stand for."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self._imported = Scope(tree).modules
+        self._classes: dict[str, ast.ClassDef] = {}
+        self._aliases: dict[str, ast.expr] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef) and len(node.bases) == 1:
+                self._classes[node.name] = node
+            elif isinstance(node, ast.Assign) and dotted(node.value):
+                self._aliases[dotted(node.targets[0])] = node.value
+
+    def members_in(self, call: ast.Call, values: dict[str, ast.expr]) -> Iterator[tuple[str, str]]:
+        """Yield the full name of each callee that a call uses, with the keyword or method as a member's ending."""
+        for keyword in call.keywords:
+            if keyword.arg:
+                yield self._full_name(call.func, keyword.arg), f"({keyword.arg}=)"
+        if isinstance(call.func, ast.Attribute):
+            instance = values.get(dotted(call.func.value), call.func.value)
+            if isinstance(instance, ast.Call):
+                yield self._full_name(instance.func), f".{call.func.attr}"
+
+    def _full_name(self, node: ast.AST, keyword: str = "", depth: int = 0) -> str:
+        """Return a callee's imported name, or "". A local class stands for its base if it passes the keyword on."""
+        first, dot, rest = dotted(node).partition(".")
+        if first in self._imported:
+            return self._imported[first] + dot + rest
+        if not keyword or dot or depth > _DEEPEST:
+            return ""
+        if first in self._classes:
+            init = _method(self._classes[first], "__init__")
+            passes_it_on = not init or (init.args.kwarg and f"'{keyword}'" not in ast.dump(init))
+            return self._full_name(self._classes[first].bases[0], keyword, depth + 1) if passes_it_on else ""
+        return self._full_name(self._aliases[first], keyword, depth + 1) if first in self._aliases else ""
 
 
 def is_member(name: str) -> bool:
-    """Whether the text names a member, and not a plain name in a module."""
+    """Return whether a text names a member, and not a plain name in a module."""
     return bool(_MEMBER.fullmatch(name))
 
 
 def has_member(modules: Modules, module: Module, member: str) -> bool | None:
-    """None where the source does not settle it."""
+    """Return whether a module's class or function has a member, or None if the source does not settle that."""
     parts = _MEMBER.fullmatch(member)
-    found = parts and _definition(modules, module, parts[1])
-    if not parts or not found:
+    owner = _definition(modules, module, parts["owner"]) if parts else None
+    if not parts or not owner:
         return None
-    keyword, method = parts[2], parts[3]
-    if not isinstance(found[1], ast.ClassDef):
-        return _takes(found[1], keyword) if keyword else None
-    for each in _lineage(modules, found):
-        if not each or not isinstance(each[1], ast.ClassDef):
+    if parts["method"]:
+        return _has_method(modules, owner, parts["method"])
+    if isinstance(owner.node, ast.ClassDef):
+        return _constructor_takes(modules, owner, parts["keyword"])
+    return _takes(owner.node, parts["keyword"])
+
+
+def _has_method(modules: Modules, owner: _Definition, method: str) -> bool | None:
+    set_otherwise = re.compile(rf"""\b{method} *[:=][^=]|['"]{method}['"]|setattr\(""")
+    for each in _lineage(modules, owner):
+        if not each or not isinstance(each.node, ast.ClassDef):
             return None
-        function = _method(each[1], method or "__init__")
-        if function:
-            return _takes(function, keyword) if keyword else True
-        is_made = each[1].keywords or _method(each[1], "__new__") or (keyword and each[1].decorator_list)
-        if (keyword and is_made) or (
-            method and re.search(rf"""\b{method} *[:=][^=]|['"]{method}['"]|setattr\(""", modules.text(each[0]))
-        ):
+        if _method(each.node, method):
+            return True
+        if set_otherwise.search(modules.text(each.module)):
             return None
-    return False if method and not hasattr(object, method) else None
+    return None if hasattr(object, method) else False
+
+
+def _constructor_takes(modules: Modules, owner: _Definition, keyword: str) -> bool | None:
+    for each in _lineage(modules, owner):
+        if not each or not isinstance(each.node, ast.ClassDef):
+            return None
+        init = _method(each.node, "__init__")
+        if init:
+            return _takes(init, keyword)
+        if each.node.keywords or each.node.decorator_list or _method(each.node, "__new__"):
+            return None  # a metaclass or a decorator may make the constructor
+    return None
 
 
 def _takes(function: ast.FunctionDef | ast.AsyncFunctionDef, keyword: str) -> bool | None:
-    """A decorator may rename arguments."""
+    """Return whether a function takes a keyword, or None if `**kwargs` or a decorator might accept the keyword."""
     if any(argument.arg == keyword for argument in (*function.args.args, *function.args.kwonlyargs)):
         return True
     return None if function.args.kwarg or function.decorator_list else False
@@ -113,28 +151,37 @@ def _method(owner: ast.ClassDef, name: str) -> ast.FunctionDef | ast.AsyncFuncti
     return next((node for node in reversed(owner.body) if isinstance(node, FUNCTIONS) and node.name == name), None)
 
 
-def _lineage(modules: Modules, found: _Found, depth: int = 0) -> Iterator[_Found]:
-    """A class and its bases. None for one that can't be read."""
-    yield found if depth <= _DEEPEST else None
-    for base in found[1].bases if found and isinstance(found[1], ast.ClassDef) and depth <= _DEEPEST else ():
-        name = dotted(getattr(base, "value", base) if isinstance(base, ast.Subscript) else base)
-        if found and name.rpartition(".")[2] not in ("object", "ABC", "Generic"):
-            is_plain = name.isidentifier() and not hasattr(builtins, name)
-            yield from _lineage(modules, _definition(modules, found[0], name) if is_plain else None, depth + 1)
+def _lineage(modules: Modules, definition: _Definition | None, depth: int = 0) -> Iterator[_Definition | None]:
+    """Yield a class and then its bases, with None for a base that can't be read."""
+    if depth > _DEEPEST:
+        definition = None
+    yield definition
+    if not definition or not isinstance(definition.node, ast.ClassDef):
+        return
+    for base in definition.node.bases:
+        name = dotted(base.value if isinstance(base, ast.Subscript) else base)
+        if name.rpartition(".")[2] in ("object", "ABC", "Generic"):
+            continue
+        is_plain = name.isidentifier() and not hasattr(builtins, name)
+        yield from _lineage(modules, _definition(modules, definition.module, name) if is_plain else None, depth + 1)
 
 
-def _definition(modules: Modules, module: Module, name: str, depth: int = 0) -> _Found:
-    """Through re-exports. A name that is bound in any other way has none."""
+def _definition(modules: Modules, module: Module, name: str, depth: int = 0) -> _Definition | None:
+    """Return the `class` or `def` of a module's name, following re-exports. A name bound otherwise has none."""
     tree = modules.syntax(module) if depth <= _DEEPEST and name in modules.plain_names(module) else None
-    for node in reversed(tree.body if tree else []):
-        if isinstance(node, (ast.ClassDef, *FUNCTIONS)) and node.name == name:
-            return module, node
-        if isinstance(node, ast.ImportFrom):
+    if not tree:
+        return None
+    for node in reversed(tree.body):
+        if isinstance(node, (ast.ClassDef, *FUNCTIONS)):
+            if node.name == name:
+                return _Definition(module, node)
+        elif isinstance(node, ast.ImportFrom):
             source = modules.find(module.absolute("." * node.level + (node.module or "")))
-            for alias in (alias for alias in node.names if (alias.asname or alias.name) in (name, "*")):
-                found = source and _definition(modules, source, name if alias.name == "*" else alias.name, depth + 1)
-                if found or alias.name != "*":
-                    return found or None
-        elif not isinstance(node, (ast.ClassDef, *FUNCTIONS)) and name in Scope(ast.Module([node], [])).names:
+            for alias in node.names:
+                if (alias.asname or alias.name) == name:
+                    return _definition(modules, source, alias.name, depth + 1) if source else None
+                if alias.name == "*" and source and (found := _definition(modules, source, name, depth + 1)):
+                    return found
+        elif name in Scope(ast.Module([node], [])).names:
             return None
     return None

@@ -12,7 +12,6 @@ from unstated.base.storage import digest
 from unstated.checks.stamps import contents_of, host_stamp
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import can_run
-from unstated.facts.machine.unfinished import Marker
 from unstated.rulebook import Rulebook
 
 DRY_RUN_NOTE = "a real install also reads the installed files, and may then add or change more"
@@ -43,23 +42,23 @@ def is_worth_a_look(environment: Environment, book: Rulebook, change: Change) ->
 def mark_of(environment: Environment, book: Rulebook, change: Change, files: Sequence[str]) -> Path:
     """The file that says that this install, of these `files`, has been found sound in an environment like this."""
     imports = change.may_import and book.settings.verify
-    return (
-        book.settings.cache_dir
-        / "sound"
-        / digest([contents_of(environment), change[:3], imports, sorted(files), host_stamp(book)])
-    )
+    packages = [change.named, change.arrived, change.replaced]
+    key = digest([contents_of(environment), packages, imports, sorted(files), host_stamp(book)])
+    return book.settings.cache_dir / "sound" / key
 
 
 def begin(environment: Environment, change: Change, versions: Mapping[str, str]) -> None:
     """Notes what is about to arrive. If the install is killed, the next one may still fix what this one brought."""
     with suppress(OSError):
         if versions:
-            Marker.arriving(environment).set(named=change.named, replaced=change.replaced, versions=dict(versions))
+            environment.state_files.arriving.write(
+                named=change.named, replaced=change.replaced, versions=dict(versions)
+            )
 
 
 def resumed(environment: Environment, change: Change, installed: Mapping[str, str]) -> Change:
     """With what an unfinished install has left. `installed` gives the versions that are there."""
-    entry = Marker.arriving(environment).read()
+    entry = environment.state_files.arriving.read()
     try:
         left = {name for name, version in entry["versions"].items() if installed.get(name) == version}
         return change._replace(
@@ -73,7 +72,7 @@ def resumed(environment: Environment, change: Change, installed: Mapping[str, st
 
 def end(environment: Environment) -> None:
     """Leaves no folder of ours in an environment that has no other use for it."""
-    marker = Marker.arriving(environment)
+    marker = environment.state_files.arriving
     if NESTED not in os.environ and marker.path.exists():
         marker.clear()
         with suppress(OSError):

@@ -1,15 +1,23 @@
-"""Decides the `if` tests that depend on nothing but the Python and the platform."""
+"""This module decides the `if` tests that depend on nothing but the target's Python and platform."""
 
 from __future__ import annotations
 
 import ast
 import operator
-import os
-import sys
-from typing import Any, Callable
+import re
+from typing import Any, Callable, Mapping
+
+from unstated.facts.index.files import marker_values
+from unstated.model.target_python import TargetPython
 
 UNKNOWN = object()  # a value that only running the code would tell
 _BY_CONVENTION = {"TYPE_CHECKING": False, ".PY2": False, ".PY3": True}  # by the end of the name
+# A flag or a function of such a name tells the system, wherever it is defined. Each group is named for its systems.
+_FLAG = re.compile(
+    r"(?i)_*(?:(?:is|on)_?)?"
+    r"(?:(?P<win>win(?:dows|32)?|mswindows)|(?P<osx>mac(?:os)?|osx|darwin)|(?P<linux>linux)|(?P<linux_osx>posix))"
+)
+_TEXT_METHODS = ("lower", "upper", "startswith", "endswith", "find")
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -20,10 +28,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.In: lambda left, right: left in right,
     ast.NotIn: lambda left, right: left not in right,
 }
+_UNARY: dict[type, Callable[[Any], Any]] = {ast.Not: operator.not_, ast.USub: operator.neg}
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c`, or nothing for any other expression."""
+    """Return the text of a name such as `a.b.c`, or "" for any other expression."""
     attributes = ""
     while isinstance(node, ast.Attribute):
         attributes = f".{node.attr}{attributes}"
@@ -32,60 +41,102 @@ def dotted(node: ast.AST) -> str:
 
 
 class Conditions:
-    """Evaluates an `if` test for one Python version on this platform, without running any of it."""
+    """The conditions evaluate `if` tests for one target, without running any code.
 
-    def __init__(self, python: str) -> None:
-        version = (*(int(part) if part.isdigit() else 0 for part in [*python.split("."), "0", "0"][:3]), "final", 0)
-        self.has_eager_annotations = version[:2] < (3, 14)  # PEP 649
+    `meanings` says what a file's imported names stand for, such as `sys.platform` for `platform`.
+    """
+
+    def __init__(self, target: TargetPython, meanings: Mapping[str, str] | None = None) -> None:
+        parts = [*target.version.split("."), "0", "0"][:3]
+        major, minor, micro = (int(part) if part.isdigit() else 0 for part in parts)
+        markers = marker_values(target.platform, f"{major}.{minor}.{micro}")
+        self._system = target.system
+        self._system_name = markers["platform_system"]
+        self._meanings = {} if meanings is None else meanings
+        self.has_eager_annotations = (major, minor) < (3, 14)  # PEP 649
         self.values: dict[str, Any] = {
-            "sys.version_info": version,
-            "sys.version_info.major": version[0],
-            "sys.version_info.minor": version[1],
-            "sys.platform": sys.platform,
-            "os.name": os.name,
+            "sys.version_info": (major, minor, micro, "final", 0),
+            "sys.version_info.major": major,
+            "sys.version_info.minor": minor,
+            "sys.platform": markers["sys_platform"],
+            "os.name": markers["os_name"],
         }
 
     def truth(self, test: ast.expr) -> bool | None:
-        value = self.value_or_unknown(test)
+        """Return whether a test holds, or None if only running the code would tell."""
+        value = self.evaluate(test)
         return None if value is UNKNOWN else bool(value)
 
-    def value_or_unknown(self, node: ast.expr) -> Any:
-        """Evaluates an expression, which may be ill-typed or nested too deeply."""
+    def evaluate(self, node: ast.expr) -> Any:
+        """Return an expression's value, or UNKNOWN. An ill-typed or too deeply nested expression is unknown too."""
         try:
-            return self.value(node)
+            return self._value(node)
         except (TypeError, LookupError, RecursionError):
             return UNKNOWN
 
-    def value(self, node: ast.AST | None) -> Any:
-        if node is None or isinstance(node, ast.Constant):
-            return node and node.value
+    def _value(self, node: ast.AST | None) -> Any:
+        if node is None:
+            return None
+        if isinstance(node, ast.Constant):
+            return node.value
         if isinstance(node, (ast.Name, ast.Attribute)):
-            name = dotted(node)
-            usual = (value for word, value in _BY_CONVENTION.items() if name.endswith(word))
-            return self.values.get(name, next(usual, UNKNOWN))
+            return self._name(self._meaning(node))
         if isinstance(node, ast.BoolOp):
-            decisive, truths = isinstance(node.op, ast.Or), [self.truth(value) for value in node.values]
-            return decisive if decisive in truths else UNKNOWN if None in truths else not decisive
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return self.apply(operator.not_, node.operand)
+            return self._and_or(node)
+        if isinstance(node, ast.UnaryOp) and type(node.op) in _UNARY:
+            return self._apply(_UNARY[type(node.op)], node.operand)
         if isinstance(node, (ast.Tuple, ast.List, ast.Set)):
-            return self.apply(lambda *items: items, *node.elts)
+            return self._apply(lambda *items: items, *node.elts)
         if isinstance(node, ast.Subscript):
-            wrapped = type(node.slice).__name__ == "Index"  # by Python 3.8
-            return self.apply(operator.getitem, node.value, vars(node.slice)["value"] if wrapped else node.slice)
+            return self._apply(operator.getitem, node.value, node.slice)
         if isinstance(node, ast.Slice):
-            return self.apply(slice, node.lower, node.upper)
+            return self._apply(slice, node.lower, node.upper, node.step)
         if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
-            sides = [node.left, node.comparators[0]]
-            if "__name__" in map(dotted, sides):  # all that is known is that it is not the main module
-                names_main = any(getattr(side, "value", "") == "__main__" for side in sides)
-                is_main_test = names_main and isinstance(node.ops[0], (ast.Eq, ast.NotEq))
-                return isinstance(node.ops[0], ast.NotEq) if is_main_test else UNKNOWN
-            return self.apply(_COMPARISONS[type(node.ops[0])], node.left, node.comparators[0])
-        if isinstance(node, ast.Call) and dotted(node.func) == "sys.platform.startswith":
-            return self.apply(sys.platform.startswith, *node.args)
+            return self._comparison(node.left, node.ops[0], node.comparators[0])
+        if isinstance(node, ast.Call):
+            return self._call(node)
         return UNKNOWN
 
-    def apply(self, function: Callable[..., Any], *nodes: ast.AST | None) -> Any:
-        values = [self.value(node) for node in nodes]
+    def _meaning(self, node: ast.AST) -> str:
+        """Return a dotted name with its first part replaced by what that part was imported as."""
+        first, dot, rest = dotted(node).partition(".")
+        if first not in self.values:
+            first = self._meanings.get(first, first)
+        return first + dot + rest
+
+    def _name(self, name: str) -> Any:
+        if name in self.values:
+            return self.values[name]
+        last = name.rpartition(".")[2]
+        flag = _FLAG.fullmatch(last)
+        if flag and (last.isupper() or re.match(r"(?i)_*(is|on)", last)):  # a plain `win` is rather a window
+            return self._system in str(flag.lastgroup).split("_")
+        return next((value for ending, value in _BY_CONVENTION.items() if name.endswith(ending)), UNKNOWN)
+
+    def _and_or(self, node: ast.BoolOp) -> Any:
+        decisive = isinstance(node.op, ast.Or)
+        truths = [self.truth(value) for value in node.values]
+        if decisive in truths:
+            return decisive
+        return UNKNOWN if None in truths else not decisive
+
+    def _comparison(self, left: ast.expr, comparison: ast.cmpop, right: ast.expr) -> Any:
+        if "__name__" not in (dotted(left), dotted(right)):
+            return self._apply(_COMPARISONS[type(comparison)], left, right)
+        # All that is known of an imported module's name is that it is not the main module's.
+        names_main = any(getattr(side, "value", "") == "__main__" for side in (left, right))
+        if names_main and isinstance(comparison, (ast.Eq, ast.NotEq)):
+            return isinstance(comparison, ast.NotEq)
+        return UNKNOWN
+
+    def _call(self, node: ast.Call) -> Any:
+        if self._meaning(node.func) == "platform.system":
+            return self._system_name
+        if isinstance(node.func, ast.Attribute) and node.func.attr in _TEXT_METHODS:
+            return self._apply(getattr(str, node.func.attr), node.func.value, *node.args)
+        flag = UNKNOWN if node.args else self._value(node.func)
+        return flag if isinstance(flag, bool) else UNKNOWN
+
+    def _apply(self, function: Callable[..., Any], *nodes: ast.AST | None) -> Any:
+        values = [self._value(node) for node in nodes]
         return UNKNOWN if any(value is UNKNOWN for value in values) else function(*values)

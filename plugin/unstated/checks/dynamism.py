@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import Final, Literal
 
 from unstated.checks.conditions import dotted
-from unstated.checks.outline import FUNCTIONS
+from unstated.checks.guards import FUNCTIONS
 
-STATIC = "static"
-LISTED = "listed"  # its __getattr__ serves only names that are spelled out somewhere
-OPEN = "open"
+Dynamism = Literal["static", "listed", "open"]
+STATIC: Final = "static"  # it has only the names that its statements bind
+LISTED: Final = "listed"  # its __getattr__ serves only names that are spelled out somewhere
+OPEN: Final = "open"  # it may have any name
 _WORDS = ("globals()", "vars()", "locals()", "exec(", "setattr(", "global_enum", "__getattr__", "__package__")
 _OWN_NAME = re.compile(r"__name__(?<!\.__name__)(?! *==)")
 _HOOKS = ("__getattr__", "__dir__")
 _FORWARDING = ("getattr", "hasattr", "dir", "import_module", "__import__")
 
 
-def dynamism(tree: ast.Module, names: set[str]) -> str:
+def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
     """`names` are those that the module binds."""
     if _writes_own_namespace(tree, set(), at_top=True):
         return OPEN
     if "__getattr__" not in names:
         return STATIC
-    hooks = [f for f in ast.walk(tree) if isinstance(f, FUNCTIONS) and f.name == _HOOKS[0] and len(f.args.args) == 1]
+    functions = (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))
+    hooks = [each for each in functions if each.name == "__getattr__" and len(each.args.args) == 1]
     refuses = all(any(isinstance(node, ast.Raise) for node in ast.walk(hook)) for hook in hooks)
     return LISTED if hooks and refuses and not any(map(_forwards, hooks)) else OPEN
 
@@ -42,9 +45,7 @@ def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool) 
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, FUNCTIONS) and node.name in _HOOKS:
             continue
-        if isinstance(node, ast.Assign) and _HOOKS[0] in [
-            n.id for t in node.targets for n in ast.walk(t) if isinstance(n, ast.Name)
-        ]:
+        if isinstance(node, ast.Assign) and _assigns(node, "__getattr__"):
             continue
         if isinstance(node, ast.alias):
             imported.add(node.asname or node.name)
@@ -55,6 +56,11 @@ def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool) 
         if _writes_own_namespace(node, imported, at_top=at_top and not isinstance(node, (*FUNCTIONS, ast.Lambda))):
             return True
     return False
+
+
+def _assigns(assignment: ast.Assign, name: str) -> bool:
+    parts = (part for target in assignment.targets for part in ast.walk(target))
+    return any(isinstance(part, ast.Name) and part.id == name for part in parts)
 
 
 def _is_writing_call(call: ast.Call, imported: set[str], at_top: bool) -> bool:

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from unstated.checks.modules import Module
 
-MISSING_MODULE, MISSING_NAME, REFUSED = "missing-module", "missing-name", "refused-import"
-MISSING_LIBRARY, SYMBOL_VERSION, EXECUTABLE_STACK = "missing-library", "symbol-version", "executable-stack"
-INCOMPATIBLE, MISSING_PROGRAM = "incompatible", "missing-program"
+FaultKind = Literal[
+    "missing-module",
+    "missing-name",
+    "refused-import",
+    "missing-library",
+    "symbol-version",
+    "executable-stack",
+    "incompatible",
+    "missing-program",
+]
+MISSING_MODULE: Final = "missing-module"
+MISSING_NAME: Final = "missing-name"
+REFUSED: Final = "refused-import"
+MISSING_LIBRARY: Final = "missing-library"
+SYMBOL_VERSION: Final = "symbol-version"
+EXECUTABLE_STACK: Final = "executable-stack"
+INCOMPATIBLE: Final = "incompatible"
+MISSING_PROGRAM: Final = "missing-program"
 
 
 class Fault(NamedTuple):
-    """
+    """A fault is something that would fail at one line of a module. Its kind says what `subject` and `name` hold.
+
     | kind | subject | name |
     | MISSING_MODULE, REFUSED | the module | |
     | MISSING_NAME | the module | the name, or a member as calls.py writes it |
@@ -22,7 +38,7 @@ class Fault(NamedTuple):
     | INCOMPATIBLE | the other package | the code of the signature |
     """
 
-    kind: str
+    kind: FaultKind
     module: Module
     line: int
     subject: str

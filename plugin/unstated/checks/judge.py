@@ -8,7 +8,6 @@ from unstated.checks import faults
 from unstated.checks.faults import Fault
 from unstated.checks.modules import Modules
 from unstated.checks.owners import Owners
-from unstated.checks.shared_files import SharedFile
 from unstated.checks.walk import Walk
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
@@ -129,25 +128,6 @@ class Judge:
         what = f"has a library, {fault.subject}, that asks for an executable stack, which this glibc refuses"
         advice = "Or run Python with GLIBC_TUNABLES=glibc.rtld.execstack=2."
         return _said(blank, what, advice, constrains=(Spec(blank.package.name, f">{blank.package.version}"),))
-
-    def owned_twice(self, shared: SharedFile, site: str) -> Finding | None:
-        """Where a written rule ties the two together, it has the say."""
-        first, second = shared.packages
-        rivals = [name for one in shared.packages for rule in self._book.rules_for(one.name) for name in rule.conflicts]
-        if second.name in self._book.variants(first.name) or first.name in rivals or second.name in rivals:
-            return None
-        return Finding(
-            OWNED_TWICE,
-            f"{first} and {second} both own {shared.path}",
-            place=Place.at(f"{site}/{shared.path}"),
-            package=first,
-            rule=inferred_rule(
-                first, second.name, f"Owns {shared.path}, as {second.name} does.", conflicts=(second.name,)
-            ),
-            advice=f"Keep one of them: uninstall both, then install either {first.name} or {second.name}.",
-            reached_from=(first.name, second.name),
-            module=shared.path,
-        )
 
 
 def only_beside(rule: Rule, root: str) -> Rule:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from fnmatch import fnmatch
-from pathlib import Path
 from typing import Iterable, Iterator
 
-from unstated.checks.checker import Checker, Inquiry
+from unstated.checks.change import Change
+from unstated.checks.checker import Checker, Inquiry, Purpose
+from unstated.checks.survey import Survey
+from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.fatbin import read_fatbins, usual
-from unstated.facts.machine.installed import files_of
+from unstated.facts.machine.fatbin import fatbins_in, usual
+from unstated.facts.machine.installed import installed_distributions
 from unstated.model.architectures import Architectures
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import ERROR, WARNING, Finding
@@ -21,23 +24,37 @@ from unstated.rulebook import Rulebook
 
 NO_KERNEL_IMAGE = "no-kernel-image"
 _ERROR = "CUDA error: no kernel image is available for execution on the device"
-_LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|pyd)$")
+
+
+def find(inquiry: Inquiry) -> Iterator[Finding]:
+    """Yield an error for a package that runs on none of the cards, and a warning for one that runs on only some."""
+    survey = inquiry.survey
+    book = survey.book
+    gpu = survey.facts.gpu()
+    if not gpu or not gpu.cards:
+        return
+    for package in sorted(inquiry.packages):
+        if CudaTopic.DRIVER.rule_id(package.name) in book.settings.skip or _is_nvidias(package, book):
+            continue
+        distribution = survey.owners.by_name[package.name]
+        libraries = _libraries(distribution, book)
+        lacking = [card for card in gpu.cards if not _runs(libraries.values(), card, gpu)]
+        if libraries and lacking:
+            path, built_for = next(iter(libraries.items()))
+            yield Finding(
+                NO_KERNEL_IMAGE,
+                f"{package} {lacks_code(built_for, lacking, gpu)}; it is built for {built_for}",
+                ERROR if len(lacking) == len(gpu.cards) else WARNING,
+                Place.at(distribution.place(path)),
+                package,
+                advice=_advice(package, survey.facts, gpu, book),
+                error=_ERROR,
+            )
 
 
 def kernel_findings(names: Iterable[str], facts: Facts, environment: Environment, book: Rulebook) -> Iterator[Finding]:
-    """An error where a package runs on none of the cards, and a warning where on only some."""
-    gpu = facts.gpu()
-    for package in filter(None, map(facts.packages.get, sorted(names) if gpu and gpu.cards else ())):
-        if CudaTopic.DRIVER.rule_id(package.name) in book.settings.skip or _is_nvidias(package, book):
-            continue
-        libraries = _libraries(package, environment, book)
-        lacking = [card for card in gpu.cards if not _runs(libraries.values(), card, gpu)] if gpu and libraries else []
-        if gpu and lacking:
-            path, found = next(iter(libraries.items()))
-            message = f"{package} {lacks_code(found, lacking, gpu)}; it is built for {found}"
-            severity = ERROR if len(lacking) == len(gpu.cards) else WARNING
-            advice = _advice(package, facts, gpu, book)
-            yield Finding(NO_KERNEL_IMAGE, message, severity, Place.at(path), package, advice=advice, error=_ERROR)
+    survey = Survey(installed_distributions(environment, facts.packages), facts, book, environment)
+    return find(Inquiry(survey, Purpose.WARN, Change(arrived=list(names))))
 
 
 def _is_nvidias(package: Package, book: Rulebook) -> bool:
@@ -45,15 +62,22 @@ def _is_nvidias(package: Package, book: Rulebook) -> bool:
     return any(package.name in (spec.name for spec in (row.wheel, *row.conda)) for row in book.cuda.libraries)
 
 
-def _libraries(package: Package, environment: Environment, book: Rulebook) -> dict[Path, Architectures]:
-    """Its main library, if the table names one. Otherwise all but its copies of NVIDIA's, the largest first."""
-    files = [path for path in files_of(environment, package) if _LIBRARY.search(path.name)]
-    main = [path for path in files if fnmatch(path.as_posix(), f"*/{book.cuda.kernels(package.name)}")]
-    stems = tuple(_stem(soname) for row in book.cuda.libraries for soname in row.sonames)
-    read = {path: read_fatbins(path) for path in main or files if not _stem(path.name).startswith(stems)}
-    largest_first = sorted(read, key=lambda path: -sum(read[path].values()))
-    found = {path: usual(read[path]) for path in largest_first if read[path]}
-    return {path: each for path, each in found.items() if each.sass or each.ptx}
+def _libraries(distribution: Distribution, book: Rulebook) -> dict[str, Architectures]:
+    """Return the GPU targets of a package's libraries by their paths, the library with the most kernels first.
+
+    Only the main library counts if the table names one. The package's copies of NVIDIA's libraries never count.
+    """
+    paths = distribution.libraries
+    main = [path for path in paths if fnmatch(f"/{path}", f"*/{book.cuda.kernels(distribution.name)}")]
+    nvidias = tuple(_stem(soname) for row in book.cuda.libraries for soname in row.sonames)
+    fatbins = {}
+    for path in main or paths:
+        if not _stem(path.rpartition("/")[2]).startswith(nvidias):
+            with suppress(OSError), distribution.open(path) as file:
+                fatbins[path] = fatbins_in(file)
+    largest_first = sorted(fatbins, key=lambda path: -sum(fatbins[path].values()))
+    found = {path: usual(fatbins[path]) for path in largest_first if fatbins[path]}
+    return {path: targets for path, targets in found.items() if targets.sass or targets.ptx}
 
 
 def _stem(name: str) -> str:
@@ -77,12 +101,6 @@ def _advice(package: Package, facts: Facts, gpu: Gpu, book: Rulebook) -> str:
         f"Take a release that is built for {cards}, or compile it: TORCH_CUDA_ARCH_LIST='{cards}' "
         f"pip install --force-reinstall --no-deps --no-cache-dir --no-binary {package.name} {package.name}"
     )
-
-
-def find(inquiry: Inquiry) -> Iterator[Finding]:
-    survey = inquiry.survey
-    names = inquiry.change.arrived if inquiry.change else survey.facts.packages
-    return kernel_findings(set(names), survey.facts, survey.environment, survey.book)
 
 
 CHECKER = Checker(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from unstated.checks.faults import (
     SYMBOL_VERSION,
     Fault,
 )
-from unstated.checks.loader import Loaded, Loader
+from unstated.checks.loader import Loaded, Loader, uses_this_loader
 from unstated.checks.lookups import Lookup
 from unstated.checks.modules import Module
 from unstated.checks.owners import Owners
@@ -35,18 +34,25 @@ _LARGEST_SEARCHED = 64 << 20
 
 
 class Libraries:
-    """Finds what would stop a module's shared libraries from loading, without loading them."""
+    """This class finds what would stop a module's shared libraries from loading, without loading them.
+
+    With no environment, only a binary's own marks are read, since the loader's view of the target is unknown.
+    """
 
     def __init__(
-        self, environment: Environment, book: Rulebook, packages: Mapping[str, Package], owners: Owners
+        self, environment: Environment | None, book: Rulebook, packages: Mapping[str, Package], owners: Owners
     ) -> None:
-        self._environment, self._book, self._packages, self._owners = environment, book, packages, owners
-        self._loader = Loader(environment.python)
+        self._book = book
+        self._packages = packages
+        self._owners = owners
+        self._environment = environment if environment and uses_this_loader(environment) else None
+        self._loader = Loader(environment.python if environment else None)
         self._loaded: dict[object, Loaded] = {}
 
     def of_extension(self, module: Module) -> Iterator[Fault]:
+        """Yield what would stop an extension module from loading."""
         yield from self._marks(module)
-        loaded = self._load(Path(module.file)) if sys.platform == "linux" else None
+        loaded = self._load(Path(module.file)) if self._environment else None
         if not loaded:
             return
         for soname in loaded.missing:
@@ -80,7 +86,7 @@ class Libraries:
             other = self._packages.get(row["package"])
             if module.family == row["package"] or (other and not contains(row["versions"], other.version)):
                 continue
-            held = _words_in(module.file, row["holds"][0], [*row["holds"], *row["lacks"], row["sure"]])
+            held = _words_in(module, row["holds"][0], [*row["holds"], *row["lacks"], row["sure"]])
             if held.issuperset(row["holds"]) and not other and row["sure"] in held:
                 yield Fault(MISSING_MODULE, module, 0, row["package"])
             elif held.issuperset(row["holds"]) and other and held.isdisjoint(row["lacks"]):
@@ -88,7 +94,7 @@ class Libraries:
 
     def of_lookup(self, module: Module, lookup: Lookup) -> Iterator[Fault]:
         known = [n for n in lookup.names if (n in self._rows and ".dylib" not in n) or _SONAME.fullmatch(n)]
-        if sys.platform != "linux" or not known or any(map(self._is_cudas, known)):
+        if not self._environment or not known or any(map(self._is_cudas, known)):
             return
         if any(self._is_there(name, module) for name in lookup.names if name in known or len(lookup.names) < 6):
             return
@@ -103,10 +109,11 @@ class Libraries:
         if not _SONAME.fullmatch(name):
             listed = self._book.providers[self._rows[name]].names if name in self._rows else ()
             sonames = [*listed, f"lib{name}.so", *(each for each in loader_cache() if each.startswith(f"lib{name}.so"))]
-        needs = Needs(self._environment, self._book)
-        return any(self._is_preloaded(module, soname) for soname in sonames) or bool(
-            host_library(sonames) or needs.own_library(sonames) or self._owners.ships(f"/lib{library_stem(name)}")
-        )
+        if any(self._is_preloaded(module, soname) for soname in sonames) or host_library(sonames):
+            return True
+        if self._environment and Needs(self._environment, self._book).own_library(sonames):
+            return True
+        return self._owners.ships(f"/lib{library_stem(name)}")
 
     @cached_property
     def _rows(self) -> dict[str, str]:
@@ -140,7 +147,7 @@ class Libraries:
 
     @cached_property
     def _shims(self) -> dict[str, Any]:
-        return Journal(self._environment).shims
+        return Journal(self._environment).shims if self._environment else {}
 
 
 def library_stem(name: str) -> str:
@@ -148,10 +155,7 @@ def library_stem(name: str) -> str:
     return re.sub(r"^lib|(-[\d.]+)?(\.so.*)?$", "", name).lower()
 
 
-def _words_in(file: str, first: str, words: Sequence[str]) -> set[str]:
+def _words_in(module: Module, first: str, words: Sequence[str]) -> set[str]:
     """Which of the words a file holds, if it holds the first."""
-    try:
-        data = Path(file).read_bytes() if os.path.getsize(file) <= _LARGEST_SEARCHED else b""
-    except OSError:
-        return set()
+    data = module.tree.read(module.path) if module.tree.size(module.path) <= _LARGEST_SEARCHED else b""
     return {word for word in words if word.encode() in data} if first.encode() in data else set()

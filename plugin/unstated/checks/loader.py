@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from unstated.facts.machine.elf import BadElf, Elf, read_elf
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.host import can_run
 from unstated.facts.machine.needs import loader_cache
 
 _DEFAULT_FOLDERS = ("/lib/*-linux-gnu*", "/usr/lib/*-linux-gnu*", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+
+def uses_this_loader(environment: Environment) -> bool:
+    """Return whether an environment is for Linux and runs on this machine, whose libraries the model searches."""
+    platform = environment.platform()
+    return platform.startswith("linux") and can_run(platform)
 
 
 class Loaded(NamedTuple):
@@ -42,32 +50,36 @@ class Loader:
         program = self.read(self._program) if self._program else None
         if program and program.kind != root.kind:
             raise BadElf("it is for another kind of machine")
-        inherited = (
-            _folders(program.rpath, self._program) if program and self._program and program.runpath is None else []
-        )
+        inherited = []
+        if program and self._program and program.runpath is None:
+            inherited = _folders(program.rpath, self._program)
         loaded = Loaded({root.soname: path} if root.soname else {}, [], [])
         queue = [(path, root, inherited)]
         for file, elf, rpath in queue:  # breadth first; a name is looked up once, by the first to ask
-            # An object with a RUNPATH uses no RPATH, its own or its loaders', but passes its loaders' on.
-            rpath = [*_folders(elf.rpath, file), *rpath] if elf.runpath is None else rpath
+            if elf.runpath is None:  # an object with a RUNPATH uses no RPATH, but passes its loaders' on
+                rpath = [*_folders(elf.rpath, file), *rpath]
             for name in elf.needed:
-                if name not in loaded.found:
-                    library = next((p for p in self._places(name, file, elf, rpath) if self._fits(p, root)), None)
-                    if library:
-                        loaded.found[name] = library
-                        found = self._files[library]
-                        assert found
-                        loaded.found.setdefault(found.soname or name, library)
-                        queue.append((library, found, rpath))
-                    elif name not in loaded.missing:
-                        loaded.missing.append(name)
+                if name in loaded.found:
+                    continue
+                library = next((each for each in self._places(name, file, elf, rpath) if self._fits(each, root)), None)
+                found = self.read(library) if library else None
+                if library and found:
+                    loaded.found[name] = library
+                    loaded.found.setdefault(found.soname or name, library)
+                    queue.append((library, found, rpath))
+                elif name not in loaded.missing:
+                    loaded.missing.append(name)
         for _, elf, _ in queue:
-            for name, versions in elf.needed_versions.items():
-                provider = self.read(loaded.found[name]) if name in loaded.found else None
-                if provider and provider.versions:  # a library with no versions at all only earns a warning
-                    loaded.missing_versions.extend((name, v) for v in versions if v not in provider.versions)
+            loaded.missing_versions.extend(self._missing_versions(elf, loaded.found))
         loaded.found.pop(root.soname, None)
         return loaded
+
+    def _missing_versions(self, elf: Elf, found: dict[str, Path]) -> Iterator[tuple[str, str]]:
+        """Yield each soname and symbol version that an object needs, and that the library found for it lacks."""
+        for name, versions in elf.needed_versions.items():
+            provider = self.read(found[name]) if name in found else None
+            if provider and provider.versions:  # a library with no versions at all only earns a warning
+                yield from ((name, version) for version in versions if version not in provider.versions)
 
     def _fits(self, path: Path, root: Elf) -> bool:
         elf = self.read(path)
@@ -77,7 +89,8 @@ class Loader:
         if "/" in name:
             yield from _folders((name,), file)
             return
-        yield from (folder / name for folder in (rpath if elf.runpath is None else ()))
+        if elf.runpath is None:
+            yield from (folder / name for folder in rpath)
         yield from (Path(folder, name) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder)
         yield from (folder / name for folder in _folders(elf.runpath or (), file))
         yield from filter(None, [loader_cache().get(name)])

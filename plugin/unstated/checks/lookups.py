@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Iterator, NamedTuple, Sequence
+from typing import Collection, Mapping, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
-from unstated.checks.outline import FUNCTIONS, parse
+from unstated.checks.guards import FUNCTIONS, taken_statements
+from unstated.checks.outline import parse, with_class_bodies
 
 _OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "dlopen")
 _FINDER = "find_library"
@@ -28,42 +29,53 @@ def lookups_in(source: str, conditions: Conditions) -> list[Lookup]:
     tree = parse(source)
     if not tree:
         return []
-    certain = list(_certain(tree.body, conditions))
-    called = {dotted(n.func) for s in certain if _is_simple(s) for n in ast.walk(s) if isinstance(n, ast.Call)}
-    constants = {dotted(s.targets[0]): s.value for s in certain if isinstance(s, ast.Assign)}
-    found = []
-    for scope in [part for s in certain for part in (s.body if isinstance(s, ast.ClassDef) else [s])]:
-        calls = [node for node in ast.walk(scope) if _callee(node).endswith((*_OPENERS, _FINDER))]
-        names = [name for call in calls for name in _strings(call)]
-        if calls and not all(map(_strings, calls)):
-            used = [constants[n.id] for n in ast.walk(scope) if isinstance(n, ast.Name) and n.id in constants]
-            names += [name for node in (scope, *used) for name in _strings(node)]
+    statements = list(taken_statements(tree.body, conditions))
+    called = {dotted(call.func) for call in _sure_calls(statements)}
+    constants = {dotted(each.targets[0]): each.value for each in statements if isinstance(each, ast.Assign)}
+    found: list[Lookup] = []
+    for scope in with_class_bodies(statements):
+        calls = [node for node in ast.walk(scope) if isinstance(node, ast.Call) and _looks_up(node)]
+        names = _library_names(scope, calls, constants)
         if names:
-            body = list(_certain(scope.body, conditions)) if isinstance(scope, FUNCTIONS) else [scope]
-            runs = scope.name in called if isinstance(scope, FUNCTIONS) else True
-            opens = any(_callee(node).endswith(_OPENERS) for s in body if _is_simple(s) for node in ast.walk(s))
-            at_import = runs and (opens or (_raises(scope) and not any(map(_swallows, body))))
-            found.append(Lookup(vars(calls[0])["lineno"], list(dict.fromkeys(names)), at_import, _raises(tree)))
+            at_import = _fails_the_import(scope, called, conditions)
+            found.append(Lookup(calls[0].lineno, names, at_import, _raises(tree)))
         elif found and isinstance(scope, ast.If) and _raises(scope) and scope.lineno - found[-1].line < 4:
             found[-1] = found[-1]._replace(at_import=True)  # `if not path: raise`, after find_library
     return found
 
 
-def _certain(body: Sequence[ast.stmt], conditions: Conditions) -> Iterator[ast.stmt]:
-    for statement in body:
-        truth = conditions.truth(statement.test) if isinstance(statement, ast.If) else None
-        if isinstance(statement, ast.If) and truth is not None:
-            yield from _certain(statement.body if truth else statement.orelse, conditions)
-        else:
-            yield statement
+def _library_names(scope: ast.stmt, calls: Sequence[ast.Call], constants: Mapping[str, ast.expr]) -> list[str]:
+    """Return the names that the calls look up. If a call has no literal, every string that the scope uses counts."""
+    names = [name for call in calls for name in _strings(call)]
+    if not all(map(_strings, calls)):
+        used = [constants[node.id] for node in ast.walk(scope) if isinstance(node, ast.Name) and node.id in constants]
+        names += [name for node in (scope, *used) for name in _strings(node)]
+    return list(dict.fromkeys(names))
 
 
-def _is_simple(statement: ast.stmt) -> bool:
-    return isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return))
+def _fails_the_import(scope: ast.stmt, called: Collection[str], conditions: Conditions) -> bool:
+    """Return whether a statement or function runs on import, and raises an error if it finds no library."""
+    body = [scope]
+    if isinstance(scope, FUNCTIONS):
+        if scope.name not in called:
+            return False
+        body = list(taken_statements(scope.body, conditions))
+    opens = any(_callee(call).endswith(_OPENERS) for call in _sure_calls(body))
+    return opens or (_raises(scope) and not any(map(_swallows, body)))
 
 
-def _callee(node: ast.AST) -> str:
-    return getattr(node.func, "attr", None) or dotted(node.func) if isinstance(node, ast.Call) else ""
+def _sure_calls(statements: Sequence[ast.stmt]) -> list[ast.Call]:
+    """Return the calls in those of the statements that have no block of their own."""
+    simple = (each for each in statements if isinstance(each, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return)))
+    return [node for statement in simple for node in ast.walk(statement) if isinstance(node, ast.Call)]
+
+
+def _callee(call: ast.Call) -> str:
+    return call.func.attr if isinstance(call.func, ast.Attribute) else dotted(call.func)
+
+
+def _looks_up(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and _callee(node).endswith((*_OPENERS, _FINDER))
 
 
 def _strings(node: ast.AST) -> list[str]:
@@ -76,9 +88,7 @@ def _raises(node: ast.AST) -> bool:
 
 
 def _swallows(statement: ast.stmt) -> bool:
-    """A branch that may not be taken counts too."""
+    """Return whether a statement lets a missing library pass: by a handler, or on a branch that may not be taken."""
     if isinstance(statement, ast.If):
-        return (
-            any(_callee(node).endswith((*_OPENERS, _FINDER)) for node in ast.walk(statement)) and not statement.orelse
-        )
+        return not statement.orelse and any(map(_looks_up, ast.walk(statement)))
     return isinstance(statement, ast.Try) and not any(map(_raises, statement.handlers))

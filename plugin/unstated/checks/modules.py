@@ -10,24 +10,33 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Collection, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Collection, Final, Iterator, Literal, NamedTuple, Sequence
 
-from unstated.base.storage import write_atomically
+from unstated.base.storage import write_if_possible
 from unstated.checks.conditions import Conditions
-from unstated.checks.dynamism import LISTED, OPEN, STATIC, declared_global, dynamism, may_be_dynamic
-from unstated.checks.outline import IMPORT, Outline, Scope, decoded, exact_outline, parse, quick_outline
+from unstated.checks.dynamism import LISTED, OPEN, STATIC, Dynamism, declared_global, dynamism, may_be_dynamic
+from unstated.checks.outline import Outline, Scope, decoded, exact_outline, parse, quick_outline
 from unstated.checks.trees import Tree
+from unstated.facts.machine.host import host_platform
+from unstated.model.target_python import TargetPython
 
-SOURCE, EXTENSION, NAMESPACE, OPAQUE = "source", "extension", "namespace", "opaque"
+ModuleKind = Literal["source", "extension", "namespace", "opaque"]
+SOURCE: Final = "source"
+EXTENSION: Final = "extension"
+NAMESPACE: Final = "namespace"
+OPAQUE: Final = "opaque"  # bytecode with no source
 _OF_EVERY_MODULE = {*dir(ModuleType("")), *dir(ModuleType), "__file__", "__path__", "__cached__", "__builtins__"}
-YES, NO, PERHAPS = "yes", "no", "perhaps"
+Answer = Literal["yes", "no", "perhaps"]
+YES: Final = "yes"
+NO: Final = "no"
+PERHAPS: Final = "perhaps"
 
 
 class Module(NamedTuple):
     """A module as the import system would find it: its kind, and where in which tree it lies."""
 
     name: str
-    kind: str
+    kind: ModuleKind
     tree: Tree
     path: str
     folders: tuple[tuple[Tree, str], ...] = ()  # where its submodules are
@@ -51,17 +60,23 @@ class Modules:
     """`unwatched` are the top-level modules whose names are never checked. `cache` is a folder for outlines."""
 
     def __init__(
-        self, trees: Sequence[Tree], python: str, unwatched: Collection[str] = (), cache: Path | None = None
+        self,
+        trees: Sequence[Tree],
+        target: TargetPython | str,
+        unwatched: Collection[str] = (),
+        cache: Path | None = None,
     ) -> None:
-        self.trees, self.conditions = trees, Conditions(python)
-        self._unwatched, self._cache = unwatched, cache
+        self.trees = trees
+        self.conditions = Conditions(TargetPython(target, host_platform()) if isinstance(target, str) else target)
+        self._unwatched = unwatched
+        self._cache = cache
         self._parse = lru_cache(maxsize=32)(parse)
         self._found: dict[str, Module | None] = {}
         self._stems: dict[tuple[Tree, str], dict[str, str]] = {}
         self._outlines: dict[str, Outline | None] = {}
         self._names: dict[str, set[str]] = {}
         self._hooked: dict[str, bool] = {}
-        self._answers: dict[tuple[str, str], str] = {}
+        self._answers: dict[tuple[str, str], Answer] = {}
         self._stored: dict[str, dict[str, Any]] = {}
         self._unsaved: set[str] = set()
 
@@ -77,7 +92,8 @@ class Modules:
             return None
         family = (parent and parent.family) or name
         portions: list[tuple[Tree, str]] = []
-        for tree, folder in parent.folders if parent else [(tree, "") for tree in self.trees]:
+        places = parent.folders if parent else [(tree, "") for tree in self.trees]
+        for tree, folder in places:
             inside = f"{folder}{stem}/"
             if stem in tree.entries(folder) and tree.entries(inside):
                 portions.append((tree, inside))
@@ -126,7 +142,7 @@ class Modules:
         fields = self.remembered(module, "exact", make)
         return Outline(*fields) if fields else None
 
-    def remembered(self, module: Module, question: str, answer: Any) -> Any:
+    def remembered(self, module: Module, question: str, answer: Callable[[str], Any]) -> Any:
         """`answer(text)`, which must follow from the text alone. It is kept by content, for any environment."""
         data = module.tree.read(module.path)
         key = f"{question} {len(data)} {zlib.crc32(data)}"
@@ -140,31 +156,32 @@ class Modules:
         return stored[key]
 
     def _stored_for(self, family: str) -> dict[str, Any]:
+        """Return the cached answers about a family's files. A cache file begins with a checksum of the rest."""
         if family not in self._stored:
             self._stored[family] = {}
-            with suppress(OSError, ValueError):
-                check, _, text = (
-                    (self._cache / f"{family}.json").read_bytes().partition(b"\n") if self._cache else (b"", b"", b"")
-                )
-                if int(check) == zlib.crc32(text):
-                    self._stored[family] = json.loads(text)
+            if self._cache:
+                with suppress(OSError, ValueError):
+                    checksum, _, text = (self._cache / f"{family}.json").read_bytes().partition(b"\n")
+                    if int(checksum) == zlib.crc32(text):
+                        self._stored[family] = json.loads(text)
         return self._stored[family]
 
     def save(self) -> None:
-        with suppress(OSError):
-            for family in self._unsaved if self._cache else ():
+        """Write the new answers into the cache, if there is a cache and it can be written."""
+        if self._cache:
+            for family in self._unsaved:
                 text = json.dumps(self._stored[family], separators=(",", ":")).encode()
-                write_atomically(Path(str(self._cache), f"{family}.json"), b"%d\n%s" % (zlib.crc32(text), text))
+                write_if_possible(self._cache / f"{family}.json", b"%d\n%s" % (zlib.crc32(text), text))
         self._unsaved.clear()
 
-    def defines(self, module: Module, name: str) -> str:
+    def defines(self, module: Module, name: str) -> Answer:
         """YES, NO or PERHAPS; a submodule does not count."""
         key = module.name, name
         if key not in self._answers:
             self._answers[key] = self._defines(module, name)
         return self._answers[key]
 
-    def _defines(self, module: Module, name: str) -> str:
+    def _defines(self, module: Module, name: str) -> Answer:
         if name in _OF_EVERY_MODULE or name in self.plain_names(module):
             return YES
         if module.kind == NAMESPACE:
@@ -176,8 +193,10 @@ class Modules:
             text = self.text(source)
             if name in text or may_be_dynamic(text):
                 kind, names = self.remembered(source, "habits", self._habits) or (OPEN, ())
-                if name in names or kind == OPEN:
-                    return YES if name in names else PERHAPS
+                if name in names:
+                    return YES
+                if kind == OPEN:
+                    return PERHAPS
                 is_listed |= kind == LISTED
         if self.is_hooked(module):
             return PERHAPS
@@ -187,26 +206,29 @@ class Modules:
     def is_hooked(self, module: Module) -> bool:
         """Whether it, or a part that it imports, installs an import hook or puts another module in its place."""
         if module.name not in self._hooked:
-            outline = self.outline(module)
-            imports = [step for step in outline.steps if step[0] == IMPORT] if outline else []
-            names = [
-                f"{module.absolute(name)}{dot}"
-                for _, _, name, inner in imports
-                for dot in ["", *(f".{each}" for each in inner or ())]
-            ]
-            parts = filter(
-                None, (self.find(name) for name in dict.fromkeys(names) if name.startswith(f"{module.name}."))
-            )
+            parts = self._parts_imported_by(module)
             pattern = rf"""meta_path\.(append|insert)|sys\.modules\[['"]{module.name}['"]\] *=[^=]"""
             texts = (text for text in map(self.text, [module, *parts]) if "meta_path" in text or "sys.modules" in text)
             self._hooked[module.name] = any(re.search(pattern, text) for text in texts)
         return self._hooked[module.name]
 
+    def _parts_imported_by(self, package: Module) -> list[Module]:
+        outline = self.outline(package)
+        if not outline:
+            return []
+        names = []
+        for name, taken in outline.imports:
+            module = package.absolute(name)
+            names += [module, *(f"{module}.{each}" for each in taken)]
+        inside = (name for name in dict.fromkeys(names) if name.startswith(f"{package.name}."))
+        return [*filter(None, map(self.find, inside))]
+
     def may_make(self, package: Module, name: str) -> bool:
         """Whether it hands its own name to other code and spells this one, as those do that make submodules lazily."""
         if package.kind != SOURCE or not re.search(rf"""['"]{name}['"]""", self.text(package)):
             return False
-        return bool((self.remembered(package, "habits", self._habits) or [OPEN])[0] == OPEN)
+        kind, _ = self.remembered(package, "habits", self._habits) or (OPEN, ())
+        return bool(kind == OPEN)
 
     def plain_names(self, module: Module) -> set[str]:
         """Those that quick outlines show, through star imports too."""
@@ -220,7 +242,7 @@ class Modules:
         outline = self.outline(module)
         return bool(outline and "__getattr__" in outline.names and not outline.stars and name not in self.text(module))
 
-    def _habits(self, text: str) -> tuple[str, list[str]] | None:
+    def _habits(self, text: str) -> tuple[Dynamism, list[str]] | None:
         tree = parse(text)
         if not tree:
             return None
@@ -232,7 +254,9 @@ class Modules:
         seen.add(module.name)
         yield module
         outline = self.outline(module)
-        for name in map(module.absolute, outline.stars if outline else ()):
+        if not outline:
+            return
+        for name in map(module.absolute, outline.stars):
             if name not in seen:
                 found = self.find(name)
                 yield from self._starred(found, seen) if found else [None]
@@ -245,11 +269,14 @@ class Modules:
 
     def sources_beside(self, module: Module) -> Iterator[tuple[str, bytes]]:
         family = self.find(module.family or module.name) or module
-        for tree, folder in family.folders if family.kind != NAMESPACE else ():
-            yield from ((path, tree.read(path)) for path in tree.sources(folder))
+        if family.kind != NAMESPACE:
+            for tree, folder in family.folders:
+                yield from ((path, tree.read(path)) for path in tree.sources(folder))
         if module.kind == SOURCE:
             yield module.path, module.tree.read(module.path)
 
 
-def _kind(file: str) -> str:
-    return SOURCE if file.endswith(".py") else OPAQUE if file.endswith(".pyc") else EXTENSION
+def _kind(file: str) -> ModuleKind:
+    if file.endswith(".py"):
+        return SOURCE
+    return OPAQUE if file.endswith(".pyc") else EXTENSION

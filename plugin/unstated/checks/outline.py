@@ -11,16 +11,21 @@ import re
 import warnings
 from functools import lru_cache
 from importlib.util import decode_source
-from typing import Any, Callable, Iterator, List, NamedTuple, Sequence
+from typing import Any, Callable, Final, Iterator, List, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
+from unstated.checks.guards import FUNCTIONS, Manager, caught_by, exception_raised_by, manager_of
 from unstated.checks.version_tests import VersionTests
 
-IMPORT, USE, TRY, RAISE, IF_VERSION = "import", "use", "try", "raise", "if"
+IMPORT: Final = "import"
+USE: Final = "use"
+TRY: Final = "try"
+RAISE: Final = "raise"
+IF_VERSION: Final = "if"
+# A step is a plain list, so that JSON can hold it. It has one of these forms:
 # [IMPORT, line, module, names or None], [USE, line, "module.name"], [RAISE, line, exception],
 # [TRY, body, [[exceptions caught, steps], ...], else], [IF_VERSION, module, range, body, else]
 Steps = List[List[Any]]
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 _UP_TO_A_LONG_STRING = re.compile(
     r"""((?:[^'"#]+|\#.*|"(?!"")[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"|'(?!'')[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*')*)"""
@@ -45,6 +50,25 @@ class Outline(NamedTuple):
     stars: Sequence[str]  # the modules of its `import *` statements; "?" for one that may not run
     chains: Sequence[str]  # each `module.name` that it mentions, wherever
     opens_libraries: bool = False
+
+    @property
+    def imports(self) -> list[tuple[str, list[str]]]:
+        """Return each module that is imported outside any `try` or `if`, with the names that are taken from it."""
+        return [(module, names or []) for _, module, names in _fields_of(IMPORT, self.steps)]
+
+    @property
+    def refuses_import(self) -> bool:
+        """Return whether importing the module is sure to raise an error."""
+        return bool(_fields_of(RAISE, self.steps))
+
+
+def _fields_of(wanted: str, steps: Steps) -> list[list[Any]]:
+    return [fields for kind, *fields in steps if kind == wanted]
+
+
+def with_class_bodies(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """Return the statements, with each class replaced by the statements of its body."""
+    return [part for each in statements for part in (each.body if isinstance(each, ast.ClassDef) else [each])]
 
 
 def parse(source: str) -> ast.Module | None:
@@ -76,18 +100,22 @@ def _with_strings_on_one_line(source: str) -> str:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    line, end = 1, 1
+    line = 1
+    end = 1
     for found in _TOP_LEVEL.finditer(text):
-        statement, start = found.group(1), found.start(1)
+        statement = found.group(1)
+        start = found.start(1)
         if "import" in statement or "raise" in statement or "__version__" in statement:
-            line, end = line + text.count("\n", end, start) + text.count(_NEWLINE, end, start), start
+            line += text.count("\n", end, start) + text.count(_NEWLINE, end, start)
+            end = start
             yield line, statement.replace(_NEWLINE, "\n")
 
 
 def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
     """`is_watched` tells the top-level modules whose names are worth checking. None, if it does not parse."""
     text = _with_strings_on_one_line(source)
-    kept, end = [], 1
+    kept = []
+    end = 1
     for line, statement in _statements(text):
         kept += ["\n" * (line - end), statement]
         end = line + statement.count("\n")
@@ -118,14 +146,13 @@ def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
 def later_uses(tree: ast.Module, conditions: Conditions, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
     """Each `module.name` that the functions around these lines are sure to use, if they are called."""
     modules = Scope(tree).modules
-    for function in [part for node in tree.body for part in (node.body if isinstance(node, ast.ClassDef) else [node])]:
+    for function in with_class_bodies(tree.body):
         if isinstance(function, FUNCTIONS) and any(function.lineno <= n <= (function.end_lineno or 0) for n in lines):
-            local = Scope(function).names.union(
-                node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)
-            )
+            parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+            local = Scope(function).names | parameters
             visible = {alias: module for alias, module in modules.items() if alias not in local}
             steps = _Steps(conditions, visible, False).of(function.body)
-            yield from ((step[1], step[2]) for step in steps if step[0] == USE)
+            yield from ((line, chain) for line, chain in _fields_of(USE, steps))
 
 
 @lru_cache(maxsize=None)
@@ -184,7 +211,9 @@ class _Steps:
         versions: VersionTests | None = None,
     ) -> None:
         self._versions = versions
-        self._conditions, self._modules, self._with_annotations = conditions, modules, with_annotations
+        self._conditions = conditions
+        self._modules = modules
+        self._with_annotations = with_annotations
 
     def of(self, body: Sequence[ast.stmt]) -> Steps:
         steps: Steps = []
@@ -198,22 +227,25 @@ class _Steps:
         if isinstance(node, ast.ImportFrom):
             return [[IMPORT, node.lineno, "." * node.level + (node.module or ""), [a.name for a in node.names]]]
         if isinstance(node, ast.If):
-            truth = self._conditions.truth(node.test)
-            on_version = self._versions.read(node.test) if truth is None and self._versions else None
-            if on_version:
-                return [[IF_VERSION, *on_version, self.of(node.body), self.of(node.orelse)]]
-            return self._uses(node.test) if truth is None else self.of(node.body if truth else node.orelse)
+            return self._if(node)
         if isinstance(node, ast.Try):
-            handlers = [[_exceptions(handler.type), self.of(handler.body)] for handler in node.handlers]
+            handlers = [[caught_by(handler), self.of(handler.body)] for handler in node.handlers]
             return [[TRY, self.of(node.body), handlers, self.of(node.orelse)], *self.of(node.finalbody)]
-        if isinstance(node, ast.With):  # any other manager may swallow an error, or make imports lazy
-            harmless = all("warnings" in dotted(getattr(item.context_expr, "func", node)) for item in node.items)
-            return self.of(node.body) if harmless else []
-        if isinstance(node, ast.Raise):
-            return [[RAISE, node.lineno, dotted(getattr(node.exc, "func", node.exc) or node)]]
-        if isinstance(node, ast.Expr) and dotted(getattr(node.value, "func", node)) in ("sys.exit", "exit"):
-            return [[RAISE, node.lineno, "SystemExit"]]
+        if isinstance(node, ast.With):
+            return self.of(node.body) if manager_of(node) is Manager.TRANSPARENT else []
+        exception = exception_raised_by(node)
+        if exception is not None:
+            return [[RAISE, node.lineno, exception]]
         return self._evaluated(node) if self._modules else []
+
+    def _if(self, node: ast.If) -> Steps:
+        truth = self._conditions.truth(node.test)
+        if truth is not None:
+            return self.of(node.body if truth else node.orelse)
+        on_version = self._versions.read(node.test) if self._versions else None
+        if on_version:
+            return [[IF_VERSION, *on_version, self.of(node.body), self.of(node.orelse)]]
+        return self._uses(node.test)
 
     def _evaluated(self, node: Any) -> Steps:
         if isinstance(node, ast.ClassDef):
@@ -240,7 +272,8 @@ class _Steps:
             node = stack.pop()
             alias, dot, rest = dotted(node).partition(".")
             if dot:
-                found += [[USE, node.lineno, f"{self._modules[alias]}.{rest}"]] if alias in self._modules else []  # type: ignore[attr-defined]
+                if alias in self._modules and isinstance(node, ast.Attribute):
+                    found.append([USE, node.lineno, f"{self._modules[alias]}.{rest}"])
             elif isinstance(node, ast.IfExp):
                 stack.append(node.test)
             elif isinstance(node, ast.BoolOp):
@@ -248,9 +281,3 @@ class _Steps:
             elif not isinstance(node, ast.Lambda) and not hasattr(node, "generators"):
                 stack += reversed([*ast.iter_child_nodes(node)])
         return found
-
-
-def _exceptions(caught: ast.expr | None) -> list[str]:
-    """Whatever can't be read as a name is taken to catch everything."""
-    parts = caught.elts if isinstance(caught, ast.Tuple) else [caught]
-    return [(part and dotted(part).rpartition(".")[2]) or "BaseException" for part in parts]

@@ -1,4 +1,4 @@
-"""This check finds the modules that two distributions both own, with different contents."""
+"""This check reports the modules that two distributions both own, with different contents."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from unstated.model.findings import Finding
 
 
 def find(inquiry: Inquiry) -> list[Finding]:
-    if inquiry.change is None:
-        return inquiry.survey.shared()
-    return inquiry.survey.shared(inquiry.change.arrived) if inquiry.change.arrived else []
+    """Return a finding for each pair of packages that overwrite each other, where the inquiry is about either."""
+    return inquiry.survey.shared({package.name for package in inquiry.packages})
 
 
 CHECKER = Checker(

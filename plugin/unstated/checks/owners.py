@@ -1,18 +1,13 @@
-"""Which package owns which files, what each requires, and which modules its users import."""
+"""This module tells which package owns which files, what each requires, and which modules its users import."""
 
 from __future__ import annotations
 
-import json
 import re
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Mapping
+from typing import Iterable
 
-from unstated.base.storage import read_text
-from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import declared_requirements, distributions
-from unstated.model.ecosystems import PYPI
+from unstated.facts.distributions.base import Distribution
 from unstated.model.facts import Package
 from unstated.model.specs import canonical, name_in
 from unstated.rulebook import Rulebook
@@ -20,132 +15,95 @@ from unstated.rulebook import Rulebook
 NOT_PUBLIC = re.compile(
     r"_.*|.*\._.*|tests?|testing|docs?|examples?|samples?|bench(marks?)?|scripts|tools|setup|conftest|site(customize)?"
 )
-_PLAIN_MODULE = re.compile(r"\n([A-Za-z_]\w*)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))(?=[,\n])")
-_PACKAGE = re.compile(r"\n((?:[A-Za-z_]\w*/){1,4})__init__\.")
 
 
 class Owners:
-    """The installed packages, each once, with their files, their entry modules and their dependents."""
+    """The owners are a set of distributions that are, or would be, installed together."""
 
-    def __init__(self, environment: Environment, book: Rulebook, packages: Mapping[str, Package]) -> None:
-        self._environment, self._book = environment, book
-        self.distributions = distributions(environment)
-        # conda's record is what counts for its packages, and it may stand under several names.
-        by_record = {
-            p.conda_name: p
-            for p in sorted(packages.values(), key=lambda p: p.name in self.distributions)
-            if p.conda_name
-        }
-        self.packages = {
-            p.name: p for p in packages.values() if p.ecosystem is PYPI or by_record.get(p.conda_name) == p
-        }
-        self._listings: dict[str, str] = {}
+    def __init__(self, distributions: Iterable[Distribution], book: Rulebook) -> None:
+        self._book = book
+        self.by_name = {distribution.name: distribution for distribution in distributions}
+        self.packages = {name: distribution.package for name, distribution in self.by_name.items()}
+        self.distributions: dict[str, tuple[str, Path]] = {}
 
     def listing(self, package: Package) -> str:
-        """A line for each file, which begins with its path below site-packages."""
-        if package.name not in self._listings:
-            found = self.distributions.get(package.name)
-            text = read_text(found[1] / "RECORD") if found else ""
-            if not text and package.conda_name:
-                text = "\n".join(dict.fromkeys(re.findall(r'site-packages/([^"]+)"', self._conda_record(package))))
-            elif not text and found:
-                text = "\n".join(
-                    f"{name}/__init__.py\n{name}.py" for name in read_text(found[1] / "top_level.txt").split()
-                )
-            self._listings[package.name] = f"\n{text}\n"
-        return self._listings[package.name]
-
-    def _conda_record(self, package: Package) -> str:
-        return read_text(
-            self._environment.prefix / "conda-meta" / f"{package.conda_name}-{package.version}-{package.build}.json"
-        )
+        return self.by_name[package.name].listing
 
     def owner(self, path: str, file: str = "") -> Package | None:
-        """Of a file or folder below site-packages; or else of `file`, if that is in an editable install."""
-        starts = (f"\n{path}",) if path.endswith("/") else (f"\n{path},", f"\n{path}\n")
-        likely_first = sorted(self.packages.values(), key=lambda p: p.name != canonical(re.split(r"[/.]", path)[0]))
-        found = (p for p in likely_first if any(start in self.listing(p) for start in starts))
-        editables = (p for p in likely_first for folder in self._editable(p) if folder in Path(file).parents)
-        return next(found, None) or next(editables, None)
+        """Return the package that has a path below site-packages, or else the editable install that holds `file`."""
+        namesake = canonical(re.split(r"[/.]", path)[0])
+        likely_first = sorted(self.by_name.values(), key=lambda distribution: distribution.name != namesake)
+        for distribution in likely_first:
+            if distribution.has(path):
+                return distribution.package
+        for distribution in likely_first:
+            if any(folder in Path(file).parents for folder in distribution.editable_folders):
+                return distribution.package
+        return None
 
     def ships(self, text: str) -> bool:
-        """Whether any package has a file with this in its path."""
-        return any(
-            text in self.listing(package).lower() or text in self.listing(package) for package in self.packages.values()
-        )
+        """Return whether any package has a file with the text in its path. A line break stands for the path's end."""
+        return any(text in each.listing or text in each.listing.lower() for each in self.by_name.values())
 
-    def is_namespace_stub(self, path: str) -> bool:
-        """Whether the file, as it is on disk, has next to nothing in it."""
-        code = re.sub(r'#.*|"""[\s\S]*?"""', "", read_text(self._environment.site / path))
-        return path.endswith("/__init__.py") and bool(
-            not code.strip() or re.search("declare_namespace|extend_path", code)
-        )
-
-    def _editable(self, package: Package) -> list[Path]:
-        """The folders that its .pth file adds, or that its finder maps packages to."""
-        folders: list[str] = []
-        for name in re.findall(r"\n([^/,\n]+\.pth|__editable__\w+\.py),", self.listing(package)):
-            text = read_text(self._environment.site / name)
-            folders += (
-                re.findall(r"^(?!import|#)\S.*", text, re.M) if name.endswith(".pth") else mapped_by(text).values()
-            )
-        return [self._environment.site / folder for folder in folders]
+    def has_python_files(self, package: Package) -> bool:
+        """Return whether a package has files in site-packages, which a conda package of a C library has not."""
+        return any(not path.startswith("../") for path in self.by_name[package.name].files)
 
     def is_from_a_url(self, package: Package) -> bool:
-        found = self.distributions.get(package.name)
-        return not package.conda_name and found is not None and (found[1] / "direct_url.json").exists()
+        """Return whether a package is here, and comes from an address or a folder instead of an index."""
+        return package.name in self.by_name and self.by_name[package.name].is_from_a_url
 
     def entries(self, package: Package) -> list[str]:
-        """The one that bears the package's name, where there is one; else all its public top-level modules."""
-        listing = self.listing(package)
-        folders = sorted({folder[:-1] for folder in _PACKAGE.findall(listing)})
-        outermost: list[str] = []
-        for folder in folders:
-            if not (outermost and folder.startswith(f"{outermost[-1]}/")):
-                outermost.append(folder)
-        names = [*(folder.replace("/", ".") for folder in outermost), *_PLAIN_MODULE.findall(listing)]
+        """Return the modules that a package's users import: its namesake, or else all its public outermost modules."""
+        distribution = self.by_name.get(package.name)
+        if not distribution:
+            return []
+        names = distribution.outermost_modules
+        namesakes = [name for name in names if _bare(name) == _bare(package.name) and "._" not in name]
+        if namesakes:
+            return namesakes
         public = [name for name in names if not NOT_PUBLIC.fullmatch(name)]
-        if not public and self._editable(package):
-            public = [package.name.replace("-", "_")]
-        own = [name for name in names if _bare(name) == _bare(package.name) and "._" not in name]
-        rows = [(name, self._book.modules.row(name)) for name in public] if len(public) > 1 and not own else []
-        return own or [name for name, row in rows if row and row.package and row.package.name == package.name] or public
+        if not public and distribution.editable_folders:
+            return [package.name.replace("-", "_")]
+        if len(public) < 2:
+            return public
+        return [name for name in public if self._is_tabled_for(name, package)] or public
+
+    def _is_tabled_for(self, module: str, package: Package) -> bool:
+        row = self._book.modules.row(module)
+        return bool(row and row.package and row.package.name == package.name)
 
     def scripts(self, package: Package) -> list[str]:
-        """The module of each command that bears its name or its module's, or of its only one."""
-        found = self.distributions.get(package.name)
-        text = (
-            read_text(found[1] / "entry_points.txt").partition("[console_scripts]")[2].partition("\n[")[0]
-            if found
-            else ""
-        )
-        commands = re.findall(r"^(\S+) *= *([\w.]+)[\w:. ]*$", text, re.M)
-        names = {*map(_bare, [package.name, *self.entries(package)])} if commands else set()
-        return [module for command, module in commands if len(commands) == 1 or _bare(command) in names]
+        """Return the module of each console script that is named after the package, or of its only script."""
+        distribution = self.by_name.get(package.name)
+        entry_points = distribution.metadata_file("entry_points.txt") if distribution else ""
+        section = entry_points.partition("[console_scripts]")[2].partition("\n[")[0]
+        commands = re.findall(r"^(\S+) *= *([\w.]+)[\w:. ]*$", section, re.M)
+        if len(commands) < 2:
+            return [module for _, module in commands]
+        names = {_bare(name) for name in (package.name, *self.entries(package))}
+        return [module for command, module in commands if _bare(command) in names]
 
     def declared(self, package: Package) -> list[str]:
-        found = self.distributions.get(package.name)
-        return declared_requirements(found[1]) if found else []
+        """Return the requirements in a package's Python metadata, with their markers."""
+        return self.by_name[package.name].requirements if package.name in self.by_name else []
 
     def requires(self, package: Package) -> set[str]:
-        """The installed packages that it names, in an extra or not."""
+        """Return the names of the packages here that a package depends on, in an extra or not."""
+        if package.name not in self.by_name:
+            return set()
         names = {name_in(line) for line in self.declared(package)}
-        depends = (
-            re.search(r'"depends": *(\[.*?\])\s*[,}]', self._conda_record(package), re.S)
-            if package.conda_name
-            else None
-        )
-        with suppress(ValueError):
-            for spec in json.loads(depends.group(1)) if depends else ():
-                names.update(self._book.names.keys(re.split(r"[^\w.-]", spec)[0]))
-        return names & self.packages.keys() - {package.name}
+        for spec in self.by_name[package.name].conda_depends:
+            names.update(self._book.names.keys(re.split(r"[^\w.-]", spec)[0]))
+        return (names & self.packages.keys()) - {package.name}
 
     def always_requires(self, name: str) -> set[str]:
-        """What a package requires with no extra and no marker."""
-        return {name_in(line) for line in self.declared(self.packages[name]) if ";" not in line}
+        """Return the names that a package requires with no extra and no marker."""
+        return {name_in(line) for line in self.by_name[name].requirements if ";" not in line}
 
     @cached_property
     def dependents(self) -> dict[str, set[str]]:
+        """Return the names of the packages that directly require each package."""
         found: dict[str, set[str]] = {name: set() for name in self.packages}
         for package in self.packages.values():
             for name in self.requires(package):
@@ -153,27 +111,23 @@ class Owners:
         return found
 
     def is_named(self, package: Package) -> bool:
-        """Whether the user asked for it. uv marks every distribution as requested, so its marks say nothing."""
-        if package.conda_name or self._environment.project:
+        """Return whether the user asked for a package. Where no record says, one that nothing requires counts."""
+        if package.name not in self.by_name:
             return package.requested
-        folder = self.distributions[package.name][1]
-        if read_text(folder / "INSTALLER").strip() == "pip":
-            return (folder / "REQUESTED").exists()
-        return not self.dependents[package.name]
+        was_requested = self.by_name[package.name].was_requested
+        if was_requested is None:
+            return not self.dependents[package.name]
+        return was_requested
 
     def wanted(self) -> list[str]:
+        """Return the names of the packages that are there for their own sake."""
         return [name for name, package in self.packages.items() if self.is_wanted(package)]
 
     def is_wanted(self, package: Package) -> bool:
-        """Whether it is there for its own sake."""
+        """Return whether a package is there for its own sake: the user has named it, or nothing requires it."""
         return self.is_named(package) or not self.dependents[package.name]
 
 
-def mapped_by(finder: str) -> dict[str, str]:
-    """The packages that setuptools' finder for an editable install maps, and their folders."""
-    line = re.search(r"^MAPPING\b.*", finder, re.M)
-    return dict(re.findall(r"'([\w.]+)': '([^']+)'", line.group())) if line else {}
-
-
 def _bare(name: str) -> str:
+    """Return a name without its punctuation and its "py" or "python", so that PyYAML and yaml compare equal."""
     return re.sub(r"^(python|py)|(python|py)$", "", re.sub(r"[^a-z0-9]", "", name.lower())) or name

@@ -56,7 +56,7 @@ def aged(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
         used = [name]
         for each in used:
             used += sorted(owners.requires(owners.packages[each]).difference(used))
-        others = [dates.get(each, "?") for each in used[1:] if owners.listing(owners.packages[each]).strip()]
+        others = [dates.get(each, "?") for each in used[1:] if owners.has_python_files(owners.packages[each])]
         return name not in dates or max([survey.python_date or "?", *others]) > dates[name]
 
     return list(filter(is_aged, roots))

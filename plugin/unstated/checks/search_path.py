@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
-from typing import NamedTuple
+from typing import Iterable, NamedTuple, Sequence
 
 from unstated.base.processes import query
-from unstated.base.storage import read_text
-from unstated.checks.owners import mapped_by
 from unstated.checks.tracebacks import last_error
-from unstated.checks.trees import Folder
+from unstated.checks.trees import UNREADABLE, Folder, Site, Subfolder, Tree
+from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import mapped_by
 
 # Runs in any Python 3.
 _STANDARD = """
@@ -23,31 +24,57 @@ print("\\n".join(list(sys.builtin_module_names) + [n.partition(".")[0] for f in 
 
 
 class SearchPath(NamedTuple):
-    """The folders that an environment imports from, its standard modules, and its .pth import hooks."""
+    """A search path holds the trees that a Python imports from, its standard modules, and its .pth import hooks."""
 
-    folders: list[Folder]
+    trees: Sequence[Tree]
     standard: frozenset[str]  # the top-level modules of the standard library
     hooked: str  # the text of the .pth files and of the finders that they start: these can supply any module they name
 
 
-def search_path(environment: Environment) -> SearchPath:
-    """PYTHONPATH counts: the user's commands run with it."""
+def installed_search_path(environment: Environment) -> SearchPath:
+    """Return an environment's search path. PYTHONPATH counts, since the user's commands run with it."""
     places = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     hooked = ""
     for site in environment.sites:
-        places.append(str(site))
-        names = sorted(Folder(str(site)).entries(""))
-        for line in (
-            line.strip() for name in names if name.endswith(".pth") for line in read_text(site / name).splitlines()
-        ):
-            if line.startswith(("import ", "import\t")):
-                started = re.findall(r"(?:import |__import__\(')(\w+)", line)
-                texts = [read_text(site / f"{name}.py") or read_text(site / name / "__init__.py") for name in started]
-                places += [os.path.dirname(folder) for text in texts for folder in mapped_by(text).values()]
-                hooked += "\n".join([line, *(text for text in texts if "meta_path" in text), ""])
-            elif line and not line.startswith("#"):
-                places.append(os.path.normpath(site / line))
+        hooks = _read_pth_files(Folder(str(site)))
+        places += [str(site), *(os.path.normpath(site / folder) for folder in hooks.folders)]
+        hooked += hooks.text
     return SearchPath([*map(Folder, dict.fromkeys(places))], _standard_modules(environment), hooked)
+
+
+def uninstalled_search_path(distributions: Iterable[Distribution], standard: frozenset[str]) -> SearchPath:
+    """Return the search path that the distributions would have if they were installed together."""
+    site = Site(distributions)
+    hooks = _read_pth_files(site)
+    inside = [Subfolder(site, f"{posixpath.normpath(folder)}/") for folder in hooks.folders]
+    return SearchPath([site, *inside], standard, hooks.text)
+
+
+class _PthFiles(NamedTuple):
+    """The .pth files of a site-packages folder add folders to the path, and start import hooks."""
+
+    folders: list[str]
+    text: str
+
+
+def _read_pth_files(site: Tree) -> _PthFiles:
+    folders: list[str] = []
+    text = ""
+    names = sorted(name for name in site.entries("") if name.endswith(".pth"))
+    for line in (line.strip() for name in names for line in _text(site, name).splitlines()):
+        if line.startswith(("import ", "import\t")):
+            started = re.findall(r"(?:import |__import__\(')(\w+)", line)
+            sources = [_text(site, f"{name}.py") or _text(site, f"{name}/__init__.py") for name in started]
+            folders += [os.path.dirname(folder) for source in sources for folder in mapped_by(source).values()]
+            text += "\n".join([line, *(source for source in sources if "meta_path" in source), ""])
+        elif line and not line.startswith("#"):
+            folders.append(line)
+    return _PthFiles(folders, text)
+
+
+def _text(tree: Tree, path: str) -> str:
+    data = tree.read(path)
+    return "" if data == UNREADABLE else data.decode(errors="replace")
 
 
 def _standard_modules(environment: Environment) -> frozenset[str]:

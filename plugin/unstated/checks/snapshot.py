@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 
 from unstated.checks.owners import Owners
 from unstated.checks.sonames import with_sonames
 from unstated.checks.survey import Survey
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import facts_of
+from unstated.facts.machine.installed import distributions, facts_of, installed_distributions
 from unstated.facts.machine.journal import Journal
 from unstated.facts.machine.needs import Needs
 from unstated.model.facts import Facts, Package
@@ -28,6 +29,10 @@ class Snapshot:
     @cached_property
     def _facts_and_skipped_files(self) -> tuple[Facts, list[str]]:
         facts = facts_of(self.environment, self.book)
+        if self.environment.project:
+            from unstated.facts.manifests.declarations import with_requested  # slow to import
+
+            facts = with_requested(facts, self.environment.project, self.book)
         in_scope = [package for package in facts.packages.values() if self.scope.concerns(package.name)]
         with_needs, skipped = with_sonames(in_scope, self.environment, self.book)
         packages = {**facts.packages, **{package.name: package for package in with_needs}}
@@ -61,11 +66,20 @@ class Snapshot:
     @cached_property
     def owners(self) -> Owners:
         """Return the table of which installed package owns which files."""
-        return Owners(self.environment, self.book, self.facts.packages)
+        owners = Owners(installed_distributions(self.environment, self.facts.packages), self.book)
+        owners.distributions = self.metadata_folders
+        return owners
+
+    @cached_property
+    def metadata_folders(self) -> dict[str, tuple[str, Path]]:
+        """Return the version and the .dist-info or .egg-info folder of each installed Python distribution."""
+        return distributions(self.environment)
 
     def survey(self) -> Survey:
         """Return a new reader of the installed packages' code."""
-        return Survey(self.environment, self.book, self.facts)
+        return Survey(
+            installed_distributions(self.environment, self.facts.packages), self.facts, self.book, self.environment
+        )
 
     def has_requirements_of(self, package: Package) -> bool:
         """Return whether all the packages that the rules require for this package are installed."""

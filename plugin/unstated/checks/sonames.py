@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-import sys
 from pathlib import Path
 from typing import Iterable
 
-from unstated.checks.loader import Loader
+from unstated.checks.loader import Loader, uses_this_loader
+from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.elf import BadElf
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import declared_requirements, distributions, record_rows
+from unstated.facts.machine.installed import python_distributions
 from unstated.model.facts import Package
-from unstated.model.specs import Spec
+from unstated.model.specs import name_in
 from unstated.rulebook import Rulebook
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
@@ -23,7 +23,7 @@ def with_sonames(
 ) -> tuple[list[Package], list[str]]:
     """The packages that lack some, and a note for each file that was skipped."""
     packages = [package for package in packages if not package.ecosystem.solves_needs]
-    if sys.platform != "linux" or not book.settings.infer or not packages:
+    if not packages or not book.settings.infer or not uses_this_loader(environment):
         return [], []
     inspector = _Inspector(environment, book)
     found = (package._replace(sonames=inspector.lacking(package)) for package in packages)
@@ -32,18 +32,20 @@ def with_sonames(
 
 class _Inspector:
     def __init__(self, environment: Environment, book: Rulebook) -> None:
-        self._book, self._loader = book, Loader(environment.python)
-        self._distributions = distributions(environment)
+        self._book = book
+        self._loader = Loader(environment.python)
+        self._distributions = {each.name: each for each in python_distributions(environment)}
         self.notes: list[str] = []
 
     def lacking(self, package: Package) -> tuple[str, ...]:
-        found, tables = self._distributions.get(package.name), self._book.cuda
-        libraries = [path for path, _ in record_rows(found[1], ".so") if _LIBRARY.search(path.name)] if found else []
-        if not found or not libraries:
+        distribution = self._distributions.get(package.name)
+        if not distribution:
             return ()
-        if not self._leaves_cuda_to_us(package, found[1]):
+        libraries = [Path(distribution.place(path)) for path in distribution.libraries if _LIBRARY.search(path)]
+        if not libraries or not self._leaves_cuda_to_us(distribution):
             return ()
-        wanted = {soname for row in tables.libraries for soname in row.sonames} - {path.name for path in libraries}
+        wanted = {soname for row in self._book.cuda.libraries for soname in row.sonames}
+        wanted -= {path.name for path in libraries}
         lacking: set[str] = set()
         for path in libraries:
             elf = self._loader.read(path)
@@ -58,12 +60,10 @@ class _Inspector:
             self.notes.append(f"skipped {path}: {error}")
             return []
 
-    def _leaves_cuda_to_us(self, package: Package, folder: Path) -> bool:
+    def _leaves_cuda_to_us(self, distribution: Distribution) -> bool:
         """Not one in the tables, nor one that requires NVIDIA's wheels, itself or through torch: it loads them."""
         tables = self._book.cuda
         wheels = {row.wheel.name for row in tables.libraries}
-        declared = [
-            Spec.parse(line.partition(";")[0]).name for line in declared_requirements(folder) if "extra ==" not in line
-        ]
-        declared += [spec.name for rule in self._book.rules_for(package.name) for spec in rule.requires]
-        return not any(name in wheels or tables.knows(name) for name in [package.name, *declared])
+        declared = [name_in(line) for line in distribution.requirements if "extra ==" not in line]
+        declared += [spec.name for rule in self._book.rules_for(distribution.name) for spec in rule.requires]
+        return not any(name in wheels or tables.knows(name) for name in [distribution.name, *declared])

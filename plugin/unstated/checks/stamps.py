@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from unstated import __version__
-from unstated.base.storage import METADATA, read_json, stamp_of
+from unstated.base.storage import METADATA, stamp_of
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.facts.machine.installed import distributions
 from unstated.rulebook import Rulebook
@@ -17,14 +17,15 @@ _TABLES = ("modules", "providers", "removed", "signatures")
 
 def code_stamp() -> object:
     """Of inspection itself: another version of it may answer differently."""
-    return __version__, [stamp_of(file) for file in sorted(Path(__file__).parent.glob("*.py"))]
+    files = [*sorted(Path(__file__).parent.glob("*.py")), METADATA / "shims" / "confined.py"]
+    return __version__, [stamp_of(file) for file in files]
 
 
 def contents_of(environment: Environment) -> object:
     """What is installed, the same in any environment that holds the same."""
     records = {folder.name: stamp_of(folder / "RECORD")[:1] for _, folder in distributions(environment).values()}
     tops = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in environment.sites if site.is_dir()]
-    made = read_json(environment.state / "journal.json")
+    made = environment.state_files.journal.read()
     return environment.python_version, records, conda_records(environment.prefix), tops, made
 
 

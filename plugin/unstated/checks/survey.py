@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import Counter
 from contextlib import contextmanager
@@ -15,19 +16,22 @@ from unstated.checks.faults import Fault
 from unstated.checks.judge import UNDECLARED, Judge, only_beside
 from unstated.checks.libraries import Libraries
 from unstated.checks.modules import Module, Modules
+from unstated.checks.outline import decoded
 from unstated.checks.owners import NOT_PUBLIC, Owners
 from unstated.checks.programs import is_wrapped_by, providers_named
-from unstated.checks.search_path import SearchPath, search_path
+from unstated.checks.search_path import SearchPath, installed_search_path, uninstalled_search_path
 from unstated.checks.shared_files import shared_files
 from unstated.checks.stamps import code_stamp
+from unstated.checks.standard_library import standard_modules
 from unstated.checks.walk import Walk
+from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.needs import Needs
 from unstated.model.facts import Facts, Package
 from unstated.model.findings import Finding
 from unstated.model.pythons import release_date
 from unstated.model.specs import Need, name_in
-from unstated.model.versions import minor
+from unstated.model.target_python import TargetPython
 from unstated.rulebook import Rulebook
 
 _ENOUGH_SOUND_PARTS = 4
@@ -37,35 +41,55 @@ _DEPTH = 20_000  # of Python calls: each import in a chain takes several
 class Survey:
     """Finds what would fail on import by reading the installed files. After a change, make a new one."""
 
-    def __init__(self, environment: Environment, book: Rulebook, facts: Facts) -> None:
-        self.environment = environment
-        self.book = book
+    def __init__(
+        self,
+        distributions: Iterable[Distribution],
+        facts: Facts,
+        book: Rulebook,
+        environment: Environment | None = None,
+    ) -> None:
+        """Take the target's Python and platform from `facts`. `environment` holds the distributions, if any does."""
+        self.owners = Owners(distributions, book)
         self.facts = facts
-        self.owners = Owners(environment, book, facts.packages)
-        self._python = facts.python or ""
+        self.book = book
+        self.environment = environment
+        self.target = TargetPython(facts.python or "", facts.platform)
+
+    @classmethod
+    def of_uninstalled(cls, distributions: Sequence[Distribution], target: TargetPython, book: Rulebook) -> Survey:
+        """Return a survey of distributions as if they were installed, in turn, for a target that has nothing else.
+
+        Whether the target's loader would find a shared library is unknown, and is not checked.
+        """
+        packages = {distribution.name: distribution.package for distribution in distributions}
+        return cls(distributions, Facts(target.platform, target.version, packages), book)
 
     @property
     def python_date(self) -> str:
         """Return the day on which the target's Python came out, or "" if the table does not know that Python."""
-        return release_date(self._python)
+        return release_date(self.target.version)
 
     @cached_property
     def _path(self) -> SearchPath:
-        return search_path(self.environment)
+        if self.environment:
+            return installed_search_path(self.environment)
+        return uninstalled_search_path(self.owners.by_name.values(), standard_modules(self.target, self.book.modules))
 
     @cached_property
     def modules(self) -> Modules:
         """Return the finder of the modules that the target's Python could import."""
         watched = {row["module"].partition(".")[0] for row in self.book.table("removed")["removed"]}
-        key = digest([code_stamp(), minor(self._python), sys.platform, sys.version_info[:2], sorted(watched)])
+        parser = sys.version_info[:2]  # our own Python parses the files
+        key = digest([code_stamp(), self.target, parser, sorted(watched)])
         cache = self.book.settings.cache_dir / "outlines" / key
-        return Modules(self._path.folders, self._python, self._path.standard - watched, cache)
+        return Modules(self._path.trees, self.target, self._path.standard - watched, cache)
 
     @cached_property
     def _walk(self) -> Walk:
         libraries = Libraries(self.environment, self.book, self.facts.packages, self.owners)
-        versions = {**self.facts.packages, "python": Package("python", self._python)}
-        return Walk(self.modules, self._path.standard, libraries, versions, self.book)
+        versions = {**self.facts.packages, "python": Package("python", self.target.version)}
+        variables = os.environ.keys() if self.environment else ()
+        return Walk(self.modules, self._path.standard, libraries, versions, self.book, variables)
 
     @cached_property
     def _judge(self) -> Judge:
@@ -101,7 +125,9 @@ class Survey:
 
     def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
         """A submodule that also lacks some package is an optional one."""
-        for part in self._public_parts(top) if not self._walk.load(top) else ():
+        if self._walk.load(top):
+            return
+        for part in self._public_parts(top):
             found = [self._judge.finding(fault, package) for fault in self._walk.load(part) if self._is_certain(fault)]
             if all(each and each.code not in (UNDECLARED, faults.MISSING_LIBRARY, faults.REFUSED) for each in found):
                 own = (each for each in found if each and each.package == package and each.sure)
@@ -133,10 +159,9 @@ class Survey:
         return [finding for finding in findings if not (finding.rule and self.book.is_skipped(finding.rule))]
 
     def shared(self, concerning: Collection[str] | None = None) -> list[Finding]:
-        found = (
-            self._judge.owned_twice(each, str(self.environment.site)) for each in shared_files(self.owners, concerning)
-        )
-        return [finding for finding in found if finding and finding.rule and not self.book.is_skipped(finding.rule)]
+        """Return a finding for each pair of packages that own one module, where `concerning` names either of them."""
+        concerned = self.owners.packages if concerning is None else concerning
+        return self.not_lifted(shared_files(self.owners, concerned, self.book))
 
     def files_read(self) -> list[str]:
         return [module.file for module in self._walk.reached]
@@ -145,7 +170,8 @@ class Survey:
         found: dict[object, tuple[Fault, list[Package]]] = {}
         for root in roots:
             for fault in self._faults_of(root):
-                found.setdefault(fault.key, (fault, []))[1].append(root)
+                _, reached_from = found.setdefault(fault.key, (fault, []))
+                reached_from.append(root)
         for fault, by in found.values():
             finding = self._judge.finding(fault, by[0]) if self._is_certain(fault) else None
             if not finding:
@@ -171,14 +197,20 @@ class Survey:
 
     def _programs_of(self, package: Package) -> Iterator[Fault]:
         """Only one that the package is named for: many mention a program that they can do without."""
-        platform, needs = self.environment.platform(), Needs(self.environment, self.book, package.name)
-        rows = (row for row in self.book.providers.values() if row.kind == "program")
-        for row in (row for row in rows if is_wrapped_by(row, package.name, platform)):
-            is_shipped = any(self.owners.ships(f"/{name}{end}") for name in row.names for end in (",", "\n"))
-            for module in self.entries(package) if not is_shipped and not needs.met(Need(row.name)) else ():
-                text = "\n".join(data.decode(errors="replace") for _, data in self.modules.sources_beside(module))
+        for row in self.book.providers.values():
+            if row.kind != "program" or not is_wrapped_by(row, package.name, self.target.platform):
+                continue
+            if any(self.owners.ships(f"/{name}\n") for name in row.names) or self._has_program(row.name, package):
+                continue
+            for module in self.entries(package):
+                text = "\n".join(decoded(data) for _, data in self.modules.sources_beside(module))
                 if row in providers_named(text, self.book):
                     yield Fault(faults.MISSING_PROGRAM, module, 0, row.name)
+
+    def _has_program(self, name: str, user: Package) -> bool:
+        if self.environment:
+            return Needs(self.environment, self.book, user.name).met(Need(name))
+        return self.facts.host_has(Need(name))
 
     def entries(self, package: Package) -> Iterator[Module]:
         """A package whose __init__.py imports nothing is used through the submodule of the same name."""
@@ -200,10 +232,16 @@ class Survey:
     def _in_most_parts(self, package: Module) -> list[Fault]:
         """One that imports nothing is used through its parts. Any may be optional, but not two and most of them."""
         parts = self._public_parts(package) if self._is_hollow(package) else []
+        if len(parts) < 2:
+            return []
         failing: list[Sequence[Fault]] = []
-        for number, part in enumerate(parts if len(parts) > 1 else (), 1):
-            failing += filter(None, [self._walk.load(part)])
-            if 2 * (number - len(failing)) > len(parts) or number - len(failing) >= _ENOUGH_SOUND_PARTS:
+        sound = 0
+        for part in parts:
+            if self._walk.load(part):
+                failing.append(self._walk.load(part))
+            else:
+                sound += 1
+            if 2 * sound > len(parts) or sound >= _ENOUGH_SOUND_PARTS:
                 return []
         counts = Counter(fault.key for faults_of_part in failing for fault in faults_of_part)
         return [fault for each in failing for fault in each if counts[fault.key] >= max(2, len(parts) / 2)]

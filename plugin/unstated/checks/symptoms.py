@@ -66,7 +66,7 @@ def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list
 def of_its_day(text: str, released: str, book: Rulebook, python: str | None) -> list[Finding]:
     """The last resort for a failed build: the tools in its log that have had a breaking release since `released`."""
     bounds: dict[str, str] = {}
-    for row in book.table("symptoms")["era"]:
+    for row in book.table("symptoms")["older_build_tools"]:
         is_older = bool(released) and released < row["since"]
         if is_older and contains(row.get("python", ""), python or "0") and re.search(row["sign"], text):
             bounds.setdefault(name_in(row["requires"]), row["requires"])

@@ -6,15 +6,26 @@ import os
 from functools import lru_cache
 from typing import Callable, Collection, Iterable, Iterator, Protocol
 
-_UNREADABLE = b"("  # does not parse, so nothing is concluded from it
+from unstated.facts.distributions.base import Distribution
+
+UNREADABLE = b"("  # does not parse, so nothing is concluded from it
 
 
 class Tree(Protocol):
     """Paths are relative, with forward slashes. A folder's ends in one."""
 
-    def entries(self, folder: str) -> Collection[str]: ...
-    def read(self, path: str) -> bytes: ...
-    def place(self, path: str) -> str: ...
+    def entries(self, folder: str) -> Collection[str]:
+        """Return the names of the files and folders in a folder."""
+
+    def read(self, path: str) -> bytes:
+        """Return a file's bytes. A file that can't be read gives bytes that do not parse."""
+
+    def size(self, path: str) -> int:
+        """Return a file's size in bytes, or 0 if that is unknown."""
+
+    def place(self, path: str) -> str:
+        """Return the name by which a message refers to a file."""
+
     def sources(self, folder: str) -> Iterable[str]:
         """The Python files below a folder, as far as searching them is affordable."""
 
@@ -39,7 +50,13 @@ class Folder:
             with open(self.place(path), "rb", buffering=0) as file:
                 return file.read()
         except OSError:
-            return _UNREADABLE
+            return UNREADABLE
+
+    def size(self, path: str) -> int:
+        try:
+            return os.path.getsize(self.place(path))
+        except OSError:
+            return 0
 
     def place(self, path: str) -> str:
         return f"{self._root}/{path}"
@@ -54,6 +71,65 @@ class Folder:
                 and not os.path.islink(self.place(folder + name))
             ):
                 yield from self.sources(f"{folder}{name}/")
+
+
+class Site:
+    """A site is the site-packages folder that some distributions would make if they were installed in turn."""
+
+    def __init__(self, distributions: Iterable[Distribution]) -> None:
+        self._owners = {path: each for each in distributions for path in each.files if not path.startswith("../")}
+        self._entries: dict[str, set[str]] = {}
+        for path in self._owners:
+            folder = ""
+            for part in path.split("/"):
+                self._entries.setdefault(folder, set()).add(part)
+                folder += f"{part}/"
+
+    def entries(self, folder: str) -> Collection[str]:
+        return self._entries.get(folder, ())
+
+    def read(self, path: str) -> bytes:
+        try:
+            return self._owners[path].read(path) if path in self._owners else UNREADABLE
+        except OSError:
+            return UNREADABLE
+
+    def size(self, path: str) -> int:
+        return self._owners[path].size(path) if path in self._owners else 0
+
+    def place(self, path: str) -> str:
+        return self._owners[path].place(path) if path in self._owners else path
+
+    def sources(self, folder: str) -> Iterator[str]:
+        for name in sorted(self.entries(folder)):
+            path = folder + name
+            if path not in self._owners:
+                yield from self.sources(f"{path}/")
+            elif name.endswith((".py", ".pyi")) and self._owners[path].is_local:
+                yield path
+
+
+class Subfolder:
+    """A subfolder is the part of another tree that a .pth file puts on the path."""
+
+    def __init__(self, tree: Tree, folder: str) -> None:
+        self._tree = tree
+        self._folder = folder
+
+    def entries(self, folder: str) -> Collection[str]:
+        return self._tree.entries(self._folder + folder)
+
+    def read(self, path: str) -> bytes:
+        return self._tree.read(self._folder + path)
+
+    def size(self, path: str) -> int:
+        return self._tree.size(self._folder + path)
+
+    def place(self, path: str) -> str:
+        return self._tree.place(self._folder + path)
+
+    def sources(self, folder: str) -> list[str]:
+        return [path[len(self._folder) :] for path in self._tree.sources(self._folder + folder)]
 
 
 class Archive:
@@ -72,7 +148,10 @@ class Archive:
         return self._entries.get(folder, ())
 
     def read(self, path: str) -> bytes:
-        return self._read(path) if path in self._paths else _UNREADABLE
+        return self._read(path) if path in self._paths else UNREADABLE
+
+    def size(self, path: str) -> int:
+        return 0
 
     def place(self, path: str) -> str:
         return path

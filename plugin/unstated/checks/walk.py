@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Any, Collection, Iterator, Mapping, Sequence
 
 from unstated.checks.calls import has_member, members_used
 from unstated.checks.faults import INCOMPATIBLE, MISSING_MODULE, MISSING_NAME, REFUSED, Fault
+from unstated.checks.guards import catches
 from unstated.checks.libraries import Libraries
 from unstated.checks.lookups import Lookup, lookups_in
 from unstated.checks.modules import EXTENSION, NAMESPACE, NO, PERHAPS, SOURCE, Module, Modules
@@ -16,9 +16,6 @@ from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, parse_version
 from unstated.rulebook import Rulebook
-
-_CATCHES_ALL = {"Exception", "BaseException"}
-_SAME = {"ModuleNotFoundError": "ImportError", "IOError": "OSError", "EnvironmentError": "OSError"}
 
 
 class Walk:
@@ -31,10 +28,15 @@ class Walk:
         libraries: Libraries,
         versions: Mapping[str, Package],
         book: Rulebook,
+        variables: Collection[str],
     ) -> None:
-        """`versions` holds the packages, and Python."""
-        self._modules, self._standard, self._libraries = modules, standard, libraries
-        self._versions, self._book = versions, book
+        """Start a walk. `versions` holds the packages and Python, and `variables` names the target's variables."""
+        self._modules = modules
+        self._standard = standard
+        self._libraries = libraries
+        self._versions = versions
+        self._book = book
+        self._variables = variables
         self._faults: dict[str, Sequence[Fault]] = {}
         self._chains: dict[str, tuple[str, str] | None] = {}
         self._members: dict[tuple[str, str], bool | None] = {}
@@ -77,37 +79,41 @@ class Walk:
         yield from self._run(module, steps)
         yield from self._signatures(module)
         if outline.opens_libraries:
-            for fields in (
-                modules.remembered(module, "lookups", lambda text: lookups_in(text, modules.conditions)) or ()
-            ):
+            lookups = modules.remembered(module, "lookups", lambda text: lookups_in(text, modules.conditions))
+            for fields in lookups or ():
                 yield from self._libraries.of_lookup(module, Lookup(*fields))
 
     def later_faults(self, families: Collection[str] | None = None) -> Iterator[Fault]:
         """Those in the functions of the modules reached, which may never be called."""
-        for module in (each for each in self._with_broken_links if families is None or each.family in families):
-            outline, tree = self._modules.outline(module), self._modules.syntax(module)
-            words = (
-                {link[1] for chain in outline.chains for link in [self._broken_link(chain, module)] if link}
-                if outline
-                else ()
-            )
-            lines = [
-                n for n, line in enumerate(self._modules.text(module).split("\n"), 1) if any(w in line for w in words)
-            ]
-            for line, chain in later_uses(tree, self._modules.conditions, lines) if tree else ():
+        for module in self._with_broken_links:
+            if families is not None and module.family not in families:
+                continue
+            outline = self._modules.outline(module)
+            tree = self._modules.syntax(module)
+            if not outline or not tree:
+                continue
+            links = filter(None, (self._broken_link(chain, module) for chain in outline.chains))
+            missing = {name for _, name in links}
+            numbered = enumerate(self._modules.text(module).split("\n"), 1)
+            lines = [number for number, text in numbered if any(name in text for name in missing)]
+            for line, chain in later_uses(tree, self._modules.conditions, lines):
                 yield from (fault._replace(sure=False) for fault in self._use(module, line, chain))
 
     def member_faults(self, families: Collection[str]) -> Iterator[Fault]:
         """Keyword arguments and methods that these packages' modules use, and that another package lacks."""
         modules = self._modules
-        for module in (each for each in self.reached if each.family in families):
-            outline = modules.outline(module)
-            tops = {step[2].partition(".")[0] for step in outline.steps if step[0] == IMPORT} if outline else set()
-            if tops - {"", module.family.partition(".")[0]} - self._standard:
-                for line, name, member in modules.remembered(module, "members", members_used) or ():
-                    other = None if name.partition(".")[0] in self._standard else modules.find(name)
-                    if other and other.family != module.family and self._lacks(other, member):
-                        yield Fault(MISSING_NAME, module, line, name, member, "AttributeError", sure=False)
+        for module in self.reached:
+            outline = modules.outline(module) if module.family in families else None
+            if not outline:
+                continue
+            imported = {name.partition(".")[0] for name, _ in outline.imports}
+            if not imported - {"", module.family.partition(".")[0]} - self._standard:
+                continue
+            uses = modules.remembered(module, "members", lambda text: members_used(text, modules.conditions))
+            for line, name, member in uses or ():
+                other = None if name.partition(".")[0] in self._standard else modules.find(name)
+                if other and other.family != module.family and self._lacks(other, member):
+                    yield Fault(MISSING_NAME, module, line, name, member, "AttributeError", sure=False)
 
     def _lacks(self, module: Module, member: str) -> bool:
         if (module.name, member) not in self._members:
@@ -116,17 +122,19 @@ class Walk:
 
     def _run(self, module: Module, steps: Steps) -> list[Fault]:
         faults: list[Fault] = []
-        for step in steps:
-            if step[0] == IMPORT:
-                faults += self._import(module, step[1], module.absolute(step[2]), step[3])
-            elif step[0] == TRY:
-                faults += self._try(module, *step[1:])
-            elif step[0] == IF_VERSION:
-                faults += self._run(module, self._branch(*step[1:]))
-            elif step[0] == RAISE:
-                return [*faults, Fault(REFUSED, module, step[1], module.name, raises=step[2])]
+        for kind, *fields in steps:
+            if kind == IMPORT:
+                line, name, names = fields
+                faults += self._import(module, line, module.absolute(name), names)
+            elif kind == TRY:
+                faults += self._try(module, *fields)
+            elif kind == IF_VERSION:
+                faults += self._run(module, self._branch(*fields))
+            elif kind == RAISE:
+                line, exception = fields
+                return [*faults, Fault(REFUSED, module, line, module.name, raises=exception)]
             else:
-                faults += self._use(module, step[1], step[2])
+                faults += self._use(module, *fields)
         return faults
 
     def _branch(self, top: str, versions: str, body: Steps, orelse: Steps) -> Steps:
@@ -139,8 +147,7 @@ class Walk:
 
     def _try(self, module: Module, body: Steps, handlers: list[Any], orelse: Steps) -> list[Fault]:
         def handler_for(exception: str) -> Steps | None:
-            wanted = {_SAME.get(exception, exception), *_CATCHES_ALL}
-            return next((steps for caught, steps in handlers if wanted & {_SAME.get(c, c) for c in caught}), None)
+            return next((steps for caught, steps in handlers if catches(caught, exception)), None)
 
         fallback = handler_for("ImportError")
         if fallback is not None and not self._may_fail(module, fallback):
@@ -163,12 +170,12 @@ class Walk:
         return left
 
     def _may_fail(self, module: Module, steps: Steps) -> bool:
-        return any(step[0] != TRY or self._try(module, *step[1:]) for step in steps)
+        return any(kind != TRY or self._try(module, *fields) for kind, *fields in steps)
 
     def _import(self, importer: Module, line: int, name: str, names: list[str] | None) -> Sequence[Fault]:
         modules = self._modules
         if name.partition(".")[0] in self._standard:
-            gone = [each for each in names or () if (name, each) in self.removed] if self.removed else ()
+            gone = [each for each in names or () if (name, each) in self.removed]
             return [Fault(MISSING_NAME, importer, line, name, each, tabled=True) for each in gone]
         module = modules.find(name)
         if not module and self._unaliased(name):
@@ -177,17 +184,26 @@ class Walk:
             return self._not_found(importer, line, name)
         faults = [*self._entering(importer, line, module)]
         for each in names or ():
-            inner = modules.find(f"{name}.{each}") if module.folders else None
-            if inner and (importer is module or each not in modules.plain_names(module)):
-                faults += self._entering(importer, line, inner)
-            elif module.kind == NAMESPACE and not module.family and each != "*":
-                faults.append(Fault(MISSING_MODULE, importer, line, f"{name}.{each}"))
-            elif module.family != importer.family and each != "*" and not inner:
-                tabled = (name, each) in self.removed
-                answer = NO if tabled else modules.defines(module, each)
-                if answer == NO or (answer == PERHAPS and modules.is_unheard_of(module, each)):
-                    faults.append(Fault(MISSING_NAME, importer, line, name, each, sure=answer == NO, tabled=tabled))
+            faults += self._take(importer, line, module, each)
         return faults
+
+    def _take(self, importer: Module, line: int, module: Module, name: str) -> Sequence[Fault]:
+        """Return the faults of `from module import name`, once the module itself has been imported."""
+        modules = self._modules
+        inner = modules.find(f"{module.name}.{name}") if module.folders else None
+        if inner and (importer is module or name not in modules.plain_names(module)):
+            return self._entering(importer, line, inner)
+        if name == "*":
+            return []
+        if module.kind == NAMESPACE and not module.family:
+            return [Fault(MISSING_MODULE, importer, line, f"{module.name}.{name}")]
+        if inner or module.family == importer.family:
+            return []
+        tabled = (module.name, name) in self.removed
+        answer = NO if tabled else modules.defines(module, name)
+        if answer == NO or (answer == PERHAPS and modules.is_unheard_of(module, name)):
+            return [Fault(MISSING_NAME, importer, line, module.name, name, sure=answer == NO, tabled=tabled)]
+        return []
 
     def _found_part(self, parts: Sequence[str]) -> tuple[int, Module | None]:
         """How many parts of a missing module's name are there, and the module that they name."""
@@ -205,12 +221,12 @@ class Walk:
     def _entering(self, importer: Module, line: int, module: Module) -> Sequence[Fault]:
         """A module that refuses to be imported is the fault of the other package that tries."""
         faults = self.load(module)
-        return faults and [
-            fault._replace(module=importer, line=line)
-            if fault.kind == REFUSED and fault.module.name == fault.subject and importer.family != fault.module.family
-            else fault
-            for fault in faults
-        ]
+        found = []
+        for fault in faults:
+            if fault.kind == REFUSED and fault.module.name == fault.subject and importer.family != fault.module.family:
+                fault = fault._replace(module=importer, line=line)
+            found.append(fault)
+        return found
 
     def _not_found(self, importer: Module, line: int, name: str) -> list[Fault]:
         parts = name.split(".")
@@ -226,11 +242,9 @@ class Walk:
 
     def _use(self, module: Module, line: int, chain: str) -> list[Fault]:
         link = self._broken_link(chain, module)
-        return (
-            [Fault(MISSING_NAME, module, line, *link, raises="AttributeError", tabled=link in self.removed)]
-            if link
-            else []
-        )
+        if not link:
+            return []
+        return [Fault(MISSING_NAME, module, line, *link, raises="AttributeError", tabled=link in self.removed)]
 
     def _broken_link(self, chain: str, user: Module) -> tuple[str, str] | None:
         """The module and the name at which `a.b.c` fails."""
@@ -252,12 +266,14 @@ class Walk:
                 return (name, part) if lacks else None
             if module and inner and self._shadows(module, inner):
                 return None
-            name, module = f"{name}.{part}", inner
+            name = f"{name}.{part}"
+            module = inner
         return None
 
     def _shadows(self, package: Module, inner: Module) -> bool:
         """Whether the package may give the submodule's name to something else, as with `from .tqdm import tqdm`."""
-        stem, modules = inner.name.rpartition(".")[2], self._modules
+        stem = inner.name.rpartition(".")[2]
+        modules = self._modules
         if inner.name not in self._shadowed:
             rebinds = rf"(def|class|as) {stem}\b|\n *{stem} *="
             self._shadowed[inner.name] = stem in modules.plain_names(package) and bool(
@@ -268,7 +284,7 @@ class Walk:
     def _signatures(self, module: Module) -> Iterator[Fault]:
         for row in self._book.table("signatures")["source"]:
             other = self._versions.get(row["package"]) if module.path.endswith(row["files"]) else None
-            if other and contains(row["versions"], other.version) and row["unless"] not in os.environ:
+            if other and contains(row["versions"], other.version) and row["unless"] not in self._variables:
                 text = self._modules.text(module)
                 found = re.search(row["pattern"], text)
                 if found and not self._modules.mentions(module, row["unless"], ""):

@@ -11,17 +11,24 @@ import pytest
 
 from kit.packages import write_files
 from kit.sites import session_of, unpack
+from unstated.checks.project import code as code_module
+from unstated.checks.project import code_files
+from unstated.checks.project.distribution import ProjectDistribution
+from unstated.checks.standard_library import is_standard
 from unstated.facts.index.files import File
+from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import Manifest
 from unstated.model.checks import Outcome
 from unstated.model.source import Place
-from unstated.workflows.setup import code as code_module
-from unstated.workflows.setup import code_files, date_and_python
+from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.checks import failing_uses
-from unstated.workflows.setup.code import is_standard, read_code
 
 BUILT = '[project]\nname = "pkg"\nversion = "1"\n'
 SCRIPT = "\nif __name__ == '__main__': pass"
+
+
+def read_code(folder, platform=None):
+    return code_module.read_code(ProjectDistribution(folder), platform or host_platform())
 
 
 def notebook(*cells, **more):
@@ -315,6 +322,13 @@ def test_generated_projects_fail_when_python_does(site, check, seed):
     site.run(site.env / "bin/python", "main.py", status=int(fails))
 
 
+@pytest.mark.parametrize(("platform", "expected"), [("win-64", {"a", "c"}), ("osx-arm64", {"b"}), ("linux-64", set())])
+def test_the_branches_are_those_of_the_given_platform(tmp_path, platform, expected):
+    text = "import os, platform\nif os.name == 'nt': import a\nelif platform.system() == 'Darwin': import b"
+    uses = read_code(write_files(tmp_path, {"main.py": text, "build_windows.py": "import c"}), platform).uses
+    assert {use.module for use in uses if not is_standard(use.module)} == expected
+
+
 def test_a_name_in_a_function_steers_the_search_and_does_not_decide(tmp_path):
     text = (
         "import a as x\ntry: import b\nexcept ImportError: pass\nif flag: import c\ndef f(y):\n import d\n return x.e"
@@ -412,7 +426,7 @@ def test_a_module_that_the_build_makes_is_not_missed(tmp_path):
 def test_newer_syntax_is_not_python_2(tmp_path, line, oldest):
     code = read_code(write_files(tmp_path, {"main.py": f"{line}\nimport a"}))
     assert (code.is_python_2, code.unread) == (False, []) and any(
-        use[:3] == ("a", "", "main.py:2") for use in code.uses
+        (use.module, use.name, use.place) == ("a", "", "main.py:2") for use in code.uses
     )
     assert code.oldest_python == oldest or sys.version_info >= (3, 13)
 

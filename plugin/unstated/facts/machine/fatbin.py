@@ -15,7 +15,7 @@ from unstated.model.architectures import Architectures, in_order
 
 _MAGIC = 0xBA55ED50
 _PTX, _SASS = 1, 2
-_ONE_CARD, _ONE_FAMILY = 1 << 20, 1 << 21
+_SUFFIXES = {1 << 20: "a", 1 << 21: "f"}  # by the flag that marks code for one card, or for one family of cards
 # PTX's major is CUDA's less four, and the minors agree, but for these.
 _CUDA_OF_PTX = {"6.3": "10.0", "6.4": "10.1", "6.5": "10.2", "8.6": "12.7", "8.7": "12.8", "8.8": "12.9"}
 
@@ -23,11 +23,19 @@ _Unpack = Callable[[str, int], Tuple[Any, ...]]
 
 
 def read_fatbins(path: Path) -> Counter[Architectures]:
-    """How many of the file's fat binaries hold each set of targets. Empty for one with none, or that is damaged."""
+    """Return the GPU targets in a library on disk as `fatbins_in` does, and no targets if the file can't be read."""
     try:
         with path.open("rb", buffering=0) as file:
-            unpack = partial(_unpack, file)
-            return Counter(each for start, size in _sections(unpack) for each in _fatbins(unpack, start, start + size))
+            return fatbins_in(file)
+    except OSError:
+        return Counter()
+
+
+def fatbins_in(file: BinaryIO) -> Counter[Architectures]:
+    """Count how many of an open library's fat binaries hold each set of targets. A damaged library has no targets."""
+    unpack = partial(_unpack, file)
+    try:
+        return Counter(each for start, size in _sections(unpack) for each in _fatbins(unpack, start, start + size))
     except (OSError, ValueError, OverflowError, LookupError, struct.error):
         return Counter()
 
@@ -65,7 +73,7 @@ def _sections(unpack: _Unpack) -> Iterator[tuple[int, int]]:
     if start == b"\x7fELF\x02\x01":
         table, entry_size, entries, of_names = unpack("Q10xHHH", 40)
         sections = [unpack("I20xQQ", table + index * entry_size) for index in range(entries)]
-        names = sections[of_names][1]
+        _, names, _ = sections[of_names]
         for name, offset, size in sections:
             if unpack("11s", names + name) == (b".nv_fatbin\0",):
                 yield offset, size
@@ -83,7 +91,8 @@ def _fatbins(unpack: _Unpack, offset: int, end: int) -> Iterator[Architectures]:
         magic, header_size, size = unpack("I2xHQ", offset)
         if magic == _MAGIC and header_size:
             found = _targets(unpack, offset + header_size, offset + header_size + size)
-            yield from [found] if found.sass or found.ptx else []
+            if found.sass or found.ptx:
+                yield found
             offset += header_size + size
         elif magic:
             return
@@ -98,7 +107,7 @@ def _targets(unpack: _Unpack, offset: int, end: int) -> Architectures:
         kind, header_size, size, minor, major, number, flags = unpack("H2xIQ8xHHI8xQ", offset)
         if not header_size:
             raise ValueError("an entry of no length")
-        suffix = "a" if flags & _ONE_CARD else "f" if flags & _ONE_FAMILY else ""
+        suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
         targets.get(kind, []).append(f"{number // 10}.{number % 10}{suffix}")
         if kind == _PTX:
             cuda = _CUDA_OF_PTX.get(f"{major}.{minor}", f"{major + 4}.{minor}")

@@ -18,7 +18,6 @@ from unstated.checks.judge import OWNED_TWICE, UNDECLARED
 from unstated.checks.registry import checkers, findings_of
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
-from unstated.facts.machine.installed import distributions
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.rule_json import as_json
@@ -63,7 +62,7 @@ def _run_slow_checkers(inquiry: Inquiry, cache: Path, snapshot: Snapshot) -> Ins
     findings = findings_of((checker for checker in checkers() if not checker.is_cheap), inquiry)
     importable = {name: survey.importable(package) for name, package in survey.owners.packages.items()}
     read = survey.files_read()
-    metadata = [str(folder) for _, folder in distributions(snapshot.environment).values()]
+    metadata = [str(folder) for _, folder in snapshot.metadata_folders.values()]
     files = sorted({*read, *map(os.path.dirname, read), *metadata})
     stamp = _stamp(snapshot, files)
     entry = {"stamp": stamp, "files": files, "importable": importable, "findings": [*map(_as_json, findings)]}

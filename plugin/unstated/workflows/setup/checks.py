@@ -14,12 +14,12 @@ from unstated.base.console import Console
 from unstated.base.processes import Ended, end_of, run_logged
 from unstated.base.storage import METADATA, read_text, scratch_folder
 from unstated.checks.imports import ImportCheck
+from unstated.checks.project.branches import PYTHONS
+from unstated.checks.project.code import Use
 from unstated.checks.tracebacks import last_error
 from unstated.installers.session import Session
 from unstated.model.checks import Outcome
 from unstated.model.versions import minor
-from unstated.workflows.setup.branches import PYTHONS
-from unstated.workflows.setup.code import Use
 
 _SECONDS_EACH = 180  # the first import of a large package also compiles it
 _SECONDS_IN_ALL = 900

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from functools import cached_property
@@ -10,13 +9,18 @@ from pathlib import Path, PurePosixPath
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
-from unstated.base.storage import digest, read_json, read_text, sha256_of, write_atomically
+from unstated.base.state import SETUP_STAMP, STATE_FOLDER
+from unstated.base.storage import digest, read_text, sha256_of, write_atomically
 from unstated.executor.shims import PACKAGE as SHIMS
-from unstated.facts.machine.environment import Environment, conda_records
-from unstated.facts.machine.installed import declared_requirements, distributions, record_rows
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import (
+    CondaRecord,
+    InstalledDistribution,
+    conda_distributions,
+    python_distributions,
+)
 
-STAMP = "unstated-setup.json"  # in a prefix that setup has made
-_OURS = re.compile(rf"share/unstated|{re.escape(STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS}[^/]*)")
+_OURS = re.compile(rf"{STATE_FOLDER}|{re.escape(SETUP_STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS}[^/]*)")
 
 
 class Holding(NamedTuple):
@@ -54,15 +58,15 @@ class Holdings:
     @cached_property
     def packages(self) -> dict[str, Holding]:
         """Lists them by their keys. A distribution that conda has installed counts as conda's package alone."""
-        found = [*map(self._of_conda, conda_records(self.prefix))]
-        condas = {path for package in found for path in package.files}
         environment = Environment(self.prefix, None, None, (self.prefix / self.site,))
-        for name, (version, folder) in distributions(environment).items():
-            files = {self._below(path): _hexadecimal(value) for path, value in record_rows(folder)}
-            is_condas = read_text(folder / "INSTALLER").strip() in ("", "conda")
-            is_condas &= any(self._below(folder / each) in condas for each in ("METADATA", "PKG-INFO", "."))
-            if files and not is_condas and not folder.name.startswith(SHIMS):
-                found.append(Holding(name, version, False, files, declared_requirements(folder)))
+        found = [self._of_conda(each) for each in conda_distributions(environment)]
+        condas_files = {path for package in found for path in package.files}
+        for each in python_distributions(environment):
+            metadata = {self._below(each.folder / name) for name in ("METADATA", "PKG-INFO", ".")}
+            is_condas = each.installer in ("", "conda") and not metadata.isdisjoint(condas_files)
+            files = self._files(each)
+            if files and not is_condas and not each.folder.name.startswith(SHIMS):
+                found.append(Holding(each.name, each.version, False, files, each.requirements))
         return {package.key: package for package in found}
 
     @cached_property
@@ -76,7 +80,9 @@ class Holdings:
         whole = self.prefix / path
         if whole.is_symlink():
             return f"link to {os.readlink(whole)}"
-        return sha256_of(whole) if whole.is_file() else "folder" if whole.is_dir() else ""
+        if whole.is_file():
+            return sha256_of(whole)
+        return "folder" if whole.is_dir() else ""
 
     def redact_origins(self) -> None:
         """Takes the secrets out of each direct_url.json, where pip and uv keep the query of a package's address."""
@@ -91,28 +97,22 @@ class Holdings:
     def _walk(self, folder: PurePosixPath) -> Iterator[str]:
         with os.scandir(self.prefix / folder) as listing:
             entries = list(listing)
-        yield from [folder.as_posix()] if not entries and folder.parts else []
-        for entry in (each for each in entries if not _OURS.fullmatch((folder / each.name).as_posix())):
+        if not entries and folder.parts:
+            yield folder.as_posix()
+        for entry in entries:
+            if _OURS.fullmatch((folder / entry.name).as_posix()):
+                continue
             if entry.is_dir(follow_symlinks=False):
                 yield from self._walk(folder / entry.name)
             elif entry.is_symlink() or entry.is_file():
                 yield (folder / entry.name).as_posix()
 
-    def _of_conda(self, parts: tuple[str, str, str]) -> Holding:
-        path = f"conda-meta/{'-'.join(parts)}.json"
-        record = read_json(self.prefix / path)
-        rows = record.get("paths_data", {}).get("paths", ())
-        hashes = {row.get("_path"): row.get("sha256_in_prefix") or row.get("sha256") or "" for row in rows}
-        files = {file: hashes.get(file, "") for file in (*record.get("files", ()), path)}
-        return Holding(parts[0], parts[1], True, files, record.get("depends", ()))
+    def _of_conda(self, distribution: CondaRecord) -> Holding:
+        files = {**self._files(distribution), self._below(distribution.record_file): ""}
+        return Holding(distribution.name, distribution.version, True, files, distribution.conda_depends)
+
+    def _files(self, distribution: InstalledDistribution) -> dict[str, str]:
+        return {self._below(path): sha256 for path, sha256 in distribution.hashes().items()}
 
     def _below(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.prefix)).as_posix()
-
-
-def _hexadecimal(recorded: str) -> str:
-    """Converts a RECORD's digest, of which some builders write the hexadecimal form already."""
-    value = recorded.removeprefix("sha256=")
-    if re.fullmatch(r"[\w-]{43}=?", value, re.ASCII):
-        return base64.urlsafe_b64decode(value.rstrip("=") + "=").hex()
-    return value if re.fullmatch(r"[0-9a-f]{64}", value) else ""

@@ -13,6 +13,8 @@ from unstated.base.console import counted
 from unstated.base.processes import end_of
 from unstated.checks.imports import IMPORT_FAILS
 from unstated.checks.judge import UNDECLARED
+from unstated.checks.project.code import Use
+from unstated.checks.standard_library import is_standard
 from unstated.checks.tracebacks import last_error
 from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome, is_success
@@ -24,7 +26,6 @@ from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
 from unstated.rulebook.learned import inferred_rule
 from unstated.workflows.setup.checks import Failure, failing_uses
-from unstated.workflows.setup.code import Use, is_standard
 from unstated.workflows.setup.project_files import Evidence
 
 _PROJECT = Package(THE_COMMAND, NEWEST)

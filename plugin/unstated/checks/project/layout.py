@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Iterator, NamedTuple, Sequence
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
+from unstated._compat import parse_toml
+from unstated.base.storage import METADATA, read_text
+from unstated.checks.project.own_modules import OwnModules
 from unstated.model.specs import canonical
-from unstated.workflows.setup.own_modules import OwnModules
 
 _LONGEST = 1 << 20  # of a file that is only searched
 _TESTS = r"(\w+[_-])?tests?([_-]\w+)?|testing|testsuite|e2e|spec"
@@ -52,6 +54,12 @@ class Entry(NamedTuple):
     function: str = ""  # what a console script calls
 
 
+@lru_cache(maxsize=None)
+def known_packages() -> Mapping[str, Any]:
+    """Return metadata/project_code.toml, which names the packages that a project's code is searched for."""
+    return parse_toml(read_text(METADATA / "project_code.toml"))
+
+
 def is_usual(path: Path) -> bool:
     """Tells whether a file has one of the names that entry scripts are given."""
     return bool(_USUAL.fullmatch(path.stem))
@@ -71,7 +79,8 @@ class Layout:
     """The places of a project. All that it knows comes from names, and from searching a few text files."""
 
     def __init__(self, root: Path, modules: OwnModules) -> None:
-        self.root, self._modules = root, modules
+        self.root = root
+        self._modules = modules
         self._build_texts: dict[Path, str] = {}
 
     def is_in_tests(self, path: Path) -> bool:
@@ -124,7 +133,8 @@ class Layout:
         for section in _SCRIPTS.findall(self.build_text(top)):
             for module, function in _COMMAND.findall("".join(section)):
                 found = self._modules.find(top, module, "", self.homes(top))
-                yield from [Entry(found.module, False, function)] if found and found.module else []
+                if found and found.module:
+                    yield Entry(found.module, False, function)
 
     @cached_property
     def _instructions(self) -> str:
@@ -144,9 +154,11 @@ class Layout:
             # A command may follow a `cd`. The files are in order of depth.
             parts = Path(name).parts
             file = next((path for path in files if path.parts[-len(parts) :] == parts), None)
-            yield from [Entry(file, True)] if file and self._is_runnable(file) else []
+            if file and self._is_runnable(file):
+                yield Entry(file, True)
         for module, served in dict.fromkeys(_RUN_MODULE.findall(text)):
-            found = self._modules.find(self.root, module or served, "__main__" * bool(module), self.homes(self.root))
+            inner = "__main__" if module else ""  # `python -m` runs a package's __main__.py
+            found = self._modules.find(self.root, module or served, inner, self.homes(self.root))
             if found and found.module and self._is_runnable(found.files[-1]):
                 yield Entry(found.files[-1], bool(module))
 

@@ -9,16 +9,13 @@ from enum import Enum, IntEnum
 from typing import Any, Iterable, NamedTuple, Sequence
 
 from unstated.checks.conditions import dotted
-from unstated.checks.outline import FUNCTIONS
-from unstated.workflows.setup.branches import PYTHONS, Branches
+from unstated.checks.guards import FUNCTIONS, Manager, catches, caught_by, exception_raised_by, is_probe, manager_of
+from unstated.checks.project.branches import PYTHONS, Branches
 
-ON_IMPORT, AS_SCRIPT, _ELSEWHERE = "", "__main__", "<elsewhere>"  # every other scope is a top-level function
-_PROBE = re.compile(
-    r"(?i)version|hasattr|getattr|platform|system|uname|available|find_spec|^_*ha(s|ve)_|PY_?[23]|frozen"
-)
-_LENIENT_MANAGER = re.compile(r"(?i)suppress|raises|import|lazy|optional|ignore|try|catch(?!_warnings)")
-_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
-_EXITS = {"sys.exit", "exit", "quit", "os._exit"}
+# A scope is one of these, or the name of a top-level function.
+ON_IMPORT = ""
+AS_SCRIPT = "__main__"
+_ELSEWHERE = "<elsewhere>"
 _EXTENDS_PATH = re.compile(r"(os\.|_)?sys\.path(\.(append|insert|extend))?|path\.(append|insert)|site\.addsitedir")
 _HOOKS = {"sys.modules", "sys.meta_path", "__path__"}
 
@@ -72,19 +69,20 @@ class Reference(NamedTuple):
 class References:
     """Reads a file's syntax tree. It is walked without recursion wherever real code nests deeply."""
 
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, platform: str) -> None:
         self.found: list[Reference] = []
         self.words: set[str] = set()  # of its short strings, which may name a module or a folder
         self.patched: set[str] = set()  # the attributes that it sets, and the items, as in `sys.modules[name]`
         self.extending_path: set[str] = set()  # the scopes in which it adds to `sys.path`
-        self.has_import_hook = self.is_script = False
+        self.has_import_hook = False
+        self.is_script = False
         self._bindings: Counter[str] = Counter()
         self._meanings: dict[str, str] = {}
         self._modules: dict[str, tuple[str, When]] = {}
         self._taken: dict[str, tuple[str, str]] = {}
         self._functions = {node.name: node for node in tree.body if isinstance(node, FUNCTIONS)}
         self._waiting: list[tuple[Sequence[ast.stmt], When]] = [(tree.body, When())]
-        self._branches = Branches(self._meanings)
+        self._branches = Branches(platform, self._meanings)
         self._survey(tree)
         for body, when in self._waiting:  # a function sees the imports and constants below it too
             self._block(body, when)
@@ -95,11 +93,13 @@ class References:
                 self._bindings[node.id] += isinstance(node.ctx, ast.Store)
                 self.has_import_hook |= node.id in _HOOKS
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self.words.update(re.split(r"[/\\.:]", node.value) if len(node.value) < 200 else ())
+                if len(node.value) < 200:
+                    self.words.update(re.split(r"[/\\.:]", node.value))
             elif isinstance(node, ast.arg):
                 self._bindings[node.arg] += 1
             elif isinstance(node, ast.Attribute):
-                self.patched.update([node.attr] if isinstance(node.ctx, ast.Store) else ())
+                if isinstance(node.ctx, ast.Store):
+                    self.patched.add(node.attr)
                 self.has_import_hook |= node.attr in ("modules", "meta_path") and dotted(node) in _HOOKS
             elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                 self.patched.update(f"{dotted(node.value)}[{key}]" for key in _strings([node.slice]))
@@ -124,7 +124,7 @@ class References:
         elif isinstance(node, (ast.With, ast.AsyncWith)):
             managers = [item.context_expr for item in node.items]
             self._expressions(managers, when)
-            if not any(_LENIENT_MANAGER.search(dotted(getattr(each, "func", each))) for each in managers):
+            if manager_of(node) is not Manager.LENIENT:
                 return self._block(node.body, when)
             self._block(node.body, when.at_most(Reach.GUARDED))
         elif isinstance(node, ast.ClassDef):
@@ -139,10 +139,7 @@ class References:
     def _other(self, node: Any, when: When) -> When:
         self._expressions([each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)], when)
         inside = when.at_most(Reach.MAYBE if hasattr(node, "cases") else Reach.LIKELY)
-        changed = [getattr(node, "target", None), *getattr(node, "targets", ())]
-        changed += [node.value.func] if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else []
-        names = (dotted(each.value if isinstance(each, ast.Subscript) else each) for each in changed if each)
-        if when.reach is not Reach.NEVER and any(map(_EXTENDS_PATH.fullmatch, names)):
+        if when.reach is not Reach.NEVER and _extends_the_path(node):
             self.extending_path.add(when.scope)
         for part in (node, *getattr(node, "cases", ())):
             self._block([*getattr(part, "body", ()), *getattr(part, "orelse", ())], inside)
@@ -156,7 +153,9 @@ class References:
         for alias, (module, name) in zip(node.names, _imported(node)):
             self.found.append(Reference(Kind.IMPORT, module, name, node.lineno, when))
             bound = alias.asname or alias.name.partition(".")[0]
-            meaning = f"{module}.{name}" if name else module if alias.asname else bound
+            meaning = module if alias.asname else bound
+            if name:
+                meaning = f"{module}.{name}"
             if when.reach is Reach.NEVER:
                 continue
             if self._meanings.setdefault(bound, meaning) != meaning:
@@ -194,7 +193,9 @@ class References:
         if inside.reach is Reach.SURE and end.reach is Reach.NEVER:
             return after.only_on(PYTHONS - inside.pythons)
         returns = any(isinstance(each, (ast.Return, ast.Continue, ast.Break)) for s in body for each in ast.walk(s))
-        return after.at_most(Reach.GUARDED if inside.reach is Reach.GUARDED else Reach.LIKELY) if returns else after
+        if not returns:
+            return after
+        return after.at_most(Reach.GUARDED if inside.reach is Reach.GUARDED else Reach.LIKELY)
 
     def _split(self, test: ast.expr, when: When) -> tuple[When, When]:
         """Returns the conditions of what runs if the test holds, and of what runs if it does not."""
@@ -205,25 +206,24 @@ class References:
         pythons = self._branches.pythons_for(test)
         if pythons is not None:
             return when.only_on(pythons), when.only_on(PYTHONS - pythons)
-        names = (getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(test))
-        is_probe = any(_PROBE.search(name) or name == "dir" for name in names)
-        either = when.at_most(Reach.GUARDED if is_probe else Reach.MAYBE)
+        either = when.at_most(Reach.GUARDED if is_probe(test) else Reach.MAYBE)
         return either, either
 
     def _try(self, node: ast.Try, when: When) -> None:
         """What a handler only complains of, and then ends on, is as needed as if there were no `try`."""
-        catching = [each for each in node.handlers if not _caught(each).isdisjoint(_IMPORT_ERRORS)]
+        catching = [each for each in node.handlers if catches(caught_by(each), "ImportError")]
         tried = [each for statement in node.body for each in _imported(statement)]
         instead = [each for handler in catching for statement in handler.body for each in _imported(statement)]
         is_fatal = not catching or any(map(_ends_the_program, catching[0].body))
         # A relative import is repeated as an absolute one, for when the file is run as a script.
-        is_repeated = bool(tried) and _tails(tried) == _tails(instead) and tried[0][0].startswith(".")
+        are_relative = [module.startswith(".") for module, _ in tried]
+        is_repeated = any(are_relative[:1]) and _tails(tried) == _tails(instead)
         inside = when if is_fatal or is_repeated else when.at_most(Reach.GUARDED)
         start = len(self.found)
         self._block(node.body, inside)
-        if any("AttributeError" in _caught(each) for each in node.handlers):
+        if any("AttributeError" in caught_by(each) for each in node.handlers):
             self.found[start:] = [each for each in self.found[start:] if each.kind is not Kind.ATTRIBUTE]
-        has_fallback = tried and not is_repeated and not any(module.startswith(".") for module, _ in tried)
+        has_fallback = tried and not any(are_relative)
         for handler in node.handlers:
             is_fallback = has_fallback and not is_fatal and handler is catching[0]
             fallback = when._replace(unless=(*when.unless, tried[-1])) if is_fallback else when.at_most(Reach.GUARDED)
@@ -242,7 +242,8 @@ class References:
             elif isinstance(node, ast.BoolOp):
                 for value in node.values:
                     stack.append((value, when))
-                    when = self._split(value, when)[isinstance(node.op, ast.Or)]
+                    if_true, if_false = self._split(value, when)
+                    when = if_false if isinstance(node.op, ast.Or) else if_true
             else:
                 self._note(node, when)
                 is_deferred = isinstance(node, ast.Lambda) or hasattr(node, "generators")
@@ -287,15 +288,19 @@ def _strings(nodes: Iterable[ast.AST]) -> list[str]:
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
-def _caught(handler: ast.ExceptHandler) -> set[str]:
-    """Whatever can't be read as a name is taken to catch everything."""
-    parts = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    return {(part and dotted(part).rpartition(".")[2]) or "BaseException" for part in parts}
+def _extends_the_path(node: ast.stmt) -> bool:
+    """Return whether a statement assigns to `sys.path`, or calls a function that adds a folder to it."""
+    changed = [*getattr(node, "targets", ())]
+    if hasattr(node, "target"):
+        changed.append(node.target)
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        changed.append(node.value.func)
+    names = (dotted(each.value if isinstance(each, ast.Subscript) else each) for each in changed)
+    return any(map(_EXTENDS_PATH.fullmatch, names))
 
 
 def _ends_the_program(node: ast.stmt) -> bool:
-    is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
-    return isinstance(node, ast.Raise) or (is_call and dotted(vars(node)["value"].func) in _EXITS)
+    return exception_raised_by(node) is not None
 
 
 def _ends(node: ast.stmt) -> bool:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Collection, Iterable, Iterator, Mapping, Sequence
 
+from unstated.checks.project.branches import PYTHONS, is_named_for_another_platform
+from unstated.checks.project.code_files import CodeFile, is_notebook, read_file
+from unstated.checks.project.distribution import ProjectDistribution
+from unstated.checks.project.layout import Entry, is_housekeeping, is_test_file, is_usual, known_packages
+from unstated.checks.project.own_modules import Found
+from unstated.checks.project.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
+from unstated.checks.standard_library import ONLY_ON_WINDOWS, is_standard
 from unstated.model.specs import canonical
-from unstated.workflows.setup.branches import PYTHONS, is_named_for_another_platform
-from unstated.workflows.setup.code_files import CodeFile, is_notebook, read_file
-from unstated.workflows.setup.layout import Entry, Layout, is_housekeeping, is_test_file, is_usual
-from unstated.workflows.setup.own_modules import Found, OwnModules
-from unstated.workflows.setup.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
-
-_OF_WINDOWS = () if sys.platform == "win32" else ("winreg", "_winreg", "msvcrt", "winsound", "_winapi")
 
 
 def is_sure(reference: Reference) -> bool:
@@ -28,15 +27,19 @@ def is_sure(reference: Reference) -> bool:
 class MainCode:
     """`listed` is all of the project's code, and `files` is what has been read. What the main code imports is added."""
 
-    def __init__(self, root: Path, listed: Sequence[Path], files: dict[Path, CodeFile]) -> None:
-        self.modules, self.files = OwnModules(), files
-        self.layout = Layout(root, self.modules)
+    def __init__(self, project: ProjectDistribution, files: dict[Path, CodeFile], platform: str) -> None:
+        self.modules = project.modules
+        self.layout = project.layout
+        self.files = files
+        self._platform = platform
         self.running: dict[Path, set[str]] = {}  # the scopes of each file that run at the start, in the order of import
-        self._root, self._listed, self._homes = root, listed, self.layout.homes(root)
+        self._root = project.root
+        self._listed = project.code_files
+        self._homes = self.layout.homes(project.root)
         self._paths: dict[Path, Sequence[Path]] = {}
         self._found: dict[tuple[Path, str, str], Found | None] = {}
         self._scripts: dict[Path, list[Path]] = defaultdict(list)
-        for path in (path for path in listed if not is_notebook(path)):
+        for path in (path for path in self._listed if not is_notebook(path)):
             self._scripts[path.parent].append(path)
         self._added = {folder for path in list(files) if not self.layout.is_aside(path) for folder in self._adds(path)}
         self._start()
@@ -48,8 +51,9 @@ class MainCode:
             if file not in self._paths:
                 self._paths[file] = self._guessed_path(file)
             path = self._paths[file]
-            is_standard = reference.module.partition(".")[0] in sys.stdlib_module_names
-            self._found[key] = self.modules.find(*key, path[:1] if is_standard else path)  # the rest are guesses
+            if is_standard(reference.module):
+                path = path[:1]  # the other folders are guesses, and too weak to shadow the standard library
+            self._found[key] = self.modules.find(*key, path)
         return self._found[key]
 
     def idle(self) -> set[Path]:
@@ -99,7 +103,8 @@ class MainCode:
 
     def _start_in(self, top: Path, *, is_named: bool) -> None:
         """Where the project says how it is run, or is a library, a script that it does not name is a stray one."""
-        homes, built = self.layout.homes(top), self.layout.build_text(top)
+        homes = self.layout.homes(top)
+        built = self.layout.build_text(top)
         packages = self._packages(homes)
         if built and not packages:  # they may lie in a namespace package
             spaces = [home / name for home in homes[-1:] for name in sorted(self.modules.names(home))]
@@ -150,7 +155,9 @@ class MainCode:
             is_command = path.stem == "__main__" or (is_usual(path) and self._read(path).references.is_script)
             if (is_command or is_hollow) and self._is_public(path, top):
                 self._run([Entry(path, is_command)])
-        for each in inner if is_hollow else ():
+        if not is_hollow:
+            return
+        for each in inner:
             if parts:
                 self._run([Entry(each / "__init__.py", False)])
             else:
@@ -174,15 +181,16 @@ class MainCode:
         if is_housekeeping(path) or is_notebook(path) or path.stem == "__init__":
             return False
         if path.stem == "test":
-            return {"unittest", "pytest"}.isdisjoint(self._tops_imported_by(path))
+            return self._tops_imported_by(path).isdisjoint(known_packages()["test_frameworks"])
         is_module = path in self._imported and not self._read(path).references.is_script
         return is_usual(path) or not (is_module or self._is_for_another_platform(path))
 
     def _is_for_another_platform(self, path: Path) -> bool:
         names = path.parts[len(self._root.parts) :]
-        return any(map(is_named_for_another_platform, names)) or not self._tops_imported_by(path).isdisjoint(
-            _OF_WINDOWS
-        )
+        if any(is_named_for_another_platform(name, self._platform) for name in names):
+            return True
+        is_for_windows = not self._tops_imported_by(path).isdisjoint({*ONLY_ON_WINDOWS, "_winreg"})
+        return is_for_windows and not self._platform.startswith("win")
 
     def _is_test_data(self, path: Path) -> bool:
         return (
@@ -203,7 +211,9 @@ class MainCode:
         for path in [path for path in self.files if not self.layout.is_aside(path) and not is_housekeeping(path)]:
             for each in (each for each in self.files[path].references.found if each.kind is Kind.IMPORT):
                 own = self.find(path, each)
-                for target in (target for target in (own.files if own else ()) if target != path):
+                if not own:
+                    continue
+                for target in (target for target in own.files if target != path):
                     found[target] = found.get(target, False) or (is_sure(each) and each.when.scope == ON_IMPORT)
         return found
 
@@ -215,7 +225,11 @@ class MainCode:
             is_plain = top == file.parent
             beside = [file.parent] if not is_plain and self._imports_its_neighbours(file, top) else []
             path = list(dict.fromkeys([top, *self._homes, *beside]))
-            scopes = [ON_IMPORT, *([AS_SCRIPT] if is_script else []), *filter(None, [function])]
+            scopes = [ON_IMPORT]
+            if is_script:
+                scopes.append(AS_SCRIPT)
+            if function:
+                scopes.append(function)
             before = [] if beside and is_script else [(init, ON_IMPORT) for init in inits]
             self._follow([*before, *((file, scope) for scope in scopes)], path)
 
@@ -226,9 +240,9 @@ class MainCode:
             if scope in self.running[file]:
                 continue
             self.running[file].add(scope)
-            for each in (
-                each for each in self.files[file].references.found if each.when.scope == scope and is_sure(each)
-            ):
+            for each in self.files[file].references.found:
+                if each.when.scope != scope or not is_sure(each):
+                    continue
                 own = self.find(file, each) if each.module else Found([], file)
                 if own and each.kind is Kind.IMPORT:
                     queue += [(target, ON_IMPORT) for target in own.files]
@@ -247,7 +261,8 @@ class MainCode:
 
     def _imports_its_neighbours(self, file: Path, top: Path) -> bool:
         """Tells whether a file in a package is written to be run from there, with its own folder on the path."""
-        references, package = self._read(file).references, file.parts[len(top.parts)]
+        references = self._read(file).references
+        package = file.parts[len(top.parts)]
         knows_its_package = any(
             each.module.partition(".")[0] in ("", package) for each in references.found if each.module
         )
@@ -259,7 +274,8 @@ class MainCode:
         top = self._top_of(file)
         is_a_script = top == file.parent or self.layout.is_aside(file) or self._imports_its_neighbours(file, top)
         above = [folder for folder in top.parents if folder == self._root or self._root in folder.parents]
-        folders = [top, *self._homes, *above, *[file.parent] * is_a_script, *sorted(self._added), *self._adds(file)]
+        beside = [file.parent] if is_a_script else []
+        folders = [top, *self._homes, *above, *beside, *sorted(self._added), *self._adds(file)]
         return list(dict.fromkeys(folders))
 
     def _adds(self, file: Path) -> list[Path]:
@@ -285,11 +301,9 @@ class MainCode:
             folder = folder.parent
         part = self._distribution_of(folder) if folder != file.parent else None
         home = self.layout.homes(part)[-1] if part else None
-        return (
-            home
-            if home and home == folder.parent and folder.name.isidentifier() and not self._packages([home])
-            else folder
-        )
+        if home and home == folder.parent and folder.name.isidentifier() and not self._packages([home]):
+            return home  # the folder is a namespace package
+        return folder
 
     def _part_of(self, file: Path) -> Path:
         """Returns the folder of the distribution or the program to which a file belongs, in a project of several."""
@@ -302,13 +316,16 @@ class MainCode:
 
     def _read(self, path: Path) -> CodeFile:
         if path not in self.files:
-            self.files[path] = read_file(path)
+            self.files[path] = read_file(path, self._platform)
         return self.files[path]
 
     def _targets(self, path: Path, reaches: Collection[Reach]) -> Iterator[Path]:
-        for each in self.files[path].references.found if path in self.files else ():
+        if path not in self.files:
+            return
+        for each in self.files[path].references.found:
             own = self.find(path, each) if each.kind is Kind.IMPORT and each.when.reach in reaches else None
-            yield from own.files if own else ()
+            if own:
+                yield from own.files
 
     def _closure(self, start: Iterable[Path], reaches: Collection[Reach]) -> set[Path]:
         queue = list(start)

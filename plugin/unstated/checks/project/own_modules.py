@@ -47,13 +47,15 @@ class OwnModules:
         if level := len(module) - len(module.lstrip(".")):
             folder = importer.parents[min(level, len(importer.parents)) - 1]
             return self._below(folder, parts, name, [folder / "__init__.py"] if self.is_package(folder) else [])
-        top, portions = parts[0], []
+        top = parts[0]
+        portions = []
         for folder in path:
             if top in self.names(folder) and self.is_package(folder / top):
                 return self._below(folder, parts, name, [])
             if self._has_module(folder, top) and folder / f"{top}.py" != importer:
                 return self._below(folder, parts, name, [])
-            portions += [folder] if top in self.names(folder) else []
+            if top in self.names(folder):
+                portions.append(folder)
         for found in (self._below(folder, parts, name, []) for folder in portions):
             if found.files or (not found.lacking and self._is_inside(portions, parts, name)):
                 return found
@@ -61,7 +63,8 @@ class OwnModules:
 
     def _is_inside(self, folders: Sequence[Path], parts: Sequence[str], name: str) -> bool:
         """Tells whether the import names a compiled module, or a folder of code, below a namespace package."""
-        for *above, last in ([*parts, name], parts) if name else [parts]:
+        candidates = [[*parts, name], parts] if name else [parts]
+        for *above, last in candidates:
             for folder in (each.joinpath(*above) for each in folders if above):
                 if self._has_module(folder, last) or any(n.endswith(".py") for n in self.names(folder / last)):
                     return True
@@ -73,13 +76,16 @@ class OwnModules:
             is_named = number < len(parts)
             is_folder = part in self.names(folder) and bool(self.names(folder / part))
             if not (is_folder and self.is_package(folder / part)) and self._has_module(folder, part):
-                source = [folder / f"{part}.py"] if f"{part}.py" in self.names(folder) else []
-                return Found([*files, *source], next(iter(source), None) if is_named else module)
+                source = folder / f"{part}.py" if f"{part}.py" in self.names(folder) else None
+                return Found([*files, source] if source else files, source if is_named else module)
             if not is_folder:
                 return Found(files, None, folder / part) if is_named else Found(files, module)
             folder /= part
-            source = [folder / "__init__.py"] if self.is_package(folder) else []
-            files, module = [*files, *source], next(iter(source), None) if is_named else module
+            source = folder / "__init__.py" if self.is_package(folder) else None
+            if source:
+                files = [*files, source]
+            if is_named:
+                module = source
         return Found(files, module)
 
     def _has_module(self, folder: Path, name: str) -> bool:

@@ -1,0 +1,206 @@
+"""What a project's own code uses of other packages, read without running it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Collection, Iterable, Iterator, NamedTuple
+
+from unstated.checks.project.branches import PYTHONS
+from unstated.checks.project.code_files import is_notebook, read_file
+from unstated.checks.project.distribution import ProjectDistribution
+from unstated.checks.project.layout import Layout, is_test_file, known_packages
+from unstated.checks.project.main_code import MainCode, is_sure
+from unstated.checks.project.own_modules import Found
+from unstated.checks.project.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
+from unstated.checks.standard_library import ADDED_IN
+from unstated.model.versions import parse_version
+
+MOST_FILES = 5000  # beside those of the main code, which are all read
+# Much of these modules is there on some platforms only, and the tests for that take many forms.
+_PLATFORM_MODULES = ("os", "signal", "socket", "subprocess", "sys", "ctypes")
+_COMPILES = ("meson.build", "CMakeLists.txt", "Cargo.toml")
+
+
+class Use(NamedTuple):
+    """A module is imported with no guard, or a name is taken from one."""
+
+    module: str
+    name: str
+    file: str  # relative to the project's folder
+    line: int  # 0 in a notebook
+    is_main: bool  # it runs when the main code starts, so success depends on it
+    steers: bool = False  # its failure is worth another date or Python, as `np.float` in a function is; true if main
+    pythons: frozenset[str] = PYTHONS  # those on which it runs
+    unless: tuple[tuple[str, str], ...] = ()  # it is the fallback for these modules and names
+    source: str = ""  # with `builtins.compile`: a file of the main code that not every Python can compile
+
+    @property
+    def place(self) -> str:
+        """Return the file and line of the use, as messages give them."""
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def is_unconditional(self) -> bool:
+        """Whether it runs on every Python, whatever else is installed."""
+        return self.pythons == PYTHONS and not self.unless
+
+
+class Unread(NamedTuple):
+    """A file of the project's code could not be read, so its imports are unchecked."""
+
+    place: str
+    why: str
+    is_main: bool
+
+
+class Code(NamedTuple):
+    """All that is known from the project's Python files and notebooks."""
+
+    uses: list[Use]
+    installing: list[Path]  # the notebooks that call pip
+    oldest_python: str
+    is_python_2: bool
+    test_runner: str  # the package that its tests are written for, if they are plain functions
+    unread: list[Unread]
+    newest_python: str = ""  # where later ones can't compile it
+
+    @property
+    def has_pytest_tests(self) -> bool:
+        return bool(self.test_runner)
+
+
+def read_code(project: ProjectDistribution, platform: str) -> Code:
+    """Reads all of the main code, and as much of the rest as `MOST_FILES` allows."""
+    root = project.root
+    listed = project.code_files
+    layout = project.layout
+    first = sorted(listed, key=layout.is_aside)[:MOST_FILES]
+    main = MainCode(project, {path: read_file(path, platform) for path in first}, platform)
+    files = main.files
+    idle = main.idle()
+    live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
+    central = [path for path in live if path in main.running or _is_central(path, layout)]
+    patched = {name for path in central for name in files[path].references.patched}
+    uses = _distinct(use for path in live for use in _uses(main, path, patched))
+    passed_over = [path for path in listed if path not in files]
+    unread = [*_unread(main, live), *_passed_over(root, passed_over, project.listing_errors)]
+    packages = {path.parent for path in main.running if path.stem == "__init__"}
+    needed = [path for path in central if path in main.running or not packages.isdisjoint(path.parents)]
+    floors = [*(files[path].oldest_python for path in needed), *_floors(uses)]
+    has_tests = any(path.name.startswith("test") and files[path].has_tests for path in live)
+    return Code(
+        uses=uses,
+        installing=[
+            project.folder / path.relative_to(root) for path in listed if path in files and files[path].calls_pip
+        ],
+        oldest_python=max(["3.6", *floors], key=parse_version),
+        is_python_2=_is_python_2(main, central),
+        test_runner=known_packages()["test_runner"] if has_tests else "",
+        unread=unread,
+        newest_python=max((files[path].newest_python for path in main.running), default=""),
+    )
+
+
+def _distinct(uses: Iterable[Use]) -> list[Use]:
+    """Return one use of each module and name: the first of those on which the most depends."""
+    kept: dict[Use, Use] = {}
+    for use in uses:
+        key = use._replace(file="", line=0, is_main=False, steers=False)
+        if key not in kept or (use.is_main, use.steers) > (kept[key].is_main, kept[key].steers):
+            kept[key] = use
+    return list(kept.values())
+
+
+def _name(root: Path, path: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()
+
+
+def _is_central(path: Path, layout: Layout) -> bool:
+    return not (layout.is_aside(path) or is_test_file(path) or is_notebook(path))
+
+
+def _is_python_2(main: MainCode, central: Collection[Path]) -> bool:
+    """A file that fails to parse for any other reason than Python 2's syntax says nothing."""
+    return 2 * sum(main.files[path].is_python_2 for path in central) > len(central)
+
+
+def _floors(uses: Collection[Use]) -> Iterator[str]:
+    for use in (use for use in uses if use.is_main and use.is_unconditional):
+        if (use.module, use.name) == ("__future__", "annotations"):
+            yield "3.7"
+        elif use.module in ADDED_IN:
+            yield ADDED_IN[use.module]
+
+
+def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]:
+    file = main.files[path]
+    running = main.running.get(path, set())
+    name = _name(main.layout.root, path)
+    is_central = bool(running) or _is_central(path, main.layout)
+    if running and not is_notebook(path) and not file.why_unread and (file.is_doubtful or file.oldest_python != "3.6"):
+        yield Use("builtins", "compile", name, 0, True, True, source=str(path))
+    for each in (each for each in file.references.found if _is_checked(main, path, each, patched)):
+        when = each.when
+        is_main = when.scope in running and when.reach is Reach.SURE
+        is_due = each.kind is Kind.ATTRIBUTE or when.scope in (ON_IMPORT, AS_SCRIPT)
+        line = 0 if is_notebook(path) else each.line
+        steers = is_main or (is_central and is_due)
+        yield Use(each.module, each.name, name, line, is_main, steers, when.pythons, when.unless)
+
+
+def _is_checked(main: MainCode, path: Path, reference: Reference, patched: Collection[str]) -> bool:
+    """What is made only in some cases is not. Nor is what the project itself supplies."""
+    module = reference.module
+    when = reference.when
+    if reference.kind is Kind.CALL or module == "__main__" or main.find(path, reference):
+        return False
+    if any(main.find(path, reference._replace(module=other, name=name)) for other, name in when.unless):
+        return False
+    if reference.kind is Kind.ATTRIBUTE:
+        is_guarded = when.reach is not Reach.SURE and module in _PLATFORM_MODULES
+        return not is_guarded and reference.name not in patched
+    return when.reach >= Reach.LIKELY and f"sys.modules[{module}]" not in patched
+
+
+def _unread(main: MainCode, paths: Collection[Path]) -> Iterator[Unread]:
+    for path in paths:
+        file = main.files[path]
+        name = _name(main.layout.root, path)
+        if file.why_unread:
+            yield Unread(name, file.why_unread, path in main.running)
+        if path not in main.running:
+            continue
+        lacking: dict[Path, int] = {}
+        for each in file.references.found:
+            is_due = each.kind is Kind.IMPORT and is_sure(each) and each.when.scope in main.running[path]
+            own = main.find(path, each) if is_due else None
+            if own and own.lacking and not _may_be_made(main, own, own.lacking):
+                lacking.setdefault(own.lacking, each.line)
+        for module, line in lacking.items():
+            yield Unread(
+                f"{_name(main.layout.root, module)}.py", f"{name}:{line} imports it, and it is not there", True
+            )
+
+
+def _may_be_made(main: MainCode, own: Found, module: Path) -> bool:
+    """Tells whether an import hook or the project's build may supply a module that has no source."""
+    if any(main.files[path].references.has_import_hook for path in own.files):
+        return True
+    is_usually_made = module.name.startswith("_") or module.name.endswith(("version", "_pb2", "_pb2_grpc"))
+    root = main.layout.root
+    for folder in (folder for folder in module.parents if folder == root or root in folder.parents):
+        text = main.layout.build_text(folder)
+        compiles = "ext_modules" in text or "cmdclass" in text or not main.modules.names(folder).isdisjoint(_COMPILES)
+        if text and (is_usually_made or compiles or module.name in text):
+            return True
+    return False
+
+
+def _passed_over(root: Path, paths: list[Path], errors: list[OSError]) -> Iterator[Unread]:
+    if paths:
+        more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+        yield Unread(_name(root, paths[0]) + more, f"only {MOST_FILES:,} files are read beside the main code", False)
+    for error in errors:
+        path = Path(error.filename)
+        yield Unread(_name(root, path), f"it can't be listed: {error.strerror}", path in (root, root / "src"))
