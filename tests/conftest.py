@@ -1,11 +1,14 @@
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from kit import forks
 from kit.server import serve
-from kit.tools import PIPS, pip_of, python_of
+from kit.tools import PIPS, TOOLS, pip_of, python_of
 from kit.world import World
 from unstated.base.settings import load_settings
 from unstated.rulebook import Rulebook
@@ -16,6 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also install real packages, which takes about an hour")
+    parser.addoption("--cold", action="store_true", help="start every process anew, and none by forking (kit/forks)")
 
 
 def pytest_configure():
@@ -44,10 +48,21 @@ def each_pip(request):
     return pip_of(request.param)
 
 
+@pytest.fixture(scope="session")
+def broker(request):
+    """Yield the broker that starts programs by forking, or None where every start is to be an ordinary one."""
+    if request.config.getoption("--cold") or sys.platform != "linux":
+        yield None
+        return
+    forks.attach()
+    with forks.broker([request.config.rootpath, Path(sys.prefix), Path(sys.base_prefix), TOOLS]) as running:
+        yield running
+
+
 @pytest.fixture
-def world(tmp_path):
+def world(tmp_path, broker):
     with serve(tmp_path / "served") as server:
-        yield World(tmp_path, server)
+        yield World(tmp_path, server, broker)
     logs = tmp_path.glob("*/share/unstated/logs/*.log")  # of the installers that we have run ourselves
     assert not [log for log in logs if "internal error" in log.read_text(errors="replace")]
 

@@ -119,8 +119,8 @@ class Spy:
 
     def run(self, *argv, status=0, stdin=None):
         words = [*map(self.filled, argv)]
-        with self.world.start(*words) if stdin is None else self.fed(words, stdin) as process:
-            said = "".join(process.communicate())
+        process = self.world.outcome(*words) if stdin is None else self.fed(words, stdin)
+        said = process.text
         self.search(" ".join(map(str, argv[2:])), said.encode())
         self.search_files()
         assert process.returncode in (status if isinstance(status, tuple) else (status,)), said
@@ -129,7 +129,7 @@ class Spy:
 
     def fed(self, words, text):
         self.plant({"input.txt": text}, self.world.folder)
-        return self.world.start("sh", "-c", '"$@" < ../input.txt', "sh", *words)
+        return self.world.outcome("sh", "-c", '"$@" < ../input.txt', "sh", *words)
 
     def unstated(self, command, *arguments, **options):
         """Runs it verbosely, which shows all that a quiet run does."""

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+from kit.forks import PTH_LINE
 from unstated.facts.machine.host import host_platform
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
@@ -138,7 +139,7 @@ class Channel:
             f"bin/python{PYTHON}": real,
             "pyvenv.cfg": f"home = {real.parent}\ninclude-system-site-packages = false\n",
         }
-        self.add(f"python {version}", {**files, f"{SITE}/pip.pth": f"{pip or ''}\n"})
+        self.add(f"python {version}", {**files, f"{SITE}/pip.pth": f"{pip or ''}\n{PTH_LINE}"})
 
     def _write(self):
         for subdir, packages in (("noarch", {}), (host_platform(), self.records)):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from kit import forks
+
 TOOLS = Path(sys.prefix).parent / "tools"
 PIPS = {"oldest": ("3.8", "pip==23.2"), "newest": (None, "pip")}
 if "UNSTATED_TEST_PIP" in os.environ:  # that one alone
@@ -17,14 +19,19 @@ if "UNSTATED_TEST_PIP" in os.environ:  # that one alone
 def fetched(name, *argv):
     """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
     folder = TOOLS / name
-    if (folder / "complete").exists():
-        return folder
+    if not (folder / "complete").exists():
+        _fetch(folder, argv)
+    if name.startswith("poetry"):
+        forks.attach(folder)
+    return folder
+
+
+def _fetch(folder, argv):
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "lock"):  # one for all: two condas that unpack the same package spoil each other's copy
         if not (folder / "complete").exists():
             subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
             (folder / "complete").touch()
-    return folder
 
 
 def python_of(version):

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
 
+from kit import forks
 from kit.packages import Channel, make_wheel, write_files
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.pip_hook import switch
@@ -18,8 +20,8 @@ INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")
 class World:
     conda_argv = (os.environ.get("UNSTATED_TEST_CONDA", sys.executable), "-m", "conda")
 
-    def __init__(self, folder, server):
-        self.folder, self.server = folder, server
+    def __init__(self, folder, server, broker=None):
+        self.folder, self.server, self.broker = folder, server, broker
         self.env = folder / "env"
         self.process_options = {}
         self.index = server.folder / "simple"
@@ -70,16 +72,25 @@ class World:
         return (self.folder / "builds").read_text().split()
 
     def start(self, *argv, **variables):
+        """Start a command as an ordinary process, which the test may signal or give a terminal."""
         merged = {name: value for name, value in {**self.variables, **variables}.items() if value is not None}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         options = {**pipes, "cwd": self.folder / "cwd", "text": True, **self.process_options}
         return subprocess.Popen(list(map(str, argv)), env=merged, **options)
 
-    def run(self, *argv, status=0, **variables):
+    def outcome(self, *argv, **variables):
+        """Run a command to its end, with forks where they can stand in, and return the result without judging it."""
+        if self.broker and self.process_options.keys() <= {"cwd", "stdin"}:
+            variables = {forks.VARIABLE: str(self.broker.folder), **variables}
         with self.start(*argv, **variables) as process:
             stdout, stderr = process.communicate()
         result = subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
         result.text = stdout + stderr
+        return result
+
+    def run(self, *argv, status=0, **variables):
+        """Run a command, and fail unless it exits with the status and reports no internal error."""
+        result = self.outcome(*argv, **variables)
         assert result.returncode == status, result.text
         assert "internal error" not in result.text, result.text
         return result
@@ -106,8 +117,11 @@ class World:
     def venv(self, python, pip, env=None, *, enabled=True, system_site=False):
         """`pip` is a folder that holds pip."""
         env = env or self.env
-        self.run(python, "-m", "venv", "--without-pip", *["--system-site-packages"] * system_site, env)
-        (self.site(env) / "pip.pth").write_text(f"{pip or ''}\n")
+        if str(python) == sys.executable:
+            venv.EnvBuilder(system_site_packages=system_site, symlinks=True).create(self.folder / "cwd" / env)
+        else:
+            self.run(python, "-m", "venv", "--without-pip", *["--system-site-packages"] * system_site, env)
+        (self.site(env) / "pip.pth").write_text(f"{pip or ''}\n{forks.PTH_LINE}")
         if enabled:
             switch.enable(Environment.at(env))
         return env
