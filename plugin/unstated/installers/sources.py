@@ -12,10 +12,11 @@ from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
 from unstated.facts.index.client import Index, local_path
 from unstated.facts.index.repositories import Kind, Repositories, Repository, bare
-from unstated.facts.machine.indexes import as_pips, uv_tables, without_name
+from unstated.facts.machine.indexes import as_pips, without_name
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import DeclaredIndex, Entry, Manifest, Option
 from unstated.facts.manifests.origins import PUBLIC_INDEX, is_public
+from unstated.facts.manifests.tool_indexes import uv_settings
 from unstated.installers.addresses import (
     Address,
     absent_statuses,
@@ -49,7 +50,7 @@ class Sources:
         self.index = Index(session.book.settings.cache_dir, options=words, prefix=session.environment.prefix)
         self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
-        self._uv_tables = uv_tables(project)
+        self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]
         self._of_uv = list(self._uv_repositories())
         ordered, self._strategy = self._arrange(manifest)
         self._ordered = _with_logins(ordered, [*self._logins(others)]) if manifest.is_lock else ordered

@@ -14,10 +14,11 @@ from unstated.base.processes import query, run_attached
 from unstated.base.storage import scratch_folder
 from unstated.facts.index.files import releases
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.indexes import as_pips, index_variables, without_name
+from unstated.facts.machine.indexes import as_pips, without_name
 from unstated.facts.machine.project import is_set
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.source import Unreadable, read_source
+from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.command_lines import Argument, ToolCommand
 from unstated.installers.declared.precedence import STRATEGY, at_home, uvs_strategy
 from unstated.installers.failures import InstallerFailure

@@ -1,8 +1,7 @@
-"""This module finds the uv program, and runs those of its commands that resolve and install nothing."""
+"""This module finds the uv program, asks it for a Python, and has it create a virtual environment."""
 
 from __future__ import annotations
 
-import os
 import shutil
 from pathlib import Path
 from typing import Sequence
@@ -42,19 +41,6 @@ def create_venv(uv: str, python: Path, prefix: Path) -> None:
     made = query(uv, "venv", "--no-project", "--no-config", "--allow-existing", "--python", python, prefix)
     if not made:
         raise read_failure(made.stderr, message=f"could not make {prefix}: {made.stderr.strip()[-500:]}")
-
-
-def export_lock(uv: str, folder: Path) -> str:
-    """Return a requirements file of what `uv sync --frozen` would install for the project in a folder.
-
-    The format is not pylock.toml, since for that uv would download each file that has no hash.
-    """
-    options = ["--frozen", "--offline", "--no-cache", "--no-config", "--no-python-downloads", "--color", "never"]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-    result = query(uv, "export", *options, "--format", "requirements-txt", variables=variables, seconds=120, cwd=folder)
-    if not result:
-        raise read_failure(result.stderr or "it took too long")
-    return result.stdout
 
 
 def _version_of(uv: str) -> str:

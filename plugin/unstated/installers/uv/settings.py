@@ -9,7 +9,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.storage import digest, read_text, write_atomically
 from unstated.facts.index.client import Index
-from unstated.facts.machine.indexes import uv_tables
+from unstated.facts.manifests import tool_indexes
 
 # The settings that hold for any install. The rest name indexes, which are read apart, or describe a project.
 _CARRIED = re.compile(
@@ -106,10 +106,11 @@ def _selection(options: Any) -> Iterator[str]:
 def _table(root: Path) -> dict[str, Any]:
     """Merge the user's uv config files for a folder. As in uv, lists add up, and otherwise the nearer file wins."""
     merged: dict[str, Any] = {}
-    for table, folder in uv_tables(root):
+    for node in tool_indexes.uv_settings(root):
+        table = node.value or {}
         for key, value in [*table.items(), *_of_pip_table(table.get("pip", {}))]:
             if key == "cache-dir":
-                merged[key] = str(folder / os.path.expanduser(value))
+                merged[key] = str(node.folder / os.path.expanduser(value))
             elif _CARRIED.fullmatch(key):
                 earlier = merged.get(key)
                 merged[key] = [*value, *earlier] if isinstance(value, list) and isinstance(earlier, list) else value

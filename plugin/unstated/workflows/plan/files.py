@@ -1,4 +1,4 @@
-"""The request that a command line and its files make."""
+"""This module reads the request that a command line of `plan` or `export` and its files make."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
 from unstated.facts.manifests.projects import read_any
 from unstated.facts.manifests.selection import applies
+from unstated.installers.uv.exporting import lock_exporter
 from unstated.model.facts import Facts
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import conda_spec
@@ -22,20 +23,22 @@ from unstated.workflows.target import Machine
 
 
 class Requests(NamedTuple):
-    """A command's words and files ask for this."""
+    """Requests are the specs that a command's words and files ask of each installer."""
 
     specs: dict[str, list[str]]  # for each installer, conda's first
     sourced: list[Manifest]  # the files that say more than specs can: where packages come from, or constraints
 
 
 def requests_in(specs: Sequence[str], files: Sequence[Path], installer: str, machine: Machine) -> Requests:
-    """A word that names an environment file stands for that file."""
+    """Return what a command's specs and files ask for. A spec that names an environment file stands for that file."""
     sourced = []
     named = [word for word in specs if word.lower().endswith((".yml", ".yaml")) and Path(word).is_file()]
     found: dict[str, list[str]] = {CONDA: [], PIP: [], installer: [word for word in specs if word not in named]}
     python = machine.python_version or "{}.{}".format(*sys.version_info)
     uv = shutil.which(os.environ.get("UV") or "uv")
-    for manifest in (read_any(path, (lambda: uv) if uv else None) for path in (*files, *map(Path, named))):
+    export_uv_lock = lock_exporter(lambda: uv) if uv else None
+    for path in (*files, *map(Path, named)):
+        manifest = read_any(path, export_uv_lock=export_uv_lock)
         for place, what in manifest.refusals:
             raise InputError(f"{place}: {what}")
         for entry in (*manifest.conda, *manifest.pip):
@@ -48,20 +51,21 @@ def requests_in(specs: Sequence[str], files: Sequence[Path], installer: str, mac
             elif entry.name and not entry.constraint and applies(entry, machine.platform or host_platform(), python):
                 found[PIP].append(entry.requirement)
         says_more = any(entry.constraint or entry.location for entry in manifest.pip)
-        sourced += [manifest] if says_more or manifest.index_options() else []
+        if says_more or manifest.index_options():
+            sourced.append(manifest)
     if not any(found.values()):
         raise InputError("name a package, or a file with -r")
     return Requests({name: texts for name, texts in found.items() if texts}, sourced)
 
 
 def constraints_in(entries: Iterable[Entry], facts: Facts) -> list[Spec]:
-    """Returns the ranges of those lines that hold on this machine."""
+    """Return the version ranges of the lines whose markers hold on the target machine."""
     holding = (each for each in entries if each.name and applies(each, facts.platform, facts.python or ""))
     return [Spec(canonical(each.name), each.versions) for each in holding if each.versions]
 
 
 def pips_constraints(index: Index | None) -> list[Entry]:
-    """Returns the lines of the files that pip is set to heed, as by PIP_CONSTRAINT."""
+    """Return the lines of the constraints files in pip's settings, such as PIP_CONSTRAINT."""
     try:
         addresses = index.pip.options.constraints if index else ()
     except Unreachable:  # the plan has a note on that
@@ -70,7 +74,7 @@ def pips_constraints(index: Index | None) -> list[Entry]:
     for address in addresses:
         path = local_path(address)
         if path:
-            entries += read_any(path, None).pip
+            entries += read_any(path).pip
         else:
             Console().say(f"the constraints at {address} are left out of the plan, since they are on the network")
     return entries

@@ -13,10 +13,11 @@ from unstated.facts.index.client import Index
 from unstated.facts.index.files import releases
 from unstated.facts.index.resolver import Resolver
 from unstated.facts.machine.host import host_platform
-from unstated.facts.machine.indexes import index_variables
 from unstated.facts.machine.installed import facts_of, on_another_platform
 from unstated.facts.manifests.conda_specs import parse_conda_spec
+from unstated.facts.manifests.declarations import with_requested
 from unstated.facts.manifests.entries import Manifest
+from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.session import Session
 from unstated.model.ecosystems import ECOSYSTEMS, PYPI, Ecosystem
 from unstated.model.facts import Facts
@@ -79,6 +80,8 @@ def resolve_request(
     elif not offline:
         index = Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
     facts = facts_of(environment, book)
+    if environment.project:
+        facts = with_requested(facts, environment.project, book)
     is_named = bool(target.name or target.prefix or target.python or target.target)
     if not is_named:
         facts = facts._replace(packages={}, in_conda=in_conda or ecosystem.solves_needs)
@@ -102,18 +105,18 @@ def resolve_request(
     resolver = Resolver(resolution, book, index, ecosystem=ecosystem)
     resolver.unseen = {canonical(entry.name) for entry in entries if entry.name and entry.location}
     limits = [Requirement(spec, False) for spec in constraints]
-
-    def obstacles() -> list[str]:
-        asked = [spec for spec in specs if spec.name not in resolver.unseen]
+    # A known obstacle is told even if the resolve succeeds, since a stub such as sklearn fails only in its build.
+    obstacles = []
+    if ecosystem is PYPI:
+        listed = [spec for spec in specs if spec.name not in resolver.unseen]
         circumstances = Circumstances(facts.platform, has_own_index=isinstance(index, SourcedIndex))
-        return [finding.message for finding in wording.after_failure(ecosystem, asked, circumstances, book)]
-
+        obstacles = [finding.message for finding in wording.after_failure(PYPI, listed, circumstances, book)]
     try:
         resolved = resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
     except Unresolvable as failure:
         if not failure.actions:
             involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
-            detail = "\n".join([*resolver.causes, *involved, *obstacles()])
+            detail = "\n".join([*resolver.causes, *involved, *obstacles])
             raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
         detail = "\n".join(resolver.causes)
         raise UnstatedError(
@@ -126,8 +129,7 @@ def resolve_request(
     dropped = [wording.dropped_rule_warning(each, book) for each in plan.given_up]
     found = [*cuda_notes(plan.facts, book, resolved.arriving), *overruled, *dropped]
     notes += [*resolver.notes, *resolution.detours(resolved), *(finding.message for finding in found)]
-    if index is None and ecosystem is PYPI:  # offline, no resolve can fail on such a name
-        notes += obstacles()
+    notes += obstacles
     Console().tell(overruled)
     chosen, pages = resolver.gpu_choices(resolved)
     is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
