@@ -14,7 +14,7 @@ TOOL_PYTHON = "UNSTATED_TOOL_PYTHON"
 
 
 def _locate() -> "tuple[str, str] | None":
-    """The folder that holds the unstated package, and the Python that has its dependencies."""
+    """Return the folder that holds the unstated package and the Python that has its dependencies, if both exist."""
     here = os.path.dirname(_STEM)
     places = [(here, os.environ.get(TOOL_PYTHON) or sys.executable)]
     if os.path.exists(_STEM + ".json"):
@@ -30,6 +30,7 @@ def _locate() -> "tuple[str, str] | None":
 
 
 def _hook(module: "Any") -> None:
+    """Import unstated and attach it to a module of pip's that has just been loaded, unless the hook is switched off."""
     if "PIP_BUILD_TRACKER" in os.environ or os.path.exists(_STEM + ".off"):  # the first: a build's own pip
         return
     if module.__name__.endswith("main_parser") and not (
@@ -51,7 +52,7 @@ def _hook(module: "Any") -> None:
 
 
 class _Loader:
-    """A proxy, since a zipped pip shares one loader among its modules."""
+    """This loader hooks a module once the real loader has run it. It is a proxy, as a zipped pip shares one loader."""
 
     def __init__(self, loader: "Any") -> None:
         self._loader = loader
@@ -81,7 +82,7 @@ class _Finder:
 
 
 def start() -> None:
-    """The last one started is the only one, so that a pip that we run is hooked once."""
+    """Install the finder that watches for pip, in place of any other copy's, so that a pip is hooked only once."""
     others = [f for f in sys.meta_path if type(f).__module__ != __name__ and getattr(f, "_unstated", None) is not f]
     sys.meta_path = [_Finder(), *others]  # a new list: the import that has started us is going through the old one
 

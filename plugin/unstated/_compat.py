@@ -1,4 +1,4 @@
-"""The third-party names that the hook needs: pip's own copies inside pip, the installed ones elsewhere."""
+"""This module imports the libraries that the pip hook needs: pip's copies inside pip, and our own elsewhere."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ __all__ = [
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises ValueError, whose text gives the line."""
+    """Parse a TOML text. Raise ValueError, whose message gives the line, if the text is invalid."""
     if TYPE_CHECKING or not INSIDE_PIP:
         import tomli as tomllib  # reads TOML 1.1, as uv and pixi do
     elif sys.version_info >= (3, 11):

@@ -1,1 +1,1 @@
-"""The plumbing that every other folder uses: errors, files, messages, child processes and settings."""
+"""This package holds the plumbing of every other folder: errors, files, messages, child processes and settings."""

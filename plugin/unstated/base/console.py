@@ -1,4 +1,7 @@
-"""Talking to the user, through the `unstated` logger. It is shown on stderr, so `--json` owns stdout."""
+"""This module talks to the user through the `unstated` logger.
+
+Messages go to stderr, so that `--json` has stdout to itself.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,12 @@ _NOTEBOOK_VARIABLES = ("JPY_PARENT_PID", "JPY_SESSION_NAME", "COLAB_RELEASE_TAG"
 
 
 def _redact(record: logging.LogRecord) -> bool:
-    """As the logger's own filter, this also comes before the handlers of whoever calls the API."""
-    record.msg, record.args = without_secrets(record.getMessage()), ()
+    """Remove the secrets from a log record.
+
+    As a filter of the logger itself, this runs before the handlers of whoever calls the API.
+    """
+    record.msg = without_secrets(record.getMessage())
+    record.args = ()
     return True
 
 
@@ -37,39 +44,45 @@ class _Stderr(logging.Handler):
     warnings = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.warnings += record.levelno >= logging.WARNING
-        label = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        label = ""
+        if record.levelno >= logging.WARNING:
+            self.warnings += 1
+            label = f"{record.levelname.lower()}: "
         sys.stdout.flush()
         print(f"unstated: {label}{record.getMessage()}", file=sys.stderr, flush=True)
 
 
 def show_messages(*, verbose: bool = False) -> None:
-    """For a program of ours or a hook. Under the API, the caller's own logging set-up decides."""
-    logger.handlers, logger.propagate = [_Stderr()], False
+    """Print our messages on stderr, for a command or a hook.
+
+    The API does not call this, so that its caller's own logging set-up decides.
+    """
+    logger.handlers = [_Stderr()]
+    logger.propagate = False
     if logging.lastResort:  # it prints the warnings of our libraries, such as pip's about an address that is refused
         logging.lastResort.addFilter(_redact)
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
 def is_verbose() -> bool:
-    """Tells whether -v is in force."""
+    """Return whether the user has asked for verbose output with -v."""
     return logger.isEnabledFor(logging.DEBUG)
 
 
 def stop_if_warned(strict: bool, outcome: str) -> None:
-    """Under UNSTATED_STRICT, raises UnstatedError if a warning has been shown."""
+    """Raise UnstatedError if UNSTATED_STRICT is in force (`strict`) and a warning has been shown."""
     if strict and any(handler.warnings for handler in logger.handlers if isinstance(handler, _Stderr)):
         raise UnstatedError(f"{outcome}: under UNSTATED_STRICT=1, a warning fails the install")
 
 
 def can_ask() -> bool:
-    """Whether anybody could answer a question."""
+    """Return whether there is a terminal at which somebody could answer a question."""
     is_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
     return is_terminal and not any(name in os.environ for name in _NOTEBOOK_VARIABLES)
 
 
 class Console(NamedTuple):
-    """How much to say, and whether to ask."""
+    """A console prints messages and asks questions, as far as the user's flags allow."""
 
     quiet: bool = False
     yes: bool = False
@@ -77,6 +90,7 @@ class Console(NamedTuple):
     edits: bool = False  # the user's own command changes the project's file, so we may too
 
     def say(self, message: str) -> None:
+        """Print a note, or only log it for -v if the console is quiet."""
         logger.log(logging.DEBUG if self.quiet else logging.INFO, message)
 
     def warn(self, message: str) -> None:
@@ -86,23 +100,31 @@ class Console(NamedTuple):
         logger.error(message)
 
     def tell(self, findings: Iterable[Finding]) -> None:
+        """Print each finding's message, as a note or as a warning according to its severity."""
         for finding in findings:
-            (self.say if finding.severity == NOTE else self.warn)(finding.message)
+            if finding.severity == NOTE:
+                self.say(finding.message)
+            else:
+                self.warn(finding.message)
 
     def fault(self, consequence: str, error: Exception) -> None:
-        """Reports an error of our own with the place that a bug report needs, and under -v with its traceback."""
-        place, trace = "", error.__traceback__
+        """Report a bug of ours with the module and line that a bug report needs, and under -v with its traceback."""
+        place = ""
+        trace = error.__traceback__
         while trace:
             module = trace.tb_frame.f_globals.get("__name__", "")
-            place, trace = f"{module}:{trace.tb_lineno}" if module.startswith("unstated") else place, trace.tb_next
+            if module.startswith("unstated"):
+                place = f"{module}:{trace.tb_lineno}"
+            trace = trace.tb_next
         self.warn(f"{consequence}, after an internal error: {error!r} at {place}")
         logger.debug("".join(traceback.format_exception(type(error), error, error.__traceback__)).rstrip())
 
     def can_ask(self) -> bool:
+        """Return whether this console may ask a question, and somebody could answer it."""
         return self.may_ask and can_ask()
 
     def confirm(self, question: str, *, unattended: bool) -> bool:
-        """Ask on a terminal. `unattended` is the answer where nobody can be asked."""
+        """Ask a yes-or-no question, and return the answer. Where nobody can be asked, return `unattended`."""
         if self.yes:
             return True
         if not self.can_ask():
@@ -116,20 +138,20 @@ class Console(NamedTuple):
 
 
 def command_line(argv: Iterable[object]) -> str:
-    """A command as it must be typed."""
+    """Return a command as the user would type it in this system's shell, with its secrets removed."""
     words = _known_secrets().redact_command([*map(str, argv)])
     return " ".join(map(_quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
 
 
 def _quoted_for_windows(word: str) -> str:
-    """cmd and PowerShell read `<`, `>`, `|` and `&` outside quotes as their own."""
+    """Quote a word for cmd and PowerShell, which treat `<`, `>`, `|` and `&` outside quotes as operators."""
     if re.fullmatch(r"[\w.:/\\=+~-]+", word):
         return word
     return '"' + re.sub(r'(\\*)("|$)', lambda found: found[1] * 2 + (found[2] and '\\"'), word) + '"'
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as `1 error` or `2 errors`."""
+    """Return a number with its noun in the singular or the plural, such as `1 error` or `2 errors`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
@@ -140,22 +162,25 @@ def some_of(names: Sequence[str], limit: int = 5) -> str:
 
 
 def megabytes(size: int) -> str:
-    """A size, for people."""
+    """Return a size in bytes as text for people, such as `12 MB`."""
     return f"{size / 1e6:,.0f} MB" if size >= 1e6 else "under 1 MB"
 
 
 def expanded(text: str) -> str:
-    """Fills in each `${NAME}` as pip does. From then on, `without_secrets` turns its value back into `${NAME}`."""
+    """Fill in each `${NAME}` in a text, as pip does.
+
+    From then on, `without_secrets` turns the variable's value back into `${NAME}`.
+    """
     return _secrets.expand(text, os.environ)
 
 
 def without_secrets(text: str) -> str:
-    """Returns the text without passwords and tokens. An unexpanded variable stays, so the result can go in a lock."""
+    """Return the text without passwords and tokens. An unexpanded variable stays, so a lock can hold the result."""
     return _known_secrets().redact(text)
 
 
 def json_without_secrets(value: Any) -> Any:
-    """Returns a document for `json.dumps` with each text redacted. A list of texts is taken for a command."""
+    """Return a copy of a JSON document with no secrets in it. A list of strings is redacted as a command is."""
     secrets = _known_secrets()
 
     def redacted(part: Any) -> Any:
@@ -172,12 +197,12 @@ def json_without_secrets(value: Any) -> Any:
 
 
 def remember_secrets(argv: Sequence[str]) -> None:
-    """Hides the secret arguments of a command from now on, also where its output repeats one."""
+    """Hide the secret arguments of a command from now on, also where the command's output repeats them."""
     _secrets.remember_command(argv)
 
 
 def _known_secrets() -> Secrets:
-    """A tool that we start reads our variables too, and may print one."""
+    """Return the secrets to hide, including those in environment variables, which a tool of ours may print."""
     for name in filter(is_secret_name, list(os.environ)):
         value = os.environ.get(name, "")
         if not (os.path.isabs(value) and os.path.exists(value)):

@@ -1,4 +1,4 @@
-"""Every child process that we start: a quick query, or a long command that is logged and never left behind."""
+"""This module starts every child process: quick queries, and long commands that are logged and never outlive us."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _WATCHDOG = "import os, signal, sys; sys.stdin.read() or os.killpg(int(sys.argv[
 
 
 class Ended(NamedTuple):
-    """How a command ended. It is true if the command succeeded."""
+    """This class tells how a command ended. An instance is true if the command succeeded."""
 
     status: int
     stdout: str = ""
@@ -40,7 +40,7 @@ class Ended(NamedTuple):
 def query(
     *argv: object, variables: Mapping[str, str] | None = None, seconds: float | None = None, cwd: Path | None = None
 ) -> Ended:
-    """Captures what a command prints. One that can't be started has failed, with the cause as its stderr."""
+    """Run a command and capture its output. A command that can't be started fails, with the cause as its stderr."""
     logger.debug("running %s", command_line(argv))
     try:
         done = subprocess.run(
@@ -61,14 +61,20 @@ def query(
 
 
 def precompile(python: Path | None, module: Path) -> None:
-    """For a module that each start of that Python imports: whoever starts it may not be allowed to write bytecode."""
+    """Compile a module to bytecode with the given Python.
+
+    Each start of that Python imports the module, and whoever starts it may not be allowed to write bytecode.
+    """
     query(python, "-I", "-S", "-c", "import py_compile, sys; py_compile.compile(sys.argv[1])", module)
 
 
 def run_attached(
     argv: Sequence[str], variables: Mapping[str, str] | None = None, cwd: Path | None = None, stdout: int = 2
 ) -> Ended:
-    """On the user's terminal. By default its stdout is our stderr, for the sake of `--json` and pip's `--report -`."""
+    """Run a command on the user's terminal.
+
+    By default its stdout goes to our stderr, so that it can't spoil `--json` or pip's `--report -`.
+    """
     with subprocess.Popen(argv, env=variables, cwd=cwd, stdout=stdout) as process:
         try:
             return Ended(process.wait())
@@ -86,10 +92,10 @@ def run_logged(
     cwd: Path | None = None,
     silence: float | None = None,
 ) -> Ended:
-    """By default it runs in an empty folder, so that nothing in the user's working directory is imported.
+    """Run a command with its output appended to a log. Raise OSError if the log can't be written.
 
-    It is stopped after `seconds` in all, or after `silence` seconds with no output. Raises OSError if the log can't be
-    written.
+    By default the command runs in an empty folder, so that it imports nothing from the user's working directory. It is
+    stopped after `seconds` in all, or after `silence` seconds with no output.
     """
     remember_secrets(argv)
     logger.debug("running %s", command_line(argv))
@@ -120,24 +126,27 @@ def run_logged(
         if copier.error:
             raise OSError(copier.error.errno, copier.error.strerror, str(log))
         if stopped or process.returncode:
-            output.write(f"{stopped or f'{_FAILED} {process.returncode}'}\n".encode())
+            ending = stopped or f"{_FAILED} {process.returncode}"
+            output.write(f"{ending}\n".encode())
         return Ended(process.returncode, stopped=bool(stopped))
 
 
 class _Copier(threading.Thread):
-    """From the command to the log, by whole lines, so that no password gets there."""
+    """This thread copies a command's output to its log by whole lines, so that each password can be removed whole."""
 
     def __init__(self, source: IO[bytes], log: IO[bytes]) -> None:
         super().__init__(daemon=True)
         self._source, self._log = source, log
-        self.size, self.heard = 0, time.monotonic()
+        self.size = 0
+        self.heard = time.monotonic()  # when the command last printed
         self.error: OSError | None = None
 
     def run(self) -> None:
         unfinished = b""
         with self._source, suppress(ValueError):  # the log has been closed
             for data in iter(lambda: self._source.read(1 << 16), b""):
-                self.size, self.heard = self.size + len(data), time.monotonic()
+                self.size += len(data)
+                self.heard = time.monotonic()
                 data = unfinished + data
                 end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
                 if not end and len(data) > 1 << 16:
@@ -165,7 +174,7 @@ def _wait(
     seconds: float | None,
     silence: float | None,
 ) -> str:
-    """Why the command has to be stopped, if it does."""
+    """Wait for a command, reporting its progress. Return why it has to be stopped, or "" once it has ended."""
     start = spoken = time.monotonic()
     while True:
         copier.join(0.25)  # it ends with the output, which is sooner known than polling would tell
@@ -188,7 +197,10 @@ def _wait(
 
 @contextmanager
 def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """A compiler that outlived us would write into the environment under the next run's feet."""
+    """Kill the process and its children when the block ends, or if we are killed.
+
+    A compiler that outlived us would write into the environment while the next run is using it.
+    """
     watchdog = None
     if hasattr(os, "killpg"):
         argv = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid)]
@@ -208,7 +220,7 @@ def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
 
 @contextmanager
 def if_we_die(argv: Sequence[str]) -> Iterator[None]:
-    """Starts a command that is to wait for the end of its input, which comes only if we are killed."""
+    """Keep a guard command running during the block. Its standard input ends only if we are killed."""
     quiet = subprocess.DEVNULL
     guard = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
     try:
@@ -219,17 +231,17 @@ def if_we_die(argv: Sequence[str]) -> Iterator[None]:
 
 
 def end_of(log: Path) -> str:
-    """As much of a long log as is worth reading."""
+    """Return the last 200 kB of a log, which is as much as is worth reading."""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 200_000))
         return file.read().decode(errors="replace")
 
 
 def ends_in_failure(log: Path) -> bool:
-    """Tells whether the last command in a log of `run_logged` failed or was stopped."""
+    """Return whether the last command in a log of `run_logged` failed or was stopped."""
     return log.is_file() and "".join(tail_of(log)[-1:]).startswith((_FAILED, _OUT_OF_TIME))
 
 
 def tail_of(log: Path) -> list[str]:
-    """Its last lines that are not empty."""
+    """Return the last lines of a log, leaving out empty lines."""
     return [line for line in end_of(log).splitlines() if line.strip()][-_TAIL_LINES:]

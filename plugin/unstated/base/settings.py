@@ -1,4 +1,4 @@
-"""Settings: UNSTATED_* variables, then .condarc under `plugins:`, then the user's config file."""
+"""This module reads the settings: UNSTATED_* variables, then .condarc under `plugins:`, then the user's config file."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Literal, Mapping, NamedTuple, cast, get_args
 
 from unstated import SETTINGS
 from unstated._compat import INSIDE_PIP, parse_toml, platformdirs
@@ -30,16 +30,18 @@ GPU_FORMAT = (
     "compute capabilities such as 8.0,9.0, AMD architectures such as gfx90a, or none",
 )
 
+Consent = Literal["auto", "ask", "never"]
+
 
 class Settings(NamedTuple):
-    """The user's settings, with every source merged and the defaults filled in."""
+    """This class holds the user's settings, with every source merged and the defaults filled in."""
 
     off: bool
     skip: frozenset[str]
     rules: tuple[Path, ...]
     shipped_rules: bool
     infer: bool
-    steps: str
+    steps: Consent  # whether a rule's steps may be run
     patience: float  # seconds that a step or a build may stay silent
     cuda: str | None
     cache_dir: Path
@@ -47,12 +49,15 @@ class Settings(NamedTuple):
     verify: bool = True
     strict: bool = False
     gpu: str | None = None
-    system: str = "ask"  # whether conda-forge's libraries and programs may go into a side prefix
+    system: Consent = "ask"  # whether conda-forge's libraries and programs may go into a side prefix
     rules_source: str = ""  # for `rules update`
 
 
 def load_settings() -> Settings:
-    """Each value comes from the first source that sets it. Raises InputError for a bad one, naming where."""
+    """Return the settings, each from the first source that sets it.
+
+    Raise InputError for a bad value, naming its source.
+    """
     config_file = Path(platformdirs.user_config_dir("unstated", appauthor=False)) / "config.toml"
     config = _read_config(config_file)
     layers = [
@@ -75,6 +80,9 @@ def load_settings() -> Settings:
         text = get(name, "0|1|true|false|yes|no|on|off", "0 or 1").lower()
         return text in ("1", "true", "yes", "on") if text else default
 
+    def consent(name: str, default: Consent) -> Consent:
+        return cast(Consent, get(name, "|".join(get_args(Consent)), "auto, ask or never").lower() or default)
+
     folders = get("rules", separator=os.pathsep).split(os.pathsep)
     cache = get("cache_dir") or platformdirs.user_cache_dir("unstated", appauthor=False)
     return Settings(
@@ -86,8 +94,8 @@ def load_settings() -> Settings:
         infer=flag("infer", True),
         verify=flag("verify", True),
         strict=flag("strict", False),
-        steps=get("steps", "auto|ask|never", "auto, ask or never").lower() or "auto",
-        system=get("system", "auto|ask|never", "auto, ask or never").lower() or "ask",
+        steps=consent("steps", "auto"),
+        system=consent("system", "ask"),
         patience=float(get("patience", r"\d+(\.\d+)?", "a number of seconds, or 0 for no limit") or 3600),
         cuda=get("cuda", *CUDA_FORMAT).lower() or None,
         gpu=get("gpu", *GPU_FORMAT).lower() or None,
@@ -97,7 +105,7 @@ def load_settings() -> Settings:
 
 
 def as_variables(settings: Settings) -> dict[str, str]:
-    """The same settings for a child process, whatever folder it starts in."""
+    """Return the settings as environment variables, which give a child process the same settings in any folder."""
     return {
         "UNSTATED_OFF": str(int(settings.off)),
         "UNSTATED_SKIP": ",".join(sorted(settings.skip)),
@@ -116,12 +124,12 @@ def as_variables(settings: Settings) -> dict[str, str]:
 
 
 def tool_python() -> str:
-    """The Python that has our dependencies. Inside a hooked pip, that may not be the running one."""
+    """Return the Python that has our dependencies. Inside a hooked pip, this may not be the running Python."""
     return os.environ.get(TOOL_PYTHON, sys.executable) if INSIDE_PIP else sys.executable
 
 
 def tool_command(module: str) -> list[str]:
-    """Runs a module of ours in the Python that has our dependencies, importing nothing from the working directory."""
+    """Return a command that runs a module of ours in `tool_python`, importing nothing from the working directory."""
     script = f"import runpy, sys; sys.path = [*filter(None, sys.path), {str(PACKAGE.parent)!r}]; "
     isolated = ["-E"] if tool_python() != sys.executable else []  # PYTHONPATH is meant for the other Python
     return [tool_python(), *isolated, "-c", f"{script}runpy.run_module({module!r}, run_name='__main__')"]
@@ -149,18 +157,21 @@ def _condarcs_in(*folders: str | Path | None) -> list[Path]:
 
 
 def condarc_files() -> list[Path]:
-    """Where conda looks for its settings. Later files win."""
-    home, tool = Path.home(), Path(tool_python()).parent
+    """Return the files in which conda looks for its settings. A later file overrides an earlier one."""
+    home = Path.home()
+    tool = Path(tool_python()).parent
     system = ["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]
     root = [os.environ["CONDA_ROOT"]] if os.environ.get("CONDA_ROOT") else [str(tool), str(tool.parent)]
     config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "conda")
     files = _condarcs_in(*system, *root, config, home / ".config/conda", home / ".conda")
     files += [home / ".condarc", *_condarcs_in(os.environ.get("CONDA_PREFIX"))]
-    return files + [Path(path) for path in [os.environ.get("CONDARC")] if path]
+    if os.environ.get("CONDARC"):
+        files.append(Path(os.environ["CONDARC"]))
+    return files
 
 
 def read_condarc() -> dict[str, Any]:
-    """Our keys in conda's usual files. YAML is parsed only where one mentions us."""
+    """Return our settings from conda's configuration files. Only the files that mention us are parsed as YAML."""
     files = [path for path in condarc_files() if "unstated_" in read_text(path)]
     if not files:
         return {}

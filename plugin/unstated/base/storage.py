@@ -1,4 +1,4 @@
-"""Where our data lives, and writes that a kill can't leave half done."""
+"""This module locates our shipped data, and reads, hashes and writes files so that a kill leaves none half written."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ METADATA = PACKAGE / "metadata" if (PACKAGE / "metadata" / "rules").is_dir() els
 
 
 def write_atomically(path: Path, content: str | bytes, like: Path | None = None) -> None:
-    """Also breaks a hard link, so that conda's package cache is never written through. `like` lends its mode."""
+    """Replace a file in one step, with the mode of the file `like` if that is given.
+
+    This also breaks a hard link, so that a write never reaches conda's package cache.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -37,7 +40,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The object in a file, or an empty one if the file is absent or damaged."""
+    """Return the JSON object in a file, or an empty object if the file is absent or damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -45,13 +48,13 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_if_possible(path: Path, content: str | bytes) -> None:
-    """For a file that only saves time, such as the cache's: a full or read-only disk is no error."""
+    """Write a file that only saves time, such as a cache entry, and ignore a full or read-only disk."""
     with suppress(OSError):
         write_atomically(path, content)
 
 
 def stamp_of(path: Path | str) -> tuple[int, ...]:
-    """A value that changes with the file. It begins with the size."""
+    """Return a value that changes whenever the file does. It begins with the size, and is empty for an absent file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -61,19 +64,22 @@ def stamp_of(path: Path | str) -> tuple[int, ...]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder."""
+    """Yield a temporary folder, and delete it afterwards."""
     with tempfile.TemporaryDirectory(prefix="unstated-") as folder:
         yield Path(folder)
 
 
 def channel_url(folder: Path) -> str:
-    """Solvers cut /t/NAME (a token) and a platform's name out of any URL, so such folders get a letter escaped."""
+    """Return the URL of a folder that serves as a conda channel.
+
+    Solvers cut /t/NAME (a token) and a platform's name out of any URL, so folders with such names get a letter escaped.
+    """
     misread = r"(?<=/)(?<!://)(?=t/|t$|(?i:noarch|linux-|osx-|win-))."
     return re.sub(misread, lambda letter: f"%{ord(letter[0]):X}", folder.absolute().as_uri())
 
 
 def sha256_of(path: Path) -> str:
-    """The hex digest of a file, read a block at a time."""
+    """Return the SHA-256 of a file in hex, reading the file a block at a time."""
     result = hashlib.sha256()
     with path.open("rb") as file:
         for block in iter(lambda: file.read(1 << 20), b""):
@@ -82,10 +88,13 @@ def sha256_of(path: Path) -> str:
 
 
 def digest(value: object) -> str:
-    """A short, stable name for any JSON value."""
+    """Return a short, stable hash of any JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def is_trusted(path: Path) -> bool:
-    """What it leads to is run, so one that another user has left in a folder such as /tmp does not count."""
+    """Return whether a path that we have found belongs to the user or to root, or lies in the working folder.
+
+    Such a path leads to code that is run, so what another user has left in a folder such as /tmp must not count.
+    """
     return not hasattr(os, "getuid") or path.stat().st_uid in (0, os.getuid()) or path.parent == Path.cwd()

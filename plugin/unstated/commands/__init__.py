@@ -1,4 +1,4 @@
-"""The `unstated` command, which is also `conda unstated`."""
+"""This package is the `unstated` command, which is also `conda unstated`. It parses arguments and prints results."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from unstated.commands.reporting import reporting_errors
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
-    """Runs one command, and returns its exit status."""
+    """Run one command, and return its exit status."""
     # A pipe on Windows is seldom UTF-8, and the C locale may be ASCII.
     if isinstance(sys.stdout, io.TextIOWrapper) and (sys.stdout.errors == "strict" or sys.stdout.encoding == "ascii"):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -22,7 +22,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     # argparse would take the first word of setup's command for its folder.
     cut = words.index("--") if words[:1] == ["setup"] and "--" in words else None
     arguments = make_parser(prog).parse_args(words[:cut])
-    vars(arguments).update({"command": words[cut + 1 :]} if cut else {})
+    if cut:
+        arguments.command = words[cut + 1 :]
     show_messages(verbose=arguments.verbose)
     module, _, function = arguments.run.partition(":")
 

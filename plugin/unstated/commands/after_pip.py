@@ -1,4 +1,4 @@
-"""What a hooked pip hands over to when it is done."""
+"""This module is the process to which a hooked pip hands over once it has installed or removed packages."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from unstated.rulebook import Rulebook
 
 
 def after_pip() -> int:
-    """A fault of our own fails the install only if a package is then left unbuilt."""
+    """Finish the install that a hooked pip has handed over, and return the exit status for pip.
+
+    A bug of ours fails the install only if it leaves a package unbuilt, or under UNSTATED_STRICT.
+    """
     handoff = Handoff.from_json(os.environ.pop(HANDOFF))
     show_messages(verbose=handoff.verbose)
     session = Session(

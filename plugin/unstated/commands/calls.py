@@ -1,4 +1,4 @@
-"""The commands that are one call each: `plan`, `doctor`, `fix`, `lint`, `setup`, `export`, `exec` and `completion`."""
+"""This module runs the commands that are one call each: plan, doctor, fix, lint, setup, export, exec and completion."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from unstated.workflows.target import Machine, Target
 
 
 def flags(arguments: Namespace, *names: str) -> dict[str, Any]:
-    """The API's arguments are named for the flags."""
+    """Return the named command-line arguments as keyword arguments for the API, which uses the same names."""
     return {name: getattr(arguments, name) for name in names}
 
 
 def plan(arguments: Namespace) -> int:
-    """`unstated plan`."""
+    """Run `unstated plan`, and return its exit status."""
     result = api.plan(
         arguments.specs, **flags(arguments, "requirement", "installer", "offline", *Machine._fields, *Target._fields)
     )
@@ -30,32 +30,35 @@ def plan(arguments: Namespace) -> int:
 
 
 def doctor(arguments: Namespace) -> int:
-    """`unstated doctor`."""
+    """Run `unstated doctor`, and return its exit status."""
     result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", *Target._fields))
     print_result(arguments, result.as_json(), result.text)
     return int(not result.ok)
 
 
 def fix(arguments: Namespace) -> int:
-    """`unstated fix`."""
+    """Run `unstated fix`, and return its exit status."""
     if arguments.print_rule and not arguments.command:
         raise InputError("--print-rule needs a command: unstated fix --print-rule -- COMMAND")
     options = flags(arguments, "command", "undo", "allow", "budget", "dry_run", "yes", *Target._fields)
     result = api.fix(**options, interactive=True)
-    if arguments.print_rule:
-        text = result.rule_files
-    elif not result.actions:
-        text = "The command passes as it is." if arguments.command else f"Nothing to fix in {result.prefix}."
-    else:
-        text = (
-            "" if result.dry_run else f"{'Took the last fix back in' if arguments.undo else 'Fixed'} {result.prefix}."
-        )
-    print_result(arguments, result.as_json(), text)
+    print_result(arguments, result.as_json(), _outcome_of_fix(result, arguments))
     return 0
 
 
+def _outcome_of_fix(result: api.FixResult, arguments: Namespace) -> str:
+    """Return what `fix` prints last. A dry run has already said what it would do."""
+    if arguments.print_rule:
+        return result.rule_files
+    if not result.actions:
+        return "The command passes as it is." if arguments.command else f"Nothing to fix in {result.prefix}."
+    if result.dry_run:
+        return ""
+    return f"Took the last fix back in {result.prefix}." if arguments.undo else f"Fixed {result.prefix}."
+
+
 def lint(arguments: Namespace) -> int:
-    """`unstated lint`."""
+    """Run `unstated lint`, and return its exit status, which is 2 if a file can't be read."""
     from unstated.workflows.lint.checks import UNREADABLE
 
     arguments = Namespace(**{**vars(arguments), "json": arguments.json or arguments.format == "json"})
@@ -69,14 +72,17 @@ def lint(arguments: Namespace) -> int:
         sys.stderr.writelines(map(without_secrets, remarks))
     else:
         print_result(arguments, result.as_json(), result.text)
-    return 2 if unreadable else int(bool(result.fixed) if arguments.diff else not result.ok)
+    if unreadable:
+        return 2
+    return int(bool(result.fixed) if arguments.diff else not result.ok)
 
 
 def export(arguments: Namespace) -> int:
-    """`unstated export`."""
+    """Run `unstated export`, and return its exit status."""
     from unstated.workflows.export import run
 
-    output, channels = Path(arguments.output) if arguments.output else None, arguments.channel or ["conda-forge"]
+    output = Path(arguments.output) if arguments.output else None
+    channels = arguments.channel or ["conda-forge"]
     machine = Machine(**flags(arguments, *Machine._fields))
     specs, installer = arguments.specs, arguments.installer
     sourced: list[Any] = []
@@ -90,14 +96,14 @@ def export(arguments: Namespace) -> int:
 
 
 def run(arguments: Namespace) -> int:
-    """`unstated exec`."""
+    """Run `unstated exec`, and return the exit status of the command that it wraps."""
     from unstated.workflows.exec.run import run_command
 
     return run_command(arguments.command, Console(yes=arguments.yes))
 
 
 def setup(arguments: Namespace) -> int:
-    """`unstated setup`."""
+    """Run `unstated setup`, and return its exit status."""
     names = "prefix", "file", "python_version", "date", "command", "newest", "dockerfile", "budget", "dry_run", "yes"
     result = api.setup(arguments.folder, **flags(arguments, *names), interactive=True)
     print_result(arguments, result.as_json(), result.text)
@@ -105,7 +111,7 @@ def setup(arguments: Namespace) -> int:
 
 
 def completion(arguments: Namespace) -> int:
-    """`unstated completion`."""
+    """Run `unstated completion`, which prints a completion script for a shell."""
     import shtab
 
     from unstated.commands.parser import make_parser
@@ -114,7 +120,8 @@ def completion(arguments: Namespace) -> int:
     parsers = [parser]
     for each in parsers:
         for action in each._actions:
-            parsers += action.choices.values() if isinstance(action.choices, dict) else ()
+            if isinstance(action.choices, dict):
+                parsers += action.choices.values()
             if action.metavar in ("PATH", "FILE", "FOLDER", "SOURCE"):
                 vars(action)["complete"] = shtab.FILE
     script = shtab.complete(parser, arguments.shell)

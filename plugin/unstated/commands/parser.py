@@ -1,4 +1,4 @@
-"""The command line. Each command names the function that runs it, which is imported only then."""
+"""This module defines the command line. Each command names its function, which is imported only when it is run."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ _EXAMPLES = {
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """argparse repeats the arguments that it can't place."""
+        """Report a usage error without secrets, since argparse repeats the arguments that it can't place."""
         super().error(without_secrets(message))
 
 
 def make_parser(prog: str) -> ArgumentParser:
-    """The parser of every subcommand. `prog` is how the user called us, such as `conda unstated`."""
+    """Return the parser of every subcommand. `prog` is how the user called us, such as `conda unstated`."""
     parser = _Parser(prog=prog, **_described("", "show and fix what Python packages need and do not state"))
     parser.add_argument("-V", "--version", action="version", version=f"unstated {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -1,4 +1,4 @@
-"""Where results and errors become output."""
+"""This module turns a command's results and errors into output."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from unstated.base.errors import UnstatedError
 
 
 def print_result(arguments: Namespace, fields: Mapping[str, object], text: str) -> None:
-    """The fields under --json, and else the text."""
+    """Print a command's result: `fields` as JSON under --json, and otherwise `text`."""
     if arguments.json:
         _print_json(fields)
     elif text:
@@ -21,12 +21,12 @@ def print_result(arguments: Namespace, fields: Mapping[str, object], text: str) 
 
 
 def print_text(text: str) -> None:
-    """Prints a report on stdout."""
+    """Print a report on stdout, without its secrets."""
     print(without_secrets(text), end="" if text.endswith("\n") else "\n", flush=True)
 
 
 def print_patch(patch: str) -> None:
-    """Prints a patch on stdout, byte for byte but for its secrets."""
+    """Print a patch on stdout byte for byte, except that its secrets are removed with a warning."""
     shown = without_secrets(patch)
     sys.stdout.buffer.write(shown.encode(errors="surrogateescape"))
     if shown != patch:
@@ -40,7 +40,10 @@ def _print_json(fields: Mapping[str, object]) -> None:
 def reporting_errors(
     run: Callable[[], int], *, as_json: bool = False, resumable: bool = False, is_undo: bool = False
 ) -> int:
-    """The exit status of `run`, with any error or interruption turned into a message and a status."""
+    """Call `run` and return its exit status, turning any error or interruption into a message and a status.
+
+    If the work is `resumable`, the message after Ctrl-C names the command that takes it up.
+    """
     try:
         return run()
     except BrokenPipeError:  # as under `| head`

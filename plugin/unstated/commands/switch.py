@@ -1,4 +1,4 @@
-"""`unstated enable` and `unstated disable`."""
+"""This module runs `unstated enable` and `unstated disable`."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _FINDS_PIP = "import importlib.util, sys; del sys.path[0]; sys.exit(not importli
 
 
 def enable(arguments: Namespace) -> int:
-    """`unstated enable`."""
+    """Run `unstated enable`, which puts the pip hook into an environment."""
     return _switch(arguments, enabled=True)
 
 
 def disable(arguments: Namespace) -> int:
-    """`unstated disable`."""
+    """Run `unstated disable`, which takes the pip hook out of an environment."""
     return _switch(arguments, enabled=False)
 
 

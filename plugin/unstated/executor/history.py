@@ -1,4 +1,7 @@
-"""The fixes made in an environment, so that the last can be taken back. docs/files.md gives the formats."""
+"""This module records the fixes in an environment, takes the last fix back, and recovers from interrupted runs.
+
+docs/files.md gives the formats.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,10 @@ from unstated.rulebook.learned import delete_rule
 
 @contextmanager
 def recorded(session: Session) -> Iterator[None]:
-    """Whatever is changed inside becomes one fix, also if the run fails or is killed. It takes the lock held."""
+    """Record all that the block changes as one fix, even if the run fails or is killed.
+
+    The caller must hold the environment's lock.
+    """
     if session.dry_run or not session.environment.is_writable or session.is_recording:
         yield
         return
@@ -72,7 +78,7 @@ def _is_undoing(session: Session) -> bool:
 
 
 def _state(session: Session) -> dict[str, Any]:
-    """`rules` has a value for each rule that changes when the rule is acted on."""
+    """Return the state that is compared before and after a fix: the packages, the unmet rules, and what rules made."""
     owners, journal = session.snapshot.owners, session.snapshot.journal
     rules: dict[str, list[object]] = {}
     for action in session.snapshot.plan.actions:
@@ -98,7 +104,11 @@ def _state(session: Session) -> dict[str, Any]:
 
 
 def _close(session: Session, *, is_late: bool = False) -> None:
-    """After a kill the user may have installed more, which is told by its being asked for by name."""
+    """Record the fix that the `fixing` marker has begun, if it has changed anything, and clear the marker.
+
+    After a kill (`is_late`) the user may have installed more. Packages newly asked for by name are taken to be the
+    user's, and are left out of the fix.
+    """
     marker = session.environment.state_files.fixing
     before = marker.read()
     if before.keys() >= {"packages", "named", "broken", "made"}:
@@ -122,7 +132,7 @@ def _close(session: Session, *, is_late: bool = False) -> None:
 
 
 def undo(session: Session) -> None:
-    """Takes back the last fix. Installs then leave those faults alone, until the next `unstated fix`."""
+    """Take back the last fix. Later installs then leave its faults alone, until the next `unstated fix`."""
     with locked(session):
         is_resumed = _is_undoing(session) and not session.dry_run
         recover(session)
@@ -131,11 +141,13 @@ def undo(session: Session) -> None:
         fixes = _read(session)
         if not fixes:
             raise UnstatedError(f"there is no fix to take back in {session.environment.prefix}")
-        now, earlier = session.snapshot.owners.packages, _earlier(session, fixes[-1])
+        now = session.snapshot.owners.packages
+        earlier = _earlier(session, fixes[-1])
         actions = [f"put back {old}" if old else f"remove {now[name]}" for name, old in earlier.items()]
         actions += [f"lift {rule_id}" for rule_id in fixes[-1]["rules"]]
         project = session.environment.project
-        actions += [f"restore {project.manifest}"] if project and fixes[-1].get("revisions") else []
+        if project and fixes[-1].get("revisions"):
+            actions.append(f"restore {project.manifest}")
         if session.begin(", ".join(actions) or "forget the last fix"):
             if not session.console.confirm("Go ahead?", unattended=True):
                 raise UnstatedError("nothing was changed")
@@ -145,7 +157,10 @@ def undo(session: Session) -> None:
 
 
 def _earlier(session: Session, fix: Mapping[str, Any]) -> dict[str, Package | None]:
-    """What is still to be put back. An interrupted undo may have left a package absent."""
+    """Return the release to put back for each package of a fix, or None for a package that is to be removed.
+
+    A package that has changed since the fix is left out. An interrupted undo may have left a package absent.
+    """
     earlier: dict[str, Package | None] = {}
     for name, states in sorted(fix["packages"].items()):
         now = _described(session.snapshot.owners.packages.get(name))
@@ -159,7 +174,7 @@ def _earlier(session: Session, fix: Mapping[str, Any]) -> dict[str, Package | No
 
 
 def _take_back(session: Session) -> None:
-    """Each part can be done twice."""
+    """Take back the last recorded fix. Each step can be repeated, so an interrupted undo just runs this again."""
     fixes = _read(session)
     files = session.environment.state_files
     rule_ids = fixes[-1]["rules"]
@@ -168,7 +183,8 @@ def _take_back(session: Session) -> None:
         for folder in (files.rules, session.book.learned_folder):
             delete_rule(rule_id, folder)
     session.book.enter(session.environment.state)
-    project, rows = session.environment.project, Revisions(session.environment.state).rows
+    project = session.environment.project
+    rows = Revisions(session.environment.state).rows
     depths = [depth for depth, row in enumerate(rows) if row["id"] in fixes[-1].get("revisions", ())]
     if project and depths:
         from unstated.installers.project.tool import Tool
@@ -180,7 +196,7 @@ def _take_back(session: Session) -> None:
 
 
 def differences(before: Mapping[str, Package], session: Session) -> dict[str, Package | None]:
-    """What was there before, of each package that has since changed. None for one that was not."""
+    """Return the earlier release of each package that has changed since `before`, or None for a new package."""
     now = session.snapshot.owners.packages
     return {
         name: before.get(name) for name in {*before, *now} if _described(before.get(name)) != _described(now.get(name))
@@ -188,7 +204,7 @@ def differences(before: Mapping[str, Package], session: Session) -> dict[str, Pa
 
 
 def restore(session: Session, earlier: Mapping[str, Package | None], rule_ids: Sequence[str]) -> None:
-    """Back to the `differences`, with these rules out of force."""
+    """Put back the packages that `differences` has returned, and take the given rules out of force."""
     for rule_id in rule_ids:
         session.book.retract(rule_id)
     now = session.snapshot.facts.packages

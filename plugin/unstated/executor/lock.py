@@ -1,4 +1,4 @@
-"""One run at a time changes an environment, and one at a time fills an entry of the cache."""
+"""This module's locks let one run at a time change an environment, or fill an entry of the cache."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from unstated.installers.session import Session
 
 @contextmanager
 def locked(session: Session) -> Iterator[None]:
-    """Also turns a full disk or a read-only folder into a message."""
+    """Hold the environment's lock during the block, and turn a full disk or a read-only folder into a message."""
     try:
         with _held(session):
             yield
@@ -25,7 +25,7 @@ def locked(session: Session) -> Iterator[None]:
 
 @contextmanager
 def _held(session: Session) -> Iterator[None]:
-    """The installs that we start run the executor too, under the lock that we hold."""
+    """Hold the environment's lock, unless this is a dry run or an install that the lock's holder has started."""
     path = session.environment.state_files.lock
     if session.dry_run or os.environ.get(NESTED) == str(path):
         yield
@@ -43,7 +43,10 @@ def _held(session: Session) -> Iterator[None]:
 
 @contextmanager
 def turn_at(entry: Path | None, session: Session, holder: str = "the same build elsewhere") -> Iterator[None]:
-    """Whoever comes second waits, and then finds the work done. A cache that can't be locked is used all the same."""
+    """Lock an entry of the cache during the block, so that a second run waits and then finds the work done.
+
+    A cache that can't be locked is used all the same.
+    """
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):
             if entry:

@@ -1,1 +1,1 @@
-"""Readers of the world outside: the machine and its environments, package indexes, and the files of users."""
+"""This package reads facts for the planner and the checks: from this machine, from indexes and from projects' files."""

@@ -1,1 +1,4 @@
-"""The pip adapter. It runs inside the target's pip: Python 3.8 or later, with no library but pip's own."""
+"""This package is the pip adapter.
+
+It runs inside the target's pip: on Python 3.8 or later, with only pip's libraries.
+"""

@@ -1,7 +1,7 @@
-"""Hands an install over to the tool's own Python.
+"""This module hands an install over from a hooked pip to a process in the tool's own Python.
 
-pip forbids imports once it has begun to install, so whether to hand over is decided before that. Afterwards this only
-starts the other process.
+pip forbids imports once it has begun to install, so whether to hand over is decided before the install. Afterwards this
+module only starts the other process.
 """
 
 from __future__ import annotations
@@ -29,7 +29,10 @@ _THIS_PIP = ("PIP_BUILD_TRACKER", "PIP_PYTHON", "_PIP_RUNNING_IN_SUBPROCESS", "U
 
 
 class Handoff(NamedTuple):
-    """What the other process is told."""
+    """A handoff is what a hooked pip tells the process that finishes its install.
+
+    The fields travel by position, and a pip that has loaded an earlier release may send them, so add new ones last.
+    """
 
     environment: Environment
     changed: Collection[str]
@@ -55,7 +58,10 @@ class Handoff(NamedTuple):
 
 
 def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook) -> Callable[[], int]:
-    """Returns what is to be done after it. `files` tell the wheels apart; there are none for a source build."""
+    """Return the function to call once pip has installed, which hands over if there is work left.
+
+    `files` identify the wheels that are about to be installed. They are None if a package is built from source.
+    """
     environment = handoff.environment
     is_due = bool(handoff.deferred) or has_journal(environment) or has_work(plan, handoff.changed, book)
     if change.is_worth_a_look(environment, book, handoff.change):
@@ -75,7 +81,7 @@ def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, bo
 
 
 def hand_off(handoff: Handoff) -> int:
-    """Waits for the other process, and returns pip's exit status."""
+    """Run the process that finishes the install, wait for it, and return the exit status for pip."""
     if not (PACKAGE / "__init__.py").exists():  # this command has just uninstalled us
         return 0
     variables = {name: value for name, value in os.environ.items() if name not in _THIS_PIP}
@@ -86,7 +92,10 @@ def hand_off(handoff: Handoff) -> int:
 
 
 def _put_aside(entry: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
-    """A failed build's output is too long for a variable. The rest may hold a password, and stays off the disk."""
+    """Move a failed build's output from its entry into a file, since the output is too long for a variable.
+
+    The rest of the entry may hold a password, so it stays off the disk.
+    """
     if "failure" not in entry:
         return entry
     path = folder / entry["package"]

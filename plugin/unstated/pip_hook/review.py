@@ -1,4 +1,4 @@
-"""What the hook reads before pip's resolve, and refuses after it, while nothing has been changed or built."""
+"""This module holds what the hook reads before pip's resolve, and what it refuses before anything is changed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from unstated.rulebook import Rulebook
 
 
 def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
-    """Each installed distribution with each requirement that it declares for this Python, extras aside."""
+    """Yield each installed distribution with each requirement that it declares for this Python, extras aside."""
     for name, (version, folder) in distributions(environment).items():
         for text in declared_requirements(folder):
             with suppress(InvalidRequirement):
@@ -32,7 +32,10 @@ def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
 
 
 def refuse_missing_needs(plan: Plan, arriving: frozenset[str], environment: Environment, book: Rulebook) -> None:
-    """Those of a build or a step, which would fail. What a package needs only later may yet be installed by then."""
+    """Raise UnstatedError if a build or a step of an arriving package needs something that can't be had.
+
+    What a package needs only when it is used is not refused, since the user may have installed it by then.
+    """
     new = [action for action in plan.of(Supply) if action.match.package.name in arriving and not action.match.rule.soft]
     new = [action for action in new if action.for_build or has_steps(action.match.package, book)]
     missing = [action for action in new if not _obtainable(action.need, plan.facts, book)]
@@ -43,7 +46,7 @@ def refuse_missing_needs(plan: Plan, arriving: frozenset[str], environment: Envi
 
 
 def is_obtainable_for(rule: Rule, facts: Facts, book: Rulebook) -> bool:
-    """Whether the rule has a say in a build, and all that it asks for there can be had."""
+    """Return whether the rule has settings for a source build, and all that the build needs can be had."""
     return rule.build is not None and all(_obtainable(need, facts, book) for need in rule.build.needs)
 
 

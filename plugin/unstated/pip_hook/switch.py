@@ -1,4 +1,4 @@
-"""Puts the hook into an environment, and takes it out."""
+"""This module puts the pip hook into an environment, and takes it out."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from unstated.model.versions import contains
 
 
 def supports(environment: Environment) -> bool:
-    """Whether the environment has a Python that the hook runs in: 3.8 or newer."""
+    """Return whether the environment has a Python that the hook runs in, which is 3.8 or newer."""
     return bool(environment.python) and contains(">=3.8", environment.python_version or "0")
 
 
 def _ships_the_hook(site: Path) -> bool:
-    """Where the distribution itself is installed, the files are its own."""
+    """Return whether unstated itself is installed in this site-packages, so that it owns the hook's files."""
     return (site / "unstated" / "__init__.py").exists()
 
 

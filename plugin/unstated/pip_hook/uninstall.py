@@ -1,4 +1,4 @@
-"""After `pip uninstall`: what we made for the package goes too, and files that it shared come back."""
+"""This module follows `pip uninstall`: what we made for a package goes too, and files that it shared come back."""
 
 from __future__ import annotations
 
@@ -15,18 +15,26 @@ from unstated.rulebook import Rulebook
 
 
 def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
-    """Call it before pip removes anything. It returns the clean-up to run after, which gives an exit status."""
+    """Note what is installed before pip removes anything, and return the clean-up to call afterwards.
+
+    The clean-up returns the exit status for pip.
+    """
     places = {place.site: place for place in (Environment.current(["--user"]), Environment.current())}
     before = distributions(Environment.current())
 
     def finish() -> int:
+        if not METADATA.exists():  # this command has uninstalled unstated itself
+            return 0
         status = 0
-        for site, environment in places.items() if METADATA.exists() else ():  # unless it was us that went
+        for site, environment in places.items():
             gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
-            if gone and (
-                has_journal(environment) or has_work(make_plan(facts_of(environment, book), book), gone, book)
-            ):
+            if gone and _needs_cleaning(environment, gone, book):
                 status |= hand_off(Handoff(environment, gone, console.quiet))
         return status
 
     return finish
+
+
+def _needs_cleaning(environment: Environment, gone: list[str], book: Rulebook) -> bool:
+    """Return whether we may have made something for the removed packages, or a rule applies now that they are gone."""
+    return has_journal(environment) or has_work(make_plan(facts_of(environment, book), book), gone, book)

@@ -1,1 +1,1 @@
-"""Python package indexes, reached as the user's pip would reach them."""
+"""This package reads Python package indexes, and reaches them as the user's pip would."""

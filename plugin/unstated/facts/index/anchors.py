@@ -1,4 +1,4 @@
-"""The links of an HTML page. The pip hook uses this too, so it needs the standard library alone."""
+"""This module reads the links of an HTML page. The pip hook uses it, so it needs only the standard library."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class _Anchors(HTMLParser):
 
 
 def anchors_in(html: str, address: str) -> tuple[list[dict[str, str | None]], str]:
-    """Returns the attributes of each <a> tag, in the page's order, and the address that the links start from."""
+    """Return the attributes of each <a> tag in the page's order, and the address that the links are relative to."""
     parser = _Anchors()
     parser.feed(html)
     return parser.found, urljoin(address, parser.base or "")

@@ -1,4 +1,4 @@
-"""Says where a project does have wheels, when it has none for the machine in question."""
+"""This module says where a package does have wheels, when it has none for the machine in question."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from unstated.rulebook import Rulebook
 
 
 def pythons_with_wheels(index: Index, spec: Spec, platform: str) -> list[str]:
-    """Oldest first."""
+    """Return the Pythons for which the spec has a wheel on the platform, oldest first."""
     wheels = [file for file in index.files(spec.name) if file.is_wheel]
     return [python for python in reversed(PYTHONS) if releases(wheels, platform, python, spec.versions)]
 
 
 def no_build(index: Index, book: Rulebook, spec: Spec, platform: str, pythons: list[str]) -> str:
-    """`pythons` are those that the request allows."""
+    """Return a message that the spec has no build for the request's `pythons`, naming what does have a build."""
     wanted = f"Python {pythons[0]} on {platform}" if len(pythons) == 1 else platform
     lines = [f"there is no build of {spec} for {wanted}."]
     others = pythons_with_wheels(index, spec, platform)

@@ -1,4 +1,4 @@
-"""Lists a project's files, reads a wheel's requirements without fetching it all, and downloads it."""
+"""This module lists a package's files on an index, reads a wheel's requirements, and downloads files."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _PAGE_HEADERS = {
 
 
 class Unreachable(UnstatedError):
-    """An index gave no usable answer."""
+    """This error means that an index gave no usable answer."""
 
 
 class NotAnIndex(Unreachable):
@@ -47,7 +47,10 @@ class NotAnIndex(Unreachable):
 
 
 class Index:
-    """`options` are pip's, on top of the user's pip settings. Offline, only what was seen before is known."""
+    """An index client asks the indexes of the user's pip settings, with `options` and `variables` of pip's on top.
+
+    Offline, it knows only the pages that earlier runs have saved.
+    """
 
     def __init__(
         self,
@@ -58,7 +61,8 @@ class Index:
         variables: Mapping[str, str] | None = None,
         prefix: Path | None = None,
     ) -> None:
-        self._cache, self._offline = cache_dir / "index", offline
+        self._cache = cache_dir / "index"
+        self._offline = offline
         self._arguments = options, variables or {}, prefix
         self._files: dict[str, list[File]] = {}
         self._pages: dict[str, list[File]] = {}
@@ -66,7 +70,7 @@ class Index:
 
     @cached_property
     def pip(self) -> PipSettings:
-        """Returns what `pip install` would go by."""
+        """Return the settings and the HTTP sessions that `pip install` would use. Raise Unreachable if pip fails."""
         from unstated.facts.index.pip_session import PipChanged, pip_settings  # slow, and most runs ask no index
 
         try:
@@ -77,18 +81,20 @@ class Index:
             raise Unreachable(str(error)) from None
 
     def vendors(self, mirrors: Mapping[str, str]) -> Vendors:
+        """Return which vendors' indexes may be used, given the user's own index settings and mirrors."""
         return Vendors(mirrors, not self.pip.indexes, self.pip.is_default)
 
     def versions(self, asked: str = "") -> str:
-        """The range, for `releases`. Under pip's --pre it names a pre-release."""
+        """Return the range to pass to `releases`: `asked`, made to admit pre-releases under pip's --pre."""
         return intersect(asked, ">=0.dev0" if self.pip.pre else "")
 
     def exists(self, url: str) -> bool:
+        """Return whether there is a file at an address. Raise Unreachable if the server does not say."""
         with self._get(url, ABSENT_AT_A_VENDOR, Range="bytes=0-0") as response:
             return bool(response.ok)
 
     def files(self, name: str) -> list[File]:
-        """Those that pip would consider."""
+        """Return the files of a package that pip would consider, from all of its indexes and find-links pages."""
         if name not in self._files:
             pip = self.pip
             pages = [*(f"{url.rstrip('/')}/{name}/" for url in pip.indexes), *pip.find_links]
@@ -96,7 +102,7 @@ class Index:
         return self._files[name]
 
     def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
-        """Lists a project's files on one page. Raises Unreachable, and never makes do with an earlier answer."""
+        """Return a package's files on one page. Raise Unreachable in an outage, and never use a saved copy."""
         if page not in self._pages:
             self._pages[page] = self._page(page, absent)
         return self._allowed(of_project(self._pages[page], name), name)
@@ -172,13 +178,17 @@ class Index:
         return self._cache / f"{digest(without_secrets(address))}.json"
 
     def known_requirements(self, file: File) -> list[str] | None:
+        """Return a wheel's requirements if an earlier run has cached them, and otherwise None."""
         try:
             return list(json.loads(self._requirements_copy(file).read_bytes()))
         except (OSError, ValueError):
             return None
 
     def requirements(self, file: File) -> list[str]:
-        """By PEP 658 if it is served, else by HTTP ranges, else from the whole wheel. An sdist's can't be known."""
+        """Return a wheel's requirements, or none for an sdist, whose requirements only a build can tell.
+
+        They come from the PEP 658 metadata file if it is served, else by HTTP ranges, else from the whole wheel.
+        """
         known = self.known_requirements(file) if file.is_wheel else []
         if known is not None:
             return known
@@ -202,7 +212,7 @@ class Index:
 
     @contextmanager
     def opened(self, file: File) -> Iterator[IO[bytes]]:
-        """A large file is read by HTTP ranges, if the index serves them."""
+        """Yield a file of the index as a seekable stream. A large file is read by HTTP ranges, if they are served."""
         total = ""
         if not local_path(file.url) and not 0 < file.size < SMALL:
             with self._get(file.url, Range="bytes=0-0") as response:
@@ -214,12 +224,13 @@ class Index:
                 yield stream
 
     def read_range(self, url: str, first: int, last: int) -> bytes:
+        """Return the bytes of a remote file from offset `first` up to and including offset `last`."""
         with self._get(url, Range=f"bytes={first}-{last}") as response:
             return bytes(response.content)
 
     @contextmanager
     def downloaded(self, file: File) -> Iterator[Path]:
-        """The whole file, checked against the index's hash."""
+        """Yield the path of a whole file of the index, once it has been checked against the index's hash."""
         with scratch_folder() as folder:
             path = local_path(file.url)
             if not path:
@@ -255,10 +266,13 @@ class Index:
 
 
 class _Ranges(io.RawIOBase):
-    """A remote file that zipfile can seek in."""
+    """This stream reads a remote file by HTTP ranges, so that zipfile can seek in it."""
 
     def __init__(self, index: Index, url: str, size: int) -> None:
-        self._index, self._url, self._size, self._position = index, url, size, 0
+        self._index = index
+        self._url = url
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -266,7 +280,8 @@ class _Ranges(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
@@ -286,7 +301,7 @@ def _read_local(path: Path) -> list[File]:
 
 
 def local_path(address: str) -> Path | None:
-    """Returns the path that a `file:` address or a plain path names, and None for any other address."""
+    """Return the path that a `file:` address or a plain path names, and None for any other address."""
     if address.startswith("file:"):
         return Path(url2pathname(urlsplit(address).path))
     return None if "://" in address else Path(address).absolute()

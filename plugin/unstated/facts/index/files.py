@@ -1,4 +1,4 @@
-"""The files that an index lists, and which of them suits a platform and a Python."""
+"""This module describes the files that an index lists, and chooses those that suit a platform and a Python."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": 
 
 
 class File(NamedTuple):
-    """A file that an index lists. Its name, version and tags are read from its file name."""
+    """A file is a wheel or an sdist that an index lists. Its name, version and tags are read from its file name."""
 
     filename: str
     url: str
@@ -41,24 +41,25 @@ class File(NamedTuple):
 
     @property
     def name(self) -> str:
-        return _parsed(self.filename)[0]
+        return _parsed(self.filename).name
 
     @property
     def version(self) -> str:
-        return _parsed(self.filename)[1]
+        return _parsed(self.filename).version
 
     @property
     def tags(self) -> frozenset[Tag]:
-        return _parsed(self.filename)[2]
+        return _parsed(self.filename).tags
 
     @property
     def glibc(self) -> str:
-        """The oldest glibc that the wheel runs on, if it says."""
+        """Return the oldest glibc that the wheel runs on, or "" if its tags do not say."""
         found = (re.match(r"manylinux_(\d+)_(\d+)|(manylinux\d+)", tag.platform) for tag in self.tags)
         floors = [_LEGACY_GLIBC.get(part[3], "2.17") if part[3] else f"{part[1]}.{part[2]}" for part in found if part]
         return min(floors, key=parse_version, default="")
 
     def suits(self, platform: str, python: str) -> bool:
+        """Return whether pip would accept the file on a platform, given as a conda subdir, and a Python version."""
         with suppress(InvalidSpecifier):
             if not contains(self.requires_python, python if python.count(".") > 1 else f"{python}.99"):
                 return False
@@ -68,11 +69,17 @@ class File(NamedTuple):
         )
 
 
+class _FileName(NamedTuple):
+    name: str
+    version: str
+    tags: frozenset[Tag] = frozenset()
+
+
 @lru_cache(maxsize=1 << 15)
-def _parsed(filename: str) -> tuple[str, str, frozenset[Tag]]:
+def _parsed(filename: str) -> _FileName:
     if filename.endswith(".whl"):
         name, version, _, tags = parse_wheel_filename(filename)
-        return str(name), str(version), tags
+        return _FileName(str(name), str(version), tags)
     ending = next((each for each in SDIST_ENDINGS if filename.endswith(each)), None)
     if not ending or (ending == ".zip" and "macosx10" in filename):
         raise ValueError(f"{filename} is not an sdist")
@@ -80,7 +87,7 @@ def _parsed(filename: str) -> tuple[str, str, frozenset[Tag]]:
     # As in `lib-1.0-1` and `lib-1.0-beta`, an old version may hold a dash. So may a name, before a digit too.
     for dash in re.finditer("-", stem):
         with suppress(InvalidVersion):
-            return str(canonicalize_name(stem[: dash.start()])), str(Version(stem[dash.end() :])), frozenset()
+            return _FileName(str(canonicalize_name(stem[: dash.start()])), str(Version(stem[dash.end() :])))
     raise ValueError(f"{filename} has no version")
 
 
@@ -93,7 +100,7 @@ def _usable_tags(python: str) -> set[tuple[str, str]]:
 
 
 def abi_tag(python: str) -> str:
-    """Such as cp312. Until 3.8 it ended in `m`."""
+    """Return the ABI tag of a CPython version, such as cp312. Before 3.8 the tag ended in `m`."""
     tag = f"cp{minor(python).replace('.', '')}"
     return f"{tag}m" if contains("<3.8", minor(python)) else tag
 
@@ -108,10 +115,11 @@ def _runs_on(tag: str, platform: str) -> bool:
 
 
 def releases(files: Iterable[File], platform: str, python: str, versions: str = "") -> list[File]:
-    """The file that pip would take of each release in the range, newest first. Every choice of a version starts here.
+    """Return the file that pip would take of each release in the range, newest first.
 
-    A wheel goes before an sdist, and the least demanding wheel first. As with pip, a yanked release counts only if it
-    is pinned, and a pre-release only if the range names one or holds nothing else.
+    Every choice of a version starts here. A wheel goes before an sdist, and the least demanding wheel first. As with
+    pip, a yanked release counts only if it is pinned, and a pre-release only if the range names a pre-release or holds
+    nothing else.
     """
     bounds = list(clauses(versions))
     is_pinned = any(operator == "==" and not version.endswith("*") for operator, version in bounds)
@@ -126,7 +134,7 @@ def releases(files: Iterable[File], platform: str, python: str, versions: str = 
 
 
 def marker_values(platform: str, python: str) -> dict[str, str]:
-    """The PEP 508 environment markers of a conda subdir and a Python version."""
+    """Return the values of the PEP 508 environment markers for a conda subdir and a Python version."""
     system, _, machine = platform.partition("-")
     return {
         "python_version": minor(python),
@@ -141,7 +149,7 @@ def marker_values(platform: str, python: str) -> dict[str, str]:
 def applicable(
     requirements: Iterable[str], platform: str, python: str | None, extras: Iterable[str] = ()
 ) -> Iterator[Spec]:
-    """Those whose markers hold on that machine. Old releases have malformed ones, which are passed over."""
+    """Yield the requirements whose markers hold on a machine. Malformed lines, which old releases have, are skipped."""
     markers = marker_values(platform, python or "")
     for text in requirements:
         with suppress(InvalidRequirement):

@@ -1,4 +1,4 @@
-"""Reads a project's page: PEP 691 JSON, PEP 503 HTML, a find-links page or a folder."""
+"""This module reads a package's page on an index: PEP 691 JSON, PEP 503 HTML, a find-links page or a folder."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _EMPTY_PAGE = r"(?i)links for|pypi:repository-version|index of|directory listing
 
 
 def read_page(text: str, address: str) -> list[File]:
-    """The files that a JSON or HTML page lists, with their URLs made absolute against `address`."""
+    """Return the files that a JSON or HTML page lists, with their URLs made absolute against `address`."""
     if text.lstrip().startswith("{"):
         return [
             File(
@@ -52,14 +52,14 @@ def read_page(text: str, address: str) -> list[File]:
 
 
 def read_folder(folder: Path) -> list[File]:
-    """Every file directly in a --find-links folder, whichever project it is of."""
+    """Return every file directly in a --find-links folder, whichever package it belongs to."""
     return [
         File(path.name, path.as_uri(), size=path.stat().st_size) for path in sorted(folder.iterdir()) if path.is_file()
     ]
 
 
 def of_project(files: Iterable[File], name: str) -> list[File]:
-    """The wheels and sdists among these that belong to the project with this canonical name."""
+    """Return the wheels and sdists among `files` that belong to the package with this canonical name."""
     found = []
     for file in files:
         try:

@@ -1,4 +1,4 @@
-"""pip's own settings and HTTP session: its config files, credentials, keyring, trust store and proxies."""
+"""This module borrows pip's settings and HTTP session, with its credentials, keyring, trust store and proxies."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def _build_session(command: Any, options: Any, cache: str | None) -> Any:
 
 @contextmanager
 def _as_if(variables: Mapping[str, str], prefix: Path | None) -> Iterator[None]:
-    """pip reads both from the process."""
+    """Set environment variables and `sys.prefix` during the block, since pip reads both from the process."""
     before, own_prefix = dict(os.environ), sys.prefix
     os.environ.update(variables)
     sys.prefix = str(prefix or own_prefix)

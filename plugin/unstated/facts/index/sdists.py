@@ -1,4 +1,4 @@
-"""What a source distribution requires, read without running it."""
+"""This module reads what a source distribution requires, without running its code."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ _READ = ("PKG-INFO", "pyproject.toml", "setup.cfg", "setup.py", "requires.txt")
 
 
 def static_metadata(index: Index, package: Package) -> dict[str, Any] | None:
-    """A row of uv's `dependency-metadata`, which lets it lock a package that it can't build yet."""
+    """Return a row of uv's `dependency-metadata` for a package's sdist, or None if the index has no sdist.
+
+    The row lets uv lock a package that it can't build yet.
+    """
     sdists = (file for file in index.files(package.name) if not file.is_wheel)
     file = next((each for each in sdists if parse_version(each.version) == parse_version(package.version)), None)
     return metadata_in(index, file) if file else None
 
 
 def metadata_in(index: Index, file: File) -> dict[str, Any]:
-    """Returns such a row for this sdist."""
+    """Download an sdist, and return its name, version and requirements as a row of uv's `dependency-metadata`."""
     with index.downloaded(file) as path, scratch_folder() as folder:
         for name, data in _members(str(path)):
             write_atomically(folder.joinpath(*name.parts[1:]), data)

@@ -1,1 +1,1 @@
-"""Reads facts from this machine and its environments, and clears up after an install that was interrupted."""
+"""This package reads facts from this machine and its environments, and clears up after an interrupted install."""

@@ -1,4 +1,4 @@
-"""The variables that a command sees in an activated environment."""
+"""This module works out the variables that a command sees in an activated environment."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ exec "$_python" -I -c "$_dump"
 
 
 def activated(environment: Environment) -> dict[str, str]:
-    """Runs a conda environment's own activation scripts, which set CXX and its flags. Conda itself is not needed."""
+    """Return this process's variables as they would be with the environment activated.
+
+    A conda environment's own activation scripts are run, which set CXX and its flags. conda itself is not needed.
+    """
     variables = dict(os.environ)
     for name in ("PYTHONHOME", "PYTHONPATH"):
         variables.pop(name, None)
@@ -36,7 +39,9 @@ def activated(environment: Environment) -> dict[str, str]:
         variables.update({name: value for name, value in stated.items() if value != _UNSET})
         variables = _after_scripts(environment.prefix, variables)
         variables["CONDA_PREFIX"] = str(environment.prefix)
-    folders = [*environment.programs, *([environment.python.parent] if environment.python else [])]
+    folders = environment.programs
+    if environment.python:
+        folders.append(environment.python.parent)
     variables["PATH"] = os.pathsep.join([*map(str, dict.fromkeys(folders)), variables.get("PATH", os.defpath)])
     if environment.scheme:
         variables["PYTHONPATH"] = str(environment.site)

@@ -1,4 +1,4 @@
-"""Where an environment keeps things."""
+"""This module finds an environment, and says where it keeps its Python, its packages and our state."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ description = {
 
 
 class Environment(NamedTuple):
-    """A place that packages are installed into: its prefix, its Python and its site-packages folders."""
+    """An environment is a place that packages are installed into: a prefix, a Python and site-packages folders."""
 
     prefix: Path
     python: Path | None
@@ -60,11 +60,12 @@ class Environment(NamedTuple):
 
     @property
     def owns_prefix(self) -> bool:
-        """Or else the prefix is a system's, or a user's, and holds other things too."""
+        """Return whether the prefix holds only this environment, unlike a system's prefix or a user's ~/.local."""
         return self.is_conda or (self.prefix / "pyvenv.cfg").exists()
 
     @property
     def site(self) -> Path:
+        """Return the site-packages folder that is installed into, or the prefix if there is no Python."""
         return self.sites[0] if self.sites else self.prefix
 
     @property
@@ -79,32 +80,35 @@ class Environment(NamedTuple):
 
     @property
     def side(self) -> Path:
-        """Holds a conda prefix for each library or program that neither the host nor an installer here has."""
+        """Return the folder of the side prefixes, which hold what neither the host nor an installer here has."""
         return self.state_files.side_prefixes
 
     @property
     def can_have_side(self) -> bool:
+        """Return whether conda packages can be put into side prefixes for this environment."""
         return os.name == "posix" and not self.is_conda and "--target" not in self.scheme
 
     @property
     def is_writable(self) -> bool:
-        """As far as our own folder goes."""
+        """Return whether we may write to the environment's state folder, or create it."""
         return os.access(next(folder for folder in (self.state, *self.state.parents) if folder.exists()), os.W_OK)
 
     @property
     def programs(self) -> list[Path]:
+        """Return the folders that hold the environment's programs."""
         if os.name == "nt":
             return [self.prefix, self.prefix / "Library" / "bin", self.prefix / "Scripts"]
         return [self.prefix / "bin"]
 
     @property
     def address(self) -> list[str]:
-        """The arguments that name this environment to the unstated command."""
+        """Return the arguments that name this environment to the unstated command."""
         if self.is_conda and not self.scheme:
             return ["-p", str(self.prefix)]
         return ["--python", str(self.python), *self.scheme]
 
     def describe(self) -> dict[str, Any]:
+        """Return the environment as a JSON object, from which `described` makes it again."""
         return {
             "scheme": list(self.scheme),
             "python_version": self.python_version,
@@ -115,6 +119,7 @@ class Environment(NamedTuple):
 
     @classmethod
     def described(cls, description: Mapping[str, Any]) -> Environment:
+        """Return the environment that a JSON object of `describe` stands for."""
         return cls(
             Path(description["prefix"]),
             Path(description["python"]),
@@ -125,17 +130,19 @@ class Environment(NamedTuple):
 
     @classmethod
     def bare(cls, prefix: Path) -> Environment:
-        """One with no Python, or none yet."""
+        """Return the environment at a prefix that has no Python, or none yet."""
         return cls(prefix, None, None, ())
 
     @classmethod
     def current(cls, scheme: Sequence[str] = ()) -> Environment:
+        """Return the environment of the running Python, or the place that pip's options in `scheme` name."""
         namespace: dict[str, Any] = {"scheme": list(scheme)}
         exec(_DESCRIBE, namespace)
         return cls.described(namespace["description"])
 
     @classmethod
     def of_python(cls, python: Path, scheme: Sequence[str] = ()) -> Environment:
+        """Ask a Python for its environment. Raise InputError if the program is not a working Python 3."""
         start = f"import sys; sys.path = [*filter(None, sys.path)]; scheme = {list(scheme)!a}"  # not the working folder
         result = query(python, "-E", "-c", f"{start}{_DESCRIBE}import json; print(json.dumps(description))")
         if not result or not result.stdout.rstrip().endswith("}"):
@@ -144,22 +151,26 @@ class Environment(NamedTuple):
 
     @classmethod
     def at(cls, prefix: Path) -> Environment:
-        """A conda environment is read without starting its Python, which may be absent or for another platform."""
+        """Return the environment at a prefix. Raise InputError if there is none.
+
+        A conda environment is read without starting its Python, which may be absent or for another platform.
+        """
         pythons = [prefix / "bin" / "python", prefix / "python.exe", prefix / "Scripts" / "python.exe"]
         python = next((path for path in pythons if path.exists()), None)
         if not (prefix / "conda-meta").is_dir():
             if not python:
                 raise InputError(f"{prefix} is neither a conda environment nor a virtual one")
             return cls.of_python(python)
-        record = next((name for name in conda_records(prefix) if name[0] == "python"), None)
+        record = next((record for record in conda_records(prefix) if record.name == "python"), None)
         if not record:
             return cls.bare(prefix)
-        major, minor = [*record[1].split("."), "0"][:2]
-        threads = "t" if record[2].endswith("t") and "_cp" in record[2] else ""
+        major, minor = [*record.version.split("."), "0"][:2]
+        threads = "t" if record.build.endswith("t") and "_cp" in record.build else ""
         library = "Lib" if (prefix / "python.exe").exists() else f"lib/python{major}.{minor}{threads}"
-        return cls(prefix, python, record[1], (prefix / library / "site-packages",))
+        return cls(prefix, python, record.version, (prefix / library / "site-packages",))
 
     def platform(self) -> str:
+        """Return the conda subdir that the environment was made for."""
         for line in read_text(self.prefix / ".condarc").splitlines():
             if line.startswith("subdir:"):  # conda writes this into an environment made for another platform
                 return line.split()[-1]
@@ -167,10 +178,11 @@ class Environment(NamedTuple):
 
     @classmethod
     def active(cls, *, in_project: bool = False) -> Environment | None:
-        """Of an active venv and an active conda environment, the one that comes first on PATH.
+        """Return the active venv or conda environment, whichever comes first on PATH, or else a project's .venv.
 
-        Conda's base is active by default, in many a job whose Python is another. So under `python -m unstated`,
-        that Python goes before it; and so does a project's .venv. `in_project` leaves that to the caller.
+        conda's base is active by default in many jobs whose Python is another. So base is passed over under `python -m
+        unstated`, and where there is a project's .venv. With `in_project`, the caller finds the project's environment
+        itself.
         """
         prefixes = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
         project = next(
@@ -180,25 +192,35 @@ class Environment(NamedTuple):
         if project or in_project or (sys.argv[0].endswith("__main__.py") and not is_conda_base(Path(sys.prefix))):
             prefixes = [prefix for prefix in prefixes if not is_conda_base(prefix)]
         on_path = [p for entry in map(Path, os.get_exec_path()) for p in prefixes if p in (entry, entry.parent)]
-        found = [*on_path, *prefixes, *([project] if project and not in_project and is_trusted(project) else [])]
+        found = [*on_path, *prefixes]
+        if project and not in_project and is_trusted(project):
+            found.append(project)
         return cls.at(found[0]) if found else None
 
 
 def is_conda_base(prefix: Path) -> bool:
-    """Whether this is conda's base environment, the one that has condabin."""
+    """Return whether a prefix is conda's base environment, which is the one that has condabin."""
     return (prefix / "condabin").is_dir()
 
 
-def conda_records(prefix: Path) -> list[tuple[str, str, str]]:
-    """Name, version and build of each conda package, from the file names alone."""
+class CondaRecord(NamedTuple):
+    """A record in conda-meta says by its file name that this build of a package is installed."""
+
+    name: str
+    version: str
+    build: str
+
+
+def conda_records(prefix: Path) -> list[CondaRecord]:
+    """Return the name, version and build of each conda package in a prefix, from the records' file names alone."""
     try:
         names = sorted(os.listdir(prefix / "conda-meta"))
     except OSError:
         return []
     parts = (name[: -len(".json")].rsplit("-", 2) for name in names if name.endswith(".json"))
-    return [(part[0], part[1], part[2]) for part in parts if len(part) == 3]
+    return [CondaRecord(*part) for part in parts if len(part) == 3]
 
 
 def fix_command(environment: Environment, *options: str) -> str:
-    """`unstated fix` for this environment, as it must be typed."""
+    """Return the `unstated fix` command for an environment, as the user must type it."""
     return command_line([tool_python(), "-m", "unstated", "fix", *options, *environment.address])

@@ -1,4 +1,4 @@
-"""The driver and the cards, read without loading CUDA into this process."""
+"""This module finds the GPU driver and the cards, without loading CUDA into this process."""
 
 from __future__ import annotations
 
@@ -23,8 +23,12 @@ WSL = Path("/usr/lib/wsl/lib")  # not on root's PATH
 
 @lru_cache(maxsize=8)
 def find_gpu(book: Rulebook, *, is_here: bool = True) -> Gpu | None:
-    """What the settings name; the rest as it is on this machine, if the plan `is_here`. None with no usable driver."""
-    cuda, cards = book.settings.cuda or os.environ.get("CONDA_OVERRIDE_CUDA"), book.settings.gpu
+    """Return the NVIDIA driver and cards to plan for, or None if there is no usable driver.
+
+    The settings go first. What they leave open is read from this machine, if the plan is for this machine (`is_here`).
+    """
+    cuda = book.settings.cuda or os.environ.get("CONDA_OVERRIDE_CUDA")
+    cards = book.settings.gpu
     told = named_gpu(cuda, cards, book.cuda)
     if (cuda is not None or cards) and (not told or not is_here or (cuda and cards)):
         return told
@@ -35,16 +39,23 @@ def find_gpu(book: Rulebook, *, is_here: bool = True) -> Gpu | None:
 
 
 def named_gpu(cuda: str | None, cards: str | None, tables: CudaTables) -> Gpu | None:
-    """With no driver named, it is the newest that is of use to all the cards."""
+    """Return the GPU that the user's settings name, or None if they name none or switch CUDA off.
+
+    Where only cards are named, the driver is taken to be the newest that supports all of them.
+    """
     named = in_order(re.findall(r"\d+\.\d", cards or ""))
-    if (cards and not named) or not (named if cuda is None else cuda[:1].isdigit()):
+    has_driver = bool(named) if cuda is None else cuda[:1].isdigit()
+    if (cards and not named) or not has_driver:
         return None
     return Gpu(cuda or tables.newest_cuda_for(named[0]), named)
 
 
 @lru_cache(maxsize=8)
 def find_amd_cards(book: Rulebook) -> tuple[str, ...]:
-    """Those that are named, or that ROCm lists. The kernel's driver is no sign: any laptop with AMD graphics has it."""
+    """Return the AMD cards that the settings name, or else those that ROCm lists.
+
+    The kernel's driver is no sign of a usable card, since any laptop with AMD graphics has it.
+    """
     settings = book.settings
     if settings.gpu:
         return in_order(filter(is_amd, re.findall(r"\w+", settings.gpu)))
@@ -57,7 +68,10 @@ def find_amd_cards(book: Rulebook) -> tuple[str, ...]:
 
 
 def _installed_gpu(tables: CudaTables, *, all_cards: bool) -> Gpu | None:
-    """A container that was given no GPU sees the kernel's driver, but has neither nvidia-smi nor libcuda."""
+    """Return this machine's driver and visible cards, by nvidia-smi or else by libcuda.
+
+    The kernel's driver does not count: a container that was given no GPU sees it, but has neither of those two.
+    """
     smi = shutil.which("nvidia-smi", path=os.pathsep.join([*os.get_exec_path(), str(WSL)]))
     listing = output_of(smi, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader") if smi else ""
     rows = re.findall(r"^(\d+\.[\d.]+), *(\d+\.\d+)", listing, re.MULTILINE)
@@ -65,8 +79,11 @@ def _installed_gpu(tables: CudaTables, *, all_cards: bool) -> Gpu | None:
     banner = re.search(r"CUDA (?:UMD )?Version *: *(\d+\.\d+)", output_of(smi) if smi and listing else "")
     if not smi or not rows:
         return _ask_libcuda() or (Gpu(banner[1]) if banner else None)
-    cuda = banner[1] if banner else tables.cuda_for_driver(rows[0][0], "windows" if os.name == "nt" else "linux")
-    cards, visible = [card for _, card in rows], os.environ.get("CUDA_VISIBLE_DEVICES")
+    driver, _ = rows[0]
+    system = "windows" if os.name == "nt" else "linux"
+    cuda = banner[1] if banner else tables.cuda_for_driver(driver, system)
+    cards = [card for _, card in rows]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and not all_cards:
         asked = _ask_libcuda() if len(set(cards)) > 1 else None  # CUDA numbers the fastest card first
         cards = list(asked.cards) if asked else _visible(visible, cards, smi)
@@ -74,7 +91,10 @@ def _installed_gpu(tables: CudaTables, *, all_cards: bool) -> Gpu | None:
 
 
 def _visible(variable: str, cards: Sequence[str], smi: str) -> list[str]:
-    """Each entry is a number or the start of a UUID. CUDA stops at the first that names no card."""
+    """Return the cards that a value of CUDA_VISIBLE_DEVICES selects.
+
+    Each entry is a number or the start of a UUID. CUDA stops at the first entry that names no card.
+    """
     listing = output_of(smi, "--query-gpu=uuid", "--format=csv,noheader") if "GPU-" in variable else ""
     found: list[str] = []
     for entry in map(str.strip, variable.split(",")):
@@ -91,5 +111,6 @@ def _visible(variable: str, cards: Sequence[str], smi: str) -> list[str]:
 def _ask_libcuda() -> Gpu | None:
     library = host_library(["libcuda.so.1"])
     script = METADATA / "scripts" / "cuda_devices.py"
-    cuda, *cards = (output_of(sys.executable, "-I", "-S", str(script), str(library)).split() if library else []) or [""]
+    answer = output_of(sys.executable, "-I", "-S", str(script), str(library)) if library else ""
+    cuda, *cards = answer.split() or [""]
     return Gpu(cuda, in_order(cards)) if cards and parse_version(cuda).major else None

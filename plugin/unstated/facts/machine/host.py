@@ -1,4 +1,4 @@
-"""The machine itself: its platform, its size and its package manager."""
+"""This module describes the machine itself: its platform, its cores and memory, and its package manager."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ _OF_LINUX = ("apt", "dnf", "brew")
 
 
 def host_platform() -> str:
-    """As a conda subdir."""
+    """Return this machine's platform as a conda subdir, such as linux-64."""
     return _subdir(sys.platform, platform.machine().lower())
 
 
 def can_run(subdir: str) -> bool:
-    """Whether this machine runs that subdir's programs, natively or by emulation."""
+    """Return whether this machine runs the programs of a conda subdir, natively or by emulation."""
     return subdir == host_platform() or (host_platform(), subdir) in _EMULATED
 
 
 def subdir_of(wheel_platform: str) -> str | None:
-    """For a tag such as manylinux2014_x86_64."""
+    """Return the conda subdir for a wheel's platform tag such as manylinux2014_x86_64, or None for an unknown tag."""
     found = re.fullmatch(
         r"(?:many|musl)?(linux|macosx|win).*?_(x86_64|amd64|aarch64|arm64|ppc64le|s390x)", wheel_platform
     )
@@ -42,14 +42,17 @@ def _subdir(system: str, machine: str) -> str:
 
 
 def refuses_executable_stacks() -> bool:
-    """From 2.41, glibc's dlopen will not make the stack executable, unless a tunable has done so at the start."""
+    """Return whether this machine's loader refuses libraries that ask for an executable stack.
+
+    From 2.41, glibc's dlopen will not make the stack executable, unless a tunable has done so at the start.
+    """
     name, version = platform.libc_ver()
     allowed = "glibc.rtld.execstack=2" in os.environ.get("GLIBC_TUNABLES", "")
     return name == "glibc" and contains(">=2.41", version) and not allowed
 
 
 def job_count(gigabytes_each: float = 1) -> int:
-    """How many compilers fit in the cores and the memory that this process may use."""
+    """Return how many compilers fit in the cores and the memory that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = read_text(Path("/sys/fs/cgroup/cpu.max")).split()
     if quota and quota[0].isdigit():
@@ -70,7 +73,7 @@ def _free_memory() -> int | None:
 
 
 def package_managers(subdir: str = "") -> dict[str, str]:
-    """Returns the install command of this machine's package manager, or else of each that such a system may have."""
+    """Return the install command of this machine's package manager, or else of each that such a system may have."""
     sudo = "sudo " if hasattr(os, "geteuid") and os.geteuid() else ""
     names = _MANAGERS.get((subdir or host_platform()).partition("-")[0], _OF_LINUX)
     commands = {name: (sudo if name in ("apt", "dnf") else "") + _INSTALL[name] for name in names}
@@ -79,6 +82,6 @@ def package_managers(subdir: str = "") -> dict[str, str]:
 
 
 def is_offline() -> bool:
-    """Whether a variable tells an installer not to reach out."""
+    """Return whether an environment variable tells pip, uv or conda to stay off the network."""
     names = "PIP_NO_INDEX", "UV_OFFLINE", "UV_NO_INDEX", "CONDA_OFFLINE", "MAMBA_OFFLINE"
     return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in names)

@@ -1,4 +1,4 @@
-"""What an installer that was killed, or ran out of disk, has left half done, and would take for installed."""
+"""This module clears away what a killed installer has left half done, and would later take for installed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ def unregister(site: Path) -> dict[str, str]:
     marker = HookFiles(site).installing
     place = Environment(site, None, None, (site,))
     try:
-        specs, began = dict(marker.read()["specs"]), marker.path.stat().st_mtime_ns
+        specs = dict(marker.read()["specs"])
+        began = marker.path.stat().st_mtime_ns
         for stash in site.glob("~*"):  # pip's copies of what it was replacing
             if stash.is_dir() and stash.stat().st_ctime_ns >= began:
                 shutil.rmtree(stash, ignore_errors=True)
@@ -38,7 +39,10 @@ def unregister(site: Path) -> dict[str, str]:
 
 
 def _is_whole(folder: Path) -> bool:
-    """pip's last act is a RECORD that lists INSTALLER; the wheel's own does not."""
+    """Return whether the package of a .dist-info folder has been installed completely.
+
+    pip's last act is to write a RECORD that lists INSTALLER, which the wheel's own RECORD does not.
+    """
     files = [path for path, _ in record_rows(folder) if path.suffix != ".pyc"]
     if not (folder / "INSTALLER").exists():
         return False
@@ -48,9 +52,10 @@ def _is_whole(folder: Path) -> bool:
 
 
 def set_aside_broken_record(prefix: Path, console: Console) -> None:
-    """conda will not touch an environment with a record that is cut short, and believes one that has no files left.
+    """Rename the records in conda-meta that an interrupted transaction has left broken, with a warning.
 
-    Its rollback leaves the second kind on a full disk.
+    conda will not touch an environment with a record that is cut short. It also believes a record whose files are all
+    gone, which its own rollback leaves on a full disk.
     """
     with suppress(OSError):
         # The history is a transaction's last act, but a rollback touches it too.

@@ -1,4 +1,4 @@
-"""Looks for a program, library or header: first in the environment, then on the host."""
+"""This module looks for a program, a library or a header: first in the environment, and then on the host."""
 
 from __future__ import annotations
 
@@ -26,28 +26,36 @@ _OFF_THE_PATH = ("/opt/homebrew/lib", "/opt/local/lib")  # only their own Python
 
 
 class Needs:
-    """Tells whether a need is met for one environment, and by which file."""
+    """This class tells whether a need is met for one environment, and by which file."""
 
     def __init__(self, environment: Environment, book: Rulebook, user: str = "") -> None:
-        """With a `user`, a side prefix counts only if it has been shown to that package."""
+        """Look on behalf of the package `user`, if given: a side prefix then counts only if it serves that package."""
         self._environment, self._book, self._user = environment, book, user
 
     def met(self, need: Need) -> bool:
+        """Return whether the environment, the host or a side prefix has what is needed."""
         if need.cuda:
             return host_cuda_library(need.name, need.cuda) is not None
         return self.is_assumed(need) or self.find(need) is not None
 
     def is_assumed(self, need: Need) -> bool:
+        """Return whether every machine with this operating system is taken to meet the need."""
         return host_platform().partition("-")[0] in self._book.provider(need).assumed_on
 
     def find(self, need: Need) -> Path | None:
-        """The host's copy goes before a side prefix's."""
+        """Return the file that meets a need, if any.
+
+        The environment's or the host's copy goes before a side prefix's.
+        """
         in_side = (self.find_in(prefix, need) for prefix in self._sides.get(need.name, ()))
         in_keg = (self.find_in(keg, need, "bin") for keg in _kegs(self._book.provider(need)))
         return self._find_here(need) or next(filter(None, chain(in_keg, in_side)), None)
 
     def find_in(self, prefix: Path, need: Need, programs: str = LAUNCHERS) -> Path | None:
-        """In a side prefix or a keg. In the first, a program is found as its launcher."""
+        """Return the file that meets a need in a side prefix or a Homebrew keg, if any.
+
+        A program is looked for in the folder `programs`, which by default holds a side prefix's launchers.
+        """
         provider = self._book.provider(need)
         if provider.kind == "program":
             return next((p for p in (prefix / programs / n for n in provider.names) if _fits(p, need.versions)), None)
@@ -56,7 +64,7 @@ class Needs:
         return _first(provider.names, [prefix / ("include" if provider.kind == "header" else provider.library_folder)])
 
     def prefix_of(self, found: Path | None) -> Path | None:
-        """The side prefix, keg or environment that a file is in. None for one on the host's own paths."""
+        """Return the side prefix, keg or environment that holds a file, or None for a file on the host's own paths."""
         parents = found.parents if found else ()
         side = next((folder for folder in parents if folder.parent in (self._environment.side, *_keg_folders())), None)
         return side or (self._environment.prefix if self._environment.prefix in parents else None)
@@ -64,10 +72,12 @@ class Needs:
     @cached_property
     def _sides(self) -> dict[str, list[Path]]:
         found: dict[str, list[Path]] = {}
-        for key, entry in Journal(self._environment).system.items() if self._environment.side.is_dir() else ():
-            is_shown = not self._user or any(package == self._user for _, package in entry["users"])
-            for name in entry["needs"] if is_shown else ():
-                found.setdefault(name, []).append(self._environment.side / key)
+        if not self._environment.side.is_dir():
+            return found
+        for key, entry in Journal(self._environment).system.items():
+            if not self._user or any(package == self._user for _, package in entry["users"]):
+                for name in entry["needs"]:
+                    found.setdefault(name, []).append(self._environment.side / key)
         return found
 
     def _find_here(self, need: Need) -> Path | None:
@@ -83,12 +93,12 @@ class Needs:
         return _first([f"{name}.pc" for name in provider.names], self._pkg_config_folders)
 
     def own_library(self, sonames: Sequence[str]) -> Path | None:
-        """The environment's copy of a library."""
+        """Return the environment's own copy of a library that has one of these sonames, if any."""
         folders = {"lib", *(provider.library_folder for provider in self._book.providers.values())}
         return _first(sonames, [self._environment.prefix / folder for folder in sorted(folders)])
 
     def cuda_library(self, soname: str, major: int) -> Path | None:
-        """From NVIDIA's wheels, conda's packages or a toolkit, in that order."""
+        """Return a CUDA library from NVIDIA's wheels, conda's packages or a toolkit, searched in that order."""
         wheels = [folder for site in self._environment.sites for folder in sorted(site.glob("nvidia/*/lib"))]
         wheels.sort(key=lambda folder: folder.parent.name != f"cu{major}")
         return _first([soname], [*wheels, self._environment.prefix / "lib"]) or host_cuda_library(soname, major)
@@ -127,12 +137,15 @@ def _keg_folders() -> list[Path]:
 
 
 def _kegs(provider: Provider) -> list[Path]:
-    """Homebrew links a keg-only formula, such as libpq, to nowhere that is searched."""
+    """Return the Homebrew folders of a provider's formulas.
+
+    Homebrew links a keg-only formula, such as libpq, into no folder that is searched.
+    """
     return [folder / name for folder in _keg_folders() for name in provider.system.get("brew", "").split()]
 
 
 def host_library(sonames: Sequence[str]) -> Path | None:
-    """Where the system's loader would find one of these."""
+    """Return the file that the system's loader would find for one of these sonames, if any."""
     if sys.platform == "darwin":
         named = [*_path_list("DYLD_LIBRARY_PATH"), *_path_list("DYLD_FALLBACK_LIBRARY_PATH")]
         return _first(sonames, [*named, Path("/usr/local/lib")])
@@ -142,7 +155,7 @@ def host_library(sonames: Sequence[str]) -> Path | None:
 
 
 def toolkits() -> list[Path]:
-    """The folders of the host's CUDA toolkits: CUDA_HOME and CUDA_PATH first, then the usual places."""
+    """Return the folders of the host's CUDA toolkits: CUDA_HOME and CUDA_PATH first, and then the usual places."""
     variables = ["CUDA_HOME", *sorted(name for name in os.environ if name.startswith("CUDA_PATH"))]  # CUDA_PATH_V12_4
     named = [Path(os.environ[name]) for name in variables if os.environ.get(name)]
     usual = [Path("/usr/local/cuda"), *sorted(Path("/usr/local").glob("cuda-*"), reverse=True), Path("/opt/cuda")]
@@ -150,7 +163,10 @@ def toolkits() -> list[Path]:
 
 
 def host_cuda_library(soname: str, major: int) -> Path | None:
-    """Some sonames are the same in every CUDA, so the runtime beside a library must be of the right one."""
+    """Return the host's copy of a CUDA library for a CUDA major version, if any.
+
+    Some sonames are the same in every CUDA, so the runtime beside the library must be of the right major version.
+    """
     if host_platform().startswith("win"):  # libcublas.so.12 is cublas64_12.dll
         stem, number = re.findall(r"^(?:lib)?([\w/]+)(?:\.so\.(\d+))?", soname)[0]
         patterns = [f"{folder}/{stem}*_{number}*.dll" for folder in ("bin", "bin/x64")]
@@ -169,13 +185,13 @@ def host_cuda_library(soname: str, major: int) -> Path | None:
 
 @lru_cache(maxsize=None)
 def loader_cache() -> dict[str, Path]:
-    """The ld.so cache. Its first entry for a name is the native one."""
+    """Return the libraries in the ld.so cache by soname. The first entry for a soname, the native one, is kept."""
     listing = output_of("/sbin/ldconfig", "-p") if sys.platform == "linux" else ""
     return {name: Path(path) for name, path in reversed(re.findall(r"^\s+(\S+) \(.*\) => (.+)", listing, re.M))}
 
 
 def program_version(program: Path) -> str | None:
-    """The version in the first line that `--version` prints, if there is one."""
+    """Return the version in the first line that a program prints for `--version`, or None if it has none."""
     first_line = re.sub(r"\(.*?\)", "", output_of(str(program), "--version").partition("\n")[0])
     found = re.search(r"(?<![\w.-])\d+(\.\d+)+", first_line)
     return found.group() if found else None
@@ -190,12 +206,12 @@ def _fits(program: Path, versions: str) -> bool:
 
 @lru_cache(maxsize=None)
 def _starts(compiler: Path) -> bool:
-    """A cluster's may be a stub that asks for a module to be loaded."""
+    """Return whether a compiler runs. On a cluster it may be a stub that asks for a module to be loaded."""
     return bool(query(compiler, "--version", seconds=20))
 
 
 def output_of(*argv: str) -> str:
-    """What a quick query prints, or nothing if it can't be run."""
+    """Return what a quick command prints on stdout, or "" if it can't be run."""
     return query(*argv, seconds=20).stdout
 
 

@@ -1,7 +1,7 @@
-"""What a source tree says of itself without being run.
+"""This module reads what a source tree says of itself, without running its code.
 
-A package that is built against torch can't even be asked for its metadata until torch is installed. This stands in for
-that answer during the resolve; the build then checks it against the real one.
+A package that is built against torch can't even be asked for its metadata until torch is installed. What is read here
+stands in for that metadata during the resolve, and the build then checks it against the real metadata.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from unstated.model.versions import NEWEST
 
 
 class Project(NamedTuple):
-    """The core metadata that a source tree's files give, with nothing run. What they don't give is empty."""
+    """This class holds the core metadata that a source tree's files give. A field that they don't give is empty."""
 
     name: str = ""
     version: str = ""
@@ -29,15 +29,17 @@ class Project(NamedTuple):
     requires_python: str = ""
 
     def metadata(self) -> str:
+        """Return the text of a METADATA file with these fields."""
         extras = dict.fromkeys(re.findall(r"""extra == ["'](.+?)["']""", " ".join(self.requires)))
         lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
-        lines += [f"Requires-Python: {self.requires_python}"] if self.requires_python else []
+        if self.requires_python:
+            lines.append(f"Requires-Python: {self.requires_python}")
         lines += [f"Provides-Extra: {extra}" for extra in extras]
         return "\n".join([*lines, *(f"Requires-Dist: {requirement}" for requirement in self.requires), ""])
 
 
 def read_project(folder: Path) -> Project:
-    """Each field comes from the first file that has it."""
+    """Return a source tree's metadata, each field from the first of its files that has the field."""
     found = [reader(folder) for reader in (_pkg_info, _pyproject, _setup_cfg, _setup_py)]
     name = next((project.name for project in found if project.name), "")
     versions = [*(project.version for project in found), _module_version(folder, name), NEWEST]
@@ -53,11 +55,10 @@ def _pkg_info(folder: Path) -> Project:
     text = read_text(folder / "PKG-INFO")
     headers = dict(re.findall(r"^([\w-]+): *(.*)", text.partition("\n\n")[0], re.MULTILINE))
     sections: dict[str, list[str]] = {}
-    for path in [*folder.glob("*.egg-info/requires.txt"), *folder.glob("*/*.egg-info/requires.txt")][
-        : 1 if text else 0
-    ]:
+    egg_files = [*folder.glob("*.egg-info/requires.txt"), *folder.glob("*/*.egg-info/requires.txt")]
+    if text and egg_files:
         heading = ""
-        for line in filter(None, map(str.strip, read_text(path).splitlines())):
+        for line in filter(None, map(str.strip, read_text(egg_files[0]).splitlines())):
             if line.startswith("["):
                 heading = line.strip("[]")
             else:
@@ -117,11 +118,15 @@ def _module_version(folder: Path, name: str) -> str:
 
 
 def _joined(plain: Iterable[str], sections: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
-    """A section is headed `extra`, `:marker` or `extra:marker`, as setuptools has it."""
+    """Return the `plain` requirements and those of each section, with the section's heading turned into a marker.
+
+    A section is headed `extra`, `:marker` or `extra:marker`, as in setuptools.
+    """
     lines = []
     for heading, requirements in [("", plain), *sections.items()]:
         extra, _, marker = heading.partition(":")
-        for text in [requirements] if isinstance(requirements, str) else requirements:
+        texts = [requirements] if isinstance(requirements, str) else requirements
+        for text in texts:
             with suppress(InvalidRequirement):
                 requirement = Requirement(text)
                 own, requirement.marker = requirement.marker, None

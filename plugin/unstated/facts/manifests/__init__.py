@@ -1,4 +1,7 @@
-"""Reads users' files, and runs nothing from them. Here are the two that installers take; projects.py has the rest."""
+"""This package reads users' lists of requirements, and runs nothing from them.
+
+This module reads the two formats that pip and conda take. projects.py registers the readers of all other formats.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ _OTHER_FORMATS = re.compile(
 
 
 def read_manifest(path: Path, read: Callable[[Path], Source] = read_source) -> Manifest:
-    """Raises Unreadable."""
+    """Read a requirements file, an environment.yml or a list of conda's. Raise Unreadable for any other file."""
     source = read(path)
     if _OTHER_FORMATS.fullmatch(path.name):
         raise Unreadable(Place(source), "this is none of the formats that can be read here")
@@ -43,7 +46,7 @@ def read_manifest(path: Path, read: Callable[[Path], Source] = read_source) -> M
 
 
 def _printed_table(source: Source) -> Unread | None:
-    """Recognises the saved output of `conda list` or `pip list`, in which most lines are columns."""
+    """Return a refusal if the file is the saved output of `conda list` or `pip list`, whose lines are columns."""
     lines = list(logical_lines(source))
     rows = [(text.split(), place) for text, place in lines if re.fullmatch(r"[\w.-]+\s+\d[\w.!+]*(\s+\S+){0,2}", text)]
     has_heading = re.search(r"(?m)^[#\s]{0,9}(Name|Package) +Version\b", source.text)

@@ -7,14 +7,14 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 
 class OptionSpec(NamedTuple):
-    """A program has this option, under one spelling or several."""
+    """An option spec describes one option of a program, which may have several spellings."""
 
     name: str  # in its long form
     takes_value: bool = False
 
 
 class Given(NamedTuple):
-    """A command gives this option."""
+    """This class is one use of an option in a command."""
 
     name: str  # in its long form, if the table has it
     value: str
@@ -23,7 +23,7 @@ class Given(NamedTuple):
 
 @dataclass
 class Arguments:
-    """These are the words of one command, sorted."""
+    """This class holds the words of one command, sorted into options and positional arguments."""
 
     options: list[Given] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)  # of the words that are no option, and no option's value
@@ -32,29 +32,29 @@ class Arguments:
     fault: str = ""  # why the program would reject them, whatever its release
 
     def has(self, *names: str) -> bool:
-        """Tells whether one of these options is given."""
+        """Return whether the command gives any of these options."""
         return bool(self.named(*names))
 
     def named(self, *names: str) -> list[Given]:
-        """Lists each use of these options, in order."""
+        """Return each use of these options, in the command's order."""
         return [option for option in self.options if option.name in names]
 
 
 class OptionTable(NamedTuple):
-    """A program's options are listed here by each of their spellings."""
+    """An option table lists a program's options by each of their spellings."""
 
     spellings: Mapping[str, OptionSpec]
     takes_prefixes: bool = False  # as optparse and argparse do
 
     @classmethod
     def of(cls, *, with_value: str, flags: str) -> OptionTable:
-        """Makes a table from lists such as `-r --requirement, --pre`. An option's last spelling is its name."""
+        """Make a table from lists such as `-r --requirement, --pre`. An option's last spelling is its name."""
         groups = [(each.split(), True) for each in with_value.split(",")]
         groups += [(each.split(), False) for each in flags.split(",")]
         return cls({name: OptionSpec(names[-1], takes_value) for names, takes_value in groups for name in names})
 
     def parse(self, words: Sequence[str], *, until_argument: bool = False) -> Arguments:
-        """Sorts the words. With `until_argument` it stops at the first that is no option, which is a subcommand."""
+        """Sort a command's words. With `until_argument`, stop at the first positional word, which is a subcommand."""
         found = Arguments()
         numbered = iter(enumerate(words))
         for position, word in numbered:
@@ -68,11 +68,13 @@ class OptionTable(NamedTuple):
                 for spelling, spec, attached in self._options_in(word):
                     if spec is None:
                         found.unknown.append(Given(spelling, attached or "", position))
-                        found.in_doubt.update([position + 1] if attached is None else [])
+                        if attached is None:
+                            found.in_doubt.add(position + 1)
                     elif spec.takes_value and attached is None:
                         following = next(numbered, None)
                         if following:
-                            found.options.append(Given(spec.name, following[1], following[0]))
+                            value_position, value = following
+                            found.options.append(Given(spec.name, value, value_position))
                         else:
                             found.fault = f"{spelling} needs a value"
                     elif attached is not None and not spec.takes_value:
@@ -83,7 +85,7 @@ class OptionTable(NamedTuple):
         return found
 
     def _options_in(self, word: str) -> Iterator[tuple[str, OptionSpec | None, str | None]]:
-        """Yields each option of a word such as `-Uqr`, with the value that the word itself holds for it."""
+        """Yield each option in a word such as `-Uqr`, with its spec and any value that the word itself holds."""
         if word.startswith("--"):
             spelling, sign, value = word.partition("=")
             yield spelling, self._long(spelling), value if sign else None

@@ -1,4 +1,4 @@
-"""A conda spec, parsed by conda's own MatchSpec inside conda, and by py-rattler's outside."""
+"""This module parses conda specs, with conda's own MatchSpec inside conda and with py-rattler's elsewhere."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from unstated.facts.manifests.entries import CONDA, Entry, Option
+from unstated.facts.manifests.entries import CONDA, Entry, Layout, Option
 from unstated.model.source import Place
 from unstated.model.versions import from_conda
 
@@ -15,7 +15,7 @@ _VERSION_PATTERN = re.compile(r"""(^[^\s\[=]+(?: +|=)|version *= *['"]?)(\^[^\s'
 
 
 class CondaSpec(NamedTuple):
-    """Its parts, in conda's syntax."""
+    """A conda spec has a name, a version and a build, each in conda's syntax."""
 
     name: str
     version: str = ""
@@ -23,7 +23,7 @@ class CondaSpec(NamedTuple):
 
 
 def parse_conda_spec(text: str) -> CondaSpec:
-    """Raises ValueError, which says why conda would not take it."""
+    """Split a conda spec into its parts. Raise ValueError, which says why, if conda would reject the spec."""
     text = re.sub(r"(?<=\w) *(=>|=<|===)(?=\d)", lambda found: _SLIPS[found[1]], text, count=1)
     return _as_conda_reads(text) if _is_inside_conda() else _as_rattler_reads(text)
 
@@ -39,7 +39,7 @@ def _as_conda_reads(text: str) -> CondaSpec:
 
 
 def _as_rattler_reads(text: str) -> CondaSpec:
-    """Sets aside a version that is a regular expression, which conda takes and py-rattler does not."""
+    """Parse a spec with py-rattler. A version that is a regular expression, which only conda takes, is set aside."""
     import rattler
     from rattler.exceptions import InvalidMatchSpecError
 
@@ -61,17 +61,20 @@ def _refusal(error: Exception) -> ValueError:
 
 
 def file_fields(text: str) -> dict[str, str]:
-    """Returns those keys of a spec's brackets that pick a file, beside its version and its build."""
+    """Return the keys in a spec's brackets that pick one file: md5, sha256 and build_number."""
     return dict(re.findall(r"""[\[, ](md5|sha256|build_number) *= *['"]?([<>=!]*\w+)""", text.partition("#")[0]))
 
 
 def _is_inside_conda() -> bool:
-    """Elsewhere its MatchSpec would first load all of conda's plugins, which takes half a second."""
+    """Return whether this process is conda. Elsewhere, conda's MatchSpec takes half a second to load its plugins."""
     return "conda.base.context" in sys.modules
 
 
-def conda_entry(text: str, place: Place, layout: str) -> Entry:
-    """One line of a file's conda packages. pip's syntax gets a cause of its own, since that is the usual slip."""
+def conda_entry(text: str, place: Place, layout: Layout) -> Entry:
+    """Return the entry for one conda package of a file. What conda would reject becomes the entry's `fault`.
+
+    pip's syntax gets a fault of its own, since that is the usual mistake.
+    """
 
     def refused(fault: str) -> Entry:
         return Entry(CONDA, place, layout, text, re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower(), fault=fault)

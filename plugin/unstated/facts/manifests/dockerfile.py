@@ -1,4 +1,4 @@
-"""A Dockerfile is read as the machine that it describes and the installs on it. Nothing is pulled or run."""
+"""This module reads a Dockerfile as the machine that it describes and the installs on it. Nothing is pulled or run."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ _OWN_FOLDER = "/${WORKDIR}"  # the base image's, which we don't know
 
 
 def read_dockerfile(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns a manifest for each stage that no other builds upon, the last first."""
+    """Return a manifest for each stage that no other stage builds upon, the last stage first."""
     return _Reader(source, reading).read()
 
 
 def _words(instruction: Instruction, variables: Mapping[str, str]) -> list[str]:
-    """Splits the arguments of an instruction that no shell gets."""
+    """Split the arguments of an instruction that no shell runs, such as COPY, and fill in their variables."""
     listed, text = instruction.json_arguments(), instruction.arguments.text
     try:
         words = shlex.split(text) if listed is None else [each.text for each, _ in listed]
@@ -188,7 +188,10 @@ class _Reader:
         return OtherStage(script.files.copy(), folder_after("/", path)) if script else None
 
     def _in_context(self, name: str) -> list[Path]:
-        """Finds the files for a source. The context is the Dockerfile's folder, or else one of the two above it."""
+        """Return the project's files that a source of COPY names.
+
+        The build context is taken to be the Dockerfile's folder, or else one of the two folders above it.
+        """
         pattern, here = name.lstrip("/").removeprefix("./").rstrip("/"), self._source.path.parent
         if pattern in ("", "."):
             return [here] if (here / ".git").exists() or here.name.lower() != "docker" else [here, here / ".."]

@@ -1,26 +1,40 @@
-"""What a file asks for, and where it says so."""
+"""This module defines what every reader returns: the packages that a file asks for, and where it says so."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Literal, NamedTuple
+from typing import Callable, Final, Literal, NamedTuple
 
 from unstated.model.source import Place, Source
 
-CONDA, PIP, DOCKER = "conda", "pip", "docker"
-LINE, BLOCK, FLOW = "line", "block", "flow"  # a line of a text file, or an item of either kind of YAML list
-INDENTED = "indented"  # a line of a value in setup.cfg
-ARRAY = "array"  # a string in a TOML or JSON list
-POETRY, PIPFILE, PIXI = "poetry", "pipfile", "pixi"  # a key and its value, in that tool's TOML table
-WORD, CELL = "word", "cell"  # an argument of a shell command, in a Dockerfile or in a notebook's JSON
-UNEDITABLE = "uneditable"
+InstalledBy = Literal["conda", "pip", "docker"]
+CONDA: Final = "conda"
+PIP: Final = "pip"
+DOCKER: Final = "docker"
+
+# A layout is the way in which a file writes an entry, which decides how `lint --fix` edits it.
+Layout = Literal[
+    "line", "block", "flow", "indented", "array", "poetry", "pipfile", "pixi", "word", "cell", "uneditable"
+]
+LINE: Final = "line"  # a line of a text file
+BLOCK: Final = "block"  # an item of a YAML list, after `- `
+FLOW: Final = "flow"  # an item of a YAML list in brackets
+INDENTED: Final = "indented"  # a line of a value in setup.cfg
+ARRAY: Final = "array"  # a string in a TOML or JSON list
+POETRY: Final = "poetry"  # a key and its value in a table of Poetry's
+PIPFILE: Final = "pipfile"  # a key and its value in a Pipfile
+PIXI: Final = "pixi"  # a key and its value in a table of pixi's
+WORD: Final = "word"  # an argument of a shell command in a Dockerfile
+CELL: Final = "cell"  # an argument of a shell command in a notebook's JSON
+UNEDITABLE: Final = "uneditable"
+
 COPIED = -1  # the step of a package that was installed in another stage of a Dockerfile
 INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--no-index", "--trusted-host")
 
 
 class Option(NamedTuple):
-    """One of pip's options in a requirements file, with its value if it takes one."""
+    """An option is one of pip's options in a requirements file, with its value if it takes one."""
 
     name: str  # in its long form
     value: str = ""
@@ -31,7 +45,7 @@ IndexStrategy = Literal["first-index", "unsafe-first-match", "unsafe-best-match"
 
 
 class DeclaredIndex(NamedTuple):
-    """A project's file declares this index in a table of its tool, such as `[[tool.uv.index]]`."""
+    """A declared index is one that a project's file names in a table of its tool, such as `[[tool.uv.index]]`."""
 
     address: str  # as written, with its variables unexpanded; a path is relative to the file
     place: Place
@@ -42,7 +56,7 @@ class DeclaredIndex(NamedTuple):
 
     @property
     def option(self) -> Option:
-        """Gives the nearest of pip's options."""
+        """Return the option of pip's that comes nearest to declaring this index."""
         if self.is_flat:
             return Option("--find-links", self.address)
         return Option("--index-url" if self.is_default else "--extra-index-url", self.address)
@@ -53,7 +67,7 @@ class DeclaredIndex(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """A file asks for this, and no install of ours can honour it."""
+    """A refusal names something that a file asks for and that no install of ours can honour."""
 
     place: Place
     what: str
@@ -61,11 +75,11 @@ class Refusal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One package, or one line of pip's options."""
+    """An entry is one package that a file asks for, or one line of pip's options."""
 
-    installer: str
+    installer: InstalledBy
     place: Place  # with any quotes, and with no comment
-    layout: str
+    layout: Layout
     text: str  # as the installer gets it
     name: str = ""  # as written; nothing for options, and for a location that does not name its package
     versions: str = ""  # PEP 440, and for conda no narrower than what was written
@@ -87,7 +101,7 @@ class Entry:
 
     @property
     def hashes(self) -> tuple[str, ...]:
-        """Lists the digests that its file may have, each as `sha256:…`."""
+        """Return the digests that the package's file may have, each written as `sha256:…`."""
         return tuple(option.value for option in self.options if option.name == "--hash")
 
     @property
@@ -96,12 +110,12 @@ class Entry:
 
     @property
     def requirement(self) -> str:
-        """For pip, less its marker."""
+        """Return the entry as a requirement for pip, without its marker."""
         return f"{self.name}[{','.join(self.extras)}]{self.versions}" if self.extras else self.name + self.versions
 
 
 class PipSection(NamedTuple):
-    """One `pip:` list in an environment.yml, and the place of its key."""
+    """A pip section is one `pip:` list in an environment.yml, with the place of its key."""
 
     key: Place
     items: list[Entry]  # its own, without those of the files that they include
@@ -116,7 +130,7 @@ class ExportFailed(Exception):
 
 
 class Reading(NamedTuple):
-    """How a reader gets at other files, and the platform that it reads for."""
+    """A reading tells a reader how to open other files, and which platform to read for."""
 
     read: Callable[[Path], Source]
     platform: str
@@ -124,7 +138,7 @@ class Reading(NamedTuple):
 
 
 class Image(NamedTuple):
-    """The base image of a Dockerfile's stage."""
+    """An image is the base image of a Dockerfile's stage."""
 
     name: str  # without its registry
     tag: str
@@ -133,18 +147,18 @@ class Image(NamedTuple):
 
 
 class SystemPackage(NamedTuple):
-    """One that a script has apt or apk install."""
+    """A system package is one that a script installs with apt or apk."""
 
     name: str
     place: Place
-    layout: str
+    layout: Layout
     step: int
     with_recommended: bool
 
 
 @dataclass
 class Manifest:
-    """One environment that a file describes, read into conda's entries and pip's."""
+    """A manifest is one environment that a file describes, read into conda's entries and pip's."""
 
     source: Source
     is_environment: bool = False
@@ -173,7 +187,7 @@ class Manifest:
     has_unseen_system: bool = False  # the same, for programs and libraries
 
     def index_options(self) -> list[tuple[Entry, Option]]:
-        """Lists where pip would have to look for the file's packages.
+        """Return the options that tell pip where to look for the file's packages, each with its entry.
 
         pip ignores the options that follow a requirement. It can't tie a package to an index, so such an index is
         listed as an extra one, with that package's entry. An install must go by `indexes` and `Entry.index` instead.

@@ -1,4 +1,4 @@
-"""environment.yml, read as conda does, with the place of everything."""
+"""This module reads an environment.yml as conda does, and keeps the place of every value."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from unstated.base.state import CONDA_LOCK
 from unstated.facts.manifests.conda_specs import conda_entry
-from unstated.facts.manifests.entries import BLOCK, FLOW, Manifest, PipSection
+from unstated.facts.manifests.entries import BLOCK, FLOW, Layout, Manifest, PipSection
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.source import Unreadable
 from unstated.model.source import Place, Source
@@ -21,7 +21,10 @@ NODE_LIMIT = 200_000  # with every alias spelled out
 
 
 def read_environment(source: Source) -> Manifest:
-    """Raises Unreadable for bad YAML or a wrong shape. The caller fills `pip` from the pip sections."""
+    """Read an environment.yml. Raise Unreadable for invalid YAML or a wrong shape.
+
+    The caller fills the manifest's `pip` from its `pip_sections`.
+    """
     reader = _Reader(source)
     manifest = Manifest(source, is_environment=True, is_lock=source.path.name == CONDA_LOCK)
     for key, value in reader.pairs(reader.compose(), "the file"):
@@ -45,7 +48,7 @@ class _Reader:
         self._source = source
 
     def compose(self) -> Any:
-        """Nodes only: nothing is constructed, so no tag runs anything and no alias is expanded."""
+        """Parse the YAML into nodes. Nothing is constructed, so no tag runs code and no alias is expanded."""
         text = re.sub("[\udc80-\udcff]", "?", self._source.text)
         try:
             with warnings.catch_warnings():
@@ -96,7 +99,7 @@ class _Reader:
             raise Unreadable(self.place(node), f"{what} must be plain text")
         return str(node.value)
 
-    def _spec(self, node: Any, holder: Any) -> tuple[str, Place, str]:
+    def _spec(self, node: Any, holder: Any) -> tuple[str, Place, Layout]:
         text = self.text(node, "a package").strip()
         if not str(node.tag).endswith(":str"):
             raise Unreadable(self.place(node), f"a package must be text, not {text or 'nothing'}")

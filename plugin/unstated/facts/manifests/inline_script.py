@@ -1,4 +1,4 @@
-"""Reads the metadata that a script holds in a comment, as PEP 723 has it."""
+"""This module reads the metadata that a script holds in a `# /// script` comment, as PEP 723 defines it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ONLY_FOR_UV = ("override-dependencies", "exclude-dependencies", "dependency-met
 
 
 def read_script(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns the script's requirements, with what its [tool.uv] says of them."""
+    """Return the script's requirements, with the sources that its [tool.uv] table gives them."""
     opening, block = OPENING.search(source.text), _BLOCK.search(source.text)
     if not opening:
         raise Unreadable(Place(source), "this is none of the formats that can be read here")

@@ -14,7 +14,7 @@ _HERE_DOCUMENT = re.compile(r"(\d*)<<(-?)([ \t]*)([^<]+)")
 
 
 class HereDocument(NamedTuple):
-    """An instruction holds this text in the lines that follow it."""
+    """A here-document is text that an instruction holds in the lines that follow it."""
 
     name: str
     span: tuple[int, int]  # of its `<<NAME` in the instruction's arguments
@@ -22,7 +22,7 @@ class HereDocument(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """This is one instruction, with its continuation lines joined."""
+    """An instruction is one command of a Dockerfile, with its continuation lines joined."""
 
     keyword: str  # in capitals; empty if the line starts with no word
     flags: list[str]  # such as --from=build
@@ -30,7 +30,7 @@ class Instruction(NamedTuple):
     documents: list[HereDocument]
 
     def json_arguments(self) -> list[tuple[Excerpt, Place]] | None:
-        """Returns each string, and its place with its quotes, if the arguments are in the form of a JSON list."""
+        """Return each argument, with its place including the quotes, or None if the arguments are no JSON list."""
         arguments = self.arguments
         try:
             listed = json.loads(arguments.text)
@@ -47,7 +47,7 @@ class Instruction(NamedTuple):
 
 
 def instructions(source: Source) -> Iterator[Instruction]:
-    """Yields them in their order."""
+    """Yield the instructions of a Dockerfile in their order."""
     escape = "`" if re.match(r"(?i)(#.*\s+)*?#\s*escape\s*=\s*`", source.text[:1000]) else "\\"
     lines = [source.line_at(start) for start in source.line_starts]
     last_with = {line.text.strip(): number for number, line in enumerate(lines)}
@@ -55,14 +55,16 @@ def instructions(source: Source) -> Iterator[Instruction]:
     pending: list[Character] = []
     number = 0
     while number < len(lines):
-        line, number = lines[number], number + 1
+        line = lines[number]
+        number += 1
         text = line.text.rstrip()
         if not text or text.lstrip().startswith("#"):
             continue
         pending += characters_at(source, line.start, line.start + len(text.removesuffix(escape)))
         if text.endswith(escape) and number <= last:
             continue
-        instruction, pending = _instruction(Excerpt.of(source, pending)), []
+        instruction = _instruction(Excerpt.of(source, pending))
+        pending = []
         for name, span in _announced_documents(instruction):
             if last_with.get(name, -1) < number:  # with no end it is none, as in `$(( 1 << 3 ))`
                 continue
@@ -79,7 +81,7 @@ def _instruction(line: Excerpt) -> Instruction:
 
 
 def _announced_documents(instruction: Instruction) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Finds each `<<NAME` that starts a word. One inside quotes or inside a word is the shell's own affair."""
+    """Yield the name and span of each `<<NAME` that starts a word. One in quotes or in a word is the shell's."""
     if instruction.keyword in ("RUN", "COPY", "ADD"):
         for word in _WORD.finditer(instruction.arguments.text):
             found = _HERE_DOCUMENT.fullmatch(word[0])

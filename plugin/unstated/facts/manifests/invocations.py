@@ -27,7 +27,7 @@ _MODULE = re.compile(
 
 
 class PipCommand(NamedTuple):
-    """A command runs pip, or uv's interface of that name."""
+    """A pip command is a parsed run of `pip` or of `uv pip`."""
 
     program: Literal["pip", "uv"]
     subcommand: str
@@ -35,23 +35,23 @@ class PipCommand(NamedTuple):
     arguments: Arguments
 
     def value_of(self, option: Given) -> Word:
-        """Returns the option's value, with its place."""
+        """Return an option's value as a word, which has its place in the file."""
         return self.words[option.position].tail(option.value)
 
 
 def program_of(word: Word) -> str:
-    """Returns the name of a program, without its folder."""
+    """Return the name of the program that a word names, without its folder."""
     return PurePosixPath(word.text.replace("\\", "/")).name.removesuffix(".exe")
 
 
 def line_of(words: list[Word]) -> str:
-    """Returns a command's first words as one text, in which a space always stands between two words."""
+    """Return a command's first words as one text for patterns to match, with spaces only between the words."""
     texts = [*map(program_of, words[:1]), *(word.text for word in words[1:20])]
     return " ".join(re.sub(r"\s", "_", text) for text in texts)
 
 
 def unwrapped(command: Command) -> Command:
-    """Drops what only starts another program, such as `sudo -H` or `conda run -n x`."""
+    """Return the command without a program that only starts another, such as `sudo -H` or `conda run -n x`."""
     words = command.words
     wrapper = _WRAPPER.match(line_of(words))
     if not wrapper:
@@ -65,7 +65,7 @@ def unwrapped(command: Command) -> Command:
 
 
 def without_interpreter(words: list[Word]) -> list[Word]:
-    """Turns `python -m pip …` into `pip …`, and the like for other installers."""
+    """Turn `python -m pip …` into `pip …`, and do the same for other installers."""
     is_python = re.fullmatch(r"(python|pypy|py)[\d.]*t?", program_of(words[0])) or is_computed(words[0].text)
     module = _MODULE.match(line_of(words).partition(" ")[2]) if is_python else None
     if not module:
@@ -75,7 +75,7 @@ def without_interpreter(words: list[Word]) -> list[Word]:
 
 
 def pip_command(words: list[Word]) -> PipCommand | None:
-    """Reads `pip [options] SUBCOMMAND …` or `uv [options] pip SUBCOMMAND …`. Returns None for any other command."""
+    """Parse `pip [options] SUBCOMMAND …` or `uv [options] pip SUBCOMMAND …`. Return None for any other command."""
     program, rest = program_of(words[0]), words[1:]
     if program == "uv":
         texts = [word.text for word in rest]
@@ -100,5 +100,8 @@ def pip_command(words: list[Word]) -> PipCommand | None:
 
 
 def _subcommand_position(arguments: Arguments, texts: list[str], usual: str) -> int | None:
-    """Passes over a word that may be the value of an unknown option, unless it is the usual subcommand."""
+    """Return the position of the subcommand among a command's words, if there is one.
+
+    A word that may be the value of an unknown option is skipped, unless it is the `usual` subcommand.
+    """
     return next((n for n in arguments.positions if n not in arguments.in_doubt or texts[n] == usual), None)

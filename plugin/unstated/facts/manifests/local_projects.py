@@ -1,4 +1,4 @@
-"""Follows a project's folders of other projects, whose built packages would not tell of their sources."""
+"""This module follows a project's requirements on local folders, whose built packages would not name their sources."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from unstated.model.specs import canonical
 
 
 def with_local_projects(manifest: Manifest, reading: Reading) -> Manifest:
-    """Adds each requirement of those projects that has a source. A virtual project gives way to all of its own."""
+    """Return the manifest with each requirement of its local projects that has a source of its own.
+
+    A virtual project, which is not installed itself, is replaced by all of its requirements.
+    """
     entries, indexes = list(manifest.pip), list(manifest.indexes)
     top = os.path.realpath(manifest.source.path.parent)
     seen: set[tuple[str, str, str]] = set()
@@ -50,7 +53,7 @@ def with_local_projects(manifest: Manifest, reading: Reading) -> Manifest:
 
 
 def _folder_of(entry: Entry) -> str:
-    """Returns the folder that the entry names, if that has a pyproject.toml."""
+    """Return the folder that the entry names if the folder has a pyproject.toml, and otherwise ""."""
     if not entry.location or is_address(entry.location) or entry.constraint:
         return ""
     folder = entry.place.source.path.parent / entry.location

@@ -1,4 +1,4 @@
-"""Finds what makes a lock unfit to install: a format that is too new, or a source that its project has changed."""
+"""This module finds what makes a lock unfit to install: too new a format, or a source that the project has changed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from unstated.model.specs import canonical
 
 
 def too_new(version: Node, major: int) -> list[Refusal]:
-    """Refuses a lock whose format has a later major version than this."""
+    """Return a refusal if the lock's format `version` has a later major version than `major`."""
     found = re.match(r"\d{1,9}", str(version.value or 0))
     if found and int(found[0]) <= major:
         return []
@@ -20,7 +20,7 @@ def too_new(version: Node, major: int) -> list[Refusal]:
 
 
 def outdated(declared: Iterable[Entry], locked: list[Entry], tool: str) -> list[Refusal]:
-    """Refuses a lock that takes a package from another index than the project now does, or from one at all."""
+    """Return a refusal for each package that the lock takes from another source than the project now declares."""
     by_name: dict[str, list[Entry]] = {}
     for entry in locked:
         by_name.setdefault(canonical(entry.name), []).append(entry)

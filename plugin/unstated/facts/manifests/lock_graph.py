@@ -1,4 +1,4 @@
-"""Works out where each package of a lock is needed, for the older locks that record only who requires whom."""
+"""This module works out each locked package's marker, for the older locks that record only who requires whom."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.versions import contains, parse_version
 
 
 class Locked(NamedTuple):
-    """One release in a lock has an entry, and requires others."""
+    """This class is one release in a lock, with its entry and its requirements."""
 
     entry: Entry
     version: str
@@ -24,7 +24,7 @@ class Locked(NamedTuple):
 
 
 def needed(roots: Iterable[Entry], packages: list[Locked]) -> list[tuple[Locked, str, str]]:
-    """Returns the releases that the roots lead to, each with its marker and the group of the first root that does."""
+    """Return the releases that the roots lead to, each with its marker and the group of the first such root."""
     by_name: dict[str, list[Locked]] = {}
     for package in sorted(packages, key=lambda each: parse_version(each.version), reverse=True):
         by_name.setdefault(canonical(package.entry.name), []).append(package)
@@ -35,10 +35,13 @@ def needed(roots: Iterable[Entry], packages: list[Locked]) -> list[tuple[Locked,
     waiting: dict[str, None] = {}
 
     def ask(entry: Entry, where: BaseMarker, own_groups: set[str]) -> None:
-        name, where = canonical(entry.name), where.intersect(_parsed(entry.marker, entry))
+        name = canonical(entry.name)
+        where = where.intersect(_parsed(entry.marker, entry))
         earlier = asked.setdefault(name, {}).get(entry, EmptyMarker())
         if name in by_name and (where != earlier or not own_groups <= groups.get(name, set())):
-            asked[name][entry], groups[name], waiting[name] = where, groups.get(name, set()) | own_groups, None
+            asked[name][entry] = where
+            groups[name] = groups.get(name, set()) | own_groups
+            waiting[name] = None
 
     for root in roots:
         ask(root, AnyMarker(), {root.group})
@@ -61,7 +64,10 @@ def needed(roots: Iterable[Entry], packages: list[Locked]) -> list[tuple[Locked,
 
 
 def _shares(releases: list[Locked], asked: dict[Entry, BaseMarker]) -> Iterable[tuple[Locked, BaseMarker]]:
-    """Gives each machine the newest of a package's releases that all of its requirements admit there."""
+    """Yield each release of a package with the marker of the machines that get it.
+
+    A machine gets the newest release that all the requirements on the package admit there.
+    """
     left = _union(asked.values())
     if len(releases) == 1:
         yield releases[0], left

@@ -1,4 +1,4 @@
-"""Tells which versions an open range really gets, by the lock that lies beside its file."""
+"""This module reads the versions in a project's lock, which tell what an open range really gets."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _BESIDE = {
 
 
 def locked_beside(path: Path, reading: Reading) -> dict[str, list[str]]:
-    """Returns the versions of each package in the file's lock, of any group. A lock that can't be read has none."""
+    """Return the versions of each package in the lock beside a project's file. An unreadable lock has none."""
     found: dict[str, list[str]] = {}
     for lock in filter(Path.is_file, map(path.with_name, _BESIDE.get(path.name.lower(), ()))):
         with suppress(Unreadable):

@@ -1,4 +1,4 @@
-"""Combines environment markers, which are written as PEP 508 has them. The empty marker always holds."""
+"""This module combines PEP 508 environment markers as text. The empty marker always holds."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[()]|[<>=!~]+|not\s+in\b|[\w.]+|\S)"
 
 
 def all_of(*markers: str) -> str:
-    """Returns the marker that holds where all of these do."""
+    """Return the marker that holds where all of the given markers do."""
     parts = list(dict.fromkeys(filter(None, markers)))
     return parts[0] if len(parts) == 1 else " and ".join(f"({part})" for part in parts)
 
 
 def any_of(markers: Iterable[str | None]) -> str | None:
-    """Returns the marker that holds where one of these does. None stands for a marker that never holds."""
+    """Return the marker that holds where any of the given markers does. None stands for a marker that never holds."""
     parts = [marker for marker in dict.fromkeys(markers) if marker is not None]
     if len(parts) < 2 or "" in parts:
         return min(parts, default=None)
@@ -27,7 +27,7 @@ def any_of(markers: Iterable[str | None]) -> str | None:
 
 
 def none_of(markers: Iterable[str]) -> str | None:
-    """Returns the marker that holds where none of these does, or None if there is no such place."""
+    """Return the marker that holds where none of the given markers does, or None if there is no such machine."""
     from poetry.core.version.markers import parse_marker
 
     joined = any_of(markers)
@@ -38,7 +38,7 @@ def none_of(markers: Iterable[str]) -> str | None:
 
 
 def is_valid(marker: str) -> bool:
-    """Tells whether an installer can parse the marker."""
+    """Return whether an installer can parse the marker."""
     try:
         return not marker or bool(Marker(marker))
     except (InvalidMarker, RecursionError):
@@ -46,9 +46,9 @@ def is_valid(marker: str) -> bool:
 
 
 def settled(marker: str, extras: Collection[str] = (), groups: Collection[str] = ()) -> str | None:
-    """Decides the parts of a marker that are about extras and groups. Returns the rest, or None if it can't hold.
+    """Decide the parts of a marker that are about extras and groups. Return the rest, or None if it can't hold.
 
-    A marker that can't be parsed is returned as it is, for the entry that gets it to name the fault.
+    A marker that can't be parsed is returned as it is, so that the entry that gets it names the fault.
     """
     if not re.search(r"\b(extras?|dependency_groups)\b", marker):
         return marker

@@ -1,4 +1,4 @@
-"""A Jupyter notebook's `%pip`, `!pip`, `%conda` and `%%bash` installs."""
+"""This module reads the `%pip`, `!pip`, `%conda` and `%%bash` installs of a Jupyter notebook."""
 
 from __future__ import annotations
 
@@ -34,13 +34,13 @@ _RUN_PYTHON = ("capture", "time", "timeit", "prun", "debug")  # the cell magics 
 
 
 class _Placed(str):
-    """A JSON string that knows where its text is, between its quotes."""
+    """This class is a decoded JSON string that knows the span between its quotes in the file."""
 
     span: tuple[int, int]
 
 
 def read_notebook(source: Source, reading: Reading) -> list[Manifest]:
-    """What its kernel has already is not known, so nothing is taken to be missing."""
+    """Return what a notebook installs. Its kernel's own packages are unknown, so nothing counts as missing."""
     try:
         notebook = notebook_in(_load(source))
     except NotANotebook as error:
@@ -83,17 +83,20 @@ def _follow_cell(cell: Excerpt, script: Script) -> None:
 
 
 def _escapes(code: str) -> Iterator[re.Match[str]]:
-    """Finds the lines that IPython does not give to Python."""
-    offset, depth, starts_statement = 0, 0, True
+    """Yield the lines of a cell that IPython handles itself and does not give to Python."""
+    offset = 0
+    depth = 0  # of brackets
+    starts_statement = True
     while token := (starts_statement and _ESCAPE.match(code, offset)) or _PYTHON.match(code, offset):
         if token.re is _ESCAPE:
             yield token
         depth = max(0, depth + (token.lastgroup == "open") - (token.lastgroup == "close"))
-        offset, starts_statement = token.end(), token.lastgroup == "end" and not depth
+        offset = token.end()
+        starts_statement = token.lastgroup == "end" and not depth
 
 
 def _for_a_shell(line: Excerpt) -> Iterator[Character]:
-    """Shows each `{expression}`, which IPython fills in, as a variable whose value is not known."""
+    """Yield a line's characters, with each `{expression}` that IPython fills in shown as an unknown variable."""
     for found in re.finditer(r"(?s)(?<!\$)(\{[^{}]+\})|.", line.text):
         yield from line.standing_for("${_}" if found[1] else found[0], *found.span())
 

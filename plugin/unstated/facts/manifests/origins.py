@@ -1,4 +1,4 @@
-"""Says where a package comes from, in pip's words: an index, a repository, an address or a path."""
+"""This module says where a package comes from, in pip's words: an index, a repository, an address or a path."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ OTHER_VCS = ("hg", "svn", "bzr")
 
 
 def is_public(address: str) -> bool:
-    """Tells whether the address is that of the index which every tool has by default."""
+    """Return whether the address is that of the public index, which every tool uses by default."""
     return bool(re.fullmatch(r"(?i)https?://(www\.)?pypi\.(python\.)?org(/simple|/pypi)?/?", address))
 
 
 def is_address(location: str) -> bool:
-    """Tells an address from a path."""
+    """Return whether a location is an address, and not a path."""
     return bool(re.match(r"[A-Za-z][\w+.-]+:|\$\{\w+\}", location))
 
 
 def is_same_index(one: str, other: str) -> bool:
-    """Compares two addresses as a lock would write them, which is without their credentials."""
+    """Return whether two addresses name the same index, ignoring credentials, which a lock leaves out."""
 
     def plain(address: str) -> str:
         if is_public(address):
@@ -38,12 +38,12 @@ def is_same_index(one: str, other: str) -> bool:
 
 
 def as_declared(address: str, indexes: Iterable[DeclaredIndex]) -> str:
-    """Returns a lock's address as the project writes it, with its credentials."""
+    """Return the address of an index in a lock as the project's file writes it, with its credentials."""
     return next((index.address for index in indexes if is_same_index(index.address, address)), address)
 
 
 def git_location(repository: str, revision: str = "", subdirectory: str = "") -> str:
-    """Joins the parts of a repository's address. Those that are given replace the address's own."""
+    """Return pip's address of a git repository. A given revision or subdirectory replaces the address's own."""
     address, _, fragment = repository.removeprefix("git+").partition("#")
     address = re.sub(r"^([\w.-]+@[\w.-]+):(?!//)/?", r"ssh://\1/", address)
     address = f"file://{address}" if address.startswith("/") else address
@@ -54,22 +54,25 @@ def git_location(repository: str, revision: str = "", subdirectory: str = "") ->
 
 
 def file_location(location: str, subdirectory: str = "") -> str:
-    """Writes an address or a path so that pip can't take it for a name."""
+    """Return an address or a path written so that pip can't take it for a package's name."""
     if not is_address(location) and not re.match(r"\.\.?([/\\]|$)|[/\\]|\w:", location):
         location = f"./{location}"
     location = "." if location == "./" else location
-    return f"{location}{'&' if '#' in location else '#'}subdirectory={subdirectory}" if subdirectory else location
+    if not subdirectory:
+        return location
+    separator = "&" if "#" in location else "#"
+    return f"{location}{separator}subdirectory={subdirectory}"
 
 
 def moved(location: str, start: Path, to: Path) -> str:
-    """Rewrites a path that starts from one folder so that it starts from another."""
+    """Return a path that is relative to the folder `start` as relative to the folder `to`. An address is unchanged."""
     if is_address(location) or os.path.isabs(location) or start == to:
         return location
     return file_location(Path(os.path.relpath(start / location, to)).as_posix())
 
 
 def location_in(fields: Node) -> str:
-    """Returns the repository, address or path that a package's table names, if any."""
+    """Return the repository, address or path that a package's table names, or "" if it names none."""
     subdirectory = fields.get("subdirectory").text
     if fields.get("git"):
         keys = ("revision", "ref", "rev", "tag", "branch")
@@ -84,22 +87,23 @@ def location_in(fields: Node) -> str:
 
 
 def located(entry: Entry, location: str, *, is_editable: bool = False) -> Entry:
-    """Returns the entry, to be taken from that location if there is one."""
+    """Return the entry with `location` as its source, or unchanged if `location` is empty."""
     if not location:
         return entry
     options = [option for option in entry.options if option.name != "--editable"]
-    options += [Option("--editable", location)] if is_editable else []
+    if is_editable:
+        options.append(Option("--editable", location))
     return replace(entry, location=location, index="", options=tuple(options))
 
 
 def hashed(entry: Entry, hashes: Iterable[str]) -> Entry:
-    """Returns the entry with these digests, each of which is written as `sha256:…`."""
+    """Return the entry with these digests added, each of which is written as `sha256:…`."""
     options = (Option("--hash", digest) for digest in dict.fromkeys(hashes) if digest)
     return replace(entry, options=(*entry.options, *options))
 
 
 def tied(entry: Entry, name: str, indexes: Iterable[DeclaredIndex]) -> Entry:
-    """Returns the entry, to be taken from the index of that name alone."""
+    """Return the entry tied to the index that has this name, or with a refusal if no such index is declared."""
     if not name or entry.location:
         return entry
     for index in (index for index in indexes if index.name.lower() == name.lower()):
@@ -108,13 +112,13 @@ def tied(entry: Entry, name: str, indexes: Iterable[DeclaredIndex]) -> Entry:
 
 
 def ending_in_default(indexes: list[DeclaredIndex]) -> list[DeclaredIndex]:
-    """Marks the last of the indexes that are searched as the default, so that no other is searched after it."""
+    """Return the indexes with the last searched one marked as the default, so that no other is searched after it."""
     searched = [index for index in indexes if not index.is_explicit]
     return [index._replace(is_default=True) if searched and index is searched[-1] else index for index in indexes]
 
 
 def strategy_in(table: Node) -> IndexStrategy:
-    """Reads the `index-strategy` of uv or pixi."""
+    """Return the `index-strategy` in a table of uv's or pixi's. Raise Unreadable for an unknown strategy."""
     node = table.get("index-strategy")
     if node and node.text not in get_args(IndexStrategy):
         raise Unreadable(node.place, f"there is no index-strategy `{node.text}`")
@@ -122,25 +126,27 @@ def strategy_in(table: Node) -> IndexStrategy:
 
 
 def unhonoured(table: Node, keys: Iterable[str], instead: str) -> list[Refusal]:
-    """Refuses each of these settings that the table has, since they change what its tool installs."""
+    """Return a refusal for each of these keys that the table has, since they change what its tool installs."""
     return [
         Refusal(table.get(key).place, f"`{key}` can't be honoured here; {instead}") for key in keys if table.get(key)
     ]
 
 
 def refusals_of(entries: Iterable[Entry]) -> list[Refusal]:
-    """Names each of the entries that no install of ours can honour."""
+    """Return a refusal for each entry that no install of ours can honour."""
     found = []
     for entry in entries:
         system = entry.location.partition("+")[0]
-        other = f"{entry.name} comes from a repository of {system}, and only git's can be installed"
-        what = entry.refusal or (other if system in OTHER_VCS else "")
-        found += [Refusal(entry.place, what)] if what else []
+        if entry.refusal:
+            found.append(Refusal(entry.place, entry.refusal))
+        elif system in OTHER_VCS:
+            what = f"{entry.name} comes from a repository of {system}, and only git's can be installed"
+            found.append(Refusal(entry.place, what))
     return found
 
 
 def finished(manifest: Manifest) -> Manifest:
-    """Gathers the entries' refusals. A file that knows no index but the public one is left with none."""
+    """Return the manifest with its entries' refusals gathered, and with no index if it names only the public one."""
     manifest = replace(manifest, refusals=list(dict.fromkeys([*manifest.refusals, *refusals_of(manifest.pip)])))
     addresses = [index.address for index in manifest.indexes]
     addresses += [entry.index for entry in (*manifest.pip, *manifest.by_default) if entry.index]

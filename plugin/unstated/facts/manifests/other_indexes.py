@@ -1,4 +1,4 @@
-"""Reads the indexes that Rye and Hatch declare in pyproject.toml. Their requirements are the standard ones."""
+"""This module reads the indexes that Rye and Hatch declare in pyproject.toml. Their requirements are standard."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ _EXTRA = ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX")
 
 
 def other_indexes(root: Node) -> tuple[list[DeclaredIndex], IndexStrategy]:
-    """Rye installs with uv, and Hatch's default environment with whichever tool its variables are for."""
+    """Return the indexes of Rye and of Hatch's default environment, and the strategy for choosing among them.
+
+    Rye installs with uv, and Hatch with whichever tool its variables are for.
+    """
     found = []
     for source in root.get("tool", "rye", "sources").one_or_more():
         url, name = source.get("url"), source.get("name").text

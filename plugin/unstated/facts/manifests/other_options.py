@@ -1,4 +1,4 @@
-"""These programs may be absent where a file is read, so their options are listed here.
+"""This module lists the options of uv, conda, apt and apk, since those programs may be absent where a file is read.
 
 The tests compare uv's table and conda's with the programs' own.
 """

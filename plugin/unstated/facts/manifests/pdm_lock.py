@@ -1,4 +1,4 @@
-"""Reads pdm.lock."""
+"""This module reads pdm.lock."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from unstated.model.specs import canonical
 
 
 def read_pdm_lock(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns what `pdm sync` installs, which is every group that has been locked."""
+    """Return what `pdm sync` installs, which is every group that has been locked."""
     root = TomlFile(source).root
     metadata, rows = root.get("metadata"), root.get("package").items()
     refusals = too_new(metadata.get("lock_version"), 4)
@@ -62,10 +62,8 @@ def _entry(rows: list[Node], older_files: Node | None) -> Entry:
 
 
 def _with_own_marker(entry: Entry, rows: list[Node]) -> Entry:
-    marker, groups = (
-        any_of(row.get("marker").text for row in rows),
-        [g for row in rows for g in row.get("groups").texts],
-    )
+    marker = any_of(row.get("marker").text for row in rows)
+    groups = [group for row in rows for group in row.get("groups").texts]
     return under(entry, marker or "", "" if "default" in groups else min(groups, default=""))
 
 
@@ -75,7 +73,7 @@ def _walked(
     releases: dict[tuple[str, str], list[Node]],
     locked: dict[tuple[str, str], Entry],
 ) -> Iterator[Entry]:
-    """Follows the dependencies of a lock that was made without `inherit_metadata`."""
+    """Yield the entries of a lock that was made without `inherit_metadata`, by following its dependencies."""
     from unstated.facts.manifests.lock_graph import Locked, needed
 
     groups = {*map(canonical, metadata.get("groups").texts)}

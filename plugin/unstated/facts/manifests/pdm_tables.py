@@ -1,4 +1,4 @@
-"""Reads pdm's sources, from [tool.pdm] and from pdm.toml."""
+"""This module reads pdm's sources, from [tool.pdm] and from pdm.toml."""
 
 from __future__ import annotations
 
@@ -21,14 +21,16 @@ class _Source(NamedTuple):
 
 
 class PdmSources:
-    """pdm's lock names no index, so the patterns of the project's sources decide for a lock too."""
+    """This class holds a pdm project's sources. pdm's lock names no index, so their patterns decide for it too."""
 
     def __init__(self, root: Node, reading: Reading) -> None:
-        pdm, configured = root.get("tool", "pdm"), toml_at(root.folder / "pdm.toml", reading).get("pypi")
+        pdm = root.get("tool", "pdm")
+        configured = toml_at(root.folder / "pdm.toml", reading).get("pypi")
         stored = {name: node for name, node in configured.pairs() if isinstance(node.value, dict)}
         tables = {each.get("name").text: each for each in pdm.get("source").items()}
         tables.update({name: node for name, node in stored.items() if name not in tables})
-        tables = tables or ({"pypi": configured} if configured.get("url") else {})
+        if not tables and configured.get("url"):
+            tables = {"pypi": configured}
         stored["pypi"] = configured
         self._sources = [_source(name, node, stored.get(name, node)) for name, node in tables.items()]
         if self._sources and "pypi" not in tables:
@@ -38,7 +40,7 @@ class PdmSources:
         self.strategy: IndexStrategy = "unsafe-first-match" if is_ordered else "unsafe-best-match"
 
     def tie(self, entry: Entry) -> Entry:
-        """Ties the entry to the one source that pdm would ask for it, if there is only one."""
+        """Return the entry tied to the source that pdm would ask for it, if pdm would ask only one source."""
         if entry.location or not entry.name or not self._sources:
             return entry
         allowed = [source for source in self._sources if _matches(entry.name, source.includes)]
@@ -53,10 +55,11 @@ class PdmSources:
         )
 
     def constraints(self) -> list[Entry]:
-        """Ties the packages that the patterns name, for the case that another package requires them."""
+        """Return constraints that tie the packages which the sources' patterns name, in case another requires them."""
         found = []
         for source in self._sources:
-            for pattern in (*source.includes, *(() if source.declared.is_explicit else source.excludes)):
+            patterns = source.includes if source.declared.is_explicit else [*source.includes, *source.excludes]
+            for pattern in patterns:
                 if re.search(r"[*?\[]", pattern.text):
                     what = f"only pdm can keep all of `{pattern.text}` to their sources; make a lock with `pdm lock`"
                     found.append(Entry(PIP, pattern.place, UNEDITABLE, "", refusal=what))

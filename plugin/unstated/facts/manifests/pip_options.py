@@ -1,4 +1,7 @@
-"""pip's options are taken from its own parsers. Those are not run, since they read the user's settings and can exit."""
+"""This module takes pip's options from pip's own parsers.
+
+The parsers are not run, since they read the user's settings and can exit.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ NO_SUCH_OPTION = f"pip {PIP_VERSION} has no option"
 
 @lru_cache(maxsize=None)
 def file_options() -> OptionTable:
-    """Returns the options that a requirements file can hold."""
+    """Return the options that a requirements file can hold."""
     from pip._internal.req.req_file import build_parser
 
     return _table_of(build_parser())
@@ -22,7 +25,7 @@ def file_options() -> OptionTable:
 
 @lru_cache(maxsize=None)
 def general_options() -> OptionTable:
-    """Returns the options that can stand before a subcommand."""
+    """Return the options that can stand before a subcommand of pip."""
     from pip._internal.cli.main_parser import create_main_parser
 
     return _table_of(create_main_parser())
@@ -30,7 +33,7 @@ def general_options() -> OptionTable:
 
 @lru_cache(maxsize=None)
 def command_options(subcommand: str) -> OptionTable:
-    """Returns the options of a subcommand such as `install`, with the general ones."""
+    """Return the options of a subcommand of pip such as `install`, with the general options."""
     from pip._internal.commands import create_command
 
     return _table_of(create_command(subcommand).parser)

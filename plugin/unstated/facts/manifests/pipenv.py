@@ -1,4 +1,4 @@
-"""Reads Pipfile and Pipfile.lock."""
+"""This module reads Pipfile and Pipfile.lock."""
 
 from __future__ import annotations
 
@@ -8,7 +8,16 @@ from dataclasses import replace
 
 from unstated.base.toml_positions import Keys, Span
 from unstated.facts.manifests.dependency_tables import field_of, option_entry, row_entry, rows_of
-from unstated.facts.manifests.entries import PIPFILE, UNEDITABLE, DeclaredIndex, Entry, Manifest, Reading, Refusal
+from unstated.facts.manifests.entries import (
+    PIPFILE,
+    UNEDITABLE,
+    DeclaredIndex,
+    Entry,
+    Layout,
+    Manifest,
+    Reading,
+    Refusal,
+)
 from unstated.facts.manifests.markers import all_of
 from unstated.facts.manifests.origins import PUBLIC_INDEX, ending_in_default, finished, hashed, is_public, tied
 from unstated.facts.manifests.source import Unreadable, check_count
@@ -26,7 +35,7 @@ _NEWEST_SPEC = 6
 
 
 class _JsonFile:
-    """Gives a Pipfile.lock the places that a TOML file has: those of the keys of its first two levels."""
+    """This class parses a Pipfile.lock and finds the spans of its keys, so that it can be read as TOML files are."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -50,15 +59,16 @@ class _JsonFile:
 
 
 def read_pipfile(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns its packages, and then each other category on top of them."""
+    """Return a Pipfile's `packages`, and then each other category as a manifest on top of them."""
     root = TomlFile(source).root
     return _categories(root, root, root.get("source"), "packages", root.get("pipenv"))
 
 
 def read_pipfile_lock(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns what `pipenv sync` installs, and then each other category on top of that."""
+    """Return what `pipenv sync` installs, and then each other category as a manifest on top of that."""
     root = _JsonFile(source).root
-    meta, settings = root.get("_meta"), toml_at(source.path.with_name("Pipfile"), reading).get("pipenv")
+    meta = root.get("_meta")
+    settings = toml_at(source.path.with_name("Pipfile"), reading).get("pipenv")
     manifests = _categories(root, meta, meta.get("sources"), "default", settings)
     spec = meta.get("pipfile-spec")
     if isinstance(spec.value, int) and spec.value > _NEWEST_SPEC:
@@ -67,8 +77,12 @@ def read_pipfile_lock(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _categories(root: Node, meta: Node, sources: Node, first: str, settings: Node) -> list[Manifest]:
-    """pipenv takes a package from the first source, unless it names another or is told to search them all."""
-    is_lock, searches_all = first == "default", bool(settings.get("install_search_all_sources"))
+    """Return a manifest for the category `first`, and then a manifest for each other category.
+
+    pipenv takes a package from the first source, unless the package names another or pipenv is told to search all.
+    """
+    is_lock = first == "default"
+    searches_all = bool(settings.get("install_search_all_sources"))
     indexes = [
         DeclaredIndex(_address(each), each.get("url").place, each.get("name").text, number > 0 and not searches_all)
         for number, each in enumerate(sources.items())
@@ -100,16 +114,19 @@ def _categories(root: Node, meta: Node, sources: Node, first: str, settings: Nod
     return [finished(main), *(finished(replace(main, pip=entries(name), base=main)) for name in others)]
 
 
-def _entry(name: str, row: Node, layout: str) -> Entry:
-    written = field_of(row, "version").text.strip()
-    versions = "" if written == "*" else f"=={written}" if written[:1].isdigit() else written
+def _entry(name: str, row: Node, layout: Layout) -> Entry:
+    versions = field_of(row, "version").text.strip()
+    if versions == "*":
+        versions = ""
+    elif versions[:1].isdigit():
+        versions = f"=={versions}"
     markers = [f"{key} {field_of(row, key).text}" for key in _MARKER_KEYS if field_of(row, key)]
     entry = row_entry(name, row, layout, versions, all_of(field_of(row, "markers").text, *markers))
     return hashed(entry, [] if entry.location.startswith("git+") else field_of(row, "hashes").texts)
 
 
 def _address(source: Node) -> str:
-    """Spells a variable as pip does. pipenv also takes one with no braces."""
+    """Return a source's address with each variable spelled as pip does. pipenv also takes one with no braces."""
     if not source.get("url"):
         raise Unreadable(source.get("name").place, "this source has no url")
     return re.sub(r"\$(\w+)", r"${\1}", source.get("url").text)

@@ -1,4 +1,4 @@
-"""pixi.toml, and the same tables under [tool.pixi]."""
+"""This module reads pixi.toml, and the same tables under [tool.pixi] in pyproject.toml."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ from unstated.model.specs import canonical
 
 
 def read_pixi(source: Source, reading: Reading) -> list[Manifest]:
-    """One for each environment, the default first."""
+    """Return a manifest for each environment of a pixi.toml, the default environment first."""
     return pixi_environments(TomlFile(source).root, Manifest(source), lambda name: [], reading)
 
 
 def pixi_environments(
     root: Node, project: Manifest, group: Callable[[str], list[Entry]], reading: Reading
 ) -> list[Manifest]:
-    """`project` and `group` are what a pyproject.toml lists in the standard's way."""
+    """Return a manifest for each environment in pixi's tables, the default environment first.
+
+    In a pyproject.toml, `project` has the standard dependencies, and `group` returns a feature's extra and group.
+    """
     workspace = root.get("workspace") or root.get("project")
     found = []
     environments = {"default": root.get("environments", "default"), **dict(root.get("environments").pairs())}
@@ -34,7 +37,9 @@ def pixi_environments(
         is_table = isinstance(node.value, dict)
         names = [item.text for item in (node.get("features") if is_table else node).items()]
         has_default = not (is_table and node.get("no-default-feature"))
-        features = [*([root] if has_default else []), *(root.get("feature", name) for name in names)]
+        features = [root.get("feature", name) for name in names]
+        if has_default:
+            features.insert(0, root)
         manifest = replace(project, is_environment=True, conda=[], pip=list(project.pip) if has_default else [])
         manifest.channels = [
             (each.get("channel") if isinstance(each.value, dict) else each).text
@@ -51,7 +56,7 @@ def pixi_environments(
 
 
 def _platform(workspace: Node, features: list[Node], wanted: str) -> tuple[str, str]:
-    """Picks the platform that an environment is read for. Returns its name in the file, and its subdir."""
+    """Choose the platform that an environment is read for, and return its name in the file and its subdir."""
     subdirs: dict[str, str] = {}
     for node in (each for table in (workspace, *features) for each in table.get("platforms").items()):
         if isinstance(node.value, dict):

@@ -1,4 +1,4 @@
-"""Reads poetry.lock, in each of its formats."""
+"""This module reads poetry.lock, in each of its formats."""
 
 from __future__ import annotations
 
@@ -29,14 +29,15 @@ from unstated.model.specs import canonical
 
 
 def read_poetry_lock(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns what `poetry install` installs: every group that is not optional, and no extra."""
+    """Return what `poetry install` installs: every group that is not optional, and no extra."""
     root = TomlFile(source).root
     refusals = too_new(root.get("metadata", "lock-version"), 2)
     if refusals:
         return [Manifest(source, refusals=refusals, is_lock=True)]
     project = Pyproject(toml_at(source.path.with_name("pyproject.toml"), reading), reading, "poetry")
     indexes, strategy = project.indexes()
-    rows, declared = root.get("package").items(), [*project.requirements(), *project.default_entries()]
+    rows = root.get("package").items()
+    declared = [*project.requirements(), *project.default_entries()]
     older = {canonical(name): node for key in ("hashes", "files") for name, node in root.get("metadata", key).pairs()}
     locked = [_entry(row, older, indexes) for row in rows]
     if all(row.get("groups") for row in rows):
@@ -48,7 +49,8 @@ def read_poetry_lock(source: Source, reading: Reading) -> list[Manifest]:
         chosen = [(package.entry, marker, group) for package, marker, group in needed(roots, packages)]
     entries = [under(entry, marker, group) for entry, marker, group in chosen if marker is not None]
     named = {entry.index: row.get("source", "reference") for row, entry in zip(rows, locked) if row.get("source")}
-    undeclared = (pair for pair in named.items() if pair[0] and pair[0] not in [index.address for index in indexes])
+    known = {"", *(index.address for index in indexes)}
+    undeclared = [(url, name) for url, name in named.items() if url not in known]
     manifest = Manifest(
         source,
         pip=entries,
@@ -84,7 +86,7 @@ def _entry(row: Node, older_hashes: dict[str, Node], indexes: list[DeclaredIndex
 
 
 def _by_groups(row: Node, groups: list[str] | None) -> tuple[str | None, str]:
-    """Returns a package's marker and group in format 2.1, which has a marker for each group."""
+    """Return a package's marker and group in a lock of format 2.1, which has a marker for each group."""
     own, markers = row.get("groups").texts, row.get("markers")
     wanted = [name for name in own if groups is None or canonical(name) in groups]
     marker = any_of(
@@ -102,7 +104,7 @@ def _locked(row: Node, entry: Entry) -> Locked:
 
 
 def _requires(row: Node, extra: str) -> list[Entry]:
-    """An optional dependency belongs to the extras that list it."""
+    """Return a locked package's requirements with one extra. An optional one counts if that extra lists it."""
     lists = (node.texts for name, node in row.get("extras").pairs() if canonical(name) == canonical(extra))
     of_extra = {canonical(re.split(r"[^\w.-]", text)[0]) for texts in lists for text in texts}
     found = []
@@ -110,12 +112,13 @@ def _requires(row: Node, extra: str) -> list[Entry]:
         if not field_of(node, "optional") or canonical(name) in of_extra:
             entry = poetry_entry(name, node)
             marker = settled(entry.marker, [extra])
-            found += [] if marker is None else [replace(entry, marker=marker, location="")]
+            if marker is not None:
+                found.append(replace(entry, marker=marker, location=""))
     return found
 
 
 def _unrequired(rows: list[Node], packages: list[Locked]) -> list[Entry]:
-    """Stands in for the project's requirements where it has no pyproject.toml."""
+    """Return the locked packages that no other requires, to stand in for an absent pyproject.toml."""
     required = {canonical(name) for row in rows for name, _ in row.get("dependencies").pairs()}
     tops = (package.entry for row, package in zip(rows, packages) if not row.get("optional"))
     return [replace(entry, versions="") for entry in tops if canonical(entry.name) not in required]

@@ -1,4 +1,4 @@
-"""Turns Poetry's ranges into PEP 440's. poetry-core says what they mean."""
+"""This module turns Poetry's version ranges into PEP 440's. poetry-core says what they mean."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ _MOST_EXCLUSIONS = 100
 
 
 class Range(NamedTuple):
-    """PEP 440 has no alternatives, so it may take a wider range to hold one of Poetry's."""
+    """A range of PEP 440 stands for one of Poetry's. PEP 440 has no alternatives, so it may be wider than exact."""
 
     versions: str
     is_exact: bool = True
 
 
 def poetry_range(written: str, *, of_python: bool = False) -> Range:
-    """Returns the narrowest range that holds all that Poetry admits. Raises ValueError if Poetry rejects it."""
+    """Return the narrowest range that holds all that Poetry admits. Raise ValueError if Poetry rejects the text."""
     from poetry.core.constraints.version import parse_constraint
 
     written = re.sub(r"^\s*\((.*)\)\s*$", r"\1", written)  # which Poetry 1.1 passed over
@@ -39,7 +39,7 @@ def poetry_range(written: str, *, of_python: bool = False) -> Range:
         return Range(f"=={first.min}")
 
     def shown(version: Version) -> str:
-        """poetry-core spells the ends of a wildcard with a `.dev0`, which would let pre-releases in."""
+        """Return a bound without the `.dev0` that poetry-core gives a wildcard, which would admit pre-releases."""
         return str(version) if "dev" in written else re.sub(r"\.?dev0$", "", str(version))
 
     low = "" if first.min is None else f">{'=' * first.include_min}{shown(first.min)}"
@@ -50,7 +50,7 @@ def poetry_range(written: str, *, of_python: bool = False) -> Range:
 
 
 def _exclusions(before: VersionRangeConstraint, after: VersionRangeConstraint, of_python: bool) -> list[str] | None:
-    """Returns the `!=` clauses that leave out just what lies between two ranges, or None if no list of them does."""
+    """Return the `!=` clauses that leave out just what lies between two ranges, or None if no such list exists."""
     start, end = before.max, after.min
     assert start is not None and end is not None
     if start == end:

@@ -1,4 +1,4 @@
-"""Reads [tool.poetry]: its dependencies, its sources and its groups."""
+"""This module reads [tool.poetry]: its dependencies, its sources and its groups."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ _PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
 
 
 def poetry_indexes(poetry: Node) -> tuple[list[DeclaredIndex], IndexStrategy]:
-    """Lists the sources in Poetry's order. A primary one switches the public index off."""
+    """Return Poetry's sources in its order, and its strategy. A primary source switches the public index off."""
     ranked = []
     for source in poetry.get("source").items():
-        name, older = source.get("name").text, next((key for key in _PRIORITIES if source.get(key)), "primary")
+        name = source.get("name").text
+        older = next((key for key in _PRIORITIES if source.get(key)), "primary")  # once, a priority was a flag
         address = source.get("url").text or (PUBLIC_INDEX if name.lower() == "pypi" else "")
         priority = source.get("priority").text.lower() or older
         if not address or priority not in _PRIORITIES:
@@ -40,7 +41,7 @@ def poetry_indexes(poetry: Node) -> tuple[list[DeclaredIndex], IndexStrategy]:
 
 
 def poetry_python(node: Node) -> tuple[str, list[Refusal]]:
-    """Reads the range of Pythons. One that PEP 440 can't say is widened, and refused."""
+    """Return Poetry's range of Pythons. A range that PEP 440 can't express is widened, and comes with a refusal."""
     try:
         versions, is_exact = poetry_range(node.text, of_python=True)
     except ValueError:
@@ -49,14 +50,14 @@ def poetry_python(node: Node) -> tuple[str, list[Refusal]]:
 
 
 def poetry_entries(table: Node, indexes: list[DeclaredIndex], *, optional: bool | None = False) -> list[Entry]:
-    """Reads the dependencies of a table that are optional, those that are not, or with None all of them."""
+    """Return a table's dependencies: the optional ones, the others, or all of them if `optional` is None."""
     rows = ((name, row) for name, row in rows_of(table) if optional in (None, bool(field_of(row, "optional"))))
     known = [*indexes, DeclaredIndex(PUBLIC_INDEX, table.place, "PyPI")]
     return [tied(poetry_entry(name, row), field_of(row, "source").text, known) for name, row in rows]
 
 
 def poetry_entry(name: str, row: Node) -> Entry:
-    """Reads one dependency, but for its source."""
+    """Return the entry of one dependency of Poetry's, not yet tied to its source."""
     written = field_of(row, "version").text
     python, platform = field_of(row, "python").text, field_of(row, "platform").text
     try:
@@ -69,12 +70,12 @@ def poetry_entry(name: str, row: Node) -> Entry:
 
 
 def row_marker(markers: str, python: str, platform: str) -> str:
-    """Returns the marker that these three fields of a dependency amount to. Raises ValueError."""
+    """Return the marker that a dependency's `markers`, `python` and `platform` amount to. Raise ValueError."""
     return all_of(markers, python_marker(python), _platform_marker(platform))
 
 
 def python_marker(written: str) -> str:
-    """Turns a range of Pythons into a marker, as Poetry does. Raises ValueError."""
+    """Turn a range of Pythons into a marker, as Poetry does. Raise ValueError if Poetry rejects the range."""
     if written in ("", "*"):
         return ""
     from poetry.core.constraints.version import parse_constraint
@@ -85,7 +86,7 @@ def python_marker(written: str) -> str:
 
 
 def enriched(entries: Iterable[Entry], details: list[Entry], extra: str = "") -> Iterator[Entry]:
-    """Adds what Poetry's own table says of the requirements that the standard's tables list."""
+    """Yield the requirements of the standard tables, with the `details` that Poetry's own table adds to them."""
     for entry in entries:
         own = (each for each in details if canonical(each.name) == canonical(entry.name))
         fitting = [(each, marker) for each in own for marker in [settled(each.marker, [extra])] if marker is not None]
@@ -93,11 +94,12 @@ def enriched(entries: Iterable[Entry], details: list[Entry], extra: str = "") ->
             whole = replace(marked(entry, marker), versions=intersect(entry.versions, detail.versions))
             whole = replace(whole, index=detail.index, refusal=detail.refusal, fault=entry.fault or detail.fault)
             yield located(whole, entry.location or detail.location, is_editable=detail.is_editable)
-        yield from [] if fitting else [entry]
+        if not fitting:
+            yield entry
 
 
 def installs_itself(root: Node) -> bool:
-    """Tells whether Poetry finds a package of the project's own to install."""
+    """Return whether Poetry finds a package of the project's own to install."""
     poetry = root.get("tool", "poetry")
     name = root.get("project", "name").text or poetry.get("name").text
     module = re.sub(r"[-_.]+", "_", name.lower())

@@ -1,4 +1,4 @@
-"""Every file in which a project lists its requirements. Nothing in them is run."""
+"""This module chooses the reader for each kind of file in which a project lists its requirements. Nothing is run."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _READERS = {
 
 
 def read_all(path: Path, reading: Reading) -> list[Manifest]:
-    """Each environment that the file describes, its main one first. Raises Unreadable."""
+    """Return each environment that a file describes, the main one first. Raise Unreadable if it can't be read."""
     reader = next((name for pattern, name in _READERS.items() if re.fullmatch(pattern, path.name, re.IGNORECASE)), None)
     if not reader:
         return [read_manifest(path, reading.read)]
@@ -44,9 +44,9 @@ def read_all(path: Path, reading: Reading) -> list[Manifest]:
 def read_any(
     path: Path, uv: Callable[[], str] | None = None, *, export_uv_lock: ExportUvLock | None = None
 ) -> Manifest:
-    """Returns what the file's own tool installs by default, on this platform. Raises Unreadable.
+    """Return what the file's own tool installs by default on this platform. Raise Unreadable if it can't be read.
 
-    `export_uv_lock` is called only for a uv.lock. Without it, every package of such a lock is taken.
+    `export_uv_lock` is called only for a uv.lock. Without that function, every package of such a lock is taken.
     """
     if uv:
         export_uv_lock = import_module("unstated.installers.uv.exporting").lock_exporter(uv)

@@ -1,4 +1,4 @@
-"""Reads pylock.toml, as PEP 751 has it."""
+"""This module reads pylock.toml, as PEP 751 defines it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _ALGORITHMS = ("sha256", "sha384", "sha512")  # those that pip takes
 
 
 def read_pylock(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns what an installer takes by default: the `default-groups`, and no extra."""
+    """Return what an installer takes from the lock by default: the `default-groups`, and no extra."""
     root = TomlFile(source).root
     refusals = too_new(root.get("lock-version"), 1)
     if refusals:
@@ -41,7 +41,8 @@ def read_pylock(source: Source, reading: Reading) -> list[Manifest]:
     project = Pyproject(toml_at(source.path.with_name("pyproject.toml"), reading), reading)
     indexes, strategy = project.indexes()
     indexes = [*indexes, *project.uv.links()]
-    groups, entries = root.get("default-groups").texts, []
+    groups = root.get("default-groups").texts
+    entries = []
     for row in root.get("packages").items():
         written = row.get("marker").text
         marker = settled(written, groups=groups)
@@ -57,49 +58,60 @@ def read_pylock(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _entries(row: Node, indexes: list[DeclaredIndex], platform: str) -> list[Entry]:
-    """Adds to `indexes` the flat one that the package comes from, if it is not there."""
-    name, vcs, directory, archive = row.get("name"), row.get("vcs"), row.get("directory"), row.get("archive")
+    """Return the entries of one package of the lock. Add its flat index to `indexes`, if that is not there yet."""
+    name = row.get("name")
+    vcs = row.get("vcs")
+    directory = row.get("directory")
     version = "" if vcs or directory else row.get("version").text
     entry = named_entry(name.text, name.place, UNEDITABLE, version and f"=={version}")
     if vcs:
-        kind, address = (
-            vcs.get("type").text,
-            vcs.get("url").text or (row.folder / vcs.get("path").text).absolute().as_uri(),
-        )
-        if kind != "git":
-            return [
-                replace(
-                    entry, refusal=f"{entry.name} comes from a repository of {kind}, and only git's can be installed"
-                )
-            ]
-        return [located(entry, git_location(address, vcs.get("commit-id").text, vcs.get("subdirectory").text))]
+        return [_from_repository(entry, vcs)]
     if directory:
         path = posixpath.join(directory.get("path").text, directory.get("subdirectory").text).rstrip("/")
         return [located(entry, file_location(path), is_editable=bool(directory.get("editable")))]
-    if archive:
-        return [_from_file(entry, archive)]
-    files, index = [*row.get("wheels").items(), *filter(None, [row.get("sdist")])], row.get("index")
+    if row.get("archive"):
+        return [_from_file(entry, row.get("archive"))]
+    files = [*row.get("wheels").items(), *filter(None, [row.get("sdist")])]
     if not files:
         return [replace(entry, refusal=f"{entry.name} has no source that is known here")]
-    whole, folders = hashed(entry, map(_digest, files)), {posixpath.dirname(_where(file)) for file in files}
+    address = _index_of(files, row.get("index"), indexes) if version else ""
+    if address:
+        return [replace(hashed(entry, map(_digest, files)), index=address)]
+    return [_from_file(entry, files[0])] if len(files) == 1 else list(_by_python(entry, files, platform))
+
+
+def _from_repository(entry: Entry, vcs: Node) -> Entry:
+    kind = vcs.get("type").text
+    if kind != "git":
+        return replace(
+            entry, refusal=f"{entry.name} comes from a repository of {kind}, and only git's can be installed"
+        )
+    address = vcs.get("url").text or (vcs.folder / vcs.get("path").text).absolute().as_uri()
+    return located(entry, git_location(address, vcs.get("commit-id").text, vcs.get("subdirectory").text))
+
+
+def _index_of(files: list[Node], index: Node, indexes: list[DeclaredIndex]) -> str:
+    """Return the address of the index that lists a package's files, or "". Add a new flat index to `indexes`."""
+    folders = {posixpath.dirname(_where(file)) for file in files}
     folder = min(folders)
     is_local = not is_address(folder) or folder.startswith("file:")
-    if version and not index and all(each.startswith(_PUBLIC_FILES) for each in folders):
-        return [replace(whole, index=PUBLIC_INDEX)]
-    if version and index and not is_local:
+    if not index and all(each.startswith(_PUBLIC_FILES) for each in folders):
+        return PUBLIC_INDEX
+    if index and not is_local:
         address = as_declared(index.text, indexes)
-        flat = address if address.endswith((".html", ".htm")) else ""
-    elif version and is_local and len(folders) == 1 and len(files) > 1:
-        address = flat = folder if is_address(folder) else file_location(folder)
+        is_flat = address.endswith((".html", ".htm"))
+    elif is_local and len(folders) == 1 and len(files) > 1:
+        address = folder if is_address(folder) else file_location(folder)
+        is_flat = True
     else:
-        return [_from_file(entry, files[0])] if len(files) == 1 else list(_by_python(entry, files, platform))
-    if flat and flat not in [each.address for each in indexes]:
-        indexes.append(DeclaredIndex(flat, (index or files[0]).place, is_explicit=True, is_flat=True))
-    return [replace(whole, index=address)]
+        return ""
+    if is_flat and address not in [each.address for each in indexes]:
+        indexes.append(DeclaredIndex(address, (index or files[0]).place, is_explicit=True, is_flat=True))
+    return address
 
 
 def _by_python(entry: Entry, nodes: list[Node], platform: str) -> Iterator[Entry]:
-    """Gives each Python the file that suits it on this platform, since no index is known to list them."""
+    """Yield an entry for each Python with the file that suits it, since no index is known to list these files."""
     files = {
         File(node.get("name").text or unquote(posixpath.basename(_where(node))), _where(node)): node for node in nodes
     }

@@ -1,4 +1,4 @@
-"""Reads pyproject.toml: the standard's tables, with what those of uv, Poetry, pdm and pixi add to them."""
+"""This module reads pyproject.toml: the standard tables, and what the tables of uv, Poetry, pdm and pixi add."""
 
 from __future__ import annotations
 
@@ -32,14 +32,14 @@ Tool = Literal["uv", "poetry", "pdm", "pip"]
 
 
 class Part(NamedTuple):
-    """An extra and a group may have the same name."""
+    """A part is an extra or a dependency group of a project. An extra and a group may have the same name."""
 
     kind: Literal["extra", "group"]
     name: str
 
 
 def read_pyproject(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns the project's own requirements, and then each extra and group, which are installed on top of them."""
+    """Return the project's own requirements, and then each extra and group as a manifest on top of them."""
     root = TomlFile(source).root
     project = Pyproject(root, reading)
     main = project.manifest()
@@ -52,12 +52,18 @@ def read_pyproject(source: Source, reading: Reading) -> list[Manifest]:
 
 
 class Pyproject:
-    """`tool` is the one that installs the project. The sources of every tool's table count, so that none is lost."""
+    """This class reads one pyproject.toml. Its `tool` is the tool that installs the project.
+
+    The sources in every tool's table count, so that none is lost.
+    """
 
     def __init__(self, root: Node, reading: Reading, tool: Tool | None = None) -> None:
-        self.root, self._reading, self._poetry = root, reading, root.get("tool", "poetry")
+        self.root = root
+        self._reading = reading
+        self._poetry = root.get("tool", "poetry")
         self.name = root.get("project", "name").text or self._poetry.get("name").text
-        self.uv, self.pdm = UvTables(root, reading), PdmSources(root, reading)
+        self.uv = UvTables(root, reading)
+        self.pdm = PdmSources(root, reading)
         self._poetry_indexes, self._poetry_strategy = poetry_indexes(self._poetry)
         self.tool = tool or self._tool()
         self._own: dict[Part, list[Entry]] = {}
@@ -66,7 +72,7 @@ class Pyproject:
         self.parts = list(self._own)
 
     def manifest(self) -> Manifest:
-        """Returns the project's own requirements."""
+        """Return the manifest of the project's own requirements, without its extras."""
         project = self.root.get("project")
         python, refusals = poetry_python(self._poetry.get("dependencies", "python"))
         indexes, strategy = self.indexes()
@@ -92,7 +98,7 @@ class Pyproject:
         )
 
     def indexes(self) -> tuple[list[DeclaredIndex], IndexStrategy]:
-        """Lists the indexes of the project's tool. Those of another tool serve only the packages tied to them."""
+        """Return the indexes and strategy of the project's tool. Another tool's indexes serve only tied packages."""
         declared: dict[Tool, tuple[list[DeclaredIndex], IndexStrategy]] = {
             "uv": (self.uv.indexes, self.uv.strategy),
             "poetry": (self._poetry_indexes, self._poetry_strategy),
@@ -105,8 +111,9 @@ class Pyproject:
         return [*own, *(index.as_explicit() for index in rest)], strategy
 
     def requirements(self, extra: str = "") -> list[Entry]:
-        """Lists what the project requires in any case, with the markers that depend on an extra decided."""
-        standard, details = self.root.get("project", "dependencies"), self._poetry.get("dependencies")
+        """Return what the project always requires, with markers on extras decided as if `extra` were chosen."""
+        standard = self.root.get("project", "dependencies")
+        details = self._poetry.get("dependencies")
         if standard:
             own = [*enriched(listed(standard), self._details(details), extra)]
         else:
@@ -116,7 +123,7 @@ class Pyproject:
         return self._sourced(own, Part("extra", extra))
 
     def entries(self, part: Part) -> list[Entry]:
-        """Lists the packages of an extra or a group, with those of the others that it takes in."""
+        """Return the packages of an extra or a group, with those of the extras and groups that it includes."""
         reached: list[tuple[Part, tuple[str, ...]]] = [(part, ())]
         seen: set[tuple[Part, frozenset[str]]] = {(part, frozenset())}
         found = []
@@ -125,29 +132,32 @@ class Pyproject:
             found += [marked(entry, all_of(*markers)) for entry in self._sourced(self._own.get(each, []), owner)]
             for other, marker in self._takes_in.get(each, ()):
                 key = (other, frozenset(filter(None, [*markers, marker])))
-                reached += [] if key in seen or (other, frozenset()) in seen else [(other, (*markers, marker))]
+                if key not in seen and (other, frozenset()) not in seen:
+                    reached.append((other, (*markers, marker)))
                 seen.add(key)
             check_count(len(reached), self.root.file.source)
         return [replace(entry, group=part.name) for entry in found] if part.kind == "group" else found
 
     def feature(self, name: str) -> list[Entry]:
-        """Lists the extra and the group that pixi takes for the feature of that name."""
+        """Return the packages of the extra and the group that pixi takes for its feature of this name."""
         return [*self.entries(Part("extra", canonical(name))), *self.entries(Part("group", canonical(name)))]
 
     def default_groups(self) -> list[str]:
-        """Names the groups that the project's tool installs unless it is told otherwise."""
+        """Return the names of the groups that the project's tool installs unless it is told otherwise."""
         names = [part.name for part in self.parts if part.kind == "group"]
         if self.tool == "poetry":
             optional = {canonical(name) for name, node in self._poetry.get("group").pairs() if node.get("optional")}
             return [name for name in names if name not in optional]
-        return self.uv.default_groups(names) if self.tool == "uv" else names if self.tool == "pdm" else []
+        if self.tool == "uv":
+            return self.uv.default_groups(names)
+        return names if self.tool == "pdm" else []
 
     def default_entries(self) -> list[Entry]:
-        """Lists the packages of the default groups."""
+        """Return the packages of the groups that the project's tool installs by default."""
         return [entry for name in self.default_groups() for entry in self.entries(Part("group", name))]
 
     def own_packages(self) -> list[Entry]:
-        """Lists the project itself if its tool installs it. A workspace with no project of its own has its members."""
+        """Return the project itself if its tool installs it, or the members of a workspace that has no project."""
         if self.tool == "uv" and not self.root.get("project"):
             members = [(name, root) for name, root in self.uv.members.items() if name]
             return [replace(self._editable(name, root), is_virtual=not _is_uv_package(root)) for name, root in members]
@@ -165,7 +175,10 @@ class Pyproject:
         return located(named_entry(name, place, UNEDITABLE), location, is_editable=True)
 
     def _tool(self) -> Tool:
-        """Goes by the lock, and then by the tables. Both Poetry's and pdm's also hold settings of a mere build."""
+        """Return the tool that installs the project, going by its lock and then by its tables.
+
+        A table of Poetry's or pdm's may only configure a build, so it counts only if it has keys for installing.
+        """
         tools: tuple[Tool, ...] = ("uv", "poetry", "pdm")
         keys = ("dependencies", "dev-dependencies", "group", "source", "package-mode", "distribution", "resolution")
         locked = [tool for tool in tools if os.path.isfile(self.root.folder / f"{tool}.lock")]
@@ -203,13 +216,15 @@ class Pyproject:
             ("dev", root.get("tool", "uv", "dev-dependencies")),
             *root.get("tool", "pdm", "dev-dependencies").pairs(),
         ]
-        for name, node in (pair for pair in older if pair[1]):
-            self._add(Part("group", canonical(name)), node, [])
+        for name, node in older:
+            if node:
+                self._add(Part("group", canonical(name)), node, [])
         for entry in poetry_entries(poetry.get("dev-dependencies"), self._poetry_indexes):
             self._own.setdefault(Part("group", "dev"), []).append(entry)
 
     def _add(self, part: Part, node: Node, details: list[Entry]) -> None:
-        own, others = self._own.setdefault(part, []), self._takes_in.setdefault(part, [])
+        own = self._own.setdefault(part, [])
+        others = self._takes_in.setdefault(part, [])
         for item in node.items():
             if isinstance(item.value, dict):
                 others.append((Part("group", canonical(item.get("include-group").text)), ""))

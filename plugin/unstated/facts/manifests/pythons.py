@@ -1,4 +1,4 @@
-"""The Pythons that a project's other files name."""
+"""This module finds the Python versions that a project names outside its lists of requirements."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ OF_CI = {".github/workflows/*.y*ml": r"python-version\W+.*?(3\.\d+)\W*$", ".trav
 
 
 def named_pythons(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """By the file that names it. `names` are keys of OWN and OF_CI."""
+    """Return the Python version that each file names, by the file's path. `names` are keys of OWN and OF_CI."""
     patterns = {**OWN, **OF_CI}
     found = ((path, re.findall(patterns[name], read_text(path), re.M)) for name in names for path in folder.glob(name))
     return {path.relative_to(folder).as_posix(): versions[-1] for path, versions in found if versions}

@@ -1,4 +1,4 @@
-"""Requirements files and `pip:` sections, read by the rules of pip's req_file.py."""
+"""This module reads requirements files and `pip:` sections, by the rules of pip's req_file.py."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from unstated.facts.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Option, Refusal
+from unstated.facts.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Layout, Option, Refusal
 from unstated.facts.manifests.pip_options import NO_SUCH_OPTION, command_options, file_options
 from unstated.facts.manifests.source import Unreadable
 from unstated.model.source import Place, Source
@@ -23,11 +23,11 @@ _EXTRAS = r"\s*\[([^\]]*)\]"
 
 
 class Unread(Refusal):
-    """A file asks for this, and we could not read what it lists."""
+    """This refusal names something that a file asks for, such as an include, whose packages we could not read."""
 
 
 def logical_lines(source: Source) -> Iterator[tuple[str, Place]]:
-    """With continuation lines joined, and comments and blank lines gone."""
+    """Yield each line with its place, with continuation lines joined, and comments and blank lines dropped."""
     parts: list[str] = []
     start = end = 0
     for offset in [*source.line_starts, len(source.text)]:
@@ -37,22 +37,27 @@ def logical_lines(source: Source) -> Iterator[tuple[str, Place]]:
             start = offset + len(line) - len(line.lstrip())
         if content.strip(" \t\\"):
             end = offset + len(content.rstrip().rstrip("\\").rstrip())
-        continues = line.endswith("\\") and not line.lstrip().startswith("#")
-        parts.append(line.strip("\\") if continues else f" {line}" if line.lstrip().startswith("#") else line)
+        is_comment = line.lstrip().startswith("#")
+        continues = line.endswith("\\") and not is_comment
+        if continues:
+            parts.append(line.strip("\\"))
+        else:
+            parts.append(f" {line}" if is_comment else line)
         if not continues:
-            text, parts = _COMMENT.sub("", "".join(parts)).strip(), []
+            text = _COMMENT.sub("", "".join(parts)).strip()
+            parts = []
             if text:
                 yield text, Place(source, start, end)
 
 
 def split_options(text: str) -> tuple[str, str]:
-    """The requirement, and the options after it."""
+    """Split a line into its requirement and the options that follow the requirement."""
     found = re.search(r"(^| )-", text)
     return (text[: found.start()].strip(), text[found.start() :].strip()) if found else (text, "")
 
 
-def pip_entry(text: str, place: Place, layout: str) -> Entry:
-    """Parses one logical line. What pip would reject is not raised, but put into the entry's `fault`."""
+def pip_entry(text: str, place: Place, layout: Layout) -> Entry:
+    """Parse one logical line. What pip would reject is not raised, but put into the entry's `fault`."""
     entry = Entry(PIP, place, layout, text)
     requirement, rest = split_options(_COMMENT.sub("", text).strip())
     try:
@@ -63,14 +68,14 @@ def pip_entry(text: str, place: Place, layout: str) -> Entry:
     return _with_requirement(entry, editable or requirement, bool(editable)) if editable or requirement else entry
 
 
-def argument_entry(text: str, place: Place, layout: str, is_editable: bool) -> Entry:
-    """Parses one requirement of a command line, where neither a comment nor an option can follow it."""
+def argument_entry(text: str, place: Place, layout: Layout, is_editable: bool) -> Entry:
+    """Parse one requirement of a command line, where neither a comment nor an option can follow it."""
     entry = Entry(PIP, place, layout, text, options=(Option("--editable", text),) if is_editable else ())
     return _with_requirement(entry, text.strip(), is_editable)
 
 
 def _options(words: list[str]) -> list[Option]:
-    """Raises ValueError if pip would reject them."""
+    """Parse the options of one line. Raise ValueError if pip would reject them."""
     arguments = file_options().parse(words)
     for option in arguments.unknown:
         if command_options("install").parse([option.name, ""]).unknown:
@@ -82,7 +87,7 @@ def _options(words: list[str]) -> list[Option]:
 
 
 def _with_location(entry: Entry, text: str) -> Entry:
-    """Reads a path or an address that no `name @` stands before."""
+    """Return the entry with the path or address in `text`, which has no `name @` before it."""
     is_address = bool(re.match(r"[A-Za-z][\w+.-]+:", text))
     location, *marker = re.split(r";\s" if is_address else ";", text, maxsplit=1)
     location = location.strip()
@@ -94,9 +99,10 @@ def _with_location(entry: Entry, text: str) -> Entry:
         suffixed = re.fullmatch(f"(.+?){_EXTRAS}", location)
         location, extras = suffixed.groups() if suffixed else (location, "")
     wheel = re.search(r"([\w.]+)-(\d[^-/]*)-[^/]*\.whl\b", unquote(location))
+    egg_name = re.split(r"-\d", egg[1])[0] if egg else ""
     return replace(
         entry,
-        name=wheel[1] if wheel else re.split(r"-\d", egg[1])[0] if egg else "",
+        name=wheel[1] if wheel else egg_name,
         versions=f"=={wheel[2]}" if wheel else "",
         extras=tuple(sorted(set(re.findall(r"[^\s,]+", extras)))),
         location=location,
@@ -128,7 +134,7 @@ def _with_requirement(entry: Entry, text: str, editable: bool) -> Entry:
 
 
 def _include_of(entry: Entry) -> Option | None:
-    """Returns the `-r` or `-c` that pip heeds: the first, on a line with no requirement."""
+    """Return the `-r` or `-c` that pip heeds on a line: the first one, and only if the line has no requirement."""
     includes = (option for name in ("--requirement", "--constraint") for option in entry.options if option.name == name)
     return None if entry.name or entry.location else next(includes, None)
 
@@ -140,7 +146,7 @@ def _why_unfollowed(include: Option) -> str:
 
 
 def unread_includes(entries: Iterable[Entry]) -> list[Refusal]:
-    """Names each `-r` and `-c` that `with_includes` could not follow."""
+    """Return a refusal for each `-r` and `-c` that `with_includes` could not follow."""
     includes = ((entry, _include_of(entry)) for entry in entries)
     return [
         Unread(entry.place, f"{include.value} is not read, since {_why_unfollowed(include)}")
@@ -150,7 +156,10 @@ def unread_includes(entries: Iterable[Entry]) -> list[Refusal]:
 
 
 def with_includes(entries: Iterable[Entry], top: Path, read: Callable[[Path], Source]) -> list[Entry]:
-    """A file that is included twice counts once. One on the network is not fetched."""
+    """Return the entries with each `-r` and `-c` replaced by the entries of its file.
+
+    A file that is included twice counts once. A file on the network is not fetched.
+    """
     found: list[Entry] = []
     seen: set[tuple[Path, bool]] = set()
 
@@ -161,28 +170,29 @@ def with_includes(entries: Iterable[Entry], top: Path, read: Callable[[Path], So
                 found.append(replace(entry, constraint=True) if constraint else entry)
                 continue
             path = entry.place.source.path.parent / re.sub(r"^file:(//)?", "", include.value)
-            key = (path.resolve(), include.name == "--constraint")
-            if key[0] in chain:
+            resolved = path.resolve()
+            is_constraint = include.name == "--constraint"
+            if resolved in chain:
                 raise Unreadable(entry.place, f"{include.value} includes itself, through this line")
             if len(seen) > _INCLUDE_LIMIT:
                 raise Unreadable(entry.place, f"more than {_INCLUDE_LIMIT} files are included")
             if not path.is_file():
                 found.append(replace(entry, fault=f"there is no file {include.value}"))
-            elif key not in seen:
-                seen.add(key)
-                add(entries_of(read(path)), [*chain, key[0]], key[1])
+            elif (resolved, is_constraint) not in seen:
+                seen.add((resolved, is_constraint))
+                add(entries_of(read(path)), [*chain, resolved], is_constraint)
 
     add(entries, [top.resolve()], False)
     return found
 
 
 def included(path: Path, place: Place, read: Callable[[Path], Source]) -> list[Entry]:
-    """The entries of a requirements file that another kind of file names at `place`."""
+    """Return the entries of a requirements file that another kind of file names at `place`."""
     if not path.is_file():
         return [Entry(PIP, place, UNEDITABLE, f"-r {path.name}", fault=f"there is no file {path.name}")]
     return with_includes(entries_of(read(path)), path, read)
 
 
 def entries_of(source: Source) -> list[Entry]:
-    """One entry for each logical line of a requirements file. Includes are not followed."""
+    """Return one entry for each logical line of a requirements file. Includes are not followed."""
     return [pip_entry(text, place, LINE) for text, place in logical_lines(source)]

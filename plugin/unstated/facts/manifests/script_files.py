@@ -13,7 +13,7 @@ _LONGEST_PATH = 1000
 
 
 class OtherStage(NamedTuple):
-    """A Dockerfile copies this path from another of its stages."""
+    """This class is a path in another stage of a Dockerfile, from which the present stage copies."""
 
     files: ScriptFiles
     path: str
@@ -21,22 +21,22 @@ class OtherStage(NamedTuple):
 
 @dataclass
 class ScriptFiles:
-    """This records what has been put at each path, where None stands for a file that only a run can show."""
+    """This class records what a script has put at each path. None stands for a file that only a run can show."""
 
     placed: list[tuple[str, Path | Excerpt | OtherStage | None]] = field(default_factory=list)
     has_others: bool = False  # a download, an archive or a program may have brought more
 
     def copy(self) -> ScriptFiles:
-        """Returns a record that later changes leave alone."""
+        """Return a copy of the record, which later changes to the original leave alone."""
         return ScriptFiles([*self.placed], self.has_others)
 
     def put(self, path: str, content: Path | Excerpt | OtherStage | None) -> None:
-        """Records a file or a folder, which hides what was there before."""
+        """Record a file or a folder at a path, where it hides what was there before."""
         self.placed.append((path, content))
         self.has_others |= content is None
 
     def find(self, path: str) -> Path | Excerpt | None:
-        """Returns the project's file at a path, or the text that the script itself has written there."""
+        """Return the project's file at a path, or the text that the script itself has written there, or None."""
         if len(path) > _LONGEST_PATH or "\0" in path:
             return None
         return self._find(PurePosixPath(path), is_exact=True) or (
@@ -70,7 +70,7 @@ def _is_file(path: Path) -> bool:
 
 
 def _may_be_the_same(first: str, second: str) -> bool:
-    """Compares two paths of which one starts at an unknown folder, such as the base image's own or `$HOME`."""
+    """Return whether two paths may be equal, where one starts at an unknown folder such as `$HOME`."""
     for one, other in ((first, second), (second, first)):
         unknown = re.match(r"/\$\{\w+\}", one)
         if unknown and not other.startswith(unknown[0]) and other.endswith(one[unknown.end() :]):

@@ -10,7 +10,17 @@ from typing import Iterable, Iterator, Mapping, NamedTuple
 from unstated.facts.manifests import YAML_SUFFIXES, other_options, read_manifest
 from unstated.facts.manifests.arguments import OptionTable
 from unstated.facts.manifests.conda_specs import conda_entry
-from unstated.facts.manifests.entries import LINE, PIP, UNEDITABLE, Entry, Manifest, Option, Reading, SystemPackage
+from unstated.facts.manifests.entries import (
+    LINE,
+    PIP,
+    UNEDITABLE,
+    Entry,
+    Layout,
+    Manifest,
+    Option,
+    Reading,
+    SystemPackage,
+)
 from unstated.facts.manifests.excerpts import Excerpt
 from unstated.facts.manifests.invocations import (
     SHELL,
@@ -59,7 +69,7 @@ _NESTING_LIMIT = 5
 
 
 class Unchecked(NamedTuple):
-    """A script may install something here, and only a run of it could say what."""
+    """This class marks a place where a script may install something that only a run of the script could name."""
 
     place: Place
     what: str
@@ -67,14 +77,14 @@ class Unchecked(NamedTuple):
 
 @dataclass
 class ScriptManifest(Manifest):
-    """A Dockerfile's stage or a notebook describes this environment."""
+    """A script manifest is the environment that a Dockerfile's stage or a notebook describes."""
 
     unchecked: list[Unchecked] = field(default_factory=list)
 
 
 @dataclass
 class Script:
-    """This holds what the commands have installed so far. A later pin replaces an earlier one."""
+    """A script holds what its commands have installed so far. A later pin replaces an earlier pin."""
 
     manifest: ScriptManifest
     reading: Reading
@@ -86,29 +96,29 @@ class Script:
     _configured: dict[str, str] = field(default_factory=dict)  # by `pip config`, under the names of pip's variables
 
     def fork(self) -> Script:
-        """Returns a script that goes on from here, and leaves this one as it is."""
+        """Return a copy of the script that can go on by itself, as a stage that builds on this stage does."""
         old = self.manifest
         manifest = replace(old, system=[*old.system], conda=[*old.conda], variables={**old.variables})
         manifest.refusals, manifest.unchecked = [*old.refusals], [*old.unchecked]
         return replace(self, manifest=manifest, files=self.files.copy(), _pip=dict(self._pip))
 
     def finish(self) -> Manifest:
-        """Returns the environment as it is now."""
+        """Return the manifest of what the commands so far have installed."""
         self.manifest.pip = [entry for entries in self._pip.values() for entry in entries]
         return self.manifest
 
     @property
     def variables(self) -> dict[str, str]:
-        """Returns the variables with which each shell starts."""
+        """Return the variables with which each shell of the script starts."""
         return {**self.manifest.variables, "PWD": self.folder}
 
-    def run_shell(self, text: Excerpt, layout: str, documents: Mapping[int, Excerpt] | None = None) -> None:
-        """Follows what one shell is given."""
+    def run_shell(self, text: Excerpt, layout: Layout, documents: Mapping[int, Excerpt] | None = None) -> None:
+        """Follow each command in the text that one shell is given."""
         for command in commands(text, self.variables, documents):
             self.run(command, layout)
 
-    def run(self, command: Command, layout: str, depth: int = 0) -> None:
-        """Follows one command."""
+    def run(self, command: Command, layout: Layout, depth: int = 0) -> None:
+        """Follow one command, and note what it installs and which files it writes."""
         self.step += 1
         if command.runs is Runs.UNPARSED:
             if _MENTIONS_INSTALL.search(command.words[0].text):
@@ -117,12 +127,16 @@ class Script:
         command = unwrapped(command)
         inner = _inner_script(command, layout) if depth < _NESTING_LIMIT else None
         if inner:
-            for each in commands(inner[0], command.variables):
-                self.run(each._replace(runs=command.runs) if each.runs is Runs.ALWAYS else each, inner[1], depth + 1)
+            text, inner_layout = inner
+            for each in commands(text, command.variables):
+                self.run(
+                    each._replace(runs=command.runs) if each.runs is Runs.ALWAYS else each, inner_layout, depth + 1
+                )
             return
         python = re.fullmatch(r"(?:python|pip)(3\.\d+)", program_of(command.words[0]))
         command = command._replace(words=without_interpreter(command.words))
-        line, pip = line_of(command.words), pip_command(command.words)
+        line = line_of(command.words)
+        pip = pip_command(command.words)
         is_pip_install = pip is not None and pip.subcommand in ("install", "wheel", "sync")
         conda, system = _CONDA_INSTALL.match(line), _SYSTEM_INSTALL.match(line)
         if system:
@@ -141,7 +155,7 @@ class Script:
         self._note_files(command, line)
 
     def take(self, entries: Iterable[Entry], *, upgrade: bool = False) -> None:
-        """Adds one command's entries."""
+        """Add one command's entries. A bare name replaces an earlier entry for the package only in an `upgrade`."""
         fresh: dict[object, list[Entry]] = {}
         for entry in entries:
             key: object = canonical(entry.name) if entry.name and not entry.constraint else entry
@@ -181,7 +195,7 @@ class Script:
             python = re.match(r"(?:uv (?:venv|python)|pyenv|python(?=3\.\d+ -m venv)).*?(3\.\d+)", line)
             manifest.python_hint = python[1] if python else manifest.python_hint
 
-    def _system(self, words: list[Word], start: int, layout: str) -> None:
+    def _system(self, words: list[Word], start: int, layout: Layout) -> None:
         with_recommended = not any("no-install-recommends" in word.text for word in words)
         for word in _sorted(words[start:], other_options.SYSTEM)[0]:
             name = re.split(r"[=:@~<>]", word.text)[0]
@@ -196,8 +210,9 @@ class Script:
             variable = "PIP_" + texts[1].rpartition(".")[2].upper().replace("-", "_")
             self._configured = {**self._configured, variable: " ".join(texts[2:])}
 
-    def _pip_install(self, pip: PipCommand, command: Command, layout: str) -> None:
-        arguments, variables = pip.arguments, {**self._configured, **command.variables}
+    def _pip_install(self, pip: PipCommand, command: Command, layout: Layout) -> None:
+        arguments = pip.arguments
+        variables = {**self._configured, **command.variables}
         if arguments.fault:
             self._unread(command.words[0].place, f"this command is not read, since {arguments.fault}")
         if arguments.fault or arguments.has("--dry-run", "--help"):
@@ -212,17 +227,23 @@ class Script:
         ):
             self._unchecked(pip.words[option.position].place, f"{option.name} is not followed")
         entries = [*self._pip_entries(pip, command, layout)]
-        for name, value in variables.items() if entries else ():
-            place = command.words[0].place
-            if _INDEX_VARIABLE.fullmatch(name):
-                entries += [_index_entry("--extra-index-url", address, place) for address in value.split()]
-            elif name == f"{pip.program.upper()}_CONSTRAINT":
-                entries += [each for file in value.split() for each in self._constraints(file, command, place)]
+        if entries:
+            entries += self._entries_of_variables(variables, pip, command)
         is_set_up = arguments.has("--no-build-isolation") or "PIP_NO_BUILD_ISOLATION" in variables
         entries = [replace(entry, step=self.step, has_build_settings=is_set_up) for entry in entries]
         self.take(entries, upgrade=arguments.has("--upgrade", "--force-reinstall"))
 
-    def _pip_entries(self, pip: PipCommand, command: Command, layout: str) -> Iterator[Entry]:
+    def _entries_of_variables(self, variables: Mapping[str, str], pip: PipCommand, command: Command) -> Iterator[Entry]:
+        """Yield the indexes and the constraints that environment variables add to an install."""
+        place = command.words[0].place
+        for name, value in variables.items():
+            if _INDEX_VARIABLE.fullmatch(name):
+                yield from (_index_entry("--extra-index-url", address, place) for address in value.split())
+            elif name == f"{pip.program.upper()}_CONSTRAINT":
+                for file in value.split():
+                    yield from self._constraints(file, command, place)
+
+    def _pip_entries(self, pip: PipCommand, command: Command, layout: Layout) -> Iterator[Entry]:
         for option in pip.arguments.options:
             word = pip.value_of(option)
             if option.name in _INDEXES:
@@ -242,7 +263,7 @@ class Script:
             else:
                 self._unchecked(word.place, f"{word.text} may be a package, or the value of the option before it")
 
-    def _argument(self, word: Word, command: Command, layout: str, *, is_editable: bool = False) -> Iterator[Entry]:
+    def _argument(self, word: Word, command: Command, layout: Layout, *, is_editable: bool = False) -> Iterator[Entry]:
         entry = argument_entry(word.text, word.place, layout if word.is_as_written else UNEDITABLE, is_editable)
         is_address = re.match(r"(?!file:)[\w+.-]+(://|@)", entry.location)
         if is_computed(word.text) and not is_address:
@@ -255,7 +276,7 @@ class Script:
             yield replace(entry, redirects=word.redirects)
 
     def _file(self, name: str, command: Command, place: Place) -> Path | Excerpt | None:
-        """Finds a file that a command reads, or else notes why it is not read."""
+        """Return a file that a command reads, or note why it can't be read and return None."""
         is_input = name in ("-", "/dev/stdin")
         found = command.document if is_input else self.files.find(folder_after(command.variables["PWD"], name))
         if re.match(r"(?i)https?:", name):
@@ -290,7 +311,7 @@ class Script:
     def _project(
         self, folder: str, command: Command, place: Place, *, is_locked: bool, name: str = "pyproject.toml"
     ) -> None:
-        """Takes a project's own requirements, without its extras and groups."""
+        """Add the requirements of a local project that a command installs, without its extras and groups."""
         path = self.files.find(folder_after(command.variables["PWD"], f"{folder}/{name}"))
         if not isinstance(path, Path):
             self._unchecked(place, f"what {folder} requires is not known, since no {name} is found there")
@@ -302,8 +323,9 @@ class Script:
         if is_locked:
             self.manifest.locked = locked_beside(path, self.reading)
 
-    def _conda_install(self, command: Command, start: int, layout: str) -> None:
-        manifest, entries = self.manifest, []
+    def _conda_install(self, command: Command, start: int, layout: Layout) -> None:
+        manifest = self.manifest
+        entries = []
         specs, values = _sorted(command.words[start:], other_options.CONDA)
         for word in specs:
             if is_computed(word.text):
@@ -317,7 +339,8 @@ class Script:
             file = self._file(word.text, command, word.place)
             if isinstance(file, Path) and file.suffix.lower() in YAML_SUFFIXES:
                 other = read_manifest(file, self.reading.read)
-                entries, manifest.channels = [*entries, *other.conda], [*manifest.channels, *other.channels]
+                entries += other.conda
+                manifest.channels = [*manifest.channels, *other.channels]
                 manifest.refusals += other.refusals
                 self.take(replace(entry, step=self.step) for entry in other.pip if entry.installer == PIP)
             elif file:
@@ -327,8 +350,11 @@ class Script:
         manifest.conda += [replace(entry, step=self.step) for entry in entries]
 
 
-def _inner_script(command: Command, layout: str) -> tuple[Excerpt, str] | None:
-    """Returns the text that `sh -c`, `su -c` or `bash <<END` runs, and its layout. A fix would break its quotes."""
+def _inner_script(command: Command, layout: Layout) -> tuple[Excerpt, Layout] | None:
+    """Return the text that `sh -c`, `su -c` or `bash <<END` runs, and its layout, or None for other commands.
+
+    Text inside an argument is uneditable, since a fix would break its quotes.
+    """
     first, *rest = command.words
     if program_of(first) == "eval" and len(rest) == 1 and not is_computed(rest[0].text):
         return rest[0].excerpt, UNEDITABLE
@@ -341,8 +367,9 @@ def _inner_script(command: Command, layout: str) -> tuple[Excerpt, str] | None:
 
 
 def _sorted(words: list[Word], table: OptionTable) -> tuple[list[Word], dict[str, list[Word]]]:
-    """Returns the words that are no options, and the values of each option."""
-    arguments, values = table.parse([word.text for word in words]), dict[str, list[Word]]()
+    """Return a command's positional words, and the values of each of its options."""
+    arguments = table.parse([word.text for word in words])
+    values: dict[str, list[Word]] = {}
     for option in arguments.options:
         values.setdefault(option.name, []).append(words[option.position].tail(option.value))
     return [words[position] for position in arguments.positions if words[position].text], values
@@ -353,7 +380,11 @@ def _index_entry(option: str, value: str, place: Place) -> Entry:
 
 
 def _written_entries(file: Excerpt, variables: Mapping[str, str]) -> Iterator[Entry]:
-    """Reads a requirements file that the script itself writes. Its lines can be fixed unless they stand in JSON."""
+    """Yield the entries of a requirements file that the script itself writes.
+
+    Its lines can be edited by a fix unless they stand in a notebook's JSON.
+    """
     for text, line in logical_lines(Source(file.source.path, file.text)):
-        place, filled = file.place(line.start, max(line.end, line.start + 1)), expand(text, variables)
+        place = file.place(line.start, max(line.end, line.start + 1))
+        filled = expand(text, variables)
         yield pip_entry(filled, place, LINE if place.text == filled and not file.source.cells else UNEDITABLE)

@@ -1,4 +1,4 @@
-"""The part of a file that counts on one machine."""
+"""This module selects the part of a file that counts on one machine."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from unstated.facts.manifests.entries import Entry, Manifest
 
 
 def applies(entry: Entry, platform: str, python: str) -> bool:
-    """Whether the entry is valid, and its marker, if any, holds on that platform and Python."""
+    """Return whether the entry is valid, and its marker, if any, holds on the given platform and Python."""
     try:
         return not entry.fault and (not entry.marker or Marker(entry.marker).evaluate(marker_values(platform, python)))
     except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName):
@@ -19,7 +19,7 @@ def applies(entry: Entry, platform: str, python: str) -> bool:
 
 
 def index_arguments(manifest: Manifest) -> tuple[str, ...]:
-    """The file's own options for where pip looks, as a command line for any folder."""
+    """Return the file's own options for where pip looks, as command-line words that work from any folder."""
     words = []
     for entry, option in manifest.index_options():
         beside: Path = entry.place.source.path.absolute().parent / option.value

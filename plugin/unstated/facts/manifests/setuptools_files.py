@@ -1,4 +1,4 @@
-"""setup.cfg, and what setup.py says without being run."""
+"""This module reads setup.cfg, and what setup.py says without being run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.source import Place, Source
 
 
 def read_setup_py(source: Source, reading: Reading) -> list[Manifest]:
-    """Each requirement is placed where its name first stands."""
+    """Return the requirements in a setup.py, each placed where its name first stands in the file."""
     words = {found[0].lower(): found.span() for found in [*re.finditer(r"[\w.-]+", source.text)][::-1]}
     lines = (line for line in read_project(source.path.parent).requires if "extra ==" not in line)
     entries = [
@@ -27,7 +27,7 @@ def read_setup_py(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def read_setup_cfg(source: Source, reading: Reading) -> list[Manifest]:
-    """`install_requires`, and then each extra on top of it."""
+    """Return the `install_requires` of a setup.cfg, and then each extra as a manifest on top of them."""
     try:
         configparser.ConfigParser(interpolation=None).read_string(source.text)
     except configparser.Error as error:
@@ -55,7 +55,7 @@ def read_setup_cfg(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _values(source: Source) -> Iterator[tuple[str, str, Place]]:
-    """Each line of each value, with its section and its key."""
+    """Yield each line of each value in a setup.cfg, with its section and its key."""
     section = key = ""
     depth: int | None = None
     for line in map(source.line_at, source.line_starts):

@@ -1,4 +1,4 @@
-"""tree-sitter's grammar of bash splits shell text into commands here. Nothing is run."""
+"""This module splits shell text into commands, with tree-sitter's grammar of bash. Nothing is run."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _RANGE = re.compile(r"(?<=[\w\],*])[<>](=[\d$]|\d)")
 
 
 class Runs(Enum):
-    """This is what the text tells of whether a command is run."""
+    """This enum says what a script's text tells of whether a command is run."""
 
     ALWAYS = auto()
     PERHAPS = auto()  # in a branch or a function, or after ||
@@ -32,7 +32,7 @@ class Runs(Enum):
 
 
 class Command(NamedTuple):
-    """A shell starts this program with these arguments."""
+    """A command is a program with its arguments, as a shell would start it."""
 
     words: list[Word]
     variables: Mapping[str, str]  # those that it is started with; PWD is its folder
@@ -43,7 +43,7 @@ class Command(NamedTuple):
 
 @dataclass
 class _Written:
-    """A simple command is kept in this form until the values of its variables are known."""
+    """This class holds a simple command as written, until the values of its variables are known."""
 
     scope: ChainMap[str, str]
     runs: Runs
@@ -55,7 +55,7 @@ class _Written:
 def commands(
     excerpt: Excerpt, variables: Mapping[str, str], documents: Mapping[int, Excerpt] | None = None
 ) -> Iterator[Command]:
-    """Yields the commands in their order. `documents` has what is read through the `<` at each offset."""
+    """Yield the commands of a shell text in order. `documents` has what is read through the `<` at each offset."""
     # One byte for each character keeps the offsets of the tree and of the text the same.
     root = _parser().parse(excerpt.text.encode("ascii", "replace") + b"\n").root_node
     for written in _Walk(excerpt, documents or {}).through(root, ChainMap(dict(variables))):
@@ -67,7 +67,7 @@ def commands(
 
 
 def folder_after(folder: str, path: str) -> str:
-    """Returns where a path leads from a folder. One that starts at an unknown place starts with `/${NAME}`."""
+    """Return where a path leads from a folder. A path that starts at an unknown place starts with `/${NAME}`."""
     path = re.sub(r"^\$\{?(\w+)\}?", r"/${\1}", re.sub(r"^~(?=/|$)", "$HOME", path))
     return posixpath.normpath(re.sub(r"^/+", "/", posixpath.join(folder, path)))
 
@@ -81,7 +81,7 @@ def _parser() -> Parser:
 
 
 class _Walk:
-    """This gathers a tree's simple commands. It does not recurse, since a chain of `&&` is as deep as it is long."""
+    """A walk gathers a tree's simple commands. It does not recurse, since a chain of `&&` is as deep as it is long."""
 
     def __init__(self, excerpt: Excerpt, documents: Mapping[int, Excerpt]) -> None:
         self._excerpt, self._documents = excerpt, documents
@@ -110,14 +110,15 @@ class _Walk:
         return self._found
 
     def _simple(self, node: Node) -> None:
-        for child in [node] if node.type == "variable_assignment" else node.children:
+        children = [node] if node.type == "variable_assignment" else node.children
+        for child in children:
             if child.type in _REDIRECTIONS:
                 self._redirection(child)
             elif child.type != "comment":
                 self._add(child.start_byte, child.end_byte)
 
     def _redirection(self, node: Node) -> None:
-        """Notes a redirection. The grammar counts the arguments that follow one as a part of it."""
+        """Note a redirection of the last command. The grammar counts the arguments after it as a part of it."""
         last, start = self._found[-1], node.start_byte
         if node.type == "heredoc_redirect":
             bodies = [child for child in node.children if child.type == "heredoc_body"]
@@ -137,7 +138,7 @@ class _Walk:
             self._add(part.start_byte, part.end_byte)
 
     def _add(self, start: int, end: int) -> None:
-        """Adds a piece of a word. The grammar splits some words, and overlooks some ends of lines."""
+        """Add a piece of a word to the last command. The grammar splits some words, and overlooks some line ends."""
         last, text = self._found[-1], self._excerpt.text
         end = min(end, len(text))
         while start < end and text[start].isspace():
@@ -154,19 +155,21 @@ class _Walk:
 
 
 def _evaluated(written: _Written, excerpt: Excerpt) -> Command:
-    """Fills in the command's variables, and lets `export` and `cd` take effect on those that follow."""
-    scope, words = written.scope, list[Word]()
+    """Return the command with its variables filled in, and let `export` and `cd` take effect on later commands."""
+    scope = written.scope
+    words: list[Word] = []
     assigned: dict[str, str] = {}
     for start, end in written.spans:
         part = excerpt.part(start, end)
-        if words or not ASSIGNMENT.match(part.text):
-            words += words_of(part, scope) if words or part.text != "export" else []
-        else:
+        if not words and ASSIGNMENT.match(part.text):
             name, _, value = words_of(part, ChainMap(assigned, scope), is_assignment=True)[0].text.partition("=")
             assigned[name] = value
+        elif words or part.text != "export":
+            words += words_of(part, scope)
     texts = [word.text for word in words]
     if texts[:1] in (["cd"], ["pushd"], ["popd"]):
-        target = "-" if texts[0] == "popd" else texts[-1] if texts[1:] else "~"
+        argument = texts[-1] if texts[1:] else "~"
+        target = "-" if texts[0] == "popd" else argument
         here = scope.get("PWD", ".")
         scope["PWD"] = scope.get("OLDPWD", "/${OLDPWD}") if target == "-" else folder_after(here, target)
         scope["OLDPWD"] = here

@@ -1,4 +1,4 @@
-"""Reads a user's file, and writes it back as it was saved."""
+"""This module reads a user's file with the offset of every character, and writes it back as it was saved."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MARKS = {
 
 
 class Unreadable(InputError):
-    """A file that can't be read at all."""
+    """This error means that a file can't be read at all. It has the place and the cause."""
 
     def __init__(self, place: Place, cause: str) -> None:
         super().__init__(f"{place}: {cause}")
@@ -32,7 +32,7 @@ class Unreadable(InputError):
 
 
 def read_source(path: Path) -> Source:
-    """Raises Unreadable."""
+    """Read a user's file in the encoding that its byte-order mark gives, or else UTF-8. Raise Unreadable."""
     start = Place.at(path, 1)
     limit = LARGE_LIMIT if re.fullmatch(r"(?i).*\.(ipynb|lock)|pylock.*", path.name) else SIZE_LIMIT
     try:
@@ -58,12 +58,12 @@ def read_source(path: Path) -> Source:
 
 
 def check_count(count: int, source: Source) -> None:
-    """Raises Unreadable if a file describes too many environments."""
+    """Raise Unreadable if a file describes too many extras, groups or environments."""
     if count > VARIANT_LIMIT:
         raise Unreadable(Place(source), f"it has more than {VARIANT_LIMIT:,} extras, groups or environments")
 
 
 def write_source(source: Source) -> None:
-    """In the encoding that it came in."""
+    """Write a source back to its file, in the encoding and with the byte-order mark that it came with."""
     path = source.path.resolve()
     write_atomically(path, source.mark + source.text.encode(source.encoding, "surrogateescape"), like=path)

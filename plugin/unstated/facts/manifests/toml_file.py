@@ -1,4 +1,4 @@
-"""A TOML file, with the place of every key and value."""
+"""This module reads a TOML file into nodes, each of which knows its place in the file."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "text"}
 
 
 class Document(Protocol):
-    """A parsed file knows the place of its keys."""
+    """A document is a parsed file that knows the spans of its values."""
 
     source: Source
 
@@ -27,7 +27,7 @@ class Document(Protocol):
 
 
 class Node(NamedTuple):
-    """A value, or the absence of one. What is asked of the wrong kind of value raises Unreadable."""
+    """A node is a value in a document, or its absence. Using it as the wrong kind of value raises Unreadable."""
 
     file: Document
     path: Keys
@@ -37,18 +37,22 @@ class Node(NamedTuple):
         return bool(self.value)
 
     def get(self, *keys: str) -> Node:
+        """Return the node under these keys, which is an absent node if there is no such value."""
         node = self
         for key in keys:
             node = Node(self.file, (*node.path, key), node._as(dict).get(key))
         return node
 
     def pairs(self) -> Iterator[tuple[str, Node]]:
+        """Yield each key of a table with its node."""
         return ((key, self.get(key)) for key in self._as(dict))
 
     def items(self) -> list[Node]:
+        """Return the nodes of a list."""
         return [Node(self.file, (*self.path, number), item) for number, item in enumerate(self._as(list))]
 
     def one_or_more(self) -> list[Node]:
+        """Return the nodes of a list, or the node alone if it is a single value."""
         return self.items() if isinstance(self.value, (list, type(None))) else [self]
 
     @property
@@ -57,7 +61,7 @@ class Node(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        """Gives the folder that its file's paths start from."""
+        """Return the folder of the node's file, which the file's relative paths start from."""
         return self.file.source.path.parent
 
     @property
@@ -66,7 +70,7 @@ class Node(NamedTuple):
 
     @property
     def place(self) -> Place:
-        """From its key, if it has one, to the end of its value."""
+        """Return the node's place, from its key to the end of its value. An absent node has its table's place."""
         return Place(self.file.source, *nearest_span(self.file.spans, self.path))
 
     def _as(self, kind: type) -> Any:
@@ -78,10 +82,10 @@ class Node(NamedTuple):
 
 
 class TomlFile:
-    """The library says what the values are. Only then are their places looked for, so the text is known to be valid."""
+    """A TOML file is parsed by the library. Positions are looked for only later, in text that is known to be valid."""
 
     def __init__(self, source: Source, text: str | None = None) -> None:
-        """`text` stands for the source's own, at the same offsets, where only a part of that is TOML."""
+        """Parse the source. Where only a part of it is TOML, parse `text`, which has that part at the same offsets."""
         self.source, self._text = source, source.text if text is None else text
         self.root = Node(self, (), read_toml(source, self._text))
 
@@ -103,7 +107,7 @@ def toml_at(path: Path, reading: Reading | None = None) -> Node:
 
 
 def read_toml(source: Source, text: str) -> dict[str, Any]:
-    """Parses the text, which is that of the source. Raises Unreadable."""
+    """Parse a TOML text that has the offsets of `source`. Raise Unreadable, with the place, if it is invalid."""
     try:
         return dict(parse_toml(text))
     except RecursionError:

@@ -1,4 +1,4 @@
-"""Reads uv.lock. uv says which packages it installs and where; their sources and places come from the file."""
+"""This module reads uv.lock. uv's export says which packages are installed where, and the file gives their sources."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _FOLDERS = ("editable", "directory", "virtual")
 
 
 def read_uv_lock(source: Source, reading: Reading) -> list[Manifest]:
-    """Returns what `uv sync --frozen` installs. With no uv, or no project for it to read, that is every package."""
+    """Return what `uv sync --frozen` installs. With no uv, or no project for uv to read, return every package."""
     root = TomlFile(source).root
     refusals = too_new(root.get("version"), 1)
     if refusals:
@@ -72,7 +72,7 @@ def read_uv_lock(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _entry(row: Node, indexes: list[DeclaredIndex]) -> Entry:
-    """Adds to `indexes` the flat one that the package comes from, if it is not there."""
+    """Return the entry of one package of the lock. Add its flat index to `indexes`, if that is not there yet."""
     name, source = row.get("name"), row.get("source")
     folder = next((source.get(key).text for key in _FOLDERS if source.get(key)), "")
     version = "" if folder or source.get("git") else row.get("version").text
@@ -80,14 +80,7 @@ def _entry(row: Node, indexes: list[DeclaredIndex]) -> Entry:
     if folder:
         return located(entry, file_location(folder), is_editable=bool(source.get("editable")))
     if source.get("git"):
-        address, _, commit = source.get("git").text.partition("#")
-        repository, _, rest = address.partition("?")
-        details = parse_qs(rest)
-        entry = located(entry, git_location(repository, commit, details.get("subdirectory", [""])[0]))
-        unknown = ", ".join(sorted(details.keys() - {"subdirectory", "rev", "tag", "branch"}))
-        return replace(
-            entry, refusal=unknown and f"{entry.name} has a kind of source that is not known here: {unknown}"
-        )
+        return _from_git(entry, source.get("git").text)
     files = [*row.get("wheels").items(), row.get("sdist")]
     entry = hashed(entry, (file.get("hash").text for file in files))
     if source.get("url") or source.get("path"):
@@ -102,6 +95,18 @@ def _entry(row: Node, indexes: list[DeclaredIndex]) -> Entry:
     if (is_folder or address.endswith((".html", ".htm"))) and address not in [index.address for index in indexes]:
         indexes.append(DeclaredIndex(address, source.place, is_explicit=True, is_flat=True))
     return replace(entry, index=address)
+
+
+def _from_git(entry: Entry, written: str) -> Entry:
+    """Return the entry with the repository that the lock writes as `ADDRESS?DETAILS#COMMIT`."""
+    address, _, commit = written.partition("#")
+    repository, _, rest = address.partition("?")
+    details = parse_qs(rest)
+    entry = located(entry, git_location(repository, commit, details.get("subdirectory", [""])[0]))
+    unknown = ", ".join(sorted(details.keys() - {"subdirectory", "rev", "tag", "branch"}))
+    if unknown:
+        return replace(entry, refusal=f"{entry.name} has a kind of source that is not known here: {unknown}")
+    return entry
 
 
 def _exported(export: ExportUvLock, source: Source, rows: dict[Entry, Node]) -> Iterator[tuple[Entry, str]]:
@@ -127,7 +132,7 @@ def _exported(export: ExportUvLock, source: Source, rows: dict[Entry, Node]) -> 
 
 
 def _key(entry: Entry) -> str:
-    """Identifies a package by what both the lock and its export say of it."""
+    """Return a key that identifies a package by what both the lock and its export say of it."""
     if entry.location and not is_address(entry.location):
         return os.path.normpath(entry.location)
     if entry.location.startswith("file:"):
@@ -136,7 +141,7 @@ def _key(entry: Entry) -> str:
 
 
 def _unfiltered(rows: dict[Entry, Node], every: list[Node]) -> Iterator[tuple[Entry, str]]:
-    """Takes each package wherever another asks for it, in whichever extra or group."""
+    """Yield each package with the marker under which any other package, extra or group asks for it."""
     asked: dict[str, list[str]] = {}
     for row in every:
         tables = [node for key in ("optional-dependencies", "dev-dependencies") for _, node in row.get(key).pairs()]
@@ -151,7 +156,7 @@ def _forks(row: Node) -> str:
 
 
 def _groups(rows: list[Node], root: Node) -> dict[str, str]:
-    """Names the group of each package that a group lists and nothing else requires."""
+    """Return the group of each package that a dependency group lists and no other package requires."""
     tables = [root.get("manifest", "dependency-groups"), *(row.get("dev-dependencies") for row in rows)]
     required = {edge.get("name").text for row in rows for edge in row.get("dependencies").items()}
     pairs = [

@@ -1,4 +1,4 @@
-"""Reads what [tool.uv], uv.toml and a workspace's root say of where packages come from."""
+"""This module reads what [tool.uv], uv.toml and a workspace's root say of where packages come from."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ from unstated.model.specs import canonical
 
 
 class UvTables:
-    """A member of a workspace inherits the root's settings, and those sources that it does not name itself."""
+    """This class holds the uv settings of one project or script.
+
+    A member of a workspace inherits the root's settings, and those sources that the member does not name itself.
+    """
 
     def __init__(self, root: Node, reading: Reading, *, is_script: bool = False) -> None:
         self._root, self._reading = root, reading
         self._workspace = root if is_script else _workspace_of(root, reading)
-        self._tables = [each.get("tool", "uv") for each in ([root] if self.is_root else [root, self._workspace])]
+        documents = [root] if self.is_root else [root, self._workspace]
+        self._tables = [each.get("tool", "uv") for each in documents]
         own_file = toml_at(self._workspace.folder / "uv.toml", reading)
         self._settings = own_file if own_file.file.source.text and not is_script else self._tables[-1]
         self.is_used = bool(self._settings or any(self._tables)) or not self.is_root
@@ -44,7 +48,7 @@ class UvTables:
 
     @cached_property
     def indexes(self) -> list[DeclaredIndex]:
-        """Lists the indexes by priority. Those of a table that uv does not take its settings from are explicit."""
+        """Return the indexes by priority. An index outside the table that uv takes its settings from is explicit."""
         found = uv_indexes(self._settings, self._address)
         if self._settings.get("no-index"):
             found = []
@@ -52,24 +56,27 @@ class UvTables:
         return [*found, *(index.as_explicit() for index in others)]
 
     def options(self) -> list[Entry]:
-        """Lists the settings that mean what one of pip's options does."""
-        links, none = self._settings.get("find-links").one_or_more(), self._settings.get("no-index")
+        """Return entries for the settings that mean the same as one of pip's options."""
+        links = self._settings.get("find-links").one_or_more()
         found = [option_entry(node.place, "--find-links", node.text) for node in links]
-        return found + ([option_entry(none.place, "--no-index")] if none else [])
+        no_index = self._settings.get("no-index")
+        if no_index:
+            found.append(option_entry(no_index.place, "--no-index"))
+        return found
 
     def links(self) -> list[DeclaredIndex]:
-        """Lists `find-links` as flat indexes, which is how a lock knows them."""
+        """Return the `find-links` as flat indexes, which is how a lock knows them."""
         nodes = self._settings.get("find-links").one_or_more()
         return [DeclaredIndex(self._address(node), node.place, is_explicit=True, is_flat=True) for node in nodes]
 
     def bounds(self) -> list[Entry]:
-        """Lists the constraints and the overrides, both as constraints."""
+        """Return the project's constraints and overrides, both as constraints."""
         keys = ("constraint-dependencies", "override-dependencies")
         entries = [entry for key in keys for entry in listed(self._tables[-1].get(key))]
         return [replace(each, constraint=True) for entry in entries for each in self._by_source(entry, "", "")]
 
     def applied(self, entries: Iterable[Entry], extra: str = "", group: str = "") -> Iterator[Entry]:
-        """Adds what the tables say of each entry. An overridden requirement gives up its own range."""
+        """Yield the entries with their sources and build settings. An overridden requirement loses its own range."""
         unisolated = self._settings.get("no-build-isolation-package").texts
         set_up = {*map(canonical, [*unisolated, *dict(self._settings.get("extra-build-dependencies").pairs())])}
         overridden = {canonical(entry.name) for entry in listed(self._tables[-1].get("override-dependencies"))}
@@ -79,13 +86,15 @@ class UvTables:
             yield from self._by_source(replace(entry, versions="") if name in overridden else entry, extra, group)
 
     def default_groups(self, names: list[str]) -> list[str]:
-        """Picks the groups that `uv sync` installs."""
+        """Return the groups that `uv sync` installs, given the `names` of all the project's groups."""
         node = self._tables[0].get("default-groups")
-        return names if node.value == "all" else ["dev"] if node.value is None else [*map(canonical, node.texts)]
+        if node.value == "all":
+            return names
+        return ["dev"] if node.value is None else [*map(canonical, node.texts)]
 
     @cached_property
     def members(self) -> dict[str, Node]:
-        """Reads the pyproject.toml of each project of the workspace, by its name."""
+        """Return the pyproject.toml of each project of the workspace, by the project's name."""
         top = self._workspace.folder
         patterns = self._workspace.get("tool", "uv", "workspace", "members").texts
         folders = (path for pattern in patterns for path in _folders(top, pattern))
@@ -107,11 +116,13 @@ class UvTables:
         return {canonical(name): node for table in tables for name, node in table.get("sources").pairs()}
 
     def _by_source(self, entry: Entry, extra: str, group: str) -> Iterator[Entry]:
-        """Gives an entry for each source, and one for the machines that no source is for."""
+        """Yield the entry once for each of its sources, and once for the machines that no source is for."""
         covered = []
-        for node in (
-            self._sources[canonical(entry.name)].one_or_more() if canonical(entry.name) in self._sources else ()
-        ):
+        sources = self._sources.get(canonical(entry.name))
+        if sources is None:
+            yield entry
+            return
+        for node in sources.one_or_more():
             if not is_valid(node.get("marker").text):
                 raise Unreadable(node.get("marker").place, "this is not a valid marker")
             marker = settled(node.get("marker").text, [extra])
@@ -120,10 +131,12 @@ class UvTables:
                 covered.append(marker)
                 yield self._from(marked(entry, marker), node)
         rest = none_of(covered) if covered else ""
-        yield from [] if rest is None else [marked(entry, rest)]
+        if rest is not None:
+            yield marked(entry, rest)
 
     def _from(self, entry: Entry, source: Node) -> Entry:
-        here, editable = entry.place.source.path.parent, source.get("editable").value
+        here = entry.place.source.path.parent
+        editable = source.get("editable").value
         if source.get("workspace").value is True:
             member = self.members.get(canonical(entry.name))
             if not member:
@@ -146,7 +159,7 @@ class UvTables:
         return located(entry, moved(location, source.folder, here), is_editable=bool(editable))
 
     def _address(self, node: Node) -> str:
-        """A path from another folder is made absolute, so that it means the same to an entry and to its index."""
+        """Return an index's address. A path from another folder is made absolute, so it means the same everywhere."""
         is_elsewhere = node.folder != self._root.folder and not is_address(node.text)
         return os.path.abspath(node.folder / node.text) if is_elsewhere else node.text
 
@@ -179,7 +192,7 @@ def _index(node: Node, address: Callable[[Node], str]) -> DeclaredIndex:
 
 
 def _workspace_of(root: Node, reading: Reading) -> Node:
-    """Returns the nearest project above if that has this one as a member, and otherwise this one."""
+    """Return the nearest project above `root` if it has `root` as a member of its workspace, and otherwise `root`."""
     own = Path(os.path.abspath(root.folder))
     above = next((folder for folder in own.parents if os.path.isfile(folder / "pyproject.toml")), None)
     if not above or not root.get("project") or root.get("tool", "uv", "workspace").value is not None:
@@ -197,7 +210,7 @@ def _folders(top: Path, pattern: str) -> list[Path]:
 
 
 def _has(workspace: Node, folder: Path) -> bool:
-    """Tells whether the workspace's `exclude` spares the folder."""
+    """Return whether a folder is outside the workspace's `exclude` patterns."""
     path = Path(os.path.relpath(folder, workspace.folder)).as_posix()
     patterns = workspace.get("tool", "uv", "workspace", "exclude").texts
     return not any(fnmatch(path, os.path.normpath(pattern)) for pattern in patterns)

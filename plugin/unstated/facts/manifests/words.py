@@ -17,7 +17,7 @@ _LONGEST = 100_000  # a word, once its variables are filled in
 
 
 class Word(NamedTuple):
-    """A program gets this argument. A variable that is not known stays as it is written."""
+    """A word is one argument as a program gets it. A variable whose value is unknown stays as it is written."""
 
     excerpt: Excerpt
     place: Place  # with any quotes
@@ -29,19 +29,19 @@ class Word(NamedTuple):
         return self.excerpt.text
 
     def tail(self, value: str) -> Word:
-        """Returns the word's end as a word of its own, such as the value of `--option=value`."""
+        """Return the word's end as a word of its own, such as the value in `--option=value`."""
         if value == self.text:
             return self
         return self._replace(excerpt=self.excerpt.part(len(self.text) - len(value)), is_as_written=False)
 
 
 def is_computed(text: str) -> bool:
-    """Tells whether only a run can say what the text stands for."""
+    """Return whether only a run of the script can say what the text stands for."""
     return bool(re.search(r"[$`{]", text))
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """Fills in $NAME, ${NAME}, ${NAME:-default} and ${NAME:+other}, where they are known."""
+    """Fill in $NAME, ${NAME}, ${NAME:-default} and ${NAME:+other} in a text, where the variables are known."""
 
     def value(found: re.Match[str]) -> str:
         known, sign = variables.get(found["braced"] or found["name"]), found["sign"]
@@ -57,16 +57,20 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 
 def words_of(written: Excerpt, variables: Mapping[str, str], *, is_assignment: bool = False) -> list[Word]:
-    """Returns what one word as written becomes, which is several or none if a variable stands outside quotes."""
+    """Return the words that one written word becomes: several or none, if a variable stands outside quotes."""
     fields: list[list[Character]] = [[]]
     is_quoted = has_quotes = is_filled = False
-    redirects, offset, room = "", 0, _LONGEST
+    redirects = ""
+    offset = 0
+    room = _LONGEST  # for the values of variables
     while found := (_INSIDE_QUOTES if is_quoted else _OUTSIDE_QUOTES).match(written.text, offset):
-        kind, offset = found.lastgroup, found.end()
+        kind = found.lastgroup
+        offset = found.end()
         has_quotes |= kind in ("quote", "kept")
         value = expand(found[0], variables) if kind == "variable" and room > 0 else found[0]
         if value != found[0]:
-            is_filled, room = True, room - len(value)
+            is_filled = True
+            room -= len(value)
             first, *others = [value] if is_quoted or is_assignment else re.split(r"\s+", value)
             fields[-1] += written.standing_for(first, *found.span())
             fields += [list(written.standing_for(other, *found.span())) for other in others]
@@ -77,5 +81,7 @@ def words_of(written: Excerpt, variables: Mapping[str, str], *, is_assignment: b
             if not is_quoted and found[0] in ("<", ">") and redirects != "<":
                 redirects = found[0]
     place = written.place(0, len(written.text))
-    kept = [field for field in fields if field] or ([[]] if has_quotes else [])
+    kept = [field for field in fields if field]
+    if has_quotes and not kept:
+        kept = [[]]  # `""` is a word
     return [Word(Excerpt.of(written.source, field), place, not is_filled, redirects) for field in kept]

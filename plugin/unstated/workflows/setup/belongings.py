@@ -1,4 +1,4 @@
-"""Carries what the user has put into an environment over to the one that replaces it, or else sets it aside."""
+"""This module carries what the user has put into an environment over to its replacement, or else sets it aside."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _NAMED = 8  # at most, in one note
 
 
 class Made(NamedTuple):
-    """`setup` has put this much into a prefix, so all else there is the user's."""
+    """This class records what `setup` has put into a prefix. Everything else in the prefix is the user's."""
 
     packages: Mapping[str, str]  # the identity by the key; in a stamp of format 1, the version by the name
     files: Mapping[str, str] | None  # the fingerprints of those that no package owns, which format 1 lacks
@@ -37,18 +37,18 @@ class Made(NamedTuple):
     edited: Collection[str] = ()  # the files of its packages that held the user's edits at that time already
 
     def has(self, package: Holding) -> bool:
-        """Tells whether the package is one of those."""
+        """Return whether `setup` installed this very package."""
         if self.files is None:
             return self.packages.get(package.name) == package.version
         return self.packages.get(package.key) == package.identity
 
     def as_json(self) -> dict[str, Any]:
-        """Returns its fields in the stamp."""
+        """Return the record as it is stored in the stamp."""
         return {"packages": self.packages, "files": self.files, "time": self.time, "edited": self.edited}
 
 
 class Belongings:
-    """These are the user's packages, files and edits in an earlier environment, which stays whole meanwhile."""
+    """Belongings are the user's packages, files and edits in an earlier environment, which is only read."""
 
     def __init__(self, earlier: Holdings, made: Made) -> None:
         self._earlier, self._made = earlier, made
@@ -64,9 +64,10 @@ class Belongings:
         self.carried_files: set[str] = set()
 
     def carry_over(self, prefix: Path, python: str) -> None:
-        """Puts into the new environment all that fits there."""
+        """Copy into the new environment all of the user's packages, files and edits that fit there."""
         new = Holdings(prefix)
-        self.carried, self.carried_files = self._fitting(new, python), set()
+        self.carried = self._fitting(new, python)
+        self.carried_files = set()
         for package in self.carried.values():
             self._copy({path: self._moved(path, new) for path in package.files}, prefix)
         changed = self._folders_that_changed(new)
@@ -77,7 +78,7 @@ class Belongings:
                 self.carried_files.add(target)
 
     def set_the_rest_aside(self, prefix: Path) -> list[str]:
-        """Saves what the new environment lacks in a folder of it, and returns the notes that say what went where."""
+        """Save the belongings that the new environment lacks in a folder of it, and return notes on what went where."""
         new = Holdings(prefix)
 
         def lacking(paths: Iterable[str]) -> list[str]:
@@ -115,7 +116,7 @@ class Belongings:
         return is_untouched and bool(_OF_ANY_VENV.fullmatch(path) or _ACTIVATION.fullmatch(path))
 
     def _is_edited(self, path: str, recorded: str) -> bool:
-        """Only a file that has been written since is read."""
+        """Return whether a package's file differs from its `recorded` hash. Only files written since setup are read."""
         whole = self._earlier.prefix / path
         with suppress(OSError):
             is_later = whole.stat().st_mtime > self._made.time or path in self._made.edited
@@ -124,7 +125,7 @@ class Belongings:
         return False
 
     def _fitting(self, new: Holdings, python: str) -> dict[str, Holding]:
-        """Returns the packages that overwrite nothing, and whose requirements the new environment still meets."""
+        """Return the user's packages that overwrite nothing, and whose requirements the new environment still meets."""
         owned = {path for package in new.packages.values() for path in package.files}
         found = {
             each.key: each
@@ -143,7 +144,7 @@ class Belongings:
         return found
 
     def _folders_that_changed(self, new: Holdings) -> set[str]:
-        """Lists the top folders in site-packages of each package that has gone, or has another version now."""
+        """Return the top folders in site-packages of each package that has gone, or has another version now."""
         now = {**new.packages, **self.carried}
         changed = (each for key, each in self._earlier.packages.items() if _version_of(now, key) != each.version)
         return {self._top(path) for package in changed for path in package.files} - {""}
@@ -167,12 +168,16 @@ class Belongings:
         return below.partition("/")[0] if below != path and "/" in below else ""
 
     def _moved(self, path: str, new: Holdings) -> str:
-        """Returns the place of a file in the new environment, which may have another Python."""
+        """Return the path of a file in the new environment, whose site-packages may be that of another Python."""
         below = path.removeprefix(f"{self._earlier.site}/")
         return path if below == path else f"{new.site}/{below}"
 
     def _copy(self, paths: Mapping[str, str], prefix: Path) -> None:
-        """A hard link costs neither time nor space. A RECORD may list what is gone, or what lies outside the prefix."""
+        """Link or copy files of the earlier environment to their new paths under `prefix`.
+
+        A hard link costs neither time nor space. A RECORD may list files that are gone or lie outside the prefix, and
+        those are skipped.
+        """
         for path, moved in paths.items():
             source, target = self._earlier.prefix / path, prefix / moved
             if path.startswith("../") or not os.path.lexists(source):
@@ -189,7 +194,7 @@ class Belongings:
 
 
 def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Collection[str], now: float) -> Made:
-    """Records all that the prefix holds, less the user's packages, by their keys, and the user's files."""
+    """Return a record of all that the prefix holds, less the user's packages, given by key, and the user's files."""
     packages = {key: each.identity for key, each in holdings.packages.items() if key not in users_packages}
     ours = (
         path for path in holdings.unowned if path not in users_files and not path.startswith(f"{SET_ASIDE_FOLDER}/")
@@ -199,7 +204,7 @@ def made_in(holdings: Holdings, users_packages: Collection[str], users_files: Co
 
 
 def by_hand(holdings: Holdings, made: Made) -> list[str]:
-    """Returns the note on the packages that the user has added or changed, if there are any."""
+    """Return a note on the packages that the user has added or changed, or no note if there are none."""
     added = [str(each) for each in holdings.packages.values() if not made.has(each)]
     if not added:
         return []
@@ -215,13 +220,14 @@ def _version_of(packages: Mapping[str, Holding], key: str) -> str:
 
 
 def _unmet(package: Holding, packages: Mapping[str, Holding], python: str) -> set[str]:
-    """Lists those of a package's requirements that these packages do not meet."""
+    """Return the requirements of `package` that `packages` do not meet."""
     found = set()
     for line in package.requires:
         if package.from_conda:
             entry = conda_entry(line, Place.at(Path()), LINE)
             version = _version_of(packages, f"conda:{entry.name}")
-            found |= set() if version and contains(entry.versions, version) else {line}
+            if not (version and contains(entry.versions, version)):
+                found.add(line)
             continue
         with suppress(InvalidRequirement):
             needed = Requirement(line)
@@ -230,11 +236,12 @@ def _unmet(package: Holding, packages: Mapping[str, Holding], python: str) -> se
             applies = not needed.marker or needed.marker.evaluate(
                 {**marker_values(host_platform(), python), "extra": ""}
             )
-            found |= {line} if applies and not (version and contains(str(needed.specifier), version)) else set()
+            if applies and not (version and contains(str(needed.specifier), version)):
+                found.add(line)
     return found
 
 
 def _outermost(paths: Iterable[str], holdings: Holdings) -> list[str]:
-    """Shortens each path to two levels, below the prefix or below site-packages."""
+    """Return the paths shortened to two levels below the prefix, or to one level below site-packages."""
     depth = holdings.site.count("/") + 2
     return sorted({"/".join(path.split("/")[: depth if path.startswith(holdings.site) else 2]) for path in paths})

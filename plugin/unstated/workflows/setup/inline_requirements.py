@@ -1,4 +1,4 @@
-"""Gathers the requirements that a project's code states itself: in a script's comments, or in a notebook's cells."""
+"""This module gathers the requirements that a project's code states itself, in scripts' comments and in notebooks."""
 
 from __future__ import annotations
 
@@ -26,19 +26,22 @@ _SETS_AN_INDEX = re.compile(
 
 
 class InlineRequirements:
-    """`unread` grows by each file or command that is asked for and can't be followed."""
+    """This class reads a project's PEP 723 blocks and notebook installs. `unread` collects what it can't follow."""
 
     def __init__(self, folder: Path, code: Code) -> None:
         self._folder, self._code = folder, code
         self.unread: list[Unread] = []
 
     def of_main_scripts(self) -> list[Manifest]:
-        """Lists the blocks that add to a project's own list. A script that is not main code is run by itself."""
+        """Return the blocks of the main code's scripts, which add to the project's own list of requirements.
+
+        Any other script is taken to be run by itself.
+        """
         main = {use.place.partition(":")[0] for use in self._code.uses if use.is_main}
         return self._without_own_indexes(self._read([self._folder / name for name in sorted(main)]))
 
     def merged(self) -> Manifest:
-        """Returns one environment for all the scripts and notebooks of a project that has no list."""
+        """Return one manifest for all the scripts and notebooks of a project that has no list of requirements."""
         scripts = self._read(list_files(self._folder, []))  # `code.unread` has the folders that can't be listed
         first, *others = scripts or [Manifest(Place.at(self._folder).source)]
         others = self._without_own_indexes(others, first)
@@ -59,14 +62,17 @@ class InlineRequirements:
         found = []
         for path in (path for path in paths if path.suffix == ".py" and path.name != "setup.py"):
             try:
-                has_block = path.is_file() and OPENING.search(read_text(path))
-                found += [read_any(path)] if has_block else []
+                if path.is_file() and OPENING.search(read_text(path)):
+                    found.append(read_any(path))
             except Unreadable as error:
                 self._note(error.place, error.cause, is_main=True)
         return found
 
     def _without_own_indexes(self, scripts: list[Manifest], like: Manifest | None = None) -> list[Manifest]:
-        """One script's index must not be searched for the packages of another file."""
+        """Return the scripts that search no index of their own, or the same indexes as `like`, and note the others.
+
+        One script's index must not be searched for the packages of another file.
+        """
         kept = [script for script in scripts if _searched(script) in ([], _searched(like) if like else [])]
         for script in (script for script in scripts if not any(script is each for each in kept)):
             why = "its packages come from indexes of its own; give it an environment with --file"
@@ -88,30 +94,40 @@ class InlineRequirements:
             yield from self._of_command([entry for entry in manifest.pip if entry.step == step and not entry.fault])
 
     def _of_command(self, entries: list[Entry]) -> Iterator[Entry]:
-        """A command's `--index-url` is for its own packages, and not for those of the other cells."""
-        options = [(entry, each) for entry in entries if not (entry.name or entry.location) for each in entry.options]
-        sources = [(entry, each) for entry, each in options if re.search("index-url|find-links", each.name)]
+        """Yield the entries of one install command. Its `--index-url` holds only for its own packages."""
+        packages = [entry for entry in entries if entry.name or entry.location]
+        options = [(entry, option) for entry in entries if entry not in packages for option in entry.options]
+        sources = [(entry, option) for entry, option in options if re.search("index-url|find-links", option.name)]
         for entry, option in sources:
-            is_there = is_address(option.value) or os.path.exists(entry.place.source.path.parent / option.value)
-            if "${_}" in option.value or not is_there:
+            if not _is_known_source(entry, option.value):
                 self._note(entry.place, "only a run can say where this command's packages come from", is_main=False)
                 return
         main = [option.value for _, option in sources if option.name == "--index-url"]
-        is_tied = bool(main) and len(main) == len(sources) and not is_public(main[-1])
-        for entry in (entry for entry in entries if entry.name or entry.location):
-            yield replace(entry, index=main[-1]) if is_tied and not (entry.index or entry.location) else entry
-        for entry, option in [] if is_tied else sources:
-            name = "--extra-index-url" if option.name == "--index-url" else option.name
-            yield from [] if is_public(option.value) else [replace(entry, options=(option._replace(name=name),))]
+        if main and len(main) == len(sources) and not is_public(main[-1]):
+            yield from (
+                entry if entry.index or entry.location else replace(entry, index=main[-1]) for entry in packages
+            )
+            return
+        yield from packages
+        for entry, option in sources:
+            if not is_public(option.value):
+                name = "--extra-index-url" if option.name == "--index-url" else option.name
+                yield replace(entry, options=(option._replace(name=name),))
 
     def _note(self, place: Place, why: str, *, is_main: bool) -> None:
         self.unread.append(unread_at(place, why, self._folder, is_main=is_main))
 
 
 def unread_at(place: Place, why: str, folder: Path, *, is_main: bool) -> Unread:
-    """Names the place as the project's code is named, from the project's folder."""
+    """Return the record of a place that can't be read, with its path relative to the project's folder."""
     name = Path(os.path.relpath(place.source.path, folder)).as_posix()
     return Unread(f"{name}:{place.line}" if place.source.text and not place.cell else name, why, is_main)
+
+
+def _is_known_source(entry: Entry, source: str) -> bool:
+    """Return whether an index or a find-links folder can be used without running the notebook that names it."""
+    is_there = is_address(source) or os.path.exists(entry.place.source.path.parent / source)
+    return is_there and "${_}" not in source
 
 
 def _searched(script: Manifest) -> list[str]:

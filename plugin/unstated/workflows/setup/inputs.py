@@ -1,4 +1,4 @@
-"""Sums up what an environment is made from, so that a later run can tell whether that has changed."""
+"""This module digests what an environment is made from, so that a later run can tell whether anything has changed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NOT_SOURCE = ("build", "dist", "__pycache__", "node_modules")
 
 
 def request_digest(evidence: Evidence) -> str:
-    """Sums up what the project's files ask for. It is the same in every clone, and no secret goes into it."""
+    """Return a digest of what the project's files ask for. It is the same in every clone, and holds no secret."""
     folder = evidence.folder
 
     def of_entry(entry: Entry) -> list[object]:
@@ -35,19 +35,24 @@ def request_digest(evidence: Evidence) -> str:
 
 
 def machine_digest(evidence: Evidence, sources: Sources) -> str:
-    """Sums up the rest: the project's place, the user's settings, and the packages that come from this disk."""
+    """Return a digest of the project's location, the user's settings, and the packages that come from this disk."""
     constraints = [*sources.index.pip.options.constraints, *os.environ.get("UV_CONSTRAINT", "").split()]
     settings = [sources.pip_settings(), [read_text(Path(file)) for file in constraints]]
-    folder, located = evidence.folder, [each for each in evidence.manifests[0].pip if each.location]
+    folder = evidence.folder
+    located = [each for each in evidence.manifests[0].pip if each.location]
     local = [[*_state_of(folder, is_editable=True)]]
     for entry in (each for each in located if "${" not in each.location):
         path = local_path(location_of(entry, folder).usable)
-        local += [[*_state_of(path, is_editable=entry.is_editable or path == folder)]] if path else []
+        if path:
+            local.append([*_state_of(path, is_editable=entry.is_editable or path == folder)])
     return digest(json_without_secrets([str(folder), settings, local]))
 
 
 def _state_of(path: Path, *, is_editable: bool) -> Iterator[str]:
-    """An editable install follows its code by itself, so only the files of its build count."""
+    """Yield values that change whenever a local package would have to be installed again.
+
+    An editable install follows its code by itself, so only the files of its build count.
+    """
     if is_editable or not path.is_dir():
         yield from (sha256_of(file) for file in (path, *(path / name for name in _BUILD_FILES)) if file.is_file())
         return

@@ -1,4 +1,4 @@
-"""Reads and writes the file of a lock: its head, whether it has been edited, and whether it is to be followed."""
+"""This module reads and writes setup's lock file, and decides whether it has been edited and is to be followed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _DEPARTURE = "# Departure: "
 
 
 class Head(NamedTuple):
-    """The comments at the top of a lock say this. Format 1 has only the Python and the platform."""
+    """A head is what the comments at the top of a lock say. Format 1 has only the Python and the platform."""
 
     python: str = ""
     platform: str = ""
@@ -34,7 +34,7 @@ class Head(NamedTuple):
 
 
 class Lock(NamedTuple):
-    """A project has this lock. One with no digest of its content counts as edited, since nothing tells."""
+    """A lock is a project's lock file, as read. A lock with no digest of its content counts as edited."""
 
     path: Path
     head: Head
@@ -43,24 +43,26 @@ class Lock(NamedTuple):
 
     @property
     def is_the_users_word(self) -> bool:
-        """Tells whether it is known to have been edited, in which case no search may go around it."""
+        """Return whether the user is known to have edited the lock, in which case no search may depart from it."""
         return self.is_edited and bool(self.head.request)
 
 
 def content_of(path: Path) -> str:
-    """Returns a digest that neither a byte order mark, line ends nor empty lines change; nothing if it is absent."""
+    """Return a digest of a lock that ignores a byte-order mark, line ends and empty lines, or "" if it is absent."""
     return _content(read_text(path).splitlines()) if path.is_file() else ""
 
 
 def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str, *, is_sourced: bool) -> Lock | None:
-    """Returns the lock that was made for this very request. Raises InputError if that can't be read.
+    """Return the folder's lock if it was made for this very request. Raise InputError if that lock can't be read.
 
-    One of format 1 names no request and no sources, so it must meet a project's file that names no source either.
+    A lock of format 1 names no request and no sources. It is followed only if it meets the project's file, and that
+    file names no source either.
     """
     for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
         head, is_edited = _head_of(path)
         is_current = head.request == request and (head.is_whole or is_edited)
-        if head.platform not in ("", platform) or not (is_current or not (head.request or is_sourced)):
+        may_be_current = not head.request and not is_sourced  # format 1 does not say
+        if head.platform not in ("", platform) or not (is_current or may_be_current):
             continue
         manifest = replace(read_manifest(path), is_lock=True)
         if is_current or _meets(manifest, project, platform, head.python):
@@ -69,7 +71,7 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
 
 
 def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body: Sequence[str]) -> list[str]:
-    """Replaces the folder's locks, and returns a note for each edited one that it has set aside."""
+    """Replace the folder's locks by a new lock, and return a note for each edited lock that was set aside."""
     use = f"conda env create -n NAME -f {name}" if name == CONDA_LOCK else f"pip install --no-deps -r {name}"
     lines = [
         f"# Written by `unstated setup`, for Python {head.python} on {head.platform}. From the project's folder:",
@@ -82,7 +84,8 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
     for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
-        if _head_of(path)[1]:
+        _, is_edited = _head_of(path)
+        if is_edited:
             aside = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old{n}")).exists())
             path.rename(aside)
             notes.append(f"made a new lock; the earlier one, which may hold edits, is now {aside}")
@@ -97,7 +100,7 @@ def _content(lines: Iterable[str]) -> str:
 
 
 def _head_of(path: Path) -> tuple[Head, bool]:
-    """Also tells whether the lock may have been edited."""
+    """Return the head of a lock, and whether the lock may have been edited."""
     lines = read_text(path).splitlines()
     written = re.search(r"(?m)^# Written by `unstated setup`, for Python (3\.\d+) on ([\w-]+)", "\n".join(lines))
     fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
@@ -125,7 +128,7 @@ def _meets(lock: Manifest, project: Manifest, platform: str, python: str) -> boo
 
 
 def _with_the_secrets_of(project: Manifest, lock: Manifest) -> Manifest:
-    """Puts back the credentials and the variables that the lock has left out."""
+    """Return the lock's manifest with the project's credentials and variables, which a lock leaves out."""
     entries = (*project.conda, *project.pip)
     addresses = [*project.channels, *(each.channel for each in entries), *(each.location for each in entries)]
     known = {without_secrets(address): address for address in addresses if without_secrets(address) != address}

@@ -1,4 +1,4 @@
-"""Owns the place of a project's environment: one run at a time, and it ends whole or as it was."""
+"""This module owns the folder of a project's environment: one run at a time leaves it either whole or as it was."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from unstated.workflows.setup.holdings import Holdings
 
 
 class Stamp(NamedTuple):
-    """A run that has made the environment whole leaves this in it. docs/files.md gives the fields."""
+    """A stamp is the record that `setup` leaves in an environment once it is whole. docs/files.md gives the fields."""
 
     inputs: str
     result: Mapping[str, Any]
@@ -28,15 +28,16 @@ class Stamp(NamedTuple):
 
 
 class Prefix:
-    """`path` is the folder itself, where the user has named a link to it."""
+    """A prefix is the folder of a project's environment. Where the user has `named` a link, `path` is its target."""
 
     def __init__(self, named: Path) -> None:
-        self.named, self.path = named, Path(os.path.realpath(named)) if named.is_symlink() else named
+        self.named = named
+        self.path = Path(os.path.realpath(named)) if named.is_symlink() else named
         self._files = SetupFiles(self.path)
 
     @contextmanager
     def turn(self, project: Path, session: Session) -> Iterator[None]:
-        """Waits for any other run on this project or this prefix, and then undoes what a killed one has left."""
+        """Wait for any other `setup` of this project or this prefix, and recover from a run that was killed."""
         locks = session.book.settings.cache_dir / "setup"
         first, second = (locks / digest([n, os.path.realpath(each)]) for n, each in enumerate((project, self.path)))
         holder = "another `unstated setup`"
@@ -48,8 +49,12 @@ class Prefix:
                 raise UnstatedError(f"{error.filename or self.path}: {error.strerror or error}") from error
 
     def stamp(self) -> Stamp | None:
-        """Returns None if there is no whole environment. Raises InputError if the place is not ours to use."""
-        path, fields = self.path, self._files.stamp.read()
+        """Return the stamp of the environment, or None if there is no whole environment in the folder.
+
+        Raise InputError if the folder holds something that `setup` did not make.
+        """
+        path = self.path
+        fields = self._files.stamp.read()
         if not self._files.stamp.exists() and path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{self.named} exists, and setup did not make it. Name another place with -p")
         try:
@@ -64,7 +69,7 @@ class Prefix:
             return None
 
     def seal(self, stamp: Stamp) -> None:
-        """Marks the environment as whole."""
+        """Write the stamp, which marks the environment as whole."""
         self._files.stamp.write(
             inputs=stamp.inputs,
             result=stamp.result,
@@ -75,8 +80,12 @@ class Prefix:
 
     @contextmanager
     def replaced(self) -> Iterator[Belongings | None]:
-        """Empties the place. An earlier environment waits beside it meanwhile, and comes back after a failure."""
-        made, was_there = self._made_so_far(), self.path.exists()
+        """Move the existing environment aside, and restore it if the block fails.
+
+        Yield what the user had put into that environment, or None if there was no environment.
+        """
+        made = self._made_so_far()
+        was_there = self.path.exists()
         if made:
             self.path.rename(self._files.earlier)
         try:
@@ -92,7 +101,10 @@ class Prefix:
         shutil.rmtree(self._files.earlier, ignore_errors=True)
 
     def _made_so_far(self) -> Made | None:
-        """With no record, after a kill or in a damaged stamp, whatever the prefix holds may be the user's."""
+        """Return what `setup` has put into the existing environment, or None if there is no environment.
+
+        After a kill, or with a damaged stamp, there is no record, so all but the conda packages may be the user's.
+        """
         stamp = self.stamp()
         if stamp or not self._files.stamp.exists():
             return stamp.made if stamp else None
@@ -102,6 +114,9 @@ class Prefix:
 
 
 def empty(prefix: Path) -> None:
-    """Deletes what an earlier attempt of this run has made."""
+    """Delete what an earlier attempt of this run has made in the prefix, except the stamp."""
     for path in (path for path in prefix.iterdir() if path.name != SETUP_STAMP):
-        (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

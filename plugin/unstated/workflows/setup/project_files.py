@@ -1,4 +1,4 @@
-"""Gathers what a project's folder says of its requirements, its day and its Python."""
+"""This module gathers what a project's folder says of its requirements, its date and its Python."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
 
 
 class Evidence(NamedTuple):
-    """`manifests` are the competing files, the one to take first."""
+    """The evidence is all that a project's folder tells `setup`. Of the competing `manifests`, the best is first."""
 
     folder: Path
     manifests: list[Manifest]
@@ -47,16 +47,23 @@ class Evidence(NamedTuple):
     tip_date: str = ""  # that of a shallow clone's newest commit, which may be long after any change that matters
 
     def date_of(self, manifest: Manifest) -> str:
-        """Returns the day on which the file was last changed, if git knows it."""
+        """Return the day on which a manifest's file was last changed, or "" if git does not know."""
         return _last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
 
 
 def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evidence:
-    """Reads the folder, and runs none of its code. `uv` is called only for a uv.lock. Raises InputError."""
+    """Read a project's folder without running its code. Raise InputError if it has nothing to go by.
+
+    `uv` finds the uv program, and is called only for a uv.lock.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     code = read_code(folder)
-    manifests, unread = ([read_any(file, export_uv_lock=lock_exporter(uv))], []) if file else _manifests(folder, uv)
+    unread: list[Unread] = []
+    if file:
+        manifests = [read_any(file, export_uv_lock=lock_exporter(uv))]
+    else:
+        manifests, unread = _manifests(folder, uv)
     inline = InlineRequirements(folder, code)
     scripts = inline.of_main_scripts() if manifests and not file else []
     manifests = manifests or [inline.merged()]
@@ -70,14 +77,17 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
 
 
 def optional_parts(folder: Path) -> Iterator[Manifest]:
-    """Yields the extras and groups of the project's tables, which may tie a package that another list only names."""
+    """Yield the extras and groups of the project's tables, which may give a source for a package of another list."""
     for path in (folder / name for name in ("pyproject.toml", "Pipfile") if (folder / name).is_file()):
         with suppress(Unreadable):  # `Evidence.unread` has it
             yield from read_all(path, Reading(read_source, host_platform()))[1:]
 
 
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
-    """A file that can't be read is an error if it would have been taken, unless its name only hints at a list."""
+    """Return the project's lists of requirements, the most exact first, and the files that could not be read.
+
+    An unreadable file is an error if it would have been taken, unless its name only hints at a list.
+    """
     found: list[Manifest] = []
     unread: list[Unread] = []
     for patterns in (_FILES, _BELOW):
@@ -92,7 +102,8 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
                     is_main = not found or path.name.lower() in _WITH_SOURCES
                     unread.append(unread_at(error.place, error.cause, folder, is_main=is_main))
             else:
-                found += [manifest] if _asks_for_more_than_itself(manifest) else []
+                if _asks_for_more_than_itself(manifest):
+                    found.append(manifest)
         if found:
             break
     return found, unread
@@ -110,19 +121,25 @@ def _any_case(pattern: str) -> str:
 
 
 def _mentions_dependencies(error: Unreadable) -> bool:
-    """Tells a broken environment file from the settings of some other kind of environment."""
+    """Return whether an unreadable YAML file is a broken environment file, and not some other configuration."""
     return bool(re.search(r"(?m)^\s*dependencies\s*:", error.place.source.text))
 
 
 def _asks_for_more_than_itself(manifest: Manifest) -> bool:
-    """A bare `-e .` leaves all to the project's other files. With an extra or an index it does not."""
+    """Return whether a file asks for more than a bare `-e .`, which leaves all to the project's other files.
+
+    An extra or an index counts as more.
+    """
     wanted = [entry for entry in manifest.pip if (entry.name or entry.location) and not entry.constraint]
     others = [entry for entry in wanted if entry.extras or entry.location not in (".", "./")]
     return bool(manifest.conda or manifest.refusals or others or (wanted and manifest.index_options()))
 
 
 def _last_change(folder: Path, *paths: object) -> str:
-    """The commit at which a shallow clone is cut off seems to have made every file, so its day says nothing."""
+    """Return the day of the last commit that changed any of the paths, or "" if git does not know.
+
+    The commit at which a shallow clone is cut off seems to have made every file, so its day does not count.
+    """
     day, _, parents = _git(folder, "log", "-1", "--format=%cs %P", "--", *paths).partition(" ")
     return day if parents or not _is_shallow(folder) else ""
 
@@ -132,6 +149,6 @@ def _is_shallow(folder: Path) -> bool:
 
 
 def _git(folder: Path, *arguments: object) -> str:
-    """A checkout's own configuration could name programs for git to run, so those keys are overridden."""
+    """Run git in a folder and return its output, overriding the settings by which a checkout could run programs."""
     options = ["-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never"]
     return query("git", *options, "-C", folder, *arguments, seconds=20).stdout.strip()
