@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from unstated.model.facts import Package
 from unstated.model.rules import Rule
 from unstated.model.source import Place
 
-ERROR, WARNING, NOTE = "error", "warning", "note"
+Severity = Literal["error", "warning", "note"]
+ERROR: Final = "error"
+WARNING: Final = "warning"
+NOTE: Final = "note"
 SEVERITIES = (ERROR, WARNING, NOTE)
 
 
