@@ -9,14 +9,22 @@ from kit.packages import SITE, make_wheel, write_files
 from kit.tools import program
 from unstated.base.console import Console
 from unstated.base.errors import UnstatedError
+from unstated.base.storage import sha256_of
+from unstated.facts.index.repositories import Repositories, Repository
+from unstated.facts.index.resolver import Resolver
 from unstated.facts.machine.environment import Environment
 from unstated.installers import backend_of, installers_of
+from unstated.installers.command_lines import install_in
 from unstated.installers.failures import BuildFailure, NoSolution
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
+from unstated.installers.solving import solve_with_rules
+from unstated.installers.uv.command import UvPip
+from unstated.installers.uv.resolver import Request, UvResolver
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import minor
+from unstated.planner.resolution import Resolution
 
 PACKAGES = ("app 1; dep", "dep 1", "dep 2", "strict 1; dep<2")
 
@@ -184,3 +192,19 @@ def test_a_new_environment_is_created_and_then_owned_by_its_backend(subject):
     session = Session(Environment.at(prefix), subject.book, Console(yes=True))
     assert minor(session.environment.python_version) == python
     assert type(backend_of(session, subject.ecosystem)) is backend
+
+
+@pytest.mark.parametrize("subject", ["uv"], indirect=True)
+def test_a_resolve_returns_each_packages_file(subject):
+    session, world = subject.session, subject.world
+    command = install_in([str(program("uv")), "pip", "install", "--python", str(world.env), "strict"])
+    _, by_uv = solve_with_rules(UvPip(command, session.environment, subject.book, session.console), subject.book)
+    resolution = Resolution(session.snapshot.facts, subject.book)
+    resolution.ask(Spec("strict"))
+    by_us = resolution.solve(Resolver(resolution, subject.book, session.index).resolve)
+    repositories = Repositories(session.index, [Repository(f"{world.server.url}/simple", "")], "first-index")
+    compiled = UvResolver(str(program("uv")), repositories, world.folder, session).resolve(Request(["strict"]))
+    for files in (by_uv.files, by_us.files, {name: pin.file for name, pin in compiled.pins.items()}):
+        assert files.keys() == {"strict", "dep"}
+        assert files["dep"].filename == "dep-1-py3-none-any.whl" and files["dep"].url.startswith(world.server.url)
+        assert files["dep"].sha256 == sha256_of(world.index / files["dep"].filename)

@@ -6,13 +6,12 @@ import importlib.util
 import json
 import os
 import platform
-import re
 import sys
 import tarfile
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from unstated.base.console import command_line
 from unstated.base.errors import UnstatedError
@@ -20,7 +19,8 @@ from unstated.base.processes import end_of, query
 from unstated.base.settings import BUILD_RECIPE, TOOL_PYTHON, UNREQUESTED, WITHOUT_RULES
 from unstated.base.state import HookFiles
 from unstated.base.storage import PACKAGE, read_json, read_text, scratch_folder
-from unstated.checks.trees import Archive, Tree
+from unstated.checks.trees import Site, Tree
+from unstated.facts.distributions.archives import SourceArchive, Wheel
 from unstated.facts.index.client import SMALL
 from unstated.facts.index.files import File, releases
 from unstated.facts.machine.installed import source_of
@@ -195,17 +195,21 @@ class Pip(Backend, WheelInstaller):
     def opened(self, release: Release, top: str) -> Iterator[Tree]:
         index = self._session.index
         file = release.file
+        package = Package(file.name, release.version)
+        is_local = file.size < SMALL
         try:
-            if file.filename.endswith((".whl", ".zip")):
+            if file.is_wheel:
                 with index.opened(file) as stream, zipfile.ZipFile(stream) as archive:
-                    yield _rooted(archive.namelist(), archive.read, top, is_local=file.size < SMALL)
+                    yield Site([Wheel(package, archive, is_local=is_local)])
+            elif file.filename.endswith(".zip"):
+                with index.opened(file) as stream, zipfile.ZipFile(stream) as archive:
+                    yield Site([SourceArchive.of_zip(package, archive, top, is_local=is_local)])
             else:
                 with index.downloaded(file) as path, tarfile.open(path) as tar:
-                    streams = ((m.name, tar.extractfile(m)) for m in tar if m.isfile() and m.name.endswith(".py"))
-                    sources = {name: stream.read() for name, stream in streams if stream}
-                yield _rooted(list(sources), sources.__getitem__, top, is_local=True)
+                    sdist = SourceArchive.of_tar(package, tar, top)
+                yield Site([sdist])
         except (zipfile.BadZipFile, tarfile.TarError, EOFError):
-            yield Archive((), lambda path: b"", is_local=True)
+            yield Site([])
 
     def stage(self, wanted: Spec | Release | Need, folder: Path) -> Staged:
         session = self._session
@@ -280,7 +284,9 @@ class Pip(Backend, WheelInstaller):
         affected = [name for name in asked if name in owners.packages]
         for name in affected:  # the list grows, until it holds every dependent that may move
             affected += sorted((owners.dependents[name] & free).difference(affected))
-        limits = [f"{name}=={version}" for name, (version, _) in owners.distributions.items() if name not in free]
+        limits = [
+            f"{name}=={version}" for name, (version, _) in session.snapshot.metadata_folders.items() if name not in free
+        ]
         of_the_others = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
         for spec in (*map(Spec.parse, session.scope.pins), *of_the_others):
             if spec.name in free or spec.name not in owners.packages:
@@ -344,12 +350,3 @@ def install_program(name: str, versions: str, folder: Path, variables: Mapping[s
 
 def _listed(specs: Iterable[object]) -> str:
     return " ".join(map(str, specs))
-
-
-def _rooted(paths: list[str], read: Callable[[str], bytes], top: str, *, is_local: bool) -> Archive:
-    """Return an archive's files below the folder that holds the module `top`, which in an sdist is not the root."""
-    found = (re.match(rf"(.*/|){top}(/__init__)?\.(py|.*\.so)$", path) for path in paths)
-    is_at_top = any(path.startswith((f"{top}/", f"{top}.")) for path in paths)
-    root = "" if is_at_top else min((each[1] for each in found if each), key=len, default="")
-    inside = (path[len(root) :] for path in paths if path.startswith(root))
-    return Archive(inside, lambda path: read(root + path), is_local=is_local)

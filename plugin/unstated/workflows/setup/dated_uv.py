@@ -464,7 +464,7 @@ class DatedUv:
 def _left_to_conda(session: Session, requirements: Requirements) -> list[str]:
     """List the installed distributions that conda has installed, and that uv is to leave alone."""
     facts = session.snapshot.facts
-    there = [facts.packages[name] for name in session.snapshot.owners.distributions] if facts.in_conda else []
+    there = [facts.packages[name] for name in session.snapshot.metadata_folders] if facts.in_conda else []
     return [
         each.name
         for each in there

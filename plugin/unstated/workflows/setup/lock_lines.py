@@ -57,7 +57,7 @@ class PipLines:
         session = self._attempt.session
         others = self._attempt.by_hand | self._attempt.own_names
         for name, package in sorted(session.snapshot.owners.packages.items()):
-            if not package.conda_name and name in session.snapshot.owners.distributions and name not in others:
+            if not package.conda_name and name in session.snapshot.metadata_folders and name not in others:
                 yield package
 
     def _origin_of(self, package: Package) -> Origin:
@@ -145,7 +145,7 @@ class PipLines:
 
     def _installed_file(self, pin: Pin) -> File:
         """Return the pin's wheel whose tags the installed package has, or else the sdist."""
-        found = self._attempt.session.snapshot.owners.distributions.get(pin.name)
+        found = self._attempt.session.snapshot.metadata_folders.get(pin.name)
         wheel = found[1] / "WHEEL" if found else None
         tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel.read_text("utf-8"))) if wheel and wheel.exists() else set()
         return max(pin.files, key=lambda file: (file.is_wheel, len(tags.intersection(map(str, file.tags)))))
