@@ -17,9 +17,9 @@ from urllib.request import url2pathname
 from unstated.base.console import Console, without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest, scratch_folder, sha256_of, write_if_possible
+from unstated.facts.distributions.base import requirements_in
 from unstated.facts.index.files import File
 from unstated.facts.index.pages import of_project, read_folder, read_page
-from unstated.facts.machine.installed import requirements_in
 from unstated.model.versions import intersect
 from unstated.planner.vendors import Vendors
 

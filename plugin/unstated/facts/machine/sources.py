@@ -16,7 +16,7 @@ from typing import Any, Iterable, Mapping, NamedTuple
 
 from unstated._compat import InvalidRequirement, InvalidVersion, Requirement, Version, parse_toml
 from unstated.base.storage import read_text
-from unstated.facts.machine.installed import requirements_in
+from unstated.facts.distributions.base import requirements_in
 from unstated.model.versions import NEWEST
 
 

@@ -6,7 +6,6 @@ import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Callable
 
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests import read_manifest
@@ -41,15 +40,11 @@ def read_all(path: Path, reading: Reading) -> list[Manifest]:
     return list(getattr(import_module(f"unstated.facts.manifests.{module}"), function)(reading.read(path), reading))
 
 
-def read_any(
-    path: Path, uv: Callable[[], str] | None = None, *, export_uv_lock: ExportUvLock | None = None
-) -> Manifest:
+def read_any(path: Path, *, export_uv_lock: ExportUvLock | None = None) -> Manifest:
     """Return what the file's own tool installs by default on this platform. Raise Unreadable if it can't be read.
 
     `export_uv_lock` is called only for a uv.lock. Without that function, every package of such a lock is taken.
     """
-    if uv:
-        export_uv_lock = import_module("unstated.installers.uv.exporting").lock_exporter(uv)
     reading = Reading(read_source, host_platform(), export_uv_lock)
     main = read_all(path, reading)[0]
     whole = replace(main, pip=[*main.pip, *main.by_default], by_default=[])

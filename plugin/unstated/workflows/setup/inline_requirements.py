@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Iterator
 
 from unstated.base.storage import read_text
+from unstated.checks.project.code import Code, Unread
+from unstated.checks.project.code_files import list_files
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.facts.manifests.inline_script import OPENING
 from unstated.facts.manifests.origins import is_address, is_public
@@ -17,8 +19,6 @@ from unstated.facts.manifests.source import Unreadable
 from unstated.model.pythons import pythons_within
 from unstated.model.source import Place
 from unstated.model.versions import intersect
-from unstated.workflows.setup.code import Code, Unread
-from unstated.workflows.setup.code_files import list_files
 
 _SETS_AN_INDEX = re.compile(
     r"\b(PIP|UV)_\w*(INDEX|FIND_LINKS)\w*\W*[= ]|pip3? config [^\n]{0,40}(index.url|find.links)"

@@ -17,7 +17,6 @@ from unstated.facts.manifests.selection import applies
 from unstated.model.specs import canonical
 from unstated.model.versions import overlap
 
-FOR_PIP, FOR_CONDA = PIP_LOCK, CONDA_LOCK
 _FIELDS = "# unstated:"
 _DEPARTURE = "# Departure: "
 

@@ -9,13 +9,14 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import InputError
 from unstated.base.processes import query
+from unstated.checks.project.code import Code, Unread, read_code
+from unstated.checks.project.distribution import ProjectDistribution
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import Manifest, Reading
 from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.uv.exporting import lock_exporter
-from unstated.workflows.setup.code import Code, Unread, read_code
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
 
 # These can tie a package to a source, so what another file means is in doubt while one of them is unread.
@@ -58,7 +59,7 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    code = read_code(folder)
+    code = read_code(ProjectDistribution(folder), host_platform())
     unread: list[Unread] = []
     if file:
         manifests = [read_any(file, export_uv_lock=lock_exporter(uv))]
