@@ -249,10 +249,11 @@ class Pip(Backend, WheelInstaller):
         pip minds only the requirements of what it is asked for, so a file of constraints tells it of the rest.
         """
         asked = [spec.name for spec in specs]
+        affected: list[str] = []
         if policy:
             limits, affected = self._limits_under(policy, asked, is_trial=is_trial)
         else:
-            limits, affected = self._usual_limits(), []
+            limits = self._usual_limits()
         with scratch_folder() as folder:
             file = folder / "constraints.txt"
             file.write_text("\n".join(line for line in limits if has_format(line, "requirement")), encoding="utf-8")

@@ -191,11 +191,15 @@ class UvPip:
     def _keep_if_solvable(self, pins: Sequence[Spec], pages: Sequence[str]) -> bool:
         """Add GPU builds and their vendors' pages to the command, unless that leaves no solution."""
         answers = self._answers
-        self._gpu_pins, self._gpu_pages, self._answers = pins, pages, {}
+        self._answers = {}
+        self._gpu_pins = pins
+        self._gpu_pages = pages
         try:
             self._dry_run(())
         except Unresolvable:
-            self._gpu_pins, self._gpu_pages, self._answers = (), (), answers
+            self._answers = answers
+            self._gpu_pins = ()
+            self._gpu_pages = ()
             return False
         return True
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Iterable, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.base.console import Console
 from unstated.base.errors import InputError
@@ -39,23 +39,29 @@ def requests_in(specs: Sequence[str], files: Sequence[Path], installer: str, mac
     export_uv_lock = lock_exporter(lambda: uv) if uv else None
     for path in (*files, *map(Path, named)):
         manifest = read_any(path, export_uv_lock=export_uv_lock)
-        for place, what in manifest.refusals:
-            raise InputError(f"{place}: {what}")
-        for entry in (*manifest.conda, *manifest.pip):
-            if entry.fault:
-                raise InputError(f"{entry.place}: {entry.fault}")
-            if entry.location:
-                Console().say(f"{entry.place}: {entry.location} is left out of the plan, since no index tells of it")
-            elif entry.installer == CONDA:
-                found[CONDA].append(conda_spec(entry.name, entry.versions))
-            elif entry.name and not entry.constraint and applies(entry, machine.platform or host_platform(), python):
-                found[PIP].append(entry.requirement)
+        for name, text in _specs_in(manifest, machine.platform or host_platform(), python):
+            found[name].append(text)
         says_more = any(entry.constraint or entry.location for entry in manifest.pip)
         if says_more or manifest.index_options():
             sourced.append(manifest)
     if not any(found.values()):
         raise InputError("name a package, or a file with -r")
     return Requests({name: texts for name, texts in found.items() if texts}, sourced)
+
+
+def _specs_in(manifest: Manifest, platform: str, python: str) -> Iterator[tuple[str, str]]:
+    """Yield the installer and the spec of each line that applies to a machine. Raise InputError for a faulty line."""
+    for place, what in manifest.refusals:
+        raise InputError(f"{place}: {what}")
+    for entry in (*manifest.conda, *manifest.pip):
+        if entry.fault:
+            raise InputError(f"{entry.place}: {entry.fault}")
+        if entry.location:
+            Console().say(f"{entry.place}: {entry.location} is left out of the plan, since no index tells of it")
+        elif entry.installer == CONDA:
+            yield CONDA, conda_spec(entry.name, entry.versions)
+        elif entry.name and not entry.constraint and applies(entry, platform, python):
+            yield PIP, entry.requirement
 
 
 def constraints_in(entries: Iterable[Entry], facts: Facts) -> list[Spec]:

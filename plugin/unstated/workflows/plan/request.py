@@ -12,6 +12,7 @@ from unstated.facts.index.availability import no_build
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import releases
 from unstated.facts.index.resolver import Resolver
+from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import host_platform
 from unstated.facts.machine.installed import facts_of, on_another_platform
 from unstated.facts.manifests.conda_specs import parse_conda_spec
@@ -74,19 +75,11 @@ def resolve_request(
     book = sound_rulebook(machine.over(settings))
     specs = _merged(_spec(text, ecosystem, book) for text in texts)
     environment = target.environment(quiet=True)
-    index: Index | None = None
-    if any(manifest.index_options() for manifest in sourced) and not offline:
-        index = SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
-    elif not offline:
-        index = Index(settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
-    facts = facts_of(environment, book)
-    if environment.project:
-        facts = with_requested(facts, environment.project, book)
+    index = None if offline else _index_for(sourced, environment, book)
     is_named = bool(target.name or target.prefix or target.python or target.target)
+    facts = _facts_on(machine, environment, book)
     if not is_named:
         facts = facts._replace(packages={}, in_conda=in_conda or ecosystem.solves_needs)
-    if machine.platform and machine.platform != host_platform():
-        facts = on_another_platform(facts, machine.platform, book)
     fixed = machine.python_version or (facts.python if is_named else None)
     python, notes = _choose_python(fixed, specs, facts, book, index, ecosystem)
     resolution = Resolution(facts._replace(python=python), book)
@@ -104,24 +97,10 @@ def resolve_request(
         resolution.ask(spec, constraint=True)
     resolver = Resolver(resolution, book, index, ecosystem=ecosystem)
     resolver.unseen = {canonical(entry.name) for entry in entries if entry.name and entry.location}
-    limits = [Requirement(spec, False) for spec in constraints]
     # A known obstacle is told even if the resolve succeeds, since a stub such as sklearn fails only in its build.
-    obstacles = []
-    if ecosystem is PYPI:
-        listed = [spec for spec in specs if spec.name not in resolver.unseen]
-        circumstances = Circumstances(facts.platform, has_own_index=isinstance(index, SourcedIndex))
-        obstacles = [finding.message for finding in wording.after_failure(PYPI, listed, circumstances, book)]
-    try:
-        resolved = resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
-    except Unresolvable as failure:
-        if not failure.actions:
-            involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
-            detail = "\n".join([*resolver.causes, *involved, *obstacles])
-            raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
-        detail = "\n".join(resolver.causes)
-        raise UnstatedError(
-            wording.conflict(failure.actions, resolution.pins, book, detail, lead="this can't work")
-        ) from None
+    listed = [spec for spec in specs if spec.name not in resolver.unseen]
+    obstacles = _obstacles_to(listed, facts, index, book) if ecosystem is PYPI else []
+    resolved = _solve(resolution, resolver, constraints, obstacles, book)
     plan = resolution.plan(resolved)
     for refusal in plan.of(Refuse):
         raise UnstatedError(f"{refusal.shortfall(book)}\n{wording.way_out_of(refusal)}")
@@ -134,6 +113,46 @@ def resolve_request(
     chosen, pages = resolver.gpu_choices(resolved)
     is_at_fault = bool(overruled) or any(each.match.package.name in resolved.packages for each in plan.given_up)
     return Planned(specs, resolved, plan, notes, book, is_at_fault, chosen, pages, index, own)
+
+
+def _index_for(sourced: Sequence[Manifest], environment: Environment, book: Rulebook) -> Index:
+    """Return a client for the indexes that the request's files name, or else for those of the user's settings."""
+    if any(manifest.index_options() for manifest in sourced):
+        return SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
+    return Index(book.settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
+
+
+def _facts_on(machine: Machine, environment: Environment, book: Rulebook) -> Facts:
+    """Return an environment's facts as they would be on the machine that the user has described."""
+    facts = facts_of(environment, book)
+    if environment.project:
+        facts = with_requested(facts, environment.project, book)
+    if machine.platform and machine.platform != host_platform():
+        return on_another_platform(facts, machine.platform, book)
+    return facts
+
+
+def _obstacles_to(specs: Sequence[Spec], facts: Facts, index: Index | None, book: Rulebook) -> list[str]:
+    """Return a note for each spec that is known not to install with pip, with what to type instead."""
+    circumstances = Circumstances(facts.platform, has_own_index=isinstance(index, SourcedIndex))
+    return [finding.message for finding in wording.after_failure(PYPI, specs, circumstances, book)]
+
+
+def _solve(
+    resolution: Resolution, resolver: Resolver, constraints: Sequence[Spec], obstacles: Sequence[str], book: Rulebook
+) -> Resolved:
+    """Resolve under the rules and the user's constraints. Raise UnstatedError, with the causes, if that fails."""
+    limits = [Requirement(spec, False) for spec in constraints]
+    try:
+        return resolution.solve(lambda added: resolver.resolve([*added, *limits])._replace(added=added))
+    except Unresolvable as failure:
+        if failure.actions:
+            detail = "\n".join(resolver.causes)
+            message = wording.conflict(failure.actions, resolution.pins, book, detail, lead="this can't work")
+            raise UnstatedError(message) from None
+        involved = [f"your constraints say {spec}" for spec in constraints if spec.name in resolver.culprits]
+        detail = "\n".join([*resolver.causes, *involved, *obstacles])
+        raise UnstatedError(f"no set of packages meets this request:\n{detail}") from None
 
 
 def _merged(specs: Iterable[Spec]) -> list[Spec]:

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable, Final, Literal, NamedTuple
 
 from unstated.base.console import Console
 from unstated.checks.tracebacks import shows
@@ -18,17 +18,20 @@ from unstated.facts.machine.needs import Needs
 from unstated.model.facts import Facts
 from unstated.model.rules import Proof, Rule
 from unstated.rulebook import Rulebook
-from unstated.rulebook.evidence import FEATURE, IMPORT, INSTALL, MACHINES, PROVEN, REFUSED
+from unstated.rulebook.evidence import FEATURE, IMPORT, INSTALL, MACHINES
 from unstated.workflows.prove.edges import OPEN, WRONG, Edge, Edges
 from unstated.workflows.prove.sandbox import Run, Sandbox
 
-UNNEEDED, NOT_RUN, NO_PROOF = "unneeded", "not-run", "no-proof"
+Result = Literal["proven", "refusal", "wrong", "unneeded", "not-run", "no-proof"]
+UNNEEDED: Final = "unneeded"
+NOT_RUN: Final = "not-run"
+NO_PROOF: Final = "no-proof"
 
 
 class Verdict(NamedTuple):
     """A verdict says what a rule's proof showed, and what came of the releases at the edges of its range."""
 
-    result: str
+    result: Result
     detail: str = ""
     edges: tuple[str, ...] = ()
     open_edges: tuple[str, ...] = ()  # the edges that no run could settle
@@ -93,7 +96,7 @@ class Prover:
         breaks = _what_breaks(without)
         if proof.refused:
             is_refused = not with_it.installed and f"[{rule.id}]" in with_it.output
-            return Verdict(REFUSED, breaks=breaks) if is_refused else Verdict(WRONG, "the install is not refused")
+            return Verdict("refusal", breaks=breaks) if is_refused else Verdict(WRONG, "the install is not refused")
         if not with_it.passed:
             stage = "check" if with_it.installed else "install"
             return Verdict(WRONG, f"with it, the {stage} fails: {with_it.last_line}")
@@ -102,7 +105,7 @@ class Prover:
         wrong = [edge.text for edge in edges if edge.outcome == WRONG]
         unsettled = [edge.text for edge in edges if edge.outcome == OPEN]
         texts = tuple(edge.text for edge in edges)
-        return Verdict(WRONG if wrong else PROVEN, "; ".join(wrong), texts, tuple(unsettled), breaks)
+        return Verdict(WRONG if wrong else "proven", "; ".join(wrong), texts, tuple(unsettled), breaks)
 
     def _edges_of(self, rule: Rule, proof: Proof, run: Callable[[Proof, bool], Run]) -> list[Edge]:
         if not self._edges or not proof.edges:

@@ -23,10 +23,9 @@ def resolve_requirements(
 ) -> Answer:
     """Resolve the requirements, with `more` on top. A lock is taken as it is, and the rest is resolved around it."""
     ties = requirements.repositories.ties
-    keyed = [(name, entry.requirement) for name, entries in requirements.pip.items() for entry in entries]
-    keyed += [(entry.location, _line(entry, requirements, stand_ins)) for entry in requirements.others]
-    keyed += [("", line) for line in more.requirements]
-    keyed += [("", name) for name in ties if name not in requirements.pip and name not in requirements.locked]
+    locked, loose = _lines_of(requirements, stand_ins)
+    loose += more.requirements
+    loose += [name for name in ties if name not in requirements.pip and name not in requirements.locked]
     constraints = [*(_constraint(entry, requirements) for entry in requirements.constraints), *more.constraints]
     settings = dict(more.settings)
     if stand_ins:
@@ -39,8 +38,6 @@ def resolve_requirements(
         tied = [(line, ties[name_in(line)]) for line in lines if is_tied[line]]
         return uv.resolve(Request(plain, tied, bounds, more.overrides, settings, no_deps, bool(stand_ins)))
 
-    locked = [line for key, line in keyed if key in requirements.locked]
-    loose = [line for key, line in keyed if key not in requirements.locked]
     if not locked:
         return resolve(loose, constraints, no_deps=False)
     first = resolve(locked, constraints, no_deps=True)
@@ -58,6 +55,15 @@ def resolve_requirements(
     if second.failure:
         return second
     return second._replace(pins={**second.pins, **first.pins})
+
+
+def _lines_of(requirements: Requirements, stand_ins: StandIns | None) -> tuple[list[str], list[str]]:
+    """Return uv's lines for the requirements in two lists: those that a lock has fixed, and the others."""
+    keyed = [(name, entry.requirement) for name, entries in requirements.pip.items() for entry in entries]
+    keyed += [(entry.location, _line(entry, requirements, stand_ins)) for entry in requirements.others]
+    locked = [line for key, line in keyed if key in requirements.locked]
+    loose = [line for key, line in keyed if key not in requirements.locked]
+    return locked, loose
 
 
 def entry_behind(pin: Pin, requirements: Requirements) -> Entry | None:
