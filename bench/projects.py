@@ -21,8 +21,8 @@ from typing import Any
 
 from broken import CONDA, TOOLS, tool
 
+from unstated.model.pythons import INSTALLABLE, release_date
 from unstated.workflows.setup.date_and_python import later
-from unstated.workflows.target import sound_rulebook
 
 COLUMNS = ("plain", "uv-dated", "setup", "told", "lock")
 SETUP = [sys.executable, "-m", "unstated", "setup", "--yes"]
@@ -93,7 +93,7 @@ class Trial:
 
     def python_for(self, column: str, file: str) -> Path:
         """For uv, the newest that had been out for nine months, as for setup."""
-        released = sound_rulebook().table("assumptions")["python_dates"]
+        released = {python: release_date(python) for python in INSTALLABLE}
         version = ["3.6", *(each for each, day in released.items() if later(day, 270) <= self.case["date"])][-1]
         if column != "uv-dated":
             version = "3.12" if column == "plain" else re.findall(r"Python (3\.\d+)", (self.root / file).read_text())[0]

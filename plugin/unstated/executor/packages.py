@@ -30,7 +30,8 @@ def install_packages(session: Session, actions: Sequence[Require], policy: Upgra
                 ranges = dict.fromkeys([known.versions, spec.versions])
                 specs[spec.name] = known._replace(versions=intersect(*ranges), build=known.build or spec.build)
         if specs:
-            installer.install(list(specs.values()), reasons(action.match for action in own), policy)
+            causes = [action.match for action in own]
+            installer.install(list(specs.values()), reasons(causes), policy, causes=causes)
 
 
 def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_host: bool = False) -> None:
@@ -45,7 +46,8 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
     for ecosystem, installer in installers_of(session).items():
         due = actions if despite_the_host and ecosystem.solves_needs else missing()
         specs = suppliers((action.need for action in due), ecosystem, session.snapshot.facts, session.book)
-        if specs and installer.add(specs, reasons(action.match for action in due)) and session.dry_run:
+        causes = [action.match for action in due]
+        if specs and installer.add(specs, reasons(causes), causes=causes) and session.dry_run:
             return
     side = side_prefixes(session)
     failure = ""

@@ -21,15 +21,11 @@ _MOST = 5  # retries of one build
 class Retries:
     """This class infers rules from the failed builds of one package, and puts each in force for the next try."""
 
-    def __init__(self, session: Session, package: Package, *, is_private: bool, released: str = "") -> None:
-        """Start with no rules. A package that `is_private` comes from a folder or an address, so no index knows it.
-
-        `released` is the package's date, where the index is not to be asked for it.
-        """
+    def __init__(self, session: Session, package: Package, *, is_private: bool) -> None:
+        """Start with no rules. A package that `is_private` comes from a folder or an address, so no index knows it."""
         self._session = session
         self._package = package
         self._is_private = is_private
-        self._given_date = released
         self.rules: list[Rule] = []
         self.advice = ""  # what to do about a failure for which no rule could be inferred
 
@@ -59,7 +55,7 @@ class Retries:
 
     def _released(self) -> str:
         if self._is_private:
-            return self._given_date
+            return ""
         try:
             files = self._session.index.files(self._package.name)
         except Unreachable:

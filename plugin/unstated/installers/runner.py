@@ -30,12 +30,14 @@ class Runner:
         index_settings: Mapping[str, str],
         *,
         dry_run: bool,
+        is_undo: bool = False,
     ) -> None:
         self.environment = environment
         self.settings = settings
         self.console = console
         self.index_settings = index_settings
         self.dry_run = dry_run
+        self._is_undo = is_undo
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -51,14 +53,16 @@ class Runner:
     @property
     def retry(self) -> str:
         """Return the `unstated fix` command that the user can type after a failure."""
-        options = [] if can_ask() else ["--yes"]
+        options = ["--undo"] if self._is_undo else []
+        if not can_ask():
+            options.append("--yes")
         return fix_command(self.environment, *options)
 
     def log(self, name: str) -> Path:
         """Return an empty log file. An earlier log of this name that ended in a failure is kept under failed/."""
         if self.dry_run:
             return Path(os.devnull)
-        path = self.environment.state / "logs" / f"{name}.log"
+        path = self.environment.state_files.logs / f"{name}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):  # on a full disk, the room is better spent on the next try
             if ends_in_failure(path):
@@ -89,7 +93,7 @@ class Runner:
 
     def _keep_failed(self, log: Path, name: str) -> Path:
         """Copy a failed log to the next number, unless it is there already, and return the copy."""
-        folder = self.environment.state / "logs" / "failed" / name
+        folder = self.environment.state_files.logs / "failed" / name
         content = log.read_bytes()
         last = max((int(path.stem) for path in folder.glob("*.log") if path.stem.isdigit()), default=0)
         if last and (folder / f"{last}.log").read_bytes() == content:

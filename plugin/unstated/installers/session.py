@@ -13,7 +13,8 @@ from unstated.base.console import Console
 from unstated.checks.snapshot import Snapshot
 from unstated.facts.index.client import Index
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.indexes import index_variables
+from unstated.facts.manifests.declarations import locked_versions
+from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.runner import Runner
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.scope import Scope
@@ -32,6 +33,7 @@ class Session:
     dry_run: bool = False
     pip_settings: Mapping[str, str] = field(default_factory=dict)  # the install's index options, as PIP_* variables
     backends: Mapping[Ecosystem, Any] = field(default_factory=dict)  # a workflow's own installers, which go first
+    is_undo: bool = False  # whether the command takes a fix back, so that its retry must do the same
     announced: list[str] = field(default_factory=list, init=False)  # the actions that `begin` has told the user of
     is_recording: bool = field(default=False, init=False)  # whether a fix is being recorded for --undo
     snapshot: Snapshot = field(init=False)
@@ -46,7 +48,12 @@ class Session:
         """Take a new snapshot, and activate the environment anew, because something has been installed."""
         self.snapshot = Snapshot(self.environment, self.book, self.scope)
         self.runner = Runner(
-            self.environment, self.book.settings, self.console, self.index_settings, dry_run=self.dry_run
+            self.environment,
+            self.book.settings,
+            self.console,
+            self.index_settings,
+            dry_run=self.dry_run,
+            is_undo=self.is_undo,
         )
         self._locked: Mapping[str, Sequence[str]] | None = None
 
@@ -73,7 +80,7 @@ class Session:
         """Return whether the project's lock keeps a requirement too. If not, the next sync may take it away."""
         if self._locked is None:
             project = self.environment.project
-            self._locked = (project.locked() if project and self.edits_project else None) or {}
+            self._locked = (locked_versions(project) if project and self.edits_project else None) or {}
         if action.match.package.name not in self._locked:
             return True
         if action.spec.name not in self.snapshot.facts.packages:  # another package covers it

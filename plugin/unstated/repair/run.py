@@ -1,17 +1,20 @@
-"""The executor, then what reading finds, then the import check: after an install, and under `unstated fix`."""
+"""This module runs the executor, the checks and the repair in order, after an install and under `unstated fix`."""
 
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import write_if_possible
 from unstated.checks.change import Change, end, is_inspectable, is_worth_a_look
+from unstated.checks.checker import Purpose
 from unstated.checks.imports import Import, ImportCheck
-from unstated.checks.kernels import kernel_findings
-from unstated.checks.post_install import aged, findings_after, roots_of
+from unstated.checks.post_install import aged, roots_of
+from unstated.checks.registry import run_checks
+from unstated.checks.snapshot import Snapshot
 from unstated.checks.survey import Survey
 from unstated.checks.tracebacks import frames
 from unstated.executor import history
@@ -20,7 +23,9 @@ from unstated.executor.run import execute, pending
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome
+from unstated.model.facts import Package
 from unstated.model.findings import Finding
+from unstated.model.rules import CudaTopic
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, Supply
 from unstated.repair.changes import policy_after, policy_on_request
@@ -29,72 +34,140 @@ from unstated.repair.imports import advice_on, fix_import
 from unstated.repair.verdict import conclude, import_checks, rule_checks
 from unstated.rulebook.learned import is_about_the_same
 
+_Look = Callable[[Survey], "list[Finding]"]
+
+
+class _Left(NamedTuple):
+    """These are the faults that a repair has left."""
+
+    messages: list[str]  # for the findings
+    imports: list[Finding]  # the failed imports
+    has_lost_index: bool  # whether an index did not answer, so that a later run may do better
+
 
 def finish_install(
     session: Session, change: Change, mark: Path | None, deferred: Mapping[str, dict[str, Any]] | None = None
 ) -> None:
-    """What can't be fixed earns a warning. Where nothing is found it leaves the `mark`, to save the next look."""
+    """Carry out the rules after an install, then check what it has brought and repair that.
+
+    What can't be repaired earns a warning. If nothing is found, the `mark` file is written, and saves the checks the
+    next time that the same files arrive in such an environment.
+    """
     before = session.snapshot.facts.packages
     execute(session, deferred)
-    change = change._replace(arrived=[*change.arrived, *(session.snapshot.facts.packages.keys() - before.keys())])
-    if session.book.settings.infer and _warn_of_kernels(session, [*change.arrived, *(deferred or ())]):
+    change = _with_arrivals(change, before, session.snapshot)
+    if _warn(session, change._replace(arrived=[*change.arrived, *(deferred or ())])):
         mark = None
     if not is_worth_a_look(session.environment, session.book, change) or (mark and mark.exists()):
         end(session.environment)
         return
-
-    def look(survey: Survey) -> list[Finding]:
-        return [finding for finding in findings_after(survey, change) if not _is_told(finding, session)]
-
-    def to_import(survey: Survey) -> list[str]:
-        roots = roots_of(change, survey.owners) if change.may_import else []
-        return roots if survey.is_unsure() else aged(roots, change, survey)
-
     survey = session.snapshot.survey()
-    if not look(survey) and not _import_failures(session, survey, to_import(survey)):
-        if mark and not any(package.sonames for package in before.values()):
-            write_if_possible(mark, "")
-        end(session.environment)
+    look = partial(_look, session, change=change)
+    has_findings = bool(look(survey))
+    roots = roots_of(change, survey.owners) if change.may_import else []
+    to_import = roots if survey.is_unsure() else aged(roots, change, survey)
+    if has_findings or _import_failures(session, survey, to_import):
+        _repair_install(session, change, look, to_import)
         return
+    if mark and not any(package.sonames for package in before.values()):
+        write_if_possible(mark, "")
+    end(session.environment)
+
+
+def check_cheaply(session: Session, change: Change) -> bool:
+    """Run only the cheap checks after an install, repair what they find, and return whether they found anything."""
+    _warn(session, change)
+    look = partial(_look, session, change=change, only_cheap=True)
+    if not is_worth_a_look(session.environment, session.book, change) or not look(session.snapshot.survey()):
+        return False
+    _repair_install(session, change, look, to_import=())
+    return True
+
+
+def _repair_install(session: Session, change: Change, look: _Look, to_import: Sequence[str]) -> None:
+    """Repair an install's findings and failed imports, moving only what it has brought, and warn of the rest."""
+    before = session.snapshot.facts.packages
+
+    def policy() -> UpgradePolicy:
+        return policy_after(_with_arrivals(change, before, session.snapshot), session)
+
     try:
         with locked(session), history.recorded(session):
-            repairer = FindingsRepair(session, policy_after(change, session), look, may_change=change.may_fix)
-            unfixed = repairer.run(look(session.snapshot.survey()))
-            left = repairer.messages(unfixed)
-            policy = policy_after(
-                change._replace(arrived=[*change.arrived, *session.snapshot.facts.packages.keys() - before.keys()]),
-                session,
-            )
-            failures = _fix_imports(
-                session, to_import(survey), [each for each in unfixed if each.sure], policy if change.may_fix else None
-            )
+            left = _repair(session, look, lambda: to_import, policy, may_change=change.may_fix)
     except UnstatedError as error:  # the disk has got in the way, so the next install takes this one up
         session.console.warn(str(error))
         return
-    for message in left:
+    for message in left.messages:
         session.console.warn(message)
-    if not repairer.has_lost_index:
+    if not left.has_lost_index:
         end(session.environment)
-    _report(session, failures)
+    _report(session, left.imports)
 
 
-def _warn_of_kernels(session: Session, names: Sequence[str]) -> bool:
-    """A package whose rule has given way has had its warning, and so has one that follows it."""
+def _repair(
+    session: Session,
+    look: _Look,
+    to_import: Callable[[], Sequence[str]],
+    policy: Callable[[], UpgradePolicy],
+    *,
+    may_change: bool = True,
+) -> _Left:
+    """Repair what reading finds, and then each import that still fails for a cause that no finding explains.
+
+    The names to import and the policy are asked for again after the first part, which may have added packages.
+    """
+    repair = FindingsRepair(session, policy(), look, may_change=may_change)
+    findings = repair.run(look(session.snapshot.survey()))
+    explained = {name for each in findings if each.sure or session.dry_run for name in each.reached_from}
+    for_imports = policy()
+    failures = []
+    for name in (name for name in to_import() if name not in explained):
+        for failure in _import_failures(session, session.snapshot.survey(), [name]):
+            may_search = may_change and not _lacks_by_rule(failure, session)
+            if not (may_search and fix_import(session, failure, for_imports)):
+                failures.append(failure)
+    unexplained = [failure for failure in failures if not _lacks_a_need(failure, session)]
+    return _Left(repair.messages(findings), unexplained, repair.has_lost_index)
+
+
+def _look(session: Session, survey: Survey, change: Change | None = None, only_cheap: bool = False) -> list[Finding]:
+    """Run the checks that read the installed files, and return the findings that no written rule has told of."""
+    findings = run_checks(survey, Purpose.REPAIR, change, only_cheap=only_cheap)
+    return [finding for finding in findings if not _is_told(finding, session.snapshot)]
+
+
+def _with_arrivals(change: Change, before: Mapping[str, Package], snapshot: Snapshot) -> Change:
+    """Add to an install's change the packages that have arrived since `before`."""
+    return change._replace(arrived=[*change.arrived, *(snapshot.facts.packages.keys() - before.keys())])
+
+
+def _warn(session: Session, change: Change) -> bool:
+    """Print the findings of the checks that only warn, and return whether there are any.
+
+    A package whose rule about the driver has given way has had its warning, and so has one that follows that package.
+    """
     plan, book = session.snapshot.plan, session.book
-    told = {each.spec.name for each in (*plan.unmet, *plan.given_up) if each.match.rule.id.startswith("cuda-driver-")}
-    names = [name for name in set(names) if told.isdisjoint([name, book.cuda.follows(name)])]
-    found = [*kernel_findings(names, session.snapshot.facts, session.environment, book)]
-    for finding in found:
-        session.console.warn(f"{finding.message} [{finding.code}]\n  {finding.advice}")
-    return bool(found)
+    if not book.settings.infer:
+        return False
+    told = {each.spec.name for each in (*plan.unmet, *plan.given_up) if each.match.rule.cuda_topic is CudaTopic.DRIVER}
+    findings = run_checks(session.snapshot.survey(), Purpose.WARN, change)
+    findings = [each for each in findings if told.isdisjoint([each.package.name, book.cuda.follows(each.package.name)])]
+    for finding in findings:
+        session.console.warn("\n  ".join(filter(None, [f"{finding.message} [{finding.code}]", finding.advice])))
+    return bool(findings)
 
 
 def _report(session: Session, failures: Sequence[Finding]) -> None:
-    """The install fails only where a pin has overruled a rule, and the import has shown that rule to be right."""
+    """Warn of the imports that still fail after an install.
+
+    Raise UnstatedError only where a pin has overruled a rule, and the import has shown that rule to be right.
+    """
     pinned = []
     for failure in failures:
         causes = [
-            each for each in session.snapshot.plan.unmet if each.match.package.name in _involved(failure, session)
+            each
+            for each in session.snapshot.plan.unmet
+            if each.match.package.name in _involved(failure, session.snapshot)
         ]
         if any(each.match.rule.id in session.scope.excused for each in causes):
             lines = [f"{failure.package} is installed as you pinned it, and {failure.message}"]
@@ -107,15 +180,15 @@ def _report(session: Session, failures: Sequence[Finding]) -> None:
 
 
 def fix_everything(session: Session, allowed: Sequence[str] = ()) -> list[Check]:
-    """Returns the checks that it has ended with, and raises UnstatedError unless they show the environment fixed.
+    """Carry out the rules and repair every package, and return the checks that show the environment fixed.
 
-    `allowed` names packages that may move though the user asked for them.
+    Raise UnstatedError if they do not. `allowed` names packages that may move though the user has asked for them.
     """
     # Even to look takes the lock: another run may be halfway through a change.
     with locked(session) if session.environment.is_writable else nullcontext():
         history.recover(session)
         if not session.dry_run and session.book.declined:
-            (session.environment.state / "declined").unlink(missing_ok=True)
+            session.environment.state_files.declined.unlink(missing_ok=True)
         session.book.reconsider()
         session.refresh()
         with history.recorded(session):
@@ -132,6 +205,7 @@ def fix_everything(session: Session, allowed: Sequence[str] = ()) -> list[Check]
 
 
 def _left_unchecked(session: Session) -> Iterator[Check]:
+    """Yield a check that was not run, if a setting or the platform has kept the imports from being tried."""
     settings = session.book.settings
     if not session.environment.python:
         return
@@ -146,47 +220,38 @@ def _left_unchecked(session: Session) -> Iterator[Check]:
 
 
 def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[str], dict[str, Finding | None]]:
-    """Returns what could not be repaired, and how each import goes in the end."""
+    """Check and repair every package. Return a message for each fault that is left, and the result of each import."""
+    look = partial(_look, session)
 
-    def look(survey: Survey) -> list[Finding]:
-        wanted = survey.owners.wanted()
-        sure = [finding for finding in survey.findings(wanted) if finding.sure]
-        inside = [finding for finding in survey.beyond_the_import(wanted) if finding.entry]
-        return [finding for finding in (*sure, *survey.shared(), *inside) if not _is_told(finding, session)]
+    def wanted() -> list[str]:
+        return session.snapshot.owners.wanted()
 
     survey = session.snapshot.survey()
     if not look(survey):
-        imports = _imports(session, survey, survey.owners.wanted())
+        imports = _imports(session, survey, wanted())
         if not any(failure and failure.sure for failure in imports.values()):
             return [], imports
     with locked(session):
-        repairer = FindingsRepair(session, policy_on_request(session, allowed), look, may_change=True)
-        unfixed = repairer.run(look(session.snapshot.survey()))
-        left = repairer.messages(unfixed)
-        failures = _fix_imports(
-            session,
-            session.snapshot.owners.wanted(),
-            [each for each in unfixed if each.sure or session.dry_run],
-            policy_on_request(session, allowed),
-        )
-    left = [*left, *(advice_on(each, session) for each in failures if not _lacks_by_rule(each, session))]
+        left = _repair(session, look, wanted, partial(policy_on_request, session, allowed))
+    advice = [advice_on(failure, session) for failure in left.imports if not _lacks_by_rule(failure, session)]
+    if left.messages or advice:
+        return [*left.messages, *advice], {}
     # The repair of one import may have broken another, which had passed by then.
-    return left, {} if left else _imports(session, session.snapshot.survey(), session.snapshot.owners.wanted())
+    return [], _imports(session, session.snapshot.survey(), wanted())
 
 
-def _is_told(finding: Finding, session: Session) -> bool:
-    """A written rule that is not kept has had its own say."""
-    lacking = [
-        each
-        for each in session.snapshot.plan.of(Supply)
-        if not each.for_build and not session.snapshot.needs.met(each.need)
-    ]
-    rules = [each.match.rule for each in (*session.snapshot.plan.unmet, *lacking) if not each.match.rule.inferred]
+def _is_told(finding: Finding, snapshot: Snapshot) -> bool:
+    """Return whether a finding repeats a written rule that is not kept, which has had a warning of its own."""
+    lacking = [each for each in snapshot.plan.of(Supply) if not each.for_build and not snapshot.needs.met(each.need)]
+    rules = [each.match.rule for each in (*snapshot.plan.unmet, *lacking) if not each.match.rule.inferred]
     return any(finding.rule and is_about_the_same(finding.rule, rule) for rule in rules)
 
 
 def _imports(session: Session, survey: Survey, names: Sequence[str]) -> dict[str, Finding | None]:
-    """Runs the import check. Where the user has lifted a rule of a package in the traceback, a failure is no news."""
+    """Run the import check on some packages, and return each one's failure, or None where it has passed.
+
+    A failure is not sure if the user has lifted a rule of a package in its traceback.
+    """
     if not session.book.settings.verify:
         return {}
     packages = [survey.owners.packages[name] for name in names if name in survey.owners.packages]
@@ -195,7 +260,9 @@ def _imports(session: Session, survey: Survey, names: Sequence[str]) -> dict[str
     lifted = {name for name, package in survey.owners.packages.items() if failures and session.book.has_lifted(package)}
     found: dict[str, Finding | None] = {each.package.name: None for each in imports if each.modules}
     for each in failures:
-        found[each.package.name] = each._replace(sure=each.sure and lifted.isdisjoint(_involved(each, session)))
+        found[each.package.name] = each._replace(
+            sure=each.sure and lifted.isdisjoint(_involved(each, session.snapshot))
+        )
     return found
 
 
@@ -203,38 +270,22 @@ def _import_failures(session: Session, survey: Survey, names: Sequence[str]) -> 
     return [failure for failure in _imports(session, survey, names).values() if failure and failure.sure]
 
 
-def _fix_imports(
-    session: Session, names: Sequence[str], known: Sequence[Finding], policy: UpgradePolicy | None
-) -> list[Finding]:
-    """Returns the failures that are left, and that none of the `known` findings explains."""
-    explained = {name for finding in known for name in finding.reached_from}
-    left = []
-    for name in (name for name in names if name not in explained):
-        for failure in _import_failures(session, session.snapshot.survey(), [name]):
-            if not policy or _lacks_by_rule(failure, session) or not fix_import(session, failure, policy):
-                left.append(failure)
-    return [each for each in left if not _lacks_a_need(each, session)]
-
-
-def _involved(failure: Finding, session: Session) -> set[str]:
-    paths = (Path(file) for file, _ in frames(failure.error))
-    below = (
-        path.relative_to(site).as_posix()
-        for path in paths
-        for site in session.environment.sites
-        if site in path.parents
-    )
-    return {failure.package.name, *(package.name for package in map(session.snapshot.owners.owner, below) if package)}
+def _involved(failure: Finding, snapshot: Snapshot) -> set[str]:
+    """Name the package whose import has failed, and the packages that have a frame in its traceback."""
+    paths = [Path(file) for file, _ in frames(failure.error)]
+    sites = snapshot.environment.sites
+    below = (path.relative_to(site).as_posix() for path in paths for site in sites if site in path.parents)
+    return {failure.package.name, *(package.name for package in map(snapshot.owners.owner, below) if package)}
 
 
 def _lacks_by_rule(failure: Finding, session: Session) -> bool:
-    names = _involved(failure, session)
-    return any(each.match.package.name in names for each in session.snapshot.plan.unmet) or _lacks_a_need(
-        failure, session
-    )
+    """Return whether a package in a failed import lacks anything that a rule asks for."""
+    names = _involved(failure, session.snapshot)
+    lacks_a_package = any(each.match.package.name in names for each in session.snapshot.plan.unmet)
+    return lacks_a_package or _lacks_a_need(failure, session)
 
 
 def _lacks_a_need(failure: Finding, session: Session) -> bool:
-    """Or a step that the user has put off. Either has had its warning."""
-    names = _involved(failure, session)
+    """Return whether a package in a failed import lacks a program, a library or a step, which has had its warning."""
+    names = _involved(failure, session.snapshot)
     return any(each.match.package.name in names for kind in (Supply, RunStep) for each in pending(session, kind))

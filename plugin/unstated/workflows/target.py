@@ -12,7 +12,7 @@ from unstated.base.console import Console
 from unstated.base.errors import InputError
 from unstated.base.settings import CUDA_FORMAT, GPU_FORMAT, Settings, load_settings
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.project import Project, current_project, project_of
+from unstated.facts.machine.project import Project, current_project
 from unstated.rulebook import Rulebook
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -62,6 +62,10 @@ class Target(NamedTuple):
 
         Unless `quiet`, tell the user if it is unstated's own environment, for want of any other.
         """
+        # These come with all the backends, which lint can do without.
+        from unstated.installers.conda.cli import named_prefix
+        from unstated.installers.project.locating import project_of
+
         if self.name and (self.prefix or self.python):
             raise InputError("name the environment once: with -n, -p or --python")
         just_made = _environment_of(made) if made else None  # it has no lock yet, by which its project would be found
@@ -73,8 +77,6 @@ class Target(NamedTuple):
         elif self.prefix:
             found = Environment.at(Path(os.path.abspath(os.path.expanduser(self.prefix))))
         elif self.name:
-            from unstated.installers.conda.cli import named_prefix  # with all the backends, which lint can do without
-
             found = Environment.at(named_prefix(self.name))
         else:
             found = self._unnamed(quiet=quiet)
@@ -118,7 +120,9 @@ class Target(NamedTuple):
 
 
 def _environment_of(project: Project) -> Environment | None:
-    prefix = project.prefix()
+    from unstated.installers.project.locating import prefix_of
+
+    prefix = prefix_of(project)
     is_made = prefix and any((prefix / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
     return Environment.at(prefix) if prefix and is_made else None
 

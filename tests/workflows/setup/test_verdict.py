@@ -36,6 +36,16 @@ def test_a_failed_build_of_the_project_is_a_failure_each_time(world, command):
         assert result["verified"] is None and "own build: error: no compiler" in result["problems"][0]
 
 
+def test_a_failed_build_of_the_project_is_tried_again_with_what_its_log_asks_for(world):
+    world.wheels("six 1")
+    files = source_files("mine 1", "import six", static=False)
+    project(world, {**files, "requirements.txt": "lib", "src/mine/__init__.py": "import lib"})
+    result = setup(world)
+    assert outcomes(result)["the project's own build"] == "passed"
+    assert any(line.startswith("built the project itself on a second try") for line in result["departures"])
+    assert "six==1" in world.lock.read_text() and "--no-build-isolation" in world.lock.read_text()
+
+
 def test_a_setup_py_that_only_its_own_days_tools_can_install(world):
     """Today's installers refuse a command that names no function. This setuptools has only `develop`."""
     develop = "import site, sys\ndef setup(**fields):\n assert sys.argv[1] == 'develop'\n"

@@ -36,7 +36,7 @@ def fix(target: Target, options: Options, console: Console) -> FixResult:
     unmade = None if options.dry_run or options.undo else target.unmade_project()
     if unmade:
         make_environment(unmade, console)
-    session = Session(target.environment(made=unmade), book, console, dry_run=options.dry_run)
+    session = Session(target.environment(made=unmade), book, console, dry_run=options.dry_run, is_undo=options.undo)
     found = Result()
     checks: list[Check] = []
     if options.undo:

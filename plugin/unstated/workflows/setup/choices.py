@@ -1,4 +1,4 @@
-"""Lists the attempts that are worth making for a project: which file, which source, which date and which Python."""
+"""This module lists the attempts that are worth making for a project, by file, source, date and Python."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from unstated.facts.manifests.entries import LINE, Manifest
 from unstated.facts.manifests.origins import is_public
 from unstated.facts.manifests.selection import applies
 from unstated.installers.addresses import refusal
+from unstated.installers.rattler.request import has_private_channels
 from unstated.installers.session import Session
 from unstated.installers.sources import Sources
 from unstated.model.pythons import release_date
@@ -19,7 +20,6 @@ from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.attempt import FINAL, Attempt
 from unstated.workflows.setup.belongings import Belongings
-from unstated.workflows.setup.conda_request import has_private_channels
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
 from unstated.workflows.setup.project_files import Evidence, optional_parts
@@ -27,11 +27,12 @@ from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.trial import Trial
 
 _OTHER_FILES = 2  # that are tried, at most
-_LATER_RANKS = ((0, 1), (2, 0), (3, 0), (0, 2), (4, 0), (5, 0))  # of the date and of the Python
+# Each pair ranks a date and a Python. One of the two moves at a time, and the nearest changes come first.
+_LATER_RANKS = ((0, 1), (2, 0), (3, 0), (0, 2), (4, 0), (5, 0))
 
 
 class Wanted(NamedTuple):
-    """The user has fixed this much, and the search may take this long."""
+    """These are the Python, the date and the command that the user has asked for, and the search's time budget."""
 
     python: str | None
     day: str | None
@@ -40,7 +41,7 @@ class Wanted(NamedTuple):
 
 
 class Via(Enum):
-    """The packages that a file lists for conda come from here."""
+    """This choice says where the packages come from that a file lists for conda."""
 
     CONDA = "conda"
     INDEX = "the index"
@@ -48,11 +49,14 @@ class Via(Enum):
 
 
 class Choices:
-    """`session` is for the bare prefix. Raises InputError for what the first file asks and can't be honoured."""
+    """This class makes the attempts for one project. Its session is for the still empty prefix."""
 
     def __init__(self, evidence: Evidence, wanted: Wanted, session: Session, uv: Callable[[], str]) -> None:
-        self.evidence, self.wanted, self.console = evidence, wanted, session.console
-        self._session, self._uv = session, uv
+        self.evidence = evidence
+        self.wanted = wanted
+        self.console = session.console
+        self._session = session
+        self._uv = uv
         self.belongings: Belongings | None = None  # those of the environment that is being replaced
         self._unbuildable: set[object] = set()
         self._sources: dict[int, Sources] = {}
@@ -64,7 +68,7 @@ class Choices:
         self.first = self._files[0]
 
     def sources_of(self, manifest: Manifest) -> Sources:
-        """Returns the same for each attempt with one file, so that no index is asked twice."""
+        """Return the indexes of one file. All attempts with that file share them, so that no index is asked twice."""
         if id(manifest) not in self._sources:
             others = [each for each in (*self._files, *self.evidence.scripts, *self._optional) if each is not manifest]
             self._sources[id(manifest)] = Sources(manifest, others, self.evidence.folder, self._session)
@@ -72,21 +76,21 @@ class Choices:
 
     @cached_property
     def is_sourced(self) -> bool:
-        """Tells whether the project says where packages come from, so that no other file may stand in for its first."""
+        """Return whether the project says where its packages come from, in which case only its first file is tried."""
         first, entries = self.first, [each for file in (self.first, *self._tables) for each in file.pip]
         is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
         has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
 
     def allows(self, name: str, version: str, python: str) -> bool:
-        """Tells whether the project's file lets another build of a package, at this version, stand for ours."""
+        """Return whether the project's file would be content with a release that the user has installed by hand."""
         listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
         due = [each for each in listed if applies(each, self._session.snapshot.facts.platform, python)]
         is_held = any(each.location or each.hashes or (each.index and not is_public(each.index)) for each in due)
         return not is_held and all(contains(each.versions, version) for each in due)
 
     def lock(self, request: str) -> Lock | None:
-        """Returns the project's lock, unless its files have changed or the user asks for something else."""
+        """Return the project's lock, unless its files have changed or the user asks for another Python or date."""
         platform, asked = self._session.snapshot.facts.platform, self.wanted
         lock = lock_to_follow(self.evidence.folder, self.first, request, platform, is_sourced=self.is_sourced)
         if not lock or (asked.python and lock.head.python not in ("", asked.python)):
@@ -94,8 +98,9 @@ class Choices:
         return lock if asked.day in (None, lock.head.day) else None
 
     def following(self, lock: Lock) -> Attempt:
-        """Returns the attempt that installs what a lock says."""
-        requirements, why = self._requirements(lock.manifest, Via.CONDA), f"as {lock.path.name} says"
+        """Return the attempt that installs a lock, with the lock's own Python and date."""
+        requirements = self._requirements(lock.manifest, Via.CONDA)
+        why = f"as {lock.path.name} says"
         requirements.departures[:0] = lock.head.departures
         requirements.wants_itself |= any(entry.location in (".", "./") for entry in self.first.pip)
         day = Choice(lock.head.day, why, True) if lock.head.day else self._days(self.first, requirements)[0]
@@ -105,7 +110,7 @@ class Choices:
         return replace(self._attempt(self.first, lock.manifest, requirements, python, day), lock=lock)
 
     def attempts(self) -> Iterator[Attempt]:
-        """Yields the likeliest first, each once. A file other than the first is passed over if it can't be used."""
+        """Yield each attempt once, the likeliest first. Pass over a file that can't be used, unless it is the first."""
         seen = set()
         for manifest, via, date_rank, python_rank in self._order():
             try:
@@ -125,16 +130,12 @@ class Choices:
                 yield self._attempt(manifest, manifest, requirements, python, day)
 
     def again(self, like: Attempt, day: Choice) -> Attempt:
-        """Returns a fresh attempt that differs from an earlier one by its date alone."""
+        """Return a new attempt that differs from an earlier one by its date alone."""
         if like.lock:
             return self.following(like.lock)
-        via = (
-            Via.LATER_CONDA
-            if like.requirements.conda_from_later
-            else Via.CONDA
-            if like.requirements.conda
-            else Via.INDEX
-        )
+        via = Via.CONDA if like.requirements.conda else Via.INDEX
+        if like.requirements.conda_from_later:
+            via = Via.LATER_CONDA
         return self._attempt(like.manifest, like.manifest, self._requirements(like.manifest, via), like.python, day)
 
     def _attempt(
@@ -163,13 +164,12 @@ class Choices:
         return replace(manifest, indexes=table.indexes, index_strategy=table.index_strategy)
 
     def _order(self) -> Iterator[tuple[Manifest, Via, int, int]]:
-        """Each is a file, where its packages come from, and the ranks of the date and of the Python."""
+        """Yield each attempt's file, the source of its conda packages, and the ranks of its date and its Python."""
 
         def ways(manifest: Manifest, *of_conda: Via) -> list[Via]:
-            is_private = manifest.conda and has_private_channels(manifest)
-            return (
-                [each for each in of_conda if not (is_private and each is Via.INDEX)] if manifest.conda else [Via.INDEX]
-            )
+            if not manifest.conda:
+                return [Via.INDEX]
+            return [via for via in of_conda if not (via is Via.INDEX and has_private_channels(manifest))]
 
         first = self.first
         for manifest in self._files[: 1 if self.is_sourced else 1 + _OTHER_FILES]:

@@ -1,4 +1,4 @@
-"""Runs one `unstated setup`: checks the environment that is there, or else makes one."""
+"""This module runs one `unstated setup`: it checks the environment that is there, or else makes one."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from unstated.base.storage import digest
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import packages_of
 from unstated.installers.session import Session
+from unstated.installers.uv.program import find_uv
 from unstated.model.checks import Check, is_success
 from unstated.model.scope import Scope
 from unstated.model.versions import NEWEST
@@ -31,12 +32,11 @@ from unstated.workflows.setup.locking import leave_dockerfile, leave_lock
 from unstated.workflows.setup.prefix import Prefix, Stamp
 from unstated.workflows.setup.project_files import Evidence, read_evidence
 from unstated.workflows.setup.search import Search
-from unstated.workflows.setup.tools import find_uv
 from unstated.workflows.setup.trial import Trial
 
 
 class Options(NamedTuple):
-    """These flags are not about the search."""
+    """These are the flags of `unstated setup` that do not steer the search."""
 
     file: Path | None
     newest: bool
@@ -47,7 +47,10 @@ class Options(NamedTuple):
 def set_up(
     folder: Path, prefix: Path, wanted: Wanted, options: Options, book: Rulebook, console: Console
 ) -> SetupResult:
-    """Raises UnstatedError if no environment could be made. One in which something still fails is kept."""
+    """Make a project's environment and its lock, and return an account of them.
+
+    An environment in which something still fails is kept. Raise UnstatedError if none could be made.
+    """
     place = Prefix(prefix)
     session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
     uv = lru_cache(lambda: find_uv(session))
@@ -55,7 +58,8 @@ def set_up(
         evidence = read_evidence(folder, options.file, uv)
         if evidence.code.is_python_2 and not wanted.python:
             raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
-        stamp, choices = place.stamp(), Choices(evidence, wanted, session, uv)
+        stamp = place.stamp()
+        choices = Choices(evidence, wanted, session, uv)
         request = request_digest(evidence)
         inputs = digest([request, machine_digest(evidence, choices.sources_of(choices.first))])
         result = _checked_again(place, stamp, choices, session) if _stands(stamp, inputs, wanted, options) else None
@@ -77,7 +81,7 @@ def set_up(
 
 
 def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) -> bool:
-    """Tells whether the environment that is there was made for this very request, by an install that succeeded."""
+    """Return whether the existing environment was made for this very request, by an install that succeeded."""
     if not stamp or stamp.inputs != inputs or options.dry_run or options.newest:
         return False
     result = stamp.result
@@ -87,7 +91,10 @@ def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) 
 
 
 def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: Session) -> SetupResult | None:
-    """Runs every check anew, since the code may have changed. Returns None if the environment must be made anew."""
+    """Run every check on the existing environment, since the code may have changed.
+
+    Return None if the environment must be made anew.
+    """
     holdings = Holdings(place.path)
     if not stamp or stamp.made.packages.keys() - holdings.packages.keys():
         return None
@@ -133,12 +140,14 @@ def _forecast(search: Search, place: Prefix) -> SetupResult:
 
 
 def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
-    """Leaves the lock, sees to the user's belongings, and only then marks the environment as whole."""
-    book, installed, belongings = best.session.book, best.installed(), best.belongings
+    """Write the lock, set aside the user's files that do not fit, and only then mark the environment as whole."""
+    book, belongings = best.session.book, best.belongings
+    installed = best.installed()
     result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
     lock, notes = leave_lock(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
-    notes += belongings.set_the_rest_aside(place.path) if belongings else []
+    if belongings:
+        notes += belongings.set_the_rest_aside(place.path)
     holdings = Holdings(place.path)
     holdings.redact_origins()
     made = made_in(holdings, best.by_hand, belongings.carried_files if belongings else (), time.time())
@@ -154,7 +163,7 @@ def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[s
 
 
 def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> SetupResult:
-    """Returns the account of an attempt, as yet with no verdict."""
+    """Return the account of an attempt, as yet without a verdict."""
     source, named = attempt.manifest.source, place.named
     of_venv = [named / "Scripts" / "activate"] if os.name == "nt" else ["source", named / "bin" / "activate"]
     is_undated = not attempt.is_dated and not attempt.requirements.conda
@@ -191,7 +200,7 @@ def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
 
 @contextmanager
 def _using(uv: str) -> Iterator[None]:
-    """Lets the uv backend find a private copy too."""
+    """Set $UV for a while, so that the uv backend also finds a private copy of uv."""
     before = os.environ.get("UV")
     os.environ["UV"] = uv
     try:

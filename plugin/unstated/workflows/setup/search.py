@@ -1,4 +1,4 @@
-"""Makes attempts in turn, until the project's imports work, or its command passes."""
+"""The search makes attempts in turn, until the project's imports work or its command passes."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from itertools import dropwhile
 from typing import Iterator
 
 from unstated.base.errors import UnstatedError
-from unstated.installers.addresses import Unavailable
+from unstated.installers.failures import Unavailable
 from unstated.model.facts import Package
 from unstated.model.scope import Scope
+from unstated.repair.bisection import bisect, halfway
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
 from unstated.workflows.setup import date_and_python
@@ -24,18 +25,22 @@ from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
+_NEWER_DATES = 5  # that --newest tries, at most
+_NEAR_ENOUGH = 90  # days between a date that works and one that fails
 
 
 class Search:
-    """The `lock` is tried first. Nothing else is, if the user has edited it."""
+    """A search tries the project's lock first. If the user has edited that lock, it tries nothing else."""
 
     def __init__(self, choices: Choices, lock: Lock | None) -> None:
-        self._choices, self._lock, self._wanted = choices, lock, choices.wanted
+        self._choices = choices
+        self._lock = lock
+        self._wanted = choices.wanted
         self._deadline = time.monotonic() + choices.wanted.seconds
         self._made: list[Attempt] = []
 
     def first_that_resolves(self) -> tuple[Attempt, list[Package]]:
-        """Returns the attempt that a run would keep if its checks passed, and its packages. Raises UnstatedError."""
+        """Return the attempt that a real run would keep if its checks passed, and its packages. Install nothing."""
         found = []
         for attempt in self._attempts():
             try:
@@ -53,7 +58,7 @@ class Search:
         return found[0]
 
     def best(self) -> Attempt:
-        """Returns the one that is then in the prefix. Raises UnstatedError if none could be installed."""
+        """Run the attempts, leave the best one installed, and return it. Raise UnstatedError if none installs."""
         for attempt in filter(self._may_differ, self._attempts()):
             self._run(attempt)
             self._stop_if_final(attempt)
@@ -62,20 +67,33 @@ class Search:
         best = min(self._made, key=lambda each: each.score)
         if best.error:
             raise self._failure()
-        best = best if best is self._made[-1] else self._restored(best)
+        if best is not self._made[-1]:
+            best = self._restored(best)
         self._fix(best)
         return best
 
     def newest(self, best: Attempt) -> Attempt:
-        """Halves the time between its day and today, for all that is not pinned."""
-        low, high, latest = date.fromisoformat(best.day.value), date_and_python.today(), best
-        for number in range(5):
-            day = high if not number else low + (high - low) / 2
-            if (high - low).days < 90 or self._left() < 0 or not (best.is_dated or best.requirements.conda):
-                break
-            latest = self._run(self._choices.again(best, Choice(day.isoformat(), "the latest at which it still works")))
-            low, high, best = (day, high, latest) if latest.score <= best.score else (low, day, best)
-        if latest is not best:
+        """Return an attempt with the latest date that does no worse than the best one. Pinned packages do not move."""
+        today = date_and_python.today().toordinal()
+        made_before = len(self._made)
+
+        def next_day(working: int, failing: int) -> int | None:
+            tries = len(self._made) - made_before
+            has_dates = best.is_dated or best.requirements.conda
+            if not has_dates or tries >= _NEWER_DATES or failing - working < _NEAR_ENOUGH or self._left() < 0:
+                return None
+            return halfway(working, failing) if tries else today
+
+        def works(day: int) -> bool:
+            nonlocal best
+            choice = Choice(date.fromordinal(day).isoformat(), "the latest at which it still works")
+            attempt = self._run(self._choices.again(best, choice))
+            if attempt.score <= best.score:
+                best = attempt
+            return attempt is best
+
+        bisect(date.fromisoformat(best.day.value).toordinal(), today + 1, works, next_day)
+        if best is not self._made[-1]:
             best = self._restored(best)
             self._fix(best)
         return best
@@ -93,18 +111,22 @@ class Search:
         yield from self._choices.attempts()
 
     def _stop_if_final(self, attempt: Attempt) -> None:
-        """Another attempt could only go around a missing source, a wrong hash or an outage. A lock may be stale."""
+        """Raise an attempt's error if it is a missing source, a wrong hash or an outage.
+
+        Another attempt could only go around such an error. A lock is the exception, since it may just be stale.
+        """
         is_stale = attempt.lock and isinstance(attempt.error, Unavailable)
         has_one = any(not each.error for each in self._made)
         if isinstance(attempt.error, FINAL) and attempt.manifest is self._choices.first and not (is_stale or has_one):
             raise attempt.error
 
     def _failure(self) -> UnstatedError:
-        """Returns the error of the likeliest attempt: with the project's own files, if there was one."""
+        """Return the error of the first attempt with the project's own files, or else of the attempt with its lock."""
         errors = [each.error for each in sorted(self._made, key=lambda each: bool(each.lock)) if each.error]
         return errors[0]
 
     def _is_over(self, attempt: Attempt) -> bool:
+        """Return whether the latest attempt is good enough, or the search has used up its tries or its time."""
         since = list(dropwhile(lambda each: each.error, self._made))  # the first that could be installed
         if self._wanted.command:
             # The last third of the time is for single packages.
@@ -119,13 +141,13 @@ class Search:
         return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_there)
 
     def _may_differ(self, attempt: Attempt) -> bool:
+        """Return whether an attempt could end otherwise than those that have been made."""
         installed = [each for each in self._made if not each.error and not each.lock]
         if attempt.requirements.conda_from_later and any(each.requirements.conda for each in installed):
             return False
         alike = [each for each in installed if each.python.value == attempt.python.value]
-        if not attempt.requirements.conda and any(
-            each.manifest is attempt.manifest and not each.is_dated for each in alike
-        ):
+        is_undated = any(each.manifest is attempt.manifest and not each.is_dated for each in alike)
+        if is_undated and not attempt.requirements.conda:
             return False
         return bool(self._wanted.command) or not any(each.blames_python for each in alike)
 
@@ -135,18 +157,19 @@ class Search:
         return attempt
 
     def _restored(self, best: Attempt) -> Attempt:
-        """Makes an earlier attempt's environment again. Raises UnstatedError if that fails this time."""
+        """Make an earlier attempt's environment again, and raise UnstatedError if that fails this time."""
         again = self._run(self._choices.again(best, best.day))
         if again.error:
             raise again.error
         return again
 
     def _fix(self, best: Attempt) -> None:
-        """What no date and no Python puts right may be one package's fault. The checks then say whether it was."""
-        trial, seconds = best.trial, max(60, self._left())
+        """Run `fix` on the best attempt, since what no date and no Python has cured may be one package's fault."""
+        trial = best.trial
+        seconds = max(60, self._left())
         session = replace(best.session, scope=Scope(pins=best.pins()))
         before = dict(session.snapshot.facts.packages)
-        may_be_mended = bool(trial.curable) and not trial.command and not best.blames_python
+        may_be_mended = bool(trial.curable_findings()) and not trial.command and not best.blames_python
         with suppress(UnstatedError):
             if trial.command_error and not trial.obstacle:
                 here = os.getcwd()
