@@ -66,9 +66,9 @@ def _take_back_unfinished_revision(session: Session) -> None:
     if not project or depth is None or not session.edits_project:
         return
     if session.begin(f"take back a change to {project.manifest} that was interrupted"):
-        from unstated.installers.project.tool import Tool  # tomlkit is slow to import
+        from unstated.installers.project.reviser import Reviser  # tomlkit is slow to import
 
-        Tool(session, project).take_back(depth, quietly=True)
+        Reviser(session, project).take_back(depth, quietly=True)
 
 
 def _is_undoing(session: Session) -> bool:
@@ -187,9 +187,9 @@ def _take_back(session: Session) -> None:
     rows = Revisions(session.environment.state).rows
     depths = [depth for depth, row in enumerate(rows) if row["id"] in fixes[-1].get("revisions", ())]
     if project and depths:
-        from unstated.installers.project.tool import Tool
+        from unstated.installers.project.reviser import Reviser
 
-        Tool(session, project).take_back(depths[0])
+        Reviser(session, project).take_back(depths[0])
     restore(session, _earlier(session, fixes[-1]), rule_ids)
     steps.forget_gone(session, rule_ids)
     _write(session, fixes[:-1])

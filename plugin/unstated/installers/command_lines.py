@@ -1,4 +1,7 @@
-"""A command of uv, Poetry, pixi or mamba is split into its parts. Which options take a value is asked of the tool."""
+"""This module splits a command of uv, Poetry, pixi or mamba into its parts.
+
+The tool's own help tells which options take a value.
+"""
 
 from __future__ import annotations
 
@@ -9,53 +12,31 @@ from pathlib import Path
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.processes import query
-from unstated.facts.machine.project import PIXI, POETRY, UV
 
-MAMBAS = ("mamba", "micromamba")
-_OF_MAMBA = [f"{group}{verb}" for group in ("", "env ") for verb in ("create", "install", "update")]
-_INSTALLING = {
-    UV: ["add", "sync", "pip install"],
-    POETRY: ["add", "install", "sync", "update"],
-    PIXI: ["add", "install", "update", "a", "i"],
-    **dict.fromkeys(MAMBAS, _OF_MAMBA),
-}
 _IN_HELP = re.compile(r"(?m)^ {1,10}(?:(-\w), +)?(--[\w-]+)(?:,--[\w-]+)*([ =][<A-Z])?")
 
 
 class Option(NamedTuple):
-    """A tool has an option with this long name."""
+    """An option is known by its long name, whichever spelling the user has typed."""
 
     name: str
     takes_value: bool
 
 
-# uv takes these spellings, and its help leaves them out.
-_UNLISTED = {
-    "--requirement": Option("--requirements", True),
-    "--constraint": Option("--constraints", True),
-    "--override": Option("--overrides", True),
-    "--build-constraint": Option("--build-constraints", True),
-    "--config-settings": Option("--config-setting", True),
-    "--trusted-host": Option("--allow-insecure-host", True),
-    "--no-cache-dir": Option("--no-cache", False),
-    **{name: Option(name, True) for name in ("--python-preference", "--python-fetch", "--preview-features")},
-}
-
-
 class Argument(NamedTuple):
-    """It is an option by its long name, or a plain word, which has no name."""
+    """An argument is an option with its long name and its value, or a plain word, whose name is empty."""
 
     name: str
     value: str | None = None
 
     @property
     def word(self) -> str:
-        """Returns it as one word."""
+        """Return the argument as one word, such as `--name=value`."""
         return "=".join(part for part in (self.name or None, self.value) if part is not None)
 
 
 class ToolCommand(NamedTuple):
-    """A tool is told to install. The `arguments` are those from both sides of the `verb`."""
+    """A ToolCommand is a user's install command. Its `arguments` are those from both sides of the `verb`."""
 
     program: str
     verb: str
@@ -63,54 +44,62 @@ class ToolCommand(NamedTuple):
 
     @property
     def tool(self) -> str:
-        """Returns the tool's name."""
+        """Return the name of the command's tool, such as `uv`."""
         return Path(self.program).stem
 
     def has(self, *names: str) -> str:
-        """Returns the first of these options that is given, or nothing."""
+        """Return the name of the first of these options that the command has, or an empty string."""
         return next((each.name for each in self.arguments if each.name in names), "")
 
     def values(self, *names: str) -> list[str]:
-        """Returns the values of these options. The empty name gives the plain words."""
+        """Return the values of these options. The empty name gives the plain words."""
         return [each.value for each in self.arguments if each.name in names and each.value is not None]
 
     def value(self, *names: str) -> str:
-        """Returns the last value of these options, or nothing."""
+        """Return the last value of these options, or an empty string."""
         return "".join(self.values(*names)[-1:])
 
     def words(self, *names: str) -> tuple[str, ...]:
-        """Returns these options, to be given to another run."""
+        """Return these options with their values, as words for another run of the tool."""
         return tuple(each.word for each in self.arguments if each.name in names)
 
     def without(self, *names: str) -> ToolCommand:
-        """Returns the command without these options."""
+        """Return the command without these options."""
         return self._replace(arguments=[each for each in self.arguments if each.name not in names])
 
     def plus(self, *arguments: Argument) -> ToolCommand:
-        """Returns the command with more arguments."""
+        """Return the command with more arguments."""
         return self._replace(arguments=[*self.arguments, *arguments])
 
     @property
     def argv(self) -> list[str]:
-        """Returns words that mean the same to uv as those that the user typed."""
+        """Return words that mean the same to uv as the words that the user typed."""
         return [self.program, *self.verb.split(), *(each.word for each in self.arguments)]
 
 
-def install_in(command: Sequence[str]) -> ToolCommand | None:
-    """Reads a command, if it is an install of a tool that we know."""
-    program, words = str(Path(shutil.which(command[0]) or command[0]).absolute()), iter(command[1:])
-    verbs = _INSTALLING.get(Path(program).stem, [])
-    if not any(verb.split()[-1] in command[1:] for verb in verbs):
+def read_command(
+    program: str, arguments: Sequence[str], verbs: Sequence[str], unlisted: Mapping[str, Option]
+) -> ToolCommand | None:
+    """Split a tool's arguments into a verb and the rest, or return None if the verb is not one of `verbs`.
+
+    `unlisted` has the spellings of options that the tool takes, and that its help leaves out.
+    """
+    if not any(verb.split()[-1] in arguments for verb in verbs):  # this saves asking the tool for its help
         return None
+
+    def options(verb: str) -> Mapping[str, Option]:
+        return {**options_of(program, verb), **unlisted}
+
+    words = iter(arguments)
     verb = ""
-    arguments: list[Argument] = []
+    before: list[Argument] = []
     for word in words:
         if word.startswith("-"):
-            arguments += _options_in(word, words, options_of(program, verb))
+            before += _options_in(word, words, options(verb))
             continue
         verb = f"{verb} {word}".lstrip()
         if verb in verbs:
-            return ToolCommand(program, verb, [*arguments, *_arguments_in(words, options_of(program, verb))])
+            return ToolCommand(program, verb, [*before, *_arguments_in(words, options(verb))])
         if not any(each.startswith(f"{verb} ") for each in verbs):
             break
     return None
@@ -118,17 +107,18 @@ def install_in(command: Sequence[str]) -> ToolCommand | None:
 
 @lru_cache(maxsize=None)
 def options_of(program: str, verb: str) -> Mapping[str, Option]:
-    """Returns the options of a subcommand, by each of their spellings."""
-    found = dict(_UNLISTED) if Path(program).stem == UV else {}
-    for short, name, value in _IN_HELP.findall(
-        re.sub(r"\x1b\[[\d;]*m", "", query(program, *verb.split(), "-h").stdout)
-    ):
+    """Return the options that a subcommand's help lists, by each of their spellings."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", query(program, *verb.split(), "-h").stdout)
+    found: dict[str, Option] = {}
+    for short, name, value in _IN_HELP.findall(text):
         option = found.setdefault(name, Option(name, bool(value)))
-        found.update({short: option} if short else {})
+        if short:
+            found[short] = option
     return found
 
 
 def _arguments_in(words: Iterator[str], options: Mapping[str, Option]) -> Iterator[Argument]:
+    """Yield the arguments in the words that follow a verb."""
     for word in words:
         if word == "--":
             yield from (Argument("", each) for each in words)
@@ -139,11 +129,17 @@ def _arguments_in(words: Iterator[str], options: Mapping[str, Option]) -> Iterat
 
 
 def _options_in(word: str, following: Iterator[str], options: Mapping[str, Option]) -> Iterator[Argument]:
-    """One word can hold several short options, and the last one's value."""
+    """Yield the options in one word, which can hold several short options and the value of the last.
+
+    A value that the word lacks is taken from `following`.
+    """
     if word.startswith("--"):
         spelling, equals, value = word.partition("=")
         option = options.get(spelling, Option(spelling, False))
-        yield Argument(option.name, value if equals else next(following, None) if option.takes_value else None)
+        if equals:
+            yield Argument(option.name, value)
+        else:
+            yield Argument(option.name, next(following, None) if option.takes_value else None)
         return
     for number, letter in enumerate(word[1:], 2):
         option = options.get(f"-{letter}", Option(f"-{letter}", False))

@@ -8,20 +8,22 @@ import tomlkit
 from poetry.core.constraints.version import Version, parse_constraint
 
 from unstated.facts.machine.project import Project
-from unstated.installers.project.files import ProjectFile, Wanted
+from unstated.installers.project.files import ProjectFile
+from unstated.installers.project_tools.pixi import Pixi
+from unstated.installers.project_tools.requirements import Wanted
 from unstated.installers.project.patches import patch_between, reverted
 from unstated.model.specs import Spec
 
 
 def editor(tmp_path, tool, text):
-    return ProjectFile.of(text, Project(tool, tmp_path / ("pixi.toml" if tool == "pixi" else "pyproject.toml")))
+    return ProjectFile(text, Project(tool, tmp_path / ("pixi.toml" if tool == "pixi" else "pyproject.toml")))
 
 
 @pytest.mark.parametrize("array", ["[]", '["a"]', '[\n  "a"  # no comma\n]', '[\n\t"a",\n\t# last\n]', '["a",\n "b"]'])
 @pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_a_file_keeps_its_comments_and_line_ends(tmp_path, array, start, end):
     text = f"{start}# top\n[project]\ndependencies = {array}  # beside\nname = 'x'\n".replace("\n", end)
-    file = ProjectFile.of(text, Project("uv", tmp_path / "pyproject.toml"))
+    file = ProjectFile(text, Project("uv", tmp_path / "pyproject.toml"))
     file.want(Wanted(Spec.parse("new[x]<2"), True, 'a "reason"', "python_version >= '3.9'"))
     lines = tomlkit.parse(file.text.lstrip(start))["project"]["dependencies"]
     assert list(lines) == [*tomlkit.array(array), "new[x]<2 ; python_version >= '3.9'"]
@@ -64,7 +66,7 @@ def test_each_of_pixis_alternatives_and_targets_is_bounded(tmp_path):
 def test_pixi_is_told_of_cuda_in_the_way_that_the_file_has(tmp_path, platforms, after, has_the_table):
     text = f"[workspace]\nplatforms = {platforms}\n"
     file = editor(tmp_path, "pixi", text)
-    file.need_cuda("12", "linux-64")
+    Pixi(Project("pixi", tmp_path / "pixi.toml")).need_cuda(file.document, "12", "linux-64")
     document = tomlkit.parse(file.text)
     assert document["workspace"]["platforms"] == after and ("system-requirements" in document) == has_the_table
     assert tomlkit.parse(reverted(file.text, patch_between(text, file.text))) == tomlkit.parse(text)

@@ -167,6 +167,12 @@ def test_the_commands_index_holds_for_the_fix(uv):
     assert uv.installed() == {"app": "1", "dep": "1", "extra": "1"} and dead not in uv.lock.read_text()
 
 
+def test_options_that_only_add_takes_are_not_given_to_the_lock(uv):
+    write_files(uv.world.project, {"more.txt": "app\n", "bounds.txt": "dep<9\n"})
+    said = uv.world.unstated("exec", "--", "uv", "add", "-r", "more.txt", "--constraint", "bounds.txt").stderr
+    assert uv.installed() == {"app": "1", "dep": "1", "extra": "1"}, said
+
+
 def test_a_lock_that_would_move_elsewhere_is_left(uv):
     uv.world.wheels("other 1", "other 2")
     uv.require("other")

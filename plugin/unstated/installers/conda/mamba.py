@@ -24,6 +24,9 @@ from unstated.planner.search import Requirement, Unresolvable
 from unstated.rulebook import Rulebook
 
 
+MAMBAS = ("mamba", "micromamba")
+
+
 class Mamba:
     """Mamba resolves a user's command by dry runs, and then runs the command with what the rules add.
 
@@ -32,6 +35,7 @@ class Mamba:
 
     pip_settings: Mapping[str, str] = {}
     may_import = True
+    installing_verbs = ("create", "install", "update", "env create", "env install", "env update")
 
     def __init__(self, words: Sequence[str], command: ToolCommand, book: Rulebook) -> None:
         self._command = list(words)

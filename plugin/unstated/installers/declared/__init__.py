@@ -1,1 +1,1 @@
-"""What a project's file and lock declare, which every backend has to respect."""
+"""This folder works out what a project's file and lock mean for an environment. Every backend has to respect that."""

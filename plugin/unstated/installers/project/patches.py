@@ -1,4 +1,4 @@
-"""Our edit of a TOML file is kept without the rest of that file, and can be taken out of a later version of it."""
+"""A patch records our edit of a TOML file without the rest of the file, and can be taken out of a later version."""
 
 from __future__ import annotations
 
@@ -6,27 +6,27 @@ import re
 from difflib import SequenceMatcher
 from typing import Any, Iterator, Mapping, Sequence
 
-from unstated.installers.project.document import Document, Keys, is_alike
+from unstated.installers.project_tools.document import Document, Keys, is_alike
 
 Patch = Mapping[str, Any]  # docs/other-tools.md gives the format
 
 
 def patch_between(before: str, after: str) -> Patch:
-    """Returns the `values` that the edit has set, and the `spans` of text that it has written.
+    """Return the patch for an edit: the `values` that the edit has set, and the `spans` of text that it has written.
 
-    A span is kept with what it has replaced only if that is a version's digits and signs, which hold no secret.
+    The spans are kept only if all that they replaced is a version's digits and signs, which hold no secret.
     """
     spans = [*_spans(before.splitlines(keepends=True), after.splitlines(keepends=True), 0)]
-    is_safe = all(re.fullmatch(r"[\s\d.*^~<>=!|,\"']*", theirs) for _, _, theirs in spans)
+    is_safe = all(re.fullmatch(r"[\s\d.*^~<>=!|,\"']*", replaced) for _, _, replaced in spans)
     return {"values": [*_values(Document(before).data, Document(after).data, ())], "spans": spans if is_safe else []}
 
 
 def reverted(text: str, patch: Patch) -> str:
-    """Takes the edit out. A value that the user has changed since is theirs, and stays."""
+    """Return a file's text with a patch taken out. A value that the user has changed since stays as it is."""
     document = Document(text)
     for change in reversed(patch["values"]):
         _revert(document, change)
-    # Cutting our own text gives the very layout of before, where that is seen to mean the same.
+    # Cutting our own text out restores the exact earlier layout, so that is preferred where it means the same.
     cut = _without(text, patch["spans"])
     try:
         return cut if is_alike(Document(cut).data, document.data) and cut != text else document.text
@@ -35,14 +35,17 @@ def reverted(text: str, patch: Patch) -> str:
 
 
 def _values(old: Any, new: Any, keys: Keys) -> Iterator[dict[str, Any]]:
+    """Yield a change for each value, table or array item in which the new document differs from the old."""
     if old == new:
         return
     if isinstance(new, dict) and isinstance(old, (dict, type(None))):
-        yield from [{"keys": keys, "after": {}}] if old is None else ()
+        if old is None:
+            yield {"keys": keys, "after": {}}
         for key, value in new.items():
             yield from _values((old or {}).get(key), value, (*keys, key))
     elif isinstance(new, list) and isinstance(old, (list, type(None))):
-        yield from [{"keys": keys, "after": []}] if old is None else ()
+        if old is None:
+            yield {"keys": keys, "after": []}
         for number, item in enumerate(new):
             earlier = old[number] if old and number < len(old) else None
             if isinstance(item, dict) and isinstance(earlier, dict):
@@ -54,7 +57,9 @@ def _values(old: Any, new: Any, keys: Keys) -> Iterator[dict[str, Any]]:
 
 
 def _revert(document: Document, change: Mapping[str, Any]) -> None:
-    keys, now = change["keys"], document.get(change["keys"])
+    """Undo one change of a patch, unless the value is no longer the one that we wrote."""
+    keys = change["keys"]
+    now = document.get(keys)
     if "item" in change:
         if not isinstance(now, list) or change["item"] not in now:
             return
@@ -68,14 +73,15 @@ def _revert(document: Document, change: Mapping[str, Any]) -> None:
 
 
 def _spans(old: Sequence[str], new: Sequence[str], start: int, *, by_line: bool = True) -> Iterator[list[Any]]:
-    """Yields where each is in the new text, our text there, and what stood in its place."""
+    """Yield each difference as its offset in the new text, the text that we wrote, and the text that it replaced."""
     for kind, first, last, new_first, new_last in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        theirs, ours = "".join(old[first:last]), "".join(new[new_first:new_last])
+        replaced = "".join(old[first:last])
+        written = "".join(new[new_first:new_last])
         if kind == "replace" and by_line:
-            yield from _spans(_words(theirs), _words(ours), start, by_line=False)
+            yield from _spans(_words(replaced), _words(written), start, by_line=False)
         elif kind != "equal":
-            yield [start, ours, theirs]
-        start += len(ours)
+            yield [start, written, replaced]
+        start += len(written)
 
 
 def _words(text: str) -> list[str]:
@@ -83,9 +89,10 @@ def _words(text: str) -> list[str]:
 
 
 def _without(text: str, spans: Sequence[Sequence[Any]]) -> str:
-    for start, ours, theirs in reversed(spans):
-        places = [found.start() for found in re.finditer(f"(?={re.escape(ours)})", text)]
+    """Return a text in which each span is put back as it was, at the match nearest to the span's recorded offset."""
+    for start, written, replaced in reversed(spans):
+        places = [found.start() for found in re.finditer(f"(?={re.escape(written)})", text)]
         if places:
-            place = min((abs(place - start), place) for place in places)[1]
-            text = text[:place] + theirs + text[place + len(ours) :]
+            _, place = min((abs(place - start), place) for place in places)
+            text = text[:place] + replaced + text[place + len(written) :]
     return text

@@ -1,8 +1,8 @@
-"""Our changes to a project's file and lock are noted, so that each can be taken back."""
+"""A revision is one change of ours to a project's file and lock. This module records each, so that it can be undone."""
 
 from __future__ import annotations
 
-import json
+import re
 import shutil
 import sys
 from contextlib import contextmanager
@@ -13,22 +13,20 @@ from unstated.base.errors import InputError, UnstatedError
 from unstated.base.processes import if_we_die
 from unstated.base.settings import tool_command
 from unstated.base.storage import digest, read_json, scratch_folder, write_atomically
-from unstated.facts.machine.project import Project
-
-if TYPE_CHECKING:
-    from unstated.installers.declared.groups import Group
-    from unstated.installers.declared.locks import Move
-
-FORMAT = 2
+from unstated.facts.machine.project import PIXI, UV, Project
+from unstated.base.state import StateFiles
+from unstated.installers.project_tools import TOOLS
+from unstated.installers.project_tools.lock import Lock, Move
+from unstated.installers.project_tools.requirements import Group
 
 
 def text_of(path: Path) -> str | None:
-    """Reads a file with its line ends as they are."""
+    """Return a file's text with its line ends as they are, or None if there is no such file."""
     return path.read_bytes().decode(errors="surrogateescape") if path.exists() else None
 
 
 def write_text(path: Path, text: str | None) -> None:
-    """Writes through a symbolic link, and keeps the file's mode."""
+    """Write a file, or delete it if `text` is None. A symbolic link is followed, and the file keeps its mode."""
     if text is None:
         path.unlink(missing_ok=True)
     elif text != text_of(path):
@@ -36,19 +34,24 @@ def write_text(path: Path, text: str | None) -> None:
 
 
 class Revisions:
-    """The oldest comes first. Each holds only what we wrote; docs/other-tools.md gives the format."""
+    """Revisions lists an environment's revisions, the oldest first.
+
+    A revision's `depth` is its place in that list. Each revision holds only what we wrote; docs/other-tools.md gives
+    the format.
+    """
 
     def __init__(self, state: Path) -> None:
-        self._path = state / "revisions.json"
-        document = read_json(self._path)
-        if document.get("format", FORMAT) > FORMAT:
-            raise UnstatedError(f"{self._path} was written by a newer unstated; update this one")
+        self._file = StateFiles(state).revisions
+        document = self._file.read()
         self.rows: list[dict[str, Any]] = document.get("revisions", [])
         if document.get("format") == 1:
             self.rows = [_from_format_1(row, state) for row in self.rows]
 
     def begin(self, project: Project, texts: Mapping[str, str], groups: Sequence[Group] = ()) -> None:
-        """Notes an edit, and then writes it. `texts` has the files by their paths from the project's root."""
+        """Record an edit as a new revision, and then write the edit.
+
+        `texts` has the files by their paths from the root.
+        """
         from unstated.installers.project.patches import patch_between  # tomlkit is slow to import
 
         before = {path: text_of(project.root / path) or "" for path in texts}
@@ -60,19 +63,17 @@ class Revisions:
             write_text(project.root / path, text)
 
     def note(self, depth: int, **fields: object) -> None:
-        """Adds to a revision."""
+        """Add fields to the revision at this depth."""
         self.rows[depth].update(fields)
         self.save()
 
     @property
     def unfinished(self) -> int | None:
-        """Tells where the first one is that the tool has not installed."""
+        """Return the depth of the first revision that the tool has not installed, or None if it has installed all."""
         return next((depth for depth, row in enumerate(self.rows) if "moved" not in row), None)
 
     def moves(self, depth: int) -> list[Move]:
-        """Returns what the revisions from this one on have done to the lock, taken together."""
-        from unstated.installers.declared.locks import Move
-
+        """Return what the revisions from this depth on have done to the lock, taken together."""
         found: dict[object, Move] = {}
         for move in (Move(*fields) for row in self.rows[depth:] for fields in row["locked"]):
             key = move.name, move.platform, move.is_conda
@@ -80,15 +81,18 @@ class Revisions:
         return list(found.values())
 
     def revert(self, depth: int, manifest: Path) -> dict[Path, str]:
-        """Takes the revisions from this one on out of the files, if still there. Returns the files as they were."""
-        from unstated.installers.project.document import Uneditable
+        """Take the revisions from this depth on out of the project's files, and return the files' texts as they were.
+        """
+        from unstated.installers.project_tools.document import Uneditable
         from unstated.installers.project.patches import reverted
 
         patches = [each for row in reversed(self.rows[depth:]) for each in row["patches"].items()]
         paths = {name: manifest.parent / (name or manifest.name) for name, _ in patches}
         before = {path: text_of(path) or "" for path in paths.values() if path.exists()}
         texts = dict(before)
-        for name, patch in (each for each in patches if paths[each[0]] in texts):
+        for name, patch in patches:
+            if paths[name] not in texts:
+                continue
             try:
                 texts[paths[name]] = reverted(texts[paths[name]], patch)
             except (ValueError, Uneditable) as error:
@@ -98,24 +102,25 @@ class Revisions:
         return before
 
     def drop(self, depth: int) -> None:
-        """Forgets the revisions from this one on."""
+        """Forget the revisions from this depth on."""
         del self.rows[depth:]
         self.save()
 
     def save(self) -> None:
-        """Writes them down, in today's format."""
+        """Write the revisions to their state file, or delete that file if there are none."""
         if self.rows:
-            write_atomically(self._path, json.dumps({"format": FORMAT, "revisions": self.rows}))
+            self._file.write(revisions=self.rows)
         else:
-            self._path.unlink(missing_ok=True)
+            self._file.delete()
 
 
 def _from_format_1(row: Mapping[str, Any], state: Path) -> dict[str, Any]:
-    """That format kept the whole file and the whole lock, but not what became of the lock."""
-    from unstated.installers.declared.locks import Lock
+    """Convert a revision of format 1, which kept the whole earlier file and lock, but not what became of the lock."""
     from unstated.installers.project.patches import patch_between
 
-    moves = Lock(row["lock"], state.parents[1].name).moves_to(Lock(""))
+    text = row["lock"] or ""
+    tool = TOOLS[PIXI if re.match(r"version: \d", text) else UV]  # Poetry's lock is read like uv's
+    moves = tool.parse_lock(text, state.parents[1].name).moves_to(Lock())
     locked = [move._replace(after=None) for move in moves if move.name in row.get("moved", [move.name])]
     moved = {"moved": row["moved"]} if "moved" in row else {}
     return {
@@ -129,9 +134,9 @@ def _from_format_1(row: Mapping[str, Any], state: Path) -> dict[str, Any]:
 
 @contextmanager
 def all_or_nothing(state: Path, project: Project) -> Iterator[None]:
-    """Takes back the revisions begun inside, and puts the lock back, if that fails or if we are killed.
+    """Take back the revisions that begin inside the block, and restore the lock, if the block fails or we are killed.
 
-    The copy of the lock is in a private folder, and lasts no longer than this.
+    The copy of the lock is in a private folder, and lasts no longer than the block.
     """
     depth = len(Revisions(state).rows)
     with scratch_folder() as folder:
@@ -146,6 +151,7 @@ def all_or_nothing(state: Path, project: Project) -> Iterator[None]:
 
 
 def _put_back(state: Path, depth: int, manifest: Path, lock: Path, copy: Path) -> None:
+    """Take back the revisions from this depth on, and restore the lock from its copy."""
     revisions = Revisions(state)
     revisions.revert(depth, manifest)
     write_text(lock, text_of(copy))
@@ -153,11 +159,14 @@ def _put_back(state: Path, depth: int, manifest: Path, lock: Path, copy: Path) -
 
 
 def _after_a_kill(state: str, depth: str, manifest: str, lock: str, copy: str) -> None:
-    """Puts the files back at once, unless the next run has got there first. The tool's next sync follows them."""
+    """Restore the project's files after our process was killed, unless the next run has done so already.
+
+    The tool's next sync then brings the environment back in line with them.
+    """
     from filelock import FileLock
 
     try:
-        with FileLock(Path(state, "lock")):
+        with FileLock(StateFiles(Path(state)).lock):
             if Revisions(Path(state)).unfinished is not None:
                 _put_back(Path(state), int(depth), Path(manifest), Path(lock), Path(copy))
     finally:

@@ -11,14 +11,15 @@ from unstated.base.console import Console
 from unstated.base.storage import digest
 from unstated.facts.machine.project import Project
 
-_HELD = "UNSTATED_IN_PROJECT"  # tells the commands that we start that the turn is theirs too
+_HELD = "UNSTATED_IN_PROJECT"  # tells our child processes that they share our turn, and must not wait for it
 
 
 @contextmanager
 def turn_in(project: Project, cache_dir: Path, console: Console) -> Iterator[None]:
-    """Waits for any other run. Whoever also needs an environment's lock takes that first.
+    """Wait until no other run is changing a project, and keep others waiting until the block ends.
 
-    The lock's file is in the cache, so that nothing is left in the project. If it can't be had, the run goes on.
+    A caller that also needs an environment's lock must take that first. The lock file is in the cache, so that nothing
+    is left in the project. If the file can't be locked, the run goes on without it.
     """
     from filelock import FileLock, Timeout
 

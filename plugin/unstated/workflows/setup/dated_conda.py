@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from unstated.base.console import some_of
 from unstated.base.errors import UnstatedError
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.installers.failures import NoSolution
@@ -71,7 +72,7 @@ class DatedConda(RattlerResolver):
         undated = [each.written for each in self.request.channels or () if each.clean in solution.undated]
         notes = [f"could not go by date in the channel {each}, whose records have no timestamps" for each in undated]
         if solution.late:
-            notes.append(f"could not go by date for {_some(solution.late)}: what the file asks for was built later")
+            notes.append(f"could not go by date for {some_of(solution.late)}: what the file asks for was built later")
         self._requirements.notes += [note for note in notes if note not in self._requirements.notes]
 
     def _record_sources(self) -> None:
@@ -83,7 +84,7 @@ class DatedConda(RattlerResolver):
             depart(f"left out the channels {', '.join(gone)}, which did not answer")
         origins = {entry.name: {each.clean for each in sources.origins(entry)} for entry in self.entries}
         if moved := [name for name, named in origins.items() if named and named <= sources.gone]:
-            depart(f"took {_some(moved)} from conda-forge, since the source that the file names did not answer")
+            depart(f"took {some_of(moved)} from conda-forge, since the source that the file names did not answer")
 
     def _record_variables(self) -> None:
         variables = self.manifest.variables
@@ -110,7 +111,7 @@ class DatedConda(RattlerResolver):
             else:
                 depart(f"took {name} {taken[name]}, since {written(entry)} can't be solved", entry)
         if with_another_build:
-            depart(f"dropped the build strings of {_some(with_another_build)}, which can't be solved")
+            depart(f"dropped the build strings of {some_of(with_another_build)}, which can't be solved")
 
 
 def _wanted(requirements: Requirements, manifest: Manifest) -> Iterator[Entry]:
@@ -124,8 +125,3 @@ def _wanted(requirements: Requirements, manifest: Manifest) -> Iterator[Entry]:
     for entry in manifest.conda:
         if entry.fault and entry.location:
             raise UnstatedError(f"{entry.place}: {entry.fault}")
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - 5
-    return ", ".join(names[:5]) + (f" and {more} more" if more > 0 else "")

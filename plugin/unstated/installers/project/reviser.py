@@ -1,4 +1,4 @@
-"""A project's file is revised, its tool locks and installs, and all that can be taken back."""
+"""This module revises a project's file, has the project's tool lock and install, and can take all of that back."""
 
 from __future__ import annotations
 
@@ -10,42 +10,41 @@ from typing import Callable, Collection, Iterator, Sequence
 from unstated.base.errors import InputError, UnstatedError
 from unstated.facts.index.sdists import static_metadata
 from unstated.facts.machine.project import PIXI, POETRY, UV, Project
-from unstated.installers.declared.groups import MAIN, Group
-from unstated.installers.declared.locks import Move
-from unstated.installers.project.document import Uneditable
-from unstated.installers.project.files import ProjectFile, Wanted
+from unstated.installers.project_tools import tool_of
+from unstated.installers.failures import BuildFailure, InstallerFailure, Outage
+from unstated.installers.project_tools.requirements import MAIN, Group, Wanted
+from unstated.installers.project_tools.lock import Move
+from unstated.installers.project_tools.document import Uneditable
+from unstated.installers.project.files import ProjectFile
 from unstated.installers.project.revisions import Revisions, all_or_nothing, text_of, write_text
-from unstated.installers.project.runner import Refused, Runner
+from unstated.installers.project.runner import ToolRunner
 from unstated.installers.project.turns import turn_in
 from unstated.installers.session import Session
 from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import parse_version
 
-# Each makes the environment.
-MAKE = {UV: ["venv"], POETRY: ["run", "python", "-c", "pass"], PIXI: ["install"]}
-
-
 class Declined(UnstatedError):
-    """The user has said no."""
+    """The user has declined a change to the project's file."""
 
 
-def failed_build(output: str) -> Package | None:
-    """Returns the package that uv says it could not build."""
-    found = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)==([^`]+)`", output)
-    return Package(canonical(found[1]), found[2], SOURCE) if found else None
-
-
-class Tool:
-    """It stands for uv, Poetry or pixi, in one project."""
+class Reviser:
+    """A Reviser changes one project's file, lock and environment together, and records each change as a revision."""
 
     def __init__(self, session: Session, project: Project) -> None:
-        self._session, self.project, self._state = session, project, session.environment.state
-        self.runner = Runner(session, project)
+        self.project = project
+        self.tool = tool_of(project)
+        self.runner = ToolRunner(session, self.tool)
+        self._session = session
+        self._state = session.environment.state
 
     def revise(self, edit: Callable[[ProjectFile], object], why: str, *, sync: bool = True) -> bool:
-        """Shows the diff and asks, or returns False if there is none. A failure leaves the files as they were."""
-        session, project = self._session, self.project
+        """Show an edit of the project's file, ask for consent, write the edit, and with `sync` lock and install.
+
+        Return False if the edit changes nothing. A failure leaves the file and the lock as they were.
+        """
+        session = self._session
+        project = self.project
         lines = [*self._diff(self._edited(edit))]
         if not lines:
             return False
@@ -60,7 +59,9 @@ class Tool:
         ):
             raise Declined(f"{project.manifest} is left as it is. To do that later: {session.runner.retry}")
         file = self._edited(edit)  # the user may have saved the file while we waited for the answer
-        before, groups, depth = self._versions(), self._groups_for(file.wanted), len(Revisions(self._state).rows)
+        before = self._versions()
+        groups = self._groups_for(file.wanted)
+        depth = len(Revisions(self._state).rows)
         homes = list(dict.fromkeys(group for each in file.wanted for group in each.groups))
         try:
             with all_or_nothing(self._state, project):
@@ -77,22 +78,26 @@ class Tool:
         return True
 
     def sync(self, wanted: Sequence[Wanted] = ()) -> None:
-        """Locks and installs these, where the file has them already."""
+        """Lock and install packages that the project's file lists already."""
         with all_or_nothing(self._state, self.project):
             self._sync([each.spec.name for each in wanted], self._groups_for(wanted), None)
 
     def lock(self) -> None:
-        """Locks after a revision that needed no install."""
+        """Bring the lock up to the file, after a revision that needed no install."""
         with all_or_nothing(self._state, self.project):
             self._lock(())
 
     def catch_up(self) -> None:
-        """Installs what the file asks for, and the environment lacks."""
+        """Install what the project's file asks for and the environment lacks."""
         self._leaving_builds_out(self.runner.catch_up)
 
     def take_back(self, depth: int, *, quietly: bool = False) -> None:
-        """Takes the revisions from this one on out of the file and the lock. What the user has done since stays."""
-        session, project = self._session, self.project
+        """Take the revisions from this depth on out of the file, the lock and the environment.
+
+        What the user has done since stays. With `quietly`, a failure of the tool is ignored.
+        """
+        session = self._session
+        project = self.project
         if not Revisions(self._state).rows[depth:]:
             return
         if project.frozen_by:
@@ -105,15 +110,21 @@ class Tool:
             self._take_back(depth, quietly=quietly)
 
     def describe(self, package: Package) -> None:
-        """Writes down what it requires, so that the tool need not build it to find out."""
+        """Write a package's own requirements into the project's file, so that the tool need not build it to lock it."""
         metadata = static_metadata(self._session.index, package)
         if metadata:
-            self.revise(lambda file: file.describe(metadata), f"so that {package} can be locked unbuilt", sync=False)
+            why = f"so that {package} can be locked unbuilt"
+            self.revise(lambda file: self.tool.describe(file.document, metadata), why, sync=False)
 
     def _take_back(self, depth: int, *, quietly: bool) -> None:
-        revisions, project = Revisions(self._state), self.project
+        revisions = Revisions(self._state)
+        project = self.project
         lock = self.runner.read_lock()
-        moves = [m for m in revisions.moves(depth) if m.after in (None, lock.versions(m.name, m.platform, m.is_conda))]
+        moves = []
+        for move in revisions.moves(depth):
+            # A package that the user has moved again since stays where it is.
+            if move.after in (None, lock.versions(move.name, move.platform, move.is_conda)):
+                moves.append(move)
         homes = [Group(*group) for row in revisions.rows[depth:] for group in row["groups"]]
         texts = revisions.revert(depth, project.manifest)
         groups = [*self.runner.groups(), *(group for group in homes if group.member)]
@@ -126,12 +137,16 @@ class Tool:
                     write_text(path, text)
                 raise
         revisions.drop(depth)
-        with suppress(*[UnstatedError] if quietly else []):
+        try:
             self.runner.install([move.name for move in moves], groups)
+        except UnstatedError:
+            if not quietly:
+                raise
 
     def _edited(self, edit: Callable[[ProjectFile], object]) -> ProjectFile:
+        """Return the project's file as it is now, with an edit applied in memory."""
         try:
-            file = ProjectFile.of(text_of(self.project.manifest) or "", self.project)
+            file = ProjectFile(text_of(self.project.manifest) or "", self.project)
         except ValueError as error:
             raise InputError(f"{self.project.manifest}: {error}") from None
         try:
@@ -141,14 +156,19 @@ class Tool:
         return file
 
     def _diff(self, file: ProjectFile) -> Iterator[str]:
+        """Yield the lines that an edit removes and adds, for the user to see."""
         for path, text in file.texts.items():
             old = text_of(self.project.root / path) or ""
             lines = list(difflib.unified_diff(old.splitlines(), text.splitlines(), lineterm="", n=0))[2:]
-            yield from [f"{path}:"] if lines and len(file.texts) > 1 else []
+            if lines and len(file.texts) > 1:
+                yield f"{path}:"
             yield from (line for line in lines if not line.startswith("@@"))
 
     def _groups_for(self, wanted: Sequence[Wanted]) -> list[Group]:
-        """An empty main list can't be told by its packages, and a member's groups are not looked for."""
+        """Return the groups to install for these packages: those that the environment has, and the wanted main lists.
+
+        An empty main list can't be recognised by its packages, and `groups` does not look for a workspace member's.
+        """
         homes = (group for each in wanted for group in each.groups if group == MAIN or group.member)
         return list(dict.fromkeys([*self.runner.groups(), *homes]))
 
@@ -159,11 +179,13 @@ class Tool:
         return sorted({name for name, _ in before ^ self._versions()})
 
     def _follow_the_lock(self, names: Collection[str], groups: Sequence[Group]) -> None:
-        if self.project.tool == PIXI:
+        """Bring these packages back to the releases that the lock has."""
+        if self.tool.mirrors_its_lock:
             self.runner.lock()
         self.runner.install(names, groups)
 
     def _sync(self, subjects: Sequence[str], groups: Sequence[Group], depth: int | None) -> None:
+        """Lock, and install the subjects with whatever else has moved. Record the moves in the revision at `depth`."""
         old = self.runner.read_lock()
 
         def run(left_out: Collection[str]) -> None:
@@ -176,33 +198,43 @@ class Tool:
         self._leaving_builds_out(run)
 
     def _lock(self, subjects: Collection[str]) -> None:
-        """The tool moves more if the lock is behind the file, or was made with options that we can't know."""
-        old, project = self.runner.read_lock(), self.project
+        """Lock, and raise UnstatedError if packages have moved that have nothing to do with the subjects.
+
+        The tool moves more if the lock was behind the file, or was made with options that we can't know.
+        """
+        old = self.runner.read_lock()
+        project = self.project
         self.runner.lock()
         if strays := old.strays_in(self.runner.read_lock(), subjects):
-            verb = "sync" if project.tool == UV else "install"
             raise UnstatedError(
                 f"{project.tool} would also {', and '.join(strays[:5])}, so {project.lock} is left as it is.\n"
                 f"If that is as you want it, run `{project.tool} lock` first. If the lock was made with options, "
-                f"give them again: unstated exec -- {project.tool} {verb} OPTIONS"
+                f"give them again: unstated exec -- {project.tool} {self.tool.install_verb} OPTIONS"
             )
 
     def _lock_as_before(self, moves: Sequence[Move], groups: Sequence[Group]) -> None:
-        """Pins the earlier versions for one run of the tool, which then keeps them of its own accord."""
-        project, revisions = self.project, Revisions(self._state)
+        """Return the lock to the versions from before these moves.
+
+        They are pinned in the file for one run of the tool, which keeps them of its own accord afterwards.
+        """
+        project = self.project
+        revisions = Revisions(self._state)
         depth = len(revisions.rows)
 
         def pin(file: ProjectFile) -> None:
             for move in moves:
-                versions = f"{'<=' if move.before[1:] else '=='}{max(move.before, key=parse_version)}"
+                operator = "<=" if len(move.before) > 1 else "=="  # a lock may have one version for each Python
+                spec = Spec(move.name, f"{operator}{max(move.before, key=parse_version)}")
                 conda_name = move.name if move.is_conda else ""
-                file.want(Wanted(Spec(move.name, versions), False, "", "", conda_name, move.platform, groups))
+                file.want(Wanted(spec, False, "", conda_name=conda_name, platform=move.platform, groups=groups))
 
         if moves:
             revisions.begin(project, self._edited(pin).texts)
             try:
-                self.runner.lock([move.name for move in moves if move.before[1:]])
-            except Refused:
+                self.runner.lock([move.name for move in moves if len(move.before) > 1])
+            except Outage:
+                raise
+            except InstallerFailure:
                 names = ", ".join(dict.fromkeys(move.name for move in moves))
                 self._session.console.warn(f"{project.lock} can no longer have the earlier versions of {names}")
             revisions.revert(depth, project.manifest)
@@ -210,24 +242,29 @@ class Tool:
         self.runner.lock()
 
     def _leaving_builds_out(self, run: Callable[[Collection[str]], None]) -> None:
-        """A source build that fails under uv is left out, and to the executor."""
+        """Call `run` until it gets through, leaving out each source build that fails.
+
+        The executor does those builds.
+        """
         session = self._session
         left_out = [name for name, entry in session.snapshot.journal.builds.items() if entry.get("state") != "done"]
         described: set[str] = set()
         while True:
             try:
                 return run(left_out)
-            except Refused as error:
-                package = failed_build(error.output) if self.project.tool == UV else None
-                if not package or package.name in described:
+            except BuildFailure as failure:
+                package = failure.package
+                if not package or not package.version or package.name in described:
                     raise
-                if package.name in left_out:  # so it is for the lock that uv builds it
+                if package.name in left_out:  # so the tool builds the package in order to lock it
                     described.add(package.name)
                     self.describe(package)
                 left_out.append(package.name)
-                entry = {"package": package.name, "version": package.version, "state": "owed", "complete": True}
                 session.snapshot.journal.builds[package.name] = {
-                    **entry,
+                    "package": package.name,
+                    "version": package.version,
+                    "state": "owed",
+                    "complete": True,
                     "source": [f"{package.name}=={package.version}"],
                 }
                 session.snapshot.journal.save()
