@@ -6,7 +6,6 @@ The tool's own help tells which options take a value.
 from __future__ import annotations
 
 import re
-import shutil
 from functools import lru_cache
 from pathlib import Path
 from typing import Iterator, Mapping, NamedTuple, Sequence
@@ -147,3 +146,14 @@ def _options_in(word: str, following: Iterator[str], options: Mapping[str, Optio
             yield Argument(option.name, word[number:].removeprefix("=") or next(following, None))
             return
         yield Argument(option.name)
+
+
+MAMBAS = ("mamba", "micromamba")
+
+
+def install_in(words: Sequence[str]) -> ToolCommand | None:
+    """This function has moved to installers/known_commands.py."""
+    from importlib import import_module
+
+    found: ToolCommand | None = import_module("unstated.installers.known_commands").install_in(words)
+    return found

@@ -9,9 +9,9 @@ from poetry.core.constraints.version import Version, parse_constraint
 
 from unstated.facts.machine.project import Project
 from unstated.installers.project.files import ProjectFile
+from unstated.installers.project.patches import patch_between, reverted
 from unstated.installers.project_tools.pixi import Pixi
 from unstated.installers.project_tools.requirements import Wanted
-from unstated.installers.project.patches import patch_between, reverted
 from unstated.model.specs import Spec
 
 

@@ -23,7 +23,6 @@ from unstated.planner.resolution import Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.rulebook import Rulebook
 
-
 MAMBAS = ("mamba", "micromamba")
 
 

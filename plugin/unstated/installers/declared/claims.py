@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Collection
 
 from unstated.base.errors import UnstatedError
-from unstated.base.storage import read_text
 from unstated.facts.machine.project import UV, find_program
+from unstated.facts.manifests.declarations import tied_names
 from unstated.installers.declared.groups import installed_groups
-from unstated.installers.project_tools import tool_of
 from unstated.installers.declared.precedence import has_namesake
+from unstated.installers.project_tools import tool_of
 from unstated.installers.session import Session
 from unstated.model.facts import Package
 
@@ -17,7 +17,7 @@ from unstated.model.facts import Package
 def tied(session: Session) -> set[str]:
     """Return the packages that the project takes from a source of their own, for which pip might find a namesake."""
     project = session.environment.project
-    return project.tied() if project else set()
+    return tied_names(project) if project else set()
 
 
 def refuse_tied(session: Session, names: Collection[str]) -> None:
@@ -42,7 +42,9 @@ def refuse_tied(session: Session, names: Collection[str]) -> None:
     else:
         advice = f"To have it install that{condition}: {session.runner.retry}"
     tool = project.tool if project else UV
-    raise UnstatedError(f"two indexes have different packages called {name}, and only {tool} goes by their order. {advice}")
+    raise UnstatedError(
+        f"two indexes have different packages called {name}, and only {tool} goes by their order. {advice}"
+    )
 
 
 def is_kept(session: Session, name: str, earlier: Package | None = None) -> bool:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Sequence
 from urllib.parse import urlsplit
 
-from unstated.base.storage import read_text
 from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, Unreachable
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import bare

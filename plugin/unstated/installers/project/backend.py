@@ -8,7 +8,8 @@ from typing import Sequence
 
 from unstated.base.console import command_line
 from unstated.checks.trees import Tree
-from unstated.facts.machine.project import PIXI, POETRY, Project
+from unstated.facts.machine.project import Project
+from unstated.facts.manifests.declarations import locked_versions, requirements_of
 from unstated.facts.manifests.markers import all_of
 from unstated.installers.declared.conditions import is_for_some_targets, marker_of
 from unstated.installers.declared.groups import fewest, groups_with
@@ -72,7 +73,7 @@ class InProject:
 
     def pins(self) -> list[Spec]:
         facts = self._session.snapshot.facts
-        return [spec for spec in self._project.requirements() if spec.versions and facts.has(spec)]
+        return [spec for spec in requirements_of(self._project) if spec.versions and facts.has(spec)]
 
     def install(
         self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None, causes: Sequence[Match] = ()
@@ -147,9 +148,9 @@ class InProject:
         # An inferred rule is in the plan only once it has been kept, so it has no action there yet.
         users = [match.package.name for match in [each.match for each in actions] or causes]
         users = [name for name in users if name in installed]
-        is_new = spec.name not in installed or spec.name not in (self._project.locked() or installed)
+        is_new = spec.name not in installed or spec.name not in (locked_versions(self._project) or installed)
         # A new line holds only where the packages that need it are installed: elsewhere its package may not exist.
-        is_listed = any(each.name == spec.name for each in self._project.requirements())
+        is_listed = any(each.name == spec.name for each in requirements_of(self._project))
         gets_a_line = is_new or not (self._tool.has_constraints or is_listed)
         followed = users if gets_a_line else []
         when = actions[0].match.rule.when if len(actions) == 1 else Conditions()
@@ -165,7 +166,7 @@ class InProject:
         )
 
     def _groups(self, spec: Spec, users: Sequence[str], *, is_new: bool) -> Sequence[Group]:
-        """Return the groups that are to list a spec: those of its `users`, where that keeps it out of other installs."""
+        """Return the groups that are to list a spec. What only a development tool needs stays out of the main list."""
         snapshot = self._session.snapshot
         own = groups_with(spec.name, snapshot, self._tool)
         of_users = [group for name in users for group in groups_with(name, snapshot, self._tool)]

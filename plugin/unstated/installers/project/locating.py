@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
-from unstated.base.processes import query
 from unstated.facts.machine.project import PIXI, UV, Project, current_project, project_at
+from unstated.installers.project_tools import tool_of
 
 
 def prefix_of(project: Project) -> Path | None:
     """Return where the project's default environment is, or would be. Poetry can say so only once it has made one."""
-    if project.tool == UV:
-        return project.root / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
-    if project.tool == PIXI:
-        return project.root / ".pixi" / "envs" / "default"
-    if (project.root / ".venv").is_dir():
-        return project.root / ".venv"
-    if not project.program:
-        return None
-    found = query(project.program, "-C", project.root, "env", "info", "--path").stdout.strip()
-    return Path(found) if found else None
+    return tool_of(project).default_prefix()
 
 
 def project_of(prefix: Path) -> Project | None:

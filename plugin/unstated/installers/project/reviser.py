@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import difflib
-import re
 from contextlib import suppress
 from typing import Callable, Collection, Iterator, Sequence
 
 from unstated.base.errors import InputError, UnstatedError
 from unstated.facts.index.sdists import static_metadata
-from unstated.facts.machine.project import PIXI, POETRY, UV, Project
-from unstated.installers.project_tools import tool_of
+from unstated.facts.machine.project import Project
 from unstated.installers.failures import BuildFailure, InstallerFailure, Outage
-from unstated.installers.project_tools.requirements import MAIN, Group, Wanted
-from unstated.installers.project_tools.lock import Move
-from unstated.installers.project_tools.document import Uneditable
 from unstated.installers.project.files import ProjectFile
 from unstated.installers.project.revisions import Revisions, all_or_nothing, text_of, write_text
 from unstated.installers.project.runner import ToolRunner
 from unstated.installers.project.turns import turn_in
+from unstated.installers.project_tools import tool_of
+from unstated.installers.project_tools.document import Uneditable
+from unstated.installers.project_tools.lock import Move
+from unstated.installers.project_tools.requirements import MAIN, Group, Wanted
 from unstated.installers.session import Session
-from unstated.model.facts import SOURCE, Package
-from unstated.model.specs import Spec, canonical
+from unstated.model.facts import Package
+from unstated.model.specs import Spec
 from unstated.model.versions import parse_version
+
 
 class Declined(UnstatedError):
     """The user has declined a change to the project's file."""

@@ -7,14 +7,14 @@ import shutil
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
-from unstated.base.errors import InputError, UnstatedError
+from unstated.base.errors import InputError
 from unstated.base.processes import if_we_die
 from unstated.base.settings import tool_command
-from unstated.base.storage import digest, read_json, scratch_folder, write_atomically
-from unstated.facts.machine.project import PIXI, UV, Project
 from unstated.base.state import StateFiles
+from unstated.base.storage import digest, scratch_folder, write_atomically
+from unstated.facts.machine.project import PIXI, UV, Project
 from unstated.installers.project_tools import TOOLS
 from unstated.installers.project_tools.lock import Lock, Move
 from unstated.installers.project_tools.requirements import Group
@@ -81,10 +81,9 @@ class Revisions:
         return list(found.values())
 
     def revert(self, depth: int, manifest: Path) -> dict[Path, str]:
-        """Take the revisions from this depth on out of the project's files, and return the files' texts as they were.
-        """
-        from unstated.installers.project_tools.document import Uneditable
+        """Take the revisions from this depth on out of the project's files, and return the files' earlier texts."""
         from unstated.installers.project.patches import reverted
+        from unstated.installers.project_tools.document import Uneditable
 
         patches = [each for row in reversed(self.rows[depth:]) for each in row["patches"].items()]
         paths = {name: manifest.parent / (name or manifest.name) for name, _ in patches}

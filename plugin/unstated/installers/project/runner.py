@@ -6,6 +6,7 @@ from typing import Collection, Sequence
 
 from unstated.base.processes import end_of
 from unstated.facts.machine.installed import source_of
+from unstated.facts.manifests.declarations import tied_names
 from unstated.installers.declared.groups import SEEDS, installed_groups
 from unstated.installers.failures import Outage
 from unstated.installers.outages import outage_in
@@ -73,7 +74,7 @@ class ToolRunner:
                 by_hand[package] = source_of(session.environment, package)
         self._run(*invocations)
         after = session.snapshot.facts.packages
-        tied = self._tool.project.tied()
+        tied = tied_names(self._tool.project)
         lost = {}
         for package, source in by_hand.items():
             is_kept = package.name in after and source_of(session.environment, after[package.name]) == source

@@ -200,6 +200,10 @@ class ProjectTool(ABC):
     # Running the tool
 
     @abstractmethod
+    def default_prefix(self) -> Path | None:
+        """Return where the project's default environment is, or would be, if the tool can say."""
+
+    @abstractmethod
     def create(self) -> None:
         """Have the tool make the project's environment, on the user's terminal. Raise UnstatedError if that fails."""
 

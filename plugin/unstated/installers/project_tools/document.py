@@ -74,8 +74,7 @@ class Document:
         self._edit(keys, None, [lambda document: _at(document, keys[:-1]).__delitem__(keys[-1])])
 
     def _put(self, keys: Keys, value: object, source: str, comment: str = "") -> None:
-        """Set a value, written as the TOML text `source`, in the first layout that leaves the rest of the file alone.
-        """
+        """Set a value, given as the TOML text `source`, in the first layout that changes nothing else."""
         # This many of the keys lead to a table that exists.
         known = next(count for count in reversed(range(len(keys))) if self.get(keys[:count]) is not None)
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
-from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
-from urllib.parse import unquote, urlsplit
+from typing import Any, Collection, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated._compat import parse_toml
 from unstated.base.storage import digest
-from unstated.facts.index.repositories import bare
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
+
 
 class Locked(NamedTuple):
     """A locked release is one version of a package in a lock. Only pixi's lock has platforms and conda packages."""

@@ -61,7 +61,7 @@ class Pixi(ProjectTool):
         return command.words(*_CARRIED)
 
     def environments_after(self, command: ToolCommand) -> list[Environment]:
-        folder = self.project.root / ".pixi" / "envs"
+        folder = self.default_prefix().parent
         if command.has("--all"):
             return self._environments_at(sorted(folder.glob("*")))
         return self._environments_at(folder / name for name in command.values("--environment") or ["default"])
@@ -158,6 +158,9 @@ class Pixi(ProjectTool):
         return (*self._own, table, "platforms")
 
     # Running the tool
+
+    def default_prefix(self) -> Path:
+        return self.project.root / ".pixi" / "envs" / "default"
 
     def create(self) -> None:
         self._run_to_create("install")

@@ -148,6 +148,16 @@ class Poetry(ProjectTool):
 
     # Running the tool
 
+    def default_prefix(self) -> Path | None:
+        """Return the project's .venv, or else ask Poetry, which can say only once it has made the environment."""
+        root = self.project.root
+        if (root / ".venv").is_dir():
+            return root / ".venv"
+        if not self.project.program:
+            return None
+        found = query(self.project.program, "-C", root, "env", "info", "--path").stdout.strip()
+        return Path(found) if found else None
+
     def create(self) -> None:
         self._run_to_create("run", "python", "-c", "pass")
 

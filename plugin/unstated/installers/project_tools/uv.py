@@ -12,8 +12,9 @@ from unstated.base.console import Console, without_secrets
 from unstated.base.processes import query, run_attached
 from unstated.base.settings import Settings
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.indexes import uv_tables
 from unstated.facts.machine.project import UV, Project, is_set, read_toml
+from unstated.facts.manifests.declarations import requirements_of
+from unstated.facts.manifests.tool_indexes import uv_settings
 from unstated.installers import uv_errors
 from unstated.installers.command_lines import Argument, Option, ToolCommand, options_of
 from unstated.installers.failures import InstallerFailure
@@ -111,8 +112,7 @@ class UvProject(ProjectTool):
 
     def environments_after(self, command: ToolCommand) -> list[Environment]:
         active = os.environ.get("VIRTUAL_ENV") if command.has("--active") else None
-        prefix = Path(active) if active else self.project.prefix()
-        return self._environments_at([prefix] if prefix else [])
+        return self._environments_at([Path(active) if active else self.default_prefix()])
 
     def hand_over_build(self, command: ToolCommand, console: Console) -> bool:
         """Return whether a command has failed in a source build, which is now left to the rules.
@@ -200,15 +200,18 @@ class UvProject(ProjectTool):
         if all(row.get("name") != index for row in document.get(("tool", UV, "index"), ())):
             document.append(("tool", UV, "index"), {"name": index, "url": address, "explicit": True})
         document.put(("tool", UV, "sources", name), source)
-        if all(spec.name != name for spec in self.project.requirements()):  # a source holds only for a listed package
+        if all(spec.name != name for spec in requirements_of(self.project)):  # a source holds only for a listed package
             self.want(document, Wanted(Spec(name), True, f"comes from the {index} index"))
         return True
 
     # Running the tool
 
+    def default_prefix(self) -> Path:
+        return self.project.root / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+
     def create(self) -> None:
         root = self.project.root
-        if not (root / (self.project.prefix() or "") / "pyvenv.cfg").exists():  # another run may have been first
+        if not (self.default_prefix() / "pyvenv.cfg").exists():  # another run may have been first
             # These options go before uv's variables, whose paths may be relative to where we were started.
             self._run_to_create("venv", f"--directory={root}", f"--project={root}")
 
@@ -273,7 +276,7 @@ class UvProject(ProjectTool):
 
 def uvs_strategy(project: Project | None) -> str:
     """Return uv's `index-strategy` in a project, or with no project that of `uv pip` in the working folder."""
-    tables = [table for table, _ in uv_tables(project.root if project else Path.cwd())]
+    tables = [node.value or {} for node in uv_settings(project.root if project else Path.cwd())]
     if not project:
         tables += [table.get("pip", {}) for table in tables]
     values = [*(table.get("index-strategy") for table in tables), os.environ.get(STRATEGY)]

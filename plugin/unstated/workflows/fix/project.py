@@ -10,14 +10,15 @@ from urllib.parse import urlsplit
 
 from unstated.base.console import Console, without_secrets
 from unstated.base.errors import UnstatedError
-from unstated.base.processes import run_attached
 from unstated.base.settings import load_settings
+from unstated.checks.snapshot import Snapshot
 from unstated.executor import history
 from unstated.executor.lock import locked
 from unstated.executor.packages import install_packages
 from unstated.executor.run import execute, pending
 from unstated.facts.machine.environment import Environment, fix_command
-from unstated.facts.machine.project import PIXI, UV, Project
+from unstated.facts.machine.project import Project
+from unstated.facts.manifests.declarations import main_requirements_of, requirements_of
 from unstated.installers.declared.groups import SEEDS
 from unstated.installers.gpu_builds import gpu_builds
 from unstated.installers.project.backend import platform_marker
@@ -28,7 +29,6 @@ from unstated.installers.project_tools import tool_of
 from unstated.installers.project_tools.base import ProjectTool
 from unstated.installers.project_tools.requirements import Wanted
 from unstated.installers.session import Session
-from unstated.checks.snapshot import Snapshot
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
 from unstated.model.rules import CudaTopic
@@ -94,7 +94,7 @@ def _missing(snapshot: Snapshot, reviser: Reviser) -> list[str]:
     """
     lock = reviser.runner.read_lock()
     present = {*snapshot.facts.packages, *snapshot.journal.builds}
-    main = reviser.project.main_requirements()
+    main = main_requirements_of(reviser.project)
     members = reviser.tool.groups(snapshot.environment.prefix.name)
     others = [name for group in reviser.runner.groups() if group.kind == "group" for name in members[group]]
     is_left_out = others and main <= lock.names and main & present <= lock.closure(others)
@@ -170,7 +170,7 @@ def _choose_gpu_builds(session: Session, reviser: Reviser) -> None:
     if not unfit or not all(match.package.is_wheel for match in unfit):
         return
     names = [name for name in facts.packages if session.book.cuda.knows(name)]
-    builds = gpu_builds(names, reviser.project.requirements(), session)
+    builds = gpu_builds(names, requirements_of(reviser.project), session)
     marker = platform_marker([facts.platform])
 
     def edit(file: ProjectFile) -> None:
@@ -181,7 +181,9 @@ def _choose_gpu_builds(session: Session, reviser: Reviser) -> None:
     reviser.revise(edit, unfit[0].reason())
     for index in dict.fromkeys(index for _, index, address in builds if urlsplit(address).username):
         if login := " and ".join(tool.login_variables(index)):
-            session.console.say(f"the login for the {index} index is not written down; {tool.name} takes it from {login}")
+            session.console.say(
+                f"the login for the {index} index is not written down; {tool.name} takes it from {login}"
+            )
 
 
 def _write_builds(session: Session, reviser: Reviser) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Iterator
 
 from unstated.base.console import some_of
 from unstated.base.errors import UnstatedError
