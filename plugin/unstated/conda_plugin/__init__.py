@@ -1,1 +1,1 @@
-"""The conda adapter: rules enter conda's own solve, and the executor follows the transaction."""
+"""This folder is the conda plugin: the rules enter conda's own solve, and the executor runs after the transaction."""

@@ -1,4 +1,4 @@
-"""The subclass that takes the place of each of conda's solvers."""
+"""This module makes the subclass that takes the place of each of conda's solvers."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-# Set while we solve: the solvers that we make then, and those that they make, are plain ones.
+# This is set while we solve, so that the solvers which we start for our own passes apply no rules themselves.
 _solving = ContextVar("solving", default=False)
 
 
 @lru_cache(maxsize=None)
 def with_rules(backend: Any) -> type:
-    """It has no __init__: conda reads the backend's signature to decide on sharded repodata."""
+    """Return a subclass of one of conda's solvers that keeps the rules.
+
+    The subclass has no __init__, since conda reads the backend's signature to decide whether to use sharded repodata.
+    """
 
     class Solver(backend):  # type: ignore[misc]
         _unstated_request: Any = None

@@ -1,4 +1,4 @@
-"""A local channel that lasts for one pass of the solver."""
+"""This module makes a local channel that lasts for one pass of the solver."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from unstated.base.storage import channel_url, scratch_folder, write_atomically
 
 @contextmanager
 def passing_channel(platform: str, records: Iterable[dict[str, Any]], filename: str) -> Iterator[Any]:
-    """A temporary channel that lists these records. conda's cached copy of its repodata goes with it."""
+    """Yield a temporary channel that lists these records. conda's cached copy of its repodata is removed with it."""
     packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
     with scratch_folder() as folder:
-        url, copies = channel_url(folder), []
+        url = channel_url(folder)
+        copies = []
         try:
             for subdir, listed in (("noarch", {}), (platform, packages)):
                 repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": listed, "repodata_version": 1}

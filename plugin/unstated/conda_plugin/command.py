@@ -1,4 +1,4 @@
-"""One conda command, from its start to the executor's run at its end."""
+"""This module follows one conda command, from its start to the executor's run at its end."""
 
 from __future__ import annotations
 
@@ -35,14 +35,17 @@ current: Command | None = None
 
 
 class UnstatedCondaError(CondaError):  # type: ignore[misc]
-    """An UnstatedError as conda reports it, with no retry of the solve."""
+    """This error carries an UnstatedError to conda, which reports it and does not retry the solve."""
 
     allow_retry = False
 
 
 @contextmanager
 def doing_no_harm(console: Console, instead: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """A refusal of ours stops conda. A fault of ours does not. If `instead` then fails too, the fault is not ours."""
+    """Stop conda if the block refuses the request, and let conda go on with a warning if our own code fails.
+
+    After such a fault `instead` is called first. If that fails too, the fault was conda's, and its error is raised.
+    """
     try:
         yield
     except CondaError:
@@ -58,25 +61,31 @@ def doing_no_harm(console: Console, instead: Callable[[], object] = lambda: None
 
 
 class Command:
-    """The state of the running conda command: its prefix, what it changes, and what is left to do after it."""
+    """A Command holds the state of the running conda command: its prefix, what it changes, and what is left to do."""
 
     def __init__(self, book: Rulebook, console: Console) -> None:
-        self.book, self.console = book, console
-        self.prefix: Path | None = None  # the solver's word: context.target_prefix can be base when a file names it
+        self.book = book
+        self.console = console
+        self.prefix: Path | None = None  # from the solver, since context.target_prefix misses a name in a file
         self.changed: set[str] = set()
         self.excused: set[str] = set()  # the rules that have given way, with a warning
         self.change = change.Change()
-        self.hashes: list[str] = []  # of what is linked
+        self.hashes: list[str] = []  # of the packages that are linked
+        self.hints: set[str] = set()  # the hints that have been shown, since conda may fail to solve twice
         self._is_finished = False
 
     @property
     def files(self) -> list[Path]:
+        """Return the files that the command was given with `--file`."""
         given = context._argparse_args.get("file") or []
         return [Path(name).expanduser() for name in ([given] if isinstance(given, str) else given)]
 
     @cached_property
     def pip_sections(self) -> list[Manifest]:
-        """The command's files that have one. A file that can't be read is conda's to report."""
+        """Return the command's environment files that have a `pip:` section.
+
+        conda itself reports an unreadable file.
+        """
         found = []
         for path in self.files:
             from unstated.facts.manifests import read_manifest
@@ -86,7 +95,12 @@ class Command:
         return [manifest for manifest in found if manifest.is_environment and manifest.pip]
 
     def hook_pip(self, prefix: Path, *, is_new: bool) -> None:
-        """In what we make, in what is about to run a `pip:` section, and again after a change of Python."""
+        """Put the pip hook into an environment that is new, is about to run a `pip:` section, or has changed its
+        Python.
+
+        The last applies only if the hook was enabled under the old Python. An environment where the user has disabled
+        the hook is left alone.
+        """
         environment = Environment.at(prefix)
         was_enabled = switch.leave_old_sites(environment)
         wanted = is_new or was_enabled or bool(self.pip_sections)
@@ -94,7 +108,10 @@ class Command:
             switch.enable(environment)
 
     def note_arrivals(self, prefix: Path, linked: Any) -> None:
-        """For the next command, should this one be killed. A new environment's folder is conda's to make."""
+        """Record the packages that are about to arrive, so that the next command checks them if this one is killed.
+
+        Nothing is recorded before a new environment's folder exists, since conda has to make that.
+        """
         if (prefix / "conda-meta").is_dir() and self.book.settings.infer and NESTED not in os.environ:
             records = [*conda_records(prefix), *((record.name, record.version, "") for record in linked)]
             versions = {key: version for name, version, _ in records for key in self.book.names.keys(name)}
@@ -102,6 +119,7 @@ class Command:
             change.begin(Environment.bare(prefix), self.change, arriving)
 
     def after_transaction(self, prefix: Path, *, is_new: bool) -> None:
+        """Hook pip after conda's transaction, and finish at once if conda is about to print its JSON."""
         if is_new:
             self.note_arrivals(prefix, ())
         self.hook_pip(prefix, is_new=is_new)
@@ -110,6 +128,7 @@ class Command:
             self.finish(prefix)
 
     def finish(self, prefix: Path) -> None:
+        """Check the environment and do what its rules still ask for, at most once for the command."""
         if self._is_finished or not (prefix / "conda-meta" / "history").exists():
             return
         self._is_finished = True
@@ -131,7 +150,7 @@ class Command:
 
 
 def begin() -> None:
-    """Before a conda command: loads the settings and the rules, and sets `current` unless we are switched off."""
+    """Load the settings and the rules before a conda command, and set `current` unless we are switched off."""
     global current
     current = None
     show_messages(verbose=context.verbosity > 0)
@@ -146,13 +165,13 @@ def begin() -> None:
                 console.warn(f"{problem} (the file's rules are not applied)")
             os.environ.update(as_variables(settings))  # for the pip of a `pip:` section, which starts in another folder
             if settings.cuda or settings.gpu:
-                gpu = named_gpu(settings.cuda, None, book.cuda) if not settings.gpu else find_gpu(book)
+                gpu = find_gpu(book) if settings.gpu else named_gpu(settings.cuda, None, book.cuda)
                 os.environ["CONDA_OVERRIDE_CUDA"] = gpu.cuda if gpu else ""
             current = Command(book, console)
 
 
 def finish(name: str) -> None:
-    """After a conda command: does what the environment still lacks, unless it was a dry run or a download."""
+    """Do what the environment still lacks after a conda command, unless that was a dry run or only a download."""
     global current
     command, current = current, None
     if not command or context.dry_run or context.download_only:

@@ -1,4 +1,4 @@
-"""Our check in `conda doctor`, and its `--fix`."""
+"""This module provides our check in `conda doctor`, and what `conda doctor --fix` does about it."""
 
 from __future__ import annotations
 
@@ -13,13 +13,16 @@ from unstated.commands.reporting import print_text, reporting_errors
 
 
 def check(prefix: str, verbose: bool) -> None:
-    """Prints what `unstated doctor` would."""
+    """Print what `unstated doctor` would print for an environment."""
     if not load_settings().off:
         print_text(f"Unstated requirements:\n{api.doctor(prefix, verbose=verbose).text}\n\n")
 
 
 def fix(prefix: str, arguments: Any, confirm: Callable[[str], None]) -> int:
-    """`confirm` raises if the user declines."""
+    """Run `unstated fix` on an environment that has faults, and return the exit status.
+
+    `confirm` asks the user, and raises if the user declines.
+    """
     if load_settings().off or api.doctor(prefix).ok:
         return 0
     confirm("Fix what is possible of these unstated requirements?")

@@ -1,4 +1,4 @@
-"""conda loads this on every command, so it registers hooks and imports the rest only when one is called."""
+"""conda loads this module on every command, so it only registers hooks, and each hook imports the rest when called."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _CHANGING = {"create", "install", "update", "remove", "env_create", "env_update"
 
 @hookimpl(hookwrapper=True)  # conda allows a pluggy that is too old for `wrapper`
 def conda_solvers() -> Generator[None, Any, None]:
-    """Every solver comes back under its own name, so that users choose nothing."""
+    """Replace each of conda's solvers by a subclass that keeps the rules. The names stay, so users choose nothing."""
     outcome = yield
     from unstated.conda_plugin.backend import with_rules
 
@@ -22,6 +22,7 @@ def conda_solvers() -> Generator[None, Any, None]:
 
 
 def _with_backend(solver: Any, backend: type) -> Any:
+    """Return a copy of a solver's registration with another backend class."""
     from copy import copy
 
     if hasattr(solver, "_replace"):  # a named tuple, up to conda 25.5
@@ -33,7 +34,7 @@ def _with_backend(solver: Any, backend: type) -> Any:
 
 @hookimpl
 def conda_pre_commands() -> Iterator[Any]:
-    """Loads the rules before each command that changes an environment."""
+    """Register the loading of the rules before each command that changes an environment."""
 
     def begin(name: str) -> None:
         from unstated.conda_plugin import command
@@ -45,7 +46,7 @@ def conda_pre_commands() -> Iterator[Any]:
 
 @hookimpl
 def conda_post_commands() -> Iterator[Any]:
-    """Does what the environment still lacks, after each command that changes one."""
+    """Register the executor's run after each command that changes an environment."""
 
     def finish(name: str) -> None:
         from unstated.conda_plugin import command
@@ -57,7 +58,7 @@ def conda_post_commands() -> Iterator[Any]:
 
 @hookimpl
 def conda_subcommands() -> Iterator[Any]:
-    """Adds `conda unstated`, which is the same as the unstated command."""
+    """Register `conda unstated`, which is the same as the `unstated` command."""
 
     def run(arguments: tuple[str, ...]) -> int:
         from unstated.commands import main
@@ -71,7 +72,7 @@ def conda_subcommands() -> Iterator[Any]:
 
 @hookimpl
 def conda_health_checks() -> Iterator[Any]:
-    """Adds our check to `conda doctor`, with a fixer where conda has --fix."""
+    """Register our check in `conda doctor`, with a fixer if this conda has `--fix`."""
     from unstated.conda_plugin import health
 
     fixing = {"fixer": health.fix, "summary": "Check what packages need and do not state", "fix": "Run unstated fix"}
@@ -81,7 +82,7 @@ def conda_health_checks() -> Iterator[Any]:
 
 @hookimpl
 def conda_settings() -> Iterator[Any]:
-    """Declares our settings, so that .condarc takes them under `plugins:`."""
+    """Register our settings, so that a .condarc takes them under `plugins:`."""
     from conda.common.configuration import PrimitiveParameter
 
     for name in SETTINGS:

@@ -1,4 +1,4 @@
-"""Lets a request's later passes keep the channels that libmamba has loaded, which is most of a pass's time."""
+"""This module lets a request's later passes reuse the channels that libmamba has loaded, which is most of the work."""
 
 from __future__ import annotations
 
@@ -7,25 +7,32 @@ from typing import Any, Sequence
 
 
 class LoadedIndex:
-    """Only for whole repodata. Shards are loaded for the specs of one pass, and the other solvers load little."""
+    """A LoadedIndex keeps libmamba's index of the channels between passes, if whole repodata was loaded.
+
+    Shards are loaded for the specs of one pass only, and the other solvers load little.
+    """
 
     def __init__(self) -> None:
         self._index: Any = None
-        self._channels: list[Any] = []  # those that it holds, less the passing one
-        self._passing: list[Any] = []  # the repos of the last pass's own channel
+        self._channels: list[Any] = []  # the channels that the index holds, less the temporary one
+        self._passing: list[Any] = []  # the repos of the last pass's temporary channel
 
     def release(self) -> None:
+        """Let go of the kept index, to free its memory."""
         self._index = None
 
     def share_with(self, solver: Any, passing: Any = None) -> None:
-        """With no `passing` channel the pass is conda's own, and loads everything as ever."""
+        """Make a solver reuse the kept index in its next pass, or else keep the index that the solver loads.
+
+        `passing` is the pass's temporary channel. Without one the pass is conda's own, and loads everything as usual.
+        """
         collect = getattr(type(solver), "_collect_all_metadata", None)
         if not collect:
             return
 
         def collect_all_metadata(*positional: Any, **arguments: Any) -> Any:
             del solver._collect_all_metadata
-            if positional or not {"channels", "in_state"} <= arguments.keys():  # the classic solver's, for one
+            if positional or not {"channels", "in_state"} <= arguments.keys():  # as under the classic solver
                 return collect(solver, *positional, **arguments)
             channels = [channel for channel in arguments["channels"] if channel != passing]
             if passing and self._index and channels == self._channels:
@@ -34,15 +41,20 @@ class LoadedIndex:
             self.release()
             index, is_whole = _watching_shards(solver, lambda: collect(solver, **arguments))
             if is_whole and hasattr(index, "db") and hasattr(index, "repos"):
-                self._index, self._channels = index, channels
+                self._index = index
+                self._channels = channels
                 self._passing = _repos_of([passing] if passing else [], index)
             return index
 
         solver._collect_all_metadata = collect_all_metadata
 
     def _renewed(self, passing: Any, channels: list[Any], state: Any) -> Any:
-        """The installed packages are loaded again too, since a solve leaves its pins among them."""
-        index, self._index = self._index, None
+        """Return the kept index, with this pass's temporary channel in place of the last pass's.
+
+        The installed packages are loaded again too, since a solve leaves its pins among them.
+        """
+        index = self._index
+        self._index = None  # an index that fails to be renewed must not be used again
         for info in [info for info in index.repos if info in self._passing or info.url_no_cred == "installed"]:
             index.repos.remove(info)
             index.db.remove_repo(info.repo)
@@ -57,8 +69,9 @@ class LoadedIndex:
 
 
 def _watching_shards(solver: Any, load: Any) -> tuple[Any, bool]:
-    """The index, and whether it was loaded without shards."""
-    build, subsets = getattr(solver, "_build_repodata_subset", None), []
+    """Call `load`, and return the index that it loads, and whether the solver used whole repodata and no shards."""
+    build = getattr(solver, "_build_repodata_subset", None)
+    subsets = []
 
     def build_repodata_subset(*args: Any, **kwargs: Any) -> Any:
         subsets.append(build and build(*args, **kwargs))
@@ -72,5 +85,6 @@ def _watching_shards(solver: Any, load: Any) -> tuple[Any, bool]:
 
 
 def _repos_of(channels: Sequence[Any], index: Any) -> list[Any]:
+    """Return the repos of libmamba's index that belong to these channels."""
     urls = {url for channel in channels for url in channel.base_urls}
     return [info for info in index.repos if info.channel and info.channel.base_url in urls]

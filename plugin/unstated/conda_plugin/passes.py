@@ -1,4 +1,7 @@
-"""One pass of conda's own solver, with guards and PyPI-only packages in a channel made for it."""
+"""This module runs single passes of conda's own solver, with guards and PyPI-only packages in a temporary channel.
+
+A guard is a made-up package through which the solver enforces one rule.
+"""
 
 from __future__ import annotations
 
@@ -29,23 +32,27 @@ if TYPE_CHECKING:
     from unstated.conda_plugin.stubs import Stubs
 
 NO_SOLUTION = (UnsatisfiableError, PackagesNotFoundError, ResolvePackageNotFound, SpecsConfigurationConflictError)
+_SAYS_ABSENT = re.compile("not exist|nothing provides|no candidates", re.IGNORECASE)
 
 
 class Solution(NamedTuple):
-    """The records that one pass has chosen, by name, without the guards' own."""
+    """A solution holds the records that one pass of the solver has chosen, by name, less those of the guards."""
 
     records: dict[str, Any]
     kept: frozenset[str] = frozenset()  # the guards whose rules apply
-    neutered: tuple[Any, ...] = ()
+    neutered: tuple[Any, ...] = ()  # the specs of the history that conda has loosened
 
 
 def is_ours(channel: Any) -> bool:
-    """Also on another machine, where an export names a folder that is not there."""
+    """Return whether a channel is our local channel of repacked wheels.
+
+    Only its name counts, since an export from another machine names a folder that is not here.
+    """
     return bool(channel) and str(Channel(channel).canonical_name).rstrip("/").endswith(PYPI_CHANNEL)
 
 
 class Passes:
-    """Solves one request, as often as needed, with the guards and PyPI-only packages that each pass takes."""
+    """Passes solves one conda request as often as needed, each time with other guards and PyPI-only packages."""
 
     def __init__(
         self,
@@ -55,9 +62,13 @@ class Passes:
         plain: Callable[[], Any],
         installed: Mapping[str, Any],
     ) -> None:
-        self._command, self._solver, self._plain, self._installed = command, solver, plain, installed
-        self.options, self.index = dict(options), LoadedIndex()
-        # The user's --repodata-fn; but not the one with only the newest releases, which classic tries first.
+        self._command = command
+        self._solver = solver
+        self._plain = plain
+        self._installed = installed
+        self.options = dict(options)
+        self.index = LoadedIndex()
+        # The user's --repodata-fn holds, but not the file with only the newest releases, which classic tries first.
         self._repodata = REPODATA_FN if solver._repodata_fn == "current_repodata.json" else solver._repodata_fn
         self.platform = next((subdir for subdir in solver.subdirs if subdir != "noarch"), context.subdir)
         self._channels = [channel for channel in solver.channels if not is_ours(channel)]
@@ -67,6 +78,7 @@ class Passes:
         self._adopted = [record for record in installed.values() if is_ours(record.channel)]
         self.listed: set[str] = set()  # the names that are taken from PyPI
         named = {spec.name for spec in self.specs}
+        # An ordinary request involves no package from PyPI, so conda's own solver can make its first pass.
         self.is_ordinary = not (
             self._adopted or named & command.book.pypi_only or len(self._channels) < len(solver.channels)
         )
@@ -74,22 +86,30 @@ class Passes:
             self.listed = {record.name for record in self._adopted if record.name in named or not named}
 
     def option(self, name: str) -> Any:
-        """conda's NULL, for an option not given, is false and so is `None`."""
+        """Return an option of the solve, or conda's setting of that name if the option is conda's NULL or None."""
         return self.options.get(name) or getattr(context, name)
 
     @cached_property
     def stubs(self) -> Stubs:
+        """Return the source of records for PyPI-only packages.
+
+        It is made on first use, since most requests need none.
+        """
         from unstated.conda_plugin.stubs import Stubs
 
         return Stubs(self._command, self.platform, self.specs)
 
     def repack(self, records: Iterable[Any]) -> None:
+        """Make the conda package's file for each of these records that stands for a wheel."""
         for record in records:
             if is_ours(record.channel):
                 self.stubs.repack(record)
 
     def run(self, guards: Sequence[Guard] = (), more: Sequence[str] = ()) -> Solution:
-        """PyPI is asked only once the channels have failed to give a listed name."""
+        """Solve the request with these guards and `more` specs, and raise conda's own error if there is no solution.
+
+        PyPI is asked for a package only after the channels have failed to provide it.
+        """
         if self.is_ordinary and not guards and not more and not self.listed:
             try:
                 self.index.share_with(self._solver)
@@ -109,37 +129,47 @@ class Passes:
                     return solution
 
     def _list_missing(self, error: Exception) -> bool:
+        """List for PyPI each PyPI-only package that a failed solve found missing, and return whether any of them is
+        new.
+
+        The installed packages that came from PyPI are listed too.
+        """
         words = set(re.findall(r"[\w.-]+", str(error)))
         missing = self._command.book.pypi_only & words
         if isinstance(error, UnsatisfiableError):  # a channel's own package that merely conflicts is not missing
-            lacking = (
-                line
-                for line in str(error).splitlines()
-                if re.search("not exist|nothing provides|no candidates", line, re.I)
-            )
+            lacking = filter(_SAYS_ABSENT.search, str(error).splitlines())
             missing &= {word for line in lacking for word in re.findall(r"[\w.-]+", line)}
         new = (missing | {record.name for record in self._adopted}) - self.listed
         self.listed |= new
         return bool(new)
 
     def _solve(self, guards: Sequence[Guard], more: Sequence[str]) -> Solution:
-        book = self._command.book
-        stubs = self.stubs.records(self.listed, self._adopted) if self.listed or self._adopted else []
-        specs = [*self.specs, *map(MatchSpec, [*more, *([UMBRELLA] if guards else [])])]
-        with passing_channel(
-            self.platform, [*(guard_records(guards, book) if guards else ()), *stubs], self._repodata
-        ) as channel, redirect_stdout(io.StringIO()):
+        """Run one pass, with the guards and the listed PyPI-only packages in a temporary channel."""
+        offered: list[dict[str, Any]] = []
+        specs = [*self.specs, *map(MatchSpec, more)]
+        if guards:
+            offered += guard_records(guards, self._command.book)
+            specs.append(MatchSpec(UMBRELLA))
+        if self.listed or self._adopted:
+            offered += self.stubs.records(self.listed, self._adopted)
+        with passing_channel(self.platform, offered, self._repodata) as channel, redirect_stdout(io.StringIO()):
             records, neutered = self._call_solver(channel, specs)
         kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
-        real = [record for record in records if not record.name.startswith(UMBRELLA)]
-        real = [self.stubs.adopt(r, self._installed) if channel.name in (r.get("url", None) or "") else r for r in real]
-        return Solution({record.name: record for record in real}, kept, neutered)
+        real = {record.name: record for record in records if not record.name.startswith(UMBRELLA)}
+        for name, record in real.items():
+            if channel.name in (record.get("url", None) or ""):
+                real[name] = self.stubs.adopt(record, self._installed)
+        return Solution(real, kept, neutered)
 
     def _call_solver(self, passing: Any, specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
-        """A fresh solver each time: rattler ignores changed specs, and classic keeps state."""
+        """Run a fresh solver on these specs, and return its records and the specs that it has loosened.
+
+        A solver can't be reused: rattler ignores changed specs, and classic keeps state.
+        """
 
         def call(**changes: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            outer, channels = self._solver, [*self._channels, passing]
+            outer = self._solver
+            channels = [*self._channels, passing]
             solver = type(outer)(outer.prefix, channels, outer.subdirs, specs, (), self._repodata, outer._command)
             self.index.share_with(solver, passing)
             # With should_retry_solve, classic does not spend minutes on explaining a failure.
@@ -157,6 +187,7 @@ class Passes:
 
 
 def _without_our_channel(spec: Any) -> Any:
+    """Return a spec without its channel, if that is our channel of repacked wheels."""
     if not is_ours(spec.get_exact_value("channel")):
         return spec
     return MatchSpec(**{field: spec.get_raw_value(field) for field in ("name", "version", "build") if field in spec})

@@ -1,7 +1,7 @@
-"""Turns a wheel into a real conda package, which conda then links, removes, checks and clones like any other.
+"""This module turns a wheel into a real conda package, which conda links, removes, checks and clones like any other.
 
-It is laid out as `noarch: python` even when compiled, as CEP 20's are: conda then places it in site-packages, compiles
-it and writes its entry points.
+The package is laid out as `noarch: python` even when it is compiled, as those of CEP 20 are. conda then places it in
+site-packages, compiles it and writes its entry points.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _COMPRESSION = 1  # the file never leaves this machine
 
 
 def repack(wheel: Path, index: dict[str, Any], destination: Path) -> None:
-    """Writes the wheel as a conda package, with `index` as its index.json. It appears whole or not at all."""
+    """Write a wheel as a conda package, with `index` as its index.json. The file appears whole or not at all."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial") as scratch:
         root = Path(scratch, "package")
@@ -68,20 +68,21 @@ def repack(wheel: Path, index: dict[str, Any], destination: Path) -> None:
 
 
 def _unpack(wheel: Path, root: Path) -> dict[str, dict[str, Any]]:
+    """Unpack a wheel under `root` in conda's layout, and return each file's entry for paths.json."""
     paths = {}
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
             if member.is_dir():
                 continue
-            data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
-            place = (
-                Path(_DATA_FOLDERS[data.group(1)], data.group(2)) if data else Path("site-packages", member.filename)
-            )
+            place = Path("site-packages", member.filename)
+            if data := re.fullmatch(r"[^/]+\.data/(?P<kind>\w+)/(?P<path>.+)", member.filename):
+                place = Path(_DATA_FOLDERS[data["kind"]], data["path"])
             if place.is_absolute() or ".." in place.parts:
                 raise UnstatedError(f"{wheel.name} has a file outside its folder: {member.filename}")
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             is_script = place.parts[0] == "python-scripts"
-            digest, entry = hashlib.sha256(), {}
+            digest = hashlib.sha256()
+            entry = {}
             with archive.open(member) as source, (root / place).open("wb") as output:
                 for block in iter(lambda: source.read(1 << 20), b""):
                     if is_script and not output.tell() and block.startswith(b"#!python"):
@@ -96,6 +97,7 @@ def _unpack(wheel: Path, root: Path) -> dict[str, dict[str, Any]]:
 
 
 def _entry_points(metadata: Path) -> list[str]:
+    """Return the console and GUI scripts of a dist-info folder, as conda's link.json lists them."""
     parser = configparser.ConfigParser(delimiters=["="], interpolation=None)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     parser.read(metadata / "entry_points.txt", encoding="utf-8")

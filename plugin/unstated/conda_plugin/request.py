@@ -1,4 +1,7 @@
-"""Solves one request with the rules in force: solve, look for broken rules, add their guards, solve again."""
+"""This module solves one conda request with the rules in force.
+
+It solves, looks for broken rules, adds a guard for each, and solves again.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from unstated.base.console import stop_if_warned
 from unstated.base.errors import UnstatedError
 from unstated.conda_plugin import pruning
 from unstated.conda_plugin.passes import NO_SOLUTION, Solution
-from unstated.conda_plugin.refusals import explain_conflict, explain_missing_wheel, pins_of
+from unstated.conda_plugin.refusals import explain_conflict, explain_missing_wheel, explain_obstacles, pins_of
 from unstated.conda_plugin.state import RequestState
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import Facts, Package
@@ -26,25 +29,32 @@ from unstated.planner.plan import Plan, certain_matches, has_steps, make_plan
 
 
 class Request:
-    """`plain` is the solve as conda would do it."""
+    """A Request is one call of conda's solver, under the rules. `plain` does the solve as conda would without us."""
 
     def __init__(self, state: RequestState, plain: Callable[[], Any]) -> None:
-        self._state, self._passes, self._plain = state, state.passes, plain
-        self._excused: set[str] = set()  # rules that have given way
-        self._overruled: set[tuple[str, str]] = set()  # the keys of single actions that have, to a pin
+        self._state = state
+        self._passes = state.passes
+        self._plain = plain
+        self._excused: set[str] = set()  # the ids of the rules that have given way as a whole
+        self._overruled: set[tuple[str, str]] = set()  # the keys of single actions that have given way to a pin
 
     def solve(self) -> Any:
+        """Return the records of the final environment, in link order.
+
+        Raise UnstatedError if a rule that must hold can't.
+        """
         try:
             return self._solve()
         finally:
-            self._passes.index.release()  # it is large, and compiles may follow
+            self._passes.index.release()  # the index is large, and source builds may follow
 
     def _solve(self) -> Any:
         if self._state.solver.specs_to_remove:
             return _in_link_order(pruning.after_removal(self._state, {record.name: record for record in self._plain()}))
         modifier = self._passes.option("deps_modifier")
-        if modifier == DepsModifier.ONLY_DEPS:  # the named packages must be seen for their rules to be
-            self._passes.options["deps_modifier"], self._passes.is_ordinary = DepsModifier.NOT_SET, False
+        if modifier == DepsModifier.ONLY_DEPS:  # a package's rules apply only if the package is in the solution
+            self._passes.options["deps_modifier"] = DepsModifier.NOT_SET
+            self._passes.is_ordinary = False
         guards = {} if modifier == DepsModifier.NO_DEPS else self._certain_guards()
         solution = self._run(guards)
         while modifier != DepsModifier.NO_DEPS and (more := self._more_guards(solution, guards)):
@@ -62,8 +72,12 @@ class Request:
         return _in_link_order(records)
 
     def _review(self, plan: Plan) -> None:
-        """Says what the rules have changed, and refuses a solution whose packages would overwrite each other."""
-        state, packages = self._state, plan.facts.packages
+        """Tell the user what the rules have changed, and warn of each rule that has given way.
+
+        Under UNSTATED_STRICT, such a warning fails the command.
+        """
+        state = self._state
+        packages = plan.facts.packages
         before = {(old.name, old.version, old.build) for old in state.before.packages.values()}
         new = {name for name, package in packages.items() if (name, package.version, package.build) not in before}
         kept = [action for match in plan.matches for action in state.actions(match, plan.facts)]
@@ -76,14 +90,15 @@ class Request:
             if action.match.package.name in new
         ]
         unmet = [each for each in plan.unmet if each.key in self._overruled or each.match.rule.id in self._excused]
-        named = {key for spec in state.specs for key in state.book.names.keys(spec.name)}
-        overruled = [each for each in unmet if {each.match.package.name, each.spec.name} & (new | named)]
+        overruled = [each for each in unmet if {each.match.package.name, each.spec.name} & (new | self._named)]
         state.command.excused.update(each.match.rule.id for each in overruled)
-        dropped += wording.overruled(overruled, pins_of(state), state.book, CONDA_CHANNELS) if overruled else []
+        if overruled:
+            dropped += wording.overruled(overruled, pins_of(state), state.book, CONDA_CHANNELS)
         state.command.console.tell([*account, *dropped])
         stop_if_warned(state.book.settings.strict, "nothing was changed")
 
     def _guards(self, matches: Iterable[Match], facts: Facts) -> dict[str, Guard]:
+        """Return a guard for each of these matches that still asks something of conda, by the guard's name."""
         guards = (
             Guard(match, [each for each in self._state.actions(match, facts) if each.key not in self._overruled], facts)
             for match in matches
@@ -92,96 +107,129 @@ class Request:
         return {guard.name: guard for guard in guards if guard.actions}
 
     def _certain_guards(self) -> dict[str, Guard]:
-        """These save a solve."""
-        matches = [
-            match
-            for spec in self._state.specs
-            if spec.name not in self._state.installed
-            for named in [self._state.book.names.spec(spec.name, from_conda(str(spec.version or "")))]
-            for match in certain_matches(
-                named, Package(named.name, "").as_conda(spec.name), self._state.before, self._state.book
-            )
-        ]
+        """Return the guards of the rules that are sure to apply to the named packages.
+
+        Starting with them saves a pass.
+        """
+        state = self._state
+        matches: list[Match] = []
+        for spec in state.specs:
+            if spec.name not in state.installed:
+                named = state.book.names.spec(spec.name, from_conda(str(spec.version or "")))
+                matches += certain_matches(named, Package(named.name, "").as_conda(spec.name), state.before, state.book)
         return self._guards(matches, self._state.before)
 
     def _more_guards(self, solution: Solution, guards: Mapping[str, Guard]) -> dict[str, Guard]:
-        """If a rule is broken, guards for all that apply: the next solve could break the others."""
+        """Return the guards to add if a solution breaks a rule, and otherwise none.
+
+        They cover every rule that applies, since the next pass could break a rule that holds now.
+        """
         plan = self._state.plan(solution.records)
         new = {name: guard for name, guard in self._guards(plan.matches, plan.facts).items() if name not in guards}
         return new if any(not action.met for guard in new.values() for action in guard.actions) else {}
 
     def attempt(self, guards: Iterable[Guard]) -> Solution | None:
-        """A solution that keeps these rules without bending what the user asked for in earlier commands."""
+        """Return a solution that keeps these guards, or None if there is none.
+
+        A solution does not count if the guards make it bend what the user has asked for in earlier commands.
+        """
         try:
             solution = self._passes.run(list(guards))
         except NO_SOLUTION:
             return None
-        return None if self._bent(solution) and not self._bent(solution) <= self._bent(self.unguarded) else solution
+        bent = self._bent(solution)
+        if bent and not bent <= self._bent(self.unguarded):
+            return None
+        return solution
 
     @cached_property
     def unguarded(self) -> Solution:
+        """Return the solution with no rule in force. Raise conda's own error if there is none."""
         try:
             return self._passes.run()
         except NO_SOLUTION as error:
+            explain_obstacles(self._state, error)
             explain_missing_wheel(self._state, error)
             raise
 
     def _bent(self, solution: Solution) -> set[str]:
-        """conda itself lets go of an exact build in the history, as of a clone's."""
+        """Return the packages that the user asked for in earlier commands, and that a solution removes or moves too
+        far.
+
+        A spec that names an exact build, as a clone's history does, may move: conda itself lets go of those.
+        """
+        if self._passes.options.get("prune"):
+            return set()
         named = {spec.name for spec in self._state.specs}
-        return {
-            name
-            for name, spec in self._state.history.items()
-            if name in self._state.installed and name not in named and not self._passes.options.get("prune")
-            if name not in solution.records or (spec.strictness < 3 and not spec.match(solution.records[name]))
-        }
+        bent = set()
+        for name, spec in self._state.history.items():
+            if name in self._state.installed and name not in named:
+                names_a_build = spec.strictness >= 3
+                if name not in solution.records or not (names_a_build or spec.match(solution.records[name])):
+                    bent.add(name)
+        return bent
 
     def _run(self, guards: dict[str, Guard]) -> Solution:
+        """Return a solution that keeps as many of the guards as possible, and take the others out of `guards`.
+
+        Raise UnstatedError if a guard that may not be dropped can't be kept.
+        """
         solution = self.attempt(guards.values()) if guards else self.unguarded
         if solution:
             return solution
         unguarded = self.unguarded  # raises conda's own error, if the rules are not to blame
         pins = pins_of(self._state)
-        colliding = {
-            a.key for g in guards.values() if self._may_yield(g) for a in g.actions if wording.colliding(a, pins)
-        }
+        yielding = [name for name, guard in guards.items() if self._may_yield(guard)]
+        colliding = {each.key for name in yielding for each in guards[name].actions if wording.colliding(each, pins)}
         if colliding:  # the rest of each rule is still kept
             self._overruled |= colliding
             trimmed = [self._guards([guard.match], guard.facts) for guard in guards.values()]
             guards.clear()
             guards.update(entry for each in trimmed for entry in each.items())
             return self._run(guards)
-        yielding = [name for name, guard in guards.items() if self._may_yield(guard)]
         yielding.sort(key=lambda name: guards[name].match.rule.soft)
-        if yielding:  # each is kept if it can be; the others earn a warning later
+        if yielding:  # each of these guards is kept if it can be; the others get a warning later
             spare = {name: guards.pop(name) for name in yielding}
             solution = self._run(guards)
             for name, guard in spare.items():
                 better = self.attempt([*guards.values(), guard]) if len(spare) > 1 else None
                 if better:
-                    solution, guards[name] = better, guard
+                    solution = better
+                    guards[name] = guard
                 else:
                     self._excused.add(guard.match.rule.id)
             return solution
         raise UnstatedError(explain_conflict(self._state, list(guards.values()), unguarded, self.attempt))
 
     @cached_property
+    def _named(self) -> set[str]:
+        """Return the packages that the command names, under each name by which the rules know them."""
+        return {key for spec in self._state.specs for key in self._state.book.names.keys(spec.name)}
+
+    @cached_property
     def _broken_before(self) -> set[str]:
+        """Return the ids of the rules that the environment broke before this command."""
         return {action.match.rule.id for action in make_plan(self._state.before, self._state.book).unmet}
 
     def _may_yield(self, guard: Guard) -> bool:
-        """Any may but a vital one. That may if it was broken before, and the command names no package of its own."""
+        """Return whether a guard's rule may be dropped.
+
+        A firm rule of a package with steps may be dropped only if it was already broken, and the command names none of
+        its packages.
+        """
         rule, package = guard.match
-        named = {key for spec in self._state.specs for key in self._state.book.names.keys(spec.name)}
         was_broken = rule.id in self._broken_before
         return (
             rule.soft
             or not has_steps(package, self._state.book)
-            or (was_broken and named.isdisjoint([package.name, *(each.spec.name for each in guard.actions)]))
+            or (was_broken and self._named.isdisjoint([package.name, *(each.spec.name for each in guard.actions)]))
         )
 
     def _without_needless_detours(self, solution: Solution, guards: dict[str, Guard]) -> Solution:
-        """A solver may dodge a rule by taking an older package, where keeping the rule would cost the user nothing."""
+        """Return a better solution where the solver has dodged a rule by taking an older release of the rule's package.
+
+        The newer release is forced only if keeping its rule costs the user nothing.
+        """
         for name, guard in guards.items():
             trigger = guard.match.package
             record = solution.records.get(trigger.conda_name)
@@ -189,21 +237,22 @@ class Request:
                 continue
             forced = {**guards, name: guard._replace(forced=True)}
             other = self.attempt(forced.values())
-            bounded = {self._state.book.names.conda(action.spec) for action in guard.actions}
-            named = [
-                spec.name for spec in self._state.specs if spec.name in solution.records and spec.name not in bounded
-            ]
-            if (
-                other
-                and not self._more_guards(other, forced)
-                and solution.records.keys() & self._state.installed.keys() <= other.records.keys()
-                and all(
-                    VersionOrder(other.records[n].version) >= VersionOrder(solution.records[n].version) for n in named
-                )
-            ):
-                solution, guards[name] = other, forced[name]
+            if other and not self._more_guards(other, forced) and self._is_as_good(other, solution, guard):
+                solution = other
+                guards[name] = forced[name]
         return solution
+
+    def _is_as_good(self, other: Solution, solution: Solution, guard: Guard) -> bool:
+        """Return whether another solution removes no more, and has no older named package but what the guard bounds."""
+        if not solution.records.keys() & self._state.installed.keys() <= other.records.keys():
+            return False
+        bounded = {self._state.book.names.conda(action.spec) for action in guard.actions}
+        named = {spec.name for spec in self._state.specs}.intersection(solution.records) - bounded
+        return all(
+            VersionOrder(other.records[name].version) >= VersionOrder(solution.records[name].version) for name in named
+        )
 
 
 def _in_link_order(records: Mapping[str, Any]) -> Any:
-    return IndexedSet(PrefixGraph(records.values()).graph)  # conda 25 takes nothing else
+    """Return the records with each one after its dependencies, as conda expects of a solver."""
+    return IndexedSet(PrefixGraph(records.values()).graph)  # conda 25 takes no other type

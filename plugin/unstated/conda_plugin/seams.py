@@ -1,4 +1,4 @@
-"""The internals of conda that we patch or read, and whether this conda still has them."""
+"""This module lists the internals of conda that we patch or read, and checks that this conda still has them."""
 
 from __future__ import annotations
 
@@ -9,17 +9,19 @@ from conda.core.link import PrefixSetup, UnlinkLinkTransaction
 
 
 def moved_seam(solver: Any) -> str | None:
-    """The first that this conda lacks, if any. Those of loaded_index.py only save time, and it checks them itself."""
+    """Return the name of the first internal that we rely on and this conda lacks, or None if it has them all.
+
+    Those that loaded_index.py uses only save time, and that module checks them itself.
+    """
+    solver_names = ("_repodata_fn", "_command", "neutered_specs", "specs_to_add", "specs_to_remove", "subdirs")
     seams = (
-        (
-            "Solver",
-            solver,
-            ("_repodata_fn", "_command", "neutered_specs", "specs_to_add", "specs_to_remove", "subdirs"),
-        ),
+        ("Solver", solver, solver_names),
         ("UnlinkLinkTransaction", UnlinkLinkTransaction, ("download_and_extract", "execute", "nothing_to_do")),
         ("PrefixSetup", PrefixSetup, ("link_precs", "unlink_precs", "update_specs", "_replace")),
         ("context", context, ("_argparse_args", "_override")),
     )
-    return next(
-        (f"{label}.{name}" for label, owner, names in seams for name in names if not hasattr(owner, name)), None
-    )
+    for label, owner, names in seams:
+        for name in names:
+            if not hasattr(owner, name):
+                return f"{label}.{name}"
+    return None

@@ -1,4 +1,4 @@
-"""What one request to conda's solver starts from, and the plan for any solution of it."""
+"""This module holds what one request to conda's solver starts from, and makes the plan for any solution of it."""
 
 from __future__ import annotations
 
@@ -20,10 +20,15 @@ from unstated.planner.plan import Plan, actions_of, make_plan, requirements_of, 
 
 
 class RequestState:
-    """Solving changes nothing in it."""
+    """A RequestState holds the installed records, the history and the specs of one request.
+
+    Solving changes none of them.
+    """
 
     def __init__(self, command: Command, solver: Any, options: Mapping[str, Any], plain: Callable[[], Any]) -> None:
-        self.command, self.book, self.solver = command, command.book, solver
+        self.command = command
+        self.book = command.book
+        self.solver = solver
         self.prefix = Path(solver.prefix)
         self.book.enter(Environment.bare(self.prefix).state)
         self.installed = {record.name: record for record in PrefixData(solver.prefix).iter_records()}
@@ -32,21 +37,25 @@ class RequestState:
 
     @cached_property
     def history(self) -> dict[str, Any]:
+        """Return the specs that the user has asked for in earlier commands, by name."""
         return dict(History(self.prefix).get_requested_specs_map()) if self.installed else {}
 
     @cached_property
     def before(self) -> Facts:
+        """Return the facts of the environment as it is before the command."""
         environment = Environment.at(self.prefix) if self.installed else Environment.bare(self.prefix)
         return facts_of(environment, self.book)._replace(platform=self.passes.platform, in_conda=True)
 
     def plan(self, records: Mapping[str, Any]) -> Plan:
-        """For the environment with these conda packages, and with those that pip has put or will put there."""
-        theirs = {name: package for name, package in self.before.packages.items() if package.origin != CONDA}
+        """Return the plan for an environment with these conda records, and with the packages that pip has or will put
+        there.
+        """
+        from_pip = {name: package for name, package in self.before.packages.items() if package.origin != CONDA}
         asked = {spec.name for spec in self.specs} | self.history.keys()
-        packages = dict(theirs)
+        packages = dict(from_pip)
         for name, record in records.items():
             for key in self.book.names.keys(name):
-                if key not in theirs or record != self.installed.get(name):
+                if key not in from_pip or record != self.installed.get(name):
                     packages[key] = Package(key, record.version, CONDA, name in asked, record.build, name)
         python = records["python"].version if "python" in records else None
         facts = self.before._replace(python=python, packages=packages)
@@ -57,18 +66,15 @@ class RequestState:
         return make_plan(facts, self.book)
 
     def actions(self, match: Match, facts: Facts) -> list[Require]:
-        """The part of a rule that is conda's to keep."""
+        """Return the requirements and bounds of a matched rule that conda's solver has to keep."""
         found: list[Require] = []
         for action in requirements_of(match, facts, self.book):
             target = facts.packages.get(action.spec.name)
             if match.rule.inferred and not action.met and self._is_left_alone(action, facts):
                 continue
             if match.package.origin != CONDA:  # pip brings what its packages require; conda only stays in bounds
-                found += (
-                    [Constrain(match, action.spec, action.met, action.ecosystem)]
-                    if target and target.origin == CONDA
-                    else []
-                )
+                if target and target.origin == CONDA:
+                    found.append(Constrain(match, action.spec, action.met, action.ecosystem))
             elif not target or target.origin == CONDA or (action.required and not action.met):
                 found.append(action)
         if match.package.origin != CONDA and match.package.name not in self.before.packages:  # from a `pip:` section
@@ -76,13 +82,14 @@ class RequestState:
         return found
 
     def supplies(self, match: Match, facts: Facts) -> list[Require]:
-        """The conda packages for the programs and libraries that a package of pip's needs."""
+        """Return the installs of conda packages that provide the programs and libraries which a package of pip's needs."""
         needs = [action.need for action in actions_of(match, facts, self.book) if isinstance(action, Supply)]
         specs = suppliers(needs, CONDA_CHANNELS, facts, self.book)
         return [Install(match, spec, facts.has(spec), CONDA_CHANNELS) for spec in specs]
 
     def _is_left_alone(self, action: Require, facts: Facts) -> bool:
-        """An inferred rule moves nothing that the command would not have."""
+        """Return whether the command keeps an action's package at its version. An inferred rule must not move it."""
         name = action.spec.name if action.spec.name in facts.packages else action.match.package.name
-        old, new = self.before.packages.get(name), facts.packages.get(name)
+        old = self.before.packages.get(name)
+        new = facts.packages.get(name)
         return old is not None and new is not None and old.version == new.version

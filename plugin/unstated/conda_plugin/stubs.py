@@ -1,4 +1,4 @@
-"""Records for packages that only PyPI has: one for each release and Python that has a wheel."""
+"""This module offers conda's solver the packages that only PyPI has, as a record for each wheel and Python."""
 
 from __future__ import annotations
 
@@ -25,10 +25,14 @@ from unstated.planner.guards import record as new_record
 
 
 class Stubs:
-    """A wheel's requirements are read only once the solver has chosen it. Until then its record has none."""
+    """Stubs makes conda records that stand for wheels.
+
+    A wheel's requirements are read only once the solver has chosen the wheel, and until then its record has none.
+    """
 
     def __init__(self, command: Command, platform: str, specs: Sequence[Any]) -> None:
-        self._command, self._platform = command, platform
+        self._command = command
+        self._platform = platform
         self._asked = {spec.name: Spec(spec.name, from_conda(str(spec.version or ""))) for spec in specs}
         self.index = Index(command.book.settings.cache_dir, offline=context.offline)
         self._channel = command.book.settings.cache_dir / PYPI_CHANNEL
@@ -37,12 +41,17 @@ class Stubs:
         self._requirements: dict[tuple[str, str], list[str]] = {}
 
     def records(self, listed: set[str], adopted: Sequence[Any]) -> list[dict[str, Any]]:
-        """Adds to `listed` the PyPI-only packages that these depend on."""
+        """Return the records to offer for the `listed` names, and for the `adopted` packages that came from PyPI
+        earlier.
+
+        Each PyPI-only package that these depend on is added to `listed`.
+        """
         found = {
             (r.name, r.version, r.build): {**_fields(r), "depends": list(r.depends), "constrains": list(r.constrains)}
             for r in adopted
         }
-        installed, pending = {record.name for record in adopted}, sorted(listed)
+        installed = {record.name for record in adopted}
+        pending = sorted(listed)
         while pending:
             name = pending.pop()
             try:
@@ -61,10 +70,11 @@ class Stubs:
                 listed |= more
                 pending += more
         # A tracked feature makes every solver prefer a channel's own package, whatever the channel priority.
-        # It would also make them prefer the installed one to any update, so those go without.
+        # It would also make them prefer an installed release to any update, so an installed package gets none.
         return [r if r["name"] in installed else {**r, "track_features": "unstated"} for r in found.values()]
 
     def _wheels_of(self, name: str) -> list[tuple[File, str]]:
+        """Return each wheel of a package that suits the platform, with a Python that the wheel is for."""
         if name not in self._wheels:
             wheels = [file for file in self.index.files(name) if file.is_wheel]
             self._wheels[name] = [(f, python) for python in PYTHONS for f in releases(wheels, self._platform, python)]
@@ -79,12 +89,14 @@ class Stubs:
         return self._wheels[name]
 
     def _learn(self, file: File | None) -> bool:
+        """Read a wheel's requirements, and return whether they were unknown until now."""
         if file is None or (file.name, file.version) in self._requirements:
             return False
         self._requirements[file.name, file.version] = self.index.requirements(file)
         return True
 
     def _record(self, file: File, python: str) -> dict[str, Any]:
+        """Return the conda record that stands for a wheel on one Python."""
         depends = [f"python {python}.*"]
         if file.glibc:
             depends.append(f"__glibc >={file.glibc}")
@@ -104,10 +116,14 @@ class Stubs:
         )
 
     def were_complete(self, records: Iterable[Any]) -> bool:
-        return not [r for r in records if self._learn(self._offered.get((r.name, r.version, r.build)))]
+        """Return whether the solver knew the requirements of all the wheels that it has chosen, and read any that it
+        lacked.
+        """
+        learned = [self._learn(self._offered.get((each.name, each.version, each.build))) for each in records]
+        return not any(learned)
 
     def adopt(self, record: Any, installed: Mapping[str, Any]) -> Any:
-        """The solver's record as one of our lasting channel, or the installed record that it stands for."""
+        """Return a chosen record as one of our lasting channel, or the installed record if that is the same build."""
         same = installed.get(record.name)
         if same and (same.version, same.build) == (record.version, record.build):
             return same
@@ -124,7 +140,7 @@ class Stubs:
         )
 
     def repack(self, record: Any) -> None:
-        """Make the package file that the record's URL promises."""
+        """Download a record's wheel and repack it at the record's URL, unless that conda package is there already."""
         path = self._channel / self._platform / record.fn
         if path.exists() or (
             context.offline and any(cached.is_extracted for cached in PackageCacheData.query_all(record))

@@ -1,6 +1,7 @@
-"""Our part in a transaction: repacked wheels before it, the pip hook and the executor after it.
+"""This module adds our work to a conda transaction: repacked wheels before it, the pip hook and the executor after.
 
-conda's transaction actions come too late for the first, and run under a spinner that hides a step's progress.
+conda's own hooks for transactions come too late for the repacking, and run under a spinner that hides a step's
+progress.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from unstated.model.versions import from_conda
 
 
 def accompany(transaction: Any, request: RequestState) -> None:
-    """Notes what the transaction changes, and wraps its download and its execution with our own work."""
-    command, prefix = request.command, request.prefix
+    """Record what a transaction changes, and wrap its download and its execution with our own work."""
+    command = request.command
+    prefix = request.prefix
     linked = [record for setup in transaction.prefix_setups.values() for record in setup.link_precs]
     unlinked = [record for setup in transaction.prefix_setups.values() for record in setup.unlink_precs]
     _note_change(request, linked, unlinked)
@@ -51,6 +53,8 @@ def accompany(transaction: Any, request: RequestState) -> None:
 
 
 def _note_change(request: RequestState, linked: Any, unlinked: Any) -> None:
+    """Record on the command which packages are linked, unlinked and named, for the checks after the transaction."""
+
     def keys(records: Any) -> list[str]:
         return sorted({key for record in records for key in request.book.names.keys(record.name)})
 
