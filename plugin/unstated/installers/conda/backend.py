@@ -25,7 +25,7 @@ from unstated.installers.conda_records import Record
 from unstated.installers.failures import InstallerFailure, NoSolution
 from unstated.installers.pip import Pip
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Backend, Installer, Release, Staged
+from unstated.installers.protocol import Backend, Release, Staged
 from unstated.installers.rattler.driver import Rattler, Request, write_history
 from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS
@@ -54,7 +54,7 @@ class Conda(Backend):
 
     ecosystem = CONDA_CHANNELS
 
-    def __init__(self, session: Session, index: Installer | None = None) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
         self._index = Pip(session)
         self._prefix = session.environment.prefix

@@ -165,9 +165,3 @@ def _forget_logins(cache: Path) -> None:
                 shards = [path for path in record.parent.glob("*.db*") if address.encode() in path.read_bytes()]
                 for path in [*shards, *record.parent.glob(f"{record.name.partition('.')[0]}.*")]:
                     path.unlink(missing_ok=True)
-
-
-def conda_command(prefix: Path | None = None) -> list[str] | None:
-    """Return the words that start conda."""
-    conda = CondaCli.find(prefix)
-    return list(conda.argv) if conda else None

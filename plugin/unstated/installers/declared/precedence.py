@@ -5,11 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from typing import Sequence
-from urllib.parse import urlsplit
 
-from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, Unreachable
+from unstated.facts.index.client import Unreachable
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import bare
+from unstated.installers.addresses import absent_statuses
 from unstated.installers.project_tools import tool_of
 from unstated.installers.project_tools.base import ranks_under
 from unstated.installers.project_tools.uv import STRATEGY as STRATEGY
@@ -80,9 +80,5 @@ def index_ranks(session: Session) -> list[list[str]]:
 
 def _files(session: Session, index: str, name: str) -> list[File]:
     """Return the files that one index has for a package. A vendor's index may refuse a name that it lacks."""
-    book = session.book
-    is_vendors = any(urlsplit(each.base).netloc == urlsplit(index).netloc for each in book.cuda.indexes)
-    is_vendors |= index.startswith(tuple(book.settings.mirrors.values()))
-    return session.index.files_now_at(
-        f"{index.rstrip('/')}/{name}/", name, ABSENT_AT_A_VENDOR if is_vendors else ABSENT
-    )
+    page = f"{index.rstrip('/')}/{name}/"
+    return session.index.files_now_at(page, name, absent_statuses(index, session.book))
