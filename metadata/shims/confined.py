@@ -1,16 +1,25 @@
-"""The import check: imports the modules that it is given, with no network. It runs in any Python 3.
+"""This script is the import check's child process: it imports modules with no network, on Python 3.6 or later.
 
-It exits with 75 if an import fails after it has tried to reach another host, since that failure may be our doing.
-A module that parses its command line as it is imported, and exits for want of one, has not failed.
+`confined.py MODULE...` imports the modules, and ends with the traceback of the first import that fails.
+`confined.py --probes` tries all that probes.json lists, and notes in results.txt how each try ends. A line is written
+before each try and after it, so the last line tells which import has ended the process. See checks/import_process.py.
 """
 
+import faulthandler
+import json
 import os
 import sys
+import traceback
 
 del sys.path[0]  # this folder
-_NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000
-_SET_FLAGS, _UP = 0x8914, 0x41
-_tried: "list[object]" = []
+
+_NEW_NETWORK = 0x40000000
+_NEW_USER = 0x10000000
+_SET_FLAGS = 0x8914
+_UP = 0x41
+_LOCAL_HOSTS = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", os.uname()[1] if hasattr(os, "uname") else "")
+_NEXT = "unstated tries import number"
+_refused_hosts: "list[object]" = []
 
 
 class _Arguments(list):  # type: ignore[type-arg]
@@ -30,28 +39,134 @@ class _Arguments(list):  # type: ignore[type-arg]
         return list, (list(iter(self)),)  # multiprocessing sends it to a process that lacks this class
 
 
-def reset_arguments() -> None:
-    """Gives the next import an empty command line, which nothing has read."""
+class _Result:
+    """A result says how one try has ended. `ending` is a value of `Ending` in checks/import_process.py."""
+
+    def __init__(self, ending: str = "passed", error: str = "", absent: str = "", trace: str = "") -> None:
+        self.ending = ending
+        self.error = error
+        self.absent = absent
+        self.trace = trace
+
+
+_imported: "dict[str, _Result]" = {}
+
+
+def _begin() -> None:
+    """Give the next try an empty command line that nothing has read, and forget the hosts that were refused."""
     sys.argv = _Arguments([__file__])
     _Arguments.was_read = False
+    del _refused_hosts[:]
 
 
-def wants_arguments(error: BaseException) -> bool:
-    """Tells whether an import has ended for want of a command line."""
+def _wants_arguments(error: BaseException) -> bool:
+    """Return whether an import has ended for want of a command line."""
+    if isinstance(error, SystemExit):
+        return _Arguments.was_read
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
-    is_ours = trace is not None and trace.tb_frame.f_code is _Arguments.__getitem__.__code__
-    return _Arguments.was_read if isinstance(error, SystemExit) else is_ours
+    return trace is not None and trace.tb_frame.f_code is _Arguments.__getitem__.__code__
 
 
-def _import(module: str) -> None:
-    reset_arguments()
+def _ending_of(error: BaseException) -> str:
+    if _wants_arguments(error):
+        return "wants arguments"
+    if isinstance(error, SystemExit):
+        return "gave up" if error.code else "exited"
+    if _refused_hosts and not isinstance(error, (ImportError, AttributeError)):
+        return "offline"
+    return "raised"
+
+
+def _result_of(error: BaseException) -> _Result:
+    """Return the result of a try that has raised. The trace has the causes and their frames, but no source lines."""
+    lines = []
+    seen = set()
+    each = error
+    while id(each) not in seen:
+        seen.add(id(each))
+        for frame in traceback.extract_tb(each.__traceback__):
+            lines.append(f'File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+        lines += traceback.format_exception_only(type(each), each)
+        each = each.__cause__ or each.__context__ or each
+    absent = error.name if isinstance(error, ModuleNotFoundError) else ""
+    return _Result(_ending_of(error), f"{type(error).__name__}: {error}", absent or "", "\n".join(lines))
+
+
+def _print_traceback(error: BaseException) -> None:
+    """Print an error to the process's own standard error, whatever an import has done to `sys.stderr`."""
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    os.write(2, text.encode(errors="replace"))
+
+
+def _import(module: str) -> _Result:
+    """Import a module only once, since a module that is half imported gives another error the second time."""
+    if module not in _imported:
+        result = _import(module.rpartition(".")[0]) if "." in module else _Result()
+        if not result.error:
+            try:
+                __import__(module)
+            except BaseException as error:
+                result = _result_of(error)
+                _print_traceback(error)
+        _imported[module] = result
+    return _imported[module]
+
+
+def _take(module: str, name: str) -> _Result:
+    """Take a name from a module that has been imported, as `from module import name` does."""
     try:
-        __import__(module)
-    except (SystemExit, IndexError) as error:
-        if getattr(error, "code", 1) and not wants_arguments(error):
-            raise
+        if hasattr(sys.modules[module], name):
+            return _Result()
+    except BaseException as error:
+        return _result_of(error)
+    result = _import(f"{module}.{name}")
+    if result.absent == f"{module}.{name}":
+        return _Result(result.ending, f"{module} has no {name}", result.absent, result.trace)
+    return result
+
+
+def _compile(path: str) -> _Result:
+    """Compile a file of the user's project, and run none of its code."""
+    try:
+        with open(path, "rb") as file:
+            compile(file.read(), path, "exec", dont_inherit=True)
+    except Exception as error:
+        return _Result("raised", f"Python {sys.version_info[0]}.{sys.version_info[1]} can't compile it: {error}")
+    return _Result()
+
+
+def _try_probes() -> None:
+    """Try each probe in probes.json, and note in results.txt how far each has got."""
+    process = os.getpid()
+    with open("probes.json") as given, open("results.txt", "w", buffering=1) as results, open("hang.txt", "w") as hang:
+        request = json.load(given)
+
+        def note(number: int, stage: str, result: _Result) -> None:
+            if os.getpid() != process:  # an import has forked
+                os._exit(0)
+            results.write(json.dumps({"number": number, "stage": stage, **vars(result)}) + "\n")
+
+        for number, module, name, source in request["probes"]:
+            os.write(1, f"\n{_NEXT} {number}\n".encode())
+            faulthandler.dump_traceback_later(request["seconds"], file=hang, exit=True)
+            note(number, "module", _Result())
+            _begin()
+            result = _compile(source) if source else _import(module)
+            if name and not source and not result.error:
+                note(number, "name", result)
+                result = _take(module, name)
+            note(number, "ended", result)
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _import_or_exit(modules: "list[str]") -> None:
+    """Import the modules, and exit as Python does if one fails. A module that only wants arguments has not failed."""
+    for module in modules:
+        _begin()
+        if _import(module).ending not in ("passed", "exited", "wants arguments"):
+            sys.exit(1)
 
 
 def _leave_the_network() -> None:
@@ -81,16 +196,8 @@ def _refuse(event: str, arguments: "tuple[object, ...]") -> None:
     if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
         place = arguments[1] if event == "socket.connect" else arguments
         host = place[0] if isinstance(place, tuple) else None
-        if host not in (
-            None,
-            "",
-            "localhost",
-            "127.0.0.1",
-            "::1",
-            "0.0.0.0",
-            os.uname()[1] if hasattr(os, "uname") else "",
-        ):
-            _tried.append(host)
+        if host not in _LOCAL_HOSTS:
+            _refused_hosts.append(host)
             raise OSError("unstated's import check has no network")
 
 
@@ -101,12 +208,8 @@ if sys.platform == "linux":
         pass
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(_refuse)
-try:
-    for _module in sys.argv[1:]:
-        _import(_module)
-except Exception as error:
-    if not _tried or isinstance(error, (ImportError, AttributeError)):
-        raise
-    sys.excepthook(type(error), error, error.__traceback__)
-    sys.exit(75)
-os._exit(0)  # a thread that the package has started is not waited for
+if sys.argv[1:] == ["--probes"]:
+    _try_probes()
+else:
+    _import_or_exit(sys.argv[1:])
+os._exit(0)  # a thread that a package has started is not waited for

@@ -1,17 +1,20 @@
-"""The import check: the one place where a package's own code is run to see whether it works."""
+"""The import check runs a package's own code, confined, to see whether its import works.
+
+It serves installed packages here, and the imports of the user's project through checks/project/uses.py.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import site
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
-from unstated.base.console import Console
-from unstated.base.processes import end_of, run_logged
-from unstated.base.storage import METADATA, digest, scratch_folder, write_if_possible
+from unstated.base.storage import digest, scratch_folder, write_if_possible
+from unstated.checks.import_process import SCRIPT, Ending, ImportProcess, Probe, Result
 from unstated.checks.stamps import contents_of, host_stamp
 from unstated.checks.tracebacks import frames, last_error
 from unstated.facts.machine.environment import Environment
@@ -23,7 +26,7 @@ from unstated.rulebook import Rulebook
 
 IMPORT_FAILS = "import-fails"
 SECONDS = 60
-_WITH_NETWORK = 75  # see confined.py
+_OFFLINE = re.compile(r"has no network|Network is unreachable|failure in name resolution")
 _HARMLESS = re.compile(
     r"PATH|LANG|LC_\w+|TZ|USER(NAME)?|LOGNAME|(DY)?LD_\w+|GLIBC_TUNABLES|PYTHONPATH|(CUDA|ROCM|JAVA|R)_(HOME|PATH)"
     r"|CUDA_VISIBLE_DEVICES|(OPENBLAS|OMP|MKL|KMP)_\w+|PROTOCOL_BUFFERS_\w+|SYSTEMROOT|WINDIR|COMSPEC|PATHEXT"
@@ -31,6 +34,8 @@ _HARMLESS = re.compile(
 )
 _OF_TOOLS = ("PIP_", "UNSTATED_", "CONDA_")
 _SCRATCH = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR", "TEMP", "TMP")
+# A package may be a command whose module runs as it is imported.
+_SOUND_IN_A_PACKAGE = (Ending.PASSED, Ending.EXITED, Ending.WANTS_ARGUMENTS)
 
 
 class Import(NamedTuple):
@@ -44,7 +49,8 @@ class ImportCheck:
     """`variables` are those of the activated environment. Only the harmless ones, and activation's, are passed on."""
 
     def __init__(self, environment: Environment, book: Rulebook, variables: Mapping[str, str]) -> None:
-        self._environment, self._book = environment, book
+        self._environment = environment
+        self._book = book
         prefix = str(environment.prefix)
         self._variables = {
             name: value
@@ -55,51 +61,101 @@ class ImportCheck:
         self._withheld = set(variables).difference(self._variables, _SCRATCH)
 
     def command(self, modules: Sequence[str]) -> list[str]:
-        return [str(self._environment.python), "-B", str(METADATA / "shims" / "confined.py"), *modules]
+        """Return a command that imports the modules with no network, and exits with a traceback if an import fails."""
+        return [str(self._environment.python), "-B", str(SCRIPT), *modules]
 
     def variables(self, home: Path) -> dict[str, str]:
-        """`home` is a scratch folder."""
-        conda = {"CONDA_PREFIX": str(self._environment.prefix)} if "CONDA_PREFIX" in self._withheld else {}
-        return {**self._variables, **conda, **dict.fromkeys(_SCRATCH, str(home)), "PYTHONUSERBASE": site.getuserbase()}
+        """Return the variables that an import is run with, given a scratch folder that stands in for the home."""
+        variables = {**self._variables, **dict.fromkeys(_SCRATCH, str(home))}
+        if "CONDA_PREFIX" in self._withheld:
+            variables["CONDA_PREFIX"] = str(self._environment.prefix)
+        return {**variables, "PYTHONUSERBASE": site.getuserbase(), "MPLBACKEND": "Agg"}
 
-    def excuses(self, error: str, output: str, home: Path) -> bool:
-        """Tells whether an import lacked only its settings, a display, a driver, or what the confinement withholds."""
+    def run(
+        self, probes: Sequence[Probe], seconds_each: float, seconds_in_all: float, *, is_own_environment: bool = False
+    ) -> list[Result]:
+        """Try the probes in order, and return a result for each.
+
+        After an import that ends or hangs Python, the rest are tried in a new process. An environment that we have
+        made must work without the user's PYTHONPATH, and keeps the bytecode, which speeds up the user's first run.
+        """
+        python = [str(self._environment.python)]
+        if not is_own_environment:
+            python.append("-B")
+        deadline = time.monotonic() + seconds_in_all
+        results: dict[int, Result] = {}
+        while left := {number: probe for number, probe in enumerate(probes) if number not in results}:
+            with scratch_folder() as home:
+                variables = self.variables(home)
+                if is_own_environment:
+                    variables.pop("PYTHONPATH", None)
+                process = ImportProcess(python, variables, home, seconds_each)
+                for number, result in process.settle(left, deadline - time.monotonic()).items():
+                    results[number] = result._replace(is_excused=self._excuses(left[number], result, home))
+        return [results[number] for number in range(len(probes))]
+
+    def _excuses(self, probe: Probe, result: Result, home: Path) -> bool:
+        """Return whether an import lacked only arguments, settings, a display, a driver or what we withhold."""
+        if result.ending in (Ending.WANTS_ARGUMENTS, Ending.OFFLINE):
+            return True
+        if result.ending is Ending.PASSED or not result.was_tried or result.absent or probe.source:
+            return False
+        # An exception tells its own cause. A module that exits or crashes can only have printed the cause.
+        evidence = result.trace if result.ending is Ending.RAISED else f"{result.trace}\n{result.output}"
         return (
-            str(home) in error
-            or not self._withheld.isdisjoint(re.findall(r"\w{4,}", error))
-            or any(re.search(each, output) for each in self._book.assumptions.needs_setting_up)
+            str(home) in result.error
+            or not self._withheld.isdisjoint(re.findall(r"\w{4,}", result.error))
+            or bool(_OFFLINE.search(evidence))
+            or any(re.search(pattern, evidence) for pattern in self._book.assumptions.needs_setting_up)
         )
 
     def failures(self, imports: Sequence[Import], seconds: float = SECONDS, stamp: object = None) -> list[Finding]:
-        """One that has passed is not run again while the same is installed, and `stamp` is the same."""
-        key = [contents_of(self._environment), host_stamp(self._book), stamp]
-        marks = [self._book.settings.cache_dir / "imports" / digest([key, each.modules]) for each in imports]
-        due = [(each, mark) for each, mark in zip(imports, marks) if each.modules and not mark.exists()]
-        with ThreadPoolExecutor(job_count()) as pool:
-            return list(filter(None, pool.map(lambda job: self._run(job[0], job[1], seconds), due)))
+        """Return a finding for each package whose modules do not import within the given seconds.
 
-    def _run(self, job: Import, mark: Path, seconds: float) -> Finding | None:
-        with scratch_folder() as folder:
-            (home := folder / "home").mkdir()
-            ended = run_logged(
-                self.command(job.modules), self.variables(home), folder / "log", Console(quiet=True), seconds, home
-            )
-            output = end_of(folder / "log").partition("\n")[2]
-        if ended:
+        An import that has passed is not run again while the same packages are installed and `stamp` is the same.
+        """
+        key = [contents_of(self._environment), host_stamp(self._book), stamp]
+
+        def failure_of(job: Import) -> Finding | None:
+            mark = self._book.settings.cache_dir / "imports" / digest([key, job.modules])
+            if not job.modules or mark.exists():
+                return None
+            results = self.run([Probe(module) for module in job.modules], seconds, seconds)
+            failed = next((result for result in results if result.ending not in _SOUND_IN_A_PACKAGE), None)
+            if failed:
+                return self._finding(job, failed, seconds)
             write_if_possible(mark, "")
             return None
-        error = f"it crashes with signal {-ended.status}" if ended.status < 0 else last_error(output)
-        places = [
-            place for place in frames(output) if place[0][0] != "<" and os.path.basename(place[0]) != "confined.py"
-        ]
-        outcome = f"was stopped after {seconds:.0f} s" if ended.stopped else f"fails: {error}"
+
+        with ThreadPoolExecutor(job_count()) as pool:
+            return list(filter(None, pool.map(failure_of, imports)))
+
+    def _finding(self, job: Import, result: Result, seconds: float) -> Finding:
+        output = result.output or result.trace
+        is_stopped = result.ending in (Ending.HUNG, Ending.OUT_OF_TIME)
+        if is_stopped:
+            outcome = f"was stopped after {seconds:.0f} s"
+        elif result.signal:
+            outcome = f"fails: it crashes with signal {result.signal}"
+        else:
+            outcome = f"fails: {last_error(output) or result.error}"
+        place = Place.at(self._environment.site)
+        for file, line in frames(output):
+            if not file.startswith("<") and os.path.basename(file) != SCRIPT.name:
+                place = Place.at(file, line)
+        modules = ", ".join(job.modules)
         return Finding(
             IMPORT_FAILS,
-            f"`import {', '.join(job.modules)}` {outcome}",
-            place=Place.at(*places[-1]) if places else Place.at(self._environment.site),
+            f"`import {modules}` {outcome}",
+            place=place,
             package=job.package,
-            error="" if ended.stopped else output or error,
-            sure=not (ended.stopped or ended.status == _WITH_NETWORK or self.excuses(error, output, home)),
+            error="" if is_stopped else output or result.error,
+            sure=not (is_stopped or result.is_excused),
             reached_from=(job.package.name,),
-            entry=", ".join(job.modules),
+            entry=modules,
         )
+
+
+def is_excused(failure: Finding) -> bool:
+    """Return whether an import was tried and lacked only what the check withholds, such as a network or a display."""
+    return not failure.sure and bool(failure.error)

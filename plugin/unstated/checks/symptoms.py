@@ -50,6 +50,11 @@ def is_build_log(text: str) -> bool:
     return bool(_BUILD.search(text))
 
 
+def missing_modules(text: str) -> list[str]:
+    """Return the modules that an error text says could not be found, in the order in which it names them."""
+    return ["".join(groups).rstrip(".") for groups in _MODULE.findall(text)]
+
+
 def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list[Finding]:
     """The causes, likeliest first. Each has a rule about no package yet, which may hold nothing but the reason."""
     text = re.sub(r"\x1b\[[\d;]*m", "", text[-LONGEST_OUTPUT:])
@@ -144,7 +149,7 @@ def _names(text: str, book: Rulebook, building: bool) -> Iterator[Finding]:
 
 
 def _modules(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterator[Finding]:
-    for module in dict.fromkeys(reversed(["".join(groups).rstrip(".") for groups in _MODULE.findall(text)])):
+    for module in dict.fromkeys(reversed(missing_modules(text))):
         row = book.modules.row(module)
         gone = f"Imports {module}, which Python {row.removed} removed." if row and row.removed else ""
         why = gone or f"{'Its build imports' if building else 'Imports'} {module}, and does not declare it."

@@ -14,6 +14,11 @@ def frames(output: str) -> list[tuple[str, int]]:
     return [(file or short, int(line or number)) for file, line, short, number in _FRAME.findall(output)]
 
 
+def without_frames(output: str) -> str:
+    """Return the output without the file names and places that its tracebacks list."""
+    return re.sub(r'File ".*', "", output)
+
+
 def last_error(output: str) -> str:
     """The last exception's line, or else the last line that says anything; 300 characters at most."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]

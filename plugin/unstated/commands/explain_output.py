@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import codecs
 import re
 import shlex
 import sys
@@ -11,7 +11,7 @@ from typing import Iterator
 
 from unstated.base.errors import InputError, UnstatedError
 from unstated.checks.symptoms import cure_of, diagnose, explanation, is_build_log, remedy
-from unstated.checks.tracebacks import frames, last_error, shows
+from unstated.checks.tracebacks import frames, last_error, shows, without_frames
 from unstated.commands.reporting import print_result
 from unstated.facts.machine.host import host_platform
 from unstated.model.facts import Facts
@@ -29,7 +29,7 @@ _MOST = 3
 def explain_output(arguments: Namespace) -> int:
     """The text may come from any machine, so it is all that is looked at."""
     data = sys.stdin.buffer.read()
-    text = data.decode(json.detect_encoding(data), "replace").replace("\r", "")
+    text = _decoded(data).replace("\r", "")
     if not text.strip():
         raise InputError("there is nothing on standard input; pipe or paste a traceback or a build log")
     book = sound_rulebook()
@@ -55,10 +55,16 @@ def explain_output(arguments: Namespace) -> int:
     return 0
 
 
+def _decoded(data: bytes) -> str:
+    """Decode a log as UTF-8, or as UTF-16 where it has that byte-order mark, as PowerShell's redirected output does."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+
+
 def _rules_with_the_error(text: str, book: Rulebook) -> Iterator[Rule]:
     """Many packages share an error, so the text must also name the package."""
     folders = {part for file, _ in frames(text) for part in re.split(r"[/\\]", file)}
-    words = {canonical(word) for word in (*folders, *re.findall(r"[\w-]+", re.sub(r'File ".*', "", text)))}
+    words = {canonical(word) for word in (*folders, *re.findall(r"[\w-]+", without_frames(text)))}
     rows = (book.modules.row(folder) for folder in folders)
     words.update(row.package.name for row in rows if row and row.package)
     versions = dict(re.findall(r"([\w-]+?)(?:==|-)(\d[\d.]*\d)", text.lower()))
@@ -70,7 +76,8 @@ def _rules_with_the_error(text: str, book: Rulebook) -> Iterator[Rule]:
 
 def _from_rule(rule: Rule) -> Finding:
     advice = [f"It takes a step: {step.title or f'run `{shlex.join(step.run)}`'}." for step in rule.steps]
-    advice += [f"Type: {shlex.join(rule.download.run)}"] if rule.download else []
+    if rule.download:
+        advice.append(f"Type: {shlex.join(rule.download.run)}")
     advice.append(f"`unstated fix` applies the rule {rule.id}.")
     return Finding(rule.id, f"{rule.package}{rule.versions}: {rule.why}", rule=rule, advice="\n".join(advice))
 

@@ -11,17 +11,18 @@ import pytest
 
 from kit.packages import write_files
 from kit.sites import session_of, unpack
+from unstated.checks.imports import ImportCheck, is_excused
 from unstated.checks.project import code as code_module
 from unstated.checks.project import code_files
 from unstated.checks.project.distribution import ProjectDistribution
+from unstated.checks.project.uses import failing_uses
 from unstated.checks.standard_library import is_standard
 from unstated.facts.index.files import File
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import Manifest
-from unstated.model.checks import Outcome
+from unstated.model.findings import ERROR
 from unstated.model.source import Place
 from unstated.workflows.setup import date_and_python
-from unstated.workflows.setup.checks import failing_uses
 
 BUILT = '[project]\nname = "pkg"\nversion = "1"\n'
 SCRIPT = "\nif __name__ == '__main__': pass"
@@ -52,7 +53,9 @@ def site(world):
 def check(site, book_of):
     def run(files, **limits):
         code = read_code(write_files(site.folder / "cwd", files))
-        return failing_uses(code.uses, session_of(site, book_of()), **limits)
+        session = session_of(site, book_of())
+        check = ImportCheck(session.environment, session.book, session.runner.variables)
+        return failing_uses(code.uses, check, session.environment.python_version, session.book.modules, **limits)
 
     return run
 
@@ -303,7 +306,7 @@ STATEMENTS = [
 @pytest.mark.parametrize("text", STATEMENTS, ids=lambda text: text[:70])
 def test_a_main_use_fails_when_python_does(site, check, text):
     unpack(site, "lib 1", {"lib.py": "here = 1"})
-    fails = any(each.use.is_main for each in check({"main.py": text}))
+    fails = any(each.severity == ERROR for each in check({"main.py": text}))
     site.run(site.env / "bin/python", "main.py", status=int(fails))
 
 
@@ -318,7 +321,7 @@ def test_generated_projects_fail_when_python_does(site, check, seed):
         imported = chance.sample([*names[number:], "lib", "lib", "gone"], 3)
         files[name.replace(".", "/") + ".py"] = "\n".join(chance.choice(forms).format(each) for each in imported)
     files["main.py"] += "\nimport pkg.a, near"
-    fails = any(each.use.is_main for each in check(files))
+    fails = any(each.severity == ERROR for each in check(files))
     site.run(site.env / "bin/python", "main.py", status=int(fails))
 
 
@@ -354,16 +357,23 @@ def test_a_name_in_a_function_steers_the_search_and_does_not_decide(tmp_path):
 def test_the_imports_after_one_that_ends_python_are_tried(site, check, text, error):
     unpack(site, "bad 1", {"bad.py": text})
     first, second = check({"main.py": "import bad, json, gone"}, seconds_each=3 if error == "hangs" else 180)
-    assert error in first.error and first.outcome is Outcome.FAILED and not first.is_excused
-    assert (second.absent, second.outcome) == ("gone", Outcome.FAILED)
+    assert error in first.message and first.sure
+    assert (second.module, second.sure) == ("gone", True)
+
+
+def test_an_absent_module_that_the_table_knows_comes_with_its_rule(check):
+    known, unknown, large = check({"main.py": "\nimport yaml\nimport gone", "docs/x.py": "import torch"})
+    assert (str(known.place), known.code) == ("main.py:2", "undeclared-import")
+    assert [spec.name for spec in known.rule.requires] == ["pyyaml"]
+    assert (unknown.rule, large.rule) == (None, None)
 
 
 def test_what_was_not_tried_has_not_passed(site, check):
     [failure] = check({"main.py": "import json"}, seconds_in_all=0)
-    assert (failure.outcome, failure.is_excused) == (Outcome.NOT_RUN, False)
-    (site.site() / "end.pth").write_text("import os, sys; 'project_uses' in sys.argv and os._exit(0)")
+    assert (failure.sure, is_excused(failure)) == (False, False)
+    (site.site() / "end.pth").write_text("import os, sys; '--probes' in sys.argv and os._exit(0)")
     [failure] = check({"main.py": "import json"})
-    assert (failure.outcome, failure.is_excused) == (Outcome.NOT_RUN, False) and "can't start" in failure.error
+    assert (failure.sure, is_excused(failure)) == (False, False) and "can't start" in failure.message
 
 
 def test_a_dependencys_argument_parser_is_no_failure(site, check):
@@ -373,7 +383,7 @@ def test_a_dependencys_argument_parser_is_no_failure(site, check):
         {"tool.py": "import argparse; p = argparse.ArgumentParser(); p.add_argument('x'); p.parse_args()"},
     )
     [failure] = check({"main.py": "import tool"})
-    assert (failure.outcome, failure.is_excused) == (Outcome.NOT_RUN, True)
+    assert (failure.sure, is_excused(failure)) == (False, True)
 
 
 def test_the_main_code_is_read_however_many_files_there_are(tmp_path, monkeypatch):
@@ -438,7 +448,8 @@ def test_python_2_is_known_by_its_syntax(tmp_path, line):
 
 def test_the_environments_python_must_compile_the_main_code(check):
     [failure] = check({"main.py": "import json\nx.cuda(async=True)"})
-    assert failure.use.is_main and str(failure).startswith("main.py: Python 3.") and "line 2" in failure.error
+    assert failure.severity == ERROR and f"{failure.place}: {failure.message}".startswith("main.py: Python 3.")
+    assert "line 2" in failure.message
     assert check({"main.py": "if (x := 1): pass"}) == []
 
 
