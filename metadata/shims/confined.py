@@ -23,7 +23,7 @@ _refused_hosts: "list[object]" = []
 
 
 class _Arguments(list):  # type: ignore[type-arg]
-    """This is `sys.argv`, and notes when it is asked for more than the program's name."""
+    """This list stands in for `sys.argv`, and notes when it is asked for more than the program's name."""
 
     was_read = False
 
@@ -170,7 +170,7 @@ def _import_or_exit(modules: "list[str]") -> None:
 
 
 def _leave_the_network() -> None:
-    """Into a namespace with nothing but loopback. Where the system refuses, only `_refuse` is left."""
+    """Move this process into a network namespace with only loopback. If the system refuses, `_refuse` alone is left."""
     import ctypes
     import fcntl
     import socket
@@ -193,6 +193,7 @@ def _leave_the_network() -> None:
 
 
 def _refuse(event: str, arguments: "tuple[object, ...]") -> None:
+    """Raise OSError when Python is about to reach another host. Python calls this audit hook for every event."""
     if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
         place = arguments[1] if event == "socket.connect" else arguments
         host = place[0] if isinstance(place, tuple) else None

@@ -1,4 +1,7 @@
-"""Starts a trial of `unstated fix -- COMMAND`, as its sitecustomize. The tried packages are on PYTHONPATH already."""
+"""This script starts a trial of `unstated fix -- COMMAND`, as its sitecustomize.
+
+The packages that are being tried are on PYTHONPATH already.
+"""
 
 import atexit
 import json

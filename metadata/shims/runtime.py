@@ -1,4 +1,4 @@
-"""Written by unstated, and works without it: fixes packages as they are imported.
+"""unstated has written this package, which works without unstated. It fixes other packages as they are imported.
 
 `unstated` rewrites this folder whenever it reconciles the environment. Python 3.8 or later, standard library only.
 """
@@ -17,9 +17,9 @@ _libraries = []  # type: list[object]
 
 
 def _has_driver() -> bool:
-    """With its libraries loaded and no driver, asking for CUDA kills the process. Without them, it falls back.
+    """Return whether the process can use an NVIDIA driver. A container that was given no GPU sees no devices.
 
-    A container that was given no GPU sees the kernel's driver, but not its devices.
+    With CUDA's libraries loaded and no driver, asking for CUDA kills the process. Without them, a package falls back.
     """
     told = os.environ.get("UNSTATED_CUDA") or os.environ.get("CONDA_OVERRIDE_CUDA")
     if told and (told.lower() == "none" or not os.path.exists(KERNEL_MODULE)):
@@ -30,10 +30,11 @@ def _has_driver() -> bool:
 
 
 def _answer_for(path: str) -> None:
-    """find_library knows only the system's folders. cffi falls back on it too."""
+    """Make `ctypes.util.find_library`, which knows only the system's folders, find a library. cffi uses it too."""
     import ctypes.util
 
-    plain, file = ctypes.util.find_library, os.path.basename(path)
+    plain = ctypes.util.find_library
+    file = os.path.basename(path)
 
     def find_library(name: str) -> "Any":
         return path if f"{file}.".startswith((f"lib{name}.", f"{name}.")) else plain(name)
@@ -67,10 +68,11 @@ def _apply(name: str, moment: str, module: object) -> None:
 
 
 class _Loader:
-    """Stands in for a module's loader until the module has run."""
+    """This loader stands in for a module's own until the module has run, and applies the shims around that run."""
 
     def __init__(self, spec: "Any") -> None:
-        self._spec, self._loader = spec, spec.loader
+        self._spec = spec
+        self._loader = spec.loader
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._loader, name)
@@ -101,6 +103,7 @@ class _Finder:
 
 
 def start() -> None:
+    """Install the import hook, once. A .pth file calls this function as Python starts."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
 

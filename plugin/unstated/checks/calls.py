@@ -21,7 +21,7 @@ _DEEPEST = 8  # of re-exports, and of base classes
 
 
 class MemberUse(NamedTuple):
-    """A line of code uses a member of something that another module defines."""
+    """A member use is a line of code that uses a member of a class or function from another module."""
 
     line: int
     module: str
@@ -29,7 +29,7 @@ class MemberUse(NamedTuple):
 
 
 class _Definition(NamedTuple):
-    """A class or a function is defined by this statement of this module."""
+    """A definition is the `class` or `def` statement of a name, with the module that holds the statement."""
 
     module: Module
     node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
@@ -62,7 +62,7 @@ def _assigned_once(scope: ast.AST, nodes: list[ast.AST]) -> dict[str, ast.expr]:
 
 
 class _Callees:
-    """The callees of one module are traced back to the imported classes and functions that they stand for."""
+    """This class traces one module's callees back to the imported classes and functions that they stand for."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._imported = Scope(tree).modules

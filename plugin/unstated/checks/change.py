@@ -1,4 +1,7 @@
-"""What an install changes. Every install imports this, and the rest of inspection only if it has to look."""
+"""This module describes what an install changes, and tells whether the result needs checking.
+
+Every install imports this module, so it must stay quick to import. The checks are imported only if they have to run.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ DRY_RUN_NOTE = "a real install also reads the installed files, and may then add 
 
 
 class Change(NamedTuple):
-    """The packages that one install names, brings in and replaces, and the pins that a fix must keep."""
+    """A change lists the packages that one install names, brings in and replaces, and the pins that a fix must keep."""
 
     named: Sequence[str] = ()
     arrived: Sequence[str] = ()
@@ -30,17 +33,17 @@ class Change(NamedTuple):
 
 
 def is_inspectable(environment: Environment, book: Rulebook) -> bool:
-    """Whether inference is on, and the environment has a Python that runs on this machine."""
+    """Return whether inference is on, and the environment has a Python that runs on this machine."""
     return book.settings.infer and environment.python is not None and can_run(environment.platform())
 
 
 def is_worth_a_look(environment: Environment, book: Rulebook, change: Change) -> bool:
-    """Whether to inspect after this install: it names or replaces something, and we did not start it."""
+    """Return whether to check an install's result: the install names or replaces a package, and we did not start it."""
     return bool(change.named or change.replaced) and NESTED not in os.environ and is_inspectable(environment, book)
 
 
 def mark_of(environment: Environment, book: Rulebook, change: Change, files: Sequence[str]) -> Path:
-    """The file that says that this install, of these `files`, has been found sound in an environment like this."""
+    """Return the cache file that marks an install of these files as sound in an environment like this one."""
     imports = change.may_import and book.settings.verify
     packages = [change.named, change.arrived, change.replaced]
     key = digest([contents_of(environment), packages, imports, sorted(files), host_stamp(book)])
@@ -48,7 +51,7 @@ def mark_of(environment: Environment, book: Rulebook, change: Change, files: Seq
 
 
 def begin(environment: Environment, change: Change, versions: Mapping[str, str]) -> None:
-    """Notes what is about to arrive. If the install is killed, the next one may still fix what this one brought."""
+    """Record which packages are about to arrive, so that the next install can check them if this one is killed."""
     with suppress(OSError):
         if versions:
             environment.state_files.arriving.write(
@@ -57,7 +60,10 @@ def begin(environment: Environment, change: Change, versions: Mapping[str, str])
 
 
 def resumed(environment: Environment, change: Change, installed: Mapping[str, str]) -> Change:
-    """With what an unfinished install has left. `installed` gives the versions that are there."""
+    """Return the change with the packages added that a killed install has left.
+
+    `installed` gives the versions present.
+    """
     entry = environment.state_files.arriving.read()
     try:
         left = {name for name, version in entry["versions"].items() if installed.get(name) == version}
@@ -71,7 +77,7 @@ def resumed(environment: Environment, change: Change, installed: Mapping[str, st
 
 
 def end(environment: Environment) -> None:
-    """Leaves no folder of ours in an environment that has no other use for it."""
+    """Delete the record of the arriving packages, and our state folder too if nothing else is in that folder."""
     marker = environment.state_files.arriving
     if NESTED not in os.environ and marker.path.exists():
         marker.clear()

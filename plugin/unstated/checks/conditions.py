@@ -41,7 +41,7 @@ def dotted(node: ast.AST) -> str:
 
 
 class Conditions:
-    """The conditions evaluate `if` tests for one target, without running any code.
+    """This class evaluates `if` tests for one target Python, without running any code.
 
     `meanings` says what a file's imported names stand for, such as `sys.platform` for `platform`.
     """

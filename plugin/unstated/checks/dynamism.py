@@ -1,4 +1,4 @@
-"""Whether a module can have names that its statements do not bind."""
+"""This module tells whether a Python module can have names that its statements do not bind."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _FORWARDING = ("getattr", "hasattr", "dir", "import_module", "__import__")
 
 
 def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
-    """`names` are those that the module binds."""
+    """Return how freely a module can gain names as it runs. `names` are the names that its statements bind."""
     if _writes_own_namespace(tree, set(), at_top=True):
         return OPEN
     if "__getattr__" not in names:
@@ -32,12 +32,15 @@ def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
 
 
 def may_be_dynamic(text: str) -> bool:
-    """Saves parsing most files."""
+    """Return whether a module's text has any sign of making names as it runs.
+
+    This quick test saves parsing most files.
+    """
     return any(word in text for word in _WORDS) or bool(_OWN_NAME.search(text.replace("Logger(__name__", "")))
 
 
 def declared_global(text: str) -> set[str]:
-    """The names that its functions may bind."""
+    """Return the names in a module's `global` statements, which its functions may bind."""
     return {name for names in re.findall(r"global +([\w, ]+)", text) for name in re.findall(r"\w+", names)}
 
 
@@ -81,7 +84,7 @@ def _mentions_itself(node: ast.AST) -> bool:
 
 
 def _forwards(parent: ast.AST) -> bool:
-    """Whether it can look up a name that it has not first found in a list."""
+    """Return whether a module's `__getattr__` can look up a name that it has not first found in a list."""
     for node in ast.iter_child_nodes(parent):
         if (
             isinstance(node, ast.If)

@@ -1,4 +1,7 @@
-"""The ways in which Python code can supply what seems to be missing. Each takes a search, so they are tried last."""
+"""This module knows the ways in which Python code can supply a module or a name that seems to be missing.
+
+Each way takes a search of the source, so these tests run last.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,15 @@ from unstated.checks.faults import MISSING_MODULE, MISSING_NAME, REFUSED, Fault
 from unstated.checks.modules import Module, Modules
 
 _EDITS_PATH = r"sys\.path(\.(insert|append|extend)|\[.*\] *=| *\+?= )|addsitedir\("
+_MOVES_SUBMODULES = r"meta_path|__path__( *\+?=|\.(append|insert|extend)|\[)"
 _HOOKS_IMPORTS = r"meta_path|sys\.modules(\[.*\] *=[^=]|\.(update|setdefault))"
 
 
 def is_certain(fault: Fault, modules: Modules, reached: Sequence[Module], hooked: str) -> bool:
-    """`hooked` is the text of the finders that start with Python."""
+    """Return whether a fault stands, because no code is seen to supply the missing thing at run time.
+
+    `reached` are the modules that the import runs, and `hooked` is the text of the import hooks that start with Python.
+    """
     if not all(is_certain(each, modules, reached, hooked) for each in fault.fallbacks):
         return False
     if fault.kind == MISSING_NAME:
@@ -25,7 +32,9 @@ def is_certain(fault: Fault, modules: Modules, reached: Sequence[Module], hooked
 
 
 def _is_patched_in(fault: Fault, modules: Modules) -> bool:
-    name, provider = fault.name, modules.find(fault.subject)
+    """Return whether the importer or the provider assigns the missing name, or the provider's stub file declares it."""
+    name = fault.name
+    provider = modules.find(fault.subject)
     if fault.tabled:  # only the importer can have put it back
         provider = None
     elif provider and re.search(rf"\b{name}\b".encode(), provider.tree.read(f"{provider.path}i")):
@@ -40,32 +49,42 @@ def _is_patched_in(fault: Fault, modules: Modules) -> bool:
 
 
 def _may_be_supplied(fault: Fault, modules: Modules, reached: Sequence[Module], hooked: str) -> bool:
+    """Return whether an import hook, `sys.modules` or an edit of `sys.path` may supply the missing module."""
     package, _, stem = fault.subject.rpartition(".")
     quoted = re.compile(rf"""['"]([\w.{{}}%]*\.)?{stem}['"]""")
     if not package and quoted.search(hooked):
         return True
     parent = modules.find(package) if package else None
-    around = [modules.find(package.rsplit(".", depth)[0]) for depth in range(package.count(".") + 1)] if parent else []
-    if any(
-        re.search(r"meta_path|__path__( *\+?=|\.(append|insert|extend)|\[)", modules.text(each))
-        for each in around
-        if each
-    ):
-        return True
-    if parent and re.search(_HOOKS_IMPORTS, modules.text(parent)):
+    if parent and _has_other_submodules(parent, modules):
         return True
     families = {fault.module.family, parent.family if parent else ""}
+    plants_it = re.compile(rf"""sys\.modules(\[|\.setdefault\()['"]{fault.subject}['"]""")
     for module in reached:
-        text = modules.text(module) if module.family in families or "." not in module.name else ""
-        plants_it = rf"""sys\.modules(\[|\.setdefault\()['"]{fault.subject}['"]"""
-        if stem in text and (
-            re.search(plants_it, text)
-            or (module.family in families and quoted.search(text) and re.search(_HOOKS_IMPORTS, text))
-        ):
+        if module.family not in families and "." in module.name:
+            continue
+        text = modules.text(module)
+        if stem in text and plants_it.search(text):
             return True
-        edit = not package and ("sys.path" in text or "addsitedir" in text) and re.search(_EDITS_PATH, text)
-        if edit and module == fault.module and text.count("\n", 0, edit.start()) < fault.line:
+        if stem in text and module.family in families and quoted.search(text) and re.search(_HOOKS_IMPORTS, text):
             return True
-        if edit and any(re.search(rf"(^|/){stem}[/.]", path) for path, _ in modules.sources_beside(module)):
+        if not package and _puts_it_on_the_path(module, text, fault, modules):
             return True
     return False
+
+
+def _has_other_submodules(package: Module, modules: Modules) -> bool:
+    """Return whether a package hooks imports, or it or a package around it changes where submodules are looked for."""
+    around = (modules.find(package.name.rsplit(".", depth)[0]) for depth in range(package.name.count(".") + 1))
+    if any(re.search(_MOVES_SUBMODULES, modules.text(each)) for each in around if each):
+        return True
+    return bool(re.search(_HOOKS_IMPORTS, modules.text(package)))
+
+
+def _puts_it_on_the_path(module: Module, text: str, fault: Fault, modules: Modules) -> bool:
+    """Return whether a module edits `sys.path` before the failing import, or edits it and ships the missing module."""
+    edit = re.search(_EDITS_PATH, text) if "sys.path" in text or "addsitedir" in text else None
+    if not edit:
+        return False
+    if module == fault.module and text.count("\n", 0, edit.start()) < fault.line:
+        return True
+    return any(re.search(rf"(^|/){fault.subject}[/.]", path) for path, _ in modules.sources_beside(module))

@@ -1,4 +1,4 @@
-"""What the walk notes of one file. The judge makes a finding of it, and nothing outside inspection sees it."""
+"""This module defines the faults that the walk notes. The judge turns a fault into the finding that callers see."""
 
 from __future__ import annotations
 
@@ -50,5 +50,5 @@ class Fault(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str, str, str]:
-        """The same for each place in a package that trips over one thing."""
+        """Return a value that is the same for each place in a package that trips over the same thing."""
         return self.kind, self.module.family, self.subject, self.name

@@ -24,7 +24,7 @@ _PROBE = re.compile(
 
 
 class Manager(Enum):
-    """The context managers of a `with` statement treat an error in its block in one of these ways."""
+    """This enum says how the context managers of a `with` statement treat an error in its block."""
 
     TRANSPARENT = "transparent"  # they are known to let the error through
     UNKNOWN = "unknown"

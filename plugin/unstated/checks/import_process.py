@@ -28,7 +28,7 @@ class Probe(NamedTuple):
 
 
 class Ending(Enum):
-    """A probe ends in one of these ways. The script reports those up to OFFLINE."""
+    """An ending is the way in which a probe has ended. The child process itself reports those up to OFFLINE."""
 
     PASSED = "passed"
     RAISED = "raised"
@@ -60,7 +60,7 @@ class Result(NamedTuple):
 
 
 class _Stage(Enum):
-    """The child process has got this far with a probe."""
+    """A stage says how far the child process has got with a probe."""
 
     MODULE = "module"
     NAME = "name"

@@ -39,14 +39,18 @@ _SOUND_IN_A_PACKAGE = (Ending.PASSED, Ending.EXITED, Ending.WANTS_ARGUMENTS)
 
 
 class Import(NamedTuple):
-    """Some modules of one package, to be imported in one process."""
+    """An import is the list of one package's modules that are to be imported in one process."""
 
     package: Package
     modules: Sequence[str]
 
 
 class ImportCheck:
-    """`variables` are those of the activated environment. Only the harmless ones, and activation's, are passed on."""
+    """The import check imports modules in an environment's Python, with no network and a scratch home folder.
+
+    `variables` are those of the activated environment. Only the harmless ones, and those that activation has set, are
+    passed on.
+    """
 
     def __init__(self, environment: Environment, book: Rulebook, variables: Mapping[str, str]) -> None:
         self._environment = environment

@@ -1,4 +1,4 @@
-"""Turns a fault in a file into a finding: whose it is, and the rule that would put it right."""
+"""This module turns a fault in a file into a finding, with the package at fault and the rule that would cure it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from unstated.checks.owners import Owners
 from unstated.checks.walk import Walk
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
+from unstated.model.module_table import ModuleRow
 from unstated.model.rules import Conditions, Rule
 from unstated.model.source import Place
 from unstated.model.specs import Need, Spec, canonical, name_in
@@ -18,18 +19,26 @@ from unstated.model.versions import complement
 from unstated.rulebook import Rulebook
 from unstated.rulebook.learned import inferred_rule
 
-UNDECLARED, UNINSTALLED = "undeclared-import", "requirement-missing"
-REMOVED_STDLIB, OWNED_TWICE = "removed-stdlib", "owned-twice"
+UNDECLARED = "undeclared-import"
+UNINSTALLED = "requirement-missing"
+REMOVED_STDLIB = "removed-stdlib"
+OWNED_TWICE = "owned-twice"
 
 
 class Judge:
-    """Knows who owns each module, and which package would supply a missing one."""
+    """The judge knows which package owns each module, and which package would supply a missing module."""
 
     def __init__(self, modules: Modules, walk: Walk, owners: Owners, book: Rulebook) -> None:
-        self._modules, self._walk, self._owners, self._book = modules, walk, owners, book
+        self._modules = modules
+        self._walk = walk
+        self._owners = owners
+        self._book = book
 
     def finding(self, fault: Fault, root: Package | None) -> Finding | None:
-        """Of a fault and its fallbacks, the first that can be fixed."""
+        """Return the finding for a fault, or for the first of its fallbacks that a rule can cure.
+
+        `root` is blamed if no package owns the file. The result is None if there is nothing to report.
+        """
         found = [self._finding(each._replace(sure=fault.sure), root) for each in (fault, *fault.fallbacks)]
         return next((each for each in found if each and each.rule), found[0])
 
@@ -54,35 +63,47 @@ class Judge:
         return describe[fault.kind](blank, fault)
 
     def _missing_module(self, blank: Finding, fault: Fault) -> Finding | None:
-        name, row = fault.subject, self._book.modules.row(fault.subject)
+        name = fault.subject
+        row = self._book.modules.row(name)
         parent = self._modules.find(name.rpartition(".")[0]) if "." in name else None
         if parent and parent.family and not (row and row.module == name):
             return self._missing_name(blank, fault)
+        if row and row.removed:
+            return self._removed_module(blank._replace(code=REMOVED_STDLIB), name, row)
         spec = (row and row.package) or self._declared_as(blank.package, name)
-        installed = self._owners.packages.get(spec.name) if spec else None
-        removed = row.removed if row else ""
-        if spec and installed and spec.contains(installed.version):  # a standard module's backport has its own finder
-            return None if removed else _lacking(blank, f"imports {name}, which {installed} does not have", installed)
-        if removed:
-            blank, what = blank._replace(code=REMOVED_STDLIB), f"imports {name}, which Python {removed} removed"
-        elif installed:
-            what = f"imports {name}, which {installed} no longer has"
-        else:
-            lines = self._owners.declared(blank.package)
-            required = [line for line in lines if "extra" not in line and spec and name_in(line) == spec.name]
-            if spec and required and ";" not in required[0]:
-                what = f"requires {spec.written}, which is not installed"
-                return _said(blank._replace(code=UNINSTALLED), what, requires=(Spec.parse(required[0]),))
-            blank, what = blank._replace(code=UNDECLARED), f"imports {name}, and does not declare it"
+        undeclared = f"imports {name}, and does not declare it"
         if not spec:
-            unknown = f"No table says which package has {name}; look in its documentation."
-            return _said(blank, what, f"Use a Python before {removed}." if removed else unknown)
-        if row and row.by_hand:
-            return _said(blank, what, f"Install the build of {spec} that you want.")
-        return _said(blank, what, requires=(spec,), when=Conditions(python=f">={removed}" if removed else ""))
+            advice = f"No table says which package has {name}; look in its documentation."
+            return _said(blank._replace(code=UNDECLARED), undeclared, advice)
+        installed = self._owners.packages.get(spec.name)
+        if installed and spec.contains(installed.version):
+            return _lacking(blank, f"imports {name}, which {installed} does not have", installed)
+        if installed:
+            return _supplied(blank, f"imports {name}, which {installed} no longer has", spec, row)
+        required = self._requirement_on(spec.name, blank.package)
+        if required:
+            what = f"requires {spec.written}, which is not installed"
+            return _said(blank._replace(code=UNINSTALLED), what, requires=(required,))
+        return _supplied(blank._replace(code=UNDECLARED), undeclared, spec, row)
+
+    def _removed_module(self, blank: Finding, name: str, row: ModuleRow) -> Finding | None:
+        """Return the finding for a standard module that Python has removed, or None if its backport is installed."""
+        what = f"imports {name}, which Python {row.removed} removed"
+        backport = row.package or self._declared_as(blank.package, name)
+        if not backport:
+            return _said(blank, what, f"Use a Python before {row.removed}.")
+        installed = self._owners.packages.get(backport.name)
+        if installed and backport.contains(installed.version):  # it supplies the module through an import hook
+            return None
+        return _supplied(blank, what, backport, row)
+
+    def _requirement_on(self, name: str, package: Package) -> Spec | None:
+        """Return a package's declared requirement on another, unless that is in an extra or has a marker."""
+        lines = [line for line in self._owners.declared(package) if "extra" not in line and name_in(line) == name]
+        return Spec.parse(lines[0]) if lines and ";" not in lines[0] else None
 
     def _declared_as(self, package: Package, module: str) -> Spec | None:
-        """A name that the package itself declares, if only in an extra, is no guess."""
+        """Return the package named like a module, if the importer declares it. Even a name in an extra is no guess."""
         names = {name_in(line) for line in self._owners.declared(package)}
         return Spec.parse(canonical(module)) if canonical(module) in names else None
 
@@ -131,16 +152,30 @@ class Judge:
 
 
 def only_beside(rule: Rule, root: str) -> Rule:
-    """For a fault in a part of a package that is there to be optional, and that `root` imports."""
+    """Return a rule that holds only where `root` is installed, for a fault in an optional part that `root` imports."""
     return rule._replace(id=f"{rule.id}-for-{root}", when=rule.when._replace(present=(Spec(root),)))
 
 
+def _supplied(blank: Finding, what: str, spec: Spec, row: ModuleRow | None) -> Finding:
+    """Return a finding that installing a package would cure. A package that the user must choose is only advised."""
+    if row and row.by_hand:
+        return _said(blank, what, f"Install the build of {spec} that you want.")
+    pythons = f">={row.removed}" if row and row.removed else ""
+    return _said(blank, what, requires=(spec,), when=Conditions(python=pythons))
+
+
 def _lacking(blank: Finding, what: str, provider: Package) -> Finding:
+    """Return a finding that another release of the provider would cure."""
     return _said(blank._replace(provider=provider), what, constrains=(Spec(provider.name, f"!={provider.version}"),))
 
 
 def _said(blank: Finding, what: str, advice: str = "", **keys: Any) -> Finding:
-    """`what` completes "The package ...". `keys` are those of the rule; the first names its topic."""
-    topic, why = next(iter(keys.values()))[0].name if keys else "", f"{what[0].upper()}{what[1:]}."
-    rule = inferred_rule(blank.package, topic, why, **keys) if keys else None
+    """Return the finding with its message, advice and rule. `what` completes the sentence "The package ...".
+
+    `keys` are the fields of the rule, and the first of them names the rule's topic. With no keys there is no rule.
+    """
+    rule = None
+    if keys:
+        first_wanted, *_ = next(iter(keys.values()))
+        rule = inferred_rule(blank.package, first_wanted.name, f"{what[0].upper()}{what[1:]}.", **keys)
     return blank._replace(message=f"{blank.package} {what}", advice=advice, rule=rule)

@@ -1,4 +1,4 @@
-"""Finds installed packages that have no code for this machine's cards, with or without a table."""
+"""This check finds the packages that have no code for the target's GPUs, whether or not a table knows them."""
 
 from __future__ import annotations
 
@@ -58,7 +58,10 @@ def kernel_findings(names: Iterable[str], facts: Facts, environment: Environment
 
 
 def _is_nvidias(package: Package, book: Rulebook) -> bool:
-    """Its libraries hold different kernels for each card, or compile them, so their headers prove nothing."""
+    """Return whether a package is one of NVIDIA's libraries.
+
+    Those hold different kernels for each card, or compile kernels as they run, so their headers prove nothing.
+    """
     return any(package.name in (spec.name for spec in (row.wheel, *row.conda)) for row in book.cuda.libraries)
 
 
@@ -85,11 +88,15 @@ def _stem(name: str) -> str:
 
 
 def _runs(libraries: Iterable[Architectures], card: str, gpu: Gpu) -> bool:
-    """A package may choose among its libraries by the card, so one that fits is enough."""
+    """Return whether any of a package's libraries runs on a card.
+
+    One is enough, since the package may choose by the card.
+    """
     return any(each.runs_on(card, gpu.cuda) for each in libraries)
 
 
 def _advice(package: Package, facts: Facts, gpu: Gpu, book: Rulebook) -> str:
+    """Return the advice on how to get a build of a package that runs on the cards."""
     build = book.cuda.build_of(package, facts.platform)
     is_in_the_table = build and cards_left_out(build, gpu, book)
     if is_in_the_table or (book.cuda.is_foreign(package) and not book.cuda.follows(package.name)):

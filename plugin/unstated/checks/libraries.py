@@ -1,4 +1,4 @@
-"""The faults of extension modules, and of modules that open a library themselves."""
+"""This module finds the faults of extension modules, and of modules that open a shared library themselves."""
 
 from __future__ import annotations
 
@@ -69,7 +69,10 @@ class Libraries:
                 yield Fault(EXECUTABLE_STACK, module, 0, path.name)
 
     def _load(self, path: Path) -> Loaded | None:
-        """Most of a package's modules link the same things in the same way."""
+        """Return what loading a library would find and miss.
+
+        The answer is shared by the files that link in the same way.
+        """
         elf = self._loader.read(path)
         if not elf:
             return None
@@ -82,6 +85,7 @@ class Libraries:
         return self._loaded[key]
 
     def _marks(self, module: Module) -> Iterator[Fault]:
+        """Yield the incompatibilities that the table of signatures recognises by the strings in a binary."""
         for row in self._book.table("signatures")["binary"]:
             other = self._packages.get(row["package"])
             if module.family == row["package"] or (other and not contains(row["versions"], other.version)):
@@ -93,6 +97,7 @@ class Libraries:
                 yield Fault(INCOMPATIBLE, module, 0, row["package"], row["code"], "ValueError", row["sure"] in held)
 
     def of_lookup(self, module: Module, lookup: Lookup) -> Iterator[Fault]:
+        """Yield a fault if a module opens a library by name, and the loader would find none of the names."""
         known = [n for n in lookup.names if (n in self._rows and ".dylib" not in n) or _SONAME.fullmatch(n)]
         if not self._environment or not known or any(map(self._is_cudas, known)):
             return
@@ -117,7 +122,7 @@ class Libraries:
 
     @cached_property
     def _rows(self) -> dict[str, str]:
-        """The provider table's libraries, by soname, and by the name that find_library takes."""
+        """Return the provider table's key for each library, by its soname and by the name that `find_library` takes."""
         rows = [
             (name, row.name) for row in self._book.providers.values() if row.kind == "library" for name in row.names
         ]
@@ -125,7 +130,10 @@ class Libraries:
         return {**short, **{re.sub(r"(?<=\.so).*", "", name): key for name, key in rows}, **dict(rows)}
 
     def _is_cudas(self, name: str) -> bool:
-        """Those come with the driver, or by the CUDA rules."""
+        """Return whether a library is CUDA's.
+
+        Those come with the driver or by the CUDA rules, and are not checked here.
+        """
         return library_stem(name) in self._cuda_stems
 
     @cached_property
@@ -137,7 +145,7 @@ class Libraries:
         }
 
     def _is_preloaded(self, module: Module, soname: str) -> bool:
-        """By a shim of ours."""
+        """Return whether one of our shims loads a library before the module's package is imported."""
         return any(
             module.name.partition(".")[0] == target.partition(".")[0] and os.path.basename(argument) == soname
             for entry in self._shims.values()
@@ -151,11 +159,11 @@ class Libraries:
 
 
 def library_stem(name: str) -> str:
-    """The bare name in lower case: libGL.so.1 is gl, and libgtk-3.so.0 is gtk."""
+    """Return a library's bare name in lower case: libGL.so.1 gives gl, and libgtk-3.so.0 gives gtk."""
     return re.sub(r"^lib|(-[\d.]+)?(\.so.*)?$", "", name).lower()
 
 
 def _words_in(module: Module, first: str, words: Sequence[str]) -> set[str]:
-    """Which of the words a file holds, if it holds the first."""
+    """Return those of the words that a module's file holds, or none of them if the file lacks the word `first`."""
     data = module.tree.read(module.path) if module.tree.size(module.path) <= _LARGEST_SEARCHED else b""
     return {word for word in words if word.encode() in data} if first.encode() in data else set()

@@ -1,4 +1,4 @@
-"""A model of glibc's dynamic loader, after ld.so(8)."""
+"""This module is a model of glibc's dynamic loader, after ld.so(8)."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def uses_this_loader(environment: Environment) -> bool:
 
 
 class Loaded(NamedTuple):
-    """What opening a library would come to: the libraries found, and the sonames and symbol versions missing."""
+    """This is the result of opening a library: the libraries found, and the sonames and symbol versions missing."""
 
     found: dict[str, Path]  # by the name asked for
     missing: list[str]
@@ -30,13 +30,14 @@ class Loaded(NamedTuple):
 
 
 class Loader:
-    """`program` is the executable that opens the libraries: its DT_RPATH is searched too."""
+    """The loader finds libraries as glibc would. `program` is the executable, whose DT_RPATH is searched too."""
 
     def __init__(self, program: Path | None = None) -> None:
         self._files: dict[Path, Elf | None] = {}
         self._program = program.resolve() if program else None
 
     def read(self, path: Path) -> Elf | None:
+        """Return a file's dynamic section, or None if the file is absent or is not sound ELF."""
         if path not in self._files:
             try:
                 self._files[path] = read_elf(path) if path.is_file() else None
@@ -45,7 +46,10 @@ class Loader:
         return self._files[path]
 
     def load(self, path: Path) -> Loaded:
-        """What would come of opening this library. Raises BadElf if it is cut short, or for another machine."""
+        """Return what opening a library would find and miss.
+
+        Raise BadElf if it is cut short, or is for another machine.
+        """
         root = read_elf(path)
         program = self.read(self._program) if self._program else None
         if program and program.kind != root.kind:

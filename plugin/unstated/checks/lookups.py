@@ -1,4 +1,4 @@
-"""The libraries that a module opens by a literal name, through ctypes or cffi."""
+"""This module finds the shared libraries that Python code opens by a literal name, through ctypes or cffi."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LIBRARY_NAME = re.compile(r"[\w+.-]{2,60}")
 
 
 class Lookup(NamedTuple):
-    """A place where a module opens or searches for a shared library by name."""
+    """A lookup is a place where a module opens or searches for a shared library by name."""
 
     line: int
     names: Sequence[str]  # any one of them will do; where the call's argument is no literal, these are a guess
@@ -25,7 +25,7 @@ class Lookup(NamedTuple):
 
 
 def lookups_in(source: str, conditions: Conditions) -> list[Lookup]:
-    """The lookups in a module's source; none if it does not parse."""
+    """Return the library lookups in a module's source, or none if the source does not parse."""
     tree = parse(source)
     if not tree:
         return []

@@ -1,4 +1,4 @@
-"""Finds modules as Python's import system would, and tells what they define."""
+"""This module finds modules as Python's import system would, and tells which names they define."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ PERHAPS: Final = "perhaps"
 
 
 class Module(NamedTuple):
-    """A module as the import system would find it: its kind, and where in which tree it lies."""
+    """A module is what the import system would find for a name: a file or a folder in one of the trees on the path."""
 
     name: str
     kind: ModuleKind
@@ -44,10 +44,11 @@ class Module(NamedTuple):
 
     @property
     def file(self) -> str:
+        """Return the name by which a message refers to the module's file."""
         return self.tree.place(self.path)
 
     def absolute(self, name: str) -> str:
-        """The meaning of a relative import."""
+        """Return the absolute name of a module that this module imports by a name that may begin with dots."""
         rest = name.lstrip(".")
         if rest == name:
             return name
@@ -57,7 +58,10 @@ class Module(NamedTuple):
 
 
 class Modules:
-    """`unwatched` are the top-level modules whose names are never checked. `cache` is a folder for outlines."""
+    """This class finds and reads the modules in some trees, for one target Python.
+
+    `unwatched` are the top-level modules whose names are never checked. `cache` is a folder in which outlines are kept.
+    """
 
     def __init__(
         self,
@@ -81,6 +85,7 @@ class Modules:
         self._unsaved: set[str] = set()
 
     def find(self, name: str) -> Module | None:
+        """Return the module that importing a name would load, or None if there is no such module."""
         if name not in self._found:
             self._found[name] = self._look_up(name)
         return self._found[name]
@@ -114,14 +119,15 @@ class Modules:
         return self._stems[tree, folder].get(stem, "")
 
     def text(self, module: Module) -> str:
+        """Return a module's source, or "" if the module is compiled or is a namespace package."""
         return decoded(module.tree.read(module.path)) if module.kind == SOURCE else ""
 
     def syntax(self, module: Module) -> ast.Module | None:
-        """The last few are kept."""
+        """Return a module's syntax tree, or None if it has no source that parses. The last few trees are kept."""
         return self._parse(self.text(module)) if module.kind == SOURCE else None
 
     def outline(self, module: Module) -> Outline | None:
-        """The quick one. None for what is compiled, or does not parse."""
+        """Return a module's quick outline, or None if the module is compiled or does not parse."""
         if module.name not in self._outlines:
             self._outlines[module.name] = self._quick_outline(module) if module.kind == SOURCE else None
         return self._outlines[module.name]
@@ -135,6 +141,8 @@ class Modules:
         return Outline(*fields) if fields else None
 
     def exact_outline(self, module: Module) -> Outline | None:
+        """Return the outline made from a module's whole syntax tree, or None if the module does not parse."""
+
         def make(text: str) -> Outline | None:
             tree = parse(text)
             return exact_outline(tree, self.conditions) if tree else None
@@ -143,7 +151,10 @@ class Modules:
         return Outline(*fields) if fields else None
 
     def remembered(self, module: Module, question: str, answer: Callable[[str], Any]) -> Any:
-        """`answer(text)`, which must follow from the text alone. It is kept by content, for any environment."""
+        """Return `answer(text)` for a module's source, from the cache if the same question was asked of the same bytes.
+
+        The answer must follow from the text alone and fit into JSON, since the cache serves every environment.
+        """
         data = module.tree.read(module.path)
         key = f"{question} {len(data)} {zlib.crc32(data)}"
         stored = self._stored_for(module.family)
@@ -175,7 +186,7 @@ class Modules:
         self._unsaved.clear()
 
     def defines(self, module: Module, name: str) -> Answer:
-        """YES, NO or PERHAPS; a submodule does not count."""
+        """Return whether a module defines a name, as YES, NO or PERHAPS. A submodule of that name does not count."""
         key = module.name, name
         if key not in self._answers:
             self._answers[key] = self._defines(module, name)
@@ -204,7 +215,7 @@ class Modules:
         return PERHAPS if is_listed and (name in self.text(module) or self.mentions(module, name, spelled)) else NO
 
     def is_hooked(self, module: Module) -> bool:
-        """Whether it, or a part that it imports, installs an import hook or puts another module in its place."""
+        """Return whether a module, or a submodule that it imports, installs an import hook or replaces the module."""
         if module.name not in self._hooked:
             parts = self._parts_imported_by(module)
             pattern = rf"""meta_path\.(append|insert)|sys\.modules\[['"]{module.name}['"]\] *=[^=]"""
@@ -224,25 +235,26 @@ class Modules:
         return [*filter(None, map(self.find, inside))]
 
     def may_make(self, package: Module, name: str) -> bool:
-        """Whether it hands its own name to other code and spells this one, as those do that make submodules lazily."""
+        """Return whether a package may create a submodule lazily: it can gain any name, and quotes this name."""
         if package.kind != SOURCE or not re.search(rf"""['"]{name}['"]""", self.text(package)):
             return False
         kind, _ = self.remembered(package, "habits", self._habits) or (OPEN, ())
         return bool(kind == OPEN)
 
     def plain_names(self, module: Module) -> set[str]:
-        """Those that quick outlines show, through star imports too."""
+        """Return the names that a module's quick outline shows, with those that its star imports bring in."""
         if module.name not in self._names:
             outlines = [self.outline(source) for source in self._starred(module, set()) if source]
             self._names[module.name] = {name for outline in outlines if outline for name in outline.names}
         return self._names[module.name]
 
     def is_unheard_of(self, module: Module, name: str) -> bool:
-        """Whether only a `__getattr__` could supply the name, in a module that does not spell it."""
+        """Return whether only a `__getattr__` could supply a name, in a module whose source never spells that name."""
         outline = self.outline(module)
         return bool(outline and "__getattr__" in outline.names and not outline.stars and name not in self.text(module))
 
     def _habits(self, text: str) -> tuple[Dynamism, list[str]] | None:
+        """Return how freely a module can gain names, and the names that it binds; or None if it does not parse."""
         tree = parse(text)
         if not tree:
             return None
@@ -250,7 +262,7 @@ class Modules:
         return dynamism(tree, names) if may_be_dynamic(text) else STATIC, sorted(names)
 
     def _starred(self, module: Module, seen: set[str]) -> Iterator[Module | None]:
-        """The module, and all that it imports `*` from. None for one that is not to be found."""
+        """Yield a module and every module that it imports `*` from, with None for a module that can't be found."""
         seen.add(module.name)
         yield module
         outline = self.outline(module)
@@ -262,12 +274,13 @@ class Modules:
                 yield from self._starred(found, seen) if found else [None]
 
     def mentions(self, module: Module, word: str, pattern: str) -> bool:
-        """Whether any source in the module's family has the word, and matches."""
+        """Return whether any source file of a module's outermost package contains a word and matches a pattern."""
         return any(
             re.search(pattern, decoded(data)) for _, data in self.sources_beside(module) if word.encode() in data
         )
 
     def sources_beside(self, module: Module) -> Iterator[tuple[str, bytes]]:
+        """Yield the path and bytes of each source file in a module's outermost package, and of the module itself."""
         family = self.find(module.family or module.name) or module
         if family.kind != NAMESPACE:
             for tree, folder in family.folders:

@@ -1,7 +1,7 @@
-"""What a module is sure to do when it is imported, as a list of steps that JSON can hold.
+"""This module outlines what a Python module is sure to do when it is imported, as steps that JSON can hold.
 
-Parsing is most of the cost of an inspection. So a *quick* outline parses only the import statements, and the blocks
-around them. The *exact* one parses the whole file, and is made only where the quick one shows that something is amiss.
+Parsing is most of the cost of a check. So a *quick* outline parses only the import statements and the blocks around
+them. The *exact* outline parses the whole file, and is made only where the quick one shows that something is amiss.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _NEWLINE = "\x01"  # stands for a line break inside a string
 
 
 class Outline(NamedTuple):
-    """The steps that importing a module is sure to take, and the names that it binds and mentions."""
+    """An outline holds the steps that importing a module is sure to take, and the names that it binds and mentions."""
 
     steps: Steps
     names: Sequence[str]  # bound at the top level. A quick outline may lack some
@@ -68,11 +68,17 @@ def _fields_of(wanted: str, steps: Steps) -> list[list[Any]]:
 
 def with_class_bodies(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
     """Return the statements, with each class replaced by the statements of its body."""
-    return [part for each in statements for part in (each.body if isinstance(each, ast.ClassDef) else [each])]
+    found: list[ast.stmt] = []
+    for statement in statements:
+        if isinstance(statement, ast.ClassDef):
+            found += statement.body
+        else:
+            found.append(statement)
+    return found
 
 
 def parse(source: str) -> ast.Module | None:
-    """The syntax tree, or None if this Python can't parse the source. Warnings are silenced."""
+    """Return the syntax tree of some source, or None if our own Python can't parse it. Warnings are silenced."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -82,7 +88,7 @@ def parse(source: str) -> ast.Module | None:
 
 
 def decoded(data: bytes) -> str:
-    """Decodes source as Python does, by its BOM or its coding line. A byte that does not fit is replaced."""
+    """Decode source as Python does, by its byte-order mark or its coding line. A byte that does not fit is replaced."""
     try:
         return decode_source(data)
     except (SyntaxError, ValueError, LookupError):  # Python itself lets such a byte pass in a comment
@@ -90,7 +96,7 @@ def decoded(data: bytes) -> str:
 
 
 def top_level_statements(source: str) -> Iterator[tuple[int, str]]:
-    """Yields the line and the text of each top-level statement that may import or raise, without parsing any."""
+    """Yield the line and the text of each top-level statement that may import or raise, without parsing the source."""
     return _statements(_with_strings_on_one_line(source))
 
 
@@ -112,7 +118,10 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
 
 
 def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
-    """`is_watched` tells the top-level modules whose names are worth checking. None, if it does not parse."""
+    """Return a module's outline from its import statements alone, or None if the source does not parse.
+
+    `is_watched` tells which top-level modules' attributes are worth checking.
+    """
     text = _with_strings_on_one_line(source)
     kept = []
     end = 1
@@ -135,7 +144,7 @@ def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str
 
 
 def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
-    """From the whole syntax tree, so its steps also hold each `module.name` that is used on import."""
+    """Return a module's outline from its whole syntax tree. Its steps also hold each `module.name` used on import."""
     scope = Scope(tree)
     futures = [a.name for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__" for a in s.names]
     with_annotations = conditions.has_eager_annotations and "annotations" not in futures
@@ -144,7 +153,7 @@ def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
 
 
 def later_uses(tree: ast.Module, conditions: Conditions, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
-    """Each `module.name` that the functions around these lines are sure to use, if they are called."""
+    """Yield the line and text of each `module.name` that the functions around some lines surely use when called."""
     modules = Scope(tree).modules
     for function in with_class_bodies(tree.body):
         if isinstance(function, FUNCTIONS) and any(function.lineno <= n <= (function.end_lineno or 0) for n in lines):
@@ -161,7 +170,7 @@ def _attributes_of(alias: str) -> re.Pattern[str]:
 
 
 class Scope:
-    """The names that a module or a function binds, on any branch."""
+    """A scope holds the names that a module or a function binds, on any branch."""
 
     def __init__(self, node: ast.AST) -> None:
         self.names: set[str] = set()
@@ -171,7 +180,7 @@ class Scope:
 
     @property
     def modules(self) -> dict[str, str]:
-        """The names that can mean only one thing from another package."""
+        """Return the absolute import that each name stands for, where the scope gives the name no other meaning."""
         return {alias: min(found) for alias, found in self._meanings.items() if len(found) == 1 and min(found)}
 
     def _bind(self, name: str, meaning: str = "") -> None:
@@ -201,7 +210,10 @@ class Scope:
 
 
 class _Steps:
-    """A branch that depends on anything but the Python, the platform and a version is left out."""
+    """This class turns statements into an outline's steps.
+
+    A branch that depends on anything but the Python, the platform or a package's version is left out.
+    """
 
     def __init__(
         self,
@@ -216,6 +228,7 @@ class _Steps:
         self._with_annotations = with_annotations
 
     def of(self, body: Sequence[ast.stmt]) -> Steps:
+        """Return the steps that a block of statements is sure to take."""
         steps: Steps = []
         for statement in body:
             steps += self._statement(statement)

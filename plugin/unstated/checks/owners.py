@@ -18,7 +18,7 @@ NOT_PUBLIC = re.compile(
 
 
 class Owners:
-    """The owners are a set of distributions that are, or would be, installed together."""
+    """This class answers questions about a set of distributions that are, or would be, installed together."""
 
     def __init__(self, distributions: Iterable[Distribution], book: Rulebook) -> None:
         self._book = book

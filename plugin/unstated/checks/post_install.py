@@ -1,4 +1,4 @@
-"""Looks at the result of an install."""
+"""This module chooses the packages whose imports are to be checked after an install."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ def findings_after(survey: Survey, change: Change) -> list[Finding]:
 
 
 def roots_of(change: Change, owners: Owners) -> list[str]:
-    """A lock names every package, so there the user means those that no other requires."""
+    """Return the packages that an install has named, and the wanted packages that depend on what it has replaced.
+
+    A lock names every package, so there only those count that no other package requires.
+    """
     named = [name for name in change.named if name in owners.packages]
     if is_a_lock(change):
         named = [
@@ -44,13 +47,18 @@ def roots_of(change: Change, owners: Owners) -> list[str]:
 
 
 def is_a_lock(change: Change) -> bool:
+    """Return whether an install looks like a lock file's: it brings in many packages, and pins every one."""
     pinned = {name_in(pin) for pin in change.pins if "==" in pin}
     return len(change.arrived) >= _SHORTEST_LOCK and pinned.issuperset(change.arrived)
 
 
 def aged(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
-    """Those that are older than the Python or than something that they may use. An unknown date may be either."""
-    owners, dates = survey.owners, change.dates
+    """Return those of the packages that are older than the Python, or than a package that they depend on.
+
+    A package counts as older if its own release date, or that of a dependency, is unknown.
+    """
+    owners = survey.owners
+    dates = change.dates
 
     def is_aged(name: str) -> bool:
         used = [name]
@@ -63,7 +71,7 @@ def aged(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
 
 
 def wanted_dependents(owners: Owners, names: Sequence[str]) -> list[str]:
-    """Of these packages and all that depend on them, however indirectly, those there for their own sake."""
+    """Return the packages that are there for their own sake, among the named ones and all that depend on those."""
     found = [name for name in names if name in owners.packages]
     for name in found:
         found += sorted(owners.dependents[name].difference(found))

@@ -1,4 +1,4 @@
-"""The programs and libraries of the provider table that some source names, where it starts or opens any."""
+"""This module finds the programs and libraries of the provider table that a package's source may start or open."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _SIGNS = {"library": r"ctypes|cffi", "program": r"subprocess|shutil\.which|impor
 
 
 def providers_named(text: str, book: Rulebook) -> list[Provider]:
-    """Any quoted word counts, so this is a lead and no proof."""
+    """Return the providers whose names a source text quotes. Any quoted word counts, so this is a lead and no proof."""
     kinds = [kind for kind, sign in _SIGNS.items() if re.search(sign, text)]
     quoted = {library_stem(word) for word in re.findall(r"""['"]([\w+.-]{3,40})['"]""", text)} if kinds else set()
     rows = [row for kind in kinds for row in book.providers.values() if row.kind == kind]
@@ -20,7 +20,7 @@ def providers_named(text: str, book: Rulebook) -> list[Provider]:
 
 
 def is_wrapped_by(provider: Provider, package: str, platform: str) -> bool:
-    """Whether the package is named for the program, as pytesseract is, or for the package that has it."""
+    """Return whether a package is named after a program, as pytesseract is, or after the conda package that has it."""
     names = [*provider.names, provider.conda_package(platform)]
     words = {re.sub(r"^py(thon)?|py(thon)?$", "", word) for word in package.split("-")} - {"", "wrapper"}
     return len(words) == 1 and words <= set(names)

@@ -1,4 +1,4 @@
-"""Where an environment's Python looks for modules."""
+"""This module works out where a Python looks for modules, in an environment or among uninstalled distributions."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _text(tree: Tree, path: str) -> str:
 
 
 def _standard_modules(environment: Environment) -> frozenset[str]:
-    """Raises OSError if that Python does not run."""
+    """Return the top-level standard modules of an environment's Python. Raise OSError if that Python does not run."""
     result = query(environment.python, "-I", "-S", "-c", _STANDARD)
     if not result:
         raise OSError(f"{environment.python} does not run: {last_error(result.stderr)}")

@@ -1,4 +1,7 @@
-"""Finds the CUDA libraries that a wheel links and the loader would not find, whether or not an import reaches them."""
+"""This module finds the CUDA libraries that a wheel links and the loader would not find.
+
+A library counts whether or not an import reaches it.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 def with_sonames(
     packages: Iterable[Package], environment: Environment, book: Rulebook
 ) -> tuple[list[Package], list[str]]:
-    """The packages that lack some, and a note for each file that was skipped."""
+    """Return the packages that lack CUDA libraries, with the sonames filled in, and a note on each skipped file."""
     packages = [package for package in packages if not package.ecosystem.solves_needs]
     if not packages or not book.settings.infer or not uses_this_loader(environment):
         return [], []
@@ -38,6 +41,7 @@ class _Inspector:
         self.notes: list[str] = []
 
     def lacking(self, package: Package) -> tuple[str, ...]:
+        """Return the sonames of the CUDA libraries that a package's files link and the loader would not find."""
         distribution = self._distributions.get(package.name)
         if not distribution:
             return ()
@@ -61,7 +65,11 @@ class _Inspector:
             return []
 
     def _leaves_cuda_to_us(self, distribution: Distribution) -> bool:
-        """Not one in the tables, nor one that requires NVIDIA's wheels, itself or through torch: it loads them."""
+        """Return whether nothing else supplies a distribution's CUDA libraries.
+
+        A package that the CUDA tables know has its own rules. One that requires NVIDIA's wheels, itself or through
+        torch, loads those.
+        """
         tables = self._book.cuda
         wheels = {row.wheel.name for row in tables.libraries}
         declared = [name_in(line) for line in distribution.requirements if "extra ==" not in line]

@@ -1,4 +1,4 @@
-"""Values that change when an earlier inspection's result may no longer hold."""
+"""This module makes the values that change when the cached result of an earlier check may no longer hold."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ _TABLES = ("modules", "providers", "removed", "signatures")
 
 
 def code_stamp() -> object:
-    """Of inspection itself: another version of it may answer differently."""
+    """Return a value that changes with the code of the checks, since other code may answer differently."""
     files = [*sorted(Path(__file__).parent.glob("*.py")), METADATA / "shims" / "confined.py"]
     return __version__, [stamp_of(file) for file in files]
 
 
 def contents_of(environment: Environment) -> object:
-    """What is installed, the same in any environment that holds the same."""
+    """Return a value that describes what is installed, and is equal for any two environments that hold the same."""
     records = {folder.name: stamp_of(folder / "RECORD")[:1] for _, folder in distributions(environment).values()}
     tops = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in environment.sites if site.is_dir()]
     made = environment.state_files.journal.read()
@@ -30,7 +30,7 @@ def contents_of(environment: Environment) -> object:
 
 
 def host_stamp(book: Rulebook) -> object:
-    """Of all that an inspection goes by, outside the environment."""
+    """Return a value that changes with all that the checks go by outside the environment: code, tables and settings."""
     folders = [METADATA, book.bundle, *(folder / "tables" for folder in book.settings.rules)]
     files = [Path("/etc/ld.so.cache"), *(folder / f"{name}.toml" for folder in folders for name in _TABLES)]
     lifted = sorted(book.settings.skip | book.declined)

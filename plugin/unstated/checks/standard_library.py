@@ -68,5 +68,5 @@ def standard_modules(target: TargetPython, table: ModuleTable) -> frozenset[str]
         else:
             names.discard(row.module)
     names -= {name for name, added in ADDED_IN.items() if version < parse_version(added).release}
-    names -= _NOT_ON_WINDOWS if target.system == "win" else ONLY_ON_WINDOWS
-    return frozenset(names)
+    of_other_systems = _NOT_ON_WINDOWS if target.system == "win" else ONLY_ON_WINDOWS
+    return frozenset(names - of_other_systems)

@@ -1,4 +1,4 @@
-"""One look at an environment as it is now."""
+"""A survey is one reading of a set of distributions, installed or not, for one target Python."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _DEPTH = 20_000  # of Python calls: each import in a chain takes several
 
 
 class Survey:
-    """Finds what would fail on import by reading the installed files. After a change, make a new one."""
+    """A survey finds what would fail on import by reading files. After a change to them, a new survey must be made."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class Survey:
         return Judge(self.modules, self._walk, self.owners, self.book)
 
     def findings(self, roots: Iterable[str], *, with_unsure: bool = False) -> list[Finding]:
-        """What importing these packages would run into. Those whose rule the user has lifted are left out."""
+        """Return what importing the named packages would run into, less the findings whose rule the user has lifted."""
         with self._deep():
             found = [*self._reached([self.owners.packages[n] for n in sorted(roots) if n in self.owners.packages])]
         if with_unsure:
@@ -108,7 +108,10 @@ class Survey:
         return self.not_lifted(found)
 
     def beyond_the_import(self, roots: Iterable[str]) -> list[Finding]:
-        """What these packages' functions and public submodules use, and is gone. None is sure: it may be dead code."""
+        """Return what the named packages' functions and public submodules use of other packages, and is gone.
+
+        No such finding is sure, since the code may never run.
+        """
         packages = [self.owners.packages[name] for name in roots if name in self.owners.packages]
         tops = [(package, module) for package in packages for module in self.entries(package)]
         families = {module.family for _, module in tops}
@@ -124,7 +127,7 @@ class Survey:
         return self.not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
 
     def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
-        """A submodule that also lacks some package is an optional one."""
+        """Yield the faults of a package's public submodules. One that also lacks a package is taken to be optional."""
         if self._walk.load(top):
             return
         for part in self._public_parts(top):
@@ -134,11 +137,11 @@ class Survey:
                 yield from (each._replace(sure=False, entry=part.name, reached_from=(package.name,)) for each in own)
 
     def is_unsure(self) -> bool:
-        """Whether the walk so far has met something that reading can't settle."""
+        """Return whether the imports that have been followed so far have met something that reading can't settle."""
         return bool(self._walk.unsure)
 
     def importable(self, package: Package) -> list[str]:
-        """The modules that its users import: its own, and those of its commands that need no extra."""
+        """Return the modules that a package's users import: its own, and those of its commands that need no extra."""
         names = [module.name for module in self.entries(package)]
         with self._deep():
             commands = [each for each in map(self.modules.find, self.owners.scripts(package)) if each]
@@ -147,6 +150,7 @@ class Survey:
 
     @contextmanager
     def _deep(self) -> Iterator[None]:
+        """Allow the deep recursion that a long chain of imports takes during the block, and then save the outlines."""
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _DEPTH))
         try:
@@ -156,6 +160,7 @@ class Survey:
             self.modules.save()
 
     def not_lifted(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Return the findings less those whose rule the user has lifted."""
         return [finding for finding in findings if not (finding.rule and self.book.is_skipped(finding.rule))]
 
     def shared(self, concerning: Collection[str] | None = None) -> list[Finding]:
@@ -164,6 +169,7 @@ class Survey:
         return self.not_lifted(shared_files(self.owners, concerned, self.book))
 
     def files_read(self) -> list[str]:
+        """Return the files of all the modules that the survey has followed imports into so far."""
         return [module.file for module in self._walk.reached]
 
     def _reached(self, roots: list[Package]) -> Iterator[Finding]:
@@ -196,7 +202,10 @@ class Survey:
         yield from self._programs_of(package)
 
     def _programs_of(self, package: Package) -> Iterator[Fault]:
-        """Only one that the package is named for: many mention a program that they can do without."""
+        """Yield a fault for each missing program that a package is named after.
+
+        Other programs do not count, since many packages mention a program that they can do without.
+        """
         for row in self.book.providers.values():
             if row.kind != "program" or not is_wrapped_by(row, package.name, self.target.platform):
                 continue
@@ -213,7 +222,10 @@ class Survey:
         return self.facts.host_has(Need(name))
 
     def entries(self, package: Package) -> Iterator[Module]:
-        """A package whose __init__.py imports nothing is used through the submodule of the same name."""
+        """Yield the modules that a package's users import.
+
+        A package whose `__init__.py` imports nothing is also used through its submodule of the same name.
+        """
         for module in filter(None, map(self.modules.find, self.owners.entries(package))):
             yield module
             namesake = self.modules.find(f"{module.name}.{module.name}") if self._is_hollow(module) else None
@@ -230,7 +242,10 @@ class Survey:
         return [part for part in (self.modules.find(f"{package.name}.{name}") for name in public) if part]
 
     def _in_most_parts(self, package: Module) -> list[Fault]:
-        """One that imports nothing is used through its parts. Any may be optional, but not two and most of them."""
+        """Return the faults shared by the submodules of a package whose `__init__.py` imports nothing.
+
+        Any one submodule may be optional, so a fault counts only if at least two, and at least half, of them have it.
+        """
         parts = self._public_parts(package) if self._is_hollow(package) else []
         if len(parts) < 2:
             return []

@@ -1,4 +1,4 @@
-"""Reads a traceback or a build log for its cause."""
+"""This module reads a traceback or a build log for the cause of the failure."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _ON_THE_HOST = {
 
 
 def is_build_log(text: str) -> bool:
-    """Whether the text looks like the output of a source build, and not of a program's run."""
+    """Return whether a text looks like the output of a source build, and not of a program's run."""
     return bool(_BUILD.search(text))
 
 
@@ -56,7 +56,10 @@ def missing_modules(text: str) -> list[str]:
 
 
 def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list[Finding]:
-    """The causes, likeliest first. Each has a rule about no package yet, which may hold nothing but the reason."""
+    """Return the causes that an error text shows, the likeliest first.
+
+    Each cause has a rule that is about no package yet, and that may hold nothing but the reason.
+    """
     text = re.sub(r"\x1b\[[\d;]*m", "", text[-LONGEST_OUTPUT:])
     causes = [
         *_known(text, book, facts.python, building),
@@ -69,7 +72,10 @@ def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list
 
 
 def of_its_day(text: str, released: str, book: Rulebook, python: str | None) -> list[Finding]:
-    """The last resort for a failed build: the tools in its log that have had a breaking release since `released`."""
+    """Return a cause that bounds the build tools in a log to the releases from before the date `released`.
+
+    This is the last resort for a failed build. Only a tool that has had a breaking release since then is bounded.
+    """
     bounds: dict[str, str] = {}
     for row in book.table("symptoms")["older_build_tools"]:
         is_older = bool(released) and released < row["since"]
@@ -80,19 +86,20 @@ def of_its_day(text: str, released: str, book: Rulebook, python: str | None) -> 
 
 
 def cure_of(cause: Finding) -> Rule:
-    """The rule of a finding that `diagnose` has made."""
+    """Return the rule of a cause that `diagnose` has found. Every such cause has a rule."""
     assert cause.rule
     return cause.rule
 
 
 def is_fix(rule: Rule) -> bool:
-    """Whether it asks for anything that can be installed."""
+    """Return whether a rule asks for anything that can be installed."""
     return bool(rule.requires or rule.constrains or rule.needs)
 
 
 def remedy(cause: Finding, book: Rulebook) -> list[str]:
-    """What to type."""
-    rule, lines = cure_of(cause), []
+    """Return the lines that tell the user what to install or type for a cause."""
+    rule = cure_of(cause)
+    lines = []
     build = rule.build or BuildSettings()
     if rule.requires or rule.constrains:
         lines.append(f"Install: {' '.join(map(str, (*rule.requires, *rule.constrains)))}")
@@ -105,7 +112,7 @@ def remedy(cause: Finding, book: Rulebook) -> list[str]:
 
 
 def explanation(cause: Finding, book: Rulebook) -> str:
-    """The cause, what to type, and the source."""
+    """Return the text that explains a cause: its message, its remedy and the source of that knowledge."""
     return "\n".join(filter(None, [cause.message, *remedy(cause, book), cure_of(cause).source]))
 
 
@@ -114,7 +121,7 @@ def _cause(topic: str, why: str, advice: str = "", **keys: Any) -> Finding:
 
 
 def _wanting(topic: str, why: str, building: bool, key: str, wanted: Spec | Need) -> Finding:
-    """What a run lacks goes under the rule's `key`, and what a build lacks into its build settings."""
+    """Return a cause whose rule asks for `wanted`: under `key` for a run, and in the build settings for a build."""
     if not building:
         return _cause(topic, why, "", **{key: (wanted,)})
     build = BuildSettings(needs=(wanted,)) if isinstance(wanted, Need) else BuildSettings(requires=(str(wanted),))
@@ -133,7 +140,8 @@ def _known(text: str, book: Rulebook, python: str | None, building: bool) -> Ite
 
 def _names(text: str, book: Rulebook, building: bool) -> Iterator[Finding]:
     for found in reversed(list(_NAME.finditer(text))):
-        module, name = found["module"] or found["of"], found["name"] or found["attribute"]
+        module = found["module"] or found["of"]
+        name = found["name"] or found["attribute"]
         topic = f"{module}.{name}"
         row = next((r for r in book.table("removed")["removed"] if r["module"] == module and name in r["names"]), None)
         if not row:
@@ -170,7 +178,10 @@ def _modules(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterato
 
 
 def _in_the_same_folder(header: str, rows: dict[str, Provider]) -> Provider | None:
-    """A library's headers share a folder, which the build may have put on its search path."""
+    """Return the provider of another header in a header's folder. A library's headers share one folder.
+
+    The build may have put that folder on its search path, so a bare file name is matched too.
+    """
     folder, _, file = header.rpartition("/")
     alike = (
         name
@@ -181,19 +192,33 @@ def _in_the_same_folder(header: str, rows: dict[str, Provider]) -> Provider | No
 
 
 def _on_the_host(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterator[Finding]:
+    """Yield a cause for each header, library, program or pkg-config file that an error text says is missing."""
     for kind, pattern in _ON_THE_HOST.items():
         rows = {name: row for row in book.providers.values() if row.kind == kind for name in (*row.names, row.name)}
+        what = kind.replace("pkg-config", "development files of")
         for name in dict.fromkeys("".join(groups).rstrip(".") for groups in re.findall(pattern, text)):
-            row = rows.get(name) or next((rows[n] for n in rows if n.startswith(f"lib{name}.so")), None)
-            row = row or (_in_the_same_folder(name, rows) if kind == "header" else None)
-            module = book.modules.row(name.partition("/")[0]) if kind == "header" and "/" in name else None
-            what = kind.replace("pkg-config", "development files of")
+            row = _provider_of(name, kind, rows)
             why = f"{'Its build needs' if building else 'Needs'} the {what} {name}."
+            package = _package_with_header(name, book) if building and not row and kind == "header" else None
             if row and not (building and facts.host_has(Need(row.name))):
                 yield _wanting(row.name, why, building, "needs", Need(row.name))
-            elif not row and module and module.package and not module.by_hand and building:  # such as numpy's
-                yield _wanting(name, why, building, "requires", module.package)
+            elif package:
+                yield _wanting(name, why, building, "requires", package)
             elif name == "Python.h":
                 yield _cause(name, why, "Install this Python's headers: python3-dev or python3-devel.")
             elif not row and (kind == "header" or ".so" in name):
                 yield _cause(name, why, f"Install the package that has {name}.")
+
+
+def _provider_of(name: str, kind: str, rows: dict[str, Provider]) -> Provider | None:
+    """Return the provider of a missing file, which a linker names without its `lib` and `.so`."""
+    row = rows.get(name) or next((rows[each] for each in rows if each.startswith(f"lib{name}.so")), None)
+    if not row and kind == "header":
+        return _in_the_same_folder(name, rows)
+    return row
+
+
+def _package_with_header(header: str, book: Rulebook) -> Spec | None:
+    """Return the Python package that is named like a header's folder, as for numpy/arrayobject.h."""
+    row = book.modules.row(header.partition("/")[0]) if "/" in header else None
+    return row.package if row and not row.by_hand else None

@@ -1,4 +1,4 @@
-"""The frames and the last error in a program's output."""
+"""This module reads the traceback frames and the last error in a program's output."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _ERROR = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception|Exit|NotFound|Warning)\
 
 
 def frames(output: str) -> list[tuple[str, int]]:
-    """Outermost first."""
+    """Return the file and line of each traceback frame in some output, the outermost first."""
     return [(file or short, int(line or number)) for file, line, short, number in _FRAME.findall(output)]
 
 
@@ -20,7 +20,7 @@ def without_frames(output: str) -> str:
 
 
 def last_error(output: str) -> str:
-    """The last exception's line, or else the last line that says anything; 300 characters at most."""
+    """Return the last exception's line in some output, or else its last line with text, cut to 300 characters."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     said = [line for line in lines if not line.startswith(("$ ", "exit status"))]
     after_frames = re.findall(r'File ".*\n(?: .*\n)*(\S.*)', output)
@@ -32,19 +32,19 @@ def last_error(output: str) -> str:
 
 
 def signature(output: str) -> str:
-    """The same for two runs that fail in the same way."""
+    """Return a text that is equal for the outputs of two runs that fail in the same way."""
     where = "".join(re.split(r"[/\\]", file)[-1] for file, _ in frames(output)[-1:])
     return where + re.sub(r"\S*[/\\]\S*|0x\w+|\d+", "", last_error(output))
 
 
 def shows(error: str, output: str) -> bool:
-    """Whether the output has a rule's `error`, in which "..." stands for any text."""
+    """Return whether some output contains a rule's `error`, in which "..." stands for any text."""
     flat = " ".join(output.split())
     return all(" ".join(part.split()) in flat for part in re.split(r"\.\.\.|…", error))
 
 
 def error_text(output: str) -> str:
-    """The last error, with the lines that its message goes on over."""
+    """Return the last error in some output, with the lines over which its message goes on."""
     error = last_error(output)
     start = error if error in output else error.partition(" ")[0]
     return start + "\n".join(output.rpartition(start)[2].splitlines()[:8]) if error else ""

@@ -1,4 +1,4 @@
-"""A place that modules are imported from: a folder, or a release's archive that is not installed."""
+"""A tree is a place that modules are imported from: a folder on disk, or distributions that are not installed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ UNREADABLE = b"("  # does not parse, so nothing is concluded from it
 
 
 class Tree(Protocol):
-    """Paths are relative, with forward slashes. A folder's ends in one."""
+    """A tree lists and reads files. Its paths are relative, have forward slashes, and end in a slash for a folder."""
 
     def entries(self, folder: str) -> Collection[str]:
         """Return the names of the files and folders in a folder."""
@@ -27,11 +27,11 @@ class Tree(Protocol):
         """Return the name by which a message refers to a file."""
 
     def sources(self, folder: str) -> Iterable[str]:
-        """The Python files below a folder, as far as searching them is affordable."""
+        """Yield the paths of the Python files below a folder, as far as searching those files is affordable."""
 
 
 class Folder:
-    """A tree on disk. Each of its folders is listed only once."""
+    """A folder is a tree on disk. Each of its subfolders is listed only once."""
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -136,7 +136,9 @@ class Archive:
     """A tree over an archive's members, each read when first needed. Only a local one is searched."""
 
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes], *, is_local: bool) -> None:
-        self._paths, self._read, self._is_local = dict.fromkeys(paths), lru_cache(None)(read), is_local
+        self._paths = dict.fromkeys(paths)
+        self._read = lru_cache(None)(read)
+        self._is_local = is_local
         self._entries: dict[str, set[str]] = {}
         for path in self._paths:
             folder = ""

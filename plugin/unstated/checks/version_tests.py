@@ -1,4 +1,4 @@
-"""Reads tests such as `Version(torch.__version__) < Version("2")`, which the installed versions decide."""
+"""This module reads tests such as `Version(torch.__version__) < Version("2")`, which a package's version decides."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ _PARSER = re.compile(r"(.*\.)?(parse|parse_version|(Loose|Strict)?Version)")
 
 
 class VersionTests:
-    """Turns one module's comparisons of an imported `__version__` into version ranges."""
+    """This class turns one module's comparisons of an imported `__version__` into version ranges."""
 
     def __init__(self, tree: ast.Module, modules: Mapping[str, str]) -> None:
-        """`modules` tells what the imported names mean."""
+        """Note the variables that hold a version. `modules` says what the module's imported names stand for."""
         self._modules = modules
         self._variables: dict[str, str] = {}
         for statement in tree.body:
@@ -24,10 +24,11 @@ class VersionTests:
                 self._variables[dotted(statement.targets[0])] = self._whose(statement.value)
 
     def read(self, test: ast.expr) -> tuple[str, str] | None:
-        """A top-level module, and the range of its versions for which the test holds."""
+        """Return the top-level module whose version a test compares, and the range in which it holds; or else None."""
         if not (isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _OPERATORS):
             return None
-        module, other = self._whose(test.left), test.comparators[0]
+        module = self._whose(test.left)
+        other = test.comparators[0]
         literal = _unwrapped(other)
         if (
             module
@@ -39,11 +40,14 @@ class VersionTests:
         return None
 
     def _whose(self, node: ast.expr) -> str:
+        """Return the top-level module whose `__version__` an expression holds, or "" for any other expression."""
         name = dotted(_unwrapped(node))
         alias, dot, rest = name.partition(".")
         meaning = f"{self._modules.get(alias, '')}{dot}{rest}"
         module, _, attribute = meaning.partition(".")
-        return module if attribute == "__version__" else self._variables.get(name, "") if name else ""
+        if attribute == "__version__":
+            return module
+        return self._variables.get(name, "") if name else ""
 
 
 def _unwrapped(node: ast.expr) -> ast.expr:

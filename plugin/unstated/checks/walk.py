@@ -1,4 +1,4 @@
-"""Follows the imports that are sure to run, and collects what would fail."""
+"""This module follows the imports that are sure to run, and collects what would fail."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from unstated.rulebook import Rulebook
 
 
 class Walk:
-    """Simulates imports from the modules' outlines, and keeps the faults of each module that it reaches."""
+    """A walk simulates imports from the modules' outlines, and keeps the faults of each module that it reaches."""
 
     def __init__(
         self,
@@ -52,10 +52,11 @@ class Walk:
 
     @property
     def reached(self) -> list[Module]:
+        """Return the modules that the walk has loaded so far."""
         return [*filter(None, map(self._modules.find, self._faults))]
 
     def load(self, module: Module) -> Sequence[Fault]:
-        """All that would stop its import, and not only the first."""
+        """Simulate the import of a module, and return every fault that would stop it, not only the first."""
         if module.name not in self._faults:
             self._faults[module.name] = ()  # a circular import gets this
             parent = self._modules.find(module.name.rpartition(".")[0]) if "." in module.name else None
@@ -84,7 +85,7 @@ class Walk:
                 yield from self._libraries.of_lookup(module, Lookup(*fields))
 
     def later_faults(self, families: Collection[str] | None = None) -> Iterator[Fault]:
-        """Those in the functions of the modules reached, which may never be called."""
+        """Yield the faults in the functions of the modules that were reached. Those functions may never be called."""
         for module in self._with_broken_links:
             if families is not None and module.family not in families:
                 continue
@@ -100,7 +101,7 @@ class Walk:
                 yield from (fault._replace(sure=False) for fault in self._use(module, line, chain))
 
     def member_faults(self, families: Collection[str]) -> Iterator[Fault]:
-        """Keyword arguments and methods that these packages' modules use, and that another package lacks."""
+        """Yield a fault for each keyword argument or method that some packages use, and that another package lacks."""
         modules = self._modules
         for module in self.reached:
             outline = modules.outline(module) if module.family in families else None
@@ -138,7 +139,10 @@ class Walk:
         return faults
 
     def _branch(self, top: str, versions: str, body: Steps, orelse: Steps) -> Steps:
-        """Left out, where a pre-release or a local version might tip the test."""
+        """Return the steps of the branch that a test of a package's version takes.
+
+        There are none if a pre-release or a local version might tip the test.
+        """
         row = self._book.modules.row(top)
         package = self._versions.get(row.package.name if row and row.package else canonical(top))
         if not package or parse_version(package.version).base_version != package.version:
@@ -146,6 +150,8 @@ class Walk:
         return body if contains(versions, package.version) else orelse
 
     def _try(self, module: Module, body: Steps, handlers: list[Any], orelse: Steps) -> list[Fault]:
+        """Return the faults of a `try` statement that no handler makes up for."""
+
         def handler_for(exception: str) -> Steps | None:
             return next((steps for caught, steps in handlers if catches(caught, exception)), None)
 
@@ -206,12 +212,12 @@ class Walk:
         return []
 
     def _found_part(self, parts: Sequence[str]) -> tuple[int, Module | None]:
-        """How many parts of a missing module's name are there, and the module that they name."""
+        """Return how many leading parts of a missing module's name exist, and the module that those parts name."""
         depth = next(depth for depth in range(len(parts)) if not self._modules.find(".".join(parts[: depth + 1])))
         return depth, self._modules.find(".".join(parts[:depth])) if depth else None
 
     def _unaliased(self, name: str) -> str:
-        """For a name like requests.packages.urllib3, where a plain module lends out another package by its name."""
+        """Return the real name of a module that another lends out, as in `requests.packages.urllib3`, or else ""."""
         parts = name.split(".")
         depth, lender = self._found_part(parts)
         text = self._modules.text(lender) if lender and not lender.folders else ""
@@ -219,7 +225,7 @@ class Walk:
         return ".".join(parts[depth:]) if is_lent and self._modules.find(parts[depth]) else ""
 
     def _entering(self, importer: Module, line: int, module: Module) -> Sequence[Fault]:
-        """A module that refuses to be imported is the fault of the other package that tries."""
+        """Return the faults of importing a module. One that refuses to be imported is the importing package's fault."""
         faults = self.load(module)
         found = []
         for fault in faults:
@@ -247,7 +253,7 @@ class Walk:
         return [Fault(MISSING_NAME, module, line, *link, raises="AttributeError", tabled=link in self.removed)]
 
     def _broken_link(self, chain: str, user: Module) -> tuple[str, str] | None:
-        """The module and the name at which `a.b.c` fails."""
+        """Return the module and the name at which a chain such as `a.b.c` fails, or None if it may hold."""
         if chain.startswith(f"{user.family}."):
             return None
         if chain not in self._chains:
@@ -271,7 +277,7 @@ class Walk:
         return None
 
     def _shadows(self, package: Module, inner: Module) -> bool:
-        """Whether the package may give the submodule's name to something else, as with `from .tqdm import tqdm`."""
+        """Return whether a package may give a submodule's name to something else, as `from .tqdm import tqdm` does."""
         stem = inner.name.rpartition(".")[2]
         modules = self._modules
         if inner.name not in self._shadowed:

@@ -1,4 +1,4 @@
-"""`unstated explain -`: the cause of a pasted traceback or build log."""
+"""This module is `unstated explain -`, which names the cause of a pasted traceback or build log."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MOST = 3
 
 
 def explain_output(arguments: Namespace) -> int:
-    """The text may come from any machine, so it is all that is looked at."""
+    """Print the causes of the error on standard input. The text may come from any machine, so nothing else is read."""
     data = sys.stdin.buffer.read()
     text = _decoded(data).replace("\r", "")
     if not text.strip():
@@ -62,7 +62,7 @@ def _decoded(data: bytes) -> str:
 
 
 def _rules_with_the_error(text: str, book: Rulebook) -> Iterator[Rule]:
-    """Many packages share an error, so the text must also name the package."""
+    """Yield the rules whose error is in a text. Many packages share an error, so the text must name the package too."""
     folders = {part for file, _ in frames(text) for part in re.split(r"[/\\]", file)}
     words = {canonical(word) for word in (*folders, *re.findall(r"[\w-]+", without_frames(text)))}
     rows = (book.modules.row(folder) for folder in folders)
@@ -91,6 +91,8 @@ def _with_advice(cause: Finding, book: Rulebook) -> Finding:
 
 
 def _adds_nothing(cause: Finding, ruled: list[Finding]) -> bool:
+    """Return whether a written rule among `ruled` already asks for all that a cause asks for."""
+
     def asked(rule: Rule) -> set[str]:
         return {spec.name for spec in (*rule.requires, *rule.constrains)} | {need.name for need in rule.needs}
 

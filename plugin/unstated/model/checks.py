@@ -7,7 +7,7 @@ from typing import Any, Iterable, Mapping, NamedTuple
 
 
 class Outcome(str, Enum):
-    """A check ends in one of these ways. The values are published in the JSON."""
+    """An outcome is the way in which a check has ended. The values are published in the JSON."""
 
     PASSED = "passed"
     FAILED = "failed"
@@ -15,7 +15,7 @@ class Outcome(str, Enum):
 
 
 class Check(NamedTuple):
-    """A command has checked this, or was meant to."""
+    """A check is one thing that a command has verified, or was meant to verify, with its outcome."""
 
     subject: str  # such as "the project's imports"
     outcome: Outcome
@@ -26,7 +26,7 @@ class Check(NamedTuple):
         return f"{self.subject}: {self.detail}" if self.detail else self.subject
 
     def as_json(self) -> dict[str, object]:
-        """Returns what `--json` prints."""
+        """Return the check as `--json` prints it."""
         return {
             "subject": self.subject,
             "outcome": self.outcome.value,
@@ -36,19 +36,20 @@ class Check(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Check:
-        """Reads what `as_json` has returned."""
+        """Return the check that `as_json` has turned into these fields."""
         return cls(fields["subject"], Outcome(fields["outcome"]), fields["detail"], fields["required"])
 
     @property
     def required(self) -> bool:
-        """Gives `is_required` the name that it has in the JSON."""
+        """Return `is_required`, under the name that the JSON and the Python API document."""
         return self.is_required
 
     @property
     def has_failed(self) -> bool:
+        """Return whether the check has run and failed."""
         return self.outcome is Outcome.FAILED
 
 
 def is_success(checks: Iterable[Check]) -> bool:
-    """Tells whether every required check has run and passed."""
+    """Return whether every required check has run and passed."""
     return all(check.outcome is Outcome.PASSED for check in checks if check.is_required)

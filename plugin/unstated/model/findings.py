@@ -1,4 +1,4 @@
-"""Something that is wrong, or worth knowing. Every check yields these, whatever it reads."""
+"""A finding is something that is wrong, or worth knowing. Every check yields findings, whatever it reads."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ SEVERITIES = (ERROR, WARNING, NOTE)
 
 
 class Edit(NamedTuple):
-    """New text for a place in a user's file."""
+    """An edit is new text for a place in a user's file."""
 
     place: Place
     text: str
 
 
 class Fix(NamedTuple):
-    """The edits that settle a finding."""
+    """A fix is the set of edits that settles a finding in a user's file."""
 
     edits: tuple[Edit, ...]
     safe: bool  # it does what the file already meant, and overrules nothing that the file says
 
 
 def fix(*edits: Edit | None, safe: bool) -> Fix | None:
-    """None if any of the edits can't be made in this file's layout."""
+    """Return the fix that makes all of the edits, or None if any edit can't be made in this file's layout."""
     return None if None in edits else Fix(tuple(filter(None, edits)), safe)
 
 
 class Finding(NamedTuple):
-    """`message` and `advice` are for people. Code decides by the other fields."""
+    """A finding reports one fault. Its `message` and `advice` are for people, and code decides by the other fields."""
 
     code: str
     message: str
@@ -56,16 +56,17 @@ class Finding(NamedTuple):
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The same in two looks at one fault."""
+        """Return a value that is equal for two findings of the same fault, such as before and after a repair."""
         return self.package.name, self.module or self.code, self.symbol
 
 
 class Code(NamedTuple):
-    """A kind of finding, as `unstated explain` tells it."""
+    """A code names a kind of finding, and holds what `unstated explain` says of that kind."""
 
     id: str
     name: str
     explanation: str
 
     def at(self, place: Place, message: str, severity: str = ERROR, **facts: Any) -> Finding:
+        """Return a finding of this kind at a place. `facts` are further fields of the finding."""
         return Finding(self.id, message, severity, place, **facts)

@@ -1,4 +1,4 @@
-"""The tables by which faults are recognised: modules, removed names, marks in files, and error texts."""
+"""This module gives access to metadata/modules.toml, the table of which package supplies which module."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from unstated.model.specs import Spec
 
 
 class ModuleRow(NamedTuple):
-    """The package that supplies a module and, for a standard module, the Python that removed it."""
+    """A row names the package that supplies a module and, for a standard module, the Python that removed it."""
 
     module: str
     package: Spec | None  # none for a standard module that has no backport
@@ -17,13 +17,14 @@ class ModuleRow(NamedTuple):
 
 
 class ModuleTable:
-    """Tells which package to install for a module that is missing."""
+    """The module table tells which package to install for a module that is missing."""
 
     def __init__(self, rows: Mapping[str, Any]) -> None:
-        self._rows, self.names = rows, rows.keys()
+        self._rows = rows
+        self.names = rows.keys()
 
     def row(self, module: str) -> ModuleRow | None:
-        """That of the module, or else of the nearest package around it."""
+        """Return the row of a module, or else of the nearest package around the module, or else None."""
         while module and module not in self._rows:
             module = module.rpartition(".")[0]
         if not module:

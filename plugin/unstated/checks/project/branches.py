@@ -25,7 +25,7 @@ def is_named_for_another_platform(name: str, platform: str) -> bool:
 
 
 class Branches:
-    """The branches of one file are evaluated for every Python. `meanings` says what its imported names stand for."""
+    """This class evaluates one file's tests for every Python. `meanings` says what its imported names stand for."""
 
     def __init__(self, platform: str, meanings: Mapping[str, str]) -> None:
         self._platform = platform

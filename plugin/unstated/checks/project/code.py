@@ -1,4 +1,4 @@
-"""What a project's own code uses of other packages, read without running it."""
+"""This module reads what a project's own code uses of other packages, without running that code."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _COMPILES = ("meson.build", "CMakeLists.txt", "Cargo.toml")
 
 
 class Use(NamedTuple):
-    """A module is imported with no guard, or a name is taken from one."""
+    """A use is a place where the project imports a module with no guard, or takes a name from a module."""
 
     module: str
     name: str
@@ -42,12 +42,12 @@ class Use(NamedTuple):
 
     @property
     def is_unconditional(self) -> bool:
-        """Whether it runs on every Python, whatever else is installed."""
+        """Return whether the use runs on every Python, whatever else is installed."""
         return self.pythons == PYTHONS and not self.unless
 
 
 class Unread(NamedTuple):
-    """A file of the project's code could not be read, so its imports are unchecked."""
+    """This record names a file of the project that could not be read, and whose imports are therefore unchecked."""
 
     place: str
     why: str
@@ -55,7 +55,7 @@ class Unread(NamedTuple):
 
 
 class Code(NamedTuple):
-    """All that is known from the project's Python files and notebooks."""
+    """This record holds all that is known from the project's Python files and notebooks."""
 
     uses: list[Use]
     installing: list[Path]  # the notebooks that call pip
@@ -71,7 +71,7 @@ class Code(NamedTuple):
 
 
 def read_code(project: ProjectDistribution, platform: str) -> Code:
-    """Reads all of the main code, and as much of the rest as `MOST_FILES` allows."""
+    """Read a project's code for a platform: all of the main code, and as much of the rest as `MOST_FILES` allows."""
     root = project.root
     listed = project.code_files
     layout = project.layout
@@ -121,7 +121,10 @@ def _is_central(path: Path, layout: Layout) -> bool:
 
 
 def _is_python_2(main: MainCode, central: Collection[Path]) -> bool:
-    """A file that fails to parse for any other reason than Python 2's syntax says nothing."""
+    """Return whether most of the central files have Python 2's syntax.
+
+    A file with any other syntax error says nothing.
+    """
     return 2 * sum(main.files[path].is_python_2 for path in central) > len(central)
 
 
@@ -150,7 +153,7 @@ def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]
 
 
 def _is_checked(main: MainCode, path: Path, reference: Reference, patched: Collection[str]) -> bool:
-    """What is made only in some cases is not. Nor is what the project itself supplies."""
+    """Return whether a reference is worth trying: it is likely to run, and the project itself does not supply it."""
     module = reference.module
     when = reference.when
     if reference.kind is Kind.CALL or module == "__main__" or main.find(path, reference):
@@ -164,6 +167,7 @@ def _is_checked(main: MainCode, path: Path, reference: Reference, patched: Colle
 
 
 def _unread(main: MainCode, paths: Collection[Path]) -> Iterator[Unread]:
+    """Yield the files that could not be read, and the project's own modules that the main code imports and lacks."""
     for path in paths:
         file = main.files[path]
         name = _name(main.layout.root, path)
@@ -184,7 +188,7 @@ def _unread(main: MainCode, paths: Collection[Path]) -> Iterator[Unread]:
 
 
 def _may_be_made(main: MainCode, own: Found, module: Path) -> bool:
-    """Tells whether an import hook or the project's build may supply a module that has no source."""
+    """Return whether an import hook or the project's build may supply a module that has no source."""
     if any(main.files[path].references.has_import_hook for path in own.files):
         return True
     is_usually_made = module.name.startswith("_") or module.name.endswith(("version", "_pb2", "_pb2_grpc"))

@@ -1,4 +1,4 @@
-"""Finds and reads a project's Python files and notebooks, whichever Python they are written for."""
+"""This module finds and reads a project's Python files and notebooks, whichever Python they are written for."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _ESCAPE = re.compile(r"(?m)^([ \t]*)(?:(?:\w+ *= *)?(?:!(?!=)|%%?[A-Za-z])|(?:pi
 
 @dataclass
 class CodeFile:
-    """A file has been read as far as it could be. `why_unread` tells why some of its imports may be unknown."""
+    """A code file holds what could be read of one file. `why_unread` says why some of its imports may be unknown."""
 
     references: References
     why_unread: str = ""
@@ -56,12 +56,12 @@ class CodeFile:
 
 
 def is_notebook(path: Path) -> bool:
-    """Tells by the name, in any case."""
+    """Return whether a file's name ends in .ipynb, in upper or lower case."""
     return path.suffix.lower() == ".ipynb"
 
 
 def list_files(folder: Path, errors: list[OSError]) -> list[Path]:
-    """Returns the code below a folder, the shallowest first. A folder that can't be listed is added to `errors`."""
+    """Return the code files below a folder, the shallowest first. A folder that can't be listed adds to `errors`."""
     found: list[Path] = []
     for root, folders, names in os.walk(folder, onerror=errors.append):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
@@ -75,7 +75,7 @@ def list_files(folder: Path, errors: list[OSError]) -> list[Path]:
 
 
 def read_file(path: Path, platform: str) -> CodeFile:
-    """Reads one file. Whatever is wrong with it is in the result."""
+    """Read one script or notebook for a platform. What is wrong with the file is in the result, and is not raised."""
     nothing = References(ast.Module([], []), platform)
     largest = LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_SCRIPT
     try:
@@ -98,7 +98,7 @@ def read_file(path: Path, platform: str) -> CodeFile:
 
 
 def _read_script(text: str, file: CodeFile) -> ast.Module:
-    """Of a file that our own Python can't parse, the top-level statements with imports are parsed one by one."""
+    """Return a script's syntax tree. If our own Python can't parse the script, its imports are parsed one by one."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -116,7 +116,7 @@ def _read_script(text: str, file: CodeFile) -> ast.Module:
 
 
 def _explain(error: SyntaxError, text: str, file: CodeFile) -> None:
-    """Notes whether the line is for a newer Python than ours, for an older one, or for none."""
+    """Note in `file` whether a syntax error's line is meant for a newer Python than ours, an older one, or none."""
     line = "".join(text.split("\n")[(error.lineno or 1) - 1 :][:1])
     code = re.sub(r"""("(\\.|[^"\\])*"|'(\\.|[^'\\])*')|#.*""", lambda found: '""' if found[1] else "", line)
     # The quotes of a newer f-string nest, so there the strings can't be told from the code.
@@ -140,7 +140,7 @@ def _explain(error: SyntaxError, text: str, file: CodeFile) -> None:
 
 
 def _salvage(text: str) -> tuple[list[ast.stmt], int]:
-    """Returns the statements with imports that parse, and the line of the first that does not."""
+    """Return a text's import statements that parse, and the line of the first that does not, or else 0."""
     body: list[ast.stmt] = []
     lost = 0
     for line, statement in top_level_statements(text):
@@ -164,7 +164,11 @@ def _read_notebook(data: bytes, file: CodeFile) -> ast.Module:
     body: list[ast.stmt] = []
     for cell in (_ESCAPE.sub(r"\1pass", cell) for cell in cells if not _CELL_MAGIC.match(cell)):
         tree = parse(cell)
-        body += tree.body if tree else _salvage(cell)[0]
+        if tree:
+            body += tree.body
+        else:
+            imports, _ = _salvage(cell)
+            body += imports
     # An error ends its own cell, and the next may be run all the same.
     return ast.Module([each for each in body if not isinstance(each, (ast.Raise, ast.Assert))], [])
 

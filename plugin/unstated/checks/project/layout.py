@@ -1,4 +1,4 @@
-"""What a project's names, build files and instructions say of which files are its entry points."""
+"""This module finds a project's entry points by its file names, its build files and its instructions."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _EXTRAS = re.compile(
 
 
 class Entry(NamedTuple):
-    """The main code starts here."""
+    """An entry is a file at which the project's main code starts."""
 
     file: Path
     is_script: bool  # it is run, and not imported
@@ -61,22 +61,22 @@ def known_packages() -> Mapping[str, Any]:
 
 
 def is_usual(path: Path) -> bool:
-    """Tells whether a file has one of the names that entry scripts are given."""
+    """Return whether a file has one of the names that entry scripts are usually given, such as main.py."""
     return bool(_USUAL.fullmatch(path.stem))
 
 
 def is_housekeeping(path: Path) -> bool:
-    """Tells whether a file is named as a tool's settings, a test or a leftover."""
+    """Return whether a file is named as a tool's settings, a test or a leftover copy is."""
     return bool(_HOUSEKEEPING.fullmatch(path.stem) or is_test_file(path))
 
 
 def is_test_file(path: Path) -> bool:
-    """Tells whether a test runner would collect the file."""
+    """Return whether a test runner would collect a file."""
     return bool(_TEST_FILE.fullmatch(path.name))
 
 
 class Layout:
-    """The places of a project. All that it knows comes from names, and from searching a few text files."""
+    """A layout tells what each place in a project is for. It goes by names, and by searching a few text files."""
 
     def __init__(self, root: Path, modules: OwnModules) -> None:
         self.root = root
@@ -84,15 +84,15 @@ class Layout:
         self._build_texts: dict[Path, str] = {}
 
     def is_in_tests(self, path: Path) -> bool:
-        """Tells whether the path is in a folder of tests."""
+        """Return whether a path is in a folder of tests."""
         return self._is_under(path, _TESTS)
 
     def is_shown(self, path: Path) -> bool:
-        """Tells whether the path is among the tests, documents, examples, leftovers or others' code."""
+        """Return whether a path is in a folder of tests, documents, examples, leftovers or other people's code."""
         return self._is_under(path, f"{_TESTS}|{_SHOWN}")
 
     def is_aside(self, path: Path) -> bool:
-        """Tells whether the path is shown, or among the utilities."""
+        """Return whether a path is outside the project's own program, as tests, examples and utilities are."""
         return self._is_under(path, f"{_TESTS}|{_SHOWN}|{_TOOLS}")
 
     def _is_under(self, path: Path, pattern: str) -> bool:
@@ -101,12 +101,12 @@ class Layout:
 
     @cached_property
     def name(self) -> str:
-        """The name that the build files give the project."""
+        """Return the canonical name that the build files give the project, or "" if they give none."""
         found = re.search(r"""\bname *= *["']?([\w.-]+)""", self.build_text(self.root))
         return canonical(found[1]) if found else ""
 
     def build_text(self, folder: Path) -> str:
-        """Returns the text of the build files of a folder, if they make it a distribution."""
+        """Return the text of a folder's build files, or "" if they do not make the folder a distribution."""
         if folder not in self._build_texts:
             text = "\n".join(_text(folder / name) for name in _BUILD_FILES if name in self._modules.names(folder))
             is_built = re.search(r"(?m)setup\(|^\[(build-system|project|metadata|tool\.poetry)\]", text)
@@ -114,7 +114,7 @@ class Layout:
         return self._build_texts[folder]
 
     def homes(self, top: Path) -> list[Path]:
-        """Returns the folders in which the top-level modules of a project, or of a part of it, lie."""
+        """Return the folders in which the top-level modules of a project, or of a part of a project, lie."""
         text = self.build_text(top)
         names = [
             "src",
@@ -123,13 +123,13 @@ class Layout:
         return [top, *(top / name for name in names if name in self._modules.names(top))]
 
     def only_in_extras(self, top: Path, module: str) -> bool:
-        """Tells whether the build files list a package of this name for an extra, and nowhere else."""
+        """Return whether the build files list a package named like the module for an extra, and nowhere else."""
         text = self.build_text(top)
         pattern = re.compile(rf"""(?im)["'\s]{re.escape(module).replace("_", "[_-]")}(?![\w.-]|["']?\s*(:|= *\[))""")
         return bool(pattern.search("".join(_EXTRAS.findall(text)))) and not pattern.search(_EXTRAS.sub("", text))
 
     def commands(self, top: Path) -> Iterator[Entry]:
-        """Yields the console scripts that the build files declare."""
+        """Yield the console scripts that a folder's build files declare."""
         for section in _SCRIPTS.findall(self.build_text(top)):
             for module, function in _COMMAND.findall("".join(section)):
                 found = self._modules.find(top, module, "", self.homes(top))
@@ -142,11 +142,11 @@ class Layout:
         return "\n".join(_text(self.root / name) for name in names)
 
     def shows_import_of(self, module: str) -> bool:
-        """Tells whether the README has a line that imports the module."""
+        """Return whether the README has a line that imports a module."""
         return bool(re.search(rf"(?m)^[ >]*(import {module}\b|from {module}\b\S* import )", self._instructions))
 
     def instructed(self, files: Sequence[Path]) -> Iterator[Entry]:
-        """Yields what the README, the Procfile and the Dockerfile run, themselves or through a shell script."""
+        """Yield the files that the README, the Procfile and the Dockerfile run, directly or by a shell script."""
         text = re.sub(r"""["'], *["']""", " ", self._instructions)
         shells = (self.root / name for name in dict.fromkeys(_RUN_SHELL.findall(text)) if self._is_inside(name))
         text = "\n".join([text, *map(_text, shells)]).replace("\\\n", " ")

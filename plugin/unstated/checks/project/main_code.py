@@ -1,4 +1,4 @@
-"""Follows a project's imports from its entry points, to tell what runs when its main code starts."""
+"""This module follows a project's imports from its entry points, to tell what runs when its main code starts."""
 
 from __future__ import annotations
 
@@ -19,13 +19,16 @@ from unstated.model.specs import canonical
 
 
 def is_sure(reference: Reference) -> bool:
-    """Tells whether a reference is made on every Python, whenever its scope runs."""
+    """Return whether a reference is made on every Python, whenever its scope runs."""
     when = reference.when
     return when.reach is Reach.SURE and when.pythons == PYTHONS and not when.unless
 
 
 class MainCode:
-    """`listed` is all of the project's code, and `files` is what has been read. What the main code imports is added."""
+    """The main code is the part of a project that runs at its start.
+
+    `files` holds the files that have been read so far. Any other file that the main code imports is read and added.
+    """
 
     def __init__(self, project: ProjectDistribution, files: dict[Path, CodeFile], platform: str) -> None:
         self.modules = project.modules
@@ -45,7 +48,7 @@ class MainCode:
         self._start()
 
     def find(self, file: Path, reference: Reference) -> Found | None:
-        """Returns where a reference leads in the project, or None if it leads to another package."""
+        """Return where a file's reference leads in the project, or None if it leads to another package."""
         key = file, reference.module, reference.name
         if key not in self._found:
             if file not in self._paths:
@@ -57,14 +60,14 @@ class MainCode:
         return self._found[key]
 
     def idle(self) -> set[Path]:
-        """Returns the files that nothing here would ever import: other platforms' code, and the data of tests."""
+        """Return the files that would never be imported on this platform: other platforms' code, and tests' data."""
         named = {path for path in self.files if self._is_for_another_platform(path) or self._is_test_data(path)}
         never = {target for path in self.files for target in self._targets(path, [Reach.NEVER])}
         doubted = self._closure(named | never, list(Reach)) - self.running.keys()
         return doubted - self._closure(self.files.keys() - doubted, set(Reach) - {Reach.NEVER})
 
     def _start(self) -> None:
-        """The main code is at the top; failing that, in the shallowest folders; and failing that, in notebooks."""
+        """Follow the project's entry points: those at the top, or else in the shallowest folders, or else notebooks."""
         layout = self.layout
         named = [*layout.commands(self._root), *layout.instructed(self._listed)]
         self._run(named)
@@ -77,7 +80,12 @@ class MainCode:
         if self.running:  # what is at the top may be mere helpers
             usual = [path for path in self._listed if is_usual(path) and not layout.is_aside(path)]
             self._run(Entry(path, True) for path in _shallowest(usual) if self._may_be_an_entry(path))
-            return
+        else:
+            self._start_below_the_top()
+
+    def _start_below_the_top(self) -> None:
+        """Follow the entry points in the shallowest folders that have any, for a project with no code at its top."""
+        layout = self.layout
         scripts = [path for path in self._listed if not is_notebook(path) and not layout.is_in_tests(path)]
         tops = {self._part_of(path) for path in scripts if not layout.is_aside(path) and self._could_lead(path)}
         for _, level in groupby(sorted(tops - {self._root}, key=_by_depth), key=lambda top: len(top.parts)):
@@ -92,7 +100,7 @@ class MainCode:
         self._start_aside(scripts)
 
     def _start_aside(self, scripts: Sequence[Path]) -> None:
-        """With no other code, a package called `demo`, a folder of `scripts` or the notebooks are the project."""
+        """Follow a package such as `demo`, the notebooks or the utilities, in a project that has no other code."""
         inits = [path for path in scripts if path.stem == "__init__" and path.parents[1] in self._homes]
         for package in (path.parent for path in inits if not path.parent.name.startswith("doc")):
             self._start_package(package, self._root)
@@ -102,7 +110,10 @@ class MainCode:
             self._run(Entry(path, True) for path in _shallowest(notebooks) or _shallowest(utilities))
 
     def _start_in(self, top: Path, *, is_named: bool) -> None:
-        """Where the project says how it is run, or is a library, a script that it does not name is a stray one."""
+        """Follow the scripts and packages of one folder.
+
+        Where the project says how it is run, or is a library, a script that it does not name is a stray one.
+        """
         homes = self.layout.homes(top)
         built = self.layout.build_text(top)
         packages = self._packages(homes)
@@ -125,7 +136,7 @@ class MainCode:
         self._start_what_is_named(packages, top)
 
     def _is_offered(self, package: Path) -> bool:
-        """Tells whether a package bears the project's name, or its README or its tests import it."""
+        """Return whether a package bears the project's name, or the README or the tests import the package."""
         if canonical(package.name) == canonical(self._root.name) or self.layout.shows_import_of(package.name):
             return True
         return any(package.name in self._tops_imported_by(path) for path in self.files if is_test_file(path))
@@ -136,7 +147,7 @@ class MainCode:
         return [each for each in packages if each not in homes and not self.layout.is_aside(each / "__init__.py")]
 
     def _start_what_is_named(self, packages: Sequence[Path], top: Path) -> None:
-        """A framework is given its application by name, as in "site.settings" or "app.api:app"."""
+        """Follow the packages that running code names in a string, as a framework is given "site.settings"."""
         while named := [
             each for each in packages if any(each.name in self.files[p].references.words for p in self.running)
         ]:
@@ -145,7 +156,7 @@ class MainCode:
                 self._start_package(package, top)
 
     def _start_package(self, package: Path, top: Path) -> None:
-        """Where neither its `__init__.py` nor a script imports any of its parts, it is used through them all."""
+        """Follow a package's `__init__.py` and commands, and all its public parts if no running code imports any."""
         self._run([Entry(package / "__init__.py", False)])
         parts = [path for path in self._scripts.get(package, ()) if path.stem != "__init__"]
         inner = [each for name in sorted(self.modules.names(package)) if (each := package / name) in self._scripts]
@@ -164,7 +175,7 @@ class MainCode:
                 self._start_package(each, top)
 
     def _is_public(self, path: Path, top: Path) -> bool:
-        """Tells whether a part of a package is for everyone, and not private, optional or for another platform."""
+        """Return whether a part of a package is for everyone, and not private, optional or for another platform."""
         name = path.parent.name if path.stem == "__init__" else path.stem
         is_aside = path.stem == "__init__" and self.layout.is_aside(path)
         if is_aside or (name != "__main__" and name.startswith("_")) or name in ("test", "testing"):
@@ -177,7 +188,7 @@ class MainCode:
         return not is_housekeeping(path) and not self._is_for_another_platform(path)
 
     def _may_be_an_entry(self, path: Path) -> bool:
-        """A file that another imports is a module, unless it is written as a script too."""
+        """Return whether a file may be run as a script. One that another file imports must also test `__name__`."""
         if is_housekeeping(path) or is_notebook(path) or path.stem == "__init__":
             return False
         if path.stem == "test":
@@ -206,7 +217,7 @@ class MainCode:
 
     @cached_property
     def _imported(self) -> Mapping[Path, bool]:
-        """The files that others import, each with whether any is sure to."""
+        """Return the files that other files import, each with whether any of those imports is sure to run."""
         found: dict[Path, bool] = {}
         for path in [path for path in self.files if not self.layout.is_aside(path) and not is_housekeeping(path)]:
             for each in (each for each in self.files[path].references.found if each.kind is Kind.IMPORT):
@@ -250,17 +261,18 @@ class MainCode:
                     queue += [(own.module, ON_IMPORT), (own.module, each.name)]
 
     def _enter(self, file: Path, path: list[Path]) -> None:
-        """Begins to run a file. It may extend the process's `path`, itself or by a module that it imports for that."""
+        """Mark a file as running, and extend `path` by the folders that the file, or a module that it imports, adds."""
         imports = [each for each in self._read(file).references.found if each.kind is Kind.IMPORT and is_sure(each)]
         owns = (self.modules.find(file, each.module, each.name, path) for each in imports)
         for each in dict.fromkeys([file, *(target for own in owns if own for target in own.files)]):
             path += [folder for folder in self._adds(each) if folder not in path]
-        self.running[file], self._paths[file] = set(), path
+        self.running[file] = set()
+        self._paths[file] = path
         for reference in self.files[file].references.found:
             self._found.pop((file, reference.module, reference.name), None)
 
     def _imports_its_neighbours(self, file: Path, top: Path) -> bool:
-        """Tells whether a file in a package is written to be run from there, with its own folder on the path."""
+        """Return whether a file in a package is written to be run from there, with its own folder on the path."""
         references = self._read(file).references
         package = file.parts[len(top.parts)]
         knows_its_package = any(
@@ -270,7 +282,7 @@ class MainCode:
         return may_be_run and not knows_its_package and not file.stem.startswith("__")
 
     def _guessed_path(self, file: Path) -> list[Path]:
-        """A file that the main code does not import may be run from any folder above it."""
+        """Return the likely `sys.path` of a file outside the main code, which may be run from any folder above it."""
         top = self._top_of(file)
         is_a_script = top == file.parent or self.layout.is_aside(file) or self._imports_its_neighbours(file, top)
         above = [folder for folder in top.parents if folder == self._root or self._root in folder.parents]
@@ -279,7 +291,7 @@ class MainCode:
         return list(dict.fromkeys(folders))
 
     def _adds(self, file: Path) -> list[Path]:
-        """Returns the folders that a file may put on `sys.path`: those above it, and those below them that it names."""
+        """Return the folders that a file may put on `sys.path`: those above it, and their subfolders that it names."""
         references = self._read(file).references
         if not references.extending_path:
             return []
@@ -295,7 +307,7 @@ class MainCode:
         return [folder for folder in likely if is_for_itself or not self.modules.is_package(folder)]
 
     def _top_of(self, file: Path) -> Path:
-        """Returns the folder from which a file's outermost package is imported."""
+        """Return the folder from which a file's outermost package is imported."""
         folder = file.parent
         while folder != self._root and self._root in folder.parents and self.modules.is_package(folder):
             folder = folder.parent
@@ -306,7 +318,7 @@ class MainCode:
         return folder
 
     def _part_of(self, file: Path) -> Path:
-        """Returns the folder of the distribution or the program to which a file belongs, in a project of several."""
+        """Return the folder of the distribution or program to which a file belongs, in a project with several."""
         part = self._distribution_of(file.parent)
         return part if part and part != self._root else self._top_of(file)
 

@@ -1,4 +1,4 @@
-"""Finds a project's own modules as Python would, by the folders that are on the path of the script that runs."""
+"""This module finds a project's own modules as Python would, by the folders on the path of the running script."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _COMPILED = re.compile(r"(\w+)(\.pyx|\.pyc|(\.[\w-]+)?\.(so|pyd))")
 
 
 class Found(NamedTuple):
-    """An import leads into the project."""
+    """This record says where in the project an import leads."""
 
     files: list[Path]  # the sources that it runs: each package's `__init__.py`, and then the module
     module: Path | None = None  # the source of the module that it names
@@ -19,14 +19,14 @@ class Found(NamedTuple):
 
 
 class OwnModules:
-    """Each folder is listed only once, and only when an import leads there."""
+    """This class finds the project's modules. It lists each folder once, and only when an import leads there."""
 
     def __init__(self) -> None:
         self._names: dict[Path, frozenset[str]] = {}
         self._compiled: dict[Path, set[str]] = {}
 
     def names(self, folder: Path) -> frozenset[str]:
-        """Returns the names in a folder, and none for anything else."""
+        """Return the names in a folder, or no names if the path is not a folder that can be listed."""
         if folder not in self._names:
             try:
                 self._names[folder] = frozenset(os.listdir(folder))
@@ -35,11 +35,11 @@ class OwnModules:
         return self._names[folder]
 
     def is_package(self, folder: Path) -> bool:
-        """Tells whether the folder is a regular package."""
+        """Return whether a folder is a regular package."""
         return "__init__.py" in self.names(folder)
 
     def find(self, importer: Path, module: str, name: str, path: Sequence[Path]) -> Found | None:
-        """Returns what `from module import name` runs, or None if the module is not the project's.
+        """Return the files that `from module import name` runs, or None if the module is not the project's.
 
         A folder with no `__init__.py` yields to any installed package of its name, so it counts only for what is in it.
         """
@@ -62,7 +62,7 @@ class OwnModules:
         return None
 
     def _is_inside(self, folders: Sequence[Path], parts: Sequence[str], name: str) -> bool:
-        """Tells whether the import names a compiled module, or a folder of code, below a namespace package."""
+        """Return whether an import names a compiled module, or a folder of code, below a namespace package."""
         candidates = [[*parts, name], parts] if name else [parts]
         for *above, last in candidates:
             for folder in (each.joinpath(*above) for each in folders if above):
@@ -71,8 +71,10 @@ class OwnModules:
         return False
 
     def _below(self, folder: Path, parts: Sequence[str], name: str, files: list[Path]) -> Found:
+        """Return what is found by following the parts of a module's name, and then `name`, down from a folder."""
         module = files[-1] if files else None
-        for number, part in enumerate([*parts, name] if name else parts):
+        steps = [*parts, name] if name else parts
+        for number, part in enumerate(steps):
             is_named = number < len(parts)
             is_folder = part in self.names(folder) and bool(self.names(folder / part))
             if not (is_folder and self.is_package(folder / part)) and self._has_module(folder, part):

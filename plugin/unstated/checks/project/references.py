@@ -1,4 +1,4 @@
-"""What one file of a project imports, takes and calls, and how sure each of these is to happen."""
+"""This module reads what one file of a project imports, takes and calls, and how sure each of these is to happen."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _HOOKS = {"sys.modules", "sys.meta_path", "__path__"}
 
 
 class Reach(IntEnum):
-    """When its scope runs, a statement is this sure to."""
+    """A reach says how sure a statement is to run, once its module or function runs."""
 
     NEVER = 0  # it is for another platform, for Python 2 or for type checkers
     GUARDED = 1  # the code is prepared for it to fail
@@ -31,7 +31,7 @@ class Reach(IntEnum):
 
 
 class When(NamedTuple):
-    """A statement runs under these conditions."""
+    """This record holds the conditions under which a statement runs."""
 
     scope: str = ON_IMPORT
     reach: Reach = Reach.SURE
@@ -39,17 +39,17 @@ class When(NamedTuple):
     unless: tuple[tuple[str, str], ...] = ()  # it is the fallback for these modules and names
 
     def at_most(self, reach: Reach) -> When:
-        """Returns the same conditions, no surer than `reach`."""
+        """Return the same conditions, made no surer than `reach`."""
         return self._replace(reach=min(self.reach, reach))
 
     def only_on(self, pythons: frozenset[str]) -> When:
-        """Returns the same conditions, for none but these Pythons."""
+        """Return the same conditions, limited to the given Pythons."""
         left = self.pythons & pythons
         return self._replace(pythons=left) if left else self.at_most(Reach.NEVER)
 
 
 class Kind(Enum):
-    """A reference is one of these."""
+    """A kind says how a file refers to a module: by an import, by an attribute or by a call."""
 
     IMPORT = "import"
     ATTRIBUTE = "attribute"
@@ -57,7 +57,10 @@ class Kind(Enum):
 
 
 class Reference(NamedTuple):
-    """The file refers to a module, or to a name in it. A relative one begins with dots, and the file itself is ""."""
+    """A reference is a file's mention of a module, or of a name in a module.
+
+    A relative module's name begins with dots, and the file's own module is "".
+    """
 
     kind: Kind
     module: str
@@ -67,7 +70,7 @@ class Reference(NamedTuple):
 
 
 class References:
-    """Reads a file's syntax tree. It is walked without recursion wherever real code nests deeply."""
+    """This class collects the references in a file's syntax tree. It uses no recursion where real code nests deeply."""
 
     def __init__(self, tree: ast.Module, platform: str) -> None:
         self.found: list[Reference] = []
@@ -88,6 +91,7 @@ class References:
             self._block(body, when)
 
     def _survey(self, tree: ast.Module) -> None:
+        """Note the names that the file binds, the attributes that it sets and its short strings."""
         for node in ast.walk(tree):
             if isinstance(node, ast.Name):
                 self._bindings[node.id] += isinstance(node.ctx, ast.Store)
@@ -107,7 +111,7 @@ class References:
                 self.patched.update(_strings(node.args[1:2]))
 
     def _block(self, body: Sequence[ast.stmt], when: When) -> When:
-        """Reads some statements, and returns the conditions of what follows them."""
+        """Read some statements, and return the conditions under which the code after them runs."""
         for statement in body:
             when = self._statement(statement, when)
         return when
@@ -171,7 +175,10 @@ class References:
         self._waiting.append((node.body, when._replace(scope=scope)))
 
     def _if(self, node: ast.If, before: When) -> When:
-        """Reads a chain of `elif`s. What follows stays sure after a branch that exits, but not one that returns."""
+        """Read an `if` with its chain of `elif`s, and return the conditions under which the code after it runs.
+
+        That code stays sure to run after a branch that exits, but not after a branch that returns.
+        """
         when = after = before
         rest: Sequence[ast.stmt] = [node]
         while len(rest) == 1 and isinstance(branch := rest[0], ast.If):
@@ -186,7 +193,7 @@ class References:
         return self._after(rest, when, after)
 
     def _after(self, body: Sequence[ast.stmt], inside: When, after: When) -> When:
-        """Reads a branch, and returns what is left of `after`, the conditions of what follows the `if`."""
+        """Read one branch of an `if`, and return the conditions under which the code after the `if` still runs."""
         end = self._block(body, inside)
         if inside.reach is Reach.NEVER or end == inside:
             return after
@@ -198,7 +205,7 @@ class References:
         return after.at_most(Reach.GUARDED if inside.reach is Reach.GUARDED else Reach.LIKELY)
 
     def _split(self, test: ast.expr, when: When) -> tuple[When, When]:
-        """Returns the conditions of what runs if the test holds, and of what runs if it does not."""
+        """Return the conditions of the code that runs if a test holds, and of the code that runs if it does not."""
         if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.In)):
             sides = [test.left, *test.comparators]
             if "__name__" in map(dotted, sides) and "__main__" in _strings(sides):
@@ -210,7 +217,7 @@ class References:
         return either, either
 
     def _try(self, node: ast.Try, when: When) -> None:
-        """What a handler only complains of, and then ends on, is as needed as if there were no `try`."""
+        """Read a `try` statement. An import counts as unguarded if its handler ends the program."""
         catching = [each for each in node.handlers if catches(caught_by(each), "ImportError")]
         tried = [each for statement in node.body for each in _imported(statement)]
         instead = [each for handler in catching for statement in handler.body for each in _imported(statement)]

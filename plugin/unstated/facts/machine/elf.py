@@ -1,6 +1,6 @@
-"""The dynamic section of an ELF file.
+"""This module reads the dynamic section of an ELF file.
 
-This runs inside pip, where pyelftools is not to be had, and it reads only the few pages that it needs.
+It runs inside pip, where pyelftools is not to be had, and it reads only the few pages that it needs.
 """
 
 from __future__ import annotations
@@ -8,21 +8,28 @@ from __future__ import annotations
 import mmap
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
-_LOAD, _DYNAMIC, _STACK = 1, 2, 0x6474E551
+_LOAD = 1
+_DYNAMIC = 2
+_STACK = 0x6474E551
 _EXECUTABLE = 1
-_NEEDED, _STRTAB, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
-_VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_NEEDED = 1
+_STRTAB = 5
+_SONAME = 14
+_RPATH = 15
+_RUNPATH = 29
+_VERDEF = 0x6FFFFFFC
+_VERNEED = 0x6FFFFFFE
 _WEAK = 2
 
 
 class BadElf(ValueError):
-    """The file is not ELF, or is cut short."""
+    """This error means that a file is not ELF, or is cut short."""
 
 
 class Elf(NamedTuple):
-    """What the dynamic loader reads of a library or a program: its needs, search paths and symbol versions."""
+    """This record holds what the dynamic loader reads of a binary: its needs, search paths and symbol versions."""
 
     kind: tuple[int, int, int]  # word size, byte order and machine: the loader passes over a file that differs
     soname: str
@@ -37,82 +44,122 @@ class Elf(NamedTuple):
 
 
 def read_elf(path: Path) -> Elf:
-    """Raises BadElf if the file is not ELF, is cut short or can't be read."""
+    """Return a binary's dynamic section. Raise BadElf if the file is not ELF, is cut short or can't be read."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return _parse(data)
+            return _Reader(data).elf()
     except BadElf:
         raise
     except (OSError, ValueError, struct.error, OverflowError, StopIteration, LookupError):
         raise BadElf("it is cut short, or can't be read") from None
 
 
-def _parse(data: mmap.mmap) -> Elf:
-    if data[:4] != b"\x7fELF":
-        raise BadElf("it is not an ELF file")
-    wide, order = data[4] == 2, "<" if data[5] == 1 else ">"
+class _Segment(NamedTuple):
+    """A segment is one entry of the program header table."""
 
-    def unpack(layout: str, offset: int) -> tuple[int, ...]:
-        return struct.unpack_from(order + layout, data, offset)
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    size: int
 
-    machine, table, entry_size, entries = unpack("H12xQ14xHH" if wide else "H8xI10xHH", 18)
-    # Each is a type, an offset, an address and a size.
-    segments = [unpack("I4xQQ8xQ" if wide else "III4xI", table + index * entry_size) for index in range(entries)]
-    if any(kind == _LOAD and offset + size > len(data) for kind, offset, _, size in segments):
-        raise BadElf("it is cut short")
 
-    def offset_of(address: int) -> int:
-        return next(
-            address - at + offset for kind, offset, at, size in segments if kind == _LOAD and 0 <= address - at < size
+class _Reader:
+    """The reader unpacks the tables of one mapped ELF file, in that file's word size and byte order."""
+
+    def __init__(self, data: mmap.mmap) -> None:
+        if data[:4] != b"\x7fELF":
+            raise BadElf("it is not an ELF file")
+        self._data = data
+        word_size, byte_order = data[4:6]
+        self._is_wide = word_size == 2
+        self._order = "<" if byte_order == 1 else ">"
+        machine, table, entry_size, entries = self._unpack("H12xQ14xHH" if self._is_wide else "H8xI10xHH", 18)
+        self._kind = word_size, byte_order, machine
+        self._segments = [self._segment(table + index * entry_size) for index in range(entries)]
+        if any(each.kind == _LOAD and each.offset + each.size > len(data) for each in self._segments):
+            raise BadElf("it is cut short")
+        self._tags = self._dynamic_tags()
+        self._strings = self._offset_of(self._tags[_STRTAB][0]) if self._tags else 0
+
+    def elf(self) -> Elf:
+        """Return all that the dynamic loader would read."""
+        version_needs = self._version_needs()
+        names = {*self._values(_SONAME), *self._values(_NEEDED), *version_needs}
+        paths = [*self._values(_RPATH), *self._values(_RUNPATH)]
+        return Elf(
+            kind=self._kind,
+            soname=next(map(self._text, self._values(_SONAME)), ""),
+            needed=tuple(map(self._text, self._values(_NEEDED))),
+            rpath=self._folders(_RPATH),
+            runpath=self._folders(_RUNPATH) if _RUNPATH in self._tags else None,
+            needed_versions={self._text(file): versions for file, versions in version_needs.items()},
+            versions=self._defined_versions(),
+            executable_stack=any(each.kind == _STACK and each.flags & _EXECUTABLE for each in self._segments),
+            name_strings=tuple((self._strings + index, self._text(index)) for index in names),
+            path_strings=tuple((self._strings + index, self._text(index)) for index in paths),
         )
 
-    tags: dict[int, list[int]] = {}
-    for _, start, _, size in (segment for segment in segments if segment[0] == _DYNAMIC):
-        for offset in range(start, start + size, 16 if wide else 8):
-            tag, value = unpack("qQ" if wide else "iI", offset)
-            if not tag:
-                break
-            tags.setdefault(tag, []).append(value)
-    strings = offset_of(tags[_STRTAB][0]) if tags else 0
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack_from(self._order + layout, self._data, offset)
 
-    def text(index: int) -> str:
-        return data[strings + index : data.find(b"\0", strings + index)].decode(errors="surrogateescape")
+    def _segment(self, at: int) -> _Segment:
+        if self._is_wide:
+            return _Segment(*self._unpack("IIQQ8xQ", at))
+        kind, offset, address, size, flags = self._unpack("III4xI4xI", at)
+        return _Segment(kind, flags, offset, address, size)
 
-    def chain(offset: int, layout: str) -> list[tuple[int, tuple[int, ...]]]:
-        """A linked list of records, each of which ends with the distance to the next."""
-        records = [(offset, unpack(layout, offset))]
-        while records[-1][1][-1]:
-            offset += records[-1][1][-1]
-            records.append((offset, unpack(layout, offset)))
-        return records
+    def _offset_of(self, address: int) -> int:
+        """Return where in the file an address in memory lies."""
+        loaded = (each for each in self._segments if each.kind == _LOAD)
+        segment = next(each for each in loaded if 0 <= address - each.address < each.size)
+        return address - segment.address + segment.offset
 
-    def folders(tag: int) -> tuple[str, ...]:
-        return tuple(folder for index in tags.get(tag, ()) for folder in text(index).split(":"))
+    def _dynamic_tags(self) -> dict[int, list[int]]:
+        """Return the values of each tag in the dynamic section."""
+        layout = "qQ" if self._is_wide else "iI"
+        tags: dict[int, list[int]] = {}
+        for segment in (each for each in self._segments if each.kind == _DYNAMIC):
+            for offset in range(segment.offset, segment.offset + segment.size, struct.calcsize(layout)):
+                tag, value = self._unpack(layout, offset)
+                if not tag:
+                    break
+                tags.setdefault(tag, []).append(value)
+        return tags
 
-    versioned = [
-        (at, record) for address in tags.get(_VERNEED, ()) for at, record in chain(offset_of(address), "4xIII")
-    ]
-    named = {*tags.get(_SONAME, ()), *tags.get(_NEEDED, ()), *(file for _, (file, _, _) in versioned)}
-    return Elf(
-        kind=(data[4], data[5], machine),
-        soname=text(tags[_SONAME][0]) if _SONAME in tags else "",
-        needed=tuple(map(text, tags.get(_NEEDED, ()))),
-        rpath=folders(_RPATH),
-        runpath=folders(_RUNPATH) if _RUNPATH in tags else None,
-        needed_versions={
-            text(file): [text(name) for _, (flags, name, _) in chain(at + first, "4xH2xII") if not flags & _WEAK]
-            for at, (file, first, _) in versioned
-        },
-        versions=frozenset(
-            text(unpack("I", at + first)[0])
-            for address in tags.get(_VERDEF, ())
-            for at, (first, _) in chain(offset_of(address), "12xII")
-        ),
-        executable_stack=any(
-            unpack("I", table + index * entry_size + (4 if wide else 24))[0] & _EXECUTABLE
-            for index, segment in enumerate(segments)
-            if segment[0] == _STACK
-        ),
-        name_strings=tuple((strings + index, text(index)) for index in named),
-        path_strings=tuple((strings + index, text(index)) for tag in (_RPATH, _RUNPATH) for index in tags.get(tag, ())),
-    )
+    def _values(self, tag: int) -> list[int]:
+        return self._tags.get(tag, [])
+
+    def _text(self, index: int) -> str:
+        start = self._strings + index
+        return self._data[start : self._data.find(b"\0", start)].decode(errors="surrogateescape")
+
+    def _folders(self, tag: int) -> tuple[str, ...]:
+        return tuple(folder for index in self._values(tag) for folder in self._text(index).split(":"))
+
+    def _chain(self, offset: int, layout: str) -> Iterator[tuple[int, list[int]]]:
+        """Yield the offset and the fields of each record in a linked list. A record ends with the way to the next."""
+        while True:
+            *fields, distance = self._unpack(layout, offset)
+            yield offset, fields
+            if not distance:
+                return
+            offset += distance
+
+    def _version_needs(self) -> dict[int, list[str]]:
+        """Return the symbol versions that are needed of each library, by its name's index. Weak ones are left out."""
+        needs = {}
+        for address in self._values(_VERNEED):
+            for at, (file, first) in self._chain(self._offset_of(address), "4xIII"):
+                versions = self._chain(at + first, "4xH2xII")
+                needs[file] = [self._text(name) for _, (flags, name) in versions if not flags & _WEAK]
+        return needs
+
+    def _defined_versions(self) -> frozenset[str]:
+        """Return the symbol versions that the file itself defines."""
+        versions = set()
+        for address in self._values(_VERDEF):
+            for at, (first,) in self._chain(self._offset_of(address), "12xII"):
+                (name,) = self._unpack("I", at + first)
+                versions.add(self._text(name))
+        return frozenset(versions)

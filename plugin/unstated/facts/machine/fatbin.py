@@ -1,4 +1,4 @@
-"""The GPU code in a Linux or Windows library, from the headers of its fat binaries. The code itself is not read.
+"""This module finds the GPU targets of a Linux or Windows library, from the headers of its fat binaries alone.
 
 nvcc makes one fat binary of each source file. Its entries are that file's kernels, once for each target.
 """
@@ -14,7 +14,8 @@ from typing import Any, BinaryIO, Callable, Iterator, Tuple
 from unstated.model.architectures import Architectures, in_order
 
 _MAGIC = 0xBA55ED50
-_PTX, _SASS = 1, 2
+_PTX = 1
+_SASS = 2
 _SUFFIXES = {1 << 20: "a", 1 << 21: "f"}  # by the flag that marks code for one card, or for one family of cards
 # PTX's major is CUDA's less four, and the minors agree, but for these.
 _CUDA_OF_PTX = {"6.3": "10.0", "6.4": "10.1", "6.5": "10.2", "8.6": "12.7", "8.7": "12.8", "8.8": "12.9"}
@@ -41,7 +42,7 @@ def fatbins_in(file: BinaryIO) -> Counter[Architectures]:
 
 
 def union(fatbins: Counter[Architectures]) -> Architectures:
-    """Every target that any kernel has."""
+    """Return every GPU target that any of a library's fat binaries has."""
     return Architectures(
         in_order(target for each in fatbins for target in each.sass),
         in_order(target for each in fatbins for target in each.ptx),
@@ -49,9 +50,10 @@ def union(fatbins: Counter[Architectures]) -> Architectures:
 
 
 def usual(fatbins: Counter[Architectures]) -> Architectures:
-    """The targets that the library as a whole is built for: those of a fifth of its kernels.
+    """Return the GPU targets that a library as a whole is built for: those that a fifth of its fat binaries have.
 
-    Less would count in what is meant for one card alone. More would miss ONNX Runtime's, half of which are such.
+    A lower share would count kernels that are meant for one card alone. A higher share would miss ONNX Runtime's
+    targets, since half of its kernels are of that kind.
     """
 
     def most(targets: Callable[[Architectures], tuple[str, ...]]) -> tuple[str, ...]:
@@ -68,7 +70,7 @@ def _unpack(file: BinaryIO, layout: str, offset: int) -> tuple[Any, ...]:
 
 
 def _sections(unpack: _Unpack) -> Iterator[tuple[int, int]]:
-    """The offset and size of each section that holds fat binaries. CUDA is for 64-bit, little-endian machines."""
+    """Yield the offset and size of each section that holds fat binaries. CUDA is for 64-bit, little-endian machines."""
     (start,) = unpack("6s", 0)
     if start == b"\x7fELF\x02\x01":
         table, entry_size, entries, of_names = unpack("Q10xHHH", 40)

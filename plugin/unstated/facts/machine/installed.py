@@ -1,4 +1,4 @@
-"""What an environment holds: its packages, and the files of each."""
+"""This module reads what an environment holds: its packages, and each package as a `Distribution`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ from unstated.rulebook import Rulebook
 
 
 def facts_of(environment: Environment, book: Rulebook) -> Facts:
-    """What the planner needs to know of an environment. The host and the GPU are looked at only if asked."""
+    """Return what the planner needs to know of an environment.
+
+    The host and the GPU are looked at only when asked for.
+    """
     return Facts(
         platform=environment.platform(),
         python=environment.python_version,
@@ -46,7 +49,7 @@ def facts_of(environment: Environment, book: Rulebook) -> Facts:
 
 
 def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
-    """Nothing that this machine has counts there, and it has only the GPU that the user names."""
+    """Return the facts for a machine of another platform: it has nothing of this host's, and only a named GPU."""
     is_named = book.settings.cuda or book.settings.gpu or os.environ.get("CONDA_OVERRIDE_CUDA")
     return facts._replace(
         platform=platform,
@@ -58,7 +61,7 @@ def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
 
 
 def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
-    """conda's and pip's packages, by PyPI name. Where pip has put another version over conda's, pip's counts."""
+    """Return conda's and pip's packages by PyPI name. Where pip has put another version over conda's, pip's counts."""
     packages: dict[str, Package] = {}
     asked = {name_in(spec.rpartition("::")[2]) for spec in history_specs(environment.prefix)}
     for name, version, build in conda_records(environment.prefix):
@@ -78,7 +81,7 @@ def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
 
 
 def _is_custom(package: Package, site: Path, environment: Environment, book: Rulebook) -> bool:
-    """JetPack's and self-built wheels may have a plain version, and yet another GPU stack than the index's."""
+    """Return whether a wheel has a plain version and yet another GPU stack than the index's, as JetPack's wheels do."""
     file = book.cuda.version_file(package.name)
     text = read_text(site / file) if file and "+" not in package.version else ""
     stated = re.search(r"^(cuda|hip)\b.*= *['\"](\d+\.\d+)", text, re.MULTILINE)
@@ -101,7 +104,7 @@ def _pip_package(name: str, version: str, folder: Path) -> Package:
 
 
 def history_specs(prefix: Path) -> list[str]:
-    """The specs of every conda command so far, oldest first."""
+    """Return the specs of every conda command that has changed a prefix, the oldest first."""
     specs: list[str] = []
     for line in re.findall(r"^# (?:update|install|create) specs: (.*)", read_text(prefix / "conda-meta/history"), re.M):
         with suppress(ValueError, SyntaxError):
@@ -110,7 +113,7 @@ def history_specs(prefix: Path) -> list[str]:
 
 
 def distributions(environment: Environment) -> dict[str, tuple[str, Path]]:
-    """The version and metadata folder of each Python distribution, from the folder names alone."""
+    """Return the version and the metadata folder of each Python distribution, going by the folders' names alone."""
     found: dict[str, tuple[str, Path]] = {}
     for site in environment.sites:
         with suppress(OSError):
@@ -121,33 +124,42 @@ def distributions(environment: Environment) -> dict[str, tuple[str, Path]]:
     return found
 
 
+def _metadata_folder(environment: Environment, name: str) -> Path | None:
+    _, folder = distributions(environment).get(name, ("", None))
+    return folder
+
+
 def source_of(environment: Environment, package: Package) -> list[str]:
-    """pip's arguments for getting an installed package again from where it came (PEP 610)."""
-    found = distributions(environment).get(package.name)
-    if not found or not (found[1] / "direct_url.json").exists():
+    """Return pip's arguments for getting an installed package again from where it came (PEP 610)."""
+    folder = _metadata_folder(environment, package.name)
+    file = folder / "direct_url.json" if folder else None
+    if not file or not file.exists():
         return [f"{package.name}=={package.version}"]
-    origin = read_json(found[1] / "direct_url.json")
+    origin = read_json(file)
     if "url" not in origin:
         raise UnstatedError(f"{package} has a damaged direct_url.json; install it again from where it came")
-    url, vcs = origin["url"], origin.get("vcs_info")
-    url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
-    url += f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+    url = origin["url"]
+    vcs = origin.get("vcs_info")
+    if vcs:
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if "subdirectory" in origin:
+        url += f"#subdirectory={origin['subdirectory']}"
     return ["-e", url] if origin.get("dir_info", {}).get("editable") else [url]
 
 
 def was_requested(environment: Environment, name: str) -> bool:
-    """Whether the installed distribution has the REQUESTED file, which marks one that the user named."""
-    found = distributions(environment).get(name)
-    return found is not None and (found[1] / "REQUESTED").exists()
+    """Return whether an installed distribution has the REQUESTED file, which marks a package that the user named."""
+    folder = _metadata_folder(environment, name)
+    return folder is not None and (folder / "REQUESTED").exists()
 
 
 def declared_requirements(folder: Path) -> list[str]:
-    """The Requires-Dist lines of a .dist-info folder, with their markers."""
+    """Return the Requires-Dist lines of a .dist-info folder, with their markers."""
     return requirements_in(read_text(folder / "METADATA"))
 
 
 def record_rows(folder: Path, containing: str = "") -> Iterator[tuple[Path, str]]:
-    """Each file of a distribution, with its hash."""
+    """Yield the full path and the recorded hash of each file in a .dist-info folder's RECORD."""
     for row in csv.reader(line for line in read_text(folder / "RECORD").splitlines() if containing in line):
         if len(row) > 1:
             yield Path(os.path.normpath(folder.parent / row[0])), row[1]
@@ -159,7 +171,7 @@ def conda_record(environment: Environment, package: Package) -> dict[str, Any]:
 
 
 def channel_of(environment: Environment, package: Package) -> str:
-    """Its address. conda records a folder's name unquoted, and can't always read that back."""
+    """Return the address of a conda package's channel. A folder's address is quoted, or conda may misread it."""
     channel = str(conda_record(environment, package).get("url", "")).rsplit("/", 2)[0]
     return quote(unquote(channel), safe=":/") if channel.startswith("file:") else channel
 
@@ -179,8 +191,8 @@ def import_names(environment: Environment, package: Package) -> list[str]:
 def _as_its_installer_recorded(environment: Environment, package: Package) -> InstalledDistribution | None:
     if package.conda_name:
         return CondaRecord(package, environment.prefix, environment.site)
-    found = distributions(environment).get(package.name)
-    return DistInfo(package, found[1]) if found else None
+    folder = _metadata_folder(environment, package.name)
+    return DistInfo(package, folder) if folder else None
 
 
 def ownership(environment: Environment) -> Callable[[Path], bool]:
@@ -277,7 +289,7 @@ class InstalledDistribution(Distribution):
 
 
 class DistInfo(InstalledDistribution):
-    """This is a distribution that pip or uv has installed, read through its metadata folder."""
+    """This class reads a distribution that pip or uv has installed, through its metadata folder."""
 
     folder: Path
 
@@ -314,7 +326,7 @@ class DistInfo(InstalledDistribution):
 
 
 class CondaRecord(InstalledDistribution):
-    """This is a package that conda has installed, read through its record in conda-meta."""
+    """This class reads a package that conda has installed, through its record in conda-meta."""
 
     def __init__(self, package: Package, prefix: Path, site: Path, folder: Path | None = None) -> None:
         super().__init__(package, site, folder)

@@ -1,1 +1,1 @@
-"""Tells what is wrong with an environment, whoever made it, and changes nothing."""
+"""This folder is `unstated doctor`, which tells what is wrong with any environment and changes nothing."""

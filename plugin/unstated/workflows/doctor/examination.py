@@ -1,4 +1,4 @@
-"""All the doctor's checks, and their result as text."""
+"""This module runs all of the doctor's checks, and presents their findings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from unstated.base.console import counted
+from unstated.base.console import counted, some_of
 from unstated.checks.change import is_inspectable
 from unstated.checks.checker import Purpose
 from unstated.checks.imports import IMPORT_FAILS
@@ -25,7 +25,7 @@ from unstated.workflows.results import DoctorResult, FindingReport
 
 
 def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
-    """The gravest first. `probe` imports every package, whatever the settings say."""
+    """Return an environment's findings, the gravest first. `probe` imports every package, whatever the settings say."""
     session.book.reconsider()  # a fault whose fix has been taken back is still one
     if is_inspectable(session.environment, session.book) or (probe and session.environment.python):
         files = inspect_files(session)
@@ -44,43 +44,61 @@ def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
 
 
 def _one_for_each_problem(findings: Sequence[Finding]) -> list[Finding]:
-    """Several missing names, a broken rule and a failed import may all be one problem. The first stands for it."""
+    """Return the first finding of each problem. Missing names, a broken rule and a failed import may be one problem."""
     explained = {each.package.name for each in findings if each.severity == ERROR and each.code != IMPORT_FAILS}
     kept: list[Finding] = []
-    for finding in (each for each in findings if each.code != IMPORT_FAILS or each.package.name not in explained):
-        rule = finding.rule
-        same = (
-            n
-            for n, each in enumerate(kept)
-            if rule and each.rule and (each.rule.inferred or rule.inferred) and is_about_the_same(rule, each.rule)
-        )
-        first = next(same, None)
+    for finding in findings:
+        if finding.code == IMPORT_FAILS and finding.package.name in explained:
+            continue
+        first = next((index for index, each in enumerate(kept) if _have_one_cure(finding, each)), None)
         if first is None:
             kept.append(finding)
-        elif rule and not rule.inferred:  # the place is the reading's, and the reason is the written rule's
-            kept[first] = kept[first]._replace(rule=rule, advice=f"{finding.message}\n{finding.advice}")
+        elif finding.rule and not finding.rule.inferred:  # keep the reading's place, and take the written rule's reason
+            kept[first] = kept[first]._replace(rule=finding.rule, advice=f"{finding.message}\n{finding.advice}")
     return kept
 
 
+def _have_one_cure(one: Finding, other: Finding) -> bool:
+    """Return whether two findings' rules are about the same thing. Two written rules always count as two problems."""
+    if not one.rule or not other.rule:
+        return False
+    return (one.rule.inferred or other.rule.inferred) and is_about_the_same(one.rule, other.rule)
+
+
 def result_of(findings: Sequence[Finding], prefix: Path, *, with_notes: bool) -> DoctorResult:
-    """The findings as they are published."""
+    """Return the findings in their published form, with the text that the command prints."""
     return DoctorResult([*map(_report, findings)], "\n".join(_lines(findings, prefix, with_notes)), str(prefix))
 
 
 def _report(finding: Finding) -> FindingReport:
-    rule, place, package = finding.rule, finding.place, finding.package
-    table = rule and {key: value for key, value in as_json(rule._replace(proof=None)).items() if key != "file"}
-    common = finding.code, finding.severity, finding.message, place.file, place.line or None, table, finding.advice
-    return FindingReport(*common, finding.sure, package.name, package.version, list(finding.reached_from))
+    rule = None
+    if finding.rule:
+        rule = {key: value for key, value in as_json(finding.rule._replace(proof=None)).items() if key != "file"}
+    return FindingReport(
+        code=finding.code,
+        severity=finding.severity,
+        message=finding.message,
+        file=finding.place.file,
+        line=finding.place.line or None,
+        rule=rule,
+        mend=finding.advice,
+        sure=finding.sure,
+        package=finding.package.name,
+        version=finding.package.version,
+        reached_from=list(finding.reached_from),
+    )
 
 
 def _lines(findings: Sequence[Finding], place: Path, with_notes: bool) -> Iterator[str]:
-    for finding in (each for each in findings if with_notes or each.severity != NOTE):
+    for finding in findings:
+        if finding.severity == NOTE and not with_notes:
+            continue
         yield f"{finding.severity}[{finding.code}]: {finding.message}\n  at {finding.place}"
         others = [name for name in finding.reached_from if name != finding.package.name]
         if others:
-            yield f"  reached from {', '.join(others[:5])}{f' and {len(others) - 5} more' if others[5:] else ''}"
-        yield from (*(f"  {line}" for line in finding.advice.splitlines()), "")
+            yield f"  reached from {some_of(others)}"
+        yield from (f"  {line}" for line in finding.advice.splitlines())
+        yield ""
     counts = Counter(each.severity for each in findings)
     found = " and ".join(counted(count, severity) for severity, count in counts.items() if severity != NOTE)
     notes = f" {counts[NOTE]} more may never matter; --verbose shows them." if counts[NOTE] and not with_notes else ""

@@ -19,7 +19,7 @@ from unstated.checks.registry import checkers, findings_of
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
 from unstated.installers.session import Session
-from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.rule_json import as_json
 from unstated.model.rules import rules_of
 from unstated.model.source import Place
@@ -29,7 +29,7 @@ _PLAIN = ("code", "message", "severity", "advice", "sure", "entry", "module", "s
 
 
 class Inspected(NamedTuple):
-    """This is the result of reading an environment."""
+    """This record holds the result of reading an environment's files."""
 
     findings: list[Finding]  # sure or not
     importable: Mapping[str, Sequence[str]]  # the modules that each package's users import
@@ -106,7 +106,7 @@ def _graded(finding: Finding, session: Session) -> Finding:
     return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice])))
 
 
-def _severity(finding: Finding, snapshot: Snapshot) -> Severity:
+def _severity(finding: Finding, snapshot: Snapshot) -> str:
     """Return an error only where the fault stops the import of a package that is there for its own sake.
 
     A package that is only there for another's sake often imports what that other package brings along.

@@ -1,8 +1,8 @@
-"""The import check, for a whole environment."""
+"""This module runs the import check over a whole environment, and weighs its results against what was read."""
 
 from __future__ import annotations
 
-from unstated.checks.imports import Import, ImportCheck
+from unstated.checks.imports import Import, ImportCheck, is_excused
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.repair.imports import next_steps
@@ -10,26 +10,31 @@ from unstated.workflows.doctor.files import Inspected
 
 
 def with_imports(session: Session, files: Inspected, seconds: float, *, everything: bool) -> list[Finding]:
-    """Imports the packages that are there for their own sake, or `everything`; and the submodules under suspicion."""
-    owners, check = session.snapshot.owners, ImportCheck(session.environment, session.book, session.runner.variables)
+    """Return the findings of the reading, corrected and extended by real imports.
+
+    The packages that are there for their own sake are imported, or else `everything`, and so is each submodule in which
+    the reading has found a fault.
+    """
+    owners = session.snapshot.owners
+    check = ImportCheck(session.environment, session.book, session.runner.variables)
     explained = {name for each in files.findings if each.severity == ERROR for name in each.reached_from}
-    names = [
-        name
-        for name in owners.packages
-        if everything or (owners.is_wanted(owners.packages[name]) and name not in explained)
-    ]
+    names = list(owners.packages) if everything else [name for name in owners.wanted() if name not in explained]
     imports = [Import(owners.packages[name], files.importable.get(name, ())) for name in names]
     failures = {each.package.name: each for each in check.failures(imports, seconds, files.stamp)}
     found = files.findings
-    if everything:  # what a real import has shown outweighs what was read
+    if everything:
         passed = {each.package.name for each in imports if each.modules} - failures.keys()
-        found = [
-            f for f in found if f.entry or not (f.place.line and f.reached_from and passed.issuperset(f.reached_from))
-        ]
+        found = [finding for finding in found if not _is_disproved(finding, passed)]
     suspected = {each.entry: Import(each.package, [each.entry]) for each in found if each.entry}
     broken = {each.entry for each in check.failures(list(suspected.values()), seconds, files.stamp) if each.sure}
     found = [_confirmed(each, session) if each.entry in broken else each for each in found]
     return [*found, *(_graded(each, session) for name, each in failures.items() if name not in explained)]
+
+
+def _is_disproved(finding: Finding, passed: set[str]) -> bool:
+    """Return whether every package whose import was to fail at the finding's line has really been imported."""
+    is_on_import = bool(finding.place.line and finding.reached_from) and not finding.entry
+    return is_on_import and passed.issuperset(finding.reached_from)
 
 
 def _confirmed(finding: Finding, session: Session) -> Finding:
@@ -38,7 +43,11 @@ def _confirmed(finding: Finding, session: Session) -> Finding:
 
 
 def _graded(failure: Finding, session: Session) -> Finding:
-    """One that is not sure may be the confinement's doing, or only slow."""
+    """Return a failed import with its severity and advice.
+
+    An unsure one may be the confinement's doing, or only slow.
+    """
     is_wanted = session.snapshot.owners.is_wanted(failure.package)
-    severity = ERROR if is_wanted and failure.sure else WARNING if is_wanted and not failure.error else NOTE
-    return failure._replace(severity=severity, advice="\n".join(next_steps(failure, session)) if failure.sure else "")
+    if failure.sure:
+        return failure._replace(severity=ERROR if is_wanted else NOTE, advice="\n".join(next_steps(failure, session)))
+    return failure._replace(severity=WARNING if is_wanted and not is_excused(failure) else NOTE)

@@ -1,4 +1,4 @@
-"""Reads what a prefix holds, with nothing run: its packages, and the files that none of them owns."""
+"""This module lists what a prefix holds, with nothing run: its packages, and the files that no package owns."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _OURS = re.compile(rf"{STATE_FOLDER}|{re.escape(SETUP_STAMP)}|conda-meta/history
 
 
 class Holding(NamedTuple):
-    """A package is installed in the prefix."""
+    """A holding is one package that is installed in the prefix, with the hashes of its files."""
 
     name: str
     version: str
@@ -34,12 +34,12 @@ class Holding(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Names it among both kinds of packages."""
+        """Return a name that tells the package from every other, conda's and pip's alike."""
         return f"conda:{self.name}" if self.from_conda else self.name
 
     @property
     def identity(self) -> str:
-        """Tells it from another build of the same release."""
+        """Return a digest that tells the package from another build of the same release."""
         return digest([self.version, self.files])
 
     def __str__(self) -> str:
@@ -47,7 +47,7 @@ class Holding(NamedTuple):
 
 
 class Holdings:
-    """Each view is read on first use. The prefix may have been moved, and its Python may be gone."""
+    """The holdings of a prefix are read on first use. The prefix may have been moved, and its Python may be gone."""
 
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
@@ -57,7 +57,7 @@ class Holdings:
 
     @cached_property
     def packages(self) -> dict[str, Holding]:
-        """Lists them by their keys. A distribution that conda has installed counts as conda's package alone."""
+        """Return the packages by their keys. A Python distribution that conda has installed counts only as conda's."""
         environment = Environment(self.prefix, None, None, (self.prefix / self.site,))
         found = [self._of_conda(each) for each in conda_distributions(environment)]
         condas_files = {path for package in found for path in package.files}
@@ -71,12 +71,12 @@ class Holdings:
 
     @cached_property
     def unowned(self) -> list[str]:
-        """Lists the files, links and empty folders that are no package's, and are not our own state."""
+        """Return the files, links and empty folders that belong to no package, and are not our own state."""
         owned = {path for package in self.packages.values() for path in package.files}
         return [path for path in self._walk(PurePosixPath()) if path not in owned]
 
     def fingerprint(self, path: str) -> str:
-        """Returns a value that changes with a file's content or a link's target, and nothing if it is absent."""
+        """Return a value that changes with a file's content or a link's target, or "" if nothing is at the path."""
         whole = self.prefix / path
         if whole.is_symlink():
             return f"link to {os.readlink(whole)}"
@@ -85,7 +85,7 @@ class Holdings:
         return "folder" if whole.is_dir() else ""
 
     def redact_origins(self) -> None:
-        """Takes the secrets out of each direct_url.json, where pip and uv keep the query of a package's address."""
+        """Remove the secrets from each direct_url.json, where pip and uv keep the query of a package's address."""
         for path in (self.prefix / self.site).glob("*.dist-info/direct_url.json"):
             text = read_text(path)
             if (redacted := without_secrets(text)) != text:

@@ -1,4 +1,4 @@
-"""Checks an environment against its project, and says how each check has ended."""
+"""This module checks an environment against its project, and says how each check has ended."""
 
 from __future__ import annotations
 
@@ -153,7 +153,10 @@ class Trial:
 
 
 def _obstacle_to(program: str, runner: Runner, prefix: Path, folder: Path) -> str:
-    """A program that is absent can't pass, and one that runs in another Python would show nothing of this one."""
+    """Return why a command's program can't test the environment, or "" if it can.
+
+    An absent program can't pass, and a program that runs in another Python would show nothing about this one.
+    """
     is_a_path = bool(os.path.dirname(program))
     found = shutil.which(str(folder / program) if is_a_path else program, path=runner.variables.get("PATH"))
     if not found:
