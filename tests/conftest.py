@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from kit import forks
+from kit.quick import Quick
 from kit.server import serve
 from kit.tools import PIPS, TOOLS, pip_of, python_of
 from kit.world import World
@@ -19,10 +20,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also install real packages, which takes about an hour")
+    parser.addoption("--quick", action="store_true", help="leave out most tests that start an installer (kit/quick)")
     parser.addoption("--cold", action="store_true", help="start every process anew, and none by forking (kit/forks)")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        config.pluginmanager.register(Quick())
     # A shell starts background jobs with Ctrl-C ignored, and the processes under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

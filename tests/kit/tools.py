@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from datetime import date
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,6 +12,8 @@ from filelock import FileLock
 from kit import forks
 
 TOOLS = Path(sys.prefix).parent / "tools"
+# The Python with the lowest versions of our dependencies has no conda.
+FETCHER = sys.executable if find_spec("conda") else os.environ.get("UNSTATED_TEST_CONDA", sys.executable)
 PIPS = {"oldest": ("3.8", "pip==23.2"), "newest": (None, "pip")}
 if "UNSTATED_TEST_PIP" in os.environ:  # that one alone
     PIPS = {"newest": (None, os.environ["UNSTATED_TEST_PIP"])}
@@ -18,6 +21,7 @@ if "UNSTATED_TEST_PIP" in os.environ:  # that one alone
 
 def fetched(name, *argv):
     """A tool from the configured registries, kept beside the private conda. `argv` ends where the folder goes."""
+    sys.audit("kit.fetched", name)  # for --quick
     folder = TOOLS / name
     if not (folder / "complete").exists():
         _fetch(folder, argv)
@@ -30,7 +34,7 @@ def _fetch(folder, argv):
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / "lock"):  # one for all: two condas that unpack the same package spoil each other's copy
         if not (folder / "complete").exists():
-            subprocess.run([sys.executable, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
+            subprocess.run([FETCHER, "-m", *argv, folder], check=True, env={**os.environ, "UNSTATED_OFF": "1"})
             (folder / "complete").touch()
 
 
