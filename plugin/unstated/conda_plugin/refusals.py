@@ -97,7 +97,7 @@ def explain_obstacles(request: RequestState, error: Exception) -> None:
 
 
 def explain_missing_wheel(request: RequestState, error: Exception) -> None:
-    """Raise UnstatedError if a solve has failed because a PyPI-only package has no wheel for this Python or platform."""
+    """Raise UnstatedError if a solve failed because a PyPI-only package has no wheel for this Python or platform."""
     if not request.passes.listed:
         return
     from unstated.facts.index.availability import no_build, pythons_with_wheels

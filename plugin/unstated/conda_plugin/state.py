@@ -82,7 +82,7 @@ class RequestState:
         return found
 
     def supplies(self, match: Match, facts: Facts) -> list[Require]:
-        """Return the installs of conda packages that provide the programs and libraries which a package of pip's needs."""
+        """Return the installs of conda packages that provide the programs and libraries that pip's packages need."""
         needs = [action.need for action in actions_of(match, facts, self.book) if isinstance(action, Supply)]
         specs = suppliers(needs, CONDA_CHANNELS, facts, self.book)
         return [Install(match, spec, facts.has(spec), CONDA_CHANNELS) for spec in specs]
