@@ -14,8 +14,8 @@ from unstated.facts.index.repositories import Repositories, Repository
 from unstated.facts.index.resolver import Resolver
 from unstated.facts.machine.environment import Environment
 from unstated.installers import backend_of, installers_of
-from unstated.installers.command_lines import install_in
 from unstated.installers.failures import BuildFailure, NoSolution
+from unstated.installers.known_commands import install_in
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.installers.solving import solve_with_rules

@@ -7,19 +7,15 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from typing import Iterable, Iterator
 
-from unstated.checks.change import Change
-from unstated.checks.checker import Checker, Inquiry, Purpose
-from unstated.checks.survey import Survey
+from unstated.checks.checker import Checker, Inquiry
 from unstated.facts.distributions.base import Distribution
-from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.fatbin import fatbins_in, usual
-from unstated.facts.machine.installed import installed_distributions
 from unstated.model.architectures import Architectures
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import ERROR, WARNING, Finding
 from unstated.model.rules import CudaTopic
 from unstated.model.source import Place
-from unstated.planner.stack import cards_left_out, lacks_code, what_fits
+from unstated.planner.cuda.stack import cards_left_out, lacks_code, what_fits
 from unstated.rulebook import Rulebook
 
 NO_KERNEL_IMAGE = "no-kernel-image"
@@ -50,11 +46,6 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
                 advice=_advice(package, survey.facts, gpu, book),
                 error=_ERROR,
             )
-
-
-def kernel_findings(names: Iterable[str], facts: Facts, environment: Environment, book: Rulebook) -> Iterator[Finding]:
-    survey = Survey(installed_distributions(environment, facts.packages), facts, book, environment)
-    return find(Inquiry(survey, Purpose.WARN, Change(arrived=list(names))))
 
 
 def _is_nvidias(package: Package, book: Rulebook) -> bool:

@@ -7,28 +7,9 @@ from typing import Sequence
 from unstated.checks.change import Change
 from unstated.checks.owners import Owners
 from unstated.checks.survey import Survey
-from unstated.model.findings import Finding
 from unstated.model.specs import name_in
 
 _SHORTEST_LOCK = 6  # packages
-
-
-def findings_after(survey: Survey, change: Change) -> list[Finding]:
-    """The sure ones, in what was asked for and in what depends on something that has been replaced.
-
-    Those beyond the import come last, and are not sure: it takes release dates to tell them from dead code.
-    """
-    roots = roots_of(change, survey.owners)
-    shared = survey.shared(change.arrived) if change.arrived else []
-    sure = [finding for finding in survey.findings(roots) if finding.sure]
-    beyond = [] if is_a_lock(change) else survey.beyond_the_import(aged(roots, change, survey))
-    known = {finding.key for finding in sure}
-    new = [
-        f
-        for f in beyond
-        if f.rule and f.key not in known and (f.rule.requires or f.rule.constrains[0].name in change.arrived)
-    ]
-    return [*sure, *shared, *new]
 
 
 def roots_of(change: Change, owners: Owners) -> list[str]:

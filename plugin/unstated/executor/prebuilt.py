@@ -11,7 +11,7 @@ from unstated.installers.session import Session
 from unstated.model.cuda import CPU, variant_for
 from unstated.model.facts import Package
 from unstated.model.versions import contains, minor, parse_version
-from unstated.planner.vendors import unreachable
+from unstated.planner.cuda.vendors import unreachable
 
 
 def vendor_wheel(session: Session, package: Package) -> File | None:

@@ -27,8 +27,8 @@ from unstated.planner.actions import (
     Supply,
     WriteShim,
 )
+from unstated.planner.cuda.stack import cuda_notes
 from unstated.planner.plan import has_steps, has_work
-from unstated.planner.stack import cuda_notes
 
 _IS_DONE: dict[type[Action], Callable[[Session, Any], bool]] = {
     Require: lambda session, action: action.met and session.is_locked(action),

@@ -18,8 +18,8 @@ from unstated.model.rules import PLACEHOLDER, CudaParts
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import minor, parse_version
 from unstated.planner.actions import Match
+from unstated.planner.cuda.stack import conda_stack
 from unstated.planner.plan import suppliers
-from unstated.planner.stack import conda_stack
 
 _COMPILER = "g++"
 

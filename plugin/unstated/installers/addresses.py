@@ -15,7 +15,6 @@ from unstated.facts.index.repositories import bare
 from unstated.facts.machine.project import read_toml
 from unstated.facts.machine.sources import read_project
 from unstated.facts.manifests.entries import LINE, Entry
-from unstated.installers.failures import Unavailable as Unavailable
 from unstated.model.source import Place
 from unstated.rulebook import Rulebook
 

@@ -146,14 +146,3 @@ def _options_in(word: str, following: Iterator[str], options: Mapping[str, Optio
             yield Argument(option.name, word[number:].removeprefix("=") or next(following, None))
             return
         yield Argument(option.name)
-
-
-MAMBAS = ("mamba", "micromamba")
-
-
-def install_in(words: Sequence[str]) -> ToolCommand | None:
-    """This function has moved to installers/known_commands.py."""
-    from importlib import import_module
-
-    found: ToolCommand | None = import_module("unstated.installers.known_commands").install_in(words)
-    return found

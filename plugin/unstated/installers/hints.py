@@ -8,7 +8,7 @@ from unstated.base.console import command_line, without_secrets
 from unstated.facts.index.client import Index
 from unstated.facts.machine.project import UV
 from unstated.facts.manifests.tool_indexes import index_variables
-from unstated.installers.declared.precedence import STRATEGY
+from unstated.installers.project_tools.uv import STRATEGY
 from unstated.installers.session import Session
 from unstated.model.specs import Spec
 

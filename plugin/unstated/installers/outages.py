@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from unstated.base.console import without_secrets
-from unstated.installers.failures import Outage as Outage
 
 _NO_ANSWER = re.compile(
     r"\b429 Too Many|HTTP status|\b(429|5\d\d) (Client|Server) Error|HTTP error (429|5\d\d)|too many 5\d\d error"

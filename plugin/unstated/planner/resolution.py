@@ -10,7 +10,7 @@ from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
 from unstated.planner import wording
 from unstated.planner.actions import Require
-from unstated.planner.cuda_candidates import CudaCandidateFilter
+from unstated.planner.cuda.candidates import CudaCandidateFilter
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import (
     Plan,

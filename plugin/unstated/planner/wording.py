@@ -11,9 +11,9 @@ from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import overlap
 from unstated.planner.actions import Match, Refuse, Require, Supply
+from unstated.planner.cuda.stack import cuda_notes
 from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import Plan
-from unstated.planner.stack import cuda_notes
 
 
 class Pin(NamedTuple):
@@ -47,10 +47,6 @@ def announce(
 def note(message: str) -> Finding:
     """Return a message about a plan as a finding of the lowest severity."""
     return Finding("plan", message, NOTE)
-
-
-def shortfall(action: Require | Supply, book: Knowledge) -> str:
-    return action.shortfall(book)
 
 
 def after_failure(

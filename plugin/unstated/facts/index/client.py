@@ -21,7 +21,7 @@ from unstated.facts.distributions.base import requirements_in
 from unstated.facts.index.files import File
 from unstated.facts.index.pages import of_project, read_folder, read_page
 from unstated.model.versions import intersect
-from unstated.planner.vendors import Vendors
+from unstated.planner.cuda.vendors import Vendors
 
 if TYPE_CHECKING:
     from unstated.facts.index.pip_session import PipSettings

@@ -15,9 +15,9 @@ from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import NEWEST, intersect, newest_in, parse_version
 from unstated.planner import wording
+from unstated.planner.cuda.vendors import unreachable
 from unstated.planner.resolution import PackageFile, Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
-from unstated.planner.vendors import unreachable
 from unstated.rulebook import Rulebook
 
 _ROUNDS = 2000

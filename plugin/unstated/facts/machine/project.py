@@ -13,7 +13,7 @@ from unstated._compat import parse_toml
 from unstated.base.errors import InputError
 from unstated.base.processes import query
 from unstated.base.storage import is_trusted, read_text
-from unstated.model.specs import Spec, canonical, name_in
+from unstated.model.specs import Spec, canonical
 from unstated.model.versions import from_conda
 
 UV, POETRY, PIXI = "uv", "poetry", "pixi"
@@ -78,14 +78,6 @@ class Project:
             is_plain = isinstance(value, str) and "," not in value and value.startswith(("==", "<", ">"))
             specs.append(Spec(canonical(name), from_conda(value) if is_plain else "", name))
         return [spec for spec in specs if spec.name != "python"]
-
-    def main_requirements(self) -> set[str]:
-        """The names of those that every environment of it has, whatever the extras, the groups and the platform."""
-        document = read_toml(self.manifest)
-        lines = document.get("project", {}).get("dependencies", ()) if self.tool != PIXI else ()
-        poetrys = document.get("tool", {}).get(POETRY, {}).get("dependencies", {}) if self.tool == POETRY else {}
-        plain = [*(line for line in lines if ";" not in line), *(k for k, v in poetrys.items() if isinstance(v, str))]
-        return {*map(name_in, plain)} - {"python"}
 
     def tied(self) -> set[str]:
         """Returns the names of those that the file takes from a certain index, a repository, a folder or an address."""

@@ -23,7 +23,7 @@ from unstated.installers.conda.answers import Transaction
 from unstated.installers.conda.cli import CondaCli, Run, channel_options
 from unstated.installers.conda_records import Record
 from unstated.installers.failures import InstallerFailure, NoSolution
-from unstated.installers.pip import Pip
+from unstated.installers.pip.backend import Pip
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Backend, Release, Staged
 from unstated.installers.rattler.driver import Rattler, Request, write_history

@@ -12,8 +12,7 @@ from unstated.facts.index.repositories import bare
 from unstated.installers.addresses import absent_statuses
 from unstated.installers.project_tools import tool_of
 from unstated.installers.project_tools.base import ranks_under
-from unstated.installers.project_tools.uv import STRATEGY as STRATEGY
-from unstated.installers.project_tools.uv import uvs_strategy as uvs_strategy
+from unstated.installers.project_tools.uv import STRATEGY, uvs_strategy
 from unstated.installers.session import Session
 
 

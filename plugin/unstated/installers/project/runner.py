@@ -10,7 +10,7 @@ from unstated.facts.manifests.declarations import tied_names
 from unstated.installers.declared.groups import SEEDS, installed_groups
 from unstated.installers.failures import Outage
 from unstated.installers.outages import outage_in
-from unstated.installers.pip import Pip
+from unstated.installers.pip.backend import Pip
 from unstated.installers.project_tools.base import Invocation, ProjectTool
 from unstated.installers.project_tools.lock import Lock
 from unstated.installers.project_tools.requirements import MAIN, Group

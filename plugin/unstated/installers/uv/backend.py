@@ -13,10 +13,11 @@ import tomlkit
 from unstated.base.storage import read_text, scratch_folder
 from unstated.facts.index.files import File
 from unstated.facts.machine.project import UV, find_program
-from unstated.installers.declared.precedence import STRATEGY, index_ranks
+from unstated.installers.declared.precedence import index_ranks
 from unstated.installers.hints import uv_command
-from unstated.installers.pip import Pip
+from unstated.installers.pip.backend import Pip
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.project_tools.uv import STRATEGY
 from unstated.installers.protocol import SourceBuild
 from unstated.installers.pythons import base_python
 from unstated.installers.session import Session

@@ -20,9 +20,10 @@ from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.command_lines import Argument, ToolCommand
-from unstated.installers.declared.precedence import STRATEGY, at_home, uvs_strategy
+from unstated.installers.declared.precedence import at_home
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.gpu_builds import prefer_gpu_builds
+from unstated.installers.project_tools.uv import STRATEGY, uvs_strategy
 from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin, planned_pins
 from unstated.installers.uv.deferrals import Deferrals, journal_entry, overrides_without

@@ -8,7 +8,7 @@ from typing import Sequence
 
 from unstated.base.processes import query
 from unstated.facts.machine.project import UV, find_program
-from unstated.installers.pip import install_program
+from unstated.installers.pip.backend import install_program
 from unstated.installers.session import Session
 from unstated.installers.uv_errors import read_failure
 from unstated.model.versions import contains

@@ -110,12 +110,6 @@ class UvResolver:
                 if not self._run([*argv, "-r", file], log):
                     raise logged_failure(self._session.runner, "uv could not install the packages", log)
 
-    def install_project(self, folder: Path, log: Path, *, is_isolated: bool) -> bool:
-        """Installs a folder as editable, without its requirements."""
-        with self._command("install", {}) as (argv, _):
-            more = [] if is_isolated else ["--no-build-isolation"]
-            return self._run([*argv, "--no-deps", *more, "-e", str(folder)], log)
-
     def install_editable(
         self,
         folder: Path,

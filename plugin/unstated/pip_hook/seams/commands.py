@@ -47,7 +47,7 @@ def _prepare(
     Everything is imported by now: pip forbids imports once it has begun to install.
     """
     settings = load_settings()
-    if install and os.environ.get("UNSTATED_INDEX_PRECEDENCE"):  # only installers/pip.py sets it
+    if install and os.environ.get("UNSTATED_INDEX_PRECEDENCE"):  # only installers/pip/backend.py sets it
         from unstated.pip_hook.seams.precedence import follow_precedence
 
         follow_precedence(os.environ["UNSTATED_INDEX_PRECEDENCE"], patches)

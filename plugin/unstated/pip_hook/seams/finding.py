@@ -18,8 +18,8 @@ from unstated.model.specs import Spec, canonical
 from unstated.model.versions import parse_version
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.options import is_default
+from unstated.planner.cuda.vendors import Vendors, unreachable
 from unstated.planner.resolution import Resolution
-from unstated.planner.vendors import Vendors, unreachable
 from unstated.rulebook import Rulebook
 
 _TIMEOUT = 5  # seconds; pip's own, with its retries, would hold the install up for minutes

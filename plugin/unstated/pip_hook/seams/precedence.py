@@ -22,7 +22,7 @@ from unstated.pip_hook.seams.check import patched
 
 
 def follow_precedence(text: str, patches: ExitStack) -> None:
-    """Patch pip's finder to go by the JSON that installers/pip.py has written.
+    """Patch pip's finder to go by the JSON that installers/pip/backend.py has written.
 
     Its `ranks` lists groups of indexes, the first group first, and gives each index the HTTP statuses by which it
     says that it lacks a package. Its `tied` lists the packages that no index may serve.

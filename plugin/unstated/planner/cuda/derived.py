@@ -12,8 +12,7 @@ from unstated.model.rules import Conditions, CudaTopic, Rule, Shim
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING, clauses, complement, contains, intersect, overlap, parse_version, within
 from unstated.planner.cuda.family import family_rules
-from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import (
+from unstated.planner.cuda.stack import (
     conda_stack,
     how_to_ask,
     lacks_code,
@@ -22,6 +21,7 @@ from unstated.planner.stack import (
     unfit,
     what_fits,
 )
+from unstated.planner.knowledge import Knowledge
 
 
 def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]:

@@ -8,8 +8,8 @@ from typing import Collection, NamedTuple
 from unstated.model.cuda import CudaBuild
 from unstated.model.facts import Facts
 from unstated.model.versions import parse_version, within
+from unstated.planner.cuda.stack import neighbours
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import neighbours
 
 _LAST_WITH_MINOR_SONAMES = 10  # until CUDA 11, each minor release had sonames of its own
 

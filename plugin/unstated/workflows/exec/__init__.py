@@ -1,1 +1,1 @@
-"""`unstated fix` in a uv, Poetry or pixi project, and `unstated exec`: other tools in charge."""
+"""`unstated exec` runs an install command of uv, Poetry, pixi or mamba with the rules in force."""

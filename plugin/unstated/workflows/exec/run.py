@@ -8,18 +8,18 @@ from typing import Sequence
 
 from unstated.base.console import Console, stop_if_warned
 from unstated.base.errors import InputError, UnstatedError
-from unstated.base.processes import query, run_attached
+from unstated.base.processes import run_attached
 from unstated.base.settings import load_settings
 from unstated.executor.run import pending
-from unstated.facts.machine.project import UV, Project, is_set
-from unstated.installers.command_lines import MAMBAS, Argument, ToolCommand, install_in
-from unstated.installers.conda.mamba import Mamba
+from unstated.facts.machine.project import Project, is_set
+from unstated.installers.command_lines import ToolCommand
+from unstated.installers.conda.mamba import MAMBAS, Mamba
+from unstated.installers.known_commands import UV_PIP_INSTALL, folder_of, install_in
 from unstated.installers.project.turns import turn_in
-from unstated.installers.project.usage import environments_in, folder_of, installs_nothing, project_in
+from unstated.installers.project_tools import TOOLS, tool_of
 from unstated.installers.protocol import ToolResolver
 from unstated.installers.session import Session
 from unstated.installers.uv.command import UvPip, environment_of
-from unstated.installers.uv_errors import failed_build
 from unstated.planner.actions import Build, RunStep
 from unstated.repair.run import fix_everything
 from unstated.repair.verdict import Unfinished
@@ -41,10 +41,10 @@ def run_command(words: Sequence[str], console: Console) -> int:
         console.warn(f"{problem} (the file's rules are not applied)")
     if command.tool in MAMBAS:
         return _with_rules(Mamba(words, command, book), words, book, console)
-    if command.verb == "pip install":
+    if command.verb == UV_PIP_INSTALL:
         return _with_uv_pip(command, words, book, console)
     try:
-        project = None if installs_nothing(command) else project_in(command)
+        project = TOOLS[command.tool].project_in(command)
     except InputError:  # the tool says what is wrong with its file
         project = None
     return _in_a_project(command, words, project, book, console) if project else run_attached(words, stdout=1).status
@@ -73,11 +73,12 @@ def _in_a_project(
     command: ToolCommand, words: Sequence[str], project: Project, book: Rulebook, console: Console
 ) -> int:
     """Let a project's tool run, and then fix its environments: in the project's file too, unless that is frozen."""
+    tool = tool_of(project)
     with turn_in(project, book.settings.cache_dir, console):
         status = run_attached(words, stdout=1).status
-        if status and not _is_left_to_the_rules(command, project, console):
+        if status and not tool.hand_over_build(command, console):
             return status
-    environments = environments_in(command, project)
+    environments = tool.environments_after(command)
     if not environments and not status:
         console.warn(f"no rules are applied, since the environment of {project.manifest} was not found")
     for environment in environments:
@@ -93,11 +94,3 @@ def _in_a_project(
             console.warn(str(error))
     stop_if_warned(book.settings.strict, "the packages are installed")
     return 0 if environments else status
-
-
-def _is_left_to_the_rules(command: ToolCommand, project: Project, console: Console) -> bool:
-    """Return whether uv has failed in a build. uv then takes an `add` back, so that is done again with no lock."""
-    if command.tool != UV or project.frozen_by or not failed_build(query(*command.argv).stderr):
-        return False
-    console.say("going to leave that build to the rules")
-    return command.verb != "add" or bool(run_attached(command.plus(Argument("--frozen")).argv, stdout=1))

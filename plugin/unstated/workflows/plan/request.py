@@ -28,10 +28,10 @@ from unstated.model.specs import Spec, canonical
 from unstated.model.versions import from_conda, intersect, minor, newest_in, parse_version
 from unstated.planner import wording
 from unstated.planner.actions import Refuse
+from unstated.planner.cuda.stack import cuda_notes
 from unstated.planner.plan import Plan
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
-from unstated.planner.stack import cuda_notes
 from unstated.rulebook import Rulebook
 from unstated.rulebook.schema import has_format
 from unstated.workflows.plan.files import constraints_in, pips_constraints

@@ -21,7 +21,7 @@ from unstated.facts.index.client import Index
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions, import_names, packages_of
 from unstated.installers.conda.cli import CondaCli
-from unstated.installers.pip import Pip
+from unstated.installers.pip.backend import Pip
 from unstated.installers.session import Session
 from unstated.installers.uv.settings import index_variables
 from unstated.model.rules import Proof, Rule

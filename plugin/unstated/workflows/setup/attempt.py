@@ -12,6 +12,7 @@ from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
 from unstated.checks.change import Change
 from unstated.checks.judge import UNDECLARED
+from unstated.checks.standard_library import is_standard
 from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
@@ -36,7 +37,6 @@ from unstated.repair.run import check_cheaply, finish_install
 from unstated.workflows.exec.wrapping import run_with_rules
 from unstated.workflows.setup.additions import AdditionsRepair, headline, session_for_additions
 from unstated.workflows.setup.belongings import Belongings
-from unstated.workflows.setup.code import is_standard
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
 from unstated.workflows.setup.dated_uv import DatedUv, Unbuildable

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from unstated.base.console import expanded, without_secrets
+from unstated.checks.project.code import Code
 from unstated.facts.index.client import ABSENT_AT_A_VENDOR, Unreachable, local_path
 from unstated.facts.index.files import File, releases
 from unstated.facts.index.repositories import Repositories
@@ -21,7 +22,6 @@ from unstated.model.obstacles import Circumstances, Kind
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains, parse_version
 from unstated.rulebook import Rulebook
-from unstated.workflows.setup.code import Code
 from unstated.workflows.setup.origins import matching
 
 _HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that may follow a requirement

@@ -15,8 +15,8 @@ from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding
 from unstated.model.rules import CudaTopic, Rule
 from unstated.planner.actions import Match
 from unstated.planner.cuda.family import broken_pair, foreign_release
+from unstated.planner.cuda.stack import needs_newer_driver, neighbours, unfit, what_fits
 from unstated.planner.cuda.toolkits import Libraries, cpu_build, cudnn_major, differ, libraries_for
-from unstated.planner.stack import needs_newer_driver, neighbours, unfit, what_fits
 from unstated.workflows.lint.context import LintContext
 
 MISSING_LIBRARIES = Code(

@@ -30,7 +30,7 @@ from unstated.installers.declared import claims
 from unstated.installers.declared.precedence import index_ranks
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.hints import pip_command
-from unstated.installers.pip_errors import read_failure
+from unstated.installers.pip.errors import read_failure
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Backend, Release, SourceBuild, Staged, WheelInstaller
 from unstated.installers.pythons import base_python

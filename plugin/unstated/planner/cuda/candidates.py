@@ -11,8 +11,8 @@ from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, newest_in, parse_version
 from unstated.planner.cuda.family import variant_to_take
+from unstated.planner.cuda.stack import Fit, Neighbour, Verdict, conda_stack, judge, neighbours, unfit
 from unstated.planner.knowledge import Knowledge
-from unstated.planner.stack import Fit, Neighbour, Verdict, conda_stack, judge, neighbours, unfit
 
 File = TypeVar("File")
 # Lists one variant of a package on its vendor index. None means that this index is not to be had.
