@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Iterator, Mapping, NamedTuple
 
 from unstated.facts.machine.gpu import named_gpu
 from unstated.facts.manifests.entries import PIP, Entry, Manifest
 from unstated.facts.manifests.selection import applies
+from unstated.model.checks import Check, Outcome
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
 from unstated.model.obstacles import Circumstances, Kind, Obstacle
 from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED, narrow_pythons, pythons_within
 from unstated.model.releases import Releases
+from unstated.model.source import Place
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, contains, intersect, minor, newest_in, overlap, parse_version
 from unstated.planner.plan import Plan, make_plan
 from unstated.rulebook import Rulebook
 from unstated.workflows.lint.image import Container
+from unstated.workflows.lint.solution import Solution
 
 
 class ChosenPython(NamedTuple):
@@ -51,6 +55,13 @@ class LintContext:
     # From a real solve: every package, and the entry that brings it in.
     solved: dict[str, tuple[Package, Entry]] = field(default_factory=dict)
     from_conda: dict[str, tuple[Package, Entry]] = field(default_factory=dict)  # the same, before pip's part
+    solution: Solution | None = None  # None where nothing was resolved: offline, in an outage, or with no solution
+    as_of: date | None = None  # no release from after this day counts
+    gaps: list[Check] = field(default_factory=list)
+
+    def not_checked(self, place: Place, what: str, *, is_required: bool = False) -> None:
+        """Report a part that went unjudged. With `is_required`, the run does not succeed without that part."""
+        self.gaps.append(Check(str(place), Outcome.NOT_RUN, what, is_required))
 
     @cached_property
     def container(self) -> Container:

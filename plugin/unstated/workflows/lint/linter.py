@@ -77,6 +77,7 @@ class Linter:
             if not number:
                 self.pythons[path] = context.chosen_python
             raw = [finding for module in MODULES for finding in module.check(context)]
+            checks += context.gaps
             findings += downgrade_uncertain(raw, context)
             for finding in filter(self._is_wanted, findings):
                 found.setdefault((finding.place, finding.code, finding.message), finding)

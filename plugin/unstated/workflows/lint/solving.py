@@ -7,26 +7,30 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from typing import Iterable, Mapping
+from typing import Iterable, Mapping, Sequence
 
 from unstated.base.console import Console, counted
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import Index
+from unstated.facts.index.files import releases
 from unstated.facts.index.resolver import Resolver
-from unstated.facts.manifests.entries import PIP, Entry
+from unstated.facts.manifests.entries import PIP, UNEDITABLE, Entry
 from unstated.facts.manifests.selection import index_arguments
 from unstated.installers.conda.cli import CondaCli, NewEnvironment
 from unstated.installers.conda_records import as_packages
 from unstated.installers.failures import InstallerFailure, Outage
+from unstated.installers.protocol import Release
 from unstated.model.checks import Check, Outcome
+from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Facts, Package
 from unstated.model.findings import NOTE, Finding
 from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
-from unstated.planner.resolution import Resolution
+from unstated.planner.resolution import PackageFile, Resolution
 from unstated.planner.search import Unresolvable
 from unstated.workflows.lint.checks import UNSOLVED
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.solution import Pin, Solution
 
 Solved = dict[str, tuple[Package, Entry]]
 _SECONDS_BETWEEN_REPORTS = 5
@@ -43,6 +47,7 @@ class _Progress:
         self._file = context.manifest.source.path
         self._deadline = deadline
         self._releases = 0
+        self.pins: dict[Package, Pin] = {}
         self._said = time.monotonic()
 
     def left(self) -> float:
@@ -65,6 +70,27 @@ class _Progress:
         if time.monotonic() > self._said + _SECONDS_BETWEEN_REPORTS:
             Console().say(f"  {counted(self._releases, 'release')} so far; now {package}")
             self._said = time.monotonic()
+
+
+class _Origin:
+    """An _Origin answers a solution's questions from pip's indexes."""
+
+    def __init__(self, context: LintContext, deadline: float) -> None:
+        self._context = context
+        self._deadline = deadline
+
+    def releases(self, pin: Pin) -> list[Release]:
+        context = self._context
+        index = Index(context.book.settings.cache_dir, options=index_arguments(context.manifest))
+        found = releases(index.files(pin.package.name), context.platform, context.python)
+        return [Release(file, file.version, file.uploaded, file.is_wheel, PYPI) for file in found]
+
+    def resolve_with(self, specs: Sequence[Spec]) -> Solution | None:
+        manifest = self._context.manifest
+        place = Place(manifest.source)
+        more = [Entry(PIP, place, UNEDITABLE, str(spec), spec.name, spec.versions) for spec in specs]
+        context = replace(self._context, manifest=replace(manifest, pip=[*manifest.pip, *more]))
+        return solve(context, self._deadline)[0].solution
 
 
 def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Finding], Check]:
@@ -90,7 +116,16 @@ def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Find
         message = "the solve was stopped at its time limit, so the file is judged without it"
         stopped = UNSOLVED.at(Place(context.manifest.source), message, NOTE, advice="raise --timeout")
         return context, [stopped], Check(subject, Outcome.NOT_RUN, "it was stopped at its time limit")
-    return replace(context, solved=solved, from_conda=from_conda), findings, Check(subject, Outcome.PASSED)
+    origin = _Origin(context, deadline)
+    pins = {key: progress.pins.get(package) or Pin(package, None, entry) for key, (package, entry) in solved.items()}
+    solution = Solution(
+        pins, origin, {key: progress.pins[each] for key, (each, _) in from_conda.items()}, context.listed
+    )
+    return (
+        replace(context, solved=solved, from_conda=from_conda, solution=solution),
+        findings,
+        Check(subject, Outcome.PASSED),
+    )
 
 
 def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:
@@ -124,6 +159,9 @@ def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], p
     graph = {record.name: record.dependencies for record in records}
     blame = _blame(graph, [(entry.name, entry) for entry in entries])
     packages = as_packages(records, context.book.names, context.listed)
+    files = {record.name: PackageFile(*record.file[:3]) for record in records}
+    for package in packages.values():
+        progress.pins[package] = Pin(package, files[package.conda_name], blame.get(package.conda_name, entries[0]))
     return {key: (package, blame.get(package.conda_name, entries[0])) for key, package in packages.items()}
 
 
@@ -180,6 +218,11 @@ def _pip_part(context: LintContext, solved: Solved, findings: list[Finding], pro
     if resolver.lost_index:
         return None
     found = {name: (resolved.packages[name], blame.get(name, wanted[0])) for name in resolved.arriving}
+    parents = {child: name for name, children in resolver.graph.items() if name in found for child in children}
+    for name, (package, entry) in found.items():
+        parent = "" if context.key(entry) == name else parents.get(name, "")
+        requires = tuple(map(Spec, resolver.graph.get(name, ())))
+        progress.pins[package] = Pin(package, resolved.files.get(name), entry, requires, parent)
     return {**found, **{key: (context.plan.facts.packages[key], entry) for key, entry in located.items()}}
 
 
