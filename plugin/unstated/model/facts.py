@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fnmatch import fnmatch
-from typing import Callable, Mapping, NamedTuple
+from typing import Callable, Iterable, Mapping, NamedTuple
 
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.specs import Need, Spec
@@ -66,6 +66,8 @@ class Facts(NamedTuple):
     gpu: Callable[[], Gpu | None] = lambda: None  # asked only when a package cares
     amd_cards: Callable[[], tuple[str, ...]] = tuple  # those that ROCm can use, where there is no NVIDIA GPU
     side_prefix: bool = False  # conda's libraries and programs may be put beside an environment that is not conda's
+    # Each installed package with each requirement that it declares. Asked only when a rule would move a package.
+    declared: Callable[[], Iterable[tuple[Package, Spec]]] = tuple
 
     @property
     def ecosystems(self) -> tuple[Ecosystem, ...]:

@@ -1,34 +1,20 @@
-"""This module holds what the hook reads before pip's resolve, and what it refuses before anything is changed."""
+"""This module holds what the hook refuses after pip's resolve, before anything is changed."""
 
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
-from typing import Iterator
 
-from unstated._compat import InvalidRequirement, Requirement
 from unstated.base.console import can_ask, command_line
 from unstated.base.errors import UnstatedError
 from unstated.facts.machine.environment import Environment, fix_command
 from unstated.facts.machine.host import package_managers
-from unstated.facts.machine.installed import declared_requirements, distributions
-from unstated.model.facts import Facts, Package
+from unstated.model.facts import Facts
 from unstated.model.rules import Rule
-from unstated.model.specs import Need, Spec
+from unstated.model.specs import Need
 from unstated.planner.actions import Supply
 from unstated.planner.plan import Plan, can_install, has_steps, side_supplier
 from unstated.planner.wording import missing_needs
 from unstated.rulebook import Rulebook
-
-
-def dependents(environment: Environment) -> Iterator[tuple[Package, Spec]]:
-    """Yield each installed distribution with each requirement that it declares for this Python, extras aside."""
-    for name, (version, folder) in distributions(environment).items():
-        for text in declared_requirements(folder):
-            with suppress(InvalidRequirement):
-                requirement = Requirement(text)
-                if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
-                    yield Package(name, version), Spec.parse(f"{requirement.name}{requirement.specifier}")
 
 
 def refuse_missing_needs(plan: Plan, arriving: frozenset[str], environment: Environment, book: Rulebook) -> None:

@@ -47,13 +47,9 @@ class Resolved(NamedTuple):
 class Resolution:
     """A resolution is one request under the rules. It has a resolver repeat the request, with more, until they hold."""
 
-    def __init__(
-        self, before: Facts, book: Knowledge, dependents: Callable[[], Iterable[tuple[Package, Spec]]] = tuple
-    ) -> None:
-        """Start with an empty request. `dependents` lists each installed package with each of its requirements."""
+    def __init__(self, before: Facts, book: Knowledge) -> None:
         self.before = before
         self.book = book
-        self._dependents = dependents
         self.roots: dict[str, Spec] = {}
         self.pins: list[Pin] = []
         self.excused: set[tuple[str, str]] = set()  # the keys of the actions that have given way to the request
@@ -207,7 +203,7 @@ class Resolution:
             return []
         return [
             Pin(spec, f"the installed {package} requires {spec}")
-            for package, spec in self._dependents()
+            for package, spec in self.before.declared()
             if spec.name in moved and package.name not in resolved.packages
             if self.before.has(spec) and not spec.contains(resolved.packages[spec.name].version)
         ]

@@ -38,6 +38,14 @@ def test_a_pin_wins_with_a_warning(uv):
     assert uv.pip_packages() == {"app": "1", "dep": "2"}
 
 
+def test_a_rule_does_not_break_an_installed_package(uv):
+    uv.wheels("user 1; dep>=2")
+    uv.rule("app", 'constrains = ["dep<2"]')
+    install(uv, "user")
+    assert "the installed user 1 requires dep>=2" in install(uv, "app").stderr
+    assert uv.pip_packages() == {"app": "1", "dep": "2", "user": "1"}
+
+
 def test_with_nothing_to_fix_it_is_uv_as_ever(uv):
     assert "unstated" not in install(uv, "-q", "app").text
     assert "absent" in install(uv, "absent", status=1).stderr

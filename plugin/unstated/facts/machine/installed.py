@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Callable, Iterator, Mapping, Sequence
 from urllib.parse import quote, unquote
 
+from unstated._compat import InvalidRequirement, Requirement
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_json, read_text
 from unstated.facts.distributions.base import Content, Distribution, is_library
@@ -27,7 +28,8 @@ from unstated.facts.machine.needs import Needs
 from unstated.model.cuda import CUSTOM
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
-from unstated.model.specs import canonical, name_in
+from unstated.model.specs import Spec, canonical, name_in
+from unstated.model.versions import minor
 from unstated.rulebook import Rulebook
 
 
@@ -45,7 +47,22 @@ def facts_of(environment: Environment, book: Rulebook) -> Facts:
         gpu=partial(find_gpu, book),
         amd_cards=partial(find_amd_cards, book),
         side_prefix=environment.can_have_side and book.settings.system != "never" and not is_offline(),
+        declared=partial(_declared_in, environment),
     )
+
+
+def _declared_in(environment: Environment) -> Iterator[tuple[Package, Spec]]:
+    """Yield each installed distribution with each requirement that it declares for its Python, extras aside."""
+    python = environment.python_version
+    markers = {"extra": ""}
+    if python:
+        markers.update(python_version=minor(python), python_full_version=python)
+    for name, (version, folder) in distributions(environment).items():
+        for text in declared_requirements(folder):
+            with suppress(InvalidRequirement):
+                requirement = Requirement(text)
+                if not requirement.marker or requirement.marker.evaluate(markers):
+                    yield Package(name, version), Spec.parse(f"{requirement.name}{requirement.specifier}")
 
 
 def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from functools import partial
 from typing import Any, Callable
 
 from pip._internal.exceptions import InstallationError, PipError
@@ -19,7 +18,7 @@ from unstated.model.facts import Facts, Package
 from unstated.model.specs import canonical
 from unstated.pip_hook.handoff import Handoff, before_install
 from unstated.pip_hook.overwrites import refuse_overwrites
-from unstated.pip_hook.review import dependents, refuse_missing_needs
+from unstated.pip_hook.review import refuse_missing_needs
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.finding import Finder
@@ -145,7 +144,7 @@ class Hooked:
         runs_here = not (options.python_version or options.platforms or options.root_path)
         environment = Environment.current(scheme_of(options))
         book.enter(environment.state)
-        resolution = Resolution(self._facts(environment), book, partial(dependents, environment))
+        resolution = Resolution(self._facts(environment), book)
         finder = Finder(factory._finder, resolution, book, self._console)
         patches.enter_context(patched(factory, "_finder", finder))
         deferrals = Deferrals(resolution, book, self._console, self._transcript, factory, patches, self._patches)
