@@ -29,7 +29,7 @@ def test_no_harm_with_nothing_to_fix(venv, newest_pip):
     assert files_under(venv.env) == files_under(plain)
 
 
-@pytest.mark.parametrize("module", ["planner.plan", "inspection.survey"])
+@pytest.mark.parametrize("module", ["planner.plan", "checks.survey"])
 @pytest.mark.parametrize("installer", ["pip", "conda"])
 def test_no_harm_from_a_fault_of_our_own(world, newest_pip, installer, module):
     sabotage = f"""

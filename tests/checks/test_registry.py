@@ -31,7 +31,7 @@ CHECKER = Checker(find)
 def with_toy(venv):
     """Return a function that runs a copy of unstated which has one more file, and one more line in its registry."""
     source = venv.folder / "source"
-    shutil.copytree(PACKAGE, source / "plugin/unstated")
+    shutil.copytree(PACKAGE.parent, source / "plugin")
     shutil.copytree(METADATA, source / "metadata")
     registry = source / "plugin/unstated/checks/registry.py"
     registry.write_text(registry.read_text().replace("_MODULES = (\n", '_MODULES = (\n    "toy",\n'))

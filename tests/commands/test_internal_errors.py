@@ -35,7 +35,7 @@ def test_of_every_command(words, run, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("installer", "module"), [("pip", "planner.plan"), ("pip", "inspection.survey"), ("conda", "planner.plan")]
+    ("installer", "module"), [("pip", "planner.plan"), ("pip", "checks.survey"), ("conda", "planner.plan")]
 )
 def test_of_the_hooks(world, newest_pip, installer, module):
     """The survey runs in the process that pip hands over to."""

@@ -140,7 +140,9 @@ class Template:
         sys.path += [folder for folder in folders if folder not in sys.path]
         self.folders = {os.path.realpath(folder) for folder in sys.path}
         modules, patterns = scout(SEEDS[program])
+        earlier_path = list(sys.path)
         self.variables = {name: os.environ.get(name) for name in preload(modules)}
+        self.vendored = [folder for folder in sys.path if folder not in earlier_path]  # as poetry.core adds one
         re._MAXCACHE += len(patterns)
         for text, flags in patterns:
             re.compile(text, flags)
@@ -258,6 +260,7 @@ def serve(template, descriptor):
             take_on(request, files)
             if template.would_differ():
                 os._exit(0)  # the client takes any answer but the next as a refusal
+            sys.path[:0] = template.vendored
             connection.send(b"started %d" % os.getpid())
             connection.close()
             run_to_the_end(request["words"])
