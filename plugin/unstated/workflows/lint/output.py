@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import re
-from typing import Any, Callable, Sequence
-from urllib.parse import quote
+from typing import Callable, Sequence
 
-from unstated import __version__
-from unstated.base.console import without_secrets
-from unstated.model.findings import Finding
+from unstated.model.checks import Check, Outcome
+from unstated.model.findings import NOTE, Finding
 from unstated.model.source import Place
 from unstated.workflows.lint.checks import CODES
+from unstated.workflows.lint.sarif import as_sarif
+from unstated.workflows.lint.wording import explained, in_the_repository, message_of, printable, remarks_on
 from unstated.workflows.results import FindingReport
 
+__all__ = ["FORMATS", "printable", "report_of"]
+
 _WIDTH = 200
-
-
-def printable(text: str) -> str:
-    """Return text from a user's file without its secrets, and without characters that could steer the terminal."""
-    return re.sub("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\udc80-\udcff]", "?", without_secrets(text))
 
 
 def report_of(finding: Finding) -> FindingReport:
@@ -45,15 +41,14 @@ def report_of(finding: Finding) -> FindingReport:
 
 def _headline(finding: Finding) -> str:
     mark = " [*]" if finding.fix and finding.fix.safe else ""
-    cell = f"cell {finding.place.cell}: " if finding.place.cell else ""
-    return f"{finding.severity}[{finding.code}]{mark} {cell}{printable(finding.message)}"
+    return f"{finding.severity}[{finding.code}]{mark} {message_of(finding)}"
 
 
-def _concise(findings: Sequence[Finding]) -> str:
+def _concise(findings: Sequence[Finding], _checks: Sequence[Check]) -> str:
     return "".join(f"{printable(str(finding.place))}: {_headline(finding)}\n" for finding in findings)
 
 
-def _full(findings: Sequence[Finding]) -> str:
+def _full(findings: Sequence[Finding], _checks: Sequence[Check]) -> str:
     blocks = []
     for finding in findings:
         place = finding.place
@@ -70,58 +65,48 @@ def _full(findings: Sequence[Finding]) -> str:
                 f"{place.line} | {shown}",
                 f"{gutter} | {' ' * len(lead)}{'^' * max(1, len(marked))}",
             ]
-        notes = {"you would see": finding.error, "help": finding.advice, "source": finding.source}
-        lines += [f"{gutter} = {label}: {printable(text)}" for label, text in notes.items() if text]
+        lines += [f"{gutter} = {remark}" for remark in remarks_on(finding)]
         blocks.append("\n".join(lines) + "\n\n")
     return "".join(blocks)
 
 
-def _github(findings: Sequence[Finding]) -> str:
-    def escaped(value: object, also: str = "") -> str:
-        return re.sub(f"[%\r\n{also}]", lambda found: f"%{ord(found.group()):02X}", str(value))
-
-    lines = []
-    for row in map(report_of, findings):
-        fields = {"title": f"unstated ({row.code})", "file": row.file, "line": row.line, "col": row.column}
-        text = "\n".join(filter(None, [row.message, row.mend]))
-        level = "notice" if row.severity == "note" else row.severity
-        properties = ",".join(f"{name}={escaped(value, ':,')}" for name, value in fields.items())
-        lines.append(f"::{level} {properties}::{escaped(text)}\n")
+def _github(findings: Sequence[Finding], checks: Sequence[Check]) -> str:
+    """Return an annotation for each finding, and for each check that was not run and that no finding reports."""
+    lines = [_annotation(finding) for finding in findings]
+    reported = {printable(finding.message) for finding in findings}
+    for check in checks:
+        if check.outcome is Outcome.NOT_RUN and check.detail not in reported:
+            level = "error" if check.is_required else "notice"
+            lines.append(_workflow_command(level, {"title": "unstated"}, printable(f"Not checked: {check}")))
     return "".join(lines)
 
 
-def _sarif(findings: Sequence[Finding]) -> str:
-    def result(finding: Finding) -> dict[str, Any]:
-        row, path = report_of(finding), finding.place.source.path
-        region = {
-            "startLine": row.line,
-            "startColumn": row.column,
-            "endLine": row.end_line,
-            "endColumn": row.end_column,
-        }
-        uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-        return {
-            "ruleId": row.code,
-            "level": row.severity,
-            "message": {"text": "\n".join(filter(None, [row.message, row.mend]))},
-            "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
-        }
-
-    codes = sorted({CODES[finding.code] for finding in findings})
-    rules = [
-        {"id": code.id, "name": code.name, "fullDescription": {"text": " ".join(code.explanation.split())}}
-        for code in codes
-    ]
-    run = {
-        "tool": {"driver": {"name": "unstated", "version": __version__, "rules": rules}},
-        "results": [*map(result, findings)],
-    }
-    return json.dumps({"version": "2.1.0", "runs": [{**run, "columnKind": "unicodeCodePoints"}]}, indent=2) + "\n"
+def _annotation(finding: Finding) -> str:
+    """Return a finding as an annotation. Its text repeats the place, since the job's log shows only the text."""
+    place = finding.place
+    end = Place(place.source, max(place.start, place.end))
+    file = printable(in_the_repository(place.source.path).as_posix())
+    properties: dict[str, object] = {"title": f"unstated ({finding.code})", "file": file, "line": max(place.line, 1)}
+    if end.line == place.line:
+        properties.update(col=place.column, endColumn=end.column)
+    else:  # GitHub takes columns only within one line
+        properties.update(endLine=end.line)
+    level = "notice" if finding.severity == NOTE else finding.severity
+    return _workflow_command(level, properties, f"{file}:{properties['line']}: {finding.code} {explained(finding)}")
 
 
-FORMATS: dict[str, Callable[[Sequence[Finding]], str]] = {
+def _workflow_command(name: str, properties: dict[str, object], text: str) -> str:
+    def escaped(value: object, also: str = "") -> str:
+        return re.sub(f"[%\r\n{also}]", lambda found: f"%{ord(found.group()):02X}", str(value))
+
+    written = ",".join(f"{key}={escaped(value, ':,')}" for key, value in properties.items())
+    return f"::{name} {written}::{escaped(text)}\n"
+
+
+# The formats for people leave the checks to the summary that follows them.
+FORMATS: dict[str, Callable[[Sequence[Finding], Sequence[Check]], str]] = {
     "full": _full,
     "concise": _concise,
     "github": _github,
-    "sarif": _sarif,
+    "sarif": as_sarif,
 }

@@ -46,7 +46,7 @@ def lint_paths(
     pythons = [JudgedPython(str(file), chosen.python, chosen.why) for file, chosen in linter.pythons.items()]
     every = dict.fromkeys(check for file in files for check in linter.checks[file])
     checks = [check._replace(subject=printable(check.subject), detail=printable(check.detail)) for check in every]
-    text = FORMATS[format](findings)
+    text = FORMATS[format](findings, checks)
     if format in ("full", "concise"):
         text += _judged_for(pythons) + _unchecked(checks) + _summary(findings, checks, len(files), linter.fixed)
     return LintResult([*map(report_of, findings)], text, linter.fixed, _diff(linter), pythons, checks)
