@@ -18,4 +18,7 @@ SETTINGS = (
     "cuda",
     "gpu",
     "cache_dir",
+    "cache_limit",
+    "download_limit",
+    "allow_hosts",
 )

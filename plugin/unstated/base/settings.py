@@ -30,6 +30,10 @@ GPU_FORMAT = (
     "compute capabilities such as 8.0,9.0, AMD architectures such as gfx90a, or none",
 )
 
+DOWNLOAD_LIMIT = 8 * 10**9  # above a whole torch stack, for a server that gives no parts of files
+CACHE_LIMIT = 2 * 10**9
+_UNITS = {"": 10**6, "k": 10**3, "m": 10**6, "g": 10**9}
+
 Consent = Literal["auto", "ask", "never"]
 
 
@@ -51,6 +55,9 @@ class Settings(NamedTuple):
     gpu: str | None = None
     system: Consent = "ask"  # whether conda-forge's libraries and programs may go into a side prefix
     rules_source: str = ""  # for `rules update`
+    allow_hosts: tuple[str, ...] = ()  # those that `lint` may contact although only a linted file names them
+    download_limit: int = DOWNLOAD_LIMIT  # the bytes of packages that one run of `lint` may fetch
+    cache_limit: int = CACHE_LIMIT  # the bytes of packages that `lint` keeps between runs
 
 
 def load_settings() -> Settings:
@@ -83,6 +90,11 @@ def load_settings() -> Settings:
     def consent(name: str, default: Consent) -> Consent:
         return cast(Consent, get(name, "|".join(get_args(Consent)), "auto, ask or never").lower() or default)
 
+    def size(name: str, default: int) -> int:
+        pattern = r"(\d{1,12}(?:\.\d+)?) *(?:([kmg])b?)?"
+        found = re.fullmatch(pattern, get(name, pattern, "a size such as 500MB or 8GB").lower())
+        return int(float(found[1]) * _UNITS[found[2] or ""]) if found else default
+
     folders = get("rules", separator=os.pathsep).split(os.pathsep)
     cache = get("cache_dir") or platformdirs.user_cache_dir("unstated", appauthor=False)
     return Settings(
@@ -101,6 +113,9 @@ def load_settings() -> Settings:
         gpu=get("gpu", *GPU_FORMAT).lower() or None,
         cache_dir=Path(cache).expanduser().absolute(),
         mirrors=config.get("mirrors", {}),
+        allow_hosts=tuple(get("allow_hosts").replace(",", " ").split()),
+        download_limit=size("download_limit", DOWNLOAD_LIMIT),
+        cache_limit=size("cache_limit", CACHE_LIMIT),
     )
 
 

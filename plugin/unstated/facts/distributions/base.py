@@ -8,7 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Sequence
+from typing import Any, BinaryIO, Callable, Iterable, NamedTuple, Sequence
 
 from unstated.model.facts import Package
 
@@ -84,6 +84,22 @@ class Distribution(ABC):
     def open(self, path: str) -> BinaryIO:
         """Open one of the files, for a reader that seeks. Raise OSError if the file can't be read."""
         return io.BytesIO(self.read(path))
+
+    def remembered(self, path: str, question: str, answer: Callable[[BinaryIO], Any]) -> Any:
+        """Return `answer(open file)`. A package on an index keeps the answer, and then fetches nothing for it again.
+
+        The answer must follow from the file alone and fit into JSON, and `question` must change whenever its meaning
+        does. Raise OSError if the file can't be read.
+        """
+        with self.open(path) as file:
+            return answer(file)
+
+    def cost(self, path: str) -> int:
+        """Return about how many bytes must be fetched to read a file to its end, which is 0 for a file on disk."""
+        return 0
+
+    def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027 - only a package on an index has anything to do
+        """Say that some files will be read to their ends, so that they can be fetched together."""
 
     def size(self, path: str) -> int:
         """Return a file's size in bytes, or 0 if the file can't be read."""

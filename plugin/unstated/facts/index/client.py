@@ -24,6 +24,7 @@ from unstated.model.versions import intersect
 from unstated.planner.cuda.vendors import Vendors
 
 if TYPE_CHECKING:
+    from unstated.facts.index.hosts import Hosts
     from unstated.facts.index.pip_session import PipSettings
 
 SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking for parts
@@ -46,10 +47,21 @@ class NotAnIndex(Unreachable):
     """This error means that an address answered with another kind of page, such as a proxy's login form."""
 
 
+class HostNotAllowed(Unreachable):
+    """This error means that only a linted file names an address's host, so the address was not asked."""
+
+    def __init__(self, url: str) -> None:
+        from unstated.facts.index.hosts import host_of
+
+        self.host = host_of(without_secrets(url))
+        super().__init__(f"{self.host} is not in your own settings; --allow-host {self.host} lets it be read")
+
+
 class Index:
     """An index client asks the indexes of the user's pip settings, with `options` and `variables` of pip's on top.
 
-    Offline, it knows only the pages that earlier runs have saved.
+    Offline, it knows only the pages that earlier runs have saved. With `hosts`, the options and variables are taken
+    for a stranger's: only those count that say where packages are, and only the admitted addresses are asked.
     """
 
     def __init__(
@@ -60,7 +72,9 @@ class Index:
         options: Sequence[str] = (),
         variables: Mapping[str, str] | None = None,
         prefix: Path | None = None,
+        hosts: Hosts | None = None,
     ) -> None:
+        self.hosts = hosts
         self._cache = cache_dir / "index"
         self._offline = offline
         self._arguments = options, variables or {}, prefix
@@ -73,8 +87,11 @@ class Index:
         """Return the settings and the HTTP sessions that `pip install` would use. Raise Unreachable if pip fails."""
         from unstated.facts.index.pip_session import PipChanged, pip_settings  # slow, and most runs ask no index
 
+        options, variables, prefix = self._arguments
         try:
-            return pip_settings(*self._arguments)
+            if self.hosts:
+                return pip_settings(self.hosts.safe_options(options), self.hosts.safe_variables(variables), None)
+            return pip_settings(options, variables, prefix)
         except SystemExit:
             raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
         except PipChanged as error:
@@ -127,6 +144,8 @@ class Index:
         for page in pages:
             try:
                 found += of_project(self._page(page, absent), name)
+            except HostNotAllowed:
+                raise  # no namesake on another page may stand in for what that host has
             except Unreachable as failure:
                 saved = [] if isinstance(failure, NotAnIndex) else self._saved_files(page, name, failure)
                 found += saved
@@ -147,6 +166,7 @@ class Index:
         except (OSError, ValueError, TypeError):
             return []
         if files:
+            self._admit(page, files)
             self._warn_of_outage(page, f"{failure}; going by what it listed on {day}, which may be out of date")
         return files
 
@@ -159,9 +179,10 @@ class Index:
 
     def _page(self, address: str, absent: Collection[int]) -> list[File]:
         """Return the files that a page or a folder lists now, and save a copy of a page for use in an outage."""
+        self._require_admitted(address)
         path = local_path(address)
         if path:
-            return _read_local(path)
+            return self._admit(address, _read_local(path))
         files: list[File] = []
         try:
             with self._get(address, absent, is_page=True) as response:
@@ -172,7 +193,17 @@ class Index:
             raise NotAnIndex(f"{shown} answered with something that is not a package index page") from None
         if all(without_secrets(file.url) == file.url for file in (*files[:1], *files[-1:])):
             write_if_possible(self._page_copy(address), json.dumps(files))
+        return self._admit(address, files)
+
+    def _admit(self, page: str, files: list[File]) -> list[File]:
+        """Let the files that a trusted page lists be fetched, wherever they lie, and return them."""
+        if self.hosts:
+            self.hosts.admit_listed(page, (file.url for file in files))
         return files
+
+    def _require_admitted(self, url: str) -> None:
+        if self.hosts and not self.hosts.admits(url) and not self.hosts.admits(re.sub(r"\.metadata$", "", url)):
+            raise HostNotAllowed(url)
 
     def _page_copy(self, address: str) -> Path:
         return self._cache / f"{digest(without_secrets(address))}.json"
@@ -231,6 +262,7 @@ class Index:
     @contextmanager
     def downloaded(self, file: File) -> Iterator[Path]:
         """Yield the path of a whole file of the index, once it has been checked against the index's hash."""
+        self._require_admitted(file.url)
         with scratch_folder() as folder:
             path = local_path(file.url)
             if not path:
@@ -244,6 +276,7 @@ class Index:
     @contextmanager
     def _get(self, url: str, absent: Collection[int] = (), *, is_page: bool = False, **headers: str) -> Iterator[Any]:
         """Yield the response for an address. Raise Unreachable for any failure but a status that is in `absent`."""
+        self._require_admitted(url)
         shown = without_secrets(url)
         if self._offline:
             raise Unreachable(f"{shown} can't be fetched offline")

@@ -69,6 +69,15 @@ def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix:
     )
 
 
+def users_pip_addresses() -> list[str]:
+    """Return the indexes and find-links pages of the user's own pip settings, or none if pip rejects the settings."""
+    try:
+        options, _ = create_command("install").parse_args([])
+    except SystemExit:
+        return []
+    return [options.index_url, *options.extra_index_urls, *options.find_links]
+
+
 def _build_session(command: Any, options: Any, cache: str | None) -> Any:
     """Return pip's HTTP session for these options. Raise PipChanged if pip's private method for that has changed."""
     try:

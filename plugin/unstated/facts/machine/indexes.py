@@ -22,7 +22,7 @@ def index_variables(environment: Environment) -> dict[str, str]:
     if project and project.tool == PIXI:
         options = own.get("pypi-options") or own.get("workspace", {}).get("pypi-options", {})
         return as_pips(options.get("index-url", ""), options.get("extra-index-urls", ()))
-    return _uvs(project.root if project else Path.cwd()) if project or environment.is_made_by_uv else {}
+    return _uvs(uv_tables(project.root if project else Path.cwd())) if project or environment.is_made_by_uv else {}
 
 
 def as_pips(index: str, extra: Sequence[str] = (), links: Sequence[str] = (), *, none: bool = False) -> dict[str, str]:
@@ -34,10 +34,21 @@ def as_pips(index: str, extra: Sequence[str] = (), links: Sequence[str] = (), *,
 
 def uv_tables(root: Path) -> list[tuple[Mapping[str, Any], Path]]:
     """Lists the tables of settings that uv would read for a project, each with its folder. The last one wins."""
+    if os.environ.get("UV_CONFIG_FILE") or _has_no_uv_config():
+        return _users_uv_tables()
+    own = read_toml(root / "uv.toml") or read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})
+    return [*_users_uv_tables(), (own, root)]
+
+
+def _has_no_uv_config() -> bool:
+    return os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on")
+
+
+def _users_uv_tables() -> list[tuple[Mapping[str, Any], Path]]:
     if os.environ.get("UV_CONFIG_FILE"):
         told = Path(os.environ["UV_CONFIG_FILE"]).absolute()
         return [(read_toml(told), told.parent)]
-    if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+    if _has_no_uv_config():
         return []
     if os.name == "nt":
         systems, users = [os.environ.get("PROGRAMDATA", "")], os.environ.get("APPDATA", "")
@@ -45,14 +56,19 @@ def uv_tables(root: Path) -> list[tuple[Mapping[str, Any], Path]]:
         systems = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
         users = os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")
     of_system = [path for folder in systems if os.path.isfile(path := Path(folder, "uv", "uv.toml"))][:1]
-    found = [(read_toml(path), path.parent) for path in (*of_system, Path(users, "uv", "uv.toml"))]
-    own = read_toml(root / "uv.toml") or read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})
-    return [*found, (own, root)]
+    return [(read_toml(path), path.parent) for path in (*of_system, Path(users, "uv", "uv.toml"))]
 
 
-def _uvs(root: Path) -> dict[str, str]:
+def users_uv_addresses() -> list[str]:
+    """Return the indexes and find-links pages in uv's variables and in its files, but not in those of a project."""
+    tables = _users_uv_tables()
+    found = [word for value in _uvs(tables).values() for word in value.split() if "://" in word]
+    return found + [row["url"] for table, _ in tables for row in table.get("index", ()) if "url" in row]
+
+
+def _uvs(tables: Sequence[tuple[Mapping[str, Any], Path]]) -> dict[str, str]:
     found: dict[str, str] = {}
-    for table, folder in uv_tables(root):
+    for table, folder in tables:
         found.update({**_in_table(table, folder), **_in_table(table.get("pip", {}), folder)})
     told = {
         name: os.environ.get(f"UV_{name}", "") for name in ("DEFAULT_INDEX", "INDEX_URL", "INDEX", "EXTRA_INDEX_URL")
