@@ -8,6 +8,8 @@ from datetime import date
 from functools import cached_property
 from typing import Iterator, Mapping, NamedTuple
 
+from unstated.checks.survey import Survey
+from unstated.facts.fetching.fetcher import Fetcher
 from unstated.facts.machine.gpu import named_gpu
 from unstated.facts.manifests.entries import PIP, Entry, Manifest
 from unstated.facts.manifests.selection import applies
@@ -58,6 +60,20 @@ class LintContext:
     solution: Solution | None = None  # None where nothing was resolved: offline, in an outage, or with no solution
     as_of: date | None = None  # no release from after this day counts
     gaps: list[Check] = field(default_factory=list)
+    fetcher: Fetcher | None = None  # set wherever `solution` is
+    deadline: float = float("inf")  # on the monotonic clock; a check that searches stops there
+
+    @cached_property
+    def survey(self) -> Survey | None:
+        """Return the survey of the solution's packages, or None if there is no solution."""
+        return self.survey_of(self.solution) if self.solution else None
+
+    def survey_of(self, solution: Solution) -> Survey:
+        """Return a new survey of a solution for this file's machine, such as one from `Solution.resolve_with`."""
+        from unstated.workflows.lint.surveys import survey_of
+
+        assert self.fetcher
+        return survey_of(solution, self.plan.facts._replace(packages=solution.packages), self.fetcher, self.book)
 
     def not_checked(self, place: Place, what: str, *, is_required: bool = False) -> None:
         """Report a part that went unjudged. With `is_required`, the run does not succeed without that part."""

@@ -45,7 +45,7 @@ class Origin(Protocol):
     def releases(self, pin: Pin) -> list[Release]:
         """Return the releases of a pin's package that suit the target, newest first."""
 
-    def resolve_with(self, specs: Sequence[Spec]) -> Solution | None:
+    def resolve_with(self, specs: Sequence[Spec], instead: Sequence[Spec]) -> Solution | None:
         """Resolve the file again with more bounds, and return None unless that finds a solution."""
 
 
@@ -63,6 +63,8 @@ class Solution:
     lines: Mapping[str, Sequence[Entry]] = field(default_factory=dict)  # those that name each package
     # The cause for each package whose own requirements are unknown. Anything may come with such a package.
     unseen: Mapping[str, str] = field(default_factory=dict)
+    # The packages that a real install may take another release or build of, as where a channel did not answer.
+    stand_ins: frozenset[str] = frozenset()
 
     @cached_property
     def packages(self) -> dict[str, Package]:
@@ -96,10 +98,11 @@ class Solution:
         """
         return self.origin.releases(self.pins[key])
 
-    def resolve_with(self, extra_specs: Sequence[Spec]) -> Solution | None:
+    def resolve_with(self, extra_specs: Sequence[Spec] = (), *, instead: Sequence[Spec] = ()) -> Solution | None:
         """Return the solution of the file with more lines, or None unless one is found.
 
         Each spec goes to the installer that its package comes from. A package that is absent is added, by pip if the
-        file has lines for pip, and otherwise by conda.
+        file has lines for pip and `Spec.build` is empty, and otherwise by conda. The specs of `instead` replace the
+        file's own lines on their packages.
         """
-        return self.origin.resolve_with(extra_specs)
+        return self.origin.resolve_with(extra_specs, instead)

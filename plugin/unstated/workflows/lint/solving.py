@@ -11,6 +11,7 @@ from typing import Iterable, Mapping, Sequence
 
 from unstated.base.console import Console, counted
 from unstated.base.errors import UnstatedError
+from unstated.facts.fetching.fetcher import Fetcher
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import releases
 from unstated.facts.index.resolver import Resolver
@@ -85,11 +86,12 @@ class _Origin:
         found = releases(index.files(pin.package.name), context.platform, context.python)
         return [Release(file, file.version, file.uploaded, file.is_wheel, PYPI) for file in found]
 
-    def resolve_with(self, specs: Sequence[Spec]) -> Solution | None:
+    def resolve_with(self, specs: Sequence[Spec], instead: Sequence[Spec]) -> Solution | None:
         manifest = self._context.manifest
         place = Place(manifest.source)
-        more = [Entry(PIP, place, UNEDITABLE, str(spec), spec.name, spec.versions) for spec in specs]
-        context = replace(self._context, manifest=replace(manifest, pip=[*manifest.pip, *more]))
+        more = [Entry(PIP, place, UNEDITABLE, str(spec), spec.name, spec.versions) for spec in (*specs, *instead)]
+        kept = [entry for entry in manifest.pip if canonical(entry.name) not in [spec.name for spec in instead]]
+        context = replace(self._context, manifest=replace(manifest, pip=[*kept, *more]))
         return solve(context, self._deadline)[0].solution
 
 
@@ -116,13 +118,15 @@ def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Find
         message = "the solve was stopped at its time limit, so the file is judged without it"
         stopped = UNSOLVED.at(Place(context.manifest.source), message, NOTE, advice="raise --timeout")
         return context, [stopped], Check(subject, Outcome.NOT_RUN, "it was stopped at its time limit")
+    cache = context.book.settings.cache_dir
+    fetcher = Fetcher(Index(cache), cache)
     origin = _Origin(context, deadline)
     pins = {key: progress.pins.get(package) or Pin(package, None, entry) for key, (package, entry) in solved.items()}
     solution = Solution(
         pins, origin, {key: progress.pins[each] for key, (each, _) in from_conda.items()}, context.listed
     )
     return (
-        replace(context, solved=solved, from_conda=from_conda, solution=solution),
+        replace(context, solved=solved, from_conda=from_conda, solution=solution, fetcher=fetcher, deadline=deadline),
         findings,
         Check(subject, Outcome.PASSED),
     )
