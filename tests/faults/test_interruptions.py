@@ -1,29 +1,14 @@
 """A run is killed, interrupted or left without disk at one of its writes. The same command must then fix it all."""
 
-import json
 import random
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from kit import busy, faulty
-from kit.packages import make_wheel, write_files
-
-TRIPWIRE = Path(busy.__file__).with_name("tripwire.py")
-
-
-def run_into(world, argv, folders, number=0, mishap=""):
-    """Returns the status, the output and the number of writes."""
-    counter = world.folder / "writes"
-    write_files(world.folder, {"tripwire/sitecustomize.py": TRIPWIRE.read_text(), "writes": ""})
-    wire = json.dumps([str(counter), number, mishap, *map(str, folders)])
-    noting_its_id = ["sh", "-c", 'echo $$ > "$0.pid"; exec "$@"', counter]
-    world.process_options = {"start_new_session": True}
-    with world.start(*noting_its_id, *argv, PYTHONPATH=str(world.folder / "tripwire"), TRIPWIRE=wire) as run:
-        text = "".join(run.communicate())
-    return run.returncode, text, counter.stat().st_size
+from kit.mishaps import run_into
+from kit.packages import make_wheel
 
 
 def survive(job, mishaps, seed):

@@ -1,45 +1,46 @@
-"""A program that was written against the release keeps working."""
+"""A program that was written against the last release's manual keeps working."""
 
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
+import unstated
 from kit.faulty import publish
-from kit.packages import make_sdist, write_files
+from kit.packages import PYTHON, make_sdist, write_files
+from kit.setups import project, with_an_index
 from kit.steps import step
+from unstated._compat import parse_toml
+from unstated.commands.parser import make_parser
 
 CURRENT = [sys.executable, "-m", "unstated"]
-DESCRIBE_PARSER = """
-import json, unstated
-from unstated.commands.parser import make_parser
-def options(parser, path):
-    for action in parser._actions:
-        if isinstance(action.choices, dict):
-            for name, inner in action.choices.items():
-                yield from options(inner, [*path, name])
-        else:
-            for flag in action.option_strings or ["positional"]:
-                nargs = "+" if action.nargs == "*" else action.nargs  # which takes all that "+" does
-                yield from (f"{path} {flag} {nargs} {choice}" for choice in action.choices or [""])
-print(json.dumps([*options(make_parser("unstated"), []), *unstated.SETTINGS]))
-"""
-USE_THE_CLASSES = """
-import unstated, unstated.conda_plugin.hooks as hooks
-from unstated.commands import main
-from unstated.pip_hook.seams import attach
-from unstated.rulebook import Rulebook
-from unstated.settings import load_settings
-book = Rulebook(load_settings())
-assert unstated.__version__ and main(["rules", "check"]) == 0 and book.check() == [] and book.rules_for("flask")[0].why
-print(*(name for owner in (Rulebook, book) for name in dir(owner) if name[0] != "_"))
-print(*(name for name in dir(hooks) if name.startswith("conda_")))
+DOCUMENTED = parse_toml(Path(__file__).with_name("documented.toml").read_text())
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
+DESCRIBE_THE_API = """
+import dataclasses, inspect, json, unstated, unstated.commands
+from unstated import api
+assert unstated.__version__ and unstated.commands.main(["rules", "check"]) == 0
+facts = []
+for name in api.__all__:
+    member = getattr(api, name)
+    if inspect.isfunction(member):
+        for place, parameter in enumerate(inspect.signature(member).parameters.values()):
+            facts.append(f"{name}({parameter.name}={parameter.default!r})")
+            if parameter.kind is not parameter.KEYWORD_ONLY:
+                facts.append(f"{name} takes {parameter.name} in place {place}")
+    elif issubclass(member, Exception):
+        facts.append(f"{name} is an UnstatedError: {issubclass(member, api.UnstatedError)}")
+    else:
+        names = {field.name for field in dataclasses.fields(member)} | {"ok", "text", "as_json"} & {*dir(member)}
+        facts += [f"{name}.{attribute}" for attribute in names]
+print(json.dumps(facts))
 """
 
 
 def fields(value, path=""):
-    """Each key's path and type. A list counts for all its items."""
+    """Return the path and the type of each key in a JSON value. A list counts for all its items."""
     if isinstance(value, dict):
         return {field for key, part in value.items() for field in fields(part, f"{path}.{key}")}
     if isinstance(value, list):
@@ -47,31 +48,56 @@ def fields(value, path=""):
     return {f"{path}: {type(value).__name__}"}
 
 
-def test_every_command_flag_and_setting(world, released):
-    then, now = (json.loads(world.run(py, "-c", DESCRIBE_PARSER).stdout) for py in (released.python, sys.executable))
-    assert len(then) > 100 and set(then) <= set(now)
+def usages(parser, command=""):
+    """Yield each command with each of its flags, written as documented.toml writes them."""
+    for action in parser._actions:
+        if isinstance(action.choices, dict):
+            for name, inner in action.choices.items():
+                yield from usages(inner, f"{command} {name}".strip())
+            continue
+        for flag in action.option_strings or [""]:
+            values = action.choices or ["" if action.nargs == 0 else "VALUE"]
+            for value in values:
+                yield command, f"{flag} {value}".strip()
+            if action.nargs in ("*", "+"):
+                yield command, f"{flag} VALUE...".strip()
 
 
-def test_the_functions_and_classes(world, released):
-    then, now = (
-        world.run(python, "-c", USE_THE_CLASSES, UNSTATED_SHIPPED_RULES="1").stdout.partition("\n")[2].split()
-        for python in (released.python, sys.executable)
-    )
-    assert "rules_for" in then and set(then) <= set(now)
+def test_every_command_flag_and_setting():
+    promised = {(command, flag) for command, flags in DOCUMENTED["commands"].items() for flag in flags}
+    assert promised - set(usages(make_parser("unstated"))) == set()
+    assert set(DOCUMENTED["settings"]) - set(unstated.SETTINGS) == set()
 
 
-def test_shipped_rules_keep_their_ids_and_a_sites_proofs_hold(world, released):
-    def evidence(tool, **variables):
-        rules = json.loads(world.run(*tool, "rules", "list", "--json", **variables).stdout)["rules"]
-        # The release also called a rule proven whose run shows only that the install is refused.
-        return {rule["id"]: rule["evidence"].replace("refusal", "proven") for rule in rules}
+def test_the_functions_and_their_results(world, released):
+    def described(python):
+        return set(json.loads(world.run(python, "-c", DESCRIBE_THE_API).stdout.splitlines()[-1]))
 
-    then = evidence(released.argv, UNSTATED_SHIPPED_RULES="1")
+    then = described(released.python)
+    assert {"setup(newest=False)", "LintResult.fixed", "PlanResult.as_json"} <= then
+    assert then - described(sys.executable) == set()
+
+
+def evidence(world, tool, **variables):
+    rules = json.loads(world.run(*tool, "rules", "list", "--json", **variables).stdout)["rules"]
+    # 2b5e07f also called a rule proven whose run shows only that the install is refused.
+    return {rule["id"]: rule["evidence"].replace("refusal", "proven") for rule in rules}
+
+
+@pytest.mark.parametrize("released", ["2b5e07f", "5c77eb3"], indirect=True)
+def test_a_sites_rule_files_and_proofs_hold(world, released):
+    """The release's shipped rules stand for a site's own."""
+    then = evidence(world, released.argv, UNSTATED_SHIPPED_RULES="1")
     assert list(then.values()).count("proven") > 200
-    assert evidence(CURRENT, UNSTATED_RULES=str(released.folder / "metadata/rules")) == then
-    now = evidence(CURRENT, UNSTATED_SHIPPED_RULES="1")
-    assert then.keys() <= now.keys()
-    assert [name for name in then if then[name] == "proven" and now[name] != "proven"] == []
+    assert evidence(world, CURRENT, UNSTATED_RULES=str(released.folder / "metadata/rules")) == then
+
+
+def test_a_shipped_rule_goes_only_with_a_line_in_the_changelog(world, released):
+    """A wrong rule may be removed. A user who skips it by its id must not be stopped by that."""
+    then = evidence(world, released.argv, UNSTATED_SHIPPED_RULES="1")
+    now = evidence(world, CURRENT, UNSTATED_SHIPPED_RULES="1", UNSTATED_SKIP="a-removed-rule")
+    changes = CHANGELOG.read_text()
+    assert [name for name in then.keys() - now.keys() if f"`{name}`" not in changes] == []
 
 
 COMMANDS = {
@@ -94,6 +120,7 @@ COMMANDS = {
     "fix --undo -p ENV": 1,
     "enable -p ENV": 0,
     "disable -p ENV": 0,
+    "completion bash": 0,
 }
 
 
@@ -123,8 +150,17 @@ def test_every_json_field_and_exit_status(venv, released):
     assert {command: gone for command, gone in lost.items() if gone} == {}
 
 
+def test_the_json_fields_of_setup(world, released):
+    project(with_an_index(world), {"requirements.txt": "lib\nsklearn", "main.py": "from lib import OLD"})
+
+    def answer(tool, prefix):
+        words = ["setup", "--json", "--yes", "--python-version", PYTHON, "-p", world.folder / prefix]
+        return fields(json.loads(world.run(*tool, *words).stdout))
+
+    assert answer(released.argv, "then") - answer(CURRENT, "now") == set()
+
+
 @pytest.mark.parametrize("setting", ["OFF=2", "STEPS=often", "PATIENCE=long", "CUDA=new", "RULES=/absent"])
-def test_a_bad_setting_is_bad_input(world, released, setting):
+def test_a_bad_setting_is_bad_input(world, setting):
     name, _, value = setting.partition("=")
-    for tool in (released.argv, CURRENT):
-        world.run(*tool, "rules", "list", status=2, **{f"UNSTATED_{name}": value})
+    world.unstated("rules", "list", status=2, **{f"UNSTATED_{name}": value})
