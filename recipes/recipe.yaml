@@ -35,7 +35,7 @@ requirements:
     - tomli >=2.4
     - tomlkit >=0.12
     - tree_sitter >=0.25
-    - tree-sitter-bash >=0.23
+    - tree-sitter-bash >=0.23.1
   run_constraints:
     - conda >=25.5
 

@@ -1,3 +1,5 @@
+"""This module runs the command as `python -m unstated`."""
+
 import sys
 
 from unstated.commands import main

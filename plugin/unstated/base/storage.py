@@ -32,7 +32,7 @@ def write_atomically(path: Path, content: str | bytes, like: Path | None = None)
 
 
 def read_text(path: Path) -> str:
-    """Return a UTF-8 file's text with no byte-order mark and with `\\n` line ends, or "" if the file can't be read."""
+    """Return a UTF-8 file's text with no byte-order mark and with Unix line ends, or "" if the file can't be read."""
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:

@@ -95,8 +95,7 @@ class Command:
         return [manifest for manifest in found if manifest.is_environment and manifest.pip]
 
     def hook_pip(self, prefix: Path, *, is_new: bool) -> None:
-        """Put the pip hook into an environment that is new, is about to run a `pip:` section, or has changed its
-        Python.
+        """Put the pip hook into an environment that is new, is about to run a `pip:` section, or has a new Python.
 
         The last applies only if the hook was enabled under the old Python. An environment where the user has disabled
         the hook is left alone.
@@ -119,7 +118,7 @@ class Command:
             change.begin(Environment.bare(prefix), self.change, arriving)
 
     def after_transaction(self, prefix: Path, *, is_new: bool) -> None:
-        """Hook pip after conda's transaction, and finish at once if conda is about to print its JSON."""
+        """Put the pip hook in after conda's transaction, and finish at once if conda is about to print its JSON."""
         if is_new:
             self.note_arrivals(prefix, ())
         self.hook_pip(prefix, is_new=is_new)

@@ -129,8 +129,7 @@ class Passes:
                     return solution
 
     def _list_missing(self, error: Exception) -> bool:
-        """List for PyPI each PyPI-only package that a failed solve found missing, and return whether any of them is
-        new.
+        """List for PyPI each PyPI-only package that a failed solve found missing, and return whether any is new.
 
         The installed packages that came from PyPI are listed too.
         """

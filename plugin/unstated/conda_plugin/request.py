@@ -153,8 +153,7 @@ class Request:
             raise
 
     def _bent(self, solution: Solution) -> set[str]:
-        """Return the packages that the user asked for in earlier commands, and that a solution removes or moves too
-        far.
+        """Return the packages that the user asked for earlier, and that a solution removes or moves too far.
 
         A spec that names an exact build, as a clone's history does, may move: conda itself lets go of those.
         """

@@ -47,9 +47,7 @@ class RequestState:
         return facts_of(environment, self.book)._replace(platform=self.passes.platform, in_conda=True)
 
     def plan(self, records: Mapping[str, Any]) -> Plan:
-        """Return the plan for an environment with these conda records, and with the packages that pip has or will put
-        there.
-        """
+        """Return the plan for an environment with these conda records, and with pip's present and coming packages."""
         from_pip = {name: package for name, package in self.before.packages.items() if package.origin != CONDA}
         asked = {spec.name for spec in self.specs} | self.history.keys()
         packages = dict(from_pip)

@@ -41,8 +41,7 @@ class Stubs:
         self._requirements: dict[tuple[str, str], list[str]] = {}
 
     def records(self, listed: set[str], adopted: Sequence[Any]) -> list[dict[str, Any]]:
-        """Return the records to offer for the `listed` names, and for the `adopted` packages that came from PyPI
-        earlier.
+        """Return the records to offer for the `listed` names, and for the `adopted` packages, which came from PyPI.
 
         Each PyPI-only package that these depend on is added to `listed`.
         """
@@ -116,9 +115,7 @@ class Stubs:
         )
 
     def were_complete(self, records: Iterable[Any]) -> bool:
-        """Return whether the solver knew the requirements of all the wheels that it has chosen, and read any that it
-        lacked.
-        """
+        """Return whether the solver knew the requirements of every wheel that it chose, and read any that it lacked."""
         learned = [self._learn(self._offered.get((each.name, each.version, each.build))) for each in records]
         return not any(learned)
 

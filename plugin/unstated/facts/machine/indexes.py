@@ -33,7 +33,7 @@ def as_pips(index: str, extra: Sequence[str] = (), links: Sequence[str] = (), *,
 
 
 def uv_tables(root: Path) -> list[tuple[Mapping[str, Any], Path]]:
-    """Lists the tables of settings that uv would read for a project, each with its folder. The last one wins."""
+    """List the tables of settings that uv would read for a project, each with its folder. The last one wins."""
     if os.environ.get("UV_CONFIG_FILE") or _has_no_uv_config():
         return _users_uv_tables()
     own = read_toml(root / "uv.toml") or read_toml(root / "pyproject.toml").get("tool", {}).get("uv", {})

@@ -80,7 +80,7 @@ class Project:
         return [spec for spec in specs if spec.name != "python"]
 
     def tied(self) -> set[str]:
-        """Returns the names of those that the file takes from a certain index, a repository, a folder or an address."""
+        """Return the packages that the file takes from a certain index, a repository, a folder or an address."""
         document = read_toml(self.manifest)
         own = document if self.manifest.name == "pixi.toml" else document.get("tool", {}).get(self.tool, {})
         names = [*own.get("sources", ())] if self.tool == UV else []
@@ -90,7 +90,7 @@ class Project:
         return set(map(canonical, names))
 
     def locked(self) -> dict[str, list[str]] | None:
-        """The versions of each package. None for pixi, which keeps the environment just as its lock has it."""
+        """Return each package's versions in the lock, or None for pixi, whose environment always follows its lock."""
         found: dict[str, list[str]] = {}
         for row in read_toml(self.lock).get("package", ()) if self.tool != PIXI else ():
             found.setdefault(canonical(row["name"]), []).append(row.get("version", "0"))
@@ -145,7 +145,7 @@ def project_at(folder: Path) -> Project | None:
 
 
 def project_around(folder: Path) -> Project | None:
-    """The nearest one that is locked, as a workspace's root is; else the nearest."""
+    """Return the nearest locked project around a folder, such as a workspace's root, or else the nearest project."""
     found = [
         project for project in map(project_at, (folder, *folder.parents)) if project and is_trusted(project.manifest)
     ]
@@ -153,14 +153,14 @@ def project_around(folder: Path) -> Project | None:
 
 
 def current_project() -> Project | None:
-    """Finds the project that uv's variables name, or else the one around the working folder."""
+    """Find the project that uv's variables name, or else the one around the working folder."""
     folder = Path(os.environ.get("UV_WORKING_DIR", ""), os.environ.get("UV_PROJECT", ""))
     named = project_around(Path(os.path.abspath(folder))) if folder != Path() else None
     return named if named and named.tool == UV else project_around(Path.cwd())
 
 
 def project_of(prefix: Path) -> Project | None:
-    """The one that this environment belongs to: around it, or around the working folder."""
+    """Return the project that an environment belongs to, which lies around it or around the working folder."""
     if prefix.parent.name == "envs" and prefix.parents[1].name == ".pixi":
         root = prefix.parents[2]
         return Project(PIXI, root / ("pixi.toml" if (root / "pixi.toml").exists() else "pyproject.toml"))

@@ -123,9 +123,7 @@ class Solver:
         return self._offers(channel, name, records)
 
     async def _solve_in_order(self) -> list[Any]:
-        """Solve, and solve again for as long as the day lets a later channel's package stand in for a private
-        channel's.
-        """
+        """Solve again and again, while the day lets a later channel's package stand in for a private channel's."""
         while True:
             records = await self._solve_once()
             hidden = {pair for record in records for pair in await self._hidden_behind(record)} - self._any_day
