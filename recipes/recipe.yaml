@@ -24,7 +24,7 @@ requirements:
   run:
     - python >=3.10
     - filelock >=3.8
-    - packaging >=23
+    - packaging >=23.2
     - pip >=23.2
     - platformdirs >=3
     - poetry-core >=1.9

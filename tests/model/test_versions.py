@@ -1,5 +1,4 @@
 import pytest
-from conda.models.version import VersionSpec
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,7 +30,7 @@ def test_overlap_and_within_agree_with_trying_every_version(first, second):
 def test_conda_reads_our_spelling_the_same_way(text, version):
     version = ".".join([*version.split("."), "0", "0", "0"][:4])  # conda does not pad a version for `1.0.*`
     assert (
-        VersionSpec(as_conda(text)).match(version)
+        pytest.importorskip("conda.models.version").VersionSpec(as_conda(text)).match(version)
         == contains(text, version)
         == contains(from_conda(as_conda(text)), version)
     )

@@ -4,7 +4,6 @@ import re
 import subprocess
 
 import pytest
-from conda.cli.conda_argparse import generate_parser
 
 from kit.tools import program
 from unstated.facts.manifests.other_options import CONDA, UV
@@ -22,7 +21,8 @@ def test_uv_s_options(subcommand):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("subcommand", ["install", "create", "update"])
 def test_conda_s_options_that_take_a_value(subcommand):
-    actions = generate_parser()._subparsers._group_actions[0].choices[subcommand]._actions
+    parser = pytest.importorskip("conda.cli.conda_argparse").generate_parser()
+    actions = parser._subparsers._group_actions[0].choices[subcommand]._actions
     theirs = {name for action in actions if action.nargs != 0 for name in action.option_strings}
     assert "--channel" in theirs
     assert theirs <= {name for name, spec in CONDA.spellings.items() if spec.takes_value}

@@ -3,7 +3,6 @@
 from unittest import mock
 
 import pytest
-from conda.models.match_spec import MatchSpec
 from hypothesis import given
 from hypothesis import strategies as st
 from pip._internal.network.session import PipSession
@@ -50,7 +49,7 @@ CONDA_SPECS = joined(
 @given(CONDA_SPECS, st.sampled_from(["1.1", "1.2", "1.2.3", "1.20", "2.0"]), st.booleans())
 def test_conda_specs(text, version, is_inside_conda):
     with mock.patch("unstated.facts.manifests.conda_specs._is_inside_conda", return_value=is_inside_conda):
-        ours, theirs = conda_entry(text, None, "block"), MatchSpec(text)
+        ours, theirs = conda_entry(text, None, "block"), pytest.importorskip("conda.models.match_spec").MatchSpec(text)
     assert (ours.fault, ours.name, ours.build) == ("", theirs.name, theirs.get_raw_value("build") or "")
     assert contains(ours.versions, version) == (not theirs.version or theirs.version.match(version))
 
