@@ -1,77 +1,96 @@
-"""How long `unstated lint` takes as a whole process: `./dev python bench/lint.py`.
+"""This script scores lint on public projects' files: `./dev python bench/lint.py CHECKOUTS CASES.jsonl…`.
 
-Each file begins with packages that have rules. The figures are medians of the wall time of 7 runs.
+CHECKOUTS has a folder for each case, named by its `id`, which holds its `repo` at its `commit`. The case's `file` is
+linted from there as of its `date`, for its `python` if it has one.
+
+A case with a `pattern` is a broken file, from just before the commit that fixed it. A finding names the cause if the
+pattern matches its message, error or help, in any case. A case with no pattern is a healthy file, on which every error
+and warning is listed, to be judged by a reader.
 """
 
 from __future__ import annotations
 
-import compileall
-import json
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
+import argparse
+import re
+from dataclasses import asdict
 from pathlib import Path
+from typing import Sequence
 
-CONDA = [
-    "python=3.10.13=hd12c33a_0",
-    "pip=24.0=pyhd8ed1ab_0",
-    "pytorch=2.1.2=cuda118",
-    "cudatoolkit=11.8.0=h4ba93d1_13",
-]
-PIP = ["flask==2.2.2", "onnxruntime-gpu==1.17.1", "transformers==4.30.0", "tensorboardX==2.5", "horovod", "scipy"]
+import lint_runs
+from lint_runs import Row
 
 
-def export(lines: int) -> str:
-    conda = [*CONDA, *(f"library{number}=1.{number}.0=h{number}_0" for number in range(lines))][: lines // 2]
-    pip = [*PIP, *(f"module{number}==2.{number}" for number in range(lines))][: lines // 2 - 2]
-    return "\n".join(
-        ["dependencies:", *(f"  - {spec}" for spec in conda), "  - pip:", *(f"    - {spec}" for spec in pip)]
-    )
+def judge(case: Row, arguments: argparse.Namespace) -> Row:
+    """Lint one case in its checkout, and return its result."""
+    options = ["--exclude-newer", case["date"]]
+    if case.get("python"):
+        options += ["--python-version", case["python"]]
+    run = lint_runs.lint(arguments.checkouts / case["id"], [*options, case["file"]], arguments)
+    if "pattern" in case:
+        pattern = re.compile(case["pattern"], re.IGNORECASE)
+        matching = [finding for finding in run.findings if pattern.search(lint_runs.words(finding))]
+    else:
+        matching = run.findings
+    return {"id": case["id"], "score": lint_runs.score(run, matching), "matching": matching, **asdict(run)}
 
 
-def pins(lines: int) -> list[str]:
-    return [*PIP, *(f"module{number}==2.{number}" for number in range(lines))][:lines]
+def report_broken(cases: Sequence[Row], results: dict[str, Row]) -> None:
+    """Print the scores of the broken files, and each one's cause beside the findings that match it."""
+    groups: dict[str, list[Row]] = {}
+    for case in cases:
+        form = "environment.yml" if case["file"].endswith((".yml", ".yaml")) else "requirements files"
+        for label in (form, f"fails at {case['stage']}"):
+            groups.setdefault(label, []).append(results[case["id"]])
+    everything = [results[case["id"]] for case in cases]
+    print(lint_runs.score_table("Broken files", [*sorted(groups.items()), ("all", everything)]), end="\n\n")
+    for case in cases:
+        result = results[case["id"]]
+        print(f"{case['id']}: {result['score']}. Cause: {case['cause']}")
+        for finding in result["matching"]:
+            print(f"    {lint_runs.headline(finding)}")
 
 
-def pyproject(lines: int) -> str:
-    """Half of its lines are in extras of ten."""
-    own, others = pins(lines)[: lines // 2], pins(lines)[lines // 2 :]
-    extras = (f"e{n} = {json.dumps(others[n : n + 10], indent=1)}" for n in range(0, len(others), 10))
-    return "\n".join(
-        [f"[project]\ndependencies = {json.dumps(own, indent=1)}", "[project.optional-dependencies]", *extras]
-    )
+def report_healthy(cases: Sequence[Row], results: dict[str, Row]) -> None:
+    """Print every error and warning on the healthy files, and every part of them that lint did not check."""
+    everything = [results[case["id"]] for case in cases]
+    counts = {
+        "Healthy files": len(cases),
+        "Installed to be sure": sum(case["installed"] for case in cases),
+        "With an error or warning": sum(result["score"] == "error or warning" for result in everything),
+        "With only notes": sum(result["score"] == "note only" for result in everything),
+        "With a part not checked": sum(bool(result["unchecked"]) for result in everything),
+        "With no result": sum(result["score"] == "no result" for result in everything),
+    }
+    print("", *(f"{label}: {count}" for label, count in counts.items()), "", sep="\n")
+    for result in everything:
+        alarms = [lint_runs.headline(finding) for finding in result["findings"] if finding["severity"] != "note"]
+        for line in filter(None, [*alarms, *result["unchecked"], result["failure"]]):
+            print(f"{result['id']}: {line}")
 
 
-def notebook(lines: int) -> str:
-    cells = [{"cell_type": "code", "source": [f"%pip install {pin}"]} for pin in pins(lines)]
-    return json.dumps({"cells": cells}).replace("}, ", "},\n")
-
-
-FILES = {
-    "environment.yml": export,
-    "pyproject.toml": pyproject,
-    "Dockerfile": lambda lines: "\n".join(
-        ["FROM python:3.11-slim", *(f"RUN pip install {pin}" for pin in pins(lines))]
-    ),
-    "notebook.ipynb": notebook,
-}
-
-
-def seconds(path: Path) -> float:
-    start = time.perf_counter()
-    assert subprocess.run([sys.executable, "-m", "unstated", "lint", path], capture_output=True).returncode == 1
-    return time.perf_counter() - start
+def main() -> None:
+    """Lint each case that the results file lacks, and print the reports."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkouts", type=Path, metavar="CHECKOUTS")
+    parser.add_argument("cases", nargs="+", type=Path, metavar="CASES.jsonl")
+    lint_runs.add_options(parser)
+    arguments = parser.parse_args()
+    cases = [case for path in arguments.cases for case in lint_runs.read_rows(path)]
+    if arguments.only:
+        cases = [case for case in cases if case["id"] in arguments.only]
+    for case in cases:
+        if not (arguments.checkouts / case["id"] / case["file"]).is_file():
+            parser.error(f"check out {case['repo']} at {case['commit']} in {arguments.checkouts / case['id']}")
+    results = lint_runs.earlier_results(arguments)
+    for case in cases:
+        if case["id"] not in results:
+            results[case["id"]] = judge(case, arguments)
+            lint_runs.record(results[case["id"]], arguments)
+    if broken := [case for case in cases if "pattern" in case]:
+        report_broken(broken, results)
+    if healthy := [case for case in cases if "pattern" not in case]:
+        report_healthy(healthy, results)
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(Path(__file__).parents[1] / "plugin", quiet=1)  # as pip does on install
-    print("| File | 400 lines | 4,000 lines | Ratio |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, make in FILES.items():
-            times = []
-            for size in (400, 4000):
-                Path(folder, name).write_text(make(size))
-                times.append(statistics.median(seconds(Path(folder, name)) * 1000 for _ in range(7)))
-            print(f"| {name} | {times[0]:,.0f} ms | {times[1]:,.0f} ms | {times[1] / times[0]:.1f} |")
+    main()

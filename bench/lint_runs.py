@@ -1,4 +1,4 @@
-"""This module runs `unstated lint --json` as a whole process, for the benchmarks of its accuracy."""
+"""This module runs `unstated lint --json` as a whole process, and scores what it finds."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Iterable, Literal, Sequence
 
 Row = dict[str, Any]
-Score = Literal["error or warning", "note only", "missed", "no result"]
-SCORES: tuple[Score, ...] = ("error or warning", "note only", "missed", "no result")
+Score = Literal["error or warning", "note only", "nothing", "no result"]
+SCORES: tuple[Score, ...] = ("error or warning", "note only", "nothing", "no result")
 
 
 @dataclass
@@ -78,8 +78,13 @@ def lint(folder: Path, lint_arguments: Sequence[str], arguments: argparse.Namesp
     except (ValueError, KeyError):
         output = (done.stdout + done.stderr).decode(errors="replace")
         return Run(seconds, failure=f"exit {done.returncode}: {output.strip()[-500:]}")
+    return Run(seconds, findings, unchecked(report))
+
+
+def unchecked(report: Row) -> list[str]:
+    """Return a line for each part that lint's report says was not checked."""
     skipped = [check for check in report["checks"] if check["outcome"] == "not run"]
-    return Run(seconds, findings, [f"Not checked: {check['subject']}: {check['detail']}" for check in skipped])
+    return [f"Not checked: {check['subject']}: {check['detail']}" for check in skipped]
 
 
 def words(finding: Row) -> str:
@@ -98,7 +103,7 @@ def score(run: Run, matching: Sequence[Row]) -> Score:
         return "no result"
     if any(finding["severity"] != "note" for finding in matching):
         return "error or warning"
-    return "note only" if matching else "missed"
+    return "note only" if matching else "nothing"
 
 
 def score_table(title: str, groups: Iterable[tuple[str, Sequence[Row]]]) -> str:
