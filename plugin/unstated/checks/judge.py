@@ -48,7 +48,14 @@ class Judge:
             return None
         place = Place.at(fault.module.file, fault.line)
         blank = Finding(
-            fault.kind, "", place=place, package=package, sure=fault.sure, module=fault.subject, symbol=fault.name
+            fault.kind,
+            "",
+            place=place,
+            package=package,
+            error=_error_of(fault),
+            sure=fault.sure,
+            module=fault.subject,
+            symbol=fault.name,
         )
         describe = {
             faults.MISSING_MODULE: self._missing_module,
@@ -124,10 +131,11 @@ class Judge:
         return _said(blank, what, constrains=(Spec(provider.name, before),)) if row else _lacking(blank, what, provider)
 
     def _incompatible(self, blank: Finding, fault: Fault) -> Finding:
-        row = next(row for rows in self._book.table("signatures").values() for row in rows if row["code"] == fault.name)
+        signatures = self._book.table("signatures")
+        row = next(row for row in (*signatures["source"], *signatures["binary"]) if row["code"] == fault.name)
         what = f"{row['what']}, and can't work with {self._owners.packages.get(fault.subject, fault.subject)}"
         bound = Spec(fault.subject, complement(row["versions"])[-1])
-        return _said(blank._replace(code=row["code"]), what, constrains=(bound,))
+        return _said(blank._replace(code=row["code"], error=row.get("error", "")), what, constrains=(bound,))
 
     def _missing_library(self, blank: Finding, fault: Fault) -> Finding:
         what = f"{'opens the library' if fault.line else 'links'} {fault.subject}, which the loader would not find"
@@ -149,6 +157,23 @@ class Judge:
         what = f"has a library, {fault.subject}, that asks for an executable stack, which this glibc refuses"
         advice = "Or run Python with GLIBC_TUNABLES=glibc.rtld.execstack=2."
         return _said(blank, what, advice, constrains=(Spec(blank.package.name, f">{blank.package.version}"),))
+
+
+def _error_of(fault: Fault) -> str:
+    """Return the error that Python would print for a fault, or "" if a package's own code words that error."""
+    if fault.fallbacks:
+        return _error_of(fault.fallbacks[-1])
+    if fault.kind == faults.MISSING_MODULE:
+        return f"ModuleNotFoundError: No module named '{fault.subject}'"
+    if fault.kind == faults.MISSING_NAME and fault.name.isidentifier():
+        if fault.raises == "AttributeError":
+            return f"AttributeError: module '{fault.subject}' has no attribute '{fault.name}'"
+        return f"ImportError: cannot import name '{fault.name}' from '{fault.subject}'"
+    if fault.kind == faults.MISSING_LIBRARY and not fault.line:
+        return f"ImportError: {fault.subject}: cannot open shared object file: No such file or directory"
+    if fault.kind == faults.SYMBOL_VERSION:
+        return f"ImportError: {fault.subject}: version `{fault.name}' not found"
+    return ""
 
 
 def only_beside(rule: Rule, root: str) -> Rule:

@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 from typing import Iterable, Iterator
 
 from unstated.checks.checker import Checker, Inquiry
+from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.fatbin import fatbins_in, usual
 from unstated.model.architectures import Architectures
@@ -15,10 +16,12 @@ from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import ERROR, WARNING, Finding
 from unstated.model.rules import CudaTopic
 from unstated.model.source import Place
+from unstated.model.specs import name_in
 from unstated.planner.cuda.stack import cards_left_out, lacks_code, what_fits
 from unstated.rulebook import Rulebook
 
 NO_KERNEL_IMAGE = "no-kernel-image"
+_SIGN_OF_CUDA = re.compile(r"cuda|gpu|nvidia|cu\d\d", re.IGNORECASE)
 _ERROR = "CUDA error: no kernel image is available for execution on the device"
 
 
@@ -33,6 +36,8 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
         if CudaTopic.DRIVER.rule_id(package.name) in book.settings.skip or _is_nvidias(package, book):
             continue
         distribution = survey.owners.by_name[package.name]
+        if not survey.environment and not _is_worth_fetching(distribution, survey):
+            continue
         libraries = _libraries(distribution, book)
         lacking = [card for card in gpu.cards if not _runs(libraries.values(), card, gpu)]
         if libraries and lacking:
@@ -54,6 +59,17 @@ def _is_nvidias(package: Package, book: Rulebook) -> bool:
     Those hold different kernels for each card, or compile kernels as they run, so their headers prove nothing.
     """
     return any(package.name in (spec.name for spec in (row.wheel, *row.conda)) for row in book.cuda.libraries)
+
+
+def _is_worth_fetching(distribution: Distribution, survey: Survey) -> bool:
+    """Return whether an uninstalled package shows a sign of GPU code, for which the CUDA tables do not answer."""
+    tables = survey.book.cuda
+    package = distribution.package
+    if tables.build_of(package, survey.facts.platform):
+        return False
+    names = [package.name, package.version, package.build, *distribution.libraries, *distribution.conda_depends]
+    required = [name_in(line) for line in distribution.requirements if "extra" not in line]
+    return any(map(tables.knows, required)) or any(map(_SIGN_OF_CUDA.search, [*names, *required]))
 
 
 def _libraries(distribution: Distribution, book: Rulebook) -> dict[str, Architectures]:

@@ -20,30 +20,35 @@ from unstated.checks.loader import Loaded, Loader, uses_this_loader
 from unstated.checks.lookups import Lookup
 from unstated.checks.modules import Module
 from unstated.checks.owners import Owners
+from unstated.checks.shipped_loader import ShippedLoader, words_of
+from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.elf import BadElf
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import refuses_executable_stacks
 from unstated.facts.machine.journal import Journal
 from unstated.facts.machine.needs import Needs, host_library, loader_cache
-from unstated.model.facts import Package
+from unstated.model.facts import Facts
+from unstated.model.specs import name_in
 from unstated.model.versions import contains
 from unstated.rulebook import Rulebook
 
 _SONAME = re.compile(r"lib.+\.so(\.\d+)*")
 _LARGEST_SEARCHED = 64 << 20
+_OF_THE_DRIVER = ("cuda", "nvidia-ml")
 
 
 class Libraries:
     """This class finds what would stop a module's shared libraries from loading, without loading them.
 
-    With no environment, only a binary's own marks are read, since the loader's view of the target is unknown.
+    With no environment, a library is missing if no distribution ships it, whatever the target's system may add.
     """
 
-    def __init__(
-        self, environment: Environment | None, book: Rulebook, packages: Mapping[str, Package], owners: Owners
-    ) -> None:
+    def __init__(self, environment: Environment | None, book: Rulebook, facts: Facts, owners: Owners) -> None:
         self._book = book
-        self._packages = packages
+        self._packages = facts.packages
+        self._is_linux = facts.on("linux")
+        self._shipped = None if environment else ShippedLoader(owners, book)
+        self._up_to_date: set[tuple[str, str]] = set()  # a distribution, and a package whose new interface it knows
         self._owners = owners
         self._environment = environment if environment and uses_this_loader(environment) else None
         self._loader = Loader(environment.python if environment else None)
@@ -52,6 +57,8 @@ class Libraries:
     def of_extension(self, module: Module) -> Iterator[Fault]:
         """Yield what would stop an extension module from loading."""
         yield from self._marks(module)
+        if self._shipped and self._is_linux:
+            yield from self._of_uninstalled(module, self._shipped)
         loaded = self._load(Path(module.file)) if self._environment else None
         if not loaded:
             return
@@ -67,6 +74,24 @@ class Libraries:
             elf = self._loader.read(path)
             if elf and elf.executable_stack and refuses_executable_stacks():
                 yield Fault(EXECUTABLE_STACK, module, 0, path.name)
+
+    def _of_uninstalled(self, module: Module, loader: ShippedLoader) -> Iterator[Fault]:
+        """Yield what an extension module would not get from the distributions. The target's glibc is unknown."""
+        distribution = self._distribution_of(module)
+        if not distribution:
+            return
+        linked = loader.link(distribution, module.path)
+        for soname in linked.missing:
+            if library_stem(soname) not in _OF_THE_DRIVER:
+                yield Fault(MISSING_LIBRARY, module, 0, soname, self._rows.get(soname, ""))
+        for soname, version in dict(linked.missing_versions).items():
+            yield Fault(SYMBOL_VERSION, module, 0, soname, version)
+        for name in linked.executable_stacks:
+            yield Fault(EXECUTABLE_STACK, module, 0, name, sure=False)
+
+    def _distribution_of(self, module: Module) -> Distribution | None:
+        package = self._owners.owner(module.path)
+        return self._owners.by_name[package.name] if package else None
 
     def _load(self, path: Path) -> Loaded | None:
         """Return what loading a library would find and miss.
@@ -86,20 +111,47 @@ class Libraries:
 
     def _marks(self, module: Module) -> Iterator[Fault]:
         """Yield the incompatibilities that the table of signatures recognises by the strings in a binary."""
-        for row in self._book.table("signatures")["binary"]:
+        rows = [row for row in self._book.table("signatures")["binary"] if self._may_apply(row, module)]
+        held = self._words_in(module, rows) if rows else set()
+        for row in rows:
             other = self._packages.get(row["package"])
-            if module.family == row["package"] or (other and not contains(row["versions"], other.version)):
-                continue
-            held = _words_in(module, row["holds"][0], [*row["holds"], *row["lacks"], row["sure"]])
             if held.issuperset(row["holds"]) and not other and row["sure"] in held:
                 yield Fault(MISSING_MODULE, module, 0, row["package"])
             elif held.issuperset(row["holds"]) and other and held.isdisjoint(row["lacks"]):
                 yield Fault(INCOMPATIBLE, module, 0, row["package"], row["code"], "ValueError", row["sure"] in held)
 
+    def _may_apply(self, row: Mapping[str, Any], module: Module) -> bool:
+        other = self._packages.get(row["package"])
+        return module.family != row["package"] and (not other or contains(row["versions"], other.version))
+
+    def _words_in(self, module: Module, rows: Sequence[dict[str, Any]]) -> set[str]:
+        """Return the words of the rows that a module's file holds. A row's first word is needed for its others."""
+        if self._shipped:
+            return self._words_in_uninstalled(module, rows, self._shipped)
+        data = module.tree.read(module.path) if module.tree.size(module.path) <= _LARGEST_SEARCHED else b""
+        begun = [row for row in rows if row["holds"][0].encode() in data]
+        return {word for word in {word for row in begun for word in words_of(row)} if word.encode() in data}
+
+    def _words_in_uninstalled(self, module: Module, rows: Sequence[dict[str, Any]], loader: ShippedLoader) -> set[str]:
+        """Return the words that a module's file holds, or none if the file is not worth fetching.
+
+        It is worth more while its distribution requires a row's package, and no file has shown which release it is for.
+        """
+        distribution = self._distribution_of(module)
+        if not distribution:
+            return set()
+        required = set(map(name_in, distribution.requirements)).intersection(self._packages)
+        open_rows = [row for row in rows if (distribution.name, row["package"]) not in self._up_to_date]
+        is_needed = any(row["package"] in required for row in open_rows)
+        held = set(loader.read(distribution, module.path, is_needed=is_needed).words)
+        self._up_to_date.update((distribution.name, row["package"]) for row in rows if held.intersection(row["lacks"]))
+        return held
+
     def of_lookup(self, module: Module, lookup: Lookup) -> Iterator[Fault]:
         """Yield a fault if a module opens a library by name, and the loader would find none of the names."""
         known = [n for n in lookup.names if (n in self._rows and ".dylib" not in n) or _SONAME.fullmatch(n)]
-        if not self._environment or not known or any(map(self._is_cudas, known)):
+        is_knowable = self._environment or (self._shipped and self._is_linux)
+        if not is_knowable or not known or any(map(self._is_cudas, known)):
             return
         if any(self._is_there(name, module) for name in lookup.names if name in known or len(lookup.names) < 6):
             return
@@ -113,8 +165,12 @@ class Libraries:
         sonames: Sequence[str] = [name]
         if not _SONAME.fullmatch(name):
             listed = self._book.providers[self._rows[name]].names if name in self._rows else ()
-            sonames = [*listed, f"lib{name}.so", *(each for each in loader_cache() if each.startswith(f"lib{name}.so"))]
-        if any(self._is_preloaded(module, soname) for soname in sonames) or host_library(sonames):
+            cached = () if self._shipped else loader_cache()
+            sonames = [*listed, f"lib{name}.so", *(each for each in cached if each.startswith(f"lib{name}.so"))]
+        if self._shipped:
+            if any(map(self._shipped.has, sonames)):
+                return True
+        elif any(self._is_preloaded(module, soname) for soname in sonames) or host_library(sonames):
             return True
         if self._environment and Needs(self._environment, self._book).own_library(sonames):
             return True
@@ -139,8 +195,7 @@ class Libraries:
     @cached_property
     def _cuda_stems(self) -> set[str]:
         return {
-            "cuda",
-            "nvidia-ml",
+            *_OF_THE_DRIVER,
             *(library_stem(soname) for row in self._book.cuda.libraries for soname in row.sonames),
         }
 
@@ -161,9 +216,3 @@ class Libraries:
 def library_stem(name: str) -> str:
     """Return a library's bare name in lower case: libGL.so.1 gives gl, and libgtk-3.so.0 gives gtk."""
     return re.sub(r"^lib|(-[\d.]+)?(\.so.*)?$", "", name).lower()
-
-
-def _words_in(module: Module, first: str, words: Sequence[str]) -> set[str]:
-    """Return those of the words that a module's file holds, or none of them if the file lacks the word `first`."""
-    data = module.tree.read(module.path) if module.tree.size(module.path) <= _LARGEST_SEARCHED else b""
-    return {word for word in words if word.encode() in data} if first.encode() in data else set()

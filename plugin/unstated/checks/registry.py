@@ -28,6 +28,7 @@ _MODULES = (
     "static_imports",
     "owned_twice",
     "kernels",
+    "built_against",
 )
 
 

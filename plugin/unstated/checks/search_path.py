@@ -46,8 +46,17 @@ def uninstalled_search_path(distributions: Iterable[Distribution], standard: fro
     """Return the search path that the distributions would have if they were installed together."""
     site = Site(distributions)
     hooks = _read_pth_files(site)
-    inside = [Subfolder(site, f"{posixpath.normpath(folder)}/") for folder in hooks.folders]
+    inside = [Subfolder(site, f"{_spelled_as_in(site, folder)}/") for folder in hooks.folders]
     return SearchPath([site, *inside], standard, hooks.text)
+
+
+def _spelled_as_in(site: Tree, folder: str) -> str:
+    """Return a .pth file's folder as a site spells it. For Windows it may have backslashes, and another case."""
+    first, slash, rest = posixpath.normpath(folder.replace("\\", "/")).partition("/")
+    names = site.entries("")
+    if first not in names:
+        first = next((name for name in names if name.lower() == first.lower()), first)
+    return first + slash + rest
 
 
 class _PthFiles(NamedTuple):

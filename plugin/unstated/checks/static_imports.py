@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 from unstated.checks.change import Change
 from unstated.checks.checker import Checker, Inquiry, Purpose
 from unstated.checks.post_install import aged, is_a_lock, roots_of
@@ -26,11 +28,20 @@ _CODES = {
 
 def find(inquiry: Inquiry) -> list[Finding]:
     """Return the failing imports that matter for the inquiry's purpose."""
+    if inquiry.change is not None and inquiry.purpose is Purpose.REPORT:
+        return _on_importing(inquiry.survey, inquiry.change.named)
     if inquiry.change is not None:
         return _after_an_install(inquiry.survey, inquiry.change)
     if inquiry.purpose is Purpose.REPORT:
         return _in_every_package(inquiry.survey)
     return _in_wanted_packages(inquiry.survey)
+
+
+def _on_importing(survey: Survey, names: Sequence[str]) -> list[Finding]:
+    """Return what the import of the named packages would run into, and then what it may run into."""
+    found = survey.findings(names)
+    known = {finding.key for finding in found}
+    return [*found, *(finding for finding in survey.doubts() if finding.key not in known)]
 
 
 def _in_every_package(survey: Survey) -> list[Finding]:

@@ -27,10 +27,10 @@ from unstated.checks.walk import Walk
 from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.needs import Needs
-from unstated.model.facts import Facts, Package
+from unstated.model.facts import SOURCE, Facts, Gpu, Package
 from unstated.model.findings import Finding
 from unstated.model.pythons import release_date
-from unstated.model.specs import Need, name_in
+from unstated.model.specs import Need, canonical, name_in
 from unstated.model.target_python import TargetPython
 from unstated.rulebook import Rulebook
 
@@ -56,13 +56,15 @@ class Survey:
         self.target = TargetPython(facts.python or "", facts.platform)
 
     @classmethod
-    def of_uninstalled(cls, distributions: Sequence[Distribution], target: TargetPython, book: Rulebook) -> Survey:
+    def of_uninstalled(
+        cls, distributions: Sequence[Distribution], target: TargetPython, book: Rulebook, gpu: Gpu | None = None
+    ) -> Survey:
         """Return a survey of distributions as if they were installed, in turn, for a target that has nothing else.
 
-        Whether the target's loader would find a shared library is unknown, and is not checked.
+        A library or a program counts as missing if no distribution ships it, although the target's system may have it.
         """
         packages = {distribution.name: distribution.package for distribution in distributions}
-        return cls(distributions, Facts(target.platform, target.version, packages), book)
+        return cls(distributions, Facts(target.platform, target.version, packages, gpu=lambda: gpu), book)
 
     @property
     def python_date(self) -> str:
@@ -86,7 +88,7 @@ class Survey:
 
     @cached_property
     def _walk(self) -> Walk:
-        libraries = Libraries(self.environment, self.book, self.facts.packages, self.owners)
+        libraries = Libraries(self.environment, self.book, self.facts, self.owners)
         versions = {**self.facts.packages, "python": Package("python", self.target.version)}
         variables = os.environ.keys() if self.environment else ()
         return Walk(self.modules, self._path.standard, libraries, versions, self.book, variables)
@@ -107,6 +109,21 @@ class Survey:
             found += [finding for finding in more if finding and finding.key not in known]
         return self.not_lifted(found)
 
+    def doubts(self) -> list[Finding]:
+        """Return what the imports that have been followed so far may run into, where reading can't settle that."""
+        unsure = {fault.key: fault for fault in self._walk.unsure}
+        with self._deep():
+            found = [self._judge.finding(fault, None) for fault in unsure.values() if self._is_certain(fault)]
+        return self.not_lifted(filter(None, found))
+
+    def reached(self, roots: Iterable[str]) -> list[Module]:
+        """Follow the imports of the named packages, and return all the modules that the survey has reached so far."""
+        packages = [self.owners.packages[name] for name in roots if name in self.owners.packages]
+        with self._deep():
+            for module in (module for package in packages for module in self.entries(package)):
+                self._walk.load(module)
+        return self._walk.reached
+
     def beyond_the_import(self, roots: Iterable[str]) -> list[Finding]:
         """Return what the named packages' functions and public submodules use of other packages, and is gone.
 
@@ -125,6 +142,13 @@ class Survey:
             used = [f for f in found if f and f.rule and f.rule.constrains[0].name in self.owners.requires(f.package)]
             inside = [finding for package, module in tops for finding in self._in_submodules(package, module)]
         return self.not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
+
+    def in_submodules(self, roots: Iterable[str]) -> list[Finding]:
+        """Return what importing the named packages' public submodules would run into. No such finding is sure."""
+        packages = [self.owners.packages[name] for name in roots if name in self.owners.packages]
+        with self._deep():
+            tops = [(package, module) for package in packages for module in self.entries(package)]
+            return self.not_lifted([each for package, module in tops for each in self._in_submodules(package, module)])
 
     def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
         """Yield the faults of a package's public submodules. One that also lacks a package is taken to be optional."""
@@ -187,7 +211,23 @@ class Survey:
             yield finding._replace(reached_from=tuple(dict.fromkeys(root.name for root in by)))
 
     def _is_certain(self, fault: Fault) -> bool:
+        if not self.environment and any(map(self._may_be_built, (fault, *fault.fallbacks))):
+            return False
         return is_certain(fault, self.modules, self._walk.reached, self._path.hooked)
+
+    def _may_be_built(self, fault: Fault) -> bool:
+        """Return whether the build of a source archive may compile or generate the module that a fault misses."""
+        if fault.kind not in (faults.MISSING_MODULE, faults.MISSING_NAME) or fault.tabled:
+            return False
+        around = self.modules.find(fault.subject) or self.modules.find(fault.subject.rpartition(".")[0])
+        row = self.book.modules.row(fault.subject)
+        if around and around.family:
+            builder = self.owners.owner(around.path) if around.folders else None
+        elif row:
+            builder = self.owners.packages.get(row.package.name) if row.package else None
+        else:
+            builder = self.owners.packages.get(canonical(fault.subject)) or self.owners.owner(fault.module.path)
+        return builder is not None and builder.origin == SOURCE
 
     def _faults_of(self, package: Package) -> Iterator[Fault]:
         for module in self.entries(package):
@@ -209,7 +249,9 @@ class Survey:
         for row in self.book.providers.values():
             if row.kind != "program" or not is_wrapped_by(row, package.name, self.target.platform):
                 continue
-            if any(self.owners.ships(f"/{name}\n") for name in row.names) or self._has_program(row.name, package):
+            if any(
+                self.owners.ships(f"/{name}{ending}\n") for name in row.names for ending in ("", ".exe")
+            ) or self._has_program(row.name, package):
                 continue
             for module in self.entries(package):
                 text = "\n".join(decoded(data) for _, data in self.modules.sources_beside(module))

@@ -3,25 +3,42 @@
 from __future__ import annotations
 
 import time
-from typing import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from unstated.checks.calls import has_member, is_member
 from unstated.checks.modules import PERHAPS, SOURCE, YES, Modules
 from unstated.checks.outline import RAISE
+from unstated.checks.trees import Tree
 from unstated.facts.index.client import Unreachable
+from unstated.installers.protocol import Release
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
+from unstated.model.target_python import TargetPython
 from unstated.model.versions import contains, parse_version
 from unstated.repair.bisection import bound_at, first_working, nearest_working
-from unstated.repair.catalog import Catalog
 
 _PATIENCE = 90  # seconds for one package
 
 
+class Releases(Protocol):
+    """This is a source of a package's other releases, such as an environment's catalog."""
+
+    def releases(self, package: Package) -> list[Release]:
+        """Return a package's releases, oldest first."""
+
+    def tree(self, release: Release, top: str) -> AbstractContextManager[Tree]:
+        """Open the files of a release. `top` is a top-level module that it should hold."""
+
+
 def loosest_bound(
-    package: Package, wanted: Sequence[tuple[str, str]], ranges: Sequence[str], catalog: Catalog, python: str
+    package: Package,
+    wanted: Sequence[tuple[str, str]],
+    ranges: Sequence[str],
+    catalog: Releases,
+    python: TargetPython | str,
 ) -> Spec | None:
     """Return the loosest bound under which a package has the wanted modules and names, or None if no release has.
 

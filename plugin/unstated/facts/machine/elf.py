@@ -8,7 +8,7 @@ from __future__ import annotations
 import mmap
 import struct
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import BinaryIO, Iterator, NamedTuple
 
 _LOAD = 1
 _DYNAMIC = 2
@@ -22,6 +22,9 @@ _RUNPATH = 29
 _VERDEF = 0x6FFFFFFC
 _VERNEED = 0x6FFFFFFE
 _WEAK = 2
+_DYNSYM = 11
+_GLOBAL = 1
+_LARGEST_TABLE = 256 << 20
 
 
 class BadElf(ValueError):
@@ -47,11 +50,55 @@ def read_elf(path: Path) -> Elf:
     """Return a binary's dynamic section. Raise BadElf if the file is not ELF, is cut short or can't be read."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return _Reader(data).elf()
+            return parse_elf(data)
     except BadElf:
         raise
-    except (OSError, ValueError, struct.error, OverflowError, StopIteration, LookupError):
+    except (OSError, ValueError):
         raise BadElf("it is cut short, or can't be read") from None
+
+
+def parse_elf(data: bytes | mmap.mmap) -> Elf:
+    """Return the dynamic section in a binary's bytes. Raise BadElf if they are not ELF, or are cut short."""
+    try:
+        return _Reader(data).elf()
+    except BadElf:
+        raise
+    except (ValueError, struct.error, OverflowError, StopIteration, LookupError):
+        raise BadElf("it is cut short, or can't be read") from None
+
+
+class Symbols(NamedTuple):
+    """These are the dynamic symbols of a binary: those that it defines, and those that it can't load without."""
+
+    defined: set[str]
+    undefined: set[str]
+
+
+def symbols_in(file: BinaryIO) -> Symbols:
+    """Return the dynamic symbols of an open binary, or none unless it is sound, 64-bit, little-endian ELF."""
+
+    def read(offset: int, size: int) -> bytes:
+        file.seek(offset)
+        return file.read(min(size, _LARGEST_TABLE))
+
+    symbols = Symbols(set(), set())
+    try:
+        magic, table, count = struct.unpack("<6s34xQ12xH", read(0, 62))
+        if magic != b"\x7fELF\x02\x01":
+            return symbols
+        sections = list(struct.iter_unpack("<4xI16xQQI20x", read(table, count * 64)))
+        _, offset, size, link = next(section for section in sections if section[0] == _DYNSYM)
+        entries = read(offset, size)
+        names = read(*sections[link][1:3])
+        for start, kind, section in struct.iter_unpack("<IBxH16x", entries):
+            name = names[start : names.find(b"\0", start)].decode(errors="replace")
+            if section:
+                symbols.defined.add(name)
+            elif kind >> 4 == _GLOBAL:
+                symbols.undefined.add(name)
+    except (ValueError, struct.error, OverflowError, StopIteration, LookupError):
+        return Symbols(set(), set())
+    return symbols
 
 
 class _Segment(NamedTuple):
@@ -67,7 +114,7 @@ class _Segment(NamedTuple):
 class _Reader:
     """The reader unpacks the tables of one mapped ELF file, in that file's word size and byte order."""
 
-    def __init__(self, data: mmap.mmap) -> None:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
         if data[:4] != b"\x7fELF":
             raise BadElf("it is not an ELF file")
         self._data = data

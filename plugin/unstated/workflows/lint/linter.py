@@ -19,6 +19,7 @@ from unstated.workflows.lint.checks import CODES, MODULES, UNREAD, UNREADABLE
 from unstated.workflows.lint.context import ChosenPython
 from unstated.workflows.lint.coverage import gaps_in, unread_in
 from unstated.workflows.lint.environments import contexts_of
+from unstated.workflows.lint.merging import merged
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
 from unstated.workflows.target import Machine
 
@@ -76,7 +77,7 @@ class Linter:
                 checks.append(solving)
             if not number:
                 self.pythons[path] = context.chosen_python
-            raw = [finding for module in MODULES for finding in module.check(context)]
+            raw = merged([finding for module in MODULES for finding in module.check(context)], context)
             checks += context.gaps
             findings += downgrade_uncertain(raw, context)
             for finding in filter(self._is_wanted, findings):

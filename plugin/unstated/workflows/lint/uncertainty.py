@@ -41,4 +41,5 @@ def _is_in_doubt(finding: Finding, entry: Entry, context: LintContext, *, is_opt
         return True
     is_loose = not re.fullmatch(r"===?[^,*]+", context.asked(context.key(entry)))
     is_fatal = rule is not None and evidence.breaks(rule) == evidence.IMPORT and not is_for_some_pythons
+    is_fatal = is_fatal or bool(finding.reached_from)  # reading has shown that the import fails
     return (manifest.is_library or is_optional) and is_loose and not is_fatal

@@ -8,11 +8,11 @@ from typing import Any, Iterator
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Fix, fix
 from unstated.model.rules import BuildSettings
-from unstated.model.specs import Spec, name_in
-from unstated.model.versions import clauses, conda_spec, intersect, overlap, parse_version, within
+from unstated.model.specs import name_in
+from unstated.model.versions import intersect, overlap, parse_version, within
 from unstated.planner.actions import Build, Match, Require, RunStep
 from unstated.rulebook import evidence
-from unstated.workflows.lint import edits
+from unstated.workflows.lint import bounding, edits
 from unstated.workflows.lint.context import LintContext
 
 MISSING_PACKAGE = Code(
@@ -78,9 +78,9 @@ def _package(action: Require, entry: Entry, context: LintContext) -> Iterator[Fi
 
 def _missing_package(action: Require, entry: Entry, context: LintContext) -> Finding:
     match = action.match
-    text = _line_for(action.spec, entry, match, context)
+    text = bounding.line_for(action.spec, entry, match.rule.when.python, context)
     message = f"{_subject(match, context)} needs {action.spec}, which the file does not install. {match.rule.why}"
-    change = _adding(entry, text, context)
+    change = bounding.adding(entry, text, context)
     return MISSING_PACKAGE.at(entry.place, message, WARNING, advice=f"add `{text}`", fix=change, **_cited(match))
 
 
@@ -111,18 +111,16 @@ def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned
     if not overlap(*(other.spec.versions for other in context.plan.of(Require) if other.spec.name == spec.name)):
         return f"another package needs a {spec.name} outside that range, so one of the two must change", None
     # A bound that only an extra or a marker calls for must not narrow a line that holds everywhere.
-    alike = [line for line in context.listed.get(spec.name, ()) if pinned or _holds_only_where(line, entry, context)]
+    alike = [
+        line for line in context.listed.get(spec.name, ()) if pinned or bounding.holds_only_where(line, entry, context)
+    ]
     if not alike:
-        text = _line_for(spec, entry, match, context)
-        return f"add `{text}`", _adding(entry, text, context)
+        text = bounding.line_for(spec, entry, match.rule.when.python, context)
+        return f"add `{text}`", bounding.adding(entry, text, context)
     line = next((other for other in alike if not overlap(other.versions, spec.versions)), alike[0])
     versions = spec.versions if pinned else intersect(line.versions, spec.versions)
     change = fix(edits.respell(line, versions=versions), safe=not pinned)
     return f"change line {line.place.line} to `{line.name}{versions}`", change
-
-
-def _holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
-    return line.marker == (entry.marker or line.marker) and context.is_optional(line) >= context.is_optional(entry)
 
 
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
@@ -156,24 +154,6 @@ def _subject(match: Match, context: LintContext) -> str:
     shown = context.shown(match.package.name)
     is_open = match.rule.when.python and len(context.allowed_pythons) > 1
     return f"{shown}, on Python {match.rule.when.python}," if is_open else shown
-
-
-def _line_for(spec: Spec, entry: Entry, match: Match, context: LintContext) -> str:
-    if entry.installer != PIP:
-        return conda_spec(context.book.names.conda(spec), spec.versions)
-    markers = []
-    if entry.marker:
-        markers.append(f"({entry.marker})" if " or " in entry.marker else entry.marker)
-    if len(context.allowed_pythons) > 1:
-        markers += [f'python_version {operator} "{version}"' for operator, version in clauses(match.rule.when.python)]
-    return f"{spec}; {' and '.join(markers)}" if markers else str(spec)
-
-
-def _adding(entry: Entry, text: str, context: LintContext) -> Fix | None:
-    has_hashes = any(option.name == "--hash" for other in context.manifest.pip for option in other.options)
-    if has_hashes and entry.installer == PIP:
-        return None  # a line with no hash would break the file
-    return fix(*edits.add_with(entry, text), safe=True)
 
 
 def _build(actions: list[Build], entry: Entry, context: LintContext) -> Iterator[Finding]:

@@ -1,0 +1,59 @@
+"""This module weighs a fault that was read in the resolved packages: a sure failure is an error, the rest are notes."""
+
+from __future__ import annotations
+
+from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINSTALLED
+from unstated.model.findings import NOTE, WARNING, Finding
+from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.mends import topic_of
+from unstated.workflows.lint.roots import is_frozen, may_get_any_module, may_get_more
+from unstated.workflows.lint.solution import Solution
+
+
+def severity_of(finding: Finding, context: LintContext) -> str:
+    """Return the severity of a checker's finding, given what the file leaves open."""
+    solution = context.solution
+    assert solution
+    if finding.code == OWNED_TWICE:
+        return WARNING if _are_both_asked_for(finding, solution) else NOTE
+    is_in_doubt = (
+        not finding.sure
+        or may_be_supplied(finding, context)
+        or _rests_on_a_guessed_python(finding, context)
+        or _may_be_another_release(finding, solution, context)
+    )
+    return NOTE if is_in_doubt else finding.severity
+
+
+def may_be_supplied(finding: Finding, context: LintContext) -> bool:
+    """Return whether a missing module may come from something that was not read, or that users install by hand."""
+    row = context.book.modules.row(finding.module)
+    if finding.code == REMOVED_STDLIB:
+        return bool(row and row.package) and may_get_more(context)
+    if finding.code not in (UNDECLARED, UNINSTALLED):
+        return False
+    if not row:
+        return may_get_more(context) or may_get_any_module(context)
+    return may_get_more(context) or row.by_hand
+
+
+def _are_both_asked_for(finding: Finding, solution: Solution) -> bool:
+    """Return whether the user has chosen both owners of a module, and conda has not vouched for the pair."""
+    pins = [solution.pins[key] for key in finding.reached_from if key in solution.pins]
+    are_named = all(key in solution.lines for key in finding.reached_from) and not is_frozen(solution)
+    return are_named and not all(pin.package.conda_name for pin in pins)
+
+
+def _rests_on_a_guessed_python(finding: Finding, context: LintContext) -> bool:
+    """Return whether a fault shows only on some Pythons, and the project has not said that it runs on this one."""
+    is_seeded_elsewhere = finding.code == UNDECLARED and topic_of(finding) in context.book.assumptions.with_python
+    return (finding.code == REMOVED_STDLIB or is_seeded_elsewhere) and not context.is_python_named
+
+
+def _may_be_another_release(finding: Finding, solution: Solution, context: LintContext) -> bool:
+    """Return whether a real install may take another release of a package that has a part in a fault."""
+    keys = [key for key in (finding.package.name, topic_of(finding)) if key in solution.pins]
+    if solution.stand_ins.intersection(keys):
+        return True
+    is_open = any(not context.asked(key).startswith("==") for key in keys)
+    return is_open and context.container.has_python_packages

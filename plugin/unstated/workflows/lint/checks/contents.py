@@ -1,0 +1,159 @@
+"""These checks read the packages that a file resolves to, with the checkers that run after every install."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Iterator, Sequence
+
+from unstated.checks import faults
+from unstated.checks.built_against import OTHER_ABI
+from unstated.checks.change import Change
+from unstated.checks.checker import Purpose
+from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINSTALLED
+from unstated.checks.kernels import NO_KERNEL_IMAGE
+from unstated.checks.post_install import aged
+from unstated.checks.registry import run_checks
+from unstated.checks.survey import Survey
+from unstated.model.findings import NOTE, Code, Finding
+from unstated.model.source import Place
+from unstated.model.versions import contains
+from unstated.workflows.lint.certainty import severity_of
+from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.explanations import explain
+from unstated.workflows.lint.mends import Mender, by_cause, topic_of
+from unstated.workflows.lint.roots import is_frozen, roots_in
+from unstated.workflows.lint.system_needs import with_its_supplier
+
+MISSING_NAME = Code(
+    "U401",
+    "missing-name",
+    """On import, a package uses a module or a name that the resolved release of another does not have. The bound is
+    found by reading other releases, and confirmed by resolving and reading again. The fix is safe if it adds or narrows
+    a line, and unsafe if it moves a pin.""",
+)
+UNDECLARED_IMPORT = Code(
+    "U402",
+    "undeclared-import",
+    """On import, a package needs a module that nothing in the file supplies. The fix, which is safe, adds the package
+    that the module table names. This is a note if a package that could not be read may bring the module.""",
+)
+REMOVED_MODULE = Code(
+    "U403",
+    "removed-stdlib",
+    """On import, a package uses a module or a name that this Python's standard library no longer has. The fix adds a
+    backport, or takes a newer release. This is a note if the project does not say which Python it is for.""",
+)
+BUILT_FOR_ANOTHER = Code(
+    "U404",
+    "built-for-another",
+    """A package was compiled or generated for another release of NumPy, torch or protobuf than the resolved one. The
+    fix bounds that package, or takes a newer release of this one.""",
+)
+MISSING_LIBRARY = Code(
+    "U405",
+    "missing-library",
+    """On import, a package loads a shared library that no resolved package ships, or ships in too old a version. This
+    is a note where only the host can tell, a warning where conda could supply the library, and an error on an image
+    that is known to lack it.""",
+)
+MISSING_PROGRAM = Code(
+    "U406",
+    "missing-program",
+    """A package is a wrapper for a program that the file does not install. This is a note where only the host can
+    tell.""",
+)
+NO_GPU_CODE = Code(
+    "U407",
+    "no-gpu-code",
+    """With --gpu or UNSTATED_GPU: a package's libraries hold no code that one of those cards can run.""",
+)
+OWNED_BY_TWO = Code(
+    "U408",
+    "owned-twice",
+    """Two resolved packages ship different contents for one module, so whichever is installed last wins. This is a
+    note unless the file asks for both.""",
+)
+OTHER_FAULT = Code(
+    "U409",
+    "other-fault",
+    """Reading the resolved packages has shown a fault of a kind that has no code of its own.""",
+)
+
+_CODES = {
+    **dict.fromkeys((faults.MISSING_NAME, faults.MISSING_MODULE, faults.REFUSED), MISSING_NAME),
+    **dict.fromkeys((UNDECLARED, UNINSTALLED), UNDECLARED_IMPORT),
+    **dict.fromkeys((faults.MISSING_LIBRARY, faults.SYMBOL_VERSION, faults.EXECUTABLE_STACK), MISSING_LIBRARY),
+    REMOVED_STDLIB: REMOVED_MODULE,
+    OTHER_ABI: BUILT_FOR_ANOTHER,
+    faults.MISSING_PROGRAM: MISSING_PROGRAM,
+    NO_KERNEL_IMAGE: NO_GPU_CODE,
+    OWNED_TWICE: OWNED_BY_TWO,
+}
+_OF_THE_SYSTEM = (faults.MISSING_LIBRARY, faults.MISSING_PROGRAM)
+_NOT_FOR_A_BOUND = (*_OF_THE_SYSTEM, faults.SYMBOL_VERSION, NO_KERNEL_IMAGE, OWNED_TWICE)
+_KNOWN_PYTHONS = ">=3.6"  # those whose standard library is tabled
+_MOST_FILES = 600  # of a package whose submodules are all read
+
+
+def check(context: LintContext) -> Iterator[Finding]:
+    """Yield one finding for each fault that reading the resolved packages shows."""
+    solution = context.solution
+    if not solution or not context.book.settings.infer:
+        return
+    if not contains(_KNOWN_PYTHONS, context.python):
+        context.not_checked(Place(context.manifest.source), f"the packages for Python {context.python} were not read")
+        return
+    survey = context.survey
+    assert survey
+    roots = roots_in(solution, survey)
+    mender = Mender(context, partial(_faults_for_a_bound, roots))
+    found = _faults(roots, survey)
+    groups = {_cause(group): group for group in by_cause(_in_submodules(roots, survey, context))}
+    groups.update((_cause(group), group) for group in by_cause(found))
+    for group in groups.values():
+        yield from _presented([each for each in group if each.sure] or group, mender, context)
+
+
+def _cause(group: Sequence[Finding]) -> tuple[str, str]:
+    return group[0].package.name, topic_of(group[0])
+
+
+def _faults(roots: Sequence[str], survey: Survey) -> list[Finding]:
+    """Return what the checkers find when the roots are imported, and every package is new."""
+    return run_checks(survey, Purpose.REPORT, Change(named=roots, arrived=list(survey.owners.packages)))
+
+
+def _faults_for_a_bound(roots: Sequence[str], survey: Survey) -> list[Finding]:
+    return [finding for finding in _faults(roots, survey) if finding.code not in _NOT_FOR_A_BOUND]
+
+
+def _in_submodules(roots: Sequence[str], survey: Survey, context: LintContext) -> list[Finding]:
+    """Return the faults in the public submodules of the roots that are older than something which they run on."""
+    solution = context.solution
+    if not solution or is_frozen(solution):
+        return []
+    dates = {key: pin.date for key, pin in solution.pins.items() if pin.date}
+    small = [key for key in roots if len(survey.owners.by_name[key].files) <= _MOST_FILES]
+    return survey.in_submodules(aged(small, Change(dates=dates), survey))
+
+
+def _presented(group: Sequence[Finding], mender: Mender, context: LintContext) -> Iterator[Finding]:
+    """Yield lint's finding for the findings of one cause, unless the target's system sees to that cause."""
+    table = context.book.table("signatures")
+    signatures = {row["code"] for row in (*table["source"], *table["binary"])}
+    group = sorted(group, key=lambda finding: (finding.code not in signatures, not finding.provider))
+    first = group[0]
+    code = BUILT_FOR_ANOTHER if first.code in signatures else _CODES.get(first.code, OTHER_FAULT)
+    if first.code in _OF_THE_SYSTEM:
+        yield from with_its_supplier(explain(context, group, code, NOTE, mender=None), first, context)
+        return
+    severity = severity_of(first, context)
+    is_worth_a_search = first.sure and first.code not in _NOT_FOR_A_BOUND
+    finding = explain(context, group, code, severity, mender=mender if is_worth_a_search else None)
+    if first.code == OWNED_TWICE:
+        finding = finding._replace(advice=f"keep only one of {' and '.join(first.reached_from)}")
+    if first.entry:
+        finding = finding._replace(message=f"{finding.message}, so `import {first.entry}` fails")
+    if finding.fix and severity == NOTE:
+        finding = finding._replace(fix=finding.fix._replace(safe=False))
+    yield finding
