@@ -203,7 +203,7 @@ def test_a_resolve_returns_each_packages_file(subject):
     resolution.ask(Spec("strict"))
     by_us = resolution.solve(Resolver(resolution, subject.book, session.index).resolve)
     repositories = Repositories(session.index, [Repository(f"{world.server.url}/simple", "")], "first-index")
-    compiled = UvResolver(str(program("uv")), repositories, world.folder, session).resolve(Request(["strict"]))
+    compiled = UvResolver(str(program("uv")), repositories, world.folder, session.runner).resolve(Request(["strict"]))
     for files in (by_uv.files, by_us.files, {name: pin.file for name, pin in compiled.pins.items()}):
         assert files.keys() == {"strict", "dep"}
         assert files["dep"].filename == "dep-1-py3-none-any.whl" and files["dep"].url.startswith(world.server.url)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Callable, Iterator
 
+from unstated.base.console import Console
 from unstated.base.errors import UnstatedError
 from unstated.base.settings import NESTED
 from unstated.installers.session import Session
@@ -30,7 +31,7 @@ def _held(session: Session) -> Iterator[None]:
     if session.dry_run or os.environ.get(NESTED) == str(path):
         yield
         return
-    release = _acquired(path, session, f"another run in {session.environment.prefix}")
+    release = _acquired(path, session.console, f"another run in {session.environment.prefix}")
     os.environ[NESTED] = str(path)
     try:
         session.book.enter(session.environment.state)
@@ -42,7 +43,7 @@ def _held(session: Session) -> Iterator[None]:
 
 
 @contextmanager
-def turn_at(entry: Path | None, session: Session, holder: str = "the same build elsewhere") -> Iterator[None]:
+def turn_at(entry: Path | None, console: Console, holder: str = "the same build elsewhere") -> Iterator[None]:
     """Lock an entry of the cache during the block, so that a second run waits and then finds the work done.
 
     A cache that can't be locked is used all the same.
@@ -50,11 +51,11 @@ def turn_at(entry: Path | None, session: Session, holder: str = "the same build 
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):
             if entry:
-                stack.callback(_acquired(entry.with_suffix(".lock"), session, holder))
+                stack.callback(_acquired(entry.with_suffix(".lock"), console, holder))
         yield
 
 
-def _acquired(path: Path, session: Session, holder: str) -> Callable[[], None]:
+def _acquired(path: Path, console: Console, holder: str) -> Callable[[], None]:
     from filelock import FileLock, Timeout  # slow to import, and most installs take no lock
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +63,6 @@ def _acquired(path: Path, session: Session, holder: str) -> Callable[[], None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        session.console.say(f"waiting for {holder}")
+        console.say(f"waiting for {holder}")
         lock.acquire()
     return lock.release

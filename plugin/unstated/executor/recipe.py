@@ -87,7 +87,7 @@ class Recipe:
             inputs = [self.fingerprint, source, own, [toolchain.identity for toolchain in self._toolchains]]
             key = cache_key(session.snapshot, session.runner.variables, inputs, [action.need for action in self.needs])
             self._cache = session.book.settings.cache_dir / "builds" / key
-        with turn_at(self._cache, session), scratch_folder() as folder:
+        with turn_at(self._cache, session.console), scratch_folder() as folder:
             builder = self._builder(self._cache) if self._cache else None
             cache = self._cache if self._cache and (builder or os.access(self._cache, os.W_OK)) else None
             stand_ins = {package.name: self._stand_in(package, folder) for package in self.present()}

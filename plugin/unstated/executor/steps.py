@@ -99,7 +99,7 @@ class _Task:
         key = cache_key(session.snapshot, session.runner.variables, [self.fingerprint, self.cuda.identity], needs)
         folder = session.book.settings.cache_dir / "steps" / key
         cache = outputs.OutputCache(session.environment, folder) if self.step.cache and self.step.check else None
-        with turn_at(folder if cache else None, session):
+        with turn_at(folder if cache else None, session.console):
             made = cache.restore() if cache else []
             if made and self._passes(log):
                 session.console.say("  restored from the cache, and checked")

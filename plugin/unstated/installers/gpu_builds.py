@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, NamedTuple, Sequence
 
+from unstated.checks.snapshot import Snapshot
+from unstated.facts.index.client import Index
 from unstated.facts.index.resolver import Resolver
-from unstated.installers.session import Session
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect
 from unstated.planner.resolution import Resolution
@@ -20,12 +21,12 @@ class GpuBuild(NamedTuple):
     address: str
 
 
-def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) -> list[GpuBuild]:
+def gpu_builds(names: Iterable[str], asked: Sequence[Spec], snapshot: Snapshot, index: Index) -> list[GpuBuild]:
     """Return the fitting builds of the named packages that a tool would not take by itself, within `asked`."""
-    resolution = Resolution(session.snapshot.facts._replace(packages={}), session.book)
+    resolution = Resolution(snapshot.facts._replace(packages={}), snapshot.book)
     for name in names:
         resolution.ask(Spec(name, intersect(*(spec.versions for spec in asked if spec.name == name))))
-    resolver = Resolver(resolution, session.book, session.index)
+    resolver = Resolver(resolution, snapshot.book, index)
     try:
         resolved = resolution.solve(resolver.resolve)
     except Unresolvable:
@@ -33,7 +34,7 @@ def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) ->
     chosen, pages = resolver.gpu_choices(resolved)
     builds = []
     for spec in chosen:
-        vendor = session.book.cuda.index_of(spec.name) if spec.name in pages else None
+        vendor = snapshot.book.cuda.index_of(spec.name) if spec.name in pages else None
         if vendor:
             address = pages[spec.name].rstrip("/").rpartition("/")[0]
             builds.append(GpuBuild(spec, f"{vendor.name}-{resolved.packages[spec.name].variant}", address))
@@ -45,18 +46,19 @@ def gpu_builds(names: Iterable[str], asked: Sequence[Spec], session: Session) ->
 def prefer_gpu_builds(
     names: Iterable[str],
     asked: Sequence[Spec],
-    session: Session,
+    snapshot: Snapshot,
+    index: Index,
     keep_if_solvable: Callable[[Sequence[Spec], Sequence[str]], bool],
 ) -> list[Spec]:
     """Offer a resolver the builds of the named packages that fit the machine's GPU, and return those that it keeps.
 
     `keep_if_solvable` gets the pins and the vendors' pages. It refuses where another pin leaves no room for them.
     """
-    known = [name for name in names if session.book.cuda.knows(name)]
-    facts = session.snapshot.facts
+    known = [name for name in names if snapshot.book.cuda.knows(name)]
+    facts = snapshot.facts
     if not known or not (facts.gpu() or facts.amd_cards()):
         return []
-    builds = gpu_builds(known, asked, session)
+    builds = gpu_builds(known, asked, snapshot, index)
     pins = [build.spec for build in builds]
     pages = [f"{build.address}/{build.spec.name}/" for build in builds if build.address]
     return pins if pins and keep_if_solvable(pins, pages) else []

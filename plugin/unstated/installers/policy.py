@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
+from unstated.checks.snapshot import Snapshot
 from unstated.facts.index.files import applicable
-from unstated.installers.session import Session
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, parse_version, within
 from unstated.planner.actions import Require
@@ -18,37 +18,37 @@ class UpgradePolicy(NamedTuple):
     pins: Sequence[Spec] = ()
     along: frozenset[str] = frozenset()  # packages that move only where another package's change forces them to
 
-    def allows(self, spec: Spec, session: Session) -> bool:
+    def allows(self, spec: Spec, snapshot: Snapshot) -> bool:
         """Return whether meeting a spec moves only what may move.
 
         An installer upgrades a dependency that is too old, whoever installed it, and so may we.
         """
-        package = session.snapshot.owners.packages.get(spec.name)
+        package = snapshot.owners.packages.get(spec.name)
         if not package or spec.name in self.movable:
             return True
         is_upgrade = within(spec.versions, f">{parse_version(package.version).public}")
         return (
             is_upgrade
             and spec.name != "python"
-            and bool(session.snapshot.owners.dependents[spec.name])
-            and not session.snapshot.owners.is_from_a_url(package)
+            and bool(snapshot.owners.dependents[spec.name])
+            and not snapshot.owners.is_from_a_url(package)
         )
 
     def plus(self, names: Iterable[str]) -> UpgradePolicy:
         """Return the policy with more packages allowed to move."""
         return self._replace(movable=self.movable.union(names))
 
-    def range_of(self, name: str, session: Session) -> str:
+    def range_of(self, name: str, snapshot: Snapshot) -> str:
         """Return the range of a package's versions that the pins, and the dependents that can't move, allow."""
-        return intersect(*(spec.versions for spec in self.limits(session) if spec.name == name))
+        return intersect(*(spec.versions for spec in self.limits(snapshot) if spec.name == name))
 
-    def limits(self, session: Session) -> Iterator[Spec]:
+    def limits(self, snapshot: Snapshot) -> Iterator[Spec]:
         """Yield the pins, and each bound that a package which can't move sets, by its metadata or by a rule."""
-        facts = session.snapshot.facts
-        owners = session.snapshot.owners
+        facts = snapshot.facts
+        owners = snapshot.owners
         free = self.movable | self.along
         yield from (pin for pin in self.pins if pin.versions)
-        for action in session.snapshot.plan.of(Require):
+        for action in snapshot.plan.of(Require):
             rule, package = action.match
             if action.met and action.spec.versions and not rule.soft and package.name not in free:
                 yield action.spec

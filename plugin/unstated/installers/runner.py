@@ -17,6 +17,8 @@ from unstated.facts.machine.activation import activated
 from unstated.facts.machine.environment import Environment, fix_command
 
 _FAILED_LOGS = 10  # of each name
+_BEFORE_THE_TAIL = " The log ends:"
+_BEFORE_THE_RETRY = "\nTo retry:"
 
 
 class Runner:
@@ -84,7 +86,7 @@ class Runner:
 
     def failure(self, what: str, log: Path) -> UnstatedError:
         """Return an error that shows what failed, the end of its log, and the command that retries it."""
-        return UnstatedError(f"{_with_tail(what, log)}\nTo retry: {self.retry}")
+        return UnstatedError(f"{_with_tail(what, log)}{_BEFORE_THE_RETRY} {self.retry}")
 
     def tell_failure(self, what: str, log: Path, name: str = "") -> None:
         """Show a failure that another try is to follow, and keep its log where that try does not write."""
@@ -103,6 +105,16 @@ class Runner:
         return folder / f"{last + 1}.log"
 
 
+def headline(error: object) -> str:
+    """Return the first line of an error's message, without the words that introduce the end of a log."""
+    return str(error).partition("\n")[0].removesuffix(_BEFORE_THE_TAIL)
+
+
+def without_retry(error: UnstatedError) -> str:
+    """Return an error's message without the advice to run `unstated fix`, for a caller where that would not help."""
+    return str(error).partition(_BEFORE_THE_RETRY)[0]
+
+
 def _with_tail(what: str, log: Path) -> str:
     tail = "".join(f"  | {line[:300]}\n" for line in tail_of(log))
-    return f"{what}. The log ends:\n{tail}Full log: {log}"
+    return f"{what}.{_BEFORE_THE_TAIL}\n{tail}Full log: {log}"

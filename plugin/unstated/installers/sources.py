@@ -12,6 +12,7 @@ from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
 from unstated.facts.index.client import Index, local_path
 from unstated.facts.index.repositories import Kind, Repositories, Repository, bare
+from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.indexes import as_pips, without_name
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import DeclaredIndex, Entry, Manifest, Option
@@ -26,8 +27,8 @@ from unstated.installers.addresses import (
     refusal,
     with_login,
 )
-from unstated.installers.session import Session
 from unstated.model.source import Place
+from unstated.rulebook import Rulebook
 
 _FOR_PIPS_PARSER = ("--trusted-host", "--only-binary", "--no-binary", "--pre", "--require-hashes")
 _WITH_NO_EFFECT = ("--prefer-binary", "--use-feature", "--no-require-hashes")
@@ -37,17 +38,19 @@ _INCLUDES = ("--requirement", "--constraint")  # the readers follow them, or ref
 class Sources:
     """Sources are the indexes and find-links pages that one manifest's packages may come from, in their order."""
 
-    def __init__(self, manifest: Manifest, others: Sequence[Manifest], project: Path, session: Session) -> None:
+    def __init__(
+        self, manifest: Manifest, others: Sequence[Manifest], project: Path, environment: Environment, book: Rulebook
+    ) -> None:
         """Read a manifest's sources, and raise InputError for an option that can't be honoured.
 
         `others` are the project's other files, which may name an index and so lead to its credentials.
         """
         self.project = project
-        self._book = session.book
+        self._book = book
         self._declared = [index for each in (manifest, *others) for index in each.indexes]
         self._options = _own_options(manifest)
         words = [f"{o.name}={o.value}".rstrip("=") for _, o in self._options if o.name in _FOR_PIPS_PARSER]
-        self.index = Index(session.book.settings.cache_dir, options=words, prefix=session.environment.prefix)
+        self.index = Index(book.settings.cache_dir, options=words, prefix=environment.prefix)
         self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
         self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]

@@ -23,6 +23,9 @@ from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import canonical
 
 _FAILED_BUILD = re.compile(r"Failed to (?:download and )?build\s+`([\w.-]+)(?:==([^`]+)`)?")
+_FOR_ANOTHER_PYTHON = re.compile(
+    r"requested Python version .* does not satisfy|failed for other Python versions|for split \(.{,20}python_\w*version"
+)
 _LONGEST_CAUSE = 600  # characters
 
 
@@ -68,6 +71,11 @@ def is_about_location(failure: InstallerFailure, name: str, address: str) -> boo
     statement = _statement_of(failure.output)
     place = re.escape(address.rpartition("://")[2])
     return f"`{canonical(name)} @" in statement or bool(re.search(rf"{place}\b(?!/\w)", statement))
+
+
+def blames_another_python(failure: InstallerFailure) -> bool:
+    """Return whether a project could not be locked for some Python that it supports, other than the running one."""
+    return bool(_FOR_ANOTHER_PYTHON.search(" ".join(failure.output.split())))
 
 
 def distrusts_certificate(output: str) -> bool:

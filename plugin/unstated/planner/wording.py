@@ -121,12 +121,6 @@ def overruled(
     return [Finding("unmet-rule", conflict(actions, pins, book, "", ecosystem, lead), WARNING)] if actions else []
 
 
-def clash(refusal: Refuse) -> str:
-    """Why two packages can't both be installed."""
-    rule, package = refusal.match
-    return f"{package} and {refusal.other} would overwrite each other's files. {rule.why} [{rule.id}]"
-
-
 def way_out_of(refusal: Refuse) -> str:
     """Return advice on what the user can do about two packages that overwrite each other's files."""
     return f"Keep just one of them, {lifting([refusal.match])}"

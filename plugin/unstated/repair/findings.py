@@ -173,10 +173,10 @@ class FindingsRepair(Repair):
             pins = [pin for pin in policy.pins if pin.name == spec.name and not overlap(pin.versions, spec.versions)]
             if pins:
                 return f"that takes {spec}, and you asked for {pins[0]}"
-            if not policy.allows(spec, session):
+            if not policy.allows(spec, session.snapshot):
                 held = "you installed it by name" if session.scope.is_whole else "this command did not bring it in"
                 return f"that would change {packages[spec.name]}, and {held}"
-            if not overlap(intersect(policy.range_of(spec.name, session), spec.versions)):
+            if not overlap(intersect(policy.range_of(spec.name, session.snapshot), spec.versions)):
                 return f"that takes {spec}, which would break another package's requirement"
             if spec.name in packages and not self._has_usable_release(packages[spec.name], spec):
                 return f"that takes {spec}, which has no build for this Python. Take an older Python, or compile it"

@@ -88,7 +88,9 @@ class Suspects:
 
     def is_allowed(self, edit: Edit) -> bool:
         """Return whether the user's pins and names let an edit be made for real."""
-        return not edit.release or self.policy.allows(Spec(edit.name, f"=={edit.release.version}"), self._session)
+        return not edit.release or self.policy.allows(
+            Spec(edit.name, f"=={edit.release.version}"), self._session.snapshot
+        )
 
     def from_the_error(self, outcome: Outcome) -> Iterator[Proposal]:
         """Propose the packages, bounds and needs that the error's text, or the code that raised it, asks for."""
@@ -168,7 +170,7 @@ class Suspects:
 
     def candidates(self, package: Package) -> list[Release]:
         """Return the releases that could be installed in place of a package, oldest first."""
-        allowed = self.policy.range_of(package.name, self._session)
+        allowed = self.policy.range_of(package.name, self._session.snapshot)
         return [release for release in self._releases(package) if release.usable and contains(allowed, release.version)]
 
     def _releases(self, package: Package) -> list[Release]:

@@ -18,8 +18,7 @@ from urllib.parse import quote, unquote
 from unstated._compat import InvalidRequirement, Requirement
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_json, read_text
-from unstated.facts.distributions.base import Content, Distribution, is_library
-from unstated.facts.distributions.base import requirements_in as requirements_in
+from unstated.facts.distributions.base import Content, Distribution, is_library, requirements_in
 from unstated.facts.machine.elf import BadElf, read_elf
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.facts.machine.gpu import find_amd_cards, find_gpu

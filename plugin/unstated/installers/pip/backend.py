@@ -63,7 +63,7 @@ class Pip(Backend, WheelInstaller):
     def create(self, python: str) -> None:
         prefix = self._session.environment.prefix
         ours = Path(sys.executable) if minor(platform.python_version()) == python else None
-        argv = [base_python(self._session, python, ours), "-m", "venv", prefix]
+        argv = [base_python(self._session.runner, python, ours), "-m", "venv", prefix]
         made = query(*argv, variables={**os.environ, **WITHOUT_RULES})
         if not made:
             raise read_failure(made.stderr, message=f"could not make {prefix}: {(made.stderr or made.stdout)[-500:]}")
@@ -288,7 +288,7 @@ class Pip(Backend, WheelInstaller):
         limits = [
             f"{name}=={version}" for name, (version, _) in session.snapshot.metadata_folders.items() if name not in free
         ]
-        of_the_others = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session)
+        of_the_others = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session.snapshot)
         for spec in (*map(Spec.parse, session.scope.pins), *of_the_others):
             if spec.name in free or spec.name not in owners.packages:
                 limits.append(spec.name + spec.versions)

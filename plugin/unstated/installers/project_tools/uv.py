@@ -54,9 +54,6 @@ _LOCKED_OPTIONS = {
     "fork-strategy": "--fork-strategy",
     "exclude-newer": "--exclude-newer",
 }
-_FOR_ANOTHER_PYTHON = re.compile(
-    r"requested Python version .* does not satisfy|failed for other Python versions|for split \(.{,20}python_\w*version"
-)
 
 
 class UvProject(ProjectTool):
@@ -261,7 +258,7 @@ class UvProject(ProjectTool):
         return uv_errors.read_failure(output, message=message, log=log)
 
     def blames_another_python(self, failure: InstallerFailure) -> bool:
-        return bool(_FOR_ANOTHER_PYTHON.search(" ".join(failure.output.split())))
+        return uv_errors.blames_another_python(failure)
 
     def _logins(self, settings: Settings) -> Iterator[tuple[str, str]]:
         """Yield the login variables for each mirror that the file names without the login that our settings have."""

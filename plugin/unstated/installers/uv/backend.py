@@ -43,9 +43,9 @@ class Uv(Pip):
         return environment.is_made_by_uv and "pip" not in session.snapshot.facts.packages and bool(find_program(UV))
 
     def create(self, python: str) -> None:
-        uv = find_uv(self._session)
+        uv = find_uv(self._session.runner)
         of_machine = find_python(uv, ["--system", "--no-python-downloads", f"cpython@{python}"])
-        create_venv(uv, base_python(self._session, python, of_machine), self._session.environment.prefix)
+        create_venv(uv, base_python(self._session.runner, python, of_machine), self._session.environment.prefix)
 
     def command(self, specs: Sequence[Spec]) -> str:
         return uv_command(self._session, specs)

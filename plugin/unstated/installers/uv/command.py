@@ -128,15 +128,17 @@ class UvPip:
         self.may_import = not (command.has("--no-build") or ":all:" in command.values("--only-binary"))
         self.deferred: dict[str, dict[str, Any]] = {}
         self._session = Session(environment, book, console, Scope.of_install(), pip_settings=self.pip_settings)
-        self._deferrals = Deferrals(self._session, takes_any_failure=False)
+        self._deferrals = Deferrals(self._session.snapshot, console, takes_any_failure=False)
         self._gpu_pins: Sequence[Spec] = ()
         self._gpu_pages: Sequence[str] = ()
         self._answers: dict[object, dict[str, Pin]] = {}
 
     def before(self) -> Facts:
-        for spec in prefer_gpu_builds(self._dry_run(()), self.asked(), self._session, self._keep_if_solvable):
-            self._session.console.say(f"takes {spec}, which fits this machine's GPU")
-        return self._session.snapshot.facts
+        session = self._session
+        names = self._dry_run(())
+        for spec in prefer_gpu_builds(names, self.asked(), session.snapshot, session.index, self._keep_if_solvable):
+            session.console.say(f"takes {spec}, which fits this machine's GPU")
+        return session.snapshot.facts
 
     def asked(self) -> list[Spec]:
         """Return the packages that the command's words and files name.

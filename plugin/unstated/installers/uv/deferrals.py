@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from typing import Any, Callable, Iterable, Sequence
 
+from unstated.base.console import Console
+from unstated.checks.snapshot import Snapshot
 from unstated.checks.symptoms import cure_of, diagnose
 from unstated.installers.failures import BuildFailure, InstallerFailure
-from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.planner.resolution import Resolution
 
@@ -22,15 +23,16 @@ def overrides_without(names: Iterable[str]) -> list[str]:
 class Deferrals:
     """Deferrals are the packages of one install that uv is to leave out, because the executor builds them later."""
 
-    def __init__(self, session: Session, *, takes_any_failure: bool) -> None:
+    def __init__(self, snapshot: Snapshot, console: Console, *, takes_any_failure: bool) -> None:
         """Start with no package. Without `takes_any_failure`, a failed build is deferred only if we may do better."""
-        self._session = session
+        self._snapshot = snapshot
+        self._console = console
         self._takes_any_failure = takes_any_failure
         self.packages: dict[str, Package] = {}
 
     def has_rule_for(self, package: Package) -> bool:
         """Return whether a rule could have a say in the package's build."""
-        resolution = Resolution(self._session.snapshot.facts, self._session.book)
+        resolution = Resolution(self._snapshot.facts, self._snapshot.book)
         return resolution.may_build(package.name, package.version)
 
     def defer_failed(self, failure: InstallerFailure) -> bool:
@@ -41,7 +43,7 @@ class Deferrals:
         if not self._takes_any_failure:
             if not package.version or not (self.has_rule_for(package) or self._has_cure_for(failure)):
                 return False
-            self._session.console.say(f"uv can't build {package}; going to install the rest, and then to build it")
+            self._console.say(f"uv can't build {package}; going to install the rest, and then to build it")
         self.packages[package.name] = package
         return True
 
@@ -55,10 +57,10 @@ class Deferrals:
                     raise
 
     def _has_cure_for(self, failure: InstallerFailure) -> bool:
-        session = self._session
-        if not session.book.settings.infer:
+        book = self._snapshot.book
+        if not book.settings.infer:
             return False
-        causes = diagnose(failure.output, session.book, session.snapshot.facts, building=True)
+        causes = diagnose(failure.output, book, self._snapshot.facts, building=True)
         return any(cure_of(cause).build for cause in causes)
 
 

@@ -2,32 +2,47 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from unstated.base.processes import query
 from unstated.facts.machine.project import UV, find_program
 from unstated.installers.pip.backend import install_program
-from unstated.installers.session import Session
+from unstated.installers.runner import Runner
 from unstated.installers.uv_errors import read_failure
 from unstated.model.versions import contains
 
 _VERSIONS = ">=0.9.25"  # the first that can exempt one package from the date
 
 
-def find_uv(session: Session) -> str:
+def find_uv(runner: Runner) -> str:
     """Return the path of a uv that is new enough: the user's, or else a private copy, installed on first need.
 
     The private copy is kept in the cache, so that no environment is burdened with it.
     """
-    private = session.book.settings.cache_dir / UV
+    private = runner.settings.cache_dir / UV
     for program in filter(None, [find_program(UV), shutil.which(UV, path=private / "bin")]):
         if contains(_VERSIONS, _version_of(program)):
             return program
-    session.console.say(f"going to install uv into {private}")
-    install_program(UV, _VERSIONS, private, session.runner.variables)
+    runner.console.say(f"going to install uv into {private}")
+    install_program(UV, _VERSIONS, private, runner.variables)
     return str(shutil.which(UV, path=private / "bin"))
+
+
+@contextmanager
+def using_uv(uv: str) -> Iterator[None]:
+    """Set $UV for a while, so that the uv backend also finds a private copy of uv."""
+    before = os.environ.get("UV")
+    os.environ["UV"] = uv
+    try:
+        yield
+    finally:
+        del os.environ["UV"]
+        if before:
+            os.environ["UV"] = before
 
 
 def find_python(uv: str, arguments: Sequence[str]) -> Path | None:

@@ -15,7 +15,6 @@ from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories, Repository
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.runner import Runner
-from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin, compiled_pins, malformed_releases, undated_packages
 from unstated.installers.uv.settings import uv_settings
 from unstated.installers.uv_errors import distrusts_certificate, read_failure
@@ -55,19 +54,19 @@ class Answer(NamedTuple):
 class UvResolver:
     """A uv resolver runs `uv pip` for one environment, with a request's repositories and all the user's settings."""
 
-    def __init__(self, program: str, repositories: Repositories, root: Path, session: Session) -> None:
+    def __init__(self, program: str, repositories: Repositories, root: Path, runner: Runner) -> None:
         self._program = program
         self._repositories = repositories
-        self._session = session
-        self.settings = uv_settings(repositories.index, root, session.book.settings.cache_dir)
-        inherited = {name: value for name, value in session.runner.variables.items() if not _REPLACED.fullmatch(name)}
+        self._runner = runner
+        self.settings = uv_settings(repositories.index, root, runner.settings.cache_dir)
+        inherited = {name: value for name, value in runner.variables.items() if not _REPLACED.fullmatch(name)}
         self._variables = {**inherited, **self.settings.variables, **_FIXED}
 
     @property
     def users_cutoff(self) -> object:
         """Return the time after which the user wants no uploads, from their settings for uv or for pip, if any."""
         return (
-            self._session.runner.variables.get("UV_EXCLUDE_NEWER")
+            self._runner.variables.get("UV_EXCLUDE_NEWER")
             or self.settings.table.get("exclude-newer")
             or self._repositories.index.pip.uploaded_prior_to
         )
@@ -91,13 +90,16 @@ class UvResolver:
         failure = read_failure(output.replace(f"{_PROJECT} depends on", "you require"), requested=requested)
         return Answer({}, failure, undated, malformed)
 
-    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any]) -> None:
-        """Install the pins and nothing else, each file checked against its hash. Raise InstallerFailure."""
+    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any], installed: Collection[str]) -> None:
+        """Install the pins and nothing else, each file checked against its hash. Raise InstallerFailure.
+
+        `installed` names the packages that the environment has already.
+        """
         listed = [pin for pin in pins if pin.files]
         located = [pin for pin in pins if not pin.files]
         # uv would reuse its build of a folder whose code has changed, and keep a namesake of the same version.
-        replaced = [*located, *(pin for pin in listed if pin.name in self._session.snapshot.facts.packages)]
-        log = self._session.runner.log("uv")
+        replaced = [*located, *(pin for pin in listed if pin.name in installed)]
+        log = self._runner.log("uv")
         with self._command("install", settings) as (argv, folder):
             argv += ["--no-deps", *(f"--reinstall-package={pin.name}" for pin in replaced)]
             files = []
@@ -108,7 +110,7 @@ class UvResolver:
                 files.append(_write(folder / "located.txt", "\n".join(pin.line for pin in located)))
             for file in files:
                 if not self._run([*argv, "-r", file], log):
-                    raise logged_failure(self._session.runner, "uv could not install the packages", log)
+                    raise logged_failure(self._runner, "uv could not install the packages", log)
 
     def install_editable(
         self,
@@ -123,14 +125,12 @@ class UvResolver:
         with self._command("install", {}) as (argv, scratch):
             argv += editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)
             if not self._run(argv, log, variables):
-                raise logged_failure(self._session.runner, f"uv could not install {folder}", log)
+                raise logged_failure(self._runner, f"uv could not install {folder}", log)
 
     def _run(self, argv: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
-        session = self._session
-        patience = session.book.settings.patience
-        return bool(
-            run_logged(argv, {**self._variables, **(variables or {})}, log, session.console, None, Path.cwd(), patience)
-        )
+        runner = self._runner
+        merged = {**self._variables, **(variables or {})}
+        return bool(run_logged(argv, merged, log, runner.console, None, Path.cwd(), runner.settings.patience))
 
     def _compile(self, request: Request) -> Ended:
         # An override loses the index of the requirement that it replaces.
@@ -157,7 +157,7 @@ class UvResolver:
     @contextmanager
     def _command(self, name: str, settings: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:
         """Yield the first words of a `uv pip` command, and a private folder for the command's files."""
-        environment = self._session.environment
+        environment = self._runner.environment
         table = {**self.settings.table, **self._indexes()}
         for key in ("constraint-dependencies", "override-dependencies", "build-constraint-dependencies"):
             table.pop(key, None)

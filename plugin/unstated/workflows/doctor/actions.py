@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from unstated.checks.judge import OWNED_TWICE, UNINSTALLED
+from unstated.checks.snapshot import Snapshot
 from unstated.executor.run import pending
 from unstated.facts.index.files import applicable
 from unstated.facts.machine.environment import fix_command
 from unstated.facts.machine.host import package_managers
 from unstated.facts.machine.installed import declared_requirements
+from unstated.installers.runner import Runner
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place
@@ -27,13 +29,13 @@ def check_actions(session: Session) -> Iterator[Finding]:
     yield from {(each.code, each.package.name, each.message): each for each in found}.values()
 
 
-def advice_for(needs: list[Need], session: Session) -> str:
+def advice_for(needs: list[Need], snapshot: Snapshot, runner: Runner) -> str:
     """Return the system's command for the needs that no installer here can meet, or else our own command."""
-    beyond = [need for need in needs if not can_install(need, session.snapshot.facts, session.book)]
-    lines = [*wording.system_commands(beyond, package_managers(), session.book)]
-    if beyond and all(side_supplier(need, session.snapshot.facts, session.book) for need in beyond):
-        lines.append(wording.without_root(fix_command(session.environment, "--yes")))
-    return "\n".join(lines) or f"To fix it: {session.runner.retry}"
+    beyond = [need for need in needs if not can_install(need, snapshot.facts, snapshot.book)]
+    lines = [*wording.system_commands(beyond, package_managers(), snapshot.book)]
+    if beyond and all(side_supplier(need, snapshot.facts, snapshot.book) for need in beyond):
+        lines.append(wording.without_root(fix_command(snapshot.environment, "--yes")))
+    return "\n".join(lines) or f"To fix it: {runner.retry}"
 
 
 def _finding(action: Action, session: Session) -> Finding:
@@ -41,7 +43,8 @@ def _finding(action: Action, session: Session) -> Finding:
     if isinstance(action, Refuse):
         advice = wording.way_out_of(action)
     else:
-        advice = advice_for([action.need] if isinstance(action, Supply) else [], session)
+        needs = [action.need] if isinstance(action, Supply) else []
+        advice = advice_for(needs, session.snapshot, session.runner)
     severity = _severity(action, session)
     _, folder = session.snapshot.owners.distributions.get(package.name, ("", session.environment.prefix))
     return Finding(

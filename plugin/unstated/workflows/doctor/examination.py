@@ -28,7 +28,7 @@ def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
     """Return an environment's findings, the gravest first. `probe` imports every package, whatever the settings say."""
     session.book.reconsider()  # a fault whose fix has been taken back is still one
     if is_inspectable(session.environment, session.book) or (probe and session.environment.python):
-        files = inspect_files(session)
+        files = inspect_files(session.snapshot, session.runner)
         may_import = probe or session.book.settings.verify
         found = with_imports(session, files, seconds, everything=probe) if may_import else files.findings
     else:

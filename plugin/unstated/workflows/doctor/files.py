@@ -18,7 +18,7 @@ from unstated.checks.judge import OWNED_TWICE, UNDECLARED
 from unstated.checks.registry import checkers, findings_of
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
-from unstated.installers.session import Session
+from unstated.installers.runner import Runner
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.rule_json import as_json
 from unstated.model.rules import rules_of
@@ -36,14 +36,13 @@ class Inspected(NamedTuple):
     stamp: str  # changes when a file that was read does
 
 
-def inspect_files(session: Session) -> Inspected:
-    """Return the graded findings of every checker for the session's environment."""
-    snapshot = session.snapshot
+def inspect_files(snapshot: Snapshot, runner: Runner) -> Inspected:
+    """Return the graded findings of every checker for an environment."""
     inquiry = Inquiry(snapshot.survey(), Purpose.REPORT)
     cache = snapshot.book.settings.cache_dir / "doctor" / f"{digest(snapshot.environment.describe())}.json"
     slow = _read_cache(cache, snapshot) or _run_slow_checkers(inquiry, cache, snapshot)
     cheap = findings_of((checker for checker in checkers() if checker.is_cheap), inquiry)
-    return slow._replace(findings=[_graded(finding, session) for finding in (*slow.findings, *cheap)])
+    return slow._replace(findings=[_graded(finding, snapshot, runner) for finding in (*slow.findings, *cheap)])
 
 
 def _read_cache(cache: Path, snapshot: Snapshot) -> Inspected | None:
@@ -91,18 +90,18 @@ def _from_json(fields: list[Any], snapshot: Snapshot) -> Finding:
     return finding._replace(rule=next(iter(rules), None), reached_from=tuple(roots))
 
 
-def _graded(finding: Finding, session: Session) -> Finding:
+def _graded(finding: Finding, snapshot: Snapshot, runner: Runner) -> Finding:
     """Return the finding with its severity, and with the command that applies its rule."""
     if finding.code == OWNED_TWICE:
         return finding
-    severity = _severity(finding, session.snapshot)
+    severity = _severity(finding, snapshot)
     rule = finding.rule
     if not rule:
         return finding._replace(severity=severity)
     if rule.needs or severity == ERROR:
-        command = advice_for(list(rule.needs), session)
+        command = advice_for(list(rule.needs), snapshot, runner)
     else:
-        command = f"If it does fail: {session.runner.retry} -- COMMAND"
+        command = f"If it does fail: {runner.retry} -- COMMAND"
     return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice])))
 
 

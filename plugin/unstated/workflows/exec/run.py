@@ -24,8 +24,8 @@ from unstated.planner.actions import Build, RunStep
 from unstated.repair.run import fix_everything
 from unstated.repair.verdict import Unfinished
 from unstated.rulebook import Rulebook
-from unstated.workflows.exec.wrapping import run_with_rules
 from unstated.workflows.fix.project import in_project
+from unstated.workflows.tool_install import run_with_rules
 
 
 def run_command(words: Sequence[str], console: Console) -> int:

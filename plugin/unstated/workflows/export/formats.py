@@ -9,12 +9,12 @@ from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 import tomlkit
 
 from unstated.facts.machine.host import package_managers
+from unstated.installers.uv.builds import build_settings
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.versions import as_conda, minor
 from unstated.planner.actions import Supply
 from unstated.planner.search import Requirement
 from unstated.planner.wording import system_commands
-from unstated.workflows.export.builds import build_settings
 from unstated.workflows.export.plan import ExportPlan
 
 

@@ -29,12 +29,12 @@ from unstated.installers.project_tools import tool_of
 from unstated.installers.project_tools.base import ProjectTool
 from unstated.installers.project_tools.requirements import Wanted
 from unstated.installers.session import Session
+from unstated.installers.uv.builds import build_settings
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
 from unstated.model.rules import CudaTopic
 from unstated.planner.actions import Build, Require
 from unstated.repair.verdict import Unfinished
-from unstated.workflows.export.builds import build_settings
 
 
 def make_environment(project: Project, console: Console) -> None:
@@ -170,7 +170,7 @@ def _choose_gpu_builds(session: Session, reviser: Reviser) -> None:
     if not unfit or not all(match.package.is_wheel for match in unfit):
         return
     names = [name for name in facts.packages if session.book.cuda.knows(name)]
-    builds = gpu_builds(names, requirements_of(reviser.project), session)
+    builds = gpu_builds(names, requirements_of(reviser.project), session.snapshot, session.index)
     marker = platform_marker([facts.platform])
 
     def edit(file: ProjectFile) -> None:

@@ -19,7 +19,6 @@ from unstated.facts.manifests.conda_specs import parse_conda_spec
 from unstated.facts.manifests.declarations import with_requested
 from unstated.facts.manifests.entries import Manifest
 from unstated.facts.manifests.tool_indexes import index_variables
-from unstated.installers.session import Session
 from unstated.model.ecosystems import ECOSYSTEMS, PYPI, Ecosystem
 from unstated.model.facts import Facts
 from unstated.model.obstacles import Circumstances
@@ -118,7 +117,7 @@ def resolve_request(
 def _index_for(sourced: Sequence[Manifest], environment: Environment, book: Rulebook) -> Index:
     """Return a client for the indexes that the request's files name, or else for those of the user's settings."""
     if any(manifest.index_options() for manifest in sourced):
-        return SourcedIndex(sourced, Session(environment, book, Console(), dry_run=True))
+        return SourcedIndex(sourced, environment, book)
     return Index(book.settings.cache_dir, variables=index_variables(environment), prefix=environment.prefix)
 
 

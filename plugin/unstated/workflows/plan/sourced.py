@@ -8,23 +8,26 @@ from typing import Sequence
 
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import File
+from unstated.facts.machine.environment import Environment
 from unstated.facts.manifests.entries import Manifest
-from unstated.installers.session import Session
 from unstated.installers.sources import Sources
 from unstated.model.specs import canonical
+from unstated.rulebook import Rulebook
 
 
 class SourcedIndex(Index):
     """A sourced index asks the indexes that some manifests name, and only its own index for a package tied to one."""
 
-    def __init__(self, manifests: Sequence[Manifest], session: Session) -> None:
+    def __init__(self, manifests: Sequence[Manifest], environment: Environment, book: Rulebook) -> None:
         first = manifests[0]
         entries = [entry for each in manifests for entry in each.pip]
         whole = replace(first, pip=entries, indexes=[index for each in manifests for index in each.indexes])
-        sources = Sources(whole, (), Path(first.source.path).absolute().parent, session)
-        super().__init__(session.book.settings.cache_dir, variables=sources.pip_settings())
+        sources = Sources(whole, (), Path(first.source.path).absolute().parent, environment, book)
+        super().__init__(book.settings.cache_dir, variables=sources.pip_settings())
         self._repositories = sources.repositories()
-        self._repositories.ties.update({canonical(e.name): sources.of_entry(e) for e in entries if e.name and e.index})
+        for entry in entries:
+            if entry.name and entry.index:
+                self._repositories.ties[canonical(entry.name)] = sources.of_entry(entry)
 
     def files(self, name: str) -> list[File]:
         found = self._repositories.files(name)

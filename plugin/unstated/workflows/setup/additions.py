@@ -9,6 +9,7 @@ from typing import Callable, Mapping, Protocol, Sequence
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import Unreachable
 from unstated.installers.policy import UpgradePolicy
+from unstated.installers.runner import headline
 from unstated.installers.session import Session
 from unstated.installers.uv.backend import Uv
 from unstated.installers.uv.resolver import UvResolver
@@ -86,7 +87,7 @@ class _RequestInstaller(Uv):
         build_constraints: Sequence[str],
     ) -> None:
         """Install the project as editable, with its build requirements from the project's own indexes."""
-        uv = UvResolver(self._attempt.uv, self._attempt.requirements.repositories, folder, self._session)
+        uv = UvResolver(self._attempt.uv, self._attempt.requirements.repositories, folder, self._session.runner)
         uv.install_editable(
             folder, log, is_isolated=is_isolated, variables=variables, build_constraints=build_constraints
         )
@@ -130,8 +131,3 @@ class AdditionsRepair(Repair):
         for rule, _ in matches:
             self._attempt.tried.update(spec.name for spec in rule.requires)
             self.session.book.retract(rule.id)
-
-
-def headline(error: object) -> str:
-    """Return the first line of an error's message."""
-    return str(error).partition("\n")[0].removesuffix(" The log ends:")

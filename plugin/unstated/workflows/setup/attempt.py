@@ -24,7 +24,9 @@ from unstated.facts.manifests.requirements import pip_entry
 from unstated.installers import backend_of
 from unstated.installers.addresses import relative
 from unstated.installers.failures import Unavailable
+from unstated.installers.runner import headline, without_retry
 from unstated.installers.session import Session
+from unstated.installers.uv.origins import Origin
 from unstated.model.checks import Check, Outcome
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
@@ -34,19 +36,18 @@ from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import minor
 from unstated.repair.run import check_cheaply, finish_install
-from unstated.workflows.exec.wrapping import run_with_rules
-from unstated.workflows.setup.additions import AdditionsRepair, headline, session_for_additions
+from unstated.workflows.setup.additions import AdditionsRepair, session_for_additions
 from unstated.workflows.setup.belongings import Belongings
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
 from unstated.workflows.setup.dated_uv import DatedUv, Unbuildable
 from unstated.workflows.setup.lock_file import Lock
-from unstated.workflows.setup.origins import Origin
 from unstated.workflows.setup.own_build import OwnBuild, install_project
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import Evidence
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.trial import Trial
+from unstated.workflows.tool_install import run_with_rules
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
 
@@ -288,12 +289,16 @@ class Attempt:
         return True
 
     def _failed_imports(self) -> list[Finding]:
-        self.trial.try_imports(self.session)
+        self.trial.try_imports(self.session.runner, self.session.book)
         return self.trial.findings()
 
     def _failed_command(self, seconds: float) -> list[Finding]:
         self._install_project()
-        return [] if self.trial.run_command(self.session, seconds) else self.trial.command_findings()
+        return (
+            []
+            if self.trial.run_command(self.session.runner, self.session.book, seconds)
+            else self.trial.command_findings()
+        )
 
     def _check_packages(self) -> None:
         """Check and repair the installed packages as after any install.
@@ -312,7 +317,7 @@ class Attempt:
         elif not check_cheaply(session, change):
             return
         self.session.refresh()
-        self.trial.try_imports(self.session)
+        self.trial.try_imports(self.session.runner, self.session.book)
 
     def _install_project(self) -> None:
         """Install the project itself, if it is a package and is not installed yet."""
@@ -333,7 +338,7 @@ class Attempt:
         The prefix is about to be emptied, so neither would hold.
         """
         environment = self.session.environment
-        text = str(error).partition("\nTo retry:")[0]
+        text = without_retry(error)
         logs = environment.state_files.logs
         folder = self.session.book.settings.cache_dir / "setup" / digest(str(environment.prefix))
         with suppress(OSError):

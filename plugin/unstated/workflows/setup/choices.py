@@ -71,7 +71,9 @@ class Choices:
         """Return the indexes of one file. All attempts with that file share them, so that no index is asked twice."""
         if id(manifest) not in self._sources:
             others = [each for each in (*self._files, *self.evidence.scripts, *self._optional) if each is not manifest]
-            self._sources[id(manifest)] = Sources(manifest, others, self.evidence.folder, self._session)
+            session = self._session
+            sources = Sources(manifest, others, self.evidence.folder, session.environment, session.book)
+            self._sources[id(manifest)] = sources
         return self._sources[id(manifest)]
 
     @cached_property

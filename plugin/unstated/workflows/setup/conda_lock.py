@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from unstated.base.settings import Settings, load_settings
-from unstated.base.storage import read_json
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import conda_distributions
 from unstated.facts.manifests.entries import Manifest
 from unstated.installers.rattler.channels import (
     Location,
@@ -26,16 +27,17 @@ from unstated.installers.rattler.channels import (
 from unstated.installers.rattler.request import Sources, without_secret_variables
 
 
-def conda_lock_lines(prefix: Path, manifest: Manifest, pip_lines: list[str], folder: Path | None = None) -> list[str]:
+def conda_lock_lines(
+    environment: Environment, manifest: Manifest, pip_lines: list[str], folder: Path, *, without: Collection[str]
+) -> list[str]:
     """Return the lines of the lock for a conda environment, less its header.
 
-    Relative paths start at `folder`, which is by default the manifest's folder. The channels do not include
-    `nodefaults`, since conda 26.7 asks its server for a channel of that name.
+    Relative paths start at `folder`. `without` names the channels' packages that the user has installed by hand. The
+    channels do not include `nodefaults`, since conda 26.7 asks its server for a channel of that name.
     """
     settings = load_settings()
-    folder = folder or manifest.source.path.parent
     sources = Sources(manifest, settings)
-    records = [read_json(path) for path in sorted(prefix.glob("conda-meta/*.json"))]
+    records = [each.record for each in conda_distributions(environment)]
     records = sorted((record for record in records if "name" in record), key=lambda record: str(record["name"]))
     files = {file.clean: file for file in map(sources.file, manifest.conda) if file}
     origins = {record["name"]: _origin(record, settings) for record in records if record.get("url") not in files}
@@ -53,6 +55,8 @@ def conda_lock_lines(prefix: Path, manifest: Manifest, pip_lines: list[str], fol
             spec = _spelled(files[record["url"]], folder)
             if algorithm := _best_hash(record):
                 spec += f"#{record[algorithm]}"
+        elif record["name"] in without:
+            continue
         elif len(channels) > 1:
             spec = _tied(spec, _spelled(channels[unquote(origins[record["name"]].clean)], folder), record)
         lines.append(f"  - {_scalar(spec)}")

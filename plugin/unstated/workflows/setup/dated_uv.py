@@ -29,8 +29,11 @@ from unstated.installers.failures import (
 from unstated.installers.gpu_builds import prefer_gpu_builds
 from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin
+from unstated.installers.uv.cutoffs import Cutoffs
 from unstated.installers.uv.deferrals import Deferrals, journal_entry, overrides_without
+from unstated.installers.uv.origins import Origin, first_with, has_rivals, matching, repository_of
 from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv.stand_ins import StandIns
 from unstated.installers.uv_errors import is_about_location
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
@@ -38,11 +41,8 @@ from unstated.model.specs import Spec, name_in
 from unstated.model.versions import NEWEST, intersect, minor, parse_version
 from unstated.planner.resolution import PackageFile, Resolved
 from unstated.planner.search import Requirement, Unresolvable, request_key
-from unstated.workflows.setup.cutoffs import Cutoffs
 from unstated.workflows.setup.date_and_python import later
-from unstated.workflows.setup.origins import Origin, first_with, has_rivals, matching, repository_of
 from unstated.workflows.setup.requirements import Requirements, is_pin
-from unstated.workflows.setup.stand_ins import StandIns
 from unstated.workflows.setup.uv_requests import build_settings, entry_behind, pinned_location, resolve_requirements
 
 _REPAIRS = 60
@@ -84,7 +84,7 @@ class DatedUv:
         self._session = session
         self._unbuildable = unbuildable
         self._stand_ins = stand_ins
-        self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session)
+        self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
         self.pip_settings = session.pip_settings
@@ -156,7 +156,7 @@ class DatedUv:
         """Install the resolved files. A build that a rule has a say in, or that fails, is left to the executor."""
         arriving = self.origins_of(resolved)
         python = minor(self._session.snapshot.facts.python or "")
-        deferrals = Deferrals(self._session, takes_any_failure=True)
+        deferrals = Deferrals(self._session.snapshot, self._session.console, takes_any_failure=True)
         for name, origin in arriving.items():
             package = resolved.packages[name]
             if ((name, package.version), python) in self._unbuildable:
@@ -167,7 +167,7 @@ class DatedUv:
         def run_uv() -> None:
             pins = [origin.pin for name, origin in arriving.items() if name not in deferrals.packages]
             if pins:
-                self._uv.install(pins, self._settings())
+                self._uv.install(pins, self._settings(), self._session.snapshot.facts.packages)
 
         deferrals.retrying(run_uv)
         for name in deferrals.packages:
@@ -374,7 +374,9 @@ class DatedUv:
             for name, pin in self._answers[()].items()
             if pin.files and name not in self._repositories.ties and not requirements.hashes(name)
         ]
-        if taken := prefer_gpu_builds(free, requirements.specs, self._session, self._keep_if_solvable):
+        session = self._session
+        taken = prefer_gpu_builds(free, requirements.specs, session.snapshot, session.index, self._keep_if_solvable)
+        if taken:
             requirements.depart(f"took {' and '.join(map(str, taken))}, for this machine's GPU")
 
     def _keep_if_solvable(self, pins: Sequence[Spec], pages: Sequence[str]) -> bool:

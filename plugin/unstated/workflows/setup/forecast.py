@@ -11,18 +11,21 @@ from typing import Collection, Iterable, Mapping
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import scratch_folder
+from unstated.facts.distributions.archives import Wheel
 from unstated.facts.index.client import Unreachable
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories
 from unstated.facts.machine.environment import Environment
 from unstated.installers.solving import solve_with_rules
+from unstated.installers.uv.origins import Origin
+from unstated.installers.uv.stand_ins import StandIns
 from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, contains, minor
 from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.dated_uv import DatedUv
-from unstated.workflows.setup.origins import Origin
-from unstated.workflows.setup.stand_ins import StandIns
+
+_MODULE_FILE = re.compile(r"([\w/]+?)(/__init__)?(\.[\w-]+)?\.(py|so|pyd)")
 
 
 def forecast(attempt: Attempt) -> list[Package]:
@@ -109,8 +112,9 @@ def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Itera
 
 
 def _modules(file: File, repositories: Repositories) -> set[str]:
+    """Return the dotted name of each module and package in a wheel on an index."""
     located = file._replace(url=repositories.with_credentials(file.url))
-    with suppress(zipfile.BadZipFile), repositories.index.opened(located) as stream, zipfile.ZipFile(stream) as wheel:
-        found = (re.fullmatch(r"([\w/]+?)(/__init__)?(\.[\w-]+)?\.(py|so|pyd)", name) for name in wheel.namelist())
+    with suppress(zipfile.BadZipFile), repositories.index.opened(located) as stream, zipfile.ZipFile(stream) as archive:
+        found = map(_MODULE_FILE.fullmatch, Wheel(Package(file.name, file.version), archive).files)
         return {each[1].replace("/", ".") for each in found if each}
     return set()

@@ -10,15 +10,15 @@ from unstated.base.console import without_secrets
 from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repository, other_than
-from unstated.facts.machine.installed import source_of
+from unstated.facts.machine.installed import DistInfo, source_of
 from unstated.facts.manifests.origins import is_public
 from unstated.installers.addresses import portable, relative
 from unstated.installers.uv.answers import Pin
+from unstated.installers.uv.origins import Origin
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import parse_version
 from unstated.workflows.setup.attempt import Attempt
-from unstated.workflows.setup.origins import Origin
 
 
 class _Line(NamedTuple):
@@ -146,8 +146,8 @@ class PipLines:
     def _installed_file(self, pin: Pin) -> File:
         """Return the pin's wheel whose tags the installed package has, or else the sdist."""
         found = self._attempt.session.snapshot.metadata_folders.get(pin.name)
-        wheel = found[1] / "WHEEL" if found else None
-        tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel.read_text("utf-8"))) if wheel and wheel.exists() else set()
+        wheel = DistInfo(Package(pin.name, pin.version), found[1]).metadata_file("WHEEL") if found else ""
+        tags = set(re.findall(r"(?m)^Tag: *(\S+)", wheel))
         return max(pin.files, key=lambda file: (file.is_wheel, len(tags.intersection(map(str, file.tags)))))
 
     def _address_of(self, name: str, file: File, repository: Repository) -> str:

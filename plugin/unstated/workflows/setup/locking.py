@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from unstated.base.console import Console
 from unstated.base.state import CONDA_LOCK, DOCKERFILE, PIP_LOCK
 from unstated.base.storage import digest, read_text, write_atomically
 from unstated.checks.snapshot import Snapshot
 from unstated.facts.machine.environment import conda_records
-from unstated.installers.session import Session
 from unstated.model.specs import Need
 from unstated.planner.actions import Supply
 from unstated.workflows.setup.attempt import Attempt
@@ -34,11 +34,12 @@ def leave_lock(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path,
     folder = attempt.evidence.folder
     prefix = attempt.session.environment.prefix
     pip = PipLines(attempt)
-    name, body = PIP_LOCK, pip.lines
+    name = PIP_LOCK
+    body = pip.lines
     if conda_records(prefix):
         users = {key.removeprefix("conda:") for key in attempt.by_hand if key.startswith("conda:")}
-        name, body = CONDA_LOCK, conda_lock_lines(prefix, attempt.manifest, pip.lines, folder)
-        body = [line for line in body if "".join(re.findall(r"^  - \"?(?:.*::)?([\w.-]+)=", line)) not in users]
+        name = CONDA_LOCK
+        body = conda_lock_lines(attempt.session.environment, attempt.manifest, pip.lines, folder, without=users)
     departures = attempt.requirements.departures
     head = Head(attempt.python.value, snapshot.facts.platform, attempt.day.value, request, is_whole, departures)
     remarks = [*pip.remarks, *(f"It can't {line}" for line in _unsaid(snapshot))]
@@ -49,12 +50,12 @@ def leave_lock(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path,
         return prefix / name, [*notes, *write_lock(prefix, name, head, remarks, body)]
 
 
-def leave_dockerfile(lock: Path, python: str, session: Session) -> list[str]:
+def leave_dockerfile(lock: Path, python: str, snapshot: Snapshot, console: Console) -> list[str]:
     """Write a Dockerfile beside the lock, and return notes for the user.
 
     The image takes the system's packages in place of the side prefixes.
     """
-    lines = list(_instructions(lock, python, session.snapshot))
+    lines = list(_instructions(lock, python, snapshot))
     text = "".join(f"{line}\n" for line in [f"{_SIGNATURE}{digest(lines)}", *lines])
     first = lock.with_name(DOCKERFILE)
     outside = re.findall(r"(?m)^[^#\n]*?(?:^|[ \"])((?:\.\./|/|file:)[^\s\"]*)", read_text(lock))
@@ -66,7 +67,7 @@ def leave_dockerfile(lock: Path, python: str, session: Session) -> list[str]:
         if signed == digest(lines):
             return [f"left {path} as you have edited it; nothing that setup would write there has changed", *notes]
     if path == first:
-        session.console.say(f"wrote {path}")
+        console.say(f"wrote {path}")
     else:
         notes.append(f"left {first} as it is, since it may hold edits; the new one is {path}")
     write_atomically(path, text)

@@ -9,6 +9,7 @@ from unstated.base.errors import UnstatedError
 from unstated.executor.project_build import Way, build_project
 from unstated.facts.index.client import Unreachable
 from unstated.installers.failures import BuildFailure
+from unstated.installers.runner import without_retry
 from unstated.installers.session import Session
 from unstated.planner.actions import BuildProject
 from unstated.workflows.setup.requirements import Requirements
@@ -30,7 +31,7 @@ def install_project(session: Session, folder: Path, file: str, requirements: Req
     except BuildFailure as failure:
         return OwnBuild(f"{failure.cause[:200]}; see {session.environment.state_files.logs}")
     except UnstatedError as error:  # a compiler or a library that the build needs can't be had
-        return OwnBuild(" ".join(str(error).partition("\nTo retry:")[0].split()))
+        return OwnBuild(" ".join(without_retry(error).split()))
     for rule in built.rules:
         requirements.depart(f"built the project itself on a second try: {rule.why}")
     return OwnBuild(command="" if built.way is Way.ISOLATED else built.way.value)

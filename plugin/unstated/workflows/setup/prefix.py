@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator, Mapping, NamedTuple
 
+from unstated.base.console import Console
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.state import SETUP_STAMP, SetupFiles
 from unstated.base.storage import digest
 from unstated.executor.lock import turn_at
-from unstated.installers.session import Session
 from unstated.workflows.setup.belongings import Belongings, Made
 from unstated.workflows.setup.holdings import Holdings
 
@@ -36,12 +36,13 @@ class Prefix:
         self._files = SetupFiles(self.path)
 
     @contextmanager
-    def turn(self, project: Path, session: Session) -> Iterator[None]:
+    def turn(self, project: Path, cache_dir: Path, console: Console) -> Iterator[None]:
         """Wait for any other `setup` of this project or this prefix, and recover from a run that was killed."""
-        locks = session.book.settings.cache_dir / "setup"
-        first, second = (locks / digest([n, os.path.realpath(each)]) for n, each in enumerate((project, self.path)))
+        locks = cache_dir / "setup"
+        of_project = locks / digest([0, os.path.realpath(project)])
+        of_prefix = locks / digest([1, os.path.realpath(self.path)])
         holder = "another `unstated setup`"
-        with turn_at(first, session, holder), turn_at(second, session, holder):
+        with turn_at(of_project, console, holder), turn_at(of_prefix, console, holder):
             try:
                 self._files.finish_swap()
                 yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Iterable, Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from unstated.base.console import expanded, without_secrets
 from unstated.checks.project.code import Code
@@ -18,11 +18,11 @@ from unstated.facts.manifests.selection import applies
 from unstated.installers.addresses import at, location_of, name_at, refusal
 from unstated.installers.failures import Unavailable
 from unstated.installers.sources import Sources
+from unstated.installers.uv.origins import matching
 from unstated.model.obstacles import Circumstances, Kind
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains, parse_version
 from unstated.rulebook import Rulebook
-from unstated.workflows.setup.origins import matching
 
 _HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that may follow a requirement
 
@@ -172,16 +172,10 @@ class Requirements:
         return True
 
     def take_back(self, names: Iterable[str]) -> None:
-        """Forget packages that `add` has added, until `put_back` restores them."""
+        """Forget packages that `add` has added."""
         for name in names:
             self.pip.pop(name, None)
             self.repositories.ties.pop(name, None)
-
-    def put_back(self, added: Mapping[str, list[Entry]]) -> None:
-        """Ask again for packages that `take_back` has removed."""
-        self.pip.update(added)
-        for name in added:
-            self._tie(name)
 
     def _tie(self, name: str) -> None:
         tied = [self.sources.of_entry(entry) for entry in self.pip[name] if entry.index and not entry.marker]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from unstated.base.console import Console, command_line
 from unstated.base.errors import InputError, UnstatedError
@@ -16,7 +16,7 @@ from unstated.base.storage import digest
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import packages_of
 from unstated.installers.session import Session
-from unstated.installers.uv.program import find_uv
+from unstated.installers.uv.program import find_uv, using_uv
 from unstated.model.checks import Check, is_success
 from unstated.model.scope import Scope
 from unstated.model.versions import NEWEST
@@ -53,8 +53,8 @@ def set_up(
     """
     place = Prefix(prefix)
     session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
-    uv = lru_cache(lambda: find_uv(session))
-    with nullcontext() if options.dry_run else place.turn(folder, session):
+    uv = lru_cache(lambda: find_uv(session.runner))
+    with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
         evidence = read_evidence(folder, options.file, uv)
         if evidence.code.is_python_2 and not wanted.python:
             raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
@@ -71,12 +71,13 @@ def set_up(
                 return _forecast(search, place)
             if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
                 raise UnstatedError("nothing was changed")
-            with place.replaced() as choices.belongings, _using(uv()):
+            with place.replaced() as choices.belongings, using_uv(uv()):
                 best = search.best()
                 result = _sealed(search.newest(best) if options.newest else best, place, request, inputs)
         if options.dockerfile:
             there = replace(session, environment=Environment.at(place.path))
-            result = replace(result, notes=[*result.notes, *leave_dockerfile(Path(result.lock), result.python, there)])
+            notes = leave_dockerfile(Path(result.lock), result.python, there.snapshot, console)
+            result = replace(result, notes=[*result.notes, *notes])
         return result
 
 
@@ -108,9 +109,9 @@ def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: S
     except InputError:  # its Python is gone
         return None
     trial = Trial(choices.evidence, choices.wanted.command)
-    trial.try_imports(session)
+    trial.try_imports(session.runner, session.book)
     if trial.command:
-        trial.run_command(session, max(60, choices.wanted.seconds))
+        trial.run_command(session.runner, session.book, max(60, choices.wanted.seconds))
     earlier = SetupResult.from_json(stamp.result)
     known = earlier.problems
     verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
@@ -196,15 +197,3 @@ def _files_of(evidence: Evidence) -> str:
 def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
     found = {each.conda_name or each.name: each for each in packages_of(Environment.at(prefix), book).values()}
     return [PlannedPackage(name, each.version, each.origin) for name, each in sorted(found.items())]
-
-
-@contextmanager
-def _using(uv: str) -> Iterator[None]:
-    """Set $UV for a while, so that the uv backend also finds a private copy of uv."""
-    before = os.environ.get("UV")
-    os.environ["UV"] = uv
-    try:
-        yield
-    finally:
-        del os.environ["UV"]
-        os.environ.update({"UV": before} if before else {})

@@ -187,9 +187,9 @@ class Search:
         for package in moved:
             best.requirements.depart(f"took {package}, without which it fails")
         if moved or may_be_mended:
-            trial.try_imports(best.session)
+            trial.try_imports(best.session.runner, best.session.book)
         if trial.command and (moved or trial.command_error is None):
-            trial.run_command(best.session, seconds)
+            trial.run_command(best.session.runner, best.session.book, seconds)
 
     def _left(self) -> float:
         return self._deadline - time.monotonic()

@@ -18,7 +18,6 @@ from unstated.checks.project.uses import PROJECT, failing_uses, rule_that_suppli
 from unstated.checks.symptoms import missing_modules
 from unstated.checks.tracebacks import last_error
 from unstated.installers.runner import Runner
-from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import ERROR, NOTE, Finding
 from unstated.model.rules import Rule
@@ -42,29 +41,28 @@ class Trial:
     _failures: list[Finding] = field(default_factory=list)  # the uses that have failed, or could not be tried
     _rule_for_the_command: Rule | None = None
 
-    def try_imports(self, session: Session) -> None:
+    def try_imports(self, runner: Runner, book: Rulebook) -> None:
         """Try what the project uses of other packages, unless the settings forbid running packages' code."""
-        book = session.book
-        environment = session.environment
+        environment = runner.environment
         if book.settings.verify:
             target = TargetPython(environment.python_version or "", environment.platform())
-            check = ImportCheck(environment, book, session.runner.variables)
+            check = ImportCheck(environment, book, runner.variables)
             self.tried = uses_worth_trying(self.evidence.code.uses, target, book.modules)
             self._failures = failing_uses(self.tried, check, target.version, book.modules)
 
-    def run_command(self, session: Session, seconds: float) -> bool:
+    def run_command(self, runner: Runner, book: Rulebook, seconds: float) -> bool:
         """Run the user's command in the project's folder, and return whether the command has passed."""
-        prefix = session.environment.prefix
-        self.obstacle = _obstacle_to(self.command[0], session.runner, prefix, self.evidence.folder)
-        self.command_error = self.obstacle or self._error_of_the_command(session, seconds)
-        self._rule_for_the_command = rule_that_supplies(self.lacked, "the command needs it", session.book.modules)
+        prefix = runner.environment.prefix
+        self.obstacle = _obstacle_to(self.command[0], runner, prefix, self.evidence.folder)
+        self.command_error = self.obstacle or self._error_of_the_command(runner, seconds)
+        self._rule_for_the_command = rule_that_supplies(self.lacked, "the command needs it", book.modules)
         return not self.command_error
 
-    def _error_of_the_command(self, session: Session, seconds: float) -> str:
-        log = session.runner.log("command")
-        variables = {"VIRTUAL_ENV": str(session.environment.prefix)}
-        session.console.say("running the command")
-        ended = session.runner.run(self.command, log, variables, seconds, self.evidence.folder)
+    def _error_of_the_command(self, runner: Runner, seconds: float) -> str:
+        log = runner.log("command")
+        variables = {"VIRTUAL_ENV": str(runner.environment.prefix)}
+        runner.console.say("running the command")
+        ended = runner.run(self.command, log, variables, seconds, self.evidence.folder)
         if ended:
             return ""
         if ended.stopped:

@@ -13,9 +13,9 @@ from unstated.installers.addresses import Address, location_of
 from unstated.installers.uv.answers import Pin
 from unstated.installers.uv.deferrals import overrides_without
 from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv.stand_ins import StandIns
 from unstated.model.specs import canonical, name_in
 from unstated.workflows.setup.requirements import Requirements
-from unstated.workflows.setup.stand_ins import StandIns
 
 
 def resolve_requirements(
