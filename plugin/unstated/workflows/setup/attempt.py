@@ -40,7 +40,8 @@ from unstated.workflows.setup.additions import AdditionsRepair, session_for_addi
 from unstated.workflows.setup.belongings import Belongings
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
-from unstated.workflows.setup.dated_uv import DatedUv, Unbuildable
+from unstated.workflows.setup.dated_uv import DatedUv, FailedBuild, Unbuildable
+from unstated.workflows.setup.intake import apply_markers
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.own_build import OwnBuild, install_project
 from unstated.workflows.setup.prefix import empty
@@ -76,7 +77,7 @@ class Attempt:
     session: Session  # for an empty prefix, until the environment is made
     uv: str
     trial: Trial
-    unbuildable: set[object]  # the builds that have failed, in this attempt or in another
+    unbuildable: set[FailedBuild]  # the builds that have failed, in this attempt or in another
     belongings: Belongings | None = None
     lock: Lock | None = None
     error: UnstatedError | None = None  # why the requirements could not be installed
@@ -182,7 +183,7 @@ class Attempt:
         requirements, assumptions = self.requirements, self.session.book.assumptions
         if python != self.python.value:
             self.python = Choice(python, "the one that conda's packages are for")
-        requirements.settle(python)
+        apply_markers(requirements, python)
         if not requirements.conda:
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
@@ -276,7 +277,7 @@ class Attempt:
         package = error.package if isinstance(error, Unbuildable) else next(iter(started), None)
         if not package:
             return False
-        self.unbuildable.add(((package.name, package.version), self.python.value))
+        self.unbuildable.add(FailedBuild(package.name, package.version, self.python.value))
         tops = {use.module.partition(".")[0] for use in self.evidence.code.uses}
         rows = filter(None, map(self.session.book.modules.row, tops))
         is_used = package.name in {*map(canonical, tops), *(row.package.name for row in rows if row.package)}

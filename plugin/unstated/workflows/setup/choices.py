@@ -21,6 +21,8 @@ from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.attempt import FINAL, Attempt
 from unstated.workflows.setup.belongings import Belongings
 from unstated.workflows.setup.date_and_python import Choice
+from unstated.workflows.setup.dated_uv import FailedBuild
+from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
 from unstated.workflows.setup.project_files import Evidence, optional_parts
 from unstated.workflows.setup.requirements import Requirements
@@ -58,7 +60,7 @@ class Choices:
         self._session = session
         self._uv = uv
         self.belongings: Belongings | None = None  # those of the environment that is being replaced
-        self._unbuildable: set[object] = set()
+        self._unbuildable: set[FailedBuild] = set()
         self._sources: dict[int, Sources] = {}
         # A project's tables say where its packages come from, also to a requirements file that only names them.
         self._tables = [each for each in evidence.manifests if not any(entry.layout == LINE for entry in each.pip)]
@@ -206,19 +208,19 @@ class Choices:
         )
         requirements.sourced = [*self._tables, *self._optional]
         if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
-            requirements.take(manifest)
+            take_manifest(requirements, manifest)
             return requirements
         others = [each for each in self._tables if each.source is not manifest.source]
-        requirements.take(manifest, [*others, *self._optional])
+        take_manifest(requirements, manifest, [*others, *self._optional])
         if manifest is not self.first:
             requirements.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
         requirements.conda_from_later = via is Via.LATER_CONDA
         if requirements.conda and via is Via.INDEX:
-            requirements.without_conda(self.evidence.code)
+            move_from_conda_to_index(requirements, self.evidence.code)
         for own in (each for each in others if each.source.path.name in ("setup.py", "pyproject.toml")):
-            requirements.take_also(own, "the project's own package")
+            take_also(requirements, own, "the project's own package")
         for script in self.evidence.scripts:
             for place, what in script.refusals:
                 raise refusal(place, what)
-            requirements.take_also(script, script.source.path.name)
+            take_also(requirements, script, script.source.path.name)
         return requirements

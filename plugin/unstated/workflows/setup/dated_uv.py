@@ -1,28 +1,20 @@
-"""This module decides what gives way when a project's requirements do not resolve as of a date.
+"""This module resolves a project's requirements as of a date, and moves the date for the packages that need it.
 
-The date gives way first, then a package that we have added, then the project's own pins. installers/uv/ runs uv.
+Where no date helps, loosening.py chooses the line that gives way. installers/uv/ runs uv and reads its answers.
 """
 
 from __future__ import annotations
 
-import re
-from typing import Any, Collection, Mapping, Sequence
+from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
-from unstated._compat import InvalidRequirement
-from unstated._compat import Requirement as Pep508
 from unstated.base.errors import UnstatedError
-from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File, releases
-from unstated.facts.index.repositories import Repository, bare
+from unstated.facts.index.repositories import Repository
 from unstated.facts.index.sdists import metadata_in
 from unstated.facts.machine.environment import Environment
-from unstated.facts.manifests.entries import Entry
-from unstated.installers.addresses import at, location_of
 from unstated.installers.failures import (
     BuildFailure,
-    CheckoutFailure,
     InstallerFailure,
-    NoSolution,
     Outage,
     Unavailable,
 )
@@ -31,21 +23,31 @@ from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin
 from unstated.installers.uv.cutoffs import Cutoffs
 from unstated.installers.uv.deferrals import Deferrals, journal_entry, overrides_without
-from unstated.installers.uv.origins import Origin, first_with, has_rivals, matching, repository_of
+from unstated.installers.uv.origins import Origin, first_with, has_rivals
+from unstated.installers.uv.packages import lenient_metadata, package_settings
 from unstated.installers.uv.resolver import Answer, Request, UvResolver
 from unstated.installers.uv.stand_ins import StandIns
-from unstated.installers.uv_errors import is_about_location
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
-from unstated.model.specs import Spec, name_in
+from unstated.model.specs import Spec
 from unstated.model.versions import NEWEST, intersect, minor, parse_version
 from unstated.planner.resolution import PackageFile, Resolved
 from unstated.planner.search import Requirement, Unresolvable, request_key
 from unstated.workflows.setup.date_and_python import later
+from unstated.workflows.setup.loosening import loosen_after
 from unstated.workflows.setup.requirements import Requirements, is_pin
-from unstated.workflows.setup.uv_requests import build_settings, entry_behind, pinned_location, resolve_requirements
+from unstated.workflows.setup.tracing import check_locations, lacks_a_hash, origin_of, source_for_pip
+from unstated.workflows.setup.uv_requests import config_settings_of, resolve_requirements
 
-_REPAIRS = 60
+_MOST_RETRIES = 60  # of one resolve, each after a change to the date or to the request
+
+
+class FailedBuild(NamedTuple):
+    """This record names a release whose build has failed with one minor version of Python."""
+
+    name: str
+    version: str
+    python: str
 
 
 class Unbuildable(UnstatedError):
@@ -71,13 +73,10 @@ class DatedUv:
         day: str,
         session: Session,
         installed: Mapping[str, Origin],
-        unbuildable: Collection[object] = (),
+        unbuildable: Collection[FailedBuild] = (),
         stand_ins: StandIns | None = None,
     ) -> None:
-        """Prepare a resolve as of `day`. With `stand_ins`, nothing is built.
-
-        `unbuildable` has `((name, version), python)` for each build that has failed before.
-        """
+        """Prepare a resolve as of `day`. With `stand_ins`, nothing is built."""
         self._requirements = requirements
         self._repositories = requirements.repositories
         self._day = day
@@ -108,16 +107,17 @@ class DatedUv:
 
     def before(self) -> Facts:
         """Loosen the request until it resolves, and return the environment's facts. Raise InstallerFailure."""
-        self._check_archives()
-        for _ in range(_REPAIRS):
+        check_locations(self._requirements)
+        for _ in range(_MOST_RETRIES):
             answer = self._compile(())
-            if not answer.failure or not self._repair(answer.failure):
+            if not answer.failure or not self._get_past(answer.failure):
                 break
         if answer.failure:
             said = " ".join(answer.failure.output.split())[:600]
             raise answer.failure.reworded(f"its requirements can't be resolved: {said}")
         self._answers[()] = answer.pins
-        for pin in [pin for pin in answer.pins.values() if pin.files and self._package(pin).origin == SOURCE]:
+        sdists = [pin for pin in answer.pins.values() if pin.files and self._package(pin).origin == SOURCE]
+        for pin in sdists:
             if self._requirements.hashes(pin.name) is None:
                 self._prefer_a_wheel(pin)
         self._prefer_gpu_builds()
@@ -134,7 +134,7 @@ class DatedUv:
         key = request_key(added)
         named = {spec.name for spec in self.asked()}
         if key not in self._answers:
-            answer = self._compile_giving_way(added)
+            answer = self._compile_relaxing(added)
             if answer.failure:
                 raise Unresolvable([each.cause for each in added if each.cause])
             self._answers[key] = answer.pins
@@ -146,11 +146,18 @@ class DatedUv:
 
     def origins_of(self, resolved: Resolved) -> dict[str, Origin]:
         """Return where each arriving package would come from. Raise Unavailable if a required hash is missing."""
-        pins = self._answers[request_key(resolved.added)]
-        unhashed = [name for name in self._answers[()] if self._lacks_a_hash(self._answers[()][name])]
+        requirements = self._requirements
+        stood_in = self._stand_ins.versions if self._stand_ins else {}
+        requested = [pin for pin in self._answers[()].values() if pin.name not in stood_in]
+        unhashed = [pin.name for pin in requested if lacks_a_hash(requirements, pin)]
         if unhashed:
             raise Unavailable(f"its requirements have hashes, and as for pip, so must {', '.join(unhashed)}")
-        return {name: self._origin(pins[name]) for name in sorted(resolved.arriving)}
+        pins = self._answers[request_key(resolved.added)]
+        origins = {}
+        for name in sorted(resolved.arriving):
+            pin = pins[name]
+            origins[name] = Origin(pin) if self._is_stand_in(pin) else origin_of(requirements, pin)
+        return origins
 
     def install(self, resolved: Resolved) -> int:
         """Install the resolved files. A build that a rule has a say in, or that fails, is left to the executor."""
@@ -159,7 +166,7 @@ class DatedUv:
         deferrals = Deferrals(self._session.snapshot, self._session.console, takes_any_failure=True)
         for name, origin in arriving.items():
             package = resolved.packages[name]
-            if ((name, package.version), python) in self._unbuildable:
+            if FailedBuild(name, package.version, python) in self._unbuildable:
                 raise Unbuildable(package)
             if not origin.pin.has_wheel and not origin.pin.is_editable and deferrals.has_rule_for(package):
                 deferrals.packages[name] = package
@@ -171,7 +178,8 @@ class DatedUv:
 
         deferrals.retrying(run_uv)
         for name in deferrals.packages:
-            self.deferred[name] = journal_entry(name, arriving[name].pin.version, self._source_for_pip(arriving[name]))
+            source = source_for_pip(self._requirements, arriving[name])
+            self.deferred[name] = journal_entry(name, arriving[name].pin.version, source)
         self.origins.update(arriving)
         self.resolved = set(resolved.packages)
         return 0
@@ -200,109 +208,13 @@ class DatedUv:
         allowed = [file for file in pin.files if f"sha256:{file.sha256}" in hashes]
         return pin._replace(files=allowed or pin.files).file
 
-    def _lacks_a_hash(self, pin: Pin) -> bool:
-        if not self._requirements.requires_hashes or (self._stand_ins and pin.name in self._stand_ins.versions):
-            return False
-        entry = entry_behind(pin, self._requirements) if pin.location else None
-        if entry:
-            return not (entry.hashes or entry.is_editable or re.search(r"[#&]sha\d+=", entry.location))
-        is_ours = pin.name in self._requirements.pip and self._requirements.is_ours(pin.name)
-        return not is_ours and self._requirements.hashes(pin.name) is None
-
-    def _origin(self, pin: Pin) -> Origin:
-        requirements = self._requirements
-        if self._is_stand_in(pin):
-            return Origin(pin)
-        entry = entry_behind(pin, requirements) if pin.location else None
-        hashes = requirements.hashes(pin.name)
-        if entry:
-            address = pinned_location(pin, entry, requirements)
-            located = pin._replace(location=self._repositories.with_credentials(address.usable))
-            return Origin(located, written=address.written, hashes=entry.hashes)
-        if hashes is not None and pin.files:
-            pin = pin._replace(files=matching(pin.files, hashes, self._repositories))
-            if not pin.files:
-                what = f"no file of {pin.name} {pin.version} for this Python and platform has a hash that is listed"
-                raise UnstatedError(what)
-        return Origin(pin, repository_of(pin, self._repositories), hashes=sorted(hashes or ()))
-
-    def _source_for_pip(self, origin: Origin) -> list[str]:
-        """Return pip's arguments for a deferred build: a name and version only where no other index could serve it."""
-        pin = origin.pin
-        if pin.location:
-            return ["-e", pin.location] if pin.is_editable else [pin.line]
-        is_plain = origin.repository and origin.repository.is_default and not origin.hashes
-        if is_plain and not self._repositories.own_files(pin.name):
-            return [f"{pin.name}=={pin.version}"]
-        file = pin.files[-1]
-        address = self._repositories.with_credentials(file.url)
-        return [f"{pin.name} @ {address}#sha256={file.sha256}" if file.sha256 else f"{pin.name} @ {address}"]
-
-    def _check_archives(self) -> None:
-        """Check that each location exists and has its hash. uv would build an sdist first, and check it afterwards."""
-        for entry in self._requirements.others:
-            address = location_of(entry, self._requirements.sources.project)
-            path = local_path(address.usable)
-            if path and not path.exists():
-                raise Unavailable(at(entry.place, f"there is no {address.written}"))
-            file = File(bare(address.usable).partition("?")[0].rpartition("/")[2], address.usable)
-            is_file = not address.usable.startswith("git+") and not (path and path.is_dir())
-            if entry.hashes and is_file and not matching([file], entry.hashes, self._repositories):
-                raise Unavailable(at(entry.place, f"{address.written} has none of the hashes that are listed here"))
-
-    def _repair(self, failure: InstallerFailure) -> bool:
-        """Change the request so that uv may get past a failure, and return whether anything could be changed."""
-        if self._gives_way(failure):
+    def _get_past(self, failure: InstallerFailure) -> bool:
+        """Move the date or else loosen the request, and return whether either could be changed."""
+        if self._relax_resolver(failure):
             return True
-        located = self._location_behind(failure)
-        if located and isinstance(failure, CheckoutFailure):
-            raise Unavailable(at(located.place, f"{located.location} can't be fetched: {failure.cause}"))
-        if located and isinstance(failure, BuildFailure) and (self._stand_ins or self._is_itself(located)):
-            self._requirements.others.remove(located)
-            self._requirements.unresolved.append(located)
-            return True
-        return failure.conflict is not None and self._loosen_a_line(failure.conflict)
+        return loosen_after(failure, self._requirements, self._cutoffs, may_build=not self._stand_ins)
 
-    def _loosen_a_line(self, conflict: NoSolution) -> bool:
-        """Loosen one of the requirements that a conflict blames, and return whether there was one that may give way."""
-        requirements = self._requirements
-        blamed = [name for name in conflict.blamed if name in requirements.pip]
-        self._repositories.fetch(blamed)
-        name = self._first_to_give_way(blamed)
-        if not name:
-            return False
-        if requirements.sources.has_private and not requirements.is_ours(name) and not self._repositories.files(name):
-            raise Unavailable(at(requirements.pip[name][0].place, f"none of the indexes has {name}"))
-        self._cutoffs.exempt.discard(name)
-        requirements.loosen(name, conflict.cause[:160])
-        return True
-
-    def _first_to_give_way(self, blamed: Sequence[str]) -> str | None:
-        """Choose among the blamed packages: one that we have added, else one with a range, else one to leave out."""
-        requirements = self._requirements
-        for name in blamed:
-            if requirements.is_ours(name):
-                return name
-        loose = [name for name in blamed if not requirements.is_firm(name)]
-        for name in loose:
-            if any(entry.versions for entry in requirements.pip[name]):
-                return name
-        # A package with no range is left out only where no package that must stay is at fault.
-        return loose[-1] if loose and len(loose) == len(blamed) else None
-
-    def _location_behind(self, failure: InstallerFailure) -> Entry | None:
-        """Return the line with a folder, an archive or a repository that a failure is about, if there is one."""
-        for entry in self._requirements.others:
-            address = bare(location_of(entry, self._requirements.sources.project).usable)
-            if is_about_location(failure, entry.name, address):
-                return entry
-        return None
-
-    def _is_itself(self, entry: Entry) -> bool:
-        project = self._requirements.sources.project
-        return local_path(location_of(entry, project).usable) == project
-
-    def _gives_way(self, failure: InstallerFailure) -> bool:
+    def _relax_resolver(self, failure: InstallerFailure) -> bool:
         """Get past a failure with no change to the requirements, and return whether that may have worked.
 
         A package that uv builds only to learn its requirements has them read from its sdist. Otherwise the date moves.
@@ -336,11 +248,12 @@ class DatedUv:
         return intersect(*(spec.versions for spec in self._requirements.specs if spec.name == name))
 
     def _candidates(self, name: str, versions: str, *, sdists: bool = False) -> list[File]:
+        """Return the best file of each release in a range that suits the environment, the newest first."""
         facts = self._session.snapshot.facts
         files = [file for file in self._repositories.files(name) if not (sdists and file.is_wheel)]
         return releases(files, facts.platform, facts.python or "", versions)
 
-    def _of_its_day(self, name: str) -> list[File]:
+    def _candidates_by_the_cutoff(self, name: str) -> list[File]:
         day = self._cutoffs.day_of(name)
         return [file for file in self._candidates(name, self._asked_of(name)) if not day or file.uploaded[:10] <= day]
 
@@ -356,7 +269,7 @@ class DatedUv:
         same = [file for file in wheels if parse_version(file.version) == parse_version(pin.version)]
         if same:
             days[pin.name] = max(days.get(pin.name, self._day), *(file.uploaded[:10] for file in same))
-            self._try(Spec(pin.name, f"=={pin.version}"))
+            self._prefer(Spec(pin.name, f"=={pin.version}"))
         elif any(not file.filename.endswith("-any.whl") for file in wheels) and not is_pin(asked):
             newer = [file for file in wheels if parse_version(file.version) > parse_version(pin.version)]
             if newer and (newer[-1].uploaded < later(self._day, 730) or newer == wheels):
@@ -364,7 +277,7 @@ class DatedUv:
             else:
                 nearest = wheels[len(newer)]  # the newest of the older ones
             days[pin.name] = max(self._day, nearest.uploaded[:10])
-            self._try(Spec(pin.name, f"=={nearest.version}"))
+            self._prefer(Spec(pin.name, f"=={nearest.version}"))
 
     def _prefer_gpu_builds(self) -> None:
         """Take the builds that fit the machine's GPU, for the packages whose source and files are not fixed."""
@@ -384,26 +297,27 @@ class DatedUv:
         before = list(self._repositories.ordered)
         self._repositories.ordered += [Repository(page, page, "links") for page in pages]
         self._cutoffs.exempt.update(spec.name for spec in pins)  # a vendor's page has no dates
-        if self._try(*pins):
+        if self._prefer(*pins):
             return True
         self._repositories.ordered = before
         return False
 
-    def _try(self, *specs: Spec) -> bool:
+    def _prefer(self, *specs: Spec) -> bool:
         """Keep the specs as preferences if there is a solution with them, and return whether there is."""
         before = dict(self._preferred)
         self._preferred.update({spec.name: spec for spec in specs})
-        answer = self._compile_giving_way(())
+        answer = self._compile_relaxing(())
         if answer.failure:
             self._preferred = before
         else:
             self._answers = {(): answer.pins}
         return not answer.failure
 
-    def _compile_giving_way(self, added: Sequence[Requirement]) -> Answer:
-        for _ in range(_REPAIRS):
+    def _compile_relaxing(self, added: Sequence[Requirement]) -> Answer:
+        """Resolve, and again after each failure that a later date or a release's metadata may cure."""
+        for _ in range(_MOST_RETRIES):
             answer = self._compile(added)
-            if not answer.failure or not self._gives_way(answer.failure):
+            if not answer.failure or not self._relax_resolver(answer.failure):
                 break
         return answer
 
@@ -419,7 +333,7 @@ class DatedUv:
             ]
             self._repositories.ties.update({pin.name: first_with(pin, self._repositories) for pin in rivalled})
             has_undated = self._cutoffs.allow_undated(answer.undated, self._requirements.pip)
-            has_stand_ins = self._stand_ins and self._stand_ins.supply(answer, self._of_its_day)
+            has_stand_ins = self._stand_ins and self._stand_ins.supply(answer, self._candidates_by_the_cutoff)
             if not (malformed or rivalled or has_undated or has_stand_ins):
                 return answer
 
@@ -436,22 +350,16 @@ class DatedUv:
             self._repositories.fetch(pin.name for pin in answer.pins.values() if pin.files)
 
     def _lenient_metadata(self, package: Package) -> Mapping[str, Any]:
-        """Return a release's metadata for uv, with each malformed range dropped from its requirements."""
-        requires = []
-        for file in self._candidates(package.name, f"=={package.version}")[:1]:
-            for line in self._repositories.index.requirements(file):
-                head, separator, marker = line.partition(";")
-                try:
-                    requires.append(str(Pep508(line)))
-                except InvalidRequirement:
-                    requires.append(f"{name_in(head)}{separator}{marker}")
-        extras = sorted(set(re.findall(r"extra *== *['\"](.+?)['\"]", " ".join(requires))))
-        return {"name": package.name, "version": package.version, "requires-dist": requires, "provides-extra": extras}
+        """Return the metadata of a release that uv has passed over, in a form that uv accepts."""
+        files = self._candidates(package.name, f"=={package.version}")
+        return lenient_metadata(package, self._repositories.index.requirements(files[0]) if files else ())
 
     def _settings(self) -> Mapping[str, Any]:
-        return build_settings(self._requirements, [row for row in self._described.values() if row])
+        metadata = [row for row in self._described.values() if row]
+        return package_settings(metadata, config_settings_of(self._requirements))
 
     def _request(self, added: Sequence[Requirement]) -> Request:
+        """Return what a resolve gets on top of the project's lines: the rules' specs, our preferences and the date."""
         ruled = {each.spec.name for each in added}
         bounds = [each.spec for each in added if not each.required]
         bounds += [spec for spec in self._preferred.values() if spec.name not in ruled]
@@ -466,7 +374,9 @@ class DatedUv:
 def _left_to_conda(session: Session, requirements: Requirements) -> list[str]:
     """List the installed distributions that conda has installed, and that uv is to leave alone."""
     facts = session.snapshot.facts
-    there = [facts.packages[name] for name in session.snapshot.metadata_folders] if facts.in_conda else []
+    if not facts.in_conda:
+        return []
+    there = [facts.packages[name] for name in session.snapshot.metadata_folders]
     return [
         each.name
         for each in there

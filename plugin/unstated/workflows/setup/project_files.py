@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import InputError
-from unstated.base.processes import query
 from unstated.checks.project.code import Code, Unread, read_code
 from unstated.checks.project.distribution import ProjectDistribution
 from unstated.facts.machine.host import host_platform
@@ -17,6 +16,7 @@ from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.uv.exporting import lock_exporter
+from unstated.workflows.setup.git_dates import last_change, shallow_tip_date
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
 
 # These can tie a package to a source, so what another file means is in doubt while one of them is unread.
@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
 
     def date_of(self, manifest: Manifest) -> str:
         """Return the day on which a manifest's file was last changed, or "" if git does not know."""
-        return _last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
+        return last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
 
 
 def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evidence:
@@ -73,8 +73,8 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
         causes = "".join(f"; {each.place}: {each.why}" for each in (*unread, *code.unread)[:3])
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
     hints = named_pythons(folder, [*OWN, *OF_CI])
-    tip_date = _git(folder, "log", "-1", "--format=%cs") if _is_shallow(folder) else ""
-    return Evidence(folder, manifests, code, hints, _last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date)
+    tip_date = shallow_tip_date(folder)
+    return Evidence(folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date)
 
 
 def optional_parts(folder: Path) -> Iterator[Manifest]:
@@ -134,22 +134,3 @@ def _asks_for_more_than_itself(manifest: Manifest) -> bool:
     wanted = [entry for entry in manifest.pip if (entry.name or entry.location) and not entry.constraint]
     others = [entry for entry in wanted if entry.extras or entry.location not in (".", "./")]
     return bool(manifest.conda or manifest.refusals or others or (wanted and manifest.index_options()))
-
-
-def _last_change(folder: Path, *paths: object) -> str:
-    """Return the day of the last commit that changed any of the paths, or "" if git does not know.
-
-    The commit at which a shallow clone is cut off seems to have made every file, so its day does not count.
-    """
-    day, _, parents = _git(folder, "log", "-1", "--format=%cs %P", "--", *paths).partition(" ")
-    return day if parents or not _is_shallow(folder) else ""
-
-
-def _is_shallow(folder: Path) -> bool:
-    return _git(folder, "rev-parse", "--is-shallow-repository") == "true"
-
-
-def _git(folder: Path, *arguments: object) -> str:
-    """Run git in a folder and return its output, overriding the settings by which a checkout could run programs."""
-    options = ["-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never"]
-    return query("git", *options, "-C", folder, *arguments, seconds=20).stdout.strip()

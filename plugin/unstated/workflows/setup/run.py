@@ -25,10 +25,11 @@ from unstated.workflows.results import PlannedPackage, SetupResult
 from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.belongings import by_hand, made_in
 from unstated.workflows.setup.choices import Choices, Wanted
+from unstated.workflows.setup.dockerfile import write_dockerfile
 from unstated.workflows.setup.holdings import Holdings
 from unstated.workflows.setup.inputs import machine_digest, request_digest
 from unstated.workflows.setup.lock_file import content_of
-from unstated.workflows.setup.locking import leave_dockerfile, leave_lock
+from unstated.workflows.setup.locking import write_lock_of
 from unstated.workflows.setup.prefix import Prefix, Stamp
 from unstated.workflows.setup.project_files import Evidence, read_evidence
 from unstated.workflows.setup.search import Search
@@ -76,7 +77,7 @@ def set_up(
                 result = _sealed(search.newest(best) if options.newest else best, place, request, inputs)
         if options.dockerfile:
             there = replace(session, environment=Environment.at(place.path))
-            notes = leave_dockerfile(Path(result.lock), result.python, there.snapshot, console)
+            notes = write_dockerfile(Path(result.lock), result.python, there.snapshot, console)
             result = replace(result, notes=[*result.notes, *notes])
         return result
 
@@ -145,7 +146,7 @@ def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupRes
     book, belongings = best.session.book, best.belongings
     installed = best.installed()
     result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
-    lock, notes = leave_lock(best, request, is_whole=is_success(installed))
+    lock, notes = write_lock_of(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
     if belongings:
         notes += belongings.set_the_rest_aside(place.path)
