@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 import tomlkit
 
 from unstated.facts.machine.host import package_managers
-from unstated.installers.uv.builds import build_settings
+from unstated.installers.project.builds import build_settings
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.versions import as_conda, minor
 from unstated.planner.actions import Supply

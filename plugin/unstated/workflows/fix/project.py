@@ -22,6 +22,7 @@ from unstated.facts.manifests.declarations import main_requirements_of, requirem
 from unstated.installers.declared.groups import SEEDS
 from unstated.installers.gpu_builds import gpu_builds
 from unstated.installers.project.backend import platform_marker
+from unstated.installers.project.builds import build_settings
 from unstated.installers.project.files import ProjectFile
 from unstated.installers.project.reviser import Reviser
 from unstated.installers.project.turns import turn_in
@@ -29,7 +30,6 @@ from unstated.installers.project_tools import tool_of
 from unstated.installers.project_tools.base import ProjectTool
 from unstated.installers.project_tools.requirements import Wanted
 from unstated.installers.session import Session
-from unstated.installers.uv.builds import build_settings
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
 from unstated.model.rules import CudaTopic

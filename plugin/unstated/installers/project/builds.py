@@ -1,4 +1,4 @@
-"""This module translates a package's build settings into uv's settings."""
+"""This module translates a rule's build settings into those that a project's file can hold, which are uv's."""
 
 from __future__ import annotations
 
