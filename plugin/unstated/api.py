@@ -167,7 +167,7 @@ def setup(
     interactive: bool = False,
 ) -> SetupResult:
     """Make an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
-    from unstated.workflows.setup.choices import Wanted
+    from unstated.workflows.setup.choices import SearchOptions
     from unstated.workflows.setup.run import Options, set_up
 
     _check_seconds("budget", budget)
@@ -182,7 +182,7 @@ def setup(
     chosen = None
     if file:
         chosen = Path(file).absolute() if os.path.exists(file) else root / file
-    wanted = Wanted(python and minor(python), day, words, budget)
+    wanted = SearchOptions(python and minor(python), day, words, budget)
     options = Options(chosen, newest, dockerfile, dry_run)
     console = Console(yes=yes, may_ask=interactive)
     return set_up(root, place, wanted, options, sound_rulebook(), console)

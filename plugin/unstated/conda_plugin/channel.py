@@ -15,7 +15,7 @@ from unstated.base.storage import channel_url, scratch_folder, write_atomically
 
 
 @contextmanager
-def passing_channel(platform: str, records: Iterable[dict[str, Any]], filename: str) -> Iterator[Any]:
+def temporary_channel(platform: str, records: Iterable[dict[str, Any]], filename: str) -> Iterator[Any]:
     """Yield a temporary channel that lists these records. conda's cached copy of its repodata is removed with it."""
     packages = {f"{r['name']}-{r['version']}-{r['build']}.conda": {**r, "subdir": platform} for r in records}
     with scratch_folder() as folder:
@@ -33,6 +33,7 @@ def passing_channel(platform: str, records: Iterable[dict[str, Any]], filename: 
                         data.repo_fetch.fetch_latest_path()
             yield Channel(url)
         finally:
-            for path in (path for copy in copies for path in copy.parent.glob(f"{copy.stem}.*")):
-                with suppress(OSError):
-                    path.unlink()
+            for copy in copies:
+                for path in copy.parent.glob(f"{copy.stem}.*"):
+                    with suppress(OSError):
+                        path.unlink()

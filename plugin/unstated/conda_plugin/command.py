@@ -78,7 +78,8 @@ class Command:
     def files(self) -> list[Path]:
         """Return the files that the command was given with `--file`."""
         given = context._argparse_args.get("file") or []
-        return [Path(name).expanduser() for name in ([given] if isinstance(given, str) else given)]
+        names = [given] if isinstance(given, str) else given
+        return [Path(name).expanduser() for name in names]
 
     @cached_property
     def pip_sections(self) -> list[Manifest]:
@@ -172,7 +173,8 @@ def begin() -> None:
 def finish(name: str) -> None:
     """Do what the environment still lacks after a conda command, unless that was a dry run or only a download."""
     global current
-    command, current = current, None
+    command = current
+    current = None
     if not command or context.dry_run or context.download_only:
         return
     prefix = command.prefix or Path(context.target_prefix)

@@ -15,16 +15,16 @@ class LoadedIndex:
     def __init__(self) -> None:
         self._index: Any = None
         self._channels: list[Any] = []  # the channels that the index holds, less the temporary one
-        self._passing: list[Any] = []  # the repos of the last pass's temporary channel
+        self._temporary: list[Any] = []  # the repos of the last pass's temporary channel
 
     def release(self) -> None:
         """Let go of the kept index, to free its memory."""
         self._index = None
 
-    def share_with(self, solver: Any, passing: Any = None) -> None:
+    def share_with(self, solver: Any, temporary: Any = None) -> None:
         """Make a solver reuse the kept index in its next pass, or else keep the index that the solver loads.
 
-        `passing` is the pass's temporary channel. Without one the pass is conda's own, and loads everything as usual.
+        `temporary` is the pass's temporary channel. Without one the pass is conda's own, and loads everything as usual.
         """
         collect = getattr(type(solver), "_collect_all_metadata", None)
         if not collect:
@@ -34,34 +34,34 @@ class LoadedIndex:
             del solver._collect_all_metadata
             if positional or not {"channels", "in_state"} <= arguments.keys():  # as under the classic solver
                 return collect(solver, *positional, **arguments)
-            channels = [channel for channel in arguments["channels"] if channel != passing]
-            if passing and self._index and channels == self._channels:
+            channels = [channel for channel in arguments["channels"] if channel != temporary]
+            if temporary and self._index and channels == self._channels:
                 with suppress(AttributeError, TypeError):  # these are libmamba's internals, and may move
-                    return self._renewed(passing, arguments["channels"], arguments["in_state"])
+                    return self._renewed(temporary, arguments["channels"], arguments["in_state"])
             self.release()
             index, is_whole = _watching_shards(solver, lambda: collect(solver, **arguments))
             if is_whole and hasattr(index, "db") and hasattr(index, "repos"):
                 self._index = index
                 self._channels = channels
-                self._passing = _repos_of([passing] if passing else [], index)
+                self._temporary = _repos_of([temporary] if temporary else [], index)
             return index
 
         solver._collect_all_metadata = collect_all_metadata
 
-    def _renewed(self, passing: Any, channels: list[Any], state: Any) -> Any:
+    def _renewed(self, temporary: Any, channels: list[Any], state: Any) -> Any:
         """Return the kept index, with this pass's temporary channel in place of the last pass's.
 
         The installed packages are loaded again too, since a solve leaves its pins among them.
         """
         index = self._index
         self._index = None  # an index that fails to be renewed must not be used again
-        for info in [info for info in index.repos if info in self._passing or info.url_no_cred == "installed"]:
+        for info in [info for info in index.repos if info in self._temporary or info.url_no_cred == "installed"]:
             index.repos.remove(info)
             index.db.remove_repo(info.repo)
-        urls = {url: type(passing)(url) for url in passing.urls(subdirs=index.subdirs)}
-        self._passing = index._load_channels(urls, try_solv=False)
-        place = len(_repos_of(channels[: channels.index(passing)], index))
-        index.repos[place:place] = self._passing
+        urls = {url: type(temporary)(url) for url in temporary.urls(subdirs=index.subdirs)}
+        self._temporary = index._load_channels(urls, try_solv=False)
+        place = len(_repos_of(channels[: channels.index(temporary)], index))
+        index.repos[place:place] = self._temporary
         index.repos.append(index._load_installed((*state.installed.values(), *state.virtual.values())))
         index._set_repo_priorities()
         self._index = index

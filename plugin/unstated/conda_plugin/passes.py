@@ -22,7 +22,7 @@ from conda.exceptions import (
 from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 
-from unstated.conda_plugin.channel import passing_channel
+from unstated.conda_plugin.channel import temporary_channel
 from unstated.conda_plugin.command import Command
 from unstated.conda_plugin.loaded_index import LoadedIndex
 from unstated.model.facts import PYPI_CHANNEL
@@ -151,7 +151,7 @@ class Passes:
             specs.append(MatchSpec(UMBRELLA))
         if self.listed or self._adopted:
             offered += self.stubs.records(self.listed, self._adopted)
-        with passing_channel(self.platform, offered, self._repodata) as channel, redirect_stdout(io.StringIO()):
+        with temporary_channel(self.platform, offered, self._repodata) as channel, redirect_stdout(io.StringIO()):
             records, neutered = self._call_solver(channel, specs)
         kept = frozenset(r.name for r in records if r.name.startswith(UMBRELLA) and r.version == KEPT)
         real = {record.name: record for record in records if not record.name.startswith(UMBRELLA)}
@@ -160,7 +160,7 @@ class Passes:
                 real[name] = self.stubs.adopt(record, self._installed)
         return Solution(real, kept, neutered)
 
-    def _call_solver(self, passing: Any, specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
+    def _call_solver(self, temporary: Any, specs: list[Any]) -> tuple[list[Any], tuple[Any, ...]]:
         """Run a fresh solver on these specs, and return its records and the specs that it has loosened.
 
         A solver can't be reused: rattler ignores changed specs, and classic keeps state.
@@ -168,9 +168,9 @@ class Passes:
 
         def call(**changes: Any) -> tuple[list[Any], tuple[Any, ...]]:
             outer = self._solver
-            channels = [*self._channels, passing]
+            channels = [*self._channels, temporary]
             solver = type(outer)(outer.prefix, channels, outer.subdirs, specs, (), self._repodata, outer._command)
-            self.index.share_with(solver, passing)
+            self.index.share_with(solver, temporary)
             # With should_retry_solve, classic does not spend minutes on explaining a failure.
             records = solver.solve_final_state(**{**self.options, "should_retry_solve": True, **changes})
             return list(records), tuple(solver.neutered_specs)
@@ -179,8 +179,9 @@ class Passes:
             return call()
         except (UnsatisfiableError, SpecsConfigurationConflictError) as error:
             # conda freezes the installed packages on its own account at first, and thaws them if that fails.
-            frozen = self.options.get("update_modifier") == UpdateModifier.FREEZE_INSTALLED != context.update_modifier
-            if frozen and getattr(error, "allow_retry", True):
+            is_frozen = self.options.get("update_modifier") == UpdateModifier.FREEZE_INSTALLED
+            is_the_users_choice = context.update_modifier == UpdateModifier.FREEZE_INSTALLED
+            if is_frozen and not is_the_users_choice and getattr(error, "allow_retry", True):
                 return call(update_modifier=UpdateModifier.UPDATE_SPECS)
             raise
 

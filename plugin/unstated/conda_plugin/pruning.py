@@ -56,7 +56,7 @@ def _reach(graph: Mapping[str, set[str]], roots: Iterable[str]) -> set[str]:
     return seen
 
 
-def without_strays(request: RequestState, records: Mapping[str, Any]) -> dict[str, Any]:
+def without_orphans(request: RequestState, records: Mapping[str, Any]) -> dict[str, Any]:
     """Return the records, less those that only a guard brought in for a package which the solver then left out."""
     named = [name for name, record in records.items() if any(spec.match(record) for spec in request.specs)]
     pinned = [spec.name for spec in get_pinned_specs(request.prefix)]

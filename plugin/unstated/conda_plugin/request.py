@@ -49,6 +49,7 @@ class Request:
             self._passes.index.release()  # the index is large, and source builds may follow
 
     def _solve(self) -> Any:
+        """Solve until no rule is broken, heeding --only-deps and --no-deps. A removal needs no guards."""
         if self._state.solver.specs_to_remove:
             return _in_link_order(pruning.after_removal(self._state, {record.name: record for record in self._plain()}))
         modifier = self._passes.option("deps_modifier")
@@ -61,7 +62,7 @@ class Request:
             guards.update(more)
             solution = self._run(guards)
         solution = self._without_needless_detours(solution, guards)
-        records = pruning.without_strays(self._state, solution.records) if guards else solution.records
+        records = pruning.without_orphans(self._state, solution.records) if guards else solution.records
         if modifier != DepsModifier.NO_DEPS:
             self._review(self._state.plan(records))
         if modifier == DepsModifier.ONLY_DEPS:
@@ -82,8 +83,9 @@ class Request:
         new = {name for name, package in packages.items() if (name, package.version, package.build) not in before}
         kept = [action for match in plan.matches for action in state.actions(match, plan.facts)]
         account = list(wording.announce(plan, kept, new, state.book, CONDA_CHANNELS))
-        for package in (packages[name] for name in sorted(self._passes.listed & new) if packages[name].is_wheel):
-            state.command.console.say(f"takes {package} from the Python package index: no channel has it")
+        for name in sorted(self._passes.listed & new):
+            if packages[name].is_wheel:
+                state.command.console.say(f"takes {packages[name]} from the Python package index: no channel has it")
         dropped = [
             wording.dropped_rule_warning(action, state.book)
             for action in plan.given_up
@@ -131,14 +133,14 @@ class Request:
     def attempt(self, guards: Iterable[Guard]) -> Solution | None:
         """Return a solution that keeps these guards, or None if there is none.
 
-        A solution does not count if the guards make it bend what the user has asked for in earlier commands.
+        A solution does not count if the guards make it break what the user has asked for in earlier commands.
         """
         try:
             solution = self._passes.run(list(guards))
         except NO_SOLUTION:
             return None
-        bent = self._bent(solution)
-        if bent and not bent <= self._bent(self.unguarded):
+        broken = self._broken_history(solution)
+        if broken and not broken <= self._broken_history(self.unguarded):
             return None
         return solution
 
@@ -152,7 +154,7 @@ class Request:
             explain_missing_wheel(self._state, error)
             raise
 
-    def _bent(self, solution: Solution) -> set[str]:
+    def _broken_history(self, solution: Solution) -> set[str]:
         """Return the packages that the user asked for earlier, and that a solution removes or moves too far.
 
         A spec that names an exact build, as a clone's history does, may move: conda itself lets go of those.
@@ -160,13 +162,13 @@ class Request:
         if self._passes.options.get("prune"):
             return set()
         named = {spec.name for spec in self._state.specs}
-        bent = set()
+        broken = set()
         for name, spec in self._state.history.items():
             if name in self._state.installed and name not in named:
                 names_a_build = spec.strictness >= 3
                 if name not in solution.records or not (names_a_build or spec.match(solution.records[name])):
-                    bent.add(name)
-        return bent
+                    broken.add(name)
+        return broken
 
     def _run(self, guards: dict[str, Guard]) -> Solution:
         """Return a solution that keeps as many of the guards as possible, and take the others out of `guards`.

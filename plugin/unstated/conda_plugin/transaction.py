@@ -32,7 +32,8 @@ def accompany(transaction: Any, request: RequestState) -> None:
         transaction.prefix_setups.update(
             {key: setup._replace(update_specs=()) for key, setup in transaction.prefix_setups.items()}
         )
-    download, execute = transaction.download_and_extract, transaction.execute
+    download = transaction.download_and_extract
+    execute = transaction.execute
 
     def download_and_extract() -> None:
         with doing_no_harm(command.console):
@@ -46,7 +47,8 @@ def accompany(transaction: Any, request: RequestState) -> None:
         with doing_no_harm(command.console):
             command.after_transaction(prefix, is_new="python" not in request.installed)
 
-    transaction.download_and_extract, transaction.execute = download_and_extract, execute_and_follow_up
+    transaction.download_and_extract = download_and_extract
+    transaction.execute = execute_and_follow_up
     if transaction.nothing_to_do and not context.dry_run and (prefix / "conda-meta").is_dir():
         with doing_no_harm(command.console):
             command.hook_pip(prefix, is_new=False)

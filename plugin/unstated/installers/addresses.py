@@ -111,6 +111,7 @@ def with_login(address: str, name: str) -> str:
 
 
 def _login(address: str, name: str) -> tuple[str, str]:
+    """Return the user name and the password that uv or Poetry has for an index, from their variables or files."""
     from platformdirs import user_config_path
 
     key = re.sub(r"[^A-Z0-9]", "_", name.upper())

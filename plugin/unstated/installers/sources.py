@@ -56,7 +56,9 @@ class Sources:
         self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]
         self._of_uv = list(self._uv_repositories())
         ordered, self._strategy = self._arrange(manifest)
-        self._ordered = _with_logins(ordered, [*self._logins(others)]) if manifest.is_lock else ordered
+        self._ordered = ordered
+        if manifest.is_lock:
+            self._ordered = _with_logins(ordered, [*self._logins(others)])
 
     def repositories(self) -> Repositories:
         """Return the repositories, with no package tied to any of them yet."""
@@ -78,9 +80,9 @@ class Sources:
         if logins or (known and "@" not in urlsplit(address.usable).netloc):
             return (logins or known)[0]
         path = local_path(address.usable)
-        is_flat = bool(path and not (path / entry.name).is_dir() and any(path.glob("*.*"))) or any(
-            each.kind == "links" and each.is_at(address.usable) for each in self._ordered
-        )
+        is_folder_of_files = path and not (path / entry.name).is_dir() and any(path.glob("*.*"))
+        is_find_links = any(each.kind == "links" and each.is_at(address.usable) for each in self._ordered)
+        is_flat = is_folder_of_files or is_find_links
         return self._repository(address, "flat" if is_flat else "simple")._replace(is_explicit=True)
 
     def pip_settings(self) -> dict[str, str]:
@@ -122,7 +124,8 @@ class Sources:
         unique: dict[tuple[str, bool], Repository] = {}
         for each in ordered:
             key = bare(each.address).rstrip("/"), each.is_explicit
-            unique[key] = unique.get(key, each)._replace(is_default=each.is_default or unique.get(key, each).is_default)
+            earliest = unique.get(key, each)
+            unique[key] = earliest._replace(is_default=earliest.is_default or each.is_default)
         return list(unique.values()), strategy
 
     def _logins(self, others: Sequence[Manifest]) -> Iterator[Repository]:
@@ -138,6 +141,7 @@ class Sources:
         yield from (each for each in found if without_secrets(each.address) != each.address)
 
     def _strategy_for(self, manifest: Manifest, by_tools: Sequence[Repository]) -> str:
+        """Return uv's `index-strategy`: the user's own, or else the one that searches as the file's tool would."""
         tables = [part for table, _ in self._uv_tables for part in (table, table.get("pip", {}))]
         told = [*(table.get("index-strategy") for table in tables), os.environ.get("UV_INDEX_STRATEGY")]
         if any(told):
@@ -188,6 +192,7 @@ class Sources:
                 yield from self._of_uv_table(part, folder)
 
     def _of_uv_table(self, table: Mapping[str, Any], folder: Path) -> Iterator[Repository]:
+        """Yield the repositories that one table of uv's settings names. Its relative paths start from `folder`."""
         rows = [*table.get("index", ()), *({"url": each} for each in table.get("extra-index-url", ()))]
         if "index-url" in table:
             rows.append({"url": table["index-url"], "default": True})
@@ -204,8 +209,10 @@ class Sources:
 
     def _of_declared(self, index: DeclaredIndex) -> Repository:
         address = address_of(index.address, index.place, self.project)
-        found = self._repository(address, "flat" if index.is_flat else "simple", index.name)
-        found = self._users_default() if is_public(index.address) else found
+        if is_public(index.address):
+            found = self._users_default()
+        else:
+            found = self._repository(address, "flat" if index.is_flat else "simple", index.name)
         same = [each.absent for each in self._of_uv if each.is_at(found.address)]
         return found._replace(
             is_explicit=index.is_explicit, is_default=index.is_default, absent=[*same, found.absent][0]

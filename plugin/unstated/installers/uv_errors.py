@@ -100,6 +100,7 @@ def _cause_of_build(error: str) -> str:
 
 
 def _no_solution(error: str, message: str, log: Path | None, requested: Collection[str]) -> NoSolution:
+    """Return the failure that uv's explanation of a conflict tells of, with the packages that it blames."""
     statement = _statement_of(error)
     dependencies = [canonical(name) for name in re.findall(r"depends? on ([\w.-]+)", statement)]
     words = [canonical(word) for word in re.findall(r"[A-Za-z][\w.-]*\w", statement.partition("Because")[2])]

@@ -46,10 +46,12 @@ class Handoff(NamedTuple):
     verbose: bool = False
 
     def as_json(self) -> str:
+        """Return the handoff as the text of an environment variable."""
         return json.dumps([self.environment.describe(), sorted(self.changed), *self[2:]], default=str)
 
     @classmethod
     def from_json(cls, text: str) -> Handoff:
+        """Return the handoff that `as_json` has written."""
         found = cls(*json.loads(text))
         place: Any = found.environment
         return found._replace(
@@ -75,9 +77,10 @@ def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, bo
                 change.begin(environment, whole, {name: plan.facts.packages[name].version for name in whole.arrived})
     elif book.settings.infer and (files is None or any("-any.whl " not in file for file in files)):
         is_due = True  # its libraries may link CUDA's
-    if not is_due:
-        change.end(environment)
-    return partial(hand_off, handoff) if is_due else lambda: 0
+    if is_due:
+        return partial(hand_off, handoff)
+    change.end(environment)
+    return lambda: 0
 
 
 def hand_off(handoff: Handoff) -> int:

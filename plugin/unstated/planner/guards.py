@@ -32,6 +32,7 @@ class Guard(NamedTuple):
 
     @property
     def name(self) -> str:
+        """Return the guard's package name, which differs for each rule and each set of requirements."""
         rule = self.match.rule
         specs = [action.spec for action in self.actions]  # derived rules share an id
         return f"{self.family}-{digest([rule.id, rule.versions, rule.when.present, specs])}"
@@ -62,6 +63,7 @@ class Guard(NamedTuple):
         return not package or package.ecosystem is self.match.package.ecosystem
 
     def spell(self, spec: Spec, book: Knowledge) -> str:
+        """Return a spec as conda's repodata writes it, under the name that its package is installed by."""
         package = self.match.package if spec.name == self.match.package.name else self.facts.packages.get(spec.name)
         name = package.conda_name if package and package.conda_name else book.names.conda(spec)
         return repodata_spec(name, spec.versions, spec.build)

@@ -38,9 +38,11 @@ class Plan(NamedTuple):
     actions: list[Action]
 
     def of(self, kind: type[Kind]) -> list[Kind]:
+        """Return the actions of one kind."""
         return [action for action in self.actions if isinstance(action, kind)]
 
     def has(self, *kinds: type[Action]) -> bool:
+        """Return whether the plan has an action of any of these kinds."""
         return any(isinstance(action, kinds) for action in self.actions)
 
     @property
@@ -55,6 +57,7 @@ class Plan(NamedTuple):
 
     @property
     def source_builds(self) -> list[Build]:
+        """Return the build actions of the packages that come as source."""
         return [action for action in self.of(Build) if action.is_from_source]
 
     def beyond_any_file(self) -> list[Action]:
@@ -77,6 +80,7 @@ def matches_for(package: Package, facts: Facts, book: Knowledge) -> list[Match]:
 
 
 def _applies(rule: Rule, package: Package, facts: Facts) -> bool:
+    """Return whether a package's version and the facts meet all of a rule's conditions."""
     when = rule.when
     return (
         contains(rule.versions, package.version)
@@ -123,10 +127,11 @@ def requirements_of(match: Match, facts: Facts, book: Knowledge) -> list[Require
         return facts.packages.get(spec.name, package).ecosystem
 
     required = [*rule.requires, *suppliers(needs, package.ecosystem, facts, book)]
-    return [
-        *(Install(match, spec, _provided(spec, facts, book), owner(spec)) for spec in required),
-        *(Constrain(match, s, s.name not in facts.packages or facts.has(s), owner(s)) for s in rule.constrains),
-    ]
+    actions: list[Require] = [Install(match, spec, _provided(spec, facts, book), owner(spec)) for spec in required]
+    for spec in rule.constrains:
+        is_met = spec.name not in facts.packages or facts.has(spec)
+        actions.append(Constrain(match, spec, is_met, owner(spec)))
+    return actions
 
 
 def _provided(spec: Spec, facts: Facts, book: Knowledge) -> bool:

@@ -153,6 +153,7 @@ class Resolution:
         )
 
     def _solve(self, resolve: Callable[[Sequence[Requirement]], Resolved]) -> Resolved:
+        """Resolve until the rules that are still in force hold, and no installed package's requirement is broken."""
         early_bounds = self._early_bounds()
         while True:
             try:
@@ -180,13 +181,13 @@ class Resolution:
         certain = [match for match in certain if not match.rule.when.origin and not match.rule.soft]
         actions = [action for match in certain for action in requirements_of(match, self.before, self.book)]
         actions = [action for action in actions if action.key not in self.excused]
-        doomed = [
+        impossible = [
             each
             for each in actions
             if wording.colliding(each, self.pins) and (each.required or each.spec.name in self.roots)
         ]
-        if doomed:
-            raise Unresolvable(doomed)
+        if impossible:
+            raise Unresolvable(impossible)
         self.cuda_filter.added |= {action.spec.name for action in actions if action.required}
         installed = [each for each in make_plan(self.before, self.book).of(Require) if not each.match.rule.soft]
         actions += [

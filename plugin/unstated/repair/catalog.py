@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from unstated.checks.trees import Tree
 from unstated.facts.index.client import Unreachable
 from unstated.installers import installers_of
-from unstated.installers.declared.precedence import at_home
+from unstated.installers.declared.precedence import with_serving_indexes
 from unstated.installers.protocol import Release
 from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI, Ecosystem
@@ -30,7 +30,7 @@ class Catalog:
             if package.ecosystem in self._failures:
                 raise self._failures[package.ecosystem]
             try:
-                home = at_home(self._session, package.name) if package.ecosystem is PYPI else self._session
+                home = with_serving_indexes(self._session, package.name) if package.ecosystem is PYPI else self._session
                 installers = self._installers if home is self._session else installers_of(home)
                 found = installers[package.ecosystem].releases(package)
             except Unreachable as failure:

@@ -16,7 +16,7 @@ from unstated.facts.index.files import applicable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import declared_requirements, distributions
 from unstated.installers import installers_of, side_prefixes, wheel_installer
-from unstated.installers.declared.precedence import at_home
+from unstated.installers.declared.precedence import with_serving_indexes
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Installer, Release, Staged
 from unstated.installers.session import Session
@@ -198,7 +198,9 @@ class Overlay:
         """Return an installer that takes a package from where the environment's own tool would, since a try runs it."""
         if isinstance(wanted, Need) or installer.ecosystem is not PYPI:
             return installer
-        home = at_home(self._session, wanted.name if isinstance(wanted, Spec) else canonical(wanted.file.name))
+        home = with_serving_indexes(
+            self._session, wanted.name if isinstance(wanted, Spec) else canonical(wanted.file.name)
+        )
         return installer if home is self._session else wheel_installer(home)
 
     def _is_consistent(self, folders: Sequence[Path]) -> bool:

@@ -40,7 +40,8 @@ class Rulebook:
 
         `bundle` is a folder to take the shipped rules from, in place of the bundle in force.
         """
-        self.settings, self.bundle = settings, bundle or in_force().folder
+        self.settings = settings
+        self.bundle = bundle or in_force().folder
         paths = [self.bundle / "rules", *settings.rules] if settings.shipped_rules else list(settings.rules)
         self._folders = [Folder(path, settings.cache_dir) for path in dict.fromkeys(paths)]
         self._rules: dict[str, list[Rule]] = {}
@@ -51,7 +52,8 @@ class Rulebook:
         self.pypi_only = {package for folder in self._folders for package in folder.pypi_only}
         self._site_tables: dict[str, list[dict[str, Any]]] = {name: [] for name in _SHAPES}
         for name, shape in _SHAPES.items():
-            for path in (folder / "tables" / f"{name}.toml" for folder in settings.rules):
+            for site_folder in settings.rules:
+                path = site_folder / "tables" / f"{name}.toml"
                 if path.exists():
                     document, problems = read_document(path, shape)
                     self._site_tables[name].append(document)
@@ -90,7 +92,8 @@ class Rulebook:
     def assume(self, rules: Iterable[Rule]) -> None:
         """Put inferred rules in force for this run, unless they need something that no provider table lists."""
         for rule in map(without_commands, rules):
-            if all(need.name in self.providers for need in (*rule.needs, *(rule.build.needs if rule.build else ()))):
+            build_needs = rule.build.needs if rule.build else ()
+            if all(need.name in self.providers for need in (*rule.needs, *build_needs)):
                 self._learned[rule.id] = rule
                 self._rules.pop(rule.package, None)
 
@@ -106,6 +109,7 @@ class Rulebook:
                 save_rule(rule, self.learned_folder)
 
     def retract(self, rule_id: str) -> None:
+        """Take an inferred rule out of force for this run."""
         self._learned.pop(rule_id, None)
         self._rules.clear()
 
@@ -117,11 +121,13 @@ class Rulebook:
         return self._rules[package]
 
     def all_rules(self) -> list[Rule]:
+        """Return every written rule, skipped or not, in the order of the packages' names."""
         packages = {package for folder in self._folders for package in folder.packages}
         return [rule for package in sorted(packages) for rule in self._written(package)]
 
     @property
     def learned(self) -> list[Rule]:
+        """Return the inferred rules that have been loaded or assumed."""
         return list(self._learned.values())
 
     def _written(self, package: str) -> list[Rule]:
@@ -132,6 +138,7 @@ class Rulebook:
         return [name for folder in self._folders for name in folder.coverers.get(package, ())]
 
     def covered(self, package: str) -> list[str]:
+        """Return the packages that this package stands in for."""
         return [name for rule in self.rules_for(package) for name in rule.covers]
 
     def variants(self, package: str) -> list[str]:
@@ -139,6 +146,7 @@ class Rulebook:
         return [*self.covered(package), *self.coverers(package)]
 
     def instead(self, package: str) -> list[str]:
+        """Return the packages to suggest where this package has no build."""
         return [name for folder in self._folders for name in folder.instead.get(package, ())]
 
     def package_at(self, url: str) -> str | None:
@@ -148,31 +156,38 @@ class Rulebook:
 
     @cached_property
     def names(self) -> Names:
+        """Return the table of conda's names for the index's packages."""
         return Names({name: conda for table in self._tables("names") for name, conda in table.get("conda", {}).items()})
 
     @cached_property
     def modules(self) -> ModuleTable:
+        """Return the table of the packages that provide each module."""
         return ModuleTable(
             {name: row for table in self._tables("modules") for name, row in table.get("modules", {}).items()}
         )
 
     @cached_property
     def providers(self) -> dict[str, Provider]:
+        """Return the provider of each program, library and header, by the need's name."""
         return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
 
     @cached_property
     def cuda(self) -> CudaTables:
+        """Return the tables of CUDA builds, libraries and vendors' indexes."""
         return CudaTables(lambda name: self.table(f"cuda/{name}"), METADATA / "shims")
 
     @cached_property
     def obstacles(self) -> Obstacles:
+        """Return the table of the names that are known not to install."""
         return Obstacles(self.table("obstacles"))
 
     @cached_property
     def assumptions(self) -> Assumptions:
+        """Return the table of what projects and images take for granted."""
         return Assumptions.of(self.table("assumptions"))
 
     def table(self, name: str) -> Any:
+        """Return a shipped table by its name, without a site's own rows."""
         if name not in self._shipped_tables:
             folder = self.bundle if name in _SHAPES else METADATA
             self._shipped_tables[name] = read_table(folder / f"{name}.toml", self.settings.cache_dir)
@@ -219,6 +234,7 @@ class Rulebook:
         return is_inferred or any(rule.id in lifted and contains(rule.versions, package.version) for rule in rules)
 
     def provider(self, need: Need) -> Provider:
+        """Return the provider of a need. Raise InputError if no table lists the need."""
         if need.name not in self.providers:
             raise InputError(f"a rule needs {need.name}, which no provider table lists; run `unstated rules check`")
         return self.providers[need.name]

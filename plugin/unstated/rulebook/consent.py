@@ -45,6 +45,7 @@ def _scope(rule: Rule) -> tuple[object, ...]:
 
 
 def _powers(rule: Rule) -> Iterator[str]:
+    """Yield a line for each thing that a rule can install, set, run or load."""
     build = rule.build or BuildSettings()
     yield from (f"installs {each}" for each in (*rule.requires, *rule.needs))
     yield from (f"installs {each} for the build" for each in (*build.requires, *build.needs))
@@ -76,6 +77,7 @@ def _shown(words: Sequence[str]) -> str:
 
 
 def _table_rows(book: Rulebook) -> Iterator[str]:
+    """Yield a line for each row of the tables, with the columns that can lead to an install."""
     tables: dict[str, Mapping[str, Any]] = {
         "providers": book.table("providers"),
         "names": book.table("names").get("conda", {}),

@@ -13,9 +13,12 @@ from unstated.model.rules import Rule
 
 FORMAT = 2  # format 1 has no `breaks`, `open_edges` and `by`
 FILE = "evidence.json"
-PROVEN, REFUSED = "proven", "refusal"
+PROVEN = "proven"
+REFUSED = "refusal"
 LEVELS = (PROVEN, REFUSED, "not-run", "reported", "inferred")  # the best founded first
-INSTALL, IMPORT, FEATURE = "install", "import", "feature"
+INSTALL = "install"
+IMPORT = "import"
+FEATURE = "feature"
 BREAKS = {INSTALL: "it can't be installed", IMPORT: "it can't be imported", FEATURE: "it imports, and a feature fails"}
 MACHINES = {"gpu": "a GPU", "windows": "Windows", "macos": "macOS", "internet": "hosts beyond the package registries"}
 

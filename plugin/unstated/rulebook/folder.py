@@ -37,9 +37,11 @@ class Folder:
 
     @property
     def packages(self) -> Collection[str]:
+        """Return the names of the packages that have a rule file here."""
         return self._spans.keys()
 
     def rules_for(self, package: str) -> list[Rule]:
+        """Decode and return the rules of one package."""
         documents = json.loads(self._documents[slice(*self._spans[package])]) if package in self._spans else ()
         return [rule for file, document in documents for rule in rules_of(document, Path(file))]
 
@@ -76,6 +78,7 @@ def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], st
 
 
 def _compile(files: list[str], problems: list[Problem]) -> str:
+    """Return the compiled form of some rule files: a line of JSON that indexes them, and then their documents."""
     ids: set[str] = set()
     documents: dict[str, list[object]] = {}
     compiled: dict[str, Any] = {"spans": {}, "urls": {}, "coverers": {}, "pypi_only": [], "instead": {}}
@@ -99,7 +102,8 @@ def _compile(files: list[str], problems: list[Problem]) -> str:
             compiled["urls"].update(dict.fromkeys(rule.urls, package))
             for covered in rule.covers:
                 compiled["coverers"].setdefault(covered, []).append(package)
-    texts, end = [], 0
+    texts = []
+    end = 0
     for package, listed in documents.items():
         text = json.dumps(listed)
         texts.append(text)

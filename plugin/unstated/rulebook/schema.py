@@ -49,6 +49,7 @@ def has_format(text: str, name: str) -> bool:
 
 
 def _check(value: Any, schema: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """Yield each fault of a value against its part of the schema."""
     if "$ref" in schema:
         schema = _schema()["$defs"][schema["$ref"].rpartition("/")[2]]
     actual = _TYPES.get(type(value), "date")
@@ -75,6 +76,7 @@ def _check(value: Any, schema: Any, path: KeyPath) -> Iterator[tuple[KeyPath, st
 
 
 def _check_table(table: dict[str, Any], schema: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """Yield each missing, unknown or wrong key of a table."""
     known = schema.get("properties", {})
     for key in schema.get("required", ()):
         if key not in table:

@@ -16,16 +16,16 @@ from unstated.installers.project_tools.uv import STRATEGY, uvs_strategy
 from unstated.installers.session import Session
 
 
-def at_home(session: Session, name: str) -> Session:
+def with_serving_indexes(session: Session, name: str) -> Session:
     """Return a session in which pip asks only the indexes from which the environment's tool would take a package.
 
     Raise Unreachable if an index does not answer.
     """
-    home = _home(session, name)
-    if not home:
+    serving = _serving_indexes(session, name)
+    if not serving:
         return session
     # pip passes over an empty variable, and would then take the extra indexes of its own settings.
-    only = {"PIP_INDEX_URL": home[0], "PIP_EXTRA_INDEX_URL": " ".join(home[1:] or home)}
+    only = {"PIP_INDEX_URL": serving[0], "PIP_EXTRA_INDEX_URL": " ".join(serving[1:] or serving)}
     return replace(session, pip_settings={**session.index_settings, **only})
 
 
@@ -34,12 +34,12 @@ def has_namesake(session: Session, name: str) -> bool:
 
     An index that shares a file with the chosen index is a mirror, and does not count.
     """
-    home = _home(session, name)
-    if not home:
+    serving = _serving_indexes(session, name)
+    if not serving:
         return False
-    own = {file.sha256 for index in home for file in _files(session, index, name)} - {""}
+    own = {file.sha256 for index in serving for file in _files(session, index, name)} - {""}
     for index in session.index.pip.indexes:
-        if index in home:
+        if index in serving:
             continue
         with suppress(Unreachable):  # pip gets nothing from there either
             others = _files(session, index, name)
@@ -48,7 +48,7 @@ def has_namesake(session: Session, name: str) -> bool:
     return False
 
 
-def _home(session: Session, name: str) -> Sequence[str]:
+def _serving_indexes(session: Session, name: str) -> Sequence[str]:
     """Return the indexes that may serve a package, or nothing where all of the indexes may."""
     ranks = index_ranks(session)
     if len(ranks) < 2:

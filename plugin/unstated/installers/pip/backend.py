@@ -128,8 +128,9 @@ class Pip(Backend, WheelInstaller):
             specs = list(filter(None, absent.values()))
             if specs and session.console.confirm(f"Install {_listed(specs)}?", unattended=True):
                 self._change(["install", "--no-deps", *specs], f"install {_listed(specs)}", variables)
-            for name in (name for name, spec in absent.items() if not spec):
-                session.console.warn(f"the install of {name} was interrupted; run that command again")
+            for name, spec in absent.items():
+                if not spec:
+                    session.console.warn(f"the install of {name} was interrupted; run that command again")
             marker.clear()
 
     def build(self, build: SourceBuild, log: Path) -> bool:
@@ -233,6 +234,7 @@ class Pip(Backend, WheelInstaller):
         return [Spec(canonical(each["name"]), f"=={each['version']}") for each in found]
 
     def _go_ahead(self, specs: Sequence[Spec], reason: str, *, ask: bool) -> bool:
+        """Announce an install and return whether to carry it out. Raise UnstatedError if the user declines."""
         claims.refuse_tied(self._session, [spec.name for spec in specs])
         if not self._session.begin(f"install {_listed(specs)} with {self.name} {reason}"):
             return False
@@ -313,11 +315,13 @@ class Pip(Backend, WheelInstaller):
         return read_failure(end_of(log), message=str(self._session.runner.failure(what, log)), log=log)
 
     def _try(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Run a `pip install` that leaves the environment alone. Raise InstallerFailure if it fails."""
         with scratch_folder() as folder:
             if not self._run(["install", *arguments], folder / "log", variables, _LONGEST_TRIAL):
                 raise read_failure(read_text(folder / "log"))
 
     def _run_here(self, arguments: Sequence[str], log: Path, variables: Mapping[str, str]) -> bool:
+        """Run a pip that changes the environment, refresh the session, and return whether it succeeded."""
         scheme = list(self._session.environment.scheme) if arguments[0] == "install" else []
         replacing = ["--upgrade"] if "--target" in scheme else []  # or pip keeps a folder that is there
         done = self._run([*arguments, *scheme, *replacing], log, variables)
@@ -332,6 +336,7 @@ class Pip(Backend, WheelInstaller):
         seconds: float | None = None,
         cwd: Path | None = None,
     ) -> bool:
+        """Run a hooked pip in the environment's Python, and return whether it succeeded."""
         argv = [str(self._session.environment.python), str(PACKAGE / "pip_hook" / "seams" / "runner.py"), *arguments]
         fixed = {TOOL_PYTHON: sys.executable, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_ROOT_USER_ACTION": "ignore"}
         fixed.update(self._precedence(takes_dependencies="--no-deps" not in arguments))

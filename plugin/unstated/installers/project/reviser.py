@@ -62,10 +62,10 @@ class Reviser:
         before = self._versions()
         groups = self._groups_for(file.wanted)
         depth = len(Revisions(self._state).rows)
-        homes = list(dict.fromkeys(group for each in file.wanted for group in each.groups))
+        target_groups = list(dict.fromkeys(group for each in file.wanted for group in each.groups))
         try:
             with all_or_nothing(self._state, project):
-                Revisions(self._state).begin(project, file.texts, homes)
+                Revisions(self._state).begin(project, file.texts, target_groups)
                 if sync:
                     self._sync([each.spec.name for each in file.wanted], groups, depth)
                 Revisions(self._state).note(depth, moved=self._changed_since(before))
@@ -117,6 +117,7 @@ class Reviser:
             self.revise(lambda file: self.tool.describe(file.document, metadata), why, sync=False)
 
     def _take_back(self, depth: int, *, quietly: bool) -> None:
+        """Revert the project's file, lock the earlier versions again, and install those."""
         revisions = Revisions(self._state)
         project = self.project
         lock = self.runner.read_lock()
@@ -125,12 +126,12 @@ class Reviser:
             # A package that the user has moved again since stays where it is.
             if move.after in (None, lock.versions(move.name, move.platform, move.is_conda)):
                 moves.append(move)
-        homes = [Group(*group) for row in revisions.rows[depth:] for group in row["groups"]]
+        target_groups = [Group(*group) for row in revisions.rows[depth:] for group in row["groups"]]
         texts = revisions.revert(depth, project.manifest)
-        groups = [*self.runner.groups(), *(group for group in homes if group.member)]
+        groups = [*self.runner.groups(), *(group for group in target_groups if group.member)]
         try:
             with all_or_nothing(self._state, project):
-                self._lock_as_before([move for move in moves if move.before], [*dict.fromkeys(homes)] or [MAIN])
+                self._lock_as_before([move for move in moves if move.before], [*dict.fromkeys(target_groups)] or [MAIN])
         except UnstatedError:
             if not quietly:
                 for path, text in texts.items():
@@ -169,8 +170,8 @@ class Reviser:
 
         An empty main list can't be recognised by its packages, and `groups` does not look for a workspace member's.
         """
-        homes = (group for each in wanted for group in each.groups if group == MAIN or group.member)
-        return list(dict.fromkeys([*self.runner.groups(), *homes]))
+        target_groups = (group for each in wanted for group in each.groups if group == MAIN or group.member)
+        return list(dict.fromkeys([*self.runner.groups(), *target_groups]))
 
     def _versions(self) -> set[tuple[str, str]]:
         return {(name, package.version) for name, package in self._session.snapshot.facts.packages.items()}
@@ -205,9 +206,9 @@ class Reviser:
         old = self.runner.read_lock()
         project = self.project
         self.runner.lock()
-        if strays := old.strays_in(self.runner.read_lock(), subjects):
+        if unrelated := old.unrelated_changes_in(self.runner.read_lock(), subjects):
             raise UnstatedError(
-                f"{project.tool} would also {', and '.join(strays[:5])}, so {project.lock} is left as it is.\n"
+                f"{project.tool} would also {', and '.join(unrelated[:5])}, so {project.lock} is left as it is.\n"
                 f"If that is as you want it, run `{project.tool} lock` first. If the lock was made with options, "
                 f"give them again: unstated exec -- {project.tool} {self.tool.install_verb} OPTIONS"
             )

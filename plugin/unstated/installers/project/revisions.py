@@ -75,7 +75,8 @@ class Revisions:
     def moves(self, depth: int) -> list[Move]:
         """Return what the revisions from this depth on have done to the lock, taken together."""
         found: dict[object, Move] = {}
-        for move in (Move(*fields) for row in self.rows[depth:] for fields in row["locked"]):
+        moves = [Move(*fields) for row in self.rows[depth:] for fields in row["locked"]]
+        for move in moves:
             key = move.name, move.platform, move.is_conda
             found[key] = found.get(key, move)._replace(after=move.after)
         return list(found.values())

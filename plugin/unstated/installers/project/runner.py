@@ -83,6 +83,7 @@ class ToolRunner:
         Pip(session).install_again(lost)
 
     def _run(self, *invocations: Invocation) -> None:
+        """Run the tool once for each invocation, and raise the typed failure of the first run that fails."""
         session = self._session
         tool = self._tool
         for invocation in invocations:

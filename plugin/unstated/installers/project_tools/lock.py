@@ -103,7 +103,7 @@ class Lock:
             found += self.needs(name).difference(found)
         return set(found)
 
-    def strays_in(self, other: Lock, subjects: Collection[str]) -> list[str]:
+    def unrelated_changes_in(self, other: Lock, subjects: Collection[str]) -> list[str]:
         """Describe each change in the other lock to which no chain of changed requirements leads from the subjects."""
         changed = {name for name in self._rows.keys() | other._rows.keys() if self._stamp(name) != other._stamp(name)}
         changed -= self.own_packages | other.own_packages  # these require everything, so they explain nothing
@@ -112,15 +112,15 @@ class Lock:
         for name in explained:
             unexplained = changed.difference(explained)
             explained += [each for each in unexplained if each in edges[name] or name in edges[each]]
-        strays = []
+        unrelated = []
         for name in sorted(changed.difference(explained)):
             old = self.versions(name)
             new = other.versions(name)
             if old and new and not set(old) & set(new):
-                strays.append(f"move {name} from {', '.join(old)} to {', '.join(new)}")
+                unrelated.append(f"move {name} from {', '.join(old)} to {', '.join(new)}")
             elif old and new and self._sources(name).isdisjoint(other._sources(name)):
-                strays.append(f"take {name} from another source")
-        return strays
+                unrelated.append(f"take {name} from another source")
+        return unrelated
 
     @property
     def own_packages(self) -> set[str]:

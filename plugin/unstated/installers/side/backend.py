@@ -141,7 +141,8 @@ class SidePrefixes:
                 journal.system[key] = {"package": self._spec(need).written, "version": "?", "needs": [], "users": users}
                 journal.save()
                 journal.system[key]["version"] = self.create(prefix, need)
-            for provider in (session.book.provider(action.need) for action in actions):
+            for action in actions:
+                provider = session.book.provider(action.need)
                 if provider.kind == "program":
                     write_launchers(prefix, provider)
             journal.system[key]["needs"] += [

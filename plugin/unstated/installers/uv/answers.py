@@ -80,6 +80,7 @@ def _specificity(file: File) -> tuple[bool, bool, object]:
 
 
 def _pin_of(row: Mapping[str, Any]) -> Pin:
+    """Return the pin that one `[[packages]]` table of a pylock.toml describes."""
     # uv gives no version for a folder, since that may change.
     stated = read_project(Path(row["directory"]["path"])).version if "directory" in row else NEWEST
     pin = Pin(canonical(row["name"]), row.get("version", stated))

@@ -20,7 +20,7 @@ from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.command_lines import Argument, ToolCommand
-from unstated.installers.declared.precedence import at_home
+from unstated.installers.declared.precedence import with_serving_indexes
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.gpu_builds import prefer_gpu_builds
 from unstated.installers.project_tools.uv import STRATEGY, uvs_strategy
@@ -221,7 +221,7 @@ class UvPip:
             return pin.file
         facts = self._session.snapshot.facts
         with suppress(UnstatedError):
-            index = at_home(self._session, pin.name).index
+            index = with_serving_indexes(self._session, pin.name).index
             pages = [page for page in self._gpu_pages if page.endswith(f"/{pin.name}/")]
             files = [*index.files_at(pages, pin.name), *index.files(pin.name)]
             return pin._replace(files=releases(files, facts.platform, facts.python or "", f"=={pin.version}")[:1]).file

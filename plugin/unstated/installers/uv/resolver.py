@@ -133,6 +133,7 @@ class UvResolver:
         return bool(run_logged(argv, merged, log, runner.console, None, Path.cwd(), runner.settings.patience))
 
     def _compile(self, request: Request) -> Ended:
+        """Run `uv pip compile` on a request, and return how it ended. The output is a pylock.toml."""
         # An override loses the index of the requirement that it replaces.
         tied = {name_in(line) for line, _ in request.tied}
         theirs = [line for line in self.settings.table.get("override-dependencies", ()) if isinstance(line, str)]

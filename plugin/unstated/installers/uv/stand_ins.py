@@ -63,6 +63,7 @@ class StandIns:
         return not file.is_wheel and file.version not in self.versions.get(file.name, ())
 
     def _write(self, project: Project) -> None:
+        """Write an empty wheel with a project's metadata, less each requirement that is malformed or has a URL."""
         requires = []
         for line in project.requires:
             with suppress(InvalidRequirement):

@@ -149,7 +149,8 @@ def journal_entry(requirement: Any, version: str, options: Any, hashed: bool) ->
         checked = hashed and requirement.local_file_path  # pip has held this file to the user's hashes
         source = [f"{link.url_without_fragment}#sha256={sha256_of(Path(checked))}" if checked else link.url]
     for key, values in (requirement.config_settings or {}).items():
-        source += [f"--config-settings={key}={value}" for value in ([values] if isinstance(values, str) else values)]
+        listed = [values] if isinstance(values, str) else values
+        source += [f"--config-settings={key}={value}" for value in listed]
     return {
         "package": name,
         "version": version,

@@ -57,8 +57,9 @@ def moved_seam() -> str | None:
     for module, name, attributes in ATTRIBUTES:
         owner = getattr(importlib.import_module(f"pip._internal.{module}"), name, object)
         code = getattr(inspect.unwrap(owner.__init__), "__code__", None)
-        for attribute in (each for each in attributes if not code or each not in code.co_names):
-            return f"{name}.{attribute}"
+        for attribute in attributes:
+            if not code or attribute not in code.co_names:
+                return f"{name}.{attribute}"
     return None
 
 

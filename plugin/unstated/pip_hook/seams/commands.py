@@ -77,6 +77,6 @@ def _prepare(
         from unstated.pip_hook.uninstall import after_uninstall
 
         return after_uninstall(book, console)
-    from unstated.pip_hook.seams.installing import Hooked
+    from unstated.pip_hook.seams.installing import HookedInstall
 
-    return Hooked(command, install, options, book, console, patches).finish
+    return HookedInstall(command, install, options, book, console, patches).finish

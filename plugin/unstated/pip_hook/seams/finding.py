@@ -42,6 +42,7 @@ class Finder:
         return getattr(self._finder, name)
 
     def find_best_candidate(self, project_name: str, specifier: Any = None, hashes: Any = None) -> Any:
+        """Return pip's best candidate, chosen among the CUDA builds that fit if the package has such builds."""
         name = canonical(project_name)
         if not self._book.cuda.is_chosen_by_us(name) or hashes:
             return self._finder.find_best_candidate(project_name, specifier, hashes)
@@ -64,13 +65,15 @@ class Finder:
         This asks the indexes again, so call it only for a release that is about to be compiled.
         """
         found = set()
-        for address in (f"{index.rstrip('/')}/{name}/" for index in self._finder.index_urls):
+        for index in self._finder.index_urls:
+            address = f"{index.rstrip('/')}/{name}/"
             with suppress(OSError, ValueError, PipError):
                 tags = (re.search(r"-([^-]+)(?:-\d[^-]*)?-cp3(\d+)-", link.filename) for link in self._links(address))
                 found |= {int(tag[2]) for tag in tags if tag and parse_version(tag[1]) == parse_version(version)}
         return sorted(found)
 
     def _list(self, index: VendorIndex, name: str, variant: str) -> list[tuple[Package, Any]] | None:
+        """Return the candidates of one variant on a vendor's index, or None if that index can't or may not be asked."""
         indexes = list(self._finder.index_urls)
         vendors = Vendors(self._book.settings.mirrors, not indexes, is_default(indexes))
         address = vendors.address(index, variant, package=name)
@@ -90,6 +93,7 @@ class Finder:
         return self._pages[address]
 
     def _links(self, address: str) -> list[Any]:
+        """Return the links on an index page, asked for with pip's own session but with no retries."""
         session = self._finder._link_collector.session
         page = f"{address}index.html" if address.startswith("file:") else address
         with ExitStack() as patches:

@@ -55,8 +55,8 @@ def _downloaded(requirements: Any, resolved: Resolved) -> dict[Package, str]:
     return {resolved.packages[canonical(each.name)]: each.local_file_path for each in wheels}
 
 
-class Hooked:
-    """Hooked patches the resolver, the builds and the install of one pip command. Call `finish` if pip succeeds."""
+class HookedInstall:
+    """This class patches the resolver, the builds and the install of one pip command. Call `finish` if pip succeeds."""
 
     def __init__(
         self, command: Any, module: Any, options: Any, book: Rulebook, console: Console, patches: ExitStack
@@ -68,8 +68,8 @@ class Hooked:
         self._finish: Callable[[], int] = lambda: 0
         self._deferred: list[Any] = []
         self._warned: list[str] = []  # the rules that hash mode keeps us from applying
-        self._last_look: Callable[[], None] = lambda: None
-        self._owed: dict[str, dict[str, Any]] = {}  # the journal's entry for each deferred build
+        self._check_wheels: Callable[[], None] = lambda: None
+        self._journal_entries: dict[str, dict[str, Any]] = {}  # the journal's entry for each deferred build
         self._take_over: Callable[[Any, str], bool] = lambda requirement, output: False
         make_resolver = command.make_resolver
 
@@ -92,13 +92,14 @@ class Hooked:
         """Wrap pip's `build`, so that a build that fails for a known reason is left to the executor and its cure."""
 
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
-            self._guarded(self._last_look)  # all is downloaded by now, and pip has yet to forbid imports
+            self._guarded(self._check_wheels)  # all is downloaded by now, and pip has yet to forbid imports
             built, failed = build(requirements, *args, **kwargs)
             return built, [r for r in failed if not self._take_over(r, self._transcript.of_wheel(r))]
 
         return call
 
     def _guarded(self, check: Callable[[], None]) -> None:
+        """Run a check, and turn its refusal into pip's own error. A fault of our code is only a warning."""
         try:
             check()
         except UnstatedError as error:
@@ -107,12 +108,15 @@ class Hooked:
             self._console.fault("did not look into the wheels", error)
 
     def _without_deferred(self, function: Any) -> Any:
+        """Wrap one of pip's functions, so that it does not see the requirements whose builds are put off."""
+
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
             return function([r for r in requirements if not any(r is d for d in self._deferred)], *args, **kwargs)
 
         return call
 
     def _resolve(self, resolver: Any, roots: Any, plain: Any) -> Any:
+        """Resolve with the rules, or as plain pip would if our own code fails."""
         with ExitStack() as patches:
             try:
                 return self._resolve_with_rules(resolver, roots, plain, patches)
@@ -138,6 +142,7 @@ class Hooked:
             self._console.fault("did not look for known causes", error)
 
     def _resolve_with_rules(self, resolver: Any, roots: Any, plain: Any, patches: ExitStack) -> Any:
+        """Resolve with the rules, tell the user what they have changed, and prepare the work after the install."""
         options = self._options
         factory = resolver.factory
         book = self._book
@@ -160,32 +165,34 @@ class Hooked:
         stop_if_warned(book.settings.strict, "nothing was changed")
         self._deferred = deferrals.in_order(resolver, resolved.result)
 
-        def owe(requirement: Any) -> None:
+        def note_deferred(requirement: Any) -> None:
             name = canonical(requirement.name)
-            self._owed[name] = journal_entry(requirement, resolved.packages[name].version, options, hashed)
+            self._journal_entries[name] = journal_entry(requirement, resolved.packages[name].version, options, hashed)
             if name in deferrals.failures:
-                self._owed[name]["failure"] = deferrals.failures[name]
+                self._journal_entries[name]["failure"] = deferrals.failures[name]
 
         def take_over(requirement: Any, output: str) -> bool:
             taken = runs_here and deferrals.takes_over(canonical(requirement.name), requirement.link, output)
             if taken:
                 self._deferred.append(requirement)
-                owe(requirement)
+                note_deferred(requirement)
             return taken
 
         self._take_over = take_over
         for requirement in self._deferred:
-            owe(requirement)
+            note_deferred(requirement)
         if runs_here and not options.dry_run:
             changed = resolved.arriving | resolution.roots.keys()
             change = self._change(resolution, resolved, hashed, ":all:" in finder.format_control.only_binary)
             excused = sorted({*self._warned, *(rule_id for rule_id, _ in resolution.excused)})
             settings = passed_on(options, finder)
             no_deps = options.ignore_dependencies
-            handoff = Handoff(environment, changed, self._console.quiet, self._owed, settings, no_deps, change, excused)
+            handoff = Handoff(
+                environment, changed, self._console.quiet, self._journal_entries, settings, no_deps, change, excused
+            )
             if not no_deps and not options.target_dir:
                 wheels = resolved.result.requirements.values()
-                self._last_look = lambda: refuse_overwrites(_downloaded(wheels, resolved), environment, book)
+                self._check_wheels = lambda: refuse_overwrites(_downloaded(wheels, resolved), environment, book)
             self._finish = before_install(handoff, plan, _wheels_in(resolved.result), book)
         elif options.dry_run and resolved.arriving and book.settings.infer and not options.ignore_dependencies:
             self._console.say(DRY_RUN_NOTE)
@@ -194,6 +201,7 @@ class Hooked:
         return resolved.result
 
     def _change(self, resolution: Resolution, resolved: Resolved, hashed: bool, only_binary: bool) -> Change:
+        """Return what the install changes, for the checks that follow it."""
         options = self._options
         arrived = resolved.arriving
         if options.ignore_dependencies:
@@ -213,6 +221,7 @@ class Hooked:
         )
 
     def _facts(self, environment: Environment) -> Facts:
+        """Return the environment's facts, for the Python and the platform that pip's options name."""
         options = self._options
         facts = facts_of(environment, self._book)
         facts = facts._replace(side_prefix=facts.side_prefix and not options.no_index)
@@ -224,6 +233,7 @@ class Hooked:
         return facts
 
     def _solve(self, resolution: Resolution, resolving: Resolving, finder: Finder, hashed: bool) -> Resolved:
+        """Return pip's solution under the rules. In hash mode and under --no-deps, nothing is added to it."""
         if self._options.ignore_dependencies or hashed:
             resolution.cuda_filter.is_enabled = False
             resolved = resolving.as_asked()

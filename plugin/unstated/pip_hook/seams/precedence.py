@@ -29,9 +29,9 @@ def follow_precedence(text: str, patches: ExitStack) -> None:
     """
     precedence = json.loads(text)
     find_all_candidates = PackageFinder.find_all_candidates
-    homes: dict[str, list[str]] = {name: [] for name in precedence["tied"]}
+    serving: dict[str, list[str]] = {name: [] for name in precedence["tied"]}
 
-    def home_of(finder: Any, name: str) -> list[str]:
+    def serving_indexes(finder: Any, name: str) -> list[str]:
         session = finder._link_collector.session
         ranks = [{url: rank[url] for url in finder.index_urls if url in rank} for rank in precedence["ranks"]]
         for rank in ranks:
@@ -39,15 +39,15 @@ def follow_precedence(text: str, patches: ExitStack) -> None:
                 return list(rank)
         return list(finder.index_urls)
 
-    def find_at_home(finder: Any, project_name: str) -> Any:
+    def find_in_first_rank(finder: Any, project_name: str) -> Any:
         name = canonical(project_name)
-        if name not in homes:
-            homes[name] = home_of(finder, name)
-        scope = SearchScope(finder.find_links, homes[name], finder.search_scope.no_index)
+        if name not in serving:
+            serving[name] = serving_indexes(finder, name)
+        scope = SearchScope(finder.find_links, serving[name], finder.search_scope.no_index)
         with patched(finder, "search_scope", scope):
             return find_all_candidates(finder, project_name)
 
-    patches.enter_context(patched(PackageFinder, "find_all_candidates", find_at_home))
+    patches.enter_context(patched(PackageFinder, "find_all_candidates", find_in_first_rank))
 
 
 def _may_have(session: Any, page: str, absent: Collection[int]) -> bool:

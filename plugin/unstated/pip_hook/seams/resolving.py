@@ -99,11 +99,13 @@ class Resolving:
         yield from (requirement for requirement in declared if not requirement.name.startswith("<"))
 
     def _blame(self, requirement: Any, parent: Any) -> list[Require]:
+        """Return the rules' requirements that are behind one cause of a conflict."""
         if isinstance(requirement, _RuleRequirement):
             return [requirement.action]
         return self._added.get(parent.project_name, []) if parent else []
 
     def _package(self, candidate: Any) -> Package:
+        """Return the package that one of pip's candidates stands for."""
         name = candidate.project_name
         installed = self._resolution.before.packages.get(name)
         requirement = candidate.get_install_requirement()
@@ -116,6 +118,7 @@ class Resolving:
         return Package(name, str(candidate.version), origin, requested, variant=variant)
 
     def _read(self, requirement_set: Any) -> Resolved:
+        """Return the result of pip's last resolve in our own form."""
         candidates = {
             name: candidate
             for name, candidate in self._resolver._result.mapping.items()

@@ -26,7 +26,9 @@ class CudaCandidateFilter:
     """
 
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
-        self._facts, self._book, self._roots = facts, book, roots
+        self._facts = facts
+        self._book = book
+        self._roots = roots
         self._anchors = lru_cache(maxsize=None)(self._find_anchors)
         self.is_enabled = True
         self.has_narrowed = False
@@ -112,7 +114,8 @@ class CudaCandidateFilter:
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
         """Return the vendor's builds in the variant of an installed or pinned leader, if the usual one won't do."""
-        facts, name = self._facts, self._book.cuda.follows(spec.name)
+        facts = self._facts
+        name = self._book.cuda.follows(spec.name)
         asked = self._roots.get(name, Spec(name))
         pinned = re.search(r"==([^,]*\+[\w.]+)", asked.versions)
         if pinned:
@@ -137,7 +140,9 @@ class CudaCandidateFilter:
 
         Return none where the user's own indexes have labelled builds, since the user has then chosen.
         """
-        facts, tables, cards = self._facts, self._book.cuda, self._facts.amd_cards()
+        facts = self._facts
+        tables = self._book.cuda
+        cards = self._facts.amd_cards()
         if not cards or any(variant_of(package) for package, _ in admitted):
             return []
         releases = sorted({package for package, _ in admitted}, key=lambda p: parse_version(p.version), reverse=True)
@@ -156,7 +161,8 @@ class CudaCandidateFilter:
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
         """Return the CPU builds of a package that a rule has added, for a machine with no driver."""
-        platform, tables = self._facts.platform, self._book.cuda
+        platform = self._facts.platform
+        tables = self._book.cuda
         newest = _newest(admitted)
         if spec.name not in self.added or spec.name in self._roots or not tables.build_of(newest, platform):
             return []
@@ -178,10 +184,11 @@ class CudaCandidateFilter:
         """Return up to three of the vendor's variants that would beat every admitted file, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
-            rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._is_a_gamble(package)
+            rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._may_not_run(package)
             return *rank, parse_version(package.version).release
 
-        tables, platform = self._book.cuda, self._facts.platform
+        tables = self._book.cuda
+        platform = self._facts.platform
         packages = {package for package, _ in admitted}
         bar = max(map(merit, packages), default=())
         plain = [package for package in packages if not variant_of(package)]
@@ -197,12 +204,13 @@ class CudaCandidateFilter:
         # One that runs on no card is no gain, though it be newer.
         return list(dict.fromkeys(p.variant for p in better if self._verdict(p).fit is not Fit.RUNS_NOWHERE))[:3]
 
-    def _is_a_gamble(self, package: Package) -> bool:
+    def _may_not_run(self, package: Package) -> bool:
         """Return whether a vendor's build may not run, where the machine's cards are unknown.
 
         The build should then serve the newest card that the driver supports.
         """
-        gpu, tables = self._facts.gpu(), self._book.cuda
+        gpu = self._facts.gpu()
+        tables = self._book.cuda
         build = tables.build_of(package, self._facts.platform) if package.variant or package.build else None
         if not gpu or gpu.cards or not build:
             return False
@@ -218,7 +226,9 @@ class CudaCandidateFilter:
 
         Those are the installed ones and, for each requested one, its newest build that runs.
         """
-        facts, book, gpu = self._facts, self._book, self._facts.gpu()
+        facts = self._facts
+        book = self._book
+        gpu = self._facts.gpu()
         packages = dict(facts.packages)
         for spec in self._roots.values():
             if gpu and book.cuda.knows(spec.name) and not facts.has(spec):
@@ -232,7 +242,8 @@ class CudaCandidateFilter:
 
     def _best_release(self, spec: Spec, gpu: Gpu) -> Package | None:
         """Return the newest of the releases that the spec admits and that fit the machine best, by the tables alone."""
-        tables, platform = self._book.cuda, self._facts.platform
+        tables = self._book.cuda
+        platform = self._facts.platform
         local = re.search(r"==([^,]*\+\w+)", spec.versions)
         if local:
             return Package(spec.name, local[1])

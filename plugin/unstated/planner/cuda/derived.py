@@ -50,6 +50,7 @@ def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[
 
 
 def _rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
+    """Yield a wheel's rules on the driver, on cuDNN and on the CUDA libraries. With no GPU there are none."""
     name = package.name
     build = book.cuda.build_of(package, facts.platform)
     gpu = facts.gpu() if build or package.sonames else None
@@ -97,6 +98,7 @@ def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str
 
 
 def _one_cudnn(package: Package, build: CudaBuild, facts: Facts, book: Knowledge) -> Iterator[Rule]:
+    """Yield a rule for each other package that loads another major of cuDNN, since a process can hold only one."""
     for other, theirs in neighbours(facts, book, but=package.name):
         if build.clashes_with(theirs.shared_cudnn):
             agreeing = _span(book.cuda.builds(other.name, facts.platform), lambda b: b.cudnn == build.cudnn)
@@ -115,7 +117,8 @@ def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge)
     A package may hold code for several majors. It gets the major of its neighbours, or else the newest that the driver
     runs.
     """
-    tables, newest = book.cuda, parse_version(gpu.cuda).major
+    tables = book.cuda
+    newest = parse_version(gpu.cuda).major
     possible = tables.majors_of(package.sonames) or {
         row.cuda for row in tables.libraries if set(row.sonames) & set(package.sonames)
     }

@@ -73,7 +73,8 @@ def variant_to_take(package: Package, leader: Package, facts: Facts, book: Knowl
 
     A CPU build goes with any variant.
     """
-    ours, theirs = _variant(package, facts, book), _variant(leader, facts, book)
+    ours = _variant(package, facts, book)
+    theirs = _variant(leader, facts, book)
     compared = book.cuda.compares(package)
     if not compared or not leader.is_wheel or ours in (CPU, theirs) or not theirs.startswith(("cu1", CPU, ROCM)):
         return ""

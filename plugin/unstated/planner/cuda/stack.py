@@ -85,7 +85,9 @@ def lacks_code(architectures: Architectures | None, cards: Sequence[str], gpu: G
 
 def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
     """Return a sentence that names a build for this machine: of the same release, or else of the newest."""
-    tables, gpu, name = book.cuda, facts.gpu(), package.name
+    tables = book.cuda
+    gpu = facts.gpu()
+    name = package.name
     if not gpu or not tables.knows(name):
         return ""
     if tables.follows(name):
@@ -109,7 +111,9 @@ def what_fits(package: Package, facts: Facts, book: Knowledge) -> str:
 
 def how_to_ask(package: Package, facts: Facts, book: Knowledge) -> str:
     """Return a sentence with pip's arguments for a vendor's build of this release that fits, or "" if none fits."""
-    tables, gpu, index = book.cuda, facts.gpu(), book.cuda.index_of(package.name)
+    tables = book.cuda
+    gpu = facts.gpu()
+    index = book.cuda.index_of(package.name)
     if not gpu or not index or "{variant}" not in index.path or NEWEST in package.version or not package.is_wheel:
         return ""
     release = Package(package.name, parse_version(package.version).public)

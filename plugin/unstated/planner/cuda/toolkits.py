@@ -34,7 +34,8 @@ def differ(cuda: str, other: str, *, by_minor: bool = False) -> bool:
 
     `by_minor` is for vendors' builds, which must agree in the minor version too.
     """
-    ours, theirs = parse_version(cuda).release, parse_version(other).release
+    ours = parse_version(cuda).release
+    theirs = parse_version(other).release
     by_minor = by_minor or ours[0] <= _LAST_WITH_MINOR_SONAMES
     depth = min(len(ours), len(theirs), 2 if by_minor else 1)
     return ours[:depth] != theirs[:depth]

@@ -13,7 +13,7 @@ from unstated.facts.machine.host import package_managers
 from unstated.facts.machine.installed import declared_requirements
 from unstated.installers.runner import Runner
 from unstated.installers.session import Session
-from unstated.model.findings import ERROR, NOTE, WARNING, Finding
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
 from unstated.model.source import Place
 from unstated.model.specs import Need
 from unstated.planner import wording
@@ -39,6 +39,7 @@ def advice_for(needs: list[Need], snapshot: Snapshot, runner: Runner) -> str:
 
 
 def _finding(action: Action, session: Session) -> Finding:
+    """Return the finding that presents one pending action."""
     rule, package = action.match
     if isinstance(action, Refuse):
         advice = wording.way_out_of(action)
@@ -59,7 +60,7 @@ def _finding(action: Action, session: Session) -> Finding:
     )
 
 
-def _severity(action: Action, session: Session) -> str:
+def _severity(action: Action, session: Session) -> Severity:
     rule = action.match.rule
     if rule.soft or rule.partial or isinstance(action, RestoreFiles):
         return NOTE
@@ -74,7 +75,8 @@ def check_requirements(session: Session) -> Iterator[Finding]:
 
     conda packages are left out, since they often differ from their Python metadata on purpose.
     """
-    facts, found = session.snapshot.facts, session.snapshot.owners.distributions
+    facts = session.snapshot.facts
+    found = session.snapshot.owners.distributions
     for name, (_, folder) in found.items():
         package = facts.packages.get(name)
         if not package or package.ecosystem.solves_needs:
@@ -84,9 +86,8 @@ def check_requirements(session: Session) -> Iterator[Finding]:
             other = facts.packages.get(spec.name)
             is_covered = any(variant in facts.packages for variant in session.book.variants(spec.name))
             if not is_covered and not (other and spec.contains(found.get(spec.name, [other.version])[0])):
-                message = (
-                    f"{package} requires {spec}, {f'and {other} is installed' if other else 'which is not installed'}"
-                )
+                instead = f"and {other} is installed" if other else "which is not installed"
+                message = f"{package} requires {spec}, {instead}"
                 yield Finding(
                     UNINSTALLED, message, WARNING, Place.at(folder / "METADATA"), package, advice=f"Install {spec}."
                 )

@@ -71,6 +71,7 @@ def result_of(findings: Sequence[Finding], prefix: Path, *, with_notes: bool) ->
 
 
 def _report(finding: Finding) -> FindingReport:
+    """Return a finding in its published form."""
     rule = None
     if finding.rule:
         rule = {key: value for key, value in as_json(finding.rule._replace(proof=None)).items() if key != "file"}
@@ -90,6 +91,7 @@ def _report(finding: Finding) -> FindingReport:
 
 
 def _lines(findings: Sequence[Finding], place: Path, with_notes: bool) -> Iterator[str]:
+    """Yield the lines that `doctor` prints: each finding with its advice, and then a summary."""
     for finding in findings:
         if finding.severity == NOTE and not with_notes:
             continue

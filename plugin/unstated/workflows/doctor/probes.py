@@ -45,7 +45,7 @@ def _confirmed(finding: Finding, session: Session) -> Finding:
 def _graded(failure: Finding, session: Session) -> Finding:
     """Return a failed import with its severity and advice.
 
-    An unsure one may be the confinement's doing, or only slow.
+    An import that is not sure to fail may only be slow, or may have needed what the check withholds.
     """
     is_wanted = session.snapshot.owners.is_wanted(failure.package)
     if failure.sure:

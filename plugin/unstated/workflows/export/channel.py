@@ -26,7 +26,8 @@ PACKAGE = "unstated-needs"
 
 def write_channel(export: ExportPlan, folder: Path, request: list[str], channels: list[str]) -> Export:
     """Write the plan's guards as a channel in `folder`, which must be new, empty or an earlier export."""
-    plan, book = export.plan, export.book
+    plan = export.plan
+    book = export.book
     old = [path for path in folder.rglob("*") if path.is_file()] if folder.is_dir() else []
     if folder.is_file() or not all(path.name == "repodata.json" or path.name.startswith(PACKAGE) for path in old):
         raise InputError(f"{folder} holds something else; name a new folder, or one that an earlier export wrote")

@@ -34,9 +34,10 @@ class ExportPlan(NamedTuple):
 
         A page serves one package, unlike an index. It helps only where a pin can name the build.
         """
-        return [page for name, page in self.pages.items() if not self._has_twin(name)]
+        return [page for name, page in self.pages.items() if not self._is_unlabelled(name)]
 
-    def _has_twin(self, name: str) -> bool:
+    def _is_unlabelled(self, name: str) -> bool:
+        """Return whether a vendor's build has no local version, so that no pin can tell it from the main index's."""
         return self.book.cuda.knows(name) and "+" not in self.plan.facts.packages[name].version
 
     def requirements(self, ecosystem: Ecosystem, *, with_needs: bool = False) -> list[tuple[Requirement, str]]:
@@ -89,7 +90,7 @@ class ExportPlan(NamedTuple):
             if action.in_file in (InFile.NEVER, InFile.NOT_DONE):
                 yield action.explain()
         for package in self.plan.facts.packages.values():
-            if package.name in self.pages and self._has_twin(package.name):
+            if package.name in self.pages and self._is_unlabelled(package.name):
                 variant = package.variant or package.build
                 yield f"take the {variant} build of {package} from its vendor index, {self.pages[package.name]}"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Literal, Sequence
 from urllib.parse import urlsplit
 
 from unstated.base.console import Console, without_secrets
@@ -27,7 +27,8 @@ from unstated.workflows.plan.files import requests_in
 from unstated.workflows.plan.request import Planned, resolve_request
 from unstated.workflows.target import Machine, Target, sound_rulebook
 
-_INSTALLERS = {"uv": ["pip"], "constraints": ["pip"], "channel": ["conda"]}
+Format = Literal["uv", "constraints", "pixi", "environment", "channel"]
+_INSTALLERS: dict[Format, list[str]] = {"uv": ["pip"], "constraints": ["pip"], "channel": ["conda"]}
 
 
 def request_in(
@@ -43,7 +44,7 @@ def request_in(
 
 def export(
     specs: Sequence[str],
-    kind: str,
+    kind: Format,
     installer: str | None,
     output: Path | None,
     channels: list[str],
@@ -100,7 +101,7 @@ def export(
     return {"format": kind, "text": text, "use": result.use, "unsaid": unsaid, "complete": complete}
 
 
-def _check_output(kind: str, output: Path | None) -> None:
+def _check_output(kind: Format, output: Path | None) -> None:
     """Raise InputError if a channel has no folder to go into, or if a file would be overwritten."""
     if kind == "channel" and not output:
         raise InputError("--format channel writes a folder; name it with -o")
@@ -116,18 +117,21 @@ def _constraints_of(manifest: Manifest) -> Manifest:
     return replace(manifest, pip=[entry for entry in manifest.pip if entry.constraint and entry.name], indexes=[])
 
 
-def _refuse_own_sources(manifests: Sequence[Manifest], kind: str) -> None:
+def _refuse_own_sources(manifests: Sequence[Manifest], kind: Format) -> None:
     """Raise InputError if a file names an index, a repository or an address of its own.
 
     An export can't name those, so the other tool would take a public package of the same name.
     """
-    for entry in (entry for manifest in manifests for entry in manifest.pip if entry.name and entry.location):
+    located = [entry for manifest in manifests for entry in manifest.pip if entry.name and entry.location]
+    if located:
+        entry = located[0]
         raise InputError(
             f"{entry.place}: --format {kind} can't say that {entry.name} comes from {entry.location}."
             " Use --format constraints, beside this file"
         )
     vendors = {urlsplit(index.base).netloc for index in sound_rulebook().cuda.indexes} if manifests else set()
-    for entry, (name, address) in (each for manifest in manifests for each in manifest.index_options()):
+    options = [each for manifest in manifests for each in manifest.index_options()]
+    for entry, (name, address) in options:
         if address and name != "--trusted-host" and not is_public(address) and urlsplit(address).netloc not in vendors:
             raise InputError(
                 f"{entry.place}: --format {kind} can't say that packages come from {address}."

@@ -29,8 +29,12 @@ def present(*plans: Planned) -> PlanResult:
 
 
 def _one(planned: Planned) -> PlanResult:
-    plan, resolved, book = planned.plan, planned.resolved, planned.book
-    facts, gpu = plan.facts, plan.facts.gpu()
+    """Return the result for one installer's plan."""
+    plan = planned.plan
+    resolved = planned.resolved
+    book = planned.book
+    facts = plan.facts
+    gpu = plan.facts.gpu()
     packages = [resolved.packages[name] for name in sorted(resolved.arriving)]
     text = [
         f"For Python {facts.python} on {facts.platform}, with {_hardware(facts)}:",

@@ -30,5 +30,6 @@ class SourcedIndex(Index):
                 self._repositories.ties[canonical(entry.name)] = sources.of_entry(entry)
 
     def files(self, name: str) -> list[File]:
+        """Return a package's files from the repositories that may serve it, each with its credentials."""
         found = self._repositories.files(name)
         return [file._replace(url=self._repositories.with_credentials(file.url)) for file in found]

@@ -68,7 +68,8 @@ class Edges:
 
     def _inside(self, versions: Sequence[str]) -> Edge:
         """Try the release at one end of the rule's range. `versions` begins there, and leads into the range."""
-        version, at = versions[0], self._at(self._rule.package, versions[0])
+        version = versions[0]
+        at = self._at(self._rule.package, versions[0])
         without = self._run(at, False)
         if without.passed and self._has_all(without):
             return Edge(f"{version} is served by its own requirements, or by another rule")
@@ -115,7 +116,8 @@ class Edges:
         for inwards, outwards in ((inside, before[::-1]), (inside[::-1], after)):
             if not outwards:
                 continue
-            within, beyond = under(inwards[0]), under(outwards[0])
+            within = under(inwards[0])
+            beyond = under(outwards[0])
             name = f"{spec.name} {inwards[0]}, within the bound,"
             outer = f"{spec.name} {outwards[0]}, past the bound,"
             if not within.installed:
@@ -153,6 +155,8 @@ class Edges:
         return proof._replace(install=(*kept, *(str(spec) for spec in specs if spec.name in names)))
 
     def _at(self, package: str, version: str) -> Proof:
+        """Return the proof with a package pinned to one version."""
+
         def pinned(text: str) -> str:
             found = _NAME.match(text)
             return f"{found.group()}=={version}" if found and package in self._keys(text) else text
@@ -164,6 +168,7 @@ class Edges:
         return self._proof._replace(install=(*map(pinned, self._proof.install), *more))
 
     def _keys(self, text: str) -> set[str]:
+        """Return the names by which the rules know the package that one word of a proof's install asks for."""
         name = re.split(r"[^\w.-]", text)[0]
         return set(self._book.names.keys(name)) if self._proof.installer == "conda" else {canonical(name)}
 

@@ -39,6 +39,7 @@ class Verdict(NamedTuple):
 
     @property
     def failed(self) -> bool:
+        """Return whether the proof has shown the rule to be wrong or needless."""
         return self.result in (WRONG, UNNEEDED)
 
 
@@ -62,6 +63,7 @@ class Prover:
         self._sandbox = Sandbox(book, console, scratch, self._index, uv)
 
     def log_of(self, rule: Rule) -> Path:
+        """Return the path of the log that holds every run of a rule's proof."""
         return self._book.settings.cache_dir / "proofs" / "logs" / f"{rule.id}.log"
 
     def judge(self, rule: Rule) -> Verdict:
@@ -126,6 +128,6 @@ class Prover:
     def _is_on(self, machine: str) -> bool:
         if machine == "gpu":
             return find_gpu(self._book) is not None
-        return sys.platform == {"windows": "win32", "macos": "darwin"}.get(machine) or (
-            machine == "internet" and self._everything
-        )
+        if machine == "internet":
+            return self._everything
+        return sys.platform == {"windows": "win32", "macos": "darwin"}.get(machine)

@@ -99,6 +99,7 @@ class Sandbox:
             shutil.rmtree(prefix, ignore_errors=True)
 
     def _variables(self, rule: Rule, proof: Proof, *, is_in_force: bool) -> dict[str, str]:
+        """Return the environment variables of a proof's commands, which skip the rule unless it is in force."""
         skipped = {*self._book.settings.skip, *proof.skip}
         if not is_in_force:
             skipped.add(rule.id)

@@ -1,1 +1,1 @@
-"""`unstated setup`: from a project's folder to an environment that runs it."""
+"""`unstated setup` makes an environment that runs a project, and a lock that rebuilds that environment."""

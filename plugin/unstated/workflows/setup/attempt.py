@@ -37,7 +37,6 @@ from unstated.model.specs import Spec, canonical
 from unstated.model.versions import minor
 from unstated.repair.run import check_cheaply, finish_install
 from unstated.workflows.setup.additions import AdditionsRepair, session_for_additions
-from unstated.workflows.setup.belongings import Belongings
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
 from unstated.workflows.setup.dated_uv import DatedUv, FailedBuild, Unbuildable
@@ -45,9 +44,10 @@ from unstated.workflows.setup.intake import apply_markers
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.own_build import OwnBuild, install_project
 from unstated.workflows.setup.prefix import empty
-from unstated.workflows.setup.project_files import Evidence
+from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.trial import Trial
+from unstated.workflows.setup.user_content import UserContent
 from unstated.workflows.tool_install import run_with_rules
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
@@ -69,7 +69,7 @@ class Score(NamedTuple):
 class Attempt:
     """An attempt makes a project's environment from one file, with one Python and the releases of one date."""
 
-    evidence: Evidence
+    project: ProjectFiles
     manifest: Manifest  # the project's own, also where a lock of ours is followed in its place
     requirements: Requirements
     python: Choice
@@ -78,7 +78,7 @@ class Attempt:
     uv: str
     trial: Trial
     unbuildable: set[FailedBuild]  # the builds that have failed, in this attempt or in another
-    belongings: Belongings | None = None
+    user_content: UserContent | None = None
     lock: Lock | None = None
     error: UnstatedError | None = None  # why the requirements could not be installed
     own_build: OwnBuild | None = None  # None if the project itself is not to be installed
@@ -117,17 +117,18 @@ class Attempt:
     @property
     def lacks_a_needed_package(self) -> bool:
         """Return whether the code imports a package that this attempt could not install. No import is tried."""
-        rows = (self.session.book.modules.row(use.module) for use in self.evidence.code.uses if use.steers)
+        rows = (self.session.book.modules.row(use.module) for use in self.project.code.uses if use.steers)
         return any(row and row.package and row.package.name in self.requirements.withdrawn for row in rows)
 
     @property
     def by_hand(self) -> set[str]:
-        """Name the user's own packages that have been carried over, and that the request has not led to."""
-        return set(self.belongings.carried) - self.resolved if self.belongings else set()
+        """Return the keys of the user's packages that have been carried over, and that the request has not led to."""
+        return set(self.user_content.carried) - self.resolved if self.user_content else set()
 
     def run(self, seconds: float) -> None:
         """Make the environment, repair it and check it. An error is kept in `error`, and not raised."""
-        console, python = self.session.console, self.python
+        console = self.session.console
+        python = self.python
         console.say(f"trying Python {python.value} ({python.why}), with {self._releases_in_words()}")
         try:
             self.make_environment()
@@ -140,10 +141,15 @@ class Attempt:
                 self._install_project()  # a failed addition has made the environment anew
         except UnstatedError as error:
             self.error = self._with_its_logs_kept(error)
+        if failure := self._first_failure():
+            console.say(f"  {headline(failure)}")
+
+    def _first_failure(self) -> str:
+        """Return why the install, the command, the build or an import has failed, whichever comes first, if any."""
+        if self.error:
+            return str(self.error)
         failing = (f"{each.place}: {each.message}" for each in self.trial.findings() if each.severity != NOTE)
-        outcome = headline(self.error or self.trial.command_error or self.build_error or next(failing, ""))
-        if outcome:
-            console.say(f"  {outcome}")
+        return self.trial.command_error or self.build_error or next(failing, "")
 
     def _releases_in_words(self) -> str:
         if self.lock:
@@ -155,7 +161,7 @@ class Attempt:
             whose = "the index's"
         return f"{whose} releases of {self.day.value} ({self.day.why})"
 
-    def installed(self) -> list[Check]:
+    def install_checks(self) -> list[Check]:
         """Return the checks of the install itself: of the requirements, and of the project's own build."""
         requirements = self.requirements
         found = []
@@ -178,19 +184,20 @@ class Attempt:
             self.requirements, manifest, self.python.value, self.day.value, self.session, is_fixed=self.python.is_fixed
         )
 
-    def settle(self, python: str) -> None:
+    def use_python(self, python: str) -> None:
         """Evaluate the request's markers now that the Python is known, and add what projects take for granted."""
-        requirements, assumptions = self.requirements, self.session.book.assumptions
+        requirements = self.requirements
+        assumptions = self.session.book.assumptions
         if python != self.python.value:
             self.python = Choice(python, "the one that conda's packages are for")
         apply_markers(requirements, python)
         if not requirements.conda:
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
-        if self.evidence.code.has_pytest_tests and assumptions.test_runner not in requirements.conda:
+        if self.project.code.has_pytest_tests and assumptions.test_runner not in requirements.conda:
             self.add(assumptions.test_runner, "its tests are written for it", is_main=True)
 
-    def heard(self, tool: DatedUv) -> None:
+    def note_resolve(self, tool: DatedUv) -> None:
         """Keep what a resolve has found out: where each package comes from, and whether the index has dates."""
         self.origins = tool.origins
         self.resolved = tool.resolved
@@ -219,34 +226,36 @@ class Attempt:
         return self.requirements.add(spec, self._entry(spec.name), why)
 
     def own_build_file(self) -> str:
-        """Name the file that builds the project, if the project is to be installed."""
-        return build_file(self.evidence.folder, self.manifest, is_asked_for=self.requirements.wants_itself)
+        """Return the name of the file that builds the project, or nothing if the project is not to be installed."""
+        return build_file(self.project.folder, self.manifest, is_asked_for=self.requirements.wants_itself)
 
     def pins(self) -> list[str]:
-        """List what no repair may move: the file's ranges, and each package that no other release can stand for."""
-        requirements, packages = self.requirements, self.session.snapshot.facts.packages
+        """Return the specs that no repair may break: the file's ranges, and a pin for each package with a source."""
+        requirements = self.requirements
+        packages = self.session.snapshot.facts.packages
         held = [name for name, origin in self.origins.items() if origin.pin.location or requirements.is_firm(name)]
         exact = [f"{name}=={packages[name].version}" for name in (*held, *self.by_hand) if name in packages]
         return [*(spec.name + spec.versions for spec in requirements.specs if spec.versions), *exact]
 
     def make_environment(self) -> None:
-        """Empty the prefix, create the environment, install the request, and carry the user's belongings over."""
+        """Empty the prefix, create the environment, install the request, and carry the user's content over."""
         prefix = self.session.environment.prefix
         empty(prefix)
         self.origins = {}
         self.resolved = set()
         self.own_build = None
-        bare = self.session = replace(self.session, environment=Environment.bare(prefix))
+        bare = replace(self.session, environment=Environment.bare(prefix))
+        self.session = bare
         if self.requirements.conda:
             run_with_rules(self.conda(), bare.book, bare.console, rules_only=True)
         else:
             backend_of(bare, PYPI).create(self.python.value)
         self.session = replace(bare, environment=Environment.at(prefix))
-        self.settle(minor(self.session.environment.python_version or ""))
+        self.use_python(minor(self.session.environment.python_version or ""))
         self.install_requirements()
-        if self.belongings:
-            self.belongings.carry_over(prefix, self.python.value)
-            names = [package.name for package in self.belongings.carried.values()]
+        if self.user_content:
+            self.user_content.carry_over(prefix, self.python.value)
+            names = [package.name for package in self.user_content.carried.values()]
             with suppress(UnstatedError):  # the user's packages get their steps and shims again, as far as may be
                 execute(replace(self.session, scope=Scope.of_install(names)))
             self.session.refresh()
@@ -262,7 +271,7 @@ class Attempt:
                 if isinstance(error, FINAL) or not self._leave_out_failed_build(error):
                     raise
             finally:
-                self.heard(tool)
+                self.note_resolve(tool)
                 self.session.refresh()
 
     def _leave_out_failed_build(self, error: UnstatedError) -> bool:
@@ -270,7 +279,8 @@ class Attempt:
 
         The output of `pip freeze` has many such lines.
         """
-        journal, requirements = Journal(self.session.environment), self.requirements
+        journal = Journal(self.session.environment)
+        requirements = self.requirements
         started = [
             Package(name, each["version"]) for name, each in journal.builds.items() if each["state"] == "started"
         ]
@@ -278,7 +288,7 @@ class Attempt:
         if not package:
             return False
         self.unbuildable.add(FailedBuild(package.name, package.version, self.python.value))
-        tops = {use.module.partition(".")[0] for use in self.evidence.code.uses}
+        tops = {use.module.partition(".")[0] for use in self.project.code.uses}
         rows = filter(None, map(self.session.book.modules.row, tops))
         is_used = package.name in {*map(canonical, tops), *(row.package.name for row in rows if row.package)}
         is_held = self.lock or requirements.requires_hashes or package.name in requirements.repositories.ties
@@ -306,7 +316,8 @@ class Attempt:
 
         Reading all their code takes long, so the slow checks run only where the project's imports leave a doubt.
         """
-        book, before = self.session.book, self.session.snapshot.facts
+        book = self.session.book
+        before = self.session.snapshot.facts
         fails = any(each.code != UNDECLARED and not is_standard(each.entry) for each in self.trial.findings())
         is_for_a_gpu = any(map(book.cuda.knows, before.packages)) and before.gpu()  # no import runs the GPU code
         pins = self.pins()
@@ -322,7 +333,8 @@ class Attempt:
 
     def _install_project(self) -> None:
         """Install the project itself, if it is a package and is not installed yet."""
-        folder, file = self.evidence.folder, self.own_build_file()
+        folder = self.project.folder
+        file = self.own_build_file()
         if not file or self.own_build:
             return
         if any(origin.written == relative(folder, folder) for origin in self.origins.values()):
@@ -359,4 +371,4 @@ class Attempt:
         return not names.isdisjoint([*self.requirements.withdrawn, *from_conda])
 
     def _entry(self, name: str) -> Entry:
-        return pip_entry(name, Place.at(self.evidence.folder), LINE)
+        return pip_entry(name, Place.at(self.project.folder), LINE)

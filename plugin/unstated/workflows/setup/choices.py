@@ -19,22 +19,23 @@ from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.attempt import FINAL, Attempt
-from unstated.workflows.setup.belongings import Belongings
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_uv import FailedBuild
 from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
-from unstated.workflows.setup.project_files import Evidence, optional_parts
+from unstated.workflows.setup.project_files import ProjectFiles, optional_parts
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.trial import Trial
+from unstated.workflows.setup.user_content import UserContent
 
 _OTHER_FILES = 2  # that are tried, at most
+_OTHER_DAYS = (365, -365, 1095, -730)  # from the likeliest date to those that are tried after the known ones
 # Each pair ranks a date and a Python. One of the two moves at a time, and the nearest changes come first.
 _LATER_RANKS = ((0, 1), (2, 0), (3, 0), (0, 2), (4, 0), (5, 0))
 
 
-class Wanted(NamedTuple):
-    """These are the Python, the date and the command that the user has asked for, and the search's time budget."""
+class SearchOptions(NamedTuple):
+    """These options steer the search: the Python, date and command that the user has given, and the time budget."""
 
     python: str | None
     day: str | None
@@ -43,7 +44,7 @@ class Wanted(NamedTuple):
 
 
 class Via(Enum):
-    """This choice says where the packages come from that a file lists for conda."""
+    """This enum says where the packages come from that a file lists for conda."""
 
     CONDA = "conda"
     INDEX = "the index"
@@ -53,35 +54,36 @@ class Via(Enum):
 class Choices:
     """This class makes the attempts for one project. Its session is for the still empty prefix."""
 
-    def __init__(self, evidence: Evidence, wanted: Wanted, session: Session, uv: Callable[[], str]) -> None:
-        self.evidence = evidence
+    def __init__(self, project: ProjectFiles, wanted: SearchOptions, session: Session, uv: Callable[[], str]) -> None:
+        self.project = project
         self.wanted = wanted
         self.console = session.console
         self._session = session
         self._uv = uv
-        self.belongings: Belongings | None = None  # those of the environment that is being replaced
+        self.user_content: UserContent | None = None  # those of the environment that is being replaced
         self._unbuildable: set[FailedBuild] = set()
         self._sources: dict[int, Sources] = {}
         # A project's tables say where its packages come from, also to a requirements file that only names them.
-        self._tables = [each for each in evidence.manifests if not any(entry.layout == LINE for entry in each.pip)]
-        self._tables += evidence.scripts
-        self._optional = [*optional_parts(evidence.folder)]
-        self._files = [*map(self._with_indexes, evidence.manifests)]
+        self._tables = [each for each in project.manifests if not any(entry.layout == LINE for entry in each.pip)]
+        self._tables += project.scripts
+        self._optional = [*optional_parts(project.folder)]
+        self._files = [*map(self._with_indexes, project.manifests)]
         self.first = self._files[0]
 
     def sources_of(self, manifest: Manifest) -> Sources:
         """Return the indexes of one file. All attempts with that file share them, so that no index is asked twice."""
         if id(manifest) not in self._sources:
-            others = [each for each in (*self._files, *self.evidence.scripts, *self._optional) if each is not manifest]
+            others = [each for each in (*self._files, *self.project.scripts, *self._optional) if each is not manifest]
             session = self._session
-            sources = Sources(manifest, others, self.evidence.folder, session.environment, session.book)
+            sources = Sources(manifest, others, self.project.folder, session.environment, session.book)
             self._sources[id(manifest)] = sources
         return self._sources[id(manifest)]
 
     @cached_property
     def is_sourced(self) -> bool:
         """Return whether the project says where its packages come from, in which case only its first file is tried."""
-        first, entries = self.first, [each for file in (self.first, *self._tables) for each in file.pip]
+        first = self.first
+        entries = [each for file in (self.first, *self._tables) for each in file.pip]
         is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
         has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
@@ -95,8 +97,9 @@ class Choices:
 
     def lock(self, request: str) -> Lock | None:
         """Return the project's lock, unless its files have changed or the user asks for another Python or date."""
-        platform, asked = self._session.snapshot.facts.platform, self.wanted
-        lock = lock_to_follow(self.evidence.folder, self.first, request, platform, is_sourced=self.is_sourced)
+        platform = self._session.snapshot.facts.platform
+        asked = self.wanted
+        lock = lock_to_follow(self.project.folder, self.first, request, platform, is_sourced=self.is_sourced)
         if not lock or (asked.python and lock.head.python not in ("", asked.python)):
             return None
         return lock if asked.day in (None, lock.head.day) else None
@@ -107,10 +110,11 @@ class Choices:
         why = f"as {lock.path.name} says"
         requirements.departures[:0] = lock.head.departures
         requirements.wants_itself |= any(entry.location in (".", "./") for entry in self.first.pip)
-        day = Choice(lock.head.day, why, True) if lock.head.day else self._days(self.first, requirements)[0]
-        python = (
-            Choice(lock.head.python, why, True) if lock.head.python else self._python(self.first, requirements, day, 0)
-        )
+        day = Choice(lock.head.day, why, is_fixed=True) if lock.head.day else self._days(self.first, requirements)[0]
+        if lock.head.python:
+            python = Choice(lock.head.python, why, is_fixed=True)
+        else:
+            python = self._python(self.first, requirements, day, 0)
         return replace(self._attempt(self.first, lock.manifest, requirements, python, day), lock=lock)
 
     def attempts(self) -> Iterator[Attempt]:
@@ -145,10 +149,11 @@ class Choices:
     def _attempt(
         self, manifest: Manifest, listed: Manifest, requirements: Requirements, python: Choice, day: Choice
     ) -> Attempt:
+        """Return an attempt for the project's `manifest`, which installs what `listed` has: that file or our lock."""
         session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
-        trial = Trial(self.evidence, self.wanted.command)
+        trial = Trial(self.project, self.wanted.command)
         return Attempt(
-            self.evidence,
+            self.project,
             manifest,
             requirements,
             python,
@@ -157,10 +162,11 @@ class Choices:
             self._uv(),
             trial,
             self._unbuildable,
-            self.belongings,
+            self.user_content,
         )
 
     def _with_indexes(self, manifest: Manifest) -> Manifest:
+        """Return a manifest that has the indexes of the project's tables, unless it names indexes itself."""
         has_its_own = manifest.indexes or any(not entry.name for entry, _ in manifest.index_options())
         table = next((each for each in self._tables if each.indexes), None)
         if has_its_own or not table:
@@ -176,33 +182,40 @@ class Choices:
             return [via for via in of_conda if not (via is Via.INDEX and has_private_channels(manifest))]
 
         first = self.first
-        for manifest in self._files[: 1 if self.is_sourced else 1 + _OTHER_FILES]:
-            yield from ((manifest, via, 0, 0) for via in ways(manifest, *Via))
-            yield from ((first, via, 1, 0) for via in ways(first, Via.INDEX) if manifest is first)
-        for ranks in _LATER_RANKS:
-            yield from ((first, via, *ranks) for via in ways(first, Via.CONDA, Via.INDEX))
+        others = [] if self.is_sourced else self._files[1 : 1 + _OTHER_FILES]
+        for via in ways(first, *Via):
+            yield first, via, 0, 0
+        for via in ways(first, Via.INDEX):
+            yield first, via, 1, 0
+        for manifest in others:
+            for via in ways(manifest, *Via):
+                yield manifest, via, 0, 0
+        for date_rank, python_rank in _LATER_RANKS:
+            for via in ways(first, Via.CONDA, Via.INDEX):
+                yield first, via, date_rank, python_rank
 
     def _days(self, manifest: Manifest, requirements: Requirements) -> list[Choice]:
+        """Return the dates to try with a file, the likeliest first."""
         if self.wanted.day:
-            return [Choice(self.wanted.day, "as you asked", True)]
-        known = date_and_python.dates(self.evidence, manifest, requirements)
-        if (tip := self.evidence.tip_date) and not self.evidence.code_date:
+            return [Choice(self.wanted.day, "as you asked", is_fixed=True)]
+        known = date_and_python.dates(self.project, manifest, requirements)
+        if (tip := self.project.tip_date) and not self.project.code_date:
             known = [*(each for each in known if each.value < tip), Choice(tip, "the tip of its shallow clone")]
-        near = [
-            Choice(
-                date_and_python.later(known[0].value, days), f"{'later' if days > 0 else 'earlier'} than its files say"
-            )
-            for days in (365, -365, 1095, -730)
-        ]
-        return [*known[:2], *near]
+        choices = known[:2]
+        for days in _OTHER_DAYS:
+            why = "later than its files say" if days > 0 else "earlier than its files say"
+            choices.append(Choice(date_and_python.later(known[0].value, days), why))
+        return choices
 
     def _python(self, manifest: Manifest, requirements: Requirements, day: Choice, rank: int) -> Choice:
+        """Return the Python that the user has asked for, or else the one of this rank among the likely Pythons."""
         if self.wanted.python:
-            return Choice(self.wanted.python, "as you asked", True)
-        ranked = date_and_python.pythons(self.evidence, manifest, requirements, day.value)
+            return Choice(self.wanted.python, "as you asked", is_fixed=True)
+        ranked = date_and_python.pythons(self.project, manifest, requirements, day.value)
         return ranked[min(rank, len(ranked) - 1)]
 
     def _requirements(self, manifest: Manifest, via: Via) -> Requirements:
+        """Return a fresh request from a file, with what the project's own package and its scripts add to it."""
         requirements = Requirements(
             self._session.book, self.sources_of(manifest), self._session.snapshot.facts.platform
         )
@@ -216,11 +229,12 @@ class Choices:
             requirements.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
         requirements.conda_from_later = via is Via.LATER_CONDA
         if requirements.conda and via is Via.INDEX:
-            move_from_conda_to_index(requirements, self.evidence.code)
-        for own in (each for each in others if each.source.path.name in ("setup.py", "pyproject.toml")):
-            take_also(requirements, own, "the project's own package")
-        for script in self.evidence.scripts:
-            for place, what in script.refusals:
-                raise refusal(place, what)
+            move_from_conda_to_index(requirements, self.project.code)
+        for other in others:
+            if other.source.path.name in ("setup.py", "pyproject.toml"):
+                take_also(requirements, other, "the project's own package")
+        for script in self.project.scripts:
+            if script.refusals:
+                raise refusal(*script.refusals[0])
             take_also(requirements, script, script.source.path.name)
         return requirements

@@ -12,10 +12,12 @@ from unstated.facts.index.files import File
 from unstated.facts.manifests.entries import Manifest
 from unstated.model.pythons import OLDEST_INSTALLABLE, installable_on, release_date
 from unstated.model.versions import contains, intersect, overlap, parse_version
-from unstated.workflows.setup.project_files import Evidence
+from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements, is_pin
 
 _WHEELS_LAG = 270  # days from a Python's release until most packages have wheels for it
+_COST_OF_A_COMPILE = 1
+_COST_OF_A_REFUSAL = 10
 
 
 class Choice(NamedTuple):
@@ -49,18 +51,24 @@ def _utc_day(moment: str) -> str:
     return ""
 
 
-def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) -> list[Choice]:
+def _first_upload(files: list[File]) -> str:
+    """Return the UTC date on which a release's first file was uploaded, or "" if the index gives no times."""
+    days = [_utc_day(file.uploaded) for file in files]
+    return min(filter(None, days), default="")
+
+
+def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements) -> list[Choice]:
     """Return the dates to resolve a project for, the likeliest first.
 
     Pinned requirements go with the date of their file. With no pins, the code has kept up with the releases of its own
     date.
     """
-    days = ([day for file in files if (day := _utc_day(file.uploaded))] for files in requirements.pinned_files())
-    uploads = [min(each, default="") for each in days]
-    newest, name = max(uploads, default=""), manifest.source.path.name
+    uploads = [_first_upload(files) for files in requirements.pinned_files()]
+    newest = max(uploads, default="")
+    name = manifest.source.path.name
     of_pins = Choice(newest, "that of its newest pin")
-    of_file = Choice(evidence.date_of(manifest), f"when {name} was last changed")
-    of_code = Choice(evidence.code_date, "when its code was last changed")
+    of_file = Choice(project.date_of(manifest), f"when {name} was last changed")
+    of_code = Choice(project.code_date, "when its code was last changed")
     ranges = [
         *(spec.versions for spec in requirements.specs),
         *(entry.versions for entry in requirements.conda.values()),
@@ -77,14 +85,14 @@ def dates(evidence: Evidence, manifest: Manifest, requirements: Requirements) ->
     return [*reversed(distinct.values())] or [Choice(today().isoformat(), "nothing dates it")]
 
 
-def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
+def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
     """Return the Pythons to try, the best first.
 
     They rank by the wheels of the project's pins, then by whether the project names them, then by nearness to `day`.
     """
     released = installable_on(requirements.platform)[::-1]
     stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
-    usable = _able_to_run(evidence, released, requirements)
+    usable = _able_to_run(project, released, requirements)
     allowed = [each for each in usable if overlap(stated, f"=={each}.*")]
     if not allowed and stated and not overlap(stated, ">=3"):
         raise UnstatedError(
@@ -97,7 +105,7 @@ def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, 
     pinned = list(requirements.pinned_files())
     # A file that names a Python may be much older or newer than the requirements.
     hinted = {
-        each: file for file, each in reversed(evidence.hints.items()) if abs(_minor(each) - _minor(of_its_day)) < 3
+        each: file for file, each in reversed(project.hints.items()) if abs(_minor(each) - _minor(of_its_day)) < 3
     }
 
     def rank(python: str) -> tuple[int, bool, float]:
@@ -122,9 +130,9 @@ def pythons(evidence: Evidence, manifest: Manifest, requirements: Requirements, 
     return [Choice(python, why(python), len(allowed) == 1) for python in ranked]
 
 
-def _able_to_run(evidence: Evidence, released: list[str], requirements: Requirements) -> list[str]:
+def _able_to_run(project: ProjectFiles, released: list[str], requirements: Requirements) -> list[str]:
     """Return the Pythons among `released`, oldest first, that have the syntax and the modules that the code uses."""
-    code = evidence.code
+    code = project.code
     rows = (requirements.book.modules.row(use.module) for use in code.uses if use.steers and use.is_unconditional)
     limits = [
         f">={code.oldest_python}",
@@ -141,11 +149,11 @@ def _minor(python: str) -> int:
 
 
 def _costs(pinned: list[list[File]], platform: str, python: str) -> Iterator[int]:
-    """Yield how badly each pinned release suits a Python.
-
-    A release that refuses the Python costs more than a compile.
-    """
+    """Yield a cost for each pinned release that refuses a Python, and a lower one for each that needs a compile."""
     for files in pinned:
         suited = [file for file in files if file.suits(platform, python)]
         is_compiled = any("linux" in file.filename or "macosx" in file.filename for file in files)
-        yield 10 if not suited else int(is_compiled and not any(file.is_wheel for file in suited))
+        if not suited:
+            yield _COST_OF_A_REFUSAL
+        elif is_compiled and not any(file.is_wheel for file in suited):
+            yield _COST_OF_A_COMPILE

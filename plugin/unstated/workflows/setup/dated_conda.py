@@ -59,7 +59,8 @@ class DatedConda(RattlerResolver):
         is_far = self._requirements.conda_from_later
         if not is_far:
             yield f"{self.python}.*", self._day
-        for day in dict.fromkeys(later(self._day, days) for days in (_FAR if is_far else _NEAR)):
+        steps = _FAR if is_far else _NEAR
+        for day in dict.fromkeys(later(self._day, days) for days in steps):
             yield self._later_pythons, day
 
     def _record_departures(self, solution: Solution) -> None:
@@ -76,6 +77,7 @@ class DatedConda(RattlerResolver):
         self._requirements.notes += [note for note in notes if note not in self._requirements.notes]
 
     def _record_sources(self) -> None:
+        """Record each channel that the file names and that was not used."""
         sources = self.sources
         depart = self._requirements.depart
         if sources.names_defaults:
@@ -87,6 +89,7 @@ class DatedConda(RattlerResolver):
             depart(f"took {some_of(moved)} from conda-forge, since the source that the file names did not answer")
 
     def _record_variables(self) -> None:
+        """Record each of the file's variables that is not set in the environment."""
         variables = self.manifest.variables
         depart = self._requirements.depart
         if "PATH" in variables:
@@ -97,6 +100,7 @@ class DatedConda(RattlerResolver):
                 depart(f"did not set the variable {name}, which looks like a secret: use `conda env config vars set`")
 
     def _record_loosened(self, solution: Solution) -> None:
+        """Record each line that the solver has had to loosen or to leave out."""
         depart = self._requirements.depart
         taken = {record.name: record.version for record in solution.records}
         with_another_build = []

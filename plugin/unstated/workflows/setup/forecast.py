@@ -37,7 +37,7 @@ def forecast(attempt: Attempt) -> list[Package]:
         _, of_channels = solve_with_rules(attempt.conda(), session.book)
         condas = of_channels.packages
     python = next((each.version for each in condas.values() if each.conda_name == "python"), attempt.python.value)
-    attempt.settle(minor(python))
+    attempt.use_python(minor(python))
     bare = Environment.bare(session.environment.prefix)._replace(python_version=f"{minor(python)}.99")
     of_python = [name for name in condas if re.fullmatch(r"[a-z0-9]([\w.-]*[a-z0-9])?", name)]  # valid on an index
     with scratch_folder() as folder:
@@ -53,7 +53,7 @@ def forecast(attempt: Attempt) -> list[Package]:
                 name for name in of_python if requirements.leaves_to_conda(name, condas[name].version)
             ]
             _, resolved = solve_with_rules(tool, session.book)
-            attempt.heard(tool)
+            attempt.note_resolve(tool)
             return dict(resolved.packages), tool.origins_of(resolved).values()
 
         packages, origins = resolve()
@@ -90,7 +90,7 @@ def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Itera
     if not book.settings.verify:
         return []
     due = []
-    for use in attempt.evidence.code.uses:
+    for use in attempt.project.code.uses:
         row = book.modules.row(use.module)
         if python not in use.pythons or use.unless or not row or not row.package:
             continue
@@ -101,11 +101,9 @@ def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Itera
         return []
     wheels = [file for origin in origins for file in origin.pin.files[:1] if file.is_wheel]
     with ThreadPoolExecutor(8) as pool:
-        there = {
-            name
-            for names in pool.map(lambda file: _modules(file, attempt.requirements.repositories), wheels)
-            for name in names
-        }
+        there: set[str] = set()
+        for modules in pool.map(lambda file: _modules(file, attempt.requirements.repositories), wheels):
+            there.update(modules)
     lacking = [use for use in due if use.module not in there and use.module.partition(".")[0] not in there]
     added = (attempt.add(use.module, f"{use.place} imports {use.module}", is_main=use.steers) for use in lacking)
     return [name for name in added if name]

@@ -29,7 +29,8 @@ class InlineRequirements:
     """This class reads a project's PEP 723 blocks and notebook installs. `unread` collects what it can't follow."""
 
     def __init__(self, folder: Path, code: Code) -> None:
-        self._folder, self._code = folder, code
+        self._folder = folder
+        self._code = code
         self.unread: list[Unread] = []
 
     def of_main_scripts(self) -> list[Manifest]:
@@ -47,7 +48,8 @@ class InlineRequirements:
         others = self._without_own_indexes(others, first)
         python = first.python
         for other in others:
-            python = intersect(python, other.python) if pythons_within([python, other.python]) else python
+            if pythons_within([python, other.python]):
+                python = intersect(python, other.python)
         entries = [entry for path in self._code.installing for entry in self._of_notebook(path)]
         return replace(
             first,
@@ -59,8 +61,11 @@ class InlineRequirements:
         )
 
     def _read(self, paths: list[Path]) -> list[Manifest]:
+        """Return the PEP 723 block of each script that has one, and note the blocks that can't be read."""
         found = []
-        for path in (path for path in paths if path.suffix == ".py" and path.name != "setup.py"):
+        for path in paths:
+            if path.suffix != ".py" or path.name == "setup.py":
+                continue
             try:
                 if path.is_file() and OPENING.search(read_text(path)):
                     found.append(read_any(path))
@@ -73,13 +78,18 @@ class InlineRequirements:
 
         One script's index must not be searched for the packages of another file.
         """
-        kept = [script for script in scripts if _searched(script) in ([], _searched(like) if like else [])]
-        for script in (script for script in scripts if not any(script is each for each in kept)):
-            why = "its packages come from indexes of its own; give it an environment with --file"
-            self._note(Place(script.source), why, is_main=True)
+        allowed = _searched(like) if like else []
+        kept = []
+        for script in scripts:
+            if _searched(script) in ([], allowed):
+                kept.append(script)
+            else:
+                why = "its packages come from indexes of its own; give it an environment with --file"
+                self._note(Place(script.source), why, is_main=True)
         return kept
 
     def _of_notebook(self, path: Path) -> Iterator[Entry]:
+        """Yield what a notebook's `pip install` commands ask for, and note those that can't be followed."""
         try:
             manifest = read_any(path)
         except Unreadable as error:
@@ -131,5 +141,6 @@ def _is_known_source(entry: Entry, source: str) -> bool:
 
 
 def _searched(script: Manifest) -> list[str]:
+    """Return the indexes that a script searches for any package, without those that single packages are tied to."""
     tied = {entry.index for entry in script.pip} - {index.address for index in script.indexes if not index.is_explicit}
     return [option.value for _, option in script.index_options() if option.value not in tied]

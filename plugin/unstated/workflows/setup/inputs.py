@@ -12,15 +12,15 @@ from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.installers.addresses import location_of
 from unstated.installers.sources import Sources
-from unstated.workflows.setup.project_files import Evidence
+from unstated.workflows.setup.project_files import ProjectFiles
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_SOURCE = ("build", "dist", "__pycache__", "node_modules")
 
 
-def request_digest(evidence: Evidence) -> str:
+def request_digest(project: ProjectFiles) -> str:
     """Return a digest of what the project's files ask for. It is the same in every clone, and holds no secret."""
-    folder = evidence.folder
+    folder = project.folder
 
     def of_entry(entry: Entry) -> list[object]:
         words = [entry.text, entry.name, entry.versions, *entry.extras, entry.marker, entry.location, entry.index]
@@ -31,17 +31,17 @@ def request_digest(evidence: Evidence) -> str:
         indexes = [[index.address, index.is_explicit, index.is_default] for index in each.indexes]
         return [[*map(of_entry, (*each.conda, *each.pip))], each.channels, indexes, each.python, each.variables]
 
-    return digest(json_without_secrets([[*map(of_manifest, (*evidence.manifests, *evidence.scripts))], evidence.hints]))
+    return digest(json_without_secrets([[*map(of_manifest, (*project.manifests, *project.scripts))], project.hints]))
 
 
-def machine_digest(evidence: Evidence, sources: Sources) -> str:
+def machine_digest(project: ProjectFiles, sources: Sources) -> str:
     """Return a digest of the project's location, the user's settings, and the packages that come from this disk."""
     constraints = [*sources.index.pip.options.constraints, *os.environ.get("UV_CONSTRAINT", "").split()]
     settings = [sources.pip_settings(), [read_text(Path(file)) for file in constraints]]
-    folder = evidence.folder
-    located = [each for each in evidence.manifests[0].pip if each.location]
+    folder = project.folder
+    located = [each for each in project.manifests[0].pip if each.location and "${" not in each.location]
     local = [[*_state_of(folder, is_editable=True)]]
-    for entry in (each for each in located if "${" not in each.location):
+    for entry in located:
         path = local_path(location_of(entry, folder).usable)
         if path:
             local.append([*_state_of(path, is_editable=entry.is_editable or path == folder)])

@@ -31,10 +31,9 @@ def take_manifest(requirements: Requirements, manifest: Manifest, sourced: Seque
         raise refusal(*manifest.refusals[0])
     for entry in _usable_entries(requirements, [*manifest.conda, *manifest.pip]):
         _put(requirements, with_source(entry, sourced) if entry.installer == PIP else entry)
-    requirements.locked = {
-        name for name, entries in requirements.pip.items() if manifest.is_lock and is_pin(entries[0].versions)
-    }
-    requirements.locked.update(entry.location for entry in requirements.others if manifest.is_lock)
+    if manifest.is_lock:
+        requirements.locked = {name for name, entries in requirements.pip.items() if is_pin(entries[0].versions)}
+        requirements.locked.update(entry.location for entry in requirements.others)
     has_hashes = not manifest.is_lock and any(entry.hashes for entry in manifest.pip)
     requirements.requires_hashes = has_hashes or bool(requirements.sources.index.pip.options.require_hashes)
     drop_unreachable_vendors(requirements)
@@ -70,15 +69,14 @@ def apply_markers(requirements: Requirements, python: str) -> None:
 def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
     """Ask the index for conda's packages, where their names are known to mean the same there, and drop the rest."""
     imported = {use.module.partition(".")[0] for use in code.uses}
+    names = requirements.book.names
     left = []
     for entry in requirements.conda.values():
         if entry.name in ("python", "pip"):
             continue
-        key = requirements.book.names.keys(entry.name)[0]
-        is_split = requirements.book.names.conda(Spec(canonical(entry.name))).startswith(
-            f"{entry.name}-"
-        )  # seaborn-base
-        key = canonical(entry.name) if is_split else key
+        # conda splits some packages, as seaborn into seaborn-base and the rest. The index has them whole.
+        is_split = names.conda(Spec(canonical(entry.name))).startswith(f"{entry.name}-")
+        key = canonical(entry.name) if is_split else names.keys(entry.name)[0]
         is_known = key in requirements.tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
         if ":" not in key and (is_known or entry.build.startswith("py")):
             versions = re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)

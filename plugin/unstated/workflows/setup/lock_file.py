@@ -41,7 +41,7 @@ class Lock(NamedTuple):
     manifest: Manifest
 
     @property
-    def is_the_users_word(self) -> bool:
+    def is_binding(self) -> bool:
         """Return whether the user is known to have edited the lock, in which case no search may depart from it."""
         return self.is_edited and bool(self.head.request)
 
@@ -57,7 +57,7 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
     A lock of format 1 names no request and no sources. It is followed only if it meets the project's file, and that
     file names no source either.
     """
-    for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
+    for path in _locks_in(folder):
         head, is_edited = _head_of(path)
         is_current = head.request == request and (head.is_whole or is_edited)
         may_be_current = not head.request and not is_sourced  # format 1 does not say
@@ -78,11 +78,12 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
         *(f"# {' '.join(remark.split())}" for remark in remarks),
         *(f"{_DEPARTURE}{' '.join(departure.split())}" for departure in head.departures),
     ]
-    lines, body = [*map(without_secrets, lines)], [*map(without_secrets, body)]
+    lines = [*map(without_secrets, lines)]
+    body = [*map(without_secrets, body)]
     fields = f"format={LOCK_FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
-    for path in (path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()):
+    for path in _locks_in(folder):
         _, is_edited = _head_of(path)
         if is_edited:
             aside = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old{n}")).exists())
@@ -92,6 +93,10 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
             path.unlink()
     write_atomically(folder / name, text)
     return notes
+
+
+def _locks_in(folder: Path) -> list[Path]:
+    return [path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()]
 
 
 def _content(lines: Iterable[str]) -> str:
@@ -105,25 +110,29 @@ def _head_of(path: Path) -> tuple[Head, bool]:
     fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
     if fields.get("format", "").isdecimal():
         check_format(path, int(fields["format"]), LOCK_FORMAT, alternative="move that file away")
+    day = fields.get("date", "")
     head = Head(
-        written[1] if written else "",
-        written[2] if written else "",
-        "".join(re.findall(r"^\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d$", fields.get("date", ""))),
-        fields.get("request", ""),
-        fields.get("whole") != "no",
-        [line.removeprefix(_DEPARTURE) for line in lines if line.startswith(_DEPARTURE)],
+        python=written[1] if written else "",
+        platform=written[2] if written else "",
+        day=day if re.fullmatch(r"\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d", day) else "",
+        request=fields.get("request", ""),
+        is_whole=fields.get("whole") != "no",
+        departures=[line.removeprefix(_DEPARTURE) for line in lines if line.startswith(_DEPARTURE)],
     )
     return head, fields.get("content") != _content(lines)
 
 
 def _meets(lock: Manifest, project: Manifest, platform: str, python: str) -> bool:
+    """Return whether a lock pins every package that the project's file lists, each within its range."""
     pinned = {(each.installer, canonical(each.name)): each.versions for each in (*lock.conda, *lock.pip)}
     listed = [each for each in (*project.conda, *project.pip) if each.name and not each.constraint]
-    return bool(pinned) and all(
-        (key := (each.installer, canonical(each.name))) in pinned and overlap(each.versions, pinned[key])
-        for each in listed
-        if not python or applies(each, platform, python)
-    )
+    for entry in listed:
+        if python and not applies(entry, platform, python):
+            continue
+        key = entry.installer, canonical(entry.name)
+        if key not in pinned or not overlap(entry.versions, pinned[key]):
+            return False
+    return bool(pinned)
 
 
 def _with_the_secrets_of(project: Manifest, lock: Manifest) -> Manifest:

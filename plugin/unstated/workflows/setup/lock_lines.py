@@ -35,14 +35,14 @@ class PipLines:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._repositories = attempt.requirements.repositories
-        self._project = attempt.evidence.folder
+        self._project = attempt.project.folder
         self.remarks: list[str] = []
         origins = [*map(self._origin_of, self._packages())]
         listed = [each for each in origins if not each.pin.location]
         self._named = self._to_name([each.repository for each in listed if each.repository])
         self._repositories.fetch(each.pin.name for each in listed if len(self._named) > 1)
         found = [self._located(each) if each.pin.location else self._listed(each) for each in origins]
-        if attempt.own_build and any(attempt.own_build):
+        if attempt.own_build and (attempt.own_build.error or attempt.own_build.command):
             how = f": run `{attempt.own_build.command}` afterwards" if attempt.own_build.command else ""
             self.remarks.append(f"It can't install the project itself{how}.")
         elif attempt.own_build and not any(line.text in (".", "-e .") for line in found):
@@ -86,6 +86,7 @@ class PipLines:
         return [each for each in shared if each.is_default or any(each.is_at(other.address) for other in used)]
 
     def _options(self) -> Iterator[str]:
+        """Yield the lock's option lines: its indexes, find-links pages, trusted hosts and binary formats."""
         simple = [each for each in self._named if each.kind == "simple"]
         first = next((each for each in simple if each.is_default), simple[-1] if simple else None)
         if all(each.kind != "simple" for each in self._repositories.shared):
@@ -112,6 +113,7 @@ class PipLines:
             self.remarks = list(dict.fromkeys([*self.remarks, remark]))
 
     def _listed(self, origin: Origin) -> _Line:
+        """Return the line for a package from an index: a pin, or its file's address where a pin could mislead."""
         pin = origin.pin
         repository = origin.repository
         hashes = origin.hashes or sorted({f"sha256:{file.sha256}" for file in pin.files if file.sha256})
@@ -151,6 +153,7 @@ class PipLines:
         return max(pin.files, key=lambda file: (file.is_wheel, len(tags.intersection(map(str, file.tags)))))
 
     def _address_of(self, name: str, file: File, repository: Repository) -> str:
+        """Return the line that names one file of a repository, by its path or by its address and hash."""
         path = local_path(file.url)
         if path:
             is_relative = repository.written.startswith(".") or path.is_relative_to(self._project)
@@ -163,6 +166,7 @@ class PipLines:
         return f"{name} @ {urlunsplit(parts)}" + (f"#sha256={file.sha256}" if file.sha256 else "")
 
     def _located(self, origin: Origin) -> _Line:
+        """Return the line for a package that came from a folder, an archive or a git repository."""
         pin = origin.pin
         written = without_secrets(origin.written or portable(pin.location, self._project))
         if pin.is_editable:

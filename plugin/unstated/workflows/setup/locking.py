@@ -24,7 +24,7 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
     if attempt.lock and not _departs_from_lock(attempt, attempt.lock.head.departures):
         return attempt.lock.path, []
     snapshot = attempt.session.snapshot
-    folder = attempt.evidence.folder
+    folder = attempt.project.folder
     prefix = attempt.session.environment.prefix
     pip = PipLines(attempt)
     name = PIP_LOCK

@@ -16,7 +16,7 @@ from unstated.workflows.setup.requirements import Requirements
 
 
 class OwnBuild(NamedTuple):
-    """This result says how the install of the project itself has ended."""
+    """This result says how the editable install of the project itself has ended."""
 
     error: str = ""
     command: str = ""  # the command that has installed it, if `pip install -e .` can't

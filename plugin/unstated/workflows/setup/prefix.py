@@ -13,8 +13,8 @@ from unstated.base.errors import InputError, UnstatedError
 from unstated.base.state import SETUP_STAMP, SetupFiles
 from unstated.base.storage import digest
 from unstated.executor.lock import turn_at
-from unstated.workflows.setup.belongings import Belongings, Made
-from unstated.workflows.setup.holdings import Holdings
+from unstated.workflows.setup.inventory import Inventory
+from unstated.workflows.setup.user_content import SetupRecord, UserContent
 
 
 class Stamp(NamedTuple):
@@ -22,7 +22,7 @@ class Stamp(NamedTuple):
 
     inputs: str
     result: Mapping[str, Any]
-    made: Made
+    made: SetupRecord
     lock: str = ""  # a digest of the lock as that run left it
     installed: Any = ()  # the checks of the install, as JSON
 
@@ -62,14 +62,14 @@ class Prefix:
             if "result" not in fields:
                 return None
             if "made" in fields:
-                made = Made(**fields["made"])
+                made = SetupRecord(**fields["made"])
                 return Stamp(fields["inputs"], fields["result"], made, fields["lock"], fields["installed"])
             versions = {each["name"]: each["version"] for each in fields["result"]["packages"]}
-            return Stamp("", fields["result"], Made(versions, None, self._files.stamp.path.stat().st_mtime))
+            return Stamp("", fields["result"], SetupRecord(versions, None, self._files.stamp.path.stat().st_mtime))
         except (KeyError, TypeError):
             return None
 
-    def seal(self, stamp: Stamp) -> None:
+    def write_stamp(self, stamp: Stamp) -> None:
         """Write the stamp, which marks the environment as whole."""
         self._files.stamp.write(
             inputs=stamp.inputs,
@@ -80,7 +80,7 @@ class Prefix:
         )
 
     @contextmanager
-    def replaced(self) -> Iterator[Belongings | None]:
+    def replaced(self) -> Iterator[UserContent | None]:
         """Move the existing environment aside, and restore it if the block fails.
 
         Yield what the user had put into that environment, or None if there was no environment.
@@ -91,7 +91,7 @@ class Prefix:
             self.path.rename(self._files.earlier)
         try:
             self._files.stamp.write()
-            yield Belongings(Holdings(self._files.earlier), made) if made else None
+            yield UserContent(Inventory(self._files.earlier), made) if made else None
         except BaseException:
             shutil.rmtree(self.path, ignore_errors=True)
             if made:
@@ -101,7 +101,7 @@ class Prefix:
             raise
         shutil.rmtree(self._files.earlier, ignore_errors=True)
 
-    def _made_so_far(self) -> Made | None:
+    def _made_so_far(self) -> SetupRecord | None:
         """Return what `setup` has put into the existing environment, or None if there is no environment.
 
         After a kill, or with a damaged stamp, there is no record, so all but the conda packages may be the user's.
@@ -109,14 +109,16 @@ class Prefix:
         stamp = self.stamp()
         if stamp or not self._files.stamp.exists():
             return stamp.made if stamp else None
-        holdings = Holdings(self.path)
-        condas = {each.name: each.version for each in holdings.packages.values() if each.from_conda}
-        return Made(condas, None, float("inf"))
+        inventory = Inventory(self.path)
+        condas = {each.name: each.version for each in inventory.packages.values() if each.from_conda}
+        return SetupRecord(condas, None, float("inf"))
 
 
 def empty(prefix: Path) -> None:
     """Delete what an earlier attempt of this run has made in the prefix, except the stamp."""
-    for path in (path for path in prefix.iterdir() if path.name != SETUP_STAMP):
+    for path in prefix.iterdir():
+        if path.name == SETUP_STAMP:
+            continue
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

@@ -35,8 +35,8 @@ _MAY_LIST = re.compile(r"(?i).*\.(txt|ya?ml|toml|lock)|setup\.(py|cfg)|pipfile")
 _LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
 
 
-class Evidence(NamedTuple):
-    """The evidence is all that a project's folder tells `setup`. Of the competing `manifests`, the best is first."""
+class ProjectFiles(NamedTuple):
+    """This record holds all that `setup` has read in a project's folder. The best of its `manifests` is first."""
 
     folder: Path
     manifests: list[Manifest]
@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
         return last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
 
 
-def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evidence:
+def read_project_files(folder: Path, file: Path | None, uv: Callable[[], str]) -> ProjectFiles:
     """Read a project's folder without running its code. Raise InputError if it has nothing to go by.
 
     `uv` finds the uv program, and is called only for a uv.lock.
@@ -74,14 +74,17 @@ def read_evidence(folder: Path, file: Path | None, uv: Callable[[], str]) -> Evi
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
     hints = named_pythons(folder, [*OWN, *OF_CI])
     tip_date = shallow_tip_date(folder)
-    return Evidence(folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date)
+    return ProjectFiles(
+        folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date
+    )
 
 
 def optional_parts(folder: Path) -> Iterator[Manifest]:
     """Yield the extras and groups of the project's tables, which may give a source for a package of another list."""
-    for path in (folder / name for name in ("pyproject.toml", "Pipfile") if (folder / name).is_file()):
-        with suppress(Unreadable):  # `Evidence.unread` has it
-            yield from read_all(path, Reading(read_source, host_platform()))[1:]
+    for path in (folder / "pyproject.toml", folder / "Pipfile"):
+        if path.is_file():
+            with suppress(Unreadable):  # `ProjectFiles.unread` has it
+                yield from read_all(path, Reading(read_source, host_platform()))[1:]
 
 
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
@@ -111,10 +114,11 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
 
 
 def _candidates(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    for path in (path for pattern in patterns for path in sorted(folder.glob(_any_case(pattern)))):
-        is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(path.relative_to(folder).as_posix())
-        if is_wanted and not path.is_dir():
-            yield path
+    for pattern in patterns:
+        for path in sorted(folder.glob(_any_case(pattern))):
+            is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(path.relative_to(folder).as_posix())
+            if is_wanted and not path.is_dir():
+                yield path
 
 
 def _any_case(pattern: str) -> str:

@@ -175,9 +175,10 @@ def with_source(entry: Entry, sourced: Sequence[Manifest]) -> Entry:
     """Give a plain requirement the index or the location that another file has for its name."""
     if not entry.name or entry.index or entry.location or entry.constraint:
         return entry
-    for other in (each for manifest in sourced for each in manifest.pip):
-        if canonical(other.name) == canonical(entry.name) and other.location:
+    namesakes = [each for manifest in sourced for each in manifest.pip if canonical(each.name) == canonical(entry.name)]
+    for other in namesakes:
+        if other.location:
             return replace(other, marker=entry.marker or other.marker, extras=entry.extras or other.extras)
-        if canonical(other.name) == canonical(entry.name) and other.index and not other.marker:
+        if other.index and not other.marker:
             return replace(entry, index=other.index)
     return entry

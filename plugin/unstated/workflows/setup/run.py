@@ -23,17 +23,17 @@ from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
 from unstated.workflows.results import PlannedPackage, SetupResult
 from unstated.workflows.setup.attempt import Attempt
-from unstated.workflows.setup.belongings import by_hand, made_in
-from unstated.workflows.setup.choices import Choices, Wanted
+from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
-from unstated.workflows.setup.holdings import Holdings
 from unstated.workflows.setup.inputs import machine_digest, request_digest
+from unstated.workflows.setup.inventory import Inventory
 from unstated.workflows.setup.lock_file import content_of
 from unstated.workflows.setup.locking import write_lock_of
 from unstated.workflows.setup.prefix import Prefix, Stamp
-from unstated.workflows.setup.project_files import Evidence, read_evidence
+from unstated.workflows.setup.project_files import ProjectFiles, read_project_files
 from unstated.workflows.setup.search import Search
 from unstated.workflows.setup.trial import Trial
+from unstated.workflows.setup.user_content import by_hand, made_in
 
 
 class Options(NamedTuple):
@@ -46,7 +46,7 @@ class Options(NamedTuple):
 
 
 def set_up(
-    folder: Path, prefix: Path, wanted: Wanted, options: Options, book: Rulebook, console: Console
+    folder: Path, prefix: Path, wanted: SearchOptions, options: Options, book: Rulebook, console: Console
 ) -> SetupResult:
     """Make a project's environment and its lock, and return an account of them.
 
@@ -56,25 +56,30 @@ def set_up(
     session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
     uv = lru_cache(lambda: find_uv(session.runner))
     with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
-        evidence = read_evidence(folder, options.file, uv)
-        if evidence.code.is_python_2 and not wanted.python:
+        project = read_project_files(folder, options.file, uv)
+        if project.code.is_python_2 and not wanted.python:
             raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
         stamp = place.stamp()
-        choices = Choices(evidence, wanted, session, uv)
-        request = request_digest(evidence)
-        inputs = digest([request, machine_digest(evidence, choices.sources_of(choices.first))])
-        result = _checked_again(place, stamp, choices, session) if _stands(stamp, inputs, wanted, options) else None
+        choices = Choices(project, wanted, session, uv)
+        request = request_digest(project)
+        inputs = digest([request, machine_digest(project, choices.sources_of(choices.first))])
+        result = None
+        if stamp and _is_up_to_date(stamp, inputs, wanted, options):
+            result = _checked_again(place, stamp, choices, session)
         if not result:
             lock = None if options.newest else choices.lock(request)
-            console.say(f"going by {lock.path.name if lock else _files_of(evidence)}")
+            console.say(f"going by {lock.path.name if lock else _files_of(project)}")
             search = Search(choices, lock)
             if options.dry_run:
                 return _forecast(search, place)
             if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
                 raise UnstatedError("nothing was changed")
-            with place.replaced() as choices.belongings, using_uv(uv()):
+            with place.replaced() as user_content, using_uv(uv()):
+                choices.user_content = user_content
                 best = search.best()
-                result = _sealed(search.newest(best) if options.newest else best, place, request, inputs)
+                if options.newest:
+                    best = search.newest(best)
+                result = _finish(best, place, request, inputs)
         if options.dockerfile:
             there = replace(session, environment=Environment.at(place.path))
             notes = write_dockerfile(Path(result.lock), result.python, there.snapshot, console)
@@ -82,9 +87,9 @@ def set_up(
         return result
 
 
-def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) -> bool:
+def _is_up_to_date(stamp: Stamp, inputs: str, wanted: SearchOptions, options: Options) -> bool:
     """Return whether the existing environment was made for this very request, by an install that succeeded."""
-    if not stamp or stamp.inputs != inputs or options.dry_run or options.newest:
+    if stamp.inputs != inputs or options.dry_run or options.newest:
         return False
     result = stamp.result
     is_as_asked = wanted.python in (None, result["python"]) and wanted.day in (None, result["date"])
@@ -92,16 +97,16 @@ def _stands(stamp: Stamp | None, inputs: str, wanted: Wanted, options: Options) 
     return is_as_asked and has_its_lock and is_success(map(Check.from_json, stamp.installed))
 
 
-def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: Session) -> SetupResult | None:
+def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session) -> SetupResult | None:
     """Run every check on the existing environment, since the code may have changed.
 
     Return None if the environment must be made anew.
     """
-    holdings = Holdings(place.path)
-    if not stamp or stamp.made.packages.keys() - holdings.packages.keys():
+    inventory = Inventory(place.path)
+    if stamp.made.packages.keys() - inventory.packages.keys():
         return None
     changed = [
-        each for key, each in holdings.packages.items() if key in stamp.made.packages and not stamp.made.has(each)
+        each for key, each in inventory.packages.items() if key in stamp.made.packages and not stamp.made.has(each)
     ]
     if not all(choices.allows(each.name, each.version, stamp.result["python"]) for each in changed):
         return None
@@ -109,28 +114,29 @@ def _checked_again(place: Prefix, stamp: Stamp | None, choices: Choices, bare: S
         session = replace(bare, environment=Environment.at(place.path))
     except InputError:  # its Python is gone
         return None
-    trial = Trial(choices.evidence, choices.wanted.command)
+    trial = Trial(choices.project, choices.wanted.command)
     trial.try_imports(session.runner, session.book)
     if trial.command:
         trial.run_command(session.runner, session.book, max(60, choices.wanted.seconds))
     earlier = SetupResult.from_json(stamp.result)
-    known = earlier.problems
     verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
     # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
-    is_past_cure = trial.obstacle and not session.book.modules.row(trial.lacked)
-    has_news = not trial.command and not {*map(_cause, verdict["problems"])} <= {*map(_cause, known)}
-    if has_news or not (verdict["ok"] or is_past_cure):
+    is_hopeless = trial.start_error and not session.book.modules.row(trial.missing_name)
+    new_problems = {*map(_without_place, verdict["problems"])} - {*map(_without_place, earlier.problems)}
+    if (new_problems and not trial.command) or not (verdict["ok"] or is_hopeless):
         return None
     session.console.say("nothing has changed in its requirements since the last time, so the environment stays")
-    notes = [*earlier.notes, *by_hand(holdings, stamp.made)]
+    notes = [*earlier.notes, *by_hand(inventory, stamp.made)]
     return replace(earlier, packages=_packages(place.path, session.book), notes=notes, **verdict)
 
 
-def _cause(problem: str) -> str:
+def _without_place(problem: str) -> str:
+    """Return a problem's line without its file and line number, which move whenever the code is edited."""
     return problem.partition(": ")[2]
 
 
 def _forecast(search: Search, place: Prefix) -> SetupResult:
+    """Return the result of a dry run, which lists what the first attempt that resolves would install."""
     attempt, packages = search.first_that_resolves()
     planned = {each.conda_name or each.name: each for each in packages}
     listed = [
@@ -141,23 +147,25 @@ def _forecast(search: Search, place: Prefix) -> SetupResult:
     return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
 
 
-def _sealed(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
+def _finish(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
     """Write the lock, set aside the user's files that do not fit, and only then mark the environment as whole."""
-    book, belongings = best.session.book, best.belongings
-    installed = best.installed()
+    book = best.session.book
+    user_content = best.user_content
+    installed = best.install_checks()
     result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
     lock, notes = write_lock_of(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
-    if belongings:
-        notes += belongings.set_the_rest_aside(place.path)
-    holdings = Holdings(place.path)
-    holdings.redact_origins()
-    made = made_in(holdings, best.by_hand, belongings.carried_files if belongings else (), time.time())
-    place.seal(Stamp(inputs, result.as_json(), made, content_of(lock), [check.as_json() for check in installed]))
-    return replace(result, notes=[*result.notes, *by_hand(holdings, made), *notes])
+    if user_content:
+        notes += user_content.set_the_rest_aside(place.path)
+    inventory = Inventory(place.path)
+    inventory.redact_origins()
+    made = made_in(inventory, best.by_hand, user_content.carried_files if user_content else (), time.time())
+    place.write_stamp(Stamp(inputs, result.as_json(), made, content_of(lock), [check.as_json() for check in installed]))
+    return replace(result, notes=[*result.notes, *by_hand(inventory, made), *notes])
 
 
 def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[str, Any]:
+    """Return the fields of the result that say which checks have passed, and what still fails."""
     checks = [*installed, *trial.checks()]
     failed = [str(check) for check in installed if check.has_failed and check.is_required]
     problems = [*failed, *trial.problems(book)]
@@ -166,7 +174,8 @@ def _verdict(trial: Trial, installed: Sequence[Check], book: Rulebook) -> dict[s
 
 def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> SetupResult:
     """Return the account of an attempt, as yet without a verdict."""
-    source, named = attempt.manifest.source, place.named
+    source = attempt.manifest.source
+    named = place.named
     of_venv = [named / "Scripts" / "activate"] if os.name == "nt" else ["source", named / "bin" / "activate"]
     is_undated = not attempt.is_dated and not attempt.requirements.conda
     return SetupResult(
@@ -188,9 +197,10 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
     )
 
 
-def _files_of(evidence: Evidence) -> str:
-    folder = evidence.folder
-    first, *others = (os.path.relpath(manifest.source.path, folder) for manifest in evidence.manifests)
+def _files_of(project: ProjectFiles) -> str:
+    """Return the name of the file that `setup` goes by, with those of the files that it passes over."""
+    folder = project.folder
+    first, *others = (os.path.relpath(manifest.source.path, folder) for manifest in project.manifests)
     also = f", and not by {', '.join(others)}; --file chooses" if others else ""
     return f"{'its imports' if first == os.curdir else first}{also}"
 

@@ -12,6 +12,7 @@ from typing import Iterator
 
 from unstated.base.errors import UnstatedError
 from unstated.installers.failures import Unavailable
+from unstated.model.checks import Outcome
 from unstated.model.facts import Package
 from unstated.model.scope import Scope
 from unstated.repair.bisection import bisect, halfway
@@ -99,14 +100,15 @@ class Search:
         return best
 
     def _attempts(self) -> Iterator[Attempt]:
+        """Yield the attempt that follows the lock, and then the others, unless the user has edited the lock."""
         if self._lock:
             try:
                 yield self._choices.following(self._lock)
             except Unavailable as error:
-                if self._lock.is_the_users_word:
+                if self._lock.is_binding:
                     raise
                 self._choices.console.say(f"{self._lock.path.name} can't be followed: {error}")
-            if self._lock.is_the_users_word:
+            if self._lock.is_binding:
                 return
         yield from self._choices.attempts()
 
@@ -131,7 +133,7 @@ class Search:
         if self._wanted.command:
             # The last third of the time is for single packages.
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
-            may_be_cured = attempt.trial.command_error and not attempt.trial.obstacle
+            may_be_cured = attempt.trial.command_error and not attempt.trial.start_error
             return is_spent or not (attempt.error or attempt.build_error or may_be_cured)
         # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
         may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
@@ -169,26 +171,26 @@ class Search:
         seconds = max(60, self._left())
         session = replace(best.session, scope=Scope(pins=best.pins()))
         before = dict(session.snapshot.facts.packages)
-        may_be_mended = bool(trial.curable_findings()) and not trial.command and not best.blames_python
+        may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
         with suppress(UnstatedError):
-            if trial.command_error and not trial.obstacle:
+            if trial.command_error and not trial.start_error:
                 here = os.getcwd()
-                os.chdir(best.evidence.folder)
+                os.chdir(best.project.folder)
                 try:
                     fix_command(session, trial.command, seconds, list(before))
                 finally:
                     os.chdir(here)
-                trial.command_error = None
-            elif may_be_mended:
+                trial.forget_command()
+            elif may_be_fixed:
                 fix_everything(session, list(before))
         best.session.refresh()
         after = best.session.snapshot.facts.packages
         moved = [each for name, each in after.items() if name not in before or before[name].version != each.version]
         for package in moved:
             best.requirements.depart(f"took {package}, without which it fails")
-        if moved or may_be_mended:
+        if moved or may_be_fixed:
             trial.try_imports(best.session.runner, best.session.book)
-        if trial.command and (moved or trial.command_error is None):
+        if trial.command and (moved or trial.command_outcome is Outcome.NOT_RUN):
             trial.run_command(best.session.runner, best.session.book, seconds)
 
     def _left(self) -> float:

@@ -23,7 +23,7 @@ from unstated.model.findings import ERROR, NOTE, Finding
 from unstated.model.rules import Rule
 from unstated.model.target_python import TargetPython
 from unstated.rulebook import Rulebook
-from unstated.workflows.setup.project_files import Evidence
+from unstated.workflows.setup.project_files import ProjectFiles
 
 _IMPORTS = "what its main code imports"
 _COMMAND = "the command"
@@ -33,11 +33,12 @@ _COMMAND = "the command"
 class Trial:
     """A trial tries the project's imports and the user's command in an environment, and keeps the latest results."""
 
-    evidence: Evidence
+    project: ProjectFiles
     command: Sequence[str]
     tried: Sequence[Use] | None = None  # None until the imports have been tried
-    command_error: str | None = None  # None until the command has run, and "" if it has passed
-    obstacle: str = ""  # why the command can't even start in the environment, which no other date would change
+    command_outcome: Outcome = Outcome.NOT_RUN
+    command_error: str = ""  # why the command has failed, if it has
+    start_error: str = ""  # why the command can't even start in the environment, which no other date would change
     _failures: list[Finding] = field(default_factory=list)  # the uses that have failed, or could not be tried
     _rule_for_the_command: Rule | None = None
 
@@ -47,22 +48,29 @@ class Trial:
         if book.settings.verify:
             target = TargetPython(environment.python_version or "", environment.platform())
             check = ImportCheck(environment, book, runner.variables)
-            self.tried = uses_worth_trying(self.evidence.code.uses, target, book.modules)
+            self.tried = uses_worth_trying(self.project.code.uses, target, book.modules)
             self._failures = failing_uses(self.tried, check, target.version, book.modules)
 
     def run_command(self, runner: Runner, book: Rulebook, seconds: float) -> bool:
         """Run the user's command in the project's folder, and return whether the command has passed."""
         prefix = runner.environment.prefix
-        self.obstacle = _obstacle_to(self.command[0], runner, prefix, self.evidence.folder)
-        self.command_error = self.obstacle or self._error_of_the_command(runner, seconds)
-        self._rule_for_the_command = rule_that_supplies(self.lacked, "the command needs it", book.modules)
+        self.start_error = _start_error(self.command[0], runner, prefix, self.project.folder)
+        self.command_error = self.start_error or self._error_of_the_command(runner, seconds)
+        self.command_outcome = Outcome.FAILED if self.command_error else Outcome.PASSED
+        self._rule_for_the_command = rule_that_supplies(self.missing_name, "the command needs it", book.modules)
         return not self.command_error
 
+    def forget_command(self) -> None:
+        """Discard the command's result, because the environment has been repaired since."""
+        self.command_outcome = Outcome.NOT_RUN
+        self.command_error = ""
+
     def _error_of_the_command(self, runner: Runner, seconds: float) -> str:
+        """Run the user's command, and return its last error, or nothing if it passes."""
         log = runner.log("command")
         variables = {"VIRTUAL_ENV": str(runner.environment.prefix)}
         runner.console.say("running the command")
-        ended = runner.run(self.command, log, variables, seconds, self.evidence.folder)
+        ended = runner.run(self.command, log, variables, seconds, self.project.folder)
         if ended:
             return ""
         if ended.stopped:
@@ -70,11 +78,11 @@ class Trial:
         return last_error(end_of(log)) or "it fails"
 
     @property
-    def lacked(self) -> str:
+    def missing_name(self) -> str:
         """Return the module or program for want of which the command has failed, or "" if there is no such thing."""
-        if self.obstacle:
+        if self.start_error:
             return self.command[0] if self.command[0].isidentifier() else ""
-        return next(iter(missing_modules(self.command_error or "")), "")
+        return next(iter(missing_modules(self.command_error)), "")
 
     def findings(self) -> list[Finding]:
         """Return the uses that were tried and have failed. checks/project/uses.py says what their fields hold."""
@@ -86,17 +94,18 @@ class Trial:
 
     def command_findings(self) -> list[Finding]:
         """Return a finding for the module or program that the command has lacked, if it has failed for want of one."""
-        if not self.lacked:
+        if not self.missing_name:
             return []
-        message = self.command_error or ""
-        return [Finding(UNDECLARED, message, package=PROJECT, rule=self._rule_for_the_command, module=self.lacked)]
+        message = self.command_error
+        return [
+            Finding(UNDECLARED, message, package=PROJECT, rule=self._rule_for_the_command, module=self.missing_name)
+        ]
 
     def checks(self) -> list[Check]:
         """Return how each check has ended. Where the user has given a command, it stands for the main code."""
         found = [*self._of_imports(), *self.of_unread_files()]
         if self.command:
-            outcomes = {None: Outcome.NOT_RUN, "": Outcome.PASSED}
-            found.append(Check(_COMMAND, outcomes.get(self.command_error, Outcome.FAILED), self.command_error or ""))
+            found.append(Check(_COMMAND, self.command_outcome, self.command_error))
         return found
 
     def verified(self, installed: Sequence[Check]) -> Literal["command", "imports"] | None:
@@ -123,6 +132,7 @@ class Trial:
         return found
 
     def _of_imports(self) -> Iterator[Check]:
+        """Yield the checks of the imports: those of the main code, of the other code, and those that are excused."""
         if not self.tried:
             why = "UNSTATED_VERIFY is off" if self.tried is None else "no code was found that imports a package"
             yield Check(_IMPORTS, Outcome.NOT_RUN, why, is_required=False)
@@ -144,13 +154,13 @@ class Trial:
 
     def of_unread_files(self) -> Iterator[Check]:
         """Yield a check that was not run for each file of the project that could not be read."""
-        for place, why, is_main in self.evidence.unread:
+        for place, why, is_main in self.project.unread:
             yield Check(f"the requirements in {place}", Outcome.NOT_RUN, why, is_main)
-        for place, why, is_main in self.evidence.code.unread:
+        for place, why, is_main in self.project.code.unread:
             yield Check(f"the imports of {place}", Outcome.NOT_RUN, why, is_main and not self.command)
 
 
-def _obstacle_to(program: str, runner: Runner, prefix: Path, folder: Path) -> str:
+def _start_error(program: str, runner: Runner, prefix: Path, folder: Path) -> str:
     """Return why a command's program can't test the environment, or "" if it can.
 
     An absent program can't pass, and a program that runs in another Python would show nothing about this one.
@@ -162,7 +172,9 @@ def _obstacle_to(program: str, runner: Runner, prefix: Path, folder: Path) -> st
     with open(found, "rb") as file:
         start = file.read(500).decode(errors="replace")
     named = re.match(r"""#!\s*(?:/bin/sh\s+'''exec' ["']?)?(/[^\n"']*?/python[\d.]*)\b""", start)
-    python = found if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(found)) else named and named[1]
+    python = named[1] if named else ""
+    if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(found)):
+        python = found
     if python and not Path(python).parent.resolve().is_relative_to(prefix.resolve()):
         return f"{program} is not in the environment, and {found} runs in another Python"
     return ""

@@ -23,8 +23,8 @@ from unstated.facts.machine.installed import (
 _OURS = re.compile(rf"{STATE_FOLDER}|{re.escape(SETUP_STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS}[^/]*)")
 
 
-class Holding(NamedTuple):
-    """A holding is one package that is installed in the prefix, with the hashes of its files."""
+class InstalledPackage(NamedTuple):
+    """This record describes one package in a prefix, with the hashes of its files."""
 
     name: str
     version: str
@@ -46,8 +46,8 @@ class Holding(NamedTuple):
         return f"{self.name} {self.version}"
 
 
-class Holdings:
-    """The holdings of a prefix are read on first use. The prefix may have been moved, and its Python may be gone."""
+class Inventory:
+    """An inventory reads a prefix on first use. The prefix may have been moved, and its Python may be gone."""
 
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
@@ -56,7 +56,7 @@ class Holdings:
         self.site = site.relative_to(prefix).as_posix()
 
     @cached_property
-    def packages(self) -> dict[str, Holding]:
+    def packages(self) -> dict[str, InstalledPackage]:
         """Return the packages by their keys. A Python distribution that conda has installed counts only as conda's."""
         environment = Environment(self.prefix, None, None, (self.prefix / self.site,))
         found = [self._of_conda(each) for each in conda_distributions(environment)]
@@ -66,7 +66,7 @@ class Holdings:
             is_condas = each.installer in ("", "conda") and not metadata.isdisjoint(condas_files)
             files = self._files(each)
             if files and not is_condas and not each.folder.name.startswith(SHIMS):
-                found.append(Holding(each.name, each.version, False, files, each.requirements))
+                found.append(InstalledPackage(each.name, each.version, False, files, each.requirements))
         return {package.key: package for package in found}
 
     @cached_property
@@ -95,6 +95,7 @@ class Holdings:
                 write_atomically(record, re.sub(rf"(?m)^({row}).*", r"\1,", read_text(record)))
 
     def _walk(self, folder: PurePosixPath) -> Iterator[str]:
+        """Yield each file, link and empty folder below a folder of the prefix, less our own state and bytecode."""
         with os.scandir(self.prefix / folder) as listing:
             entries = list(listing)
         if not entries and folder.parts:
@@ -107,9 +108,9 @@ class Holdings:
             elif entry.is_symlink() or entry.is_file():
                 yield (folder / entry.name).as_posix()
 
-    def _of_conda(self, distribution: CondaRecord) -> Holding:
+    def _of_conda(self, distribution: CondaRecord) -> InstalledPackage:
         files = {**self._files(distribution), self._below(distribution.record_file): ""}
-        return Holding(distribution.name, distribution.version, True, files, distribution.conda_depends)
+        return InstalledPackage(distribution.name, distribution.version, True, files, distribution.conda_depends)
 
     def _files(self, distribution: InstalledDistribution) -> dict[str, str]:
         return {self._below(path): sha256 for path, sha256 in distribution.hashes().items()}

@@ -7,14 +7,14 @@ import pytest
 from kit.packages import PYTHON, write_files
 from kit.tools import program
 from unstated.base.errors import InputError
-from unstated.workflows.setup.project_files import read_evidence
+from unstated.workflows.setup.project_files import read_project_files
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n'
 PRIVATE = "https://private.example/simple"
 
 
-def evidence(folder, files):
-    return read_evidence(write_files(folder, files), None, lambda: pytest.fail("no file here needs uv"))
+def project_files(folder, files):
+    return read_project_files(write_files(folder, files), None, lambda: pytest.fail("no file here needs uv"))
 
 
 def script(*requirements, more="", code="import os"):
@@ -38,12 +38,12 @@ def notebook(*lines):
     ],
 )
 def test_a_file_that_names_no_package_may_still_be_the_one(tmp_path, files, first):
-    assert evidence(tmp_path, {"pyproject.toml": PROJECT, **files}).manifests[0].source.path.name == first
+    assert project_files(tmp_path, {"pyproject.toml": PROJECT, **files}).manifests[0].source.path.name == first
 
 
 def test_each_file_that_could_not_be_read_is_named(tmp_path):
     files = {"requirements.txt": "lib", "pyproject.toml": "\n[project", "requirements-old.txt": b"l\0i\0b\0"}
-    found = evidence(tmp_path, {**files, "gym-env.yml": "size: [1"})
+    found = project_files(tmp_path, {**files, "gym-env.yml": "size: [1"})
     assert [(each.place, each.is_main) for each in found.unread] == [
         ("pyproject.toml:2", True),
         ("requirements-old.txt", False),
@@ -53,11 +53,11 @@ def test_each_file_that_could_not_be_read_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["uv.lock", "Pipfile", "environment.yml"])
 def test_the_first_file_must_be_read(tmp_path, name):
     with pytest.raises(InputError, match=f"{name}:1"):
-        evidence(tmp_path, {name: "dependencies: [", "setup.cfg": "[options]\ninstall_requires = lib"})
+        project_files(tmp_path, {name: "dependencies: [", "setup.cfg": "[options]\ninstall_requires = lib"})
 
 
 def test_a_broken_file_of_another_name_is_not_passed_over(tmp_path):
-    [unread] = evidence(tmp_path, {"conda_env.yml": "dependencies: [", "main.py": "import lib"}).unread
+    [unread] = project_files(tmp_path, {"conda_env.yml": "dependencies: [", "main.py": "import lib"}).unread
     assert unread.place.startswith("conda_env.yml") and unread.is_main
 
 
@@ -68,7 +68,7 @@ def test_with_no_list_the_scripts_and_notebooks_are_merged(tmp_path):
         ".venv/c.py": script("no"),
         "n.ipynb": notebook(f"!pip install -i {PRIVATE} three", "!pip install four", "!pip install five -f {site}"),
     }
-    found = evidence(tmp_path, files)
+    found = project_files(tmp_path, files)
     [merged] = found.manifests
     assert {entry.requirement: entry.index for entry in merged.pip} == {
         "one==1": "",
@@ -87,7 +87,7 @@ def test_only_main_scripts_add_to_a_list_and_never_an_index(tmp_path):
         "other.py": script("two", more=own_index, code="import two"),
         "examples/plot.py": script("three", code="import three"),
     }
-    found = evidence(tmp_path, files)
+    found = project_files(tmp_path, files)
     assert [entry.name for each in found.scripts for entry in each.pip] == ["one"]
     assert [(each.place, each.is_main) for each in found.unread] == [("other.py:1", True)]
 
@@ -102,7 +102,7 @@ def test_a_shallow_clone_dates_only_what_it_saw_change(world):
         world.run("git", *who, "commit", "-qm", "x", GIT_COMMITTER_DATE=f"{day}-06-01T12:00:00Z")
     for depth in (1, 2):
         world.run("git", "clone", "-q", f"--depth={depth}", whole.as_uri(), world.folder / str(depth))
-    found = [evidence(world.folder / name, {}) for name in ("cwd", "1", "2")]
+    found = [project_files(world.folder / name, {}) for name in ("cwd", "1", "2")]
     assert [(each.date_of(each.manifests[0]), each.code_date, each.tip_date) for each in found] == [
         ("2021-06-01", "2022-06-01", ""),
         ("", "", "2025-06-01"),
