@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Sequence
 
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.indexes import as_pips, without_name
+from unstated.facts.machine.indexes import as_pips, users_uv_files, without_name
 from unstated.facts.machine.project import PIXI, POETRY, UV, is_set
 from unstated.facts.manifests.entries import DeclaredIndex
 from unstated.facts.manifests.origins import is_address, is_public
@@ -33,20 +33,11 @@ def index_variables(environment: Environment) -> dict[str, str]:
 
 def uv_settings(root: Path) -> list[Node]:
     """Return the tables of settings that uv would read for the project in `root`. The last table wins."""
-    if os.environ.get("UV_CONFIG_FILE"):
-        return [toml_at(Path(os.environ["UV_CONFIG_FILE"]).absolute())]
-    if is_set("UV_NO_CONFIG"):
-        return []
-    if os.name == "nt":
-        system_folders = [os.environ.get("PROGRAMDATA", "")]
-        user_folder = os.environ.get("APPDATA", "")
-    else:
-        system_folders = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
-        user_folder = os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")
-    system_files = list(filter(os.path.isfile, (Path(folder, "uv", "uv.toml") for folder in system_folders)))
-    files = [*system_files[:1], Path(user_folder, "uv", "uv.toml")]
+    tables = [toml_at(path) for path in users_uv_files()]
+    if os.environ.get("UV_CONFIG_FILE") or is_set("UV_NO_CONFIG"):
+        return tables
     own = toml_at(root / "uv.toml") or toml_at(root / "pyproject.toml").get("tool", UV)
-    return [*map(toml_at, files), own]
+    return [*tables, own]
 
 
 def _of_poetry(poetry: Node) -> dict[str, str]:
