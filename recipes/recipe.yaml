@@ -29,7 +29,7 @@ requirements:
     - platformdirs >=3
     - poetry-core >=1.9
     - py-rattler >=0.26
-    - resolvelib >=1.0
+    - resolvelib >=1.1
     - ruamel.yaml >=0.17
     - shtab >=1.8
     - tomli >=2.4

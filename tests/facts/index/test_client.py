@@ -121,6 +121,7 @@ def test_lists_the_sdists_that_pip_does(world, index):
     page = f"{world.server.url}/links.html"
     said = world.run(sys.executable, "-m", "pip", "index", "versions", "--pre", "-f", page, "old-2to3").stdout
     pips = re.search("Available versions: (.*)", said)[1].split(", ")
+    pips = [version for version in pips if version[0].isdigit()]  # before 24.1, pip takes any text for a version
     assert sorted(file.version for file in index.files_at([page], "old-2to3")) == sorted(pips)
 
 
