@@ -23,6 +23,7 @@ requirements:
     - pip
   run:
     - python >=3.10
+    - backports.zstd >=1.0
     - filelock >=3.8
     - packaging >=23.2
     - pip >=23.2

@@ -45,7 +45,7 @@ class Wheel(_Archive):
     """A wheel is read from an open zip file, which must stay open while the wheel is in use."""
 
     def __init__(self, package: Package, archive: ZipFile, *, is_local: bool = True) -> None:
-        members = {_INSTALLED_AT_THE_TOP.sub("", name): name for name in archive.namelist() if not name.endswith("/")}
+        members = {as_installed(name): name for name in archive.namelist() if not name.endswith("/")}
         super().__init__(package, members, archive.read)
         self.is_local = is_local
         self._archive = archive
@@ -87,6 +87,11 @@ class SourceArchive(_Archive):
         if not self._pkg_info:
             return []
         return requirements_in(self._read_member(self._pkg_info).decode(errors="replace"))
+
+
+def as_installed(name: str) -> str:
+    """Return the path from site-packages of a wheel's member."""
+    return _INSTALLED_AT_THE_TOP.sub("", name) if ".data/" in name else name
 
 
 def _folder_of(top: str, names: list[str]) -> str:

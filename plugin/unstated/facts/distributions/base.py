@@ -94,6 +94,10 @@ class Distribution(ABC):
         with self.open(path) as file:
             return answer(file)
 
+    def checksum(self, path: str) -> int | None:
+        """Return a file's CRC-32 if that is known without reading the file, and otherwise None."""
+        return None
+
     def cost(self, path: str) -> int:
         """Return about how many bytes must be fetched to read a file to its end, which is 0 for a file on disk."""
         return 0

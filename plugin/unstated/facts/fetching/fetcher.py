@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import tarfile
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Iterable, Mapping, NamedTuple
+from typing import Iterable, NamedTuple
 
 from unstated.base.errors import UnstatedError
-from unstated.base.storage import scratch_folder
-from unstated.facts.distributions.archives import SourceArchive, Wheel
+from unstated.base.settings import load_settings
 from unstated.facts.distributions.base import Distribution
-from unstated.facts.distributions.conda_package import CondaPackage
-from unstated.facts.index.client import Index, Unreachable
-from unstated.facts.index.files import File
-from unstated.model.facts import Package
+from unstated.facts.fetching.conda import FetchedCondaPackage, package_caches
+from unstated.facts.fetching.fetched import Fetched
+from unstated.facts.fetching.sdist import FetchedSdist
+from unstated.facts.fetching.wheel import FetchedWheel
+from unstated.facts.index.client import Index
+from unstated.facts.index.errors import Unreachable
+from unstated.facts.index.files import SDIST_ENDINGS, File
+from unstated.facts.index.sdists import read_sdist
+from unstated.facts.index.transport import ChannelAccess
+from unstated.model.facts import CONDA, Package
 from unstated.planner.resolution import PackageFile
 
+__all__ = ["ChannelAccess", "Fetcher", "Opened"]
+
 _THREADS = 8
-
-
-class ChannelAccess(NamedTuple):
-    """This value holds what the user's conda settings say about reading a channel's files."""
-
-    logins: Mapping[str, str] = {}  # each channel's address with its credentials, by its address without them
-    variables: Mapping[str, str] = {}  # http_proxy, https_proxy, and SSL_CERT_FILE or SSL_CERT_DIR
-    verifies: bool = True
 
 
 class Opened(NamedTuple):
@@ -40,50 +37,76 @@ class Opened(NamedTuple):
 class Fetcher:
     """A fetcher opens package files as distributions, which can be read until the fetcher is closed.
 
-    `unread` gains a cause, by the package's name, whenever a file or a part of one can't be read.
+    `unread` gains a cause, by the package's name, whenever `open_all` can't open a file, or a later read of it fails.
+    The index says which hosts may be asked, how much may be fetched, and where the cache is.
     """
 
-    def __init__(
-        self, index: Index, cache_dir: Path, *, limit: int | None = None, channels: ChannelAccess | None = None
-    ) -> None:
+    def __init__(self, index: Index, cache_dir: Path | None = None, *, channels: ChannelAccess | None = None) -> None:
         self._index = index
+        self._transport_for_conda = index.transport.for_channels(channels or ChannelAccess())
         self._stack = ExitStack()
-        self.bytes_fetched = 0
+        self._opened: dict[tuple[Package, str], Fetched] = {}
+        self._in_use: set[Package] = set()
         self.unread: dict[str, str] = {}
 
     def __enter__(self) -> Fetcher:
+        self._stack.enter_context(self._index.keeping_files())
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
+        if self.bytes_fetched:
+            self._index.store.prune(load_settings().cache_limit)
+
+    @property
+    def bytes_fetched(self) -> int:
+        """Return how many bytes of pages and files the index has fetched."""
+        return self._index.transport.traffic.fetched
 
     def open(self, package: Package, file: PackageFile | File) -> Distribution:
         """Return the distribution in a wheel, a conda package or an sdist. Raise UnstatedError if it can't be read."""
-        path = self._stack.enter_context(self._index.downloaded(File(file.filename, file.url, file.sha256)))
-        self.bytes_fetched += path.stat().st_size
-        top = package.name.replace("-", "_")
-        try:
-            if file.filename.endswith((".conda", ".tar.bz2")) and package.conda_name:
-                return CondaPackage.extracted(package, path, self._stack.enter_context(scratch_folder()))
-            if file.filename.endswith(".whl"):
-                return Wheel(package, self._stack.enter_context(zipfile.ZipFile(path)))
-            if file.filename.endswith(".zip"):
-                return SourceArchive.of_zip(package, self._stack.enter_context(zipfile.ZipFile(path)), top)
-            with tarfile.open(path) as tar:
-                return SourceArchive.of_tar(package, tar, top)
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError):
-            raise Unreachable(f"{file.filename} is not a sound archive") from None
+        return self._open(package, file)
+
+    def _open(self, package: Package, file: PackageFile | File) -> Fetched:
+        if (package, file.url) not in self._opened:
+            listed = file if isinstance(file, File) else File(file.filename, file.url, file.sha256)
+            self._opened[package, file.url] = self._distribution(package, listed)
+        return self._opened[package, file.url]
+
+    def _distribution(self, package: Package, file: File) -> Fetched:
+        if file.is_wheel:
+            return FetchedWheel(package, self._index.remote(file), self._report)
+        if file.filename.endswith(".conda") or (file.filename.endswith(".tar.bz2") and package.origin == CONDA):
+            copies = [folder / Path(file.filename).name for folder in package_caches()]
+            remote = self._index.remote(file, self._transport_for_conda, copies)
+            return FetchedCondaPackage(package, remote, self._report)
+        if file.filename.endswith(SDIST_ENDINGS):
+            return FetchedSdist(package, self._index.remote(file), self._report, read_sdist(self._index, file))
+        raise Unreachable(f"{file.filename} is neither a wheel, an sdist nor a conda package")
+
+    def _report(self, package: Package, cause: str) -> None:
+        name = package.name if package in self._in_use else str(package)  # another release, read to find a bound
+        self.unread.setdefault(name, cause)
 
     def open_all(self, pairs: Iterable[tuple[Package, PackageFile | File]]) -> Opened:
-        """Open several files at once."""
-        self._index.pip  # noqa: B018 - it reads the process's variables, so it must not be made in a thread
+        """Open several files at once, each with its Python code at hand."""
+
+        def prepared(package: Package, file: PackageFile | File) -> Distribution:
+            distribution = self._open(package, file)
+            distribution.prepare()
+            return distribution
+
         opened = Opened([], {})
-        with ThreadPoolExecutor(_THREADS) as pool:
-            futures = [(package, pool.submit(self.open, package, file)) for package, file in pairs]
-        for package, future in futures:
-            try:
-                opened.distributions.append(future.result())
-            except UnstatedError as error:
-                opened.unread[package.name] = str(error)
+        pool = ThreadPoolExecutor(_THREADS)
+        futures = [(package, pool.submit(prepared, package, file)) for package, file in pairs]
+        try:
+            for package, future in futures:
+                self._in_use.add(package)
+                try:
+                    opened.distributions.append(future.result())
+                except UnstatedError as error:
+                    opened.unread[package.name] = str(error)
+        finally:
+            pool.shutdown(cancel_futures=True)
         self.unread.update(opened.unread)
         return opened

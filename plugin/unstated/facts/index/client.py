@@ -2,59 +2,59 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import re
-import zipfile
-from contextlib import ExitStack, contextmanager
+import threading
+from contextlib import contextmanager, nullcontext
 from datetime import date, timezone
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Collection, Iterator, Mapping, Sequence
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from typing import IO, TYPE_CHECKING, Collection, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import Console, without_secrets
-from unstated.base.errors import UnstatedError
-from unstated.base.storage import digest, scratch_folder, sha256_of, write_if_possible
+from unstated.base.settings import load_settings
+from unstated.base.storage import digest, write_if_possible
 from unstated.facts.distributions.base import requirements_in
+from unstated.facts.index.errors import HostNotAllowed, NotAnIndex, Unreachable, Unsound
 from unstated.facts.index.files import File
+from unstated.facts.index.hosts import Hosts, host_of
 from unstated.facts.index.pages import of_project, read_folder, read_page
+from unstated.facts.index.remote import RemoteFile, local_path, without_login
+from unstated.facts.index.saved_pages import SavedPage, SavedPages, life_in
+from unstated.facts.index.store import Store
+from unstated.facts.index.traffic import Traffic
+from unstated.facts.index.transport import Transport
+from unstated.facts.index.zips import RemoteZip
 from unstated.model.versions import intersect
 from unstated.planner.cuda.vendors import Vendors
 
 if TYPE_CHECKING:
-    from unstated.facts.index.hosts import Hosts
     from unstated.facts.index.pip_session import PipSettings
+
+__all__ = [
+    "ABSENT",
+    "ABSENT_AT_A_VENDOR",
+    "SMALL",
+    "HostNotAllowed",
+    "Index",
+    "NotAnIndex",
+    "Unreachable",
+    "local_path",
+]
 
 SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking for parts
 ABSENT = (404, 410)
 ABSENT_AT_A_VENDOR = (403, *ABSENT)  # their indexes are buckets, which forbid what they lack
-_TO_CONNECT = 5  # seconds; the wait for the next bytes is pip's own --timeout
-# These are pip's own headers, so that the two share entries of the HTTP cache. `max-age=0` has the index confirm a
-# cached page on every use, so an outage is never answered from that cache.
-_PAGE_HEADERS = {
-    "Accept": "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01",
-    "Cache-Control": "max-age=0",
-}
+_NOT_MODIFIED = 304
 
 
-class Unreachable(UnstatedError):
-    """This error means that an index gave no usable answer."""
+class _Metadata(NamedTuple):
+    """This value holds what a resolver needs of a wheel's METADATA."""
 
-
-class NotAnIndex(Unreachable):
-    """This error means that an address answered with another kind of page, such as a proxy's login form."""
-
-
-class HostNotAllowed(Unreachable):
-    """This error means that only a linted file names an address's host, so the address was not asked."""
-
-    def __init__(self, url: str) -> None:
-        from unstated.facts.index.hosts import host_of
-
-        self.host = host_of(without_secrets(url))
-        super().__init__(f"{self.host} is not in your own settings; --allow-host {self.host} lets it be read")
+    requirements: list[str]
+    requires_python: str
 
 
 class Index:
@@ -62,6 +62,10 @@ class Index:
 
     Offline, it knows only the pages that earlier runs have saved. With `hosts`, the options and variables are taken
     for a stranger's: only those count that say where packages are, and only the admitted addresses are asked.
+
+    With `hosts` or `reuses_pages`, it serves a run that reads much and installs nothing. It then keeps what it fetches
+    of files, stays within the download limit, gives up quickly on a server that is down, and leaves it to its caller
+    to report the hosts in `saved`. With `reuses_pages`, it also uses a page for as long as the index allows.
     """
 
     def __init__(
@@ -73,13 +77,23 @@ class Index:
         variables: Mapping[str, str] | None = None,
         prefix: Path | None = None,
         hosts: Hosts | None = None,
+        reuses_pages: bool = False,
     ) -> None:
         self.hosts = hosts
+        self.saved: dict[str, date] = {}  # the hosts for which saved pages stood in, each with the oldest page's day
+        self._only_reads = bool(hosts) or reuses_pages
+        traffic = Traffic(load_settings().download_limit if self._only_reads else None)
+        self.transport = Transport(lambda: self.pip, hosts, traffic, offline=offline, is_hasty=self._only_reads)
+        self.store = Store(cache_dir if self._only_reads else None)
         self._cache = cache_dir / "index"
-        self._offline = offline
+        self._saved_pages = SavedPages(self._cache)
+        self._reuses_pages = reuses_pages
         self._arguments = options, variables or {}, prefix
         self._files: dict[str, list[File]] = {}
         self._pages: dict[str, list[File]] = {}
+        self._remotes: dict[tuple[str, str], RemoteFile] = {}
+        self._keepers = 0
+        self._locks: dict[str, threading.Lock] = {}
         self._reported: set[str] = set()  # the hosts whose outage the user has been warned of
 
     @cached_property
@@ -90,8 +104,10 @@ class Index:
         options, variables, prefix = self._arguments
         try:
             if self.hosts:
-                return pip_settings(self.hosts.safe_options(options), self.hosts.safe_variables(variables), None)
-            return pip_settings(options, variables, prefix)
+                return pip_settings(
+                    self.hosts.safe_options(options), self.hosts.safe_variables(variables), None, is_hasty=True
+                )
+            return pip_settings(options, variables, prefix, is_hasty=self._only_reads)
         except SystemExit:
             raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
         except PipChanged as error:
@@ -107,7 +123,7 @@ class Index:
 
     def exists(self, url: str) -> bool:
         """Return whether there is a file at an address. Raise Unreachable if the server does not say."""
-        with self._get(url, ABSENT_AT_A_VENDOR, Range="bytes=0-0") as response:
+        with self.transport.get(url, ABSENT_AT_A_VENDOR, Range="bytes=0-0") as response:
             return bool(response.ok)
 
     def files(self, name: str) -> list[File]:
@@ -120,9 +136,13 @@ class Index:
 
     def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
         """Return a package's files on one page. Raise Unreachable in an outage, and never use a saved copy."""
-        if page not in self._pages:
-            self._pages[page] = self._page(page, absent)
-        return self._allowed(of_project(self._pages[page], name), name)
+        return self._allowed(of_project(self._page_once(page, absent), name), name)
+
+    def _page_once(self, page: str, absent: Collection[int]) -> list[File]:
+        with self._locks.setdefault(page, threading.Lock()):
+            if page not in self._pages:
+                self._pages[page] = self._page(page, absent)
+            return self._pages[page]
 
     def _allowed(self, files: list[File], name: str) -> list[File]:
         pip = self.pip
@@ -141,188 +161,174 @@ class Index:
         """
         found: list[File] = []
         failures: dict[str, Unreachable] = {}
+        read = self._page_once if self._only_reads else self._page
         for page in pages:
             try:
-                found += of_project(self._page(page, absent), name)
+                found += of_project(read(page, absent), name)
             except HostNotAllowed:
                 raise  # no namesake on another page may stand in for what that host has
             except Unreachable as failure:
-                saved = [] if isinstance(failure, NotAnIndex) else self._saved_files(page, name, failure)
-                found += saved
-                if not saved:
+                saved = None if isinstance(failure, NotAnIndex) else self._saved_files(page, name, failure)
+                if saved is None:
                     failures[page] = failure
+                else:
+                    found += saved
         for page, cause in failures.items():
             if not found:
                 raise cause
             self._warn_of_outage(page, f"{cause}; going on without the releases that it may have")
         return found
 
-    def _saved_files(self, page: str, name: str, failure: Unreachable) -> list[File]:
-        """Return a project's files in the saved copy of a page that can't be reached, and warn of the copy's age."""
-        copy = self._page_copy(page)
-        try:
-            files = of_project([File(*fields) for fields in json.loads(copy.read_bytes())], name)
-            day = date.fromtimestamp(copy.stat().st_mtime)
-        except (OSError, ValueError, TypeError):
-            return []
-        if files:
-            self._admit(page, files)
-            self._warn_of_outage(page, f"{failure}; going by what it listed on {day}, which may be out of date")
-        return files
+    def _saved_files(self, page: str, name: str, failure: Unreachable) -> list[File] | None:
+        """Return a project's files in the saved copy of a page that can't be reached, or None if no copy will do."""
+        copy = self._saved_pages.load(page)
+        files = of_project(copy.files, name) if copy else []
+        if not copy or not (files or self._only_reads):
+            return None
+        host = host_of(without_secrets(page))
+        self.saved[host] = min(copy.day, self.saved.get(host, copy.day))
+        if not self._only_reads:
+            self._warn_of_outage(page, f"{failure}; going by what it listed on {copy.day}, which may be out of date")
+        return self._admit(page, files)
 
     def _warn_of_outage(self, page: str, message: str) -> None:
         """Warn once for each host. Offline, the user has asked for what was seen before, so there is no outage."""
-        host = urlsplit(page).netloc
-        if not self._offline and host not in self._reported:
+        host = host_of(page)
+        if not self.transport.offline and host not in self._reported:
             self._reported.add(host)
             Console().warn(message)
 
     def _page(self, address: str, absent: Collection[int]) -> list[File]:
-        """Return the files that a page or a folder lists now, and save a copy of a page for use in an outage."""
-        self._require_admitted(address)
+        """Return the files that a page or a folder lists now."""
+        self.transport.require_admitted(address)
         path = local_path(address)
-        if path:
-            return self._admit(address, _read_local(path))
-        files: list[File] = []
         try:
-            with self._get(address, absent, is_page=True) as response:
-                if response.ok:
-                    files = read_page(response.text, re.sub(r"//[^/]*@", "//", response.url, count=1))
-        except (ValueError, KeyError, TypeError):
+            return self._admit(address, _read_local(path) if path else self._remote_page(address, absent))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             shown = without_secrets(address)
             raise NotAnIndex(f"{shown} answered with something that is not a package index page") from None
-        if all(without_secrets(file.url) == file.url for file in (*files[:1], *files[-1:])):
-            write_if_possible(self._page_copy(address), json.dumps(files))
-        return self._admit(address, files)
+        except OSError as error:
+            raise Unreachable(f"{address} can't be read: {error.strerror}") from None
 
-    def _admit(self, page: str, files: list[File]) -> list[File]:
-        """Let the files that a trusted page lists be fetched, wherever they lie, and return them."""
-        if self.hosts:
-            self.hosts.admit_listed(page, (file.url for file in files))
+    def _remote_page(self, address: str, absent: Collection[int]) -> list[File]:
+        """Return the files that a page on a server lists, and save a copy of the page."""
+        copy = self._saved_pages.load(address) if self._reuses_pages else None
+        if copy and copy.is_fresh and not self.transport.offline:
+            return copy.files
+        condition = {"If-None-Match": copy.etag} if copy and copy.etag else {}
+        with self.transport.get_page(address, absent, condition) as response:
+            body = self.transport.body(response, without_secrets(address))
+        sha256 = hashlib.sha256(body).hexdigest() if response.ok else ""
+        if copy and (response.status_code == _NOT_MODIFIED or sha256 == copy.sha256):
+            self._saved_pages.confirm(address)
+            return copy.files
+        text = body.decode("utf-8-sig", errors="replace")
+        files = read_page(text, without_login(response.url)) if response.ok else []
+        page = SavedPage(files, sha256, response.headers.get("ETag", ""), life_in(response.headers))
+        self._saved_pages.save(address, page)
         return files
 
-    def _require_admitted(self, url: str) -> None:
-        if self.hosts and not self.hosts.admits(url) and not self.hosts.admits(re.sub(r"\.metadata$", "", url)):
-            raise HostNotAllowed(url)
+    def _admit(self, page: str, files: list[File]) -> list[File]:
+        """Let the files that a trusted page lists be fetched, wherever they lie, and return the page's files.
 
-    def _page_copy(self, address: str) -> Path:
-        return self._cache / f"{digest(without_secrets(address))}.json"
+        A server has no business with this machine's files, so its links to them are dropped.
+        """
+        if not self.hosts:
+            return files
+        if not local_path(page):
+            files = [file for file in files if file.url.startswith(("https://", "http://"))]
+        self.hosts.admit_listed(page, (file.url for file in files))
+        return files
 
     def known_requirements(self, file: File) -> list[str] | None:
         """Return a wheel's requirements if an earlier run has cached them, and otherwise None."""
-        try:
-            return list(json.loads(self._requirements_copy(file).read_bytes()))
-        except (OSError, ValueError):
-            return None
+        known = self._known_metadata(file)
+        return known.requirements if known else None
 
     def requirements(self, file: File) -> list[str]:
-        """Return a wheel's requirements, or none for an sdist, whose requirements only a build can tell.
+        """Return a wheel's requirements, or none for an sdist, whose requirements only a build can tell."""
+        return self._metadata(file).requirements if file.is_wheel else []
 
-        They come from the PEP 658 metadata file if it is served, else by HTTP ranges, else from the whole wheel.
-        """
-        known = self.known_requirements(file) if file.is_wheel else []
-        if known is not None:
+    def requires_python(self, file: File) -> str:
+        """Return the Pythons that a file is for, as its page says, or else as a wheel's own metadata says."""
+        return file.requires_python or (self._metadata(file).requires_python if file.is_wheel else "")
+
+    def _known_metadata(self, file: File) -> _Metadata | None:
+        try:
+            return _Metadata(**json.loads(self._metadata_copy(file).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def _metadata(self, file: File) -> _Metadata:
+        """Return a wheel's metadata: from the cache, else from its PEP 658 file, else from the wheel."""
+        self.transport.require_admitted(file.url)
+        known = self._known_metadata(file)
+        if known:
             return known
-        if file.has_metadata and not local_path(file.url):
-            with self._get(f"{file.url}.metadata") as response:
-                text = response.content
-        else:
-            try:
-                with self.opened(file) as stream, zipfile.ZipFile(stream) as wheel:
-                    text = wheel.read(
-                        next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
-                    )
-            except (zipfile.BadZipFile, StopIteration):
-                raise Unreachable(f"{file.filename} is not a sound wheel") from None
-        found = requirements_in(text.decode(errors="replace"))
-        write_if_possible(self._requirements_copy(file), json.dumps(found))
+        text = self._served_metadata(file)
+        if text is None:
+            with nullcontext() if self._only_reads else self.keeping_files():  # the wheel may be opened next
+                wheel = RemoteZip(self.remote(file))
+                names = [name for name in wheel.members if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+                if not names:
+                    raise Unsound(file.filename)
+                text = wheel.read(names[0])
+        headers = text.decode(errors="replace").replace("\r\n", "\n").partition("\n\n")[0]
+        pythons = re.search(r"^Requires-Python: *(.*)", headers, re.MULTILINE)
+        found = _Metadata(requirements_in(headers), pythons[1].strip() if pythons else "")
+        write_if_possible(self._metadata_copy(file), json.dumps(found._asdict()))
         return found
 
-    def _requirements_copy(self, file: File) -> Path:
-        return self._cache / f"{digest([file.filename, file.sha256 or file.url, file.size])}.json"
+    def _served_metadata(self, file: File) -> bytes | None:
+        """Return a wheel's PEP 658 file, or None if there is none. A mirror may announce one that it does not have."""
+        if not file.has_metadata or local_path(file.url):
+            return None
+        with self.transport.get(f"{file.url}.metadata", ABSENT_AT_A_VENDOR) as response:
+            return self.transport.body(response, file.filename) if response.ok else None
+
+    def _metadata_copy(self, file: File) -> Path:
+        """Return where a wheel's metadata is kept. An index can claim any hash, so the address counts too."""
+        if self._only_reads and (not file.sha256 or local_path(file.url)):
+            return self.remote(file).folder / "metadata.json"
+        place = without_login(file.url).partition("?")[0] if file.sha256 else file.url
+        return self._cache / f"{digest([place, file.filename, file.sha256 or file.size])}.json"
+
+    def remote(self, file: File, transport: Transport | None = None, copies: Sequence[Path] = ()) -> RemoteFile:
+        """Return a file for reading in parts. All who ask for the same file share what is fetched of it."""
+        with self._locks.setdefault(file.url, threading.Lock()):
+            if (file.url, file.sha256) not in self._remotes:
+                self._remotes[file.url, file.sha256] = RemoteFile(file, transport or self.transport, self.store, copies)
+            return self._remotes[file.url, file.sha256]
+
+    @contextmanager
+    def keeping_files(self) -> Iterator[None]:
+        """Keep the downloads that are not for the cache until this block, and every other such block, has ended."""
+        lock = self._locks.setdefault("", threading.Lock())
+        with lock:
+            self._keepers += 1
+        try:
+            yield
+        finally:
+            with lock:
+                self._keepers -= 1
+                if not self._keepers:
+                    self._remotes.clear()
+                    self.store.clear_scratch()
 
     @contextmanager
     def opened(self, file: File) -> Iterator[IO[bytes]]:
         """Yield a file of the index as a seekable stream. A large file is read by HTTP ranges, if they are served."""
-        total = ""
-        if not local_path(file.url) and not 0 < file.size < SMALL:
-            with self._get(file.url, Range="bytes=0-0") as response:
-                total = response.headers.get("Content-Range", "").rpartition("/")[2]
-        if total.isdigit():
-            yield io.BufferedReader(_Ranges(self, file.url, int(total)), 1 << 17)
-        else:
-            with self.downloaded(file) as path, path.open("rb") as stream:
-                yield stream
-
-    def read_range(self, url: str, first: int, last: int) -> bytes:
-        """Return the bytes of a remote file from offset `first` up to and including offset `last`."""
-        with self._get(url, Range=f"bytes={first}-{last}") as response:
-            return bytes(response.content)
+        with self.keeping_files():
+            yield io.BufferedReader(self.remote(file).stream(), 1 << 17)
 
     @contextmanager
     def downloaded(self, file: File) -> Iterator[Path]:
         """Yield the path of a whole file of the index, once it has been checked against the index's hash."""
-        self._require_admitted(file.url)
-        with scratch_folder() as folder:
-            path = local_path(file.url)
-            if not path:
-                path = Path(folder, file.filename)
-                with self._get(file.url) as response, path.open("wb") as output:
-                    output.writelines(response.iter_content(1 << 20))
-            if file.sha256 and sha256_of(path) != file.sha256:
-                raise Unreachable(f"{file.filename} does not have the hash that its index lists")
-            yield path
-
-    @contextmanager
-    def _get(self, url: str, absent: Collection[int] = (), *, is_page: bool = False, **headers: str) -> Iterator[Any]:
-        """Yield the response for an address. Raise Unreachable for any failure but a status that is in `absent`."""
-        self._require_admitted(url)
-        shown = without_secrets(url)
-        if self._offline:
-            raise Unreachable(f"{shown} can't be fetched offline")
-        timeout = min(_TO_CONNECT, self.pip.timeout), self.pip.timeout
-        session = self.pip.caching_session if is_page and shown == url else self.pip.session
-        headers = _PAGE_HEADERS if is_page else headers
-        with ExitStack() as stack:
-            try:
-                response = stack.enter_context(session.get(url, headers=headers, stream=True, timeout=timeout))
-                if not response.ok and response.status_code not in absent:
-                    raise Unreachable(f"{shown} answered {response.status_code} {response.reason}")
-                yield response
-            except Exception as error:
-                if not type(error).__module__.startswith("pip."):  # its classes differ from release to release
-                    raise
-                cause = re.search(r"too many (\d+) error", str(error))
-                if cause:
-                    raise Unreachable(f"{shown} answered {cause[1]}") from None
-                raise Unreachable(f"can't reach {shown} ({type(error).__name__})") from None
-
-
-class _Ranges(io.RawIOBase):
-    """This stream reads a remote file by HTTP ranges, so that zipfile can seek in it."""
-
-    def __init__(self, index: Index, url: str, size: int) -> None:
-        self._index = index
-        self._url = url
-        self._size = size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        self._position = max(0, origins[whence] + offset)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._position + len(buffer), self._size)
-        data = self._index.read_range(self._url, self._position, end - 1) if end > self._position else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+        store = Store(None)
+        try:
+            yield RemoteFile(file, self.transport, store).whole()
+        finally:
+            store.clear_scratch()
 
 
 def _read_local(path: Path) -> list[File]:
@@ -331,10 +337,3 @@ def _read_local(path: Path) -> list[File]:
     if page.suffix == ".html" and page.is_file():
         return read_page(page.read_text(encoding="utf-8-sig"), page.as_uri())
     return read_folder(path) if path.is_dir() else []
-
-
-def local_path(address: str) -> Path | None:
-    """Return the path that a `file:` address or a plain path names, and None for any other address."""
-    if address.startswith("file:"):
-        return Path(url2pathname(urlsplit(address).path))
-    return None if "://" in address else Path(address).absolute()

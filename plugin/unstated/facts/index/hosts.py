@@ -98,10 +98,13 @@ class Hosts:
 
     def admits(self, url: str) -> bool:
         """Return whether an address or a path may be read."""
-        if is_on_this_machine(url) or url in self._listed or self.is_own(url):
+        if is_on_this_machine(url) or self._is_listed(url) or self.is_own(url):
             return True
         site = _site(url)
         return site is not None and any(each.holds(site.secured()) for each in (*self._public, *self._own_folders))
+
+    def _is_listed(self, url: str) -> bool:
+        return url in self._listed or (url.endswith(".whl.metadata") and url.rpartition(".")[0] in self._listed)
 
     def is_own(self, url: str) -> bool:
         """Return whether the user has configured or allowed an address's server, which may then be sent credentials."""
@@ -119,7 +122,7 @@ class Hosts:
     def as_sent(self, url: str) -> str:
         """Return an admitted address as it is asked. A public server gets HTTPS, and no login from a file."""
         site = _site(url)
-        if not site or url in self._listed or self.is_own(url):
+        if not site or self._is_listed(url) or self.is_own(url):
             return url
         parts = urlsplit(url)
         return parts._replace(scheme="https", netloc=site.host).geturl()

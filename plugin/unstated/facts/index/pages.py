@@ -6,7 +6,7 @@ import json
 import re
 from pathlib import Path
 from typing import Iterable
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import unquote, urljoin
 
 from unstated.facts.index.anchors import anchors_in
 from unstated.facts.index.files import SDIST_ENDINGS, File
@@ -21,7 +21,7 @@ def read_page(text: str, address: str) -> list[File]:
         return [
             File(
                 entry["filename"],
-                urljoin(address, entry["url"]),
+                _absolute(entry["url"], address),
                 entry.get("hashes", {}).get("sha256", ""),
                 entry.get("size") or 0,
                 entry.get("requires-python") or "",
@@ -34,10 +34,10 @@ def read_page(text: str, address: str) -> list[File]:
     files = []
     anchors, base = anchors_in(text, address)
     for link in anchors:
-        url, fragment = urldefrag(urljoin(base, link.get("href") or ""))
+        url, fragment = _absolute(link.get("href") or "", base).partition("#")[::2]
         files.append(
             File(
-                unquote(urlsplit(url).path.rpartition("/")[2]),
+                unquote(url.partition("?")[0].rpartition("/")[2]),
                 url,
                 fragment[len("sha256=") :] if fragment.startswith("sha256=") else "",
                 requires_python=link.get("data-requires-python") or "",
@@ -49,6 +49,10 @@ def read_page(text: str, address: str) -> list[File]:
     if not any(file.filename.endswith(_DISTRIBUTIONS) for file in files) and not re.search(_EMPTY_PAGE, text):
         raise ValueError(address)  # such as a proxy's login page
     return files
+
+
+def _absolute(link: str, base: str) -> str:
+    return link if link.startswith("https://") else urljoin(base, link)  # joining takes most of a large page's time
 
 
 def read_folder(folder: Path) -> list[File]:

@@ -14,8 +14,11 @@ from pip import __version__ as PIP_VERSION
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 from pip._internal.utils.filesystem import check_path_owner
+from pip._vendor import requests
 
 _RETRIES = 2
+_PASSING = (500, 502, 503)  # the statuses that are worth another try
+_CONNECTIONS = 32
 
 
 class PipChanged(Exception):
@@ -37,19 +40,25 @@ class PipSettings(NamedTuple):
     options: Any  # all that pip's parser has read
 
 
-def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix: Path | None) -> PipSettings:
+def pip_settings(
+    arguments: Sequence[str], variables: Mapping[str, str], prefix: Path | None, *, is_hasty: bool = False
+) -> PipSettings:
     """Return the settings of `pip install` with these arguments and variables, and with the pip.conf of `prefix`.
 
+    A hasty session has no HTTP cache, does not try a failed connection again, and serves many threads.
     Raise SystemExit if pip rejects a setting, and PipChanged if pip can't make us a session.
     """
     command = create_command("install")
     with _as_if(variables, prefix):
         options, _ = command.parse_args(list(arguments))
         cache = os.path.abspath(options.cache_dir) if options.cache_dir else None
-        may_cache = cache and check_path_owner(cache)  # under sudo, pip too leaves the user's cache alone
+        # Under sudo, pip too leaves the user's cache alone.
+        may_cache = cache and not is_hasty and check_path_owner(cache)
         caching_session = _build_session(command, options, cache) if may_cache else None
         session = _build_session(command, options, cache=None)
     session.auth.prompting = False
+    if is_hasty:
+        _hasten(session)
     caching_session = caching_session or session
     caching_session.auth = session.auth
     indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
@@ -67,6 +76,23 @@ def pip_settings(arguments: Sequence[str], variables: Mapping[str, str], prefix:
         caching_session=caching_session,
         options=options,
     )
+
+
+def plain_session() -> Any:
+    """Return a hasty HTTP session that has none of pip's settings. As conda's does, it reads .netrc."""
+    session = requests.Session()
+    for adapter in session.adapters.values():
+        adapter.max_retries = adapter.max_retries.new(total=_RETRIES, status_forcelist=_PASSING, backoff_factor=0.25)
+    _hasten(session)
+    return session
+
+
+def _hasten(session: Any) -> None:
+    for adapter in session.adapters.values():
+        if hasattr(adapter, "max_retries"):
+            quick = {"connect": 0, "read": 0, "other": 0, "respect_retry_after_header": False}
+            adapter.max_retries = adapter.max_retries.new(**quick)
+            adapter.init_poolmanager(_CONNECTIONS, _CONNECTIONS)
 
 
 def users_pip_addresses() -> list[str]:

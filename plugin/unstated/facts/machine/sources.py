@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import configparser
 import re
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterable, Mapping, NamedTuple
@@ -17,6 +16,7 @@ from typing import Any, Iterable, Mapping, NamedTuple
 from unstated._compat import InvalidRequirement, InvalidVersion, Requirement, Version, parse_toml
 from unstated.base.storage import read_text
 from unstated.facts.distributions.base import requirements_in
+from unstated.facts.machine.setup_script import SetupScript, parse_quietly
 from unstated.model.versions import NEWEST
 
 
@@ -49,6 +49,30 @@ def read_project(folder: Path) -> Project:
         next((project.requires for project in found if project.requires), ()),
         next((project.requires_python for project in found if project.requires_python), ""),
     )
+
+
+def static_requirements(folder: Path) -> tuple[str, ...] | None:
+    """Return what a source tree requires on any machine, with markers, or None if only a build can tell."""
+    headers = read_text(folder / "PKG-INFO").partition("\n\n")[0]
+    is_binding = re.match(r"Metadata-Version: *(2\.[2-9]|[3-9])", headers)  # PEP 643
+    if is_binding and not re.search(r"(?im)^Dynamic: *Requires-Dist", headers):
+        return _joined(requirements_in(headers), {})
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        if "dependencies" not in parse_toml(read_text(folder / "pyproject.toml"))["project"].get("dynamic", ()):
+            return _pyproject(folder).requires
+    recorded = _pkg_info(folder).requires  # as they were on the author's machine
+    has_egg_info = any(folder.glob("*.egg-info")) or any(folder.glob("*/*.egg-info"))
+    tree = parse_quietly(read_text(folder / "setup.py"))
+    if isinstance(tree, SyntaxError):
+        return None
+    script = SetupScript(tree)
+    if script.varies("install_requires"):
+        return None
+    if script.is_literal("install_requires"):
+        return _setup_py(folder).requires or recorded
+    if recorded or has_egg_info:
+        return recorded
+    return _setup_cfg(folder).requires if script.leaves_out("install_requires") else None
 
 
 def _pkg_info(folder: Path) -> Project:
@@ -85,11 +109,8 @@ def _setup_cfg(folder: Path) -> Project:
 
 
 def _setup_py(folder: Path) -> Project:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of its own escapes
-            tree = ast.parse(read_text(folder / "setup.py"))
-    except (SyntaxError, ValueError):
+    tree = parse_quietly(read_text(folder / "setup.py"))
+    if isinstance(tree, SyntaxError):
         return Project()
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
     constants = {
