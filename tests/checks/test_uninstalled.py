@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from kit.libraries import make_library
 from kit.packages import Channel, make_sdist, make_wheel, write_files
 from unstated.checks.checker import Purpose
 from unstated.checks.project.distribution import ProjectDistribution
@@ -17,6 +18,7 @@ from unstated.model.facts import Package
 from unstated.model.target_python import TargetPython
 
 OLD_WINDOWS = TargetPython("3.8.10", "win-64")
+LINUX = TargetPython("3.12.1", "linux-64")
 APP = """import sys
 import helper
 if sys.platform == "win32" and sys.version_info < (3, 9):
@@ -85,8 +87,45 @@ def test_a_binary_in_a_wheel_is_read(wheel, check):
     assert [finding.code for finding in check(OLD_WINDOWS, app, wheel("numpy 2", None))] == ["numpy-abi"]
 
 
+@pytest.mark.parametrize(("core", "codes"), [("core", ["numpy-abi"]), ("_core", [])])
+def test_a_cython_module_that_only_compares_the_size_of_a_dtype(wheel, check, core, codes):
+    marks = f"numpy.{core}.multiarray failed to import flatiter size changed, may indicate binary incompatibility"
+    app = wheel("app 1; numpy", {"app/__init__.py": "from . import _ext", "app/_ext.cp38-win_amd64.pyd": marks})
+    assert [finding.code for finding in check(OLD_WINDOWS, app, wheel("numpy 2", None))] == codes
+
+
+@pytest.mark.parametrize(
+    ("called", "codes"),
+    [("_ZN3c105ErrorC2ESs", ["other-abi"]), ("_ZN3c105ErrorC2Ei", []), ("_ZN3c109elsewhereEv", [])],
+)
+def test_an_extension_that_calls_what_torch_has_changed(tmp_path, wheel, check, called, codes):
+    c10 = make_library(tmp_path / "libc10.so", code="void _ZN3c105ErrorC2Ei() {}")
+    extension = make_library(tmp_path / "_ext.so", [c10], code=f"void {called}(); void f() {{ {called}(); }}")
+    torch = wheel("torch 2.5", {"torch/__init__.py": "", "torch/lib/libc10.so": c10.read_bytes()})
+    app = wheel("app 1", {"app/__init__.py": "import torch\nfrom . import _ext", "app/_ext.so": extension.read_bytes()})
+    assert [finding.code for finding in check(LINUX, app, torch)] == codes
+
+
+@pytest.mark.parametrize(("version", "bounds"), [("1+pt21cu118", ["torch==2.1.*"]), ("1+cu12torch2.10", [])])
+def test_a_wheel_whose_version_records_another_torch(wheel, check, version, bounds):
+    found = check(LINUX, wheel(f"app {version}", {"app.py": ""}), wheel("torch 2.10.0", None))
+    assert [str(finding.rule.constrains[0]) for finding in found] == bounds
+
+
+def test_a_library_is_found_in_any_distribution_and_followed_in_its_own(tmp_path, wheel, check):
+    bar = make_library(tmp_path / "libbar.so.1")
+    own = make_library(tmp_path / "libown.so", [bar, make_library(tmp_path / "libm.so.6")])
+    files = {
+        "app/_ext.so": make_library(tmp_path / "_ext.so", [own]).read_bytes(),
+        "app.libs/libown.so": own.read_bytes(),
+    }
+    app = wheel("app 1", {"app/__init__.py": "from . import _ext", **files})
+    assert [(finding.code, finding.module) for finding in check(LINUX, app)] == [("missing-library", "libbar.so.1")]
+    assert check(LINUX, app, wheel("bar 1", {"bar/lib/libbar.so.1": bar.read_bytes()})) == []
+
+
 def test_a_folder_that_a_pth_file_adds_is_searched(wheel, check):
-    provider = wheel("win 1", {"win.pth": "win/lib\n", "win/lib/winapi.py": ""})
+    provider = wheel("win 1", {"win.pth": "Win\\lib\n", "win/lib/winapi.py": ""})
     assert check(OLD_WINDOWS, wheel("app 1; win", {"app.py": "import winapi"}), provider) == []
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Final, Literal
+from typing import Final, Literal, Sequence
 
 from unstated.checks.conditions import dotted
 from unstated.checks.guards import FUNCTIONS
@@ -22,7 +22,8 @@ _FORWARDING = ("getattr", "hasattr", "dir", "import_module", "__import__")
 def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
     """Return how freely a module can gain names as it runs. `names` are the names that its statements bind."""
     if _writes_own_namespace(tree, set(), at_top=True):
-        return OPEN
+        spelled = [] if "__getattr__" in names else _spelled_out(tree)
+        return LISTED if spelled and not _writes_own_namespace(tree, set(), at_top=True, but=spelled) else OPEN
     if "__getattr__" not in names:
         return STATIC
     functions = (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))
@@ -44,9 +45,9 @@ def declared_global(text: str) -> set[str]:
     return {name for names in re.findall(r"global +([\w, ]+)", text) for name in re.findall(r"\w+", names)}
 
 
-def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool) -> bool:
+def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool, but: Sequence[ast.AST] = ()) -> bool:
     for node in ast.iter_child_nodes(parent):
-        if isinstance(node, FUNCTIONS) and node.name in _HOOKS:
+        if node in but or (isinstance(node, FUNCTIONS) and node.name in _HOOKS):
             continue
         if isinstance(node, ast.Assign) and _assigns(node, "__getattr__"):
             continue
@@ -56,7 +57,8 @@ def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool) 
             return True
         if isinstance(node, ast.Call) and _is_writing_call(node, imported, at_top):
             return True
-        if _writes_own_namespace(node, imported, at_top=at_top and not isinstance(node, (*FUNCTIONS, ast.Lambda))):
+        stays_at_top = at_top and not isinstance(node, (*FUNCTIONS, ast.Lambda))
+        if _writes_own_namespace(node, imported, at_top=stays_at_top, but=but):
             return True
     return False
 
@@ -77,6 +79,31 @@ def _is_writing_call(call: ast.Call, imported: set[str], at_top: bool) -> bool:
     given_its_name = any(dotted(part) == "__name__" for part in [*call.args, *(each.value for each in call.keywords)])
     may_write = at_top or name.endswith(("modules.get", "import_module"))
     return given_its_name and may_write and not re.search("log|version|distribution|warn", name, re.I)
+
+
+def _spelled_out(tree: ast.Module) -> list[ast.AST]:
+    """Return the parts of a module that bind only names which a string of the module spells out."""
+    setters = [each for each in tree.body if isinstance(each, ast.FunctionDef) and _sets_given_names(each, tree)]
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [*setters, *(call for call in calls if dotted(call.func) == "exec" and _is_plain_text(call.args[:1]))]
+
+
+def _is_plain_text(arguments: list[ast.expr]) -> bool:
+    texts = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
+    return len(texts) == len(arguments) > 0 and not re.search(r"import \*|globals|setattr", " ".join(texts))
+
+
+def _sets_given_names(function: ast.FunctionDef, tree: ast.Module) -> bool:
+    """Return whether a function uses `globals()` only as `globals()[parameter]`, and is called only with literals."""
+    parameters = {each.arg for each in function.args.args}
+    inside = list(ast.walk(function))
+    uses = [node for node in inside if isinstance(node, ast.Call) and dotted(node.func) == "globals"]
+    keyed = [node.value for node in inside if isinstance(node, ast.Subscript) and dotted(node.slice) in parameters]
+    if not uses or not all(use in keyed for use in uses):
+        return False
+    mentions = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == function.name]
+    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call) and _is_plain_text(node.args)]
+    return bool(mentions) and all(mention in called for mention in mentions)
 
 
 def _mentions_itself(node: ast.AST) -> bool:

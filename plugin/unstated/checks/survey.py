@@ -143,18 +143,18 @@ class Survey:
             inside = [finding for package, module in tops for finding in self._in_submodules(package, module)]
         return self.not_lifted({finding.key: finding for finding in (*used, *inside)}.values())
 
-    def in_submodules(self, roots: Iterable[str]) -> list[Finding]:
-        """Return what importing the named packages' public submodules would run into. No such finding is sure."""
-        packages = [self.owners.packages[name] for name in roots if name in self.owners.packages]
+    def of_module(self, module: Module, package: Package) -> list[Finding]:
+        """Return what importing one module of a package would run into."""
         with self._deep():
-            tops = [(package, module) for package in packages for module in self.entries(package)]
-            return self.not_lifted([each for package, module in tops for each in self._in_submodules(package, module)])
+            certain = [fault for fault in self._walk.load(module) if self._is_certain(fault)]
+            found = [self._judge.finding(fault, package) for fault in certain]
+        return self.not_lifted(filter(None, found))
 
     def _in_submodules(self, package: Package, top: Module) -> Iterator[Finding]:
         """Yield the faults of a package's public submodules. One that also lacks a package is taken to be optional."""
         if self._walk.load(top):
             return
-        for part in self._public_parts(top):
+        for part in self.public_parts(top):
             found = [self._judge.finding(fault, package) for fault in self._walk.load(part) if self._is_certain(fault)]
             if all(each and each.code not in (UNDECLARED, faults.MISSING_LIBRARY, faults.REFUSED) for each in found):
                 own = (each for each in found if each and each.package == package and each.sure)
@@ -278,7 +278,8 @@ class Survey:
         outline = self.modules.outline(package) if package.folders else None
         return outline is not None and not outline.steps
 
-    def _public_parts(self, package: Module) -> list[Module]:
+    def public_parts(self, package: Module) -> list[Module]:
+        """Return the submodules of a package, less the private ones, the tests and the like."""
         names = {name.partition(".")[0] for tree, folder in package.folders for name in tree.entries(folder)}
         public = sorted(name for name in names if not NOT_PUBLIC.fullmatch(name))
         return [part for part in (self.modules.find(f"{package.name}.{name}") for name in public) if part]
@@ -288,7 +289,7 @@ class Survey:
 
         Any one submodule may be optional, so a fault counts only if at least two, and at least half, of them have it.
         """
-        parts = self._public_parts(package) if self._is_hollow(package) else []
+        parts = self.public_parts(package) if self._is_hollow(package) else []
         if len(parts) < 2:
             return []
         failing: list[Sequence[Fault]] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import AbstractContextManager
-from typing import Protocol, Sequence
+from typing import Callable, Protocol, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -45,7 +45,19 @@ def loosest_bound(
     Each item of `wanted` is a module and a name in it, which may be empty. Only releases within one of `ranges` count.
     Raise Unreachable if the releases can't be read in time.
     """
-    releases = catalog.releases(package)
+
+    def has_them(release: Release) -> bool:
+        with catalog.tree(release, wanted[0][0].partition(".")[0]) as tree:
+            modules = Modules([tree], python)
+            return all(_has(modules, module, name) for module, name in wanted)
+
+    return bound_where(has_them, package, ranges, catalog.releases(package))
+
+
+def bound_where(
+    holds: Callable[[Release], bool], package: Package, ranges: Sequence[str], releases: Sequence[Release]
+) -> Spec | None:
+    """Return the loosest bound under which a test holds for a package's releases, which are listed oldest first."""
     if not releases:
         raise Unreachable(f"no index lists a release of {package.name}")
     usable = {
@@ -58,9 +70,7 @@ def loosest_bound(
     def works(version: str) -> bool:
         if time.monotonic() > deadline:
             raise Unreachable(f"reading the releases of {package.name} takes too long")
-        with catalog.tree(usable[version], wanted[0][0].partition(".")[0]) as tree:
-            modules = Modules([tree], python)
-            return all(_has(modules, module, name) for module, name in wanted)
+        return holds(usable[version])
 
     installed = parse_version(package.version)
     newer = [version for version in usable if parse_version(version) > installed]

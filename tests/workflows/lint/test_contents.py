@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from kit.gpus import fatbin, library_with
 from kit.libraries import make_library
 from kit.packages import SITE, make_sdist, make_wheel, write_files
 
@@ -160,3 +161,18 @@ def test_two_owners_of_one_module(project):
     project.wheel("app 1; two")
     assert [finding[1:3] for finding in project.brief("one\ntwo\n")] == [("U408", "warning")]
     assert [finding[1:3] for finding in project.brief("one\napp\n")] == [("U408", "note")]
+
+
+def test_a_package_that_is_used_through_its_parts(project):
+    project.dep()
+    broken = "from dep import old"
+    project.wheel("front 1; dep", more={"front/api.py": broken, "front/a.py": "", "front/b.py": ""})
+    project.wheel("most 1; dep", more={"most/a.py": broken, "most/b.py": broken, "most/c.py": ""})
+    project.wheel("adapters 1", more={"adapters/django.py": "import django", "adapters/core.py": ""})
+    assert project.brief("front\nmost\nadapters\n") == [(line, "U401", "error", "add `dep<3`") for line in (1, 2)]
+
+
+def test_gpu_code_is_read_only_for_named_cards(project, tmp_path):
+    project.wheel("app 1", more={"app/kernels_cuda.so": library_with(tmp_path / "built", fatbin("sm_70 sm_80"))})
+    assert [finding[1:3] for finding in project.brief("app\n", "--gpu", "9.0")] == [("U407", "error")]
+    assert project.brief("app\n", "--gpu", "8.6") == project.brief("app\n") == []

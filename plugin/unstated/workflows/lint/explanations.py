@@ -79,8 +79,6 @@ def _message(first: Finding, findings: Sequence[Finding], solution: Solution) ->
         text = f"{' → '.join(chain)} → {first.provider}, which has no {lacking}"
     else:
         text = " → ".join([*chain[:-1], first.message])
-        if len(findings) > 1:
-            text += f", and {len(findings) - 1} more like it"
     return f"{text} ({where})" if where and where not in text else text
 
 
@@ -94,7 +92,7 @@ def _tabled_advice(finding: Finding, solution: Solution) -> str:
 def _no_way(finding: Finding, context: LintContext) -> str:
     rule = finding.rule
     specs = [*rule.requires, *rule.constrains] if rule else []
-    wanted = f"a {finding.provider.name} that has it" if finding.provider else " and ".join(map(str, specs))
+    wanted = f"another {finding.provider.name}" if finding.provider else " and ".join(map(str, specs))
     return (
         f"it takes {wanted or 'another release'}, and none was found that resolves with the rest of the file on Python "
         f"{context.python} with no long compile. Try an older Python, or fewer pins"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
+from unstated.checks.faults import MISSING_LIBRARY, SYMBOL_VERSION
 from unstated.checks.stand_ins import Unread
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Site, Tree
@@ -20,8 +21,8 @@ from unstated.model.specs import Spec
 from unstated.model.versions import intersect, overlap, parse_version
 from unstated.planner.actions import Require
 from unstated.planner.resolution import PackageFile
-from unstated.repair.bisection import bound_at, first_working
-from unstated.repair.bounds import loosest_bound, ranges_in_extras
+from unstated.repair.bisection import bound_at
+from unstated.repair.bounds import bound_where, loosest_bound, ranges_in_extras
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.solution import Solution
 
@@ -118,12 +119,14 @@ class Mender:
                 yield bound._replace(versions=intersect(bound.versions, versions))
         elif tabled:
             yield tabled[0]._replace(versions=versions)
-        newer = self._newer_release(findings, solution)
+        newer = self._by_swapping(first.package, f">{parse_version(first.package.version).public}", findings, solution)
         if newer:
             yield newer
 
     def _by_reading(self, findings: Sequence[Finding], provider: Package, solution: Solution) -> Spec | None:
-        """Return the loosest bound under which the provider has the missing modules and names."""
+        """Return the loosest bound under which the provider has the missing modules, names or libraries."""
+        if findings[0].code in (MISSING_LIBRARY, SYMBOL_VERSION):
+            return self._by_swapping(provider, "", findings, solution)
         wanted = [(each.module, each.symbol) for each in findings if each.provider and each.module]
         if not wanted:
             return None
@@ -145,28 +148,22 @@ class Mender:
         every = [each.version for each in reversed(releases)]
         return Spec(finding.provider.name, bound_at(then, finding.provider.version, every))
 
-    def _newer_release(self, findings: Sequence[Finding], solution: Solution) -> Spec | None:
-        """Return the lower bound from which the package at fault no longer has the findings."""
-        package = findings[0].package
+    def _by_swapping(
+        self, package: Package, versions: str, findings: Sequence[Finding], solution: Solution
+    ) -> Spec | None:
+        """Return the loosest bound in a range under which another release, put in a package's place, cures findings."""
         pin = solution.pins.get(package.name)
         look = self._look
         if not look or not pin or not pin.file:
             return None
-        releases = _Shelf(self._context, solution, package).releases(package)
-        newer = {
-            r.version: r for r in releases if r.usable and parse_version(r.version) > parse_version(package.version)
-        }
         keys = {finding.key for finding in findings}
 
-        def works(version: str) -> bool:
-            other = pin._replace(package=_as_of(package, newer[version]), file=_file_of(newer[version]))
-            survey = self._survey(replace(solution, pins={**solution.pins, package.name: other}))
-            return keys.isdisjoint(finding.key for finding in look(survey))
+        def cures(release: Release) -> bool:
+            other = pin._replace(package=_as_of(package, release), file=_file_of(release))
+            pins = {key: each for key, each in solution.pins.items() if each.file != pin.file} | {package.name: other}
+            return keys.isdisjoint(finding.key for finding in look(self._survey(replace(solution, pins=pins))))
 
-        versions = list(newer)
-        if not versions or not works(versions[-1]):
-            return None
-        return Spec(package.name, f">={first_working(versions, works)}")
+        return bound_where(cures, package, [versions], _Shelf(self._context, solution, package).releases(package))
 
     def _resolved(self, specs: tuple[Spec, ...]) -> Solution | None:
         """Return the file's solution with some specs. A spec that a line rules out takes that line's place."""

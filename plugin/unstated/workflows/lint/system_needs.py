@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+import re
 from fnmatch import fnmatch
 from typing import Iterator
 
-from unstated.checks.faults import MISSING_LIBRARY
+from unstated.checks.faults import MISSING_LIBRARY, SYMBOL_VERSION
+from unstated.checks.survey import Survey
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, fix
 from unstated.model.tables import Provider
 from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.roots import may_get_more
+
+
+def with_its_provider(finding: Finding, survey: Survey) -> Finding:
+    """Return a finding on a library with the conda package that ships another version of it, if that is to blame.
+
+    A missing soname is only a warning, since the host may happen to have it.
+    """
+    is_too_old = finding.code == SYMBOL_VERSION
+    if not is_too_old and not (finding.code == MISSING_LIBRARY and finding.package.conda_name and finding.sure):
+        return finding
+    stem = re.escape(finding.module.partition(".so")[0])
+    for distribution in survey.owners.by_name.values():
+        is_another = distribution.package.conda_name and distribution.package != finding.package
+        if is_another and re.search(rf"\n(\.\./)+(lib/)?{stem}\.so\.\d", distribution.listing):
+            provider = distribution.package
+            wanted = f"{finding.symbol} of {finding.module}" if is_too_old else finding.module
+            return finding._replace(
+                message=f"{finding.package} needs {wanted}, which {provider} does not have",
+                severity=ERROR if is_too_old else WARNING,
+                provider=provider,
+                advice="",
+            )
+    return finding
 
 
 def with_its_supplier(note: Finding, fault: Finding, context: LintContext) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINS
 from unstated.checks.kernels import NO_KERNEL_IMAGE
 from unstated.checks.post_install import aged
 from unstated.checks.registry import run_checks
+from unstated.checks.submodules import in_submodules
 from unstated.checks.survey import Survey
 from unstated.model.findings import NOTE, Code, Finding
 from unstated.model.source import Place
@@ -20,9 +21,10 @@ from unstated.model.versions import contains
 from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.explanations import explain
-from unstated.workflows.lint.mends import Mender, by_cause, topic_of
+from unstated.workflows.lint.mends import Mender, by_cause
 from unstated.workflows.lint.roots import is_frozen, roots_in
-from unstated.workflows.lint.system_needs import with_its_supplier
+from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.system_needs import with_its_provider, with_its_supplier
 
 MISSING_NAME = Code(
     "U401",
@@ -92,7 +94,6 @@ _CODES = {
 _OF_THE_SYSTEM = (faults.MISSING_LIBRARY, faults.MISSING_PROGRAM)
 _NOT_FOR_A_BOUND = (*_OF_THE_SYSTEM, faults.SYMBOL_VERSION, NO_KERNEL_IMAGE, OWNED_TWICE)
 _KNOWN_PYTHONS = ">=3.6"  # those whose standard library is tabled
-_MOST_FILES = 600  # of a package whose submodules are all read
 
 
 def check(context: LintContext) -> Iterator[Finding]:
@@ -106,35 +107,35 @@ def check(context: LintContext) -> Iterator[Finding]:
     survey = context.survey
     assert survey
     roots = roots_in(solution, survey)
-    mender = Mender(context, partial(_faults_for_a_bound, roots))
-    found = _faults(roots, survey)
-    groups = {_cause(group): group for group in by_cause(_in_submodules(roots, survey, context))}
-    groups.update((_cause(group), group) for group in by_cause(found))
-    for group in groups.values():
+    older = _aged(roots, survey, solution)
+    mender = Mender(context, partial(_faults_for_a_bound, roots, older))
+    for group in by_cause(_faults(roots, older, survey)):
         yield from _presented([each for each in group if each.sure] or group, mender, context)
 
 
-def _cause(group: Sequence[Finding]) -> tuple[str, str]:
-    return group[0].package.name, topic_of(group[0])
+def _faults(roots: Sequence[str], older: Sequence[str], survey: Survey) -> list[Finding]:
+    """Return what the checkers find when the roots are imported, and then the faults in the older ones' submodules."""
+    found = run_checks(survey, Purpose.REPORT, Change(named=roots, arrived=list(survey.owners.packages)))
+    # A dependency that looks for a library, and may not need it, is none of the user's concern.
+    found = [each for each in found if each.sure or each.code != faults.MISSING_LIBRARY or each.package.name in roots]
+    found = [with_its_provider(finding, survey) for finding in found]
+    known = {finding.key for finding in found}
+    return [*found, *(finding for finding in in_submodules(older, survey) if finding.key not in known)]
 
 
-def _faults(roots: Sequence[str], survey: Survey) -> list[Finding]:
-    """Return what the checkers find when the roots are imported, and every package is new."""
-    return run_checks(survey, Purpose.REPORT, Change(named=roots, arrived=list(survey.owners.packages)))
+def _faults_for_a_bound(roots: Sequence[str], older: Sequence[str], survey: Survey) -> list[Finding]:
+    return [finding for finding in _faults(roots, older, survey) if _is_for_a_bound(finding)]
 
 
-def _faults_for_a_bound(roots: Sequence[str], survey: Survey) -> list[Finding]:
-    return [finding for finding in _faults(roots, survey) if finding.code not in _NOT_FOR_A_BOUND]
+def _is_for_a_bound(finding: Finding) -> bool:
+    """Return whether other releases, or another package, may cure a finding."""
+    return finding.provider is not None or finding.code not in _NOT_FOR_A_BOUND
 
 
-def _in_submodules(roots: Sequence[str], survey: Survey, context: LintContext) -> list[Finding]:
-    """Return the faults in the public submodules of the roots that are older than something which they run on."""
-    solution = context.solution
-    if not solution or is_frozen(solution):
-        return []
+def _aged(roots: Sequence[str], survey: Survey, solution: Solution) -> list[str]:
+    """Return the roots whose submodules are worth reading, since they are older than something that they run on."""
     dates = {key: pin.date for key, pin in solution.pins.items() if pin.date}
-    small = [key for key in roots if len(survey.owners.by_name[key].files) <= _MOST_FILES]
-    return survey.in_submodules(aged(small, Change(dates=dates), survey))
+    return [] if is_frozen(solution) else aged(roots, Change(dates=dates), survey)
 
 
 def _presented(group: Sequence[Finding], mender: Mender, context: LintContext) -> Iterator[Finding]:
@@ -144,11 +145,11 @@ def _presented(group: Sequence[Finding], mender: Mender, context: LintContext) -
     group = sorted(group, key=lambda finding: (finding.code not in signatures, not finding.provider))
     first = group[0]
     code = BUILT_FOR_ANOTHER if first.code in signatures else _CODES.get(first.code, OTHER_FAULT)
-    if first.code in _OF_THE_SYSTEM:
+    if first.code in _OF_THE_SYSTEM and not first.provider:
         yield from with_its_supplier(explain(context, group, code, NOTE, mender=None), first, context)
         return
     severity = severity_of(first, context)
-    is_worth_a_search = first.sure and first.code not in _NOT_FOR_A_BOUND
+    is_worth_a_search = first.sure and _is_for_a_bound(first)
     finding = explain(context, group, code, severity, mender=mender if is_worth_a_search else None)
     if first.code == OWNED_TWICE:
         finding = finding._replace(advice=f"keep only one of {' and '.join(first.reached_from)}")
