@@ -55,9 +55,9 @@ class Runner:
     @property
     def retry(self) -> str:
         """Return the `unstated fix` command that the user can type after a failure."""
-        options = ["--undo"] if self._is_undo else []
-        if not can_ask():
-            options.append("--yes")
+        if self._is_undo:  # an undo goes ahead where nobody can be asked
+            return fix_command(self.environment, "--undo")
+        options = [] if can_ask() else ["--yes"]
         return fix_command(self.environment, *options)
 
     def log(self, name: str) -> Path:
