@@ -160,6 +160,7 @@ def cuda_of(name, packages, machine):
     return build["cuda"] or ("" if build["index"] == "main" else build["index"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MACHINES)
 def test_each_plan_fits_or_says_why_nothing_does(plan_on, name):
     machine, faults = MACHINES[name], []

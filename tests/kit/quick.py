@@ -1,7 +1,7 @@
 """This module carries out `--quick`, which leaves out the tests that start an installer.
 
 No list of those tests is kept. A test is skipped at the moment when it is about to start an installer, or asks for a
-tool that has to be fetched. The tests marked `quick`, and the scenario files on one pip and one solver, run in full.
+tool that has to be fetched. The tests marked `quick` run in full, and those marked `sweep` are left out.
 """
 
 import os
@@ -10,7 +10,6 @@ import sys
 
 import pytest
 
-SCENARIOS = re.compile(r"test_scenarios\.py::test_scenario\[(newest|libmamba)-")
 INSTALLERS = {"conda", "mamba", "micromamba", "pdm", "pip", "pipenv", "pixi", "poetry", "uv"}
 INSTALLING_COMMANDS = re.compile(r" -m unstated (fix|setup|exec|rules prove|lint .*--solve)\b")
 # Nearly every test with one of these fixtures would be skipped, so it is not even set up.
@@ -27,7 +26,14 @@ def starts_an_installer(argv):
 
 
 def runs_in_full(item):
-    return bool(item.get_closest_marker("quick") or SCENARIOS.search(item.nodeid))
+    return bool(item.get_closest_marker("quick"))
+
+
+def is_left_out(item):
+    """Return whether a test is known to be slow before it starts."""
+    if item.get_closest_marker("sweep"):
+        return True
+    return bool(INSTALLING_FIXTURES & {*item.fixturenames}) and not runs_in_full(item)
 
 
 class Quick:
@@ -50,7 +56,7 @@ class Quick:
         return starts_an_installer(argv) and not re.search(r"/tools/pip-[\d.-]+$", str(argv[-1]))
 
     def pytest_collection_modifyitems(self, config, items):
-        left_out = {item for item in items if INSTALLING_FIXTURES & {*item.fixturenames} and not runs_in_full(item)}
+        left_out = {item for item in items if is_left_out(item)}
         config.hook.pytest_deselected(items=[*left_out])
         items[:] = [item for item in items if item not in left_out]
 
