@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 from unstated.base.console import expanded
 from unstated.base.errors import UnstatedError
@@ -13,6 +13,7 @@ from unstated.executor.recipe import Recipe
 from unstated.executor.retries import Retries
 from unstated.facts.index.files import applicable
 from unstated.facts.machine.installed import declared_requirements, distributions, source_of
+from unstated.facts.machine.journal import State, state_of
 from unstated.installers import wheel_installer
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
@@ -35,7 +36,7 @@ def owed(session: Session) -> list[Build]:
     return [
         Build(Match.unruled(Package(name, entry["version"], SOURCE, entry.get("requested", False))), BuildSettings())
         for name, entry in session.snapshot.journal.builds.items()
-        if entry.get("state", "done") != "done"
+        if state_of(entry) not in (None, "done")
     ]
 
 
@@ -48,7 +49,7 @@ def run_builds(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
     """Run the builds that an install has left to us, and build again each package that is stale or fails its check."""
     journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     for name, entry in list(journal.builds.items()):
-        if entry.get("state") == "done":
+        if state_of(entry) == "done":
             is_obsolete = name not in packages or packages[name].version != entry["version"]
         else:  # another install has brought the package since
             is_obsolete = name in session.scope.changed and name not in deferred
@@ -139,7 +140,7 @@ class _Builder:
     def is_due(self) -> bool:
         """Return whether the package's build is unfinished, is stale, or fails its check."""
         session, entry = self.session, self.entry
-        if entry.get("state", "done") != "done":
+        if state_of(entry) not in (None, "done"):
             return True
         if not self.recipe.builds or not session.scope.concerns(self.package.name, *self.recipe.against):
             return False
@@ -167,7 +168,7 @@ class _Builder:
             self._record("started", self.entry["source"])
             raise
 
-    def _record(self, state: Literal["started", "done"], source: Sequence[str]) -> None:
+    def _record(self, state: State, source: Sequence[str]) -> None:
         self.session.snapshot.journal.builds[self.package.name] = {
             **self.entry,
             "package": self.package.name,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Collection, Literal
+from typing import Any, Collection
 
 from unstated.executor import outputs
 from unstated.executor.fingerprint import cache_key, fingerprint, scripts_in
@@ -12,6 +12,7 @@ from unstated.executor.packages import variables_for
 from unstated.executor.placeholders import expand, expand_command
 from unstated.executor.toolchain import Toolchain
 from unstated.facts.machine.installed import import_names, ownership
+from unstated.facts.machine.journal import State, state_of
 from unstated.installers.session import Session
 from unstated.planner.actions import RunStep
 
@@ -118,7 +119,7 @@ class _Task:
         """
         environment = self.session.environment
         _remove_outputs(self.session, entry)
-        if entry.get("state") == "started" and isinstance(entry.get("since"), int):
+        if state_of(entry) == "started" and isinstance(entry.get("since"), int):
             folders = [environment.site / name for name in import_names(environment, self.match.package)]
             paths = [*outputs.written_since(entry["since"], folders), *self._declared_outputs()]
             _remove_outputs(self.session, {"outputs": paths})
@@ -139,7 +140,7 @@ class _Task:
                 self._record("done", self._declared_outputs())
             return done
         current = self.fingerprint, self._fingerprint(self.cuda.cuda)  # CUDA parts stay where there is no GPU now
-        if entry.get("state") != "done" or entry.get("fingerprint") not in current:
+        if state_of(entry) != "done" or entry.get("fingerprint") not in current:
             return False
         if not all((self.prefix / name).exists() for name in entry.get("outputs", ())):
             return False
@@ -194,7 +195,7 @@ class _Task:
             self.session.runner.run(expand_command(self.session.snapshot, check, self.match.rule), log, self.variables)
         )
 
-    def _record(self, state: Literal["started", "failed", "done"], made: list[Path], **more: int) -> None:
+    def _record(self, state: State, made: list[Path], **more: int) -> None:
         self.session.snapshot.journal.steps[self.name] = {
             "package": self.match.package.name,
             "version": self.match.package.version,

@@ -116,8 +116,8 @@ class CommandRepair(Repair):
         session.console.say(
             f"searching for up to {self._seconds:.0f} s; each try runs it again, and changes no package"
         )
-        suspects = Suspects(session, self._overlay, self._catalog, self.policy, self._failure)
-        search = Search(session, self._overlay, suspects, self._seconds, self._most_tries)
+        suspects = Suspects(session.snapshot, self._overlay, self._catalog, self.policy, self._failure)
+        search = Search(session.snapshot, session.console, self._overlay, suspects, self._seconds, self._most_tries)
         edits = search.find(self._failure)
         self.tries = search.tries
         if not edits:

@@ -8,9 +8,10 @@ import time
 from functools import partial
 from typing import Callable, Iterator, NamedTuple, Sequence
 
+from unstated.base.console import Console
 from unstated.base.errors import UnstatedError
+from unstated.checks.snapshot import Snapshot
 from unstated.checks.tracebacks import last_error, signature
-from unstated.installers.session import Session
 from unstated.model.versions import parse_version
 from unstated.repair.bisection import first_working
 from unstated.repair.overlay import Edit, Outcome, Overlay
@@ -37,8 +38,17 @@ class Search:
     Edits that change the error may have cured one fault of several, so it adds more edits to those.
     """
 
-    def __init__(self, session: Session, overlay: Overlay, suspects: Suspects, seconds: float, most_tries: int) -> None:
-        self._session = session
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        console: Console,
+        overlay: Overlay,
+        suspects: Suspects,
+        seconds: float,
+        most_tries: int,
+    ) -> None:
+        self._snapshot = snapshot
+        self._console = console
         self._overlay = overlay
         self._suspects = suspects
         self._most_tries = most_tries  # until one passes; the tries that then shrink the change do not count
@@ -99,7 +109,7 @@ class Search:
         except UnstatedError as error:
             outcome = None
             result = f"can't be had: {str(error).splitlines()[0][:100]}"
-        self._session.console.say(f"  try {self.tries} ({left:.0f} s left), {', '.join(map(str, edits))}: {result}")
+        self._console.say(f"  try {self.tries} ({left:.0f} s left), {', '.join(map(str, edits))}: {result}")
         return outcome
 
     def _passes(self, edits: Sequence[Edit]) -> bool:
@@ -128,7 +138,7 @@ class Search:
 
     def _nearest_passing(self, edits: Sequence[Edit], index: int) -> Edit:
         edit = edits[index]
-        package = self._session.snapshot.facts.packages.get(edit.name)
+        package = self._snapshot.facts.packages.get(edit.name)
         if not edit.release or edit.bound or not package or edit.release.version == package.version:
             return edit
         passing = parse_version(edit.release.version)

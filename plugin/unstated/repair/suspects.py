@@ -9,12 +9,12 @@ from typing import Iterator, NamedTuple, Sequence
 
 from unstated.base.storage import read_text
 from unstated.checks.programs import providers_named
+from unstated.checks.snapshot import Snapshot
 from unstated.checks.symptoms import cure_of, diagnose, is_fix
 from unstated.checks.tracebacks import error_text, frames, last_error
 from unstated.facts.index.client import Unreachable
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Release
-from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
 from unstated.model.specs import Need, Spec, name_in
@@ -56,18 +56,18 @@ class Suspects:
     """This class proposes edits against a command's failure, from its error text and from the packages that it used."""
 
     def __init__(
-        self, session: Session, overlay: Overlay, catalog: Catalog, policy: UpgradePolicy, failure: Outcome
+        self, snapshot: Snapshot, overlay: Overlay, catalog: Catalog, policy: UpgradePolicy, failure: Outcome
     ) -> None:
-        self._session = session
+        self._snapshot = snapshot
         self._overlay = overlay
         self._catalog = catalog
-        self._survey = session.snapshot.survey()
+        self._survey = snapshot.survey()
         self._owners = self._survey.owners
         self._by_file: dict[str, Package | None] = {}
         self.causes: list[Finding] = []  # the known causes of the first failure
         self.unreachable = ""  # the error of an index that did not answer
         self.policy = policy
-        if session.scope.is_whole:
+        if snapshot.scope.is_whole:
             self.policy = policy._replace(along=self._unpinned(failure, policy))
 
     def _unpinned(self, failure: Outcome, policy: UpgradePolicy) -> frozenset[str]:
@@ -88,14 +88,12 @@ class Suspects:
 
     def is_allowed(self, edit: Edit) -> bool:
         """Return whether the user's pins and names let an edit be made for real."""
-        return not edit.release or self.policy.allows(
-            Spec(edit.name, f"=={edit.release.version}"), self._session.snapshot
-        )
+        return not edit.release or self.policy.allows(Spec(edit.name, f"=={edit.release.version}"), self._snapshot)
 
     def from_the_error(self, outcome: Outcome) -> Iterator[Proposal]:
         """Propose the packages, bounds and needs that the error's text, or the code that raised it, asks for."""
-        session = self._session
-        causes = diagnose(outcome.output, session.book, session.snapshot.facts, building=False)
+        snapshot = self._snapshot
+        causes = diagnose(outcome.output, snapshot.book, snapshot.facts, building=False)
         self.causes = self.causes or causes
         for rank, cause in enumerate(causes):
             edits = [self._blaming(edit, outcome) for edit in self._edits_for(cause)]
@@ -113,7 +111,7 @@ class Suspects:
         """Propose to install again each package that shares its files with one that the command has imported."""
         imported = {package.name for package in self._packages(outcome.imported)}
         pairs = [finding.reached_from for finding in self._survey.shared()]
-        pairs += [(each.match.package.name, each.other.name) for each in self._session.snapshot.plan.of(Refuse)]
+        pairs += [(each.match.package.name, each.other.name) for each in self._snapshot.plan.of(Refuse)]
         for name in (name for pair in pairs if imported.intersection(pair) for name in pair):
             package = self._owners.packages[name]
             for release in self._releases(package):
@@ -146,13 +144,14 @@ class Suspects:
 
         It can't where a program or a library is absent, or where the user's own code has a slip.
         """
-        session, places = self._session, frames(outcome.output)
+        snapshot = self._snapshot
+        places = frames(outcome.output)
         is_the_users = not places or not self._overlay.below_site(places[-1][0])
         if is_the_users and not self._in_frames(outcome) and re.search(_OWN_SLIP, last_error(outcome.output)):
             return False
-        for cause in diagnose(outcome.output, session.book, session.snapshot.facts, building=False)[:1]:
+        for cause in diagnose(outcome.output, snapshot.book, snapshot.facts, building=False)[:1]:
             rule = cure_of(cause)
-            if rule.needs and not all(map(session.snapshot.needs.met, rule.needs)):
+            if rule.needs and not all(map(snapshot.needs.met, rule.needs)):
                 return False
             if cause.advice and not is_fix(rule):  # only another release of what fails could do without it
                 culprits = self._in_frames(outcome)[:1]
@@ -170,7 +169,7 @@ class Suspects:
 
     def candidates(self, package: Package) -> list[Release]:
         """Return the releases that could be installed in place of a package, oldest first."""
-        allowed = self.policy.range_of(package.name, self._session.snapshot)
+        allowed = self.policy.range_of(package.name, self._snapshot)
         return [release for release in self._releases(package) if release.usable and contains(allowed, release.version)]
 
     def _releases(self, package: Package) -> list[Release]:
@@ -194,12 +193,12 @@ class Suspects:
 
     def _needs_in_sources(self, outcome: Outcome) -> list[Need]:
         """Return the absent libraries and programs that the failing package's source names."""
-        named = (Need(row.name) for row in providers_named(self._source_of_culprits(outcome), self._session.book))
-        return [need for need in named if not self._session.snapshot.needs.met(need)][:_MOST_NEEDS]
+        named = (Need(row.name) for row in providers_named(self._source_of_culprits(outcome), self._snapshot.book))
+        return [need for need in named if not self._snapshot.needs.met(need)][:_MOST_NEEDS]
 
     def _optional_packages(self, outcome: Outcome) -> list[Spec]:
         """Return the absent packages that the error says to install, or that the failing file tries to import."""
-        book, culprits = self._session.book, self._in_frames(outcome)[:1]
+        book, culprits = self._snapshot.book, self._in_frames(outcome)[:1]
         declared = {name_in(line) for package in culprits for line in self._owners.declared(package)}
         told = re.findall(r"""(?:pip|conda) install (?:-\S+ )*['"]?([\w.-]*\w)""", outcome.output[-4000:])
         tried = re.findall(r"try:\s+import (\w+)", read_text(Path(frames(outcome.output)[-1][0]))) if culprits else []
@@ -213,7 +212,7 @@ class Suspects:
         return [spec for spec in dict.fromkeys(specs) if spec.name not in self._owners.packages]
 
     def _edits_for(self, cause: Finding) -> Iterator[Edit]:
-        facts, rule = self._session.snapshot.facts, cure_of(cause)
+        facts, rule = self._snapshot.facts, cure_of(cause)
         bounds = [spec for spec in (*rule.requires, *rule.constrains, *self._bound_for(cause)) if not facts.has(spec)]
         for spec in bounds:
             package = self._owners.packages.get(spec.name)
@@ -222,14 +221,14 @@ class Suspects:
                 yield Edit(spec.name, release, bound=spec)
             elif not package and spec in rule.requires:
                 yield Edit(spec.name, spec=spec)
-        yield from (Edit(need.name, need=need) for need in rule.needs if not self._session.snapshot.needs.met(need))
+        yield from (Edit(need.name, need=need) for need in rule.needs if not self._snapshot.needs.met(need))
 
     def _bound_for(self, cause: Finding) -> list[Spec]:
         modules = self._survey.modules
         module = modules.find(cause.module) or modules.find(cause.module.rpartition(".")[0]) if cause.module else None
         package = module and self._owners.owner(module.path, module.file)
         with suppress(Unreachable):
-            python = self._session.snapshot.facts.python or ""
+            python = self._snapshot.facts.python or ""
             bound = package and loosest_bound(package, [(cause.module, cause.symbol)], [""], self._catalog, python)
             return [bound] if bound else []
         return []

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, Mapping
 
 from unstated.base.console import json_without_secrets
 from unstated.facts.machine.environment import Environment
 
 SECTIONS = ("steps", "builds", "shims", "system")
+State = Literal["owed", "started", "failed", "done"]  # only a build is owed, and only a step is marked as failed
+
+
+def state_of(entry: Mapping[str, Any]) -> State | None:
+    """Return how far the step or build of a journal entry has got, or None if the entry is empty."""
+    state: State | None = entry.get("state")
+    return state
 
 
 def has_journal(environment: Environment) -> bool:

@@ -8,6 +8,7 @@ from typing import Callable, Collection, Iterator, Sequence
 
 from unstated.base.errors import InputError, UnstatedError
 from unstated.facts.index.sdists import static_metadata
+from unstated.facts.machine.journal import state_of
 from unstated.facts.machine.project import Project
 from unstated.installers.failures import BuildFailure, InstallerFailure, Outage
 from unstated.installers.project.files import ProjectFile
@@ -248,7 +249,7 @@ class Reviser:
         The executor does those builds.
         """
         session = self._session
-        left_out = [name for name, entry in session.snapshot.journal.builds.items() if entry.get("state") != "done"]
+        left_out = [name for name, entry in session.snapshot.journal.builds.items() if state_of(entry) != "done"]
         described: set[str] = set()
         while True:
             try:

@@ -10,6 +10,7 @@ from typing import Collection, Iterable, Sequence
 from unstated.base.console import counted, megabytes
 from unstated.base.errors import UnstatedError
 from unstated.facts.machine.elf import read_elf
+from unstated.facts.machine.journal import state_of
 from unstated.facts.machine.needs import host_library
 from unstated.installers.protocol import Staged
 from unstated.installers.rattler.driver import Rattler, Request
@@ -94,7 +95,7 @@ class SidePrefixes:
         side = session.environment.side
         if session.dry_run or not (journal.system or side.exists()):
             return
-        owed = (name for name, entry in journal.builds.items() if entry.get("state") != "done")
+        owed = (name for name, entry in journal.builds.items() if state_of(entry) != "done")
         present = {*session.snapshot.facts.packages, *owed, THE_COMMAND}
         for key, entry in list(journal.system.items()):
             entry["users"] = [[rule, name] for rule, name in entry["users"] if name in present and rule not in without]

@@ -17,7 +17,7 @@ from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions
-from unstated.facts.machine.journal import Journal
+from unstated.facts.machine.journal import Journal, state_of
 from unstated.facts.manifests.entries import LINE, Entry, Manifest
 from unstated.facts.manifests.own_package import build_file
 from unstated.facts.manifests.requirements import pip_entry
@@ -282,7 +282,7 @@ class Attempt:
         journal = Journal(self.session.environment)
         requirements = self.requirements
         started = [
-            Package(name, each["version"]) for name, each in journal.builds.items() if each["state"] == "started"
+            Package(name, each["version"]) for name, each in journal.builds.items() if state_of(each) == "started"
         ]
         package = error.package if isinstance(error, Unbuildable) else next(iter(started), None)
         if not package:
