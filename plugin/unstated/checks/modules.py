@@ -16,7 +16,7 @@ from unstated.base.storage import write_if_possible
 from unstated.checks.conditions import Conditions
 from unstated.checks.dynamism import LISTED, OPEN, STATIC, Dynamism, declared_global, dynamism, may_be_dynamic
 from unstated.checks.outline import Outline, Scope, decoded, exact_outline, parse, quick_outline
-from unstated.checks.trees import Tree
+from unstated.checks.trees import Tree, fingerprint_of
 from unstated.facts.machine.host import host_platform
 from unstated.model.target_python import TargetPython
 
@@ -155,9 +155,12 @@ class Modules:
 
         The answer must follow from the text alone and fit into JSON, since the cache serves every environment.
         """
-        data = module.tree.read(module.path)
-        key = f"{question} {len(data)} {zlib.crc32(data)}"
         stored = self._stored_for(module.family)
+        key = _key(question, module.tree.fingerprint(module.path))
+        if key in stored:
+            return stored[key]
+        data = module.tree.read(module.path)
+        key = _key(question, fingerprint_of(data))  # it differs if the file could not be fetched
         if key not in stored:
             try:
                 stored[key] = answer(decoded(data))
@@ -287,6 +290,11 @@ class Modules:
                 yield from ((path, tree.read(path)) for path in tree.sources(folder))
         if module.kind == SOURCE:
             yield module.path, module.tree.read(module.path)
+
+
+def _key(question: str, fingerprint: tuple[int, int]) -> str:
+    size, checksum = fingerprint
+    return f"{question} {size} {checksum}"
 
 
 def _kind(file: str) -> ModuleKind:

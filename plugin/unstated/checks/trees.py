@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from functools import lru_cache
-from typing import Callable, Collection, Iterable, Iterator, Protocol
+import zlib
+from typing import Collection, Iterable, Iterator, Protocol
 
 from unstated.facts.distributions.base import Distribution
 
@@ -23,11 +23,19 @@ class Tree(Protocol):
     def size(self, path: str) -> int:
         """Return a file's size in bytes, or 0 if that is unknown."""
 
+    def fingerprint(self, path: str) -> tuple[int, int]:
+        """Return a file's size and CRC-32, without reading the file where its archive's listing has both."""
+
     def place(self, path: str) -> str:
         """Return the name by which a message refers to a file."""
 
     def sources(self, folder: str) -> Iterable[str]:
         """Yield the paths of the Python files below a folder, as far as searching those files is affordable."""
+
+
+def fingerprint_of(data: bytes) -> tuple[int, int]:
+    """Return the size and the CRC-32 of a file's bytes."""
+    return len(data), zlib.crc32(data)
 
 
 class Folder:
@@ -58,6 +66,9 @@ class Folder:
         except OSError:
             return 0
 
+    def fingerprint(self, path: str) -> tuple[int, int]:
+        return fingerprint_of(self.read(path))
+
     def place(self, path: str) -> str:
         return f"{self._root}/{path}"
 
@@ -80,10 +91,16 @@ class Site:
         self._owners = {path: each for each in distributions for path in each.files if not path.startswith("../")}
         self._entries: dict[str, set[str]] = {}
         for path in self._owners:
-            folder = ""
-            for part in path.split("/"):
-                self._entries.setdefault(folder, set()).add(part)
-                folder += f"{part}/"
+            self._enter(path)
+
+    def _enter(self, path: str) -> None:
+        """Add a file or a folder to the entries of its folder, and that folder to its parent's if it is new."""
+        is_new = True
+        while path and is_new:
+            parent, slash, name = path.rpartition("/")
+            is_new = parent + slash not in self._entries
+            self._entries.setdefault(parent + slash, set()).add(name)
+            path = parent
 
     def entries(self, folder: str) -> Collection[str]:
         return self._entries.get(folder, ())
@@ -97,6 +114,10 @@ class Site:
     def size(self, path: str) -> int:
         return self._owners[path].size(path) if path in self._owners else 0
 
+    def fingerprint(self, path: str) -> tuple[int, int]:
+        checksum = self._owners[path].checksum(path) if path in self._owners else None
+        return fingerprint_of(self.read(path)) if checksum is None else (self.size(path), checksum)
+
     def place(self, path: str) -> str:
         return self._owners[path].place(path) if path in self._owners else path
 
@@ -104,7 +125,8 @@ class Site:
         for name in sorted(self.entries(folder)):
             path = folder + name
             if path not in self._owners:
-                yield from self.sources(f"{path}/")
+                if name != "tests":
+                    yield from self.sources(f"{path}/")
             elif name.endswith((".py", ".pyi")) and self._owners[path].is_local:
                 yield path
 
@@ -125,38 +147,11 @@ class Subfolder:
     def size(self, path: str) -> int:
         return self._tree.size(self._folder + path)
 
+    def fingerprint(self, path: str) -> tuple[int, int]:
+        return self._tree.fingerprint(self._folder + path)
+
     def place(self, path: str) -> str:
         return self._tree.place(self._folder + path)
 
     def sources(self, folder: str) -> list[str]:
         return [path[len(self._folder) :] for path in self._tree.sources(self._folder + folder)]
-
-
-class Archive:
-    """A tree over an archive's members, each read when first needed. Only a local one is searched."""
-
-    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes], *, is_local: bool) -> None:
-        self._paths = dict.fromkeys(paths)
-        self._read = lru_cache(None)(read)
-        self._is_local = is_local
-        self._entries: dict[str, set[str]] = {}
-        for path in self._paths:
-            folder = ""
-            for part in path.split("/"):
-                self._entries.setdefault(folder, set()).add(part)
-                folder += f"{part}/"
-
-    def entries(self, folder: str) -> Collection[str]:
-        return self._entries.get(folder, ())
-
-    def read(self, path: str) -> bytes:
-        return self._read(path) if path in self._paths else UNREADABLE
-
-    def size(self, path: str) -> int:
-        return 0
-
-    def place(self, path: str) -> str:
-        return path
-
-    def sources(self, folder: str) -> list[str]:
-        return [p for p in self._paths if self._is_local and p.startswith(folder) and p.endswith((".py", ".pyi"))]

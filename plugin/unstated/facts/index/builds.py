@@ -7,7 +7,7 @@ import posixpath
 import re
 from typing import Any, Callable, Collection, Iterator, NamedTuple
 
-from unstated._compat import parse_toml
+from unstated._compat import InvalidRequirement, Requirement, parse_toml
 from unstated.facts.machine.setup_script import SetupScript, always_run, is_python_2, parse_quietly, strings_in
 from unstated.model.specs import name_in
 from unstated.model.versions import contains
@@ -42,7 +42,9 @@ class Build(NamedTuple):
     imports: tuple[str, ...] = ()  # what setup.py always imports from outside the archive
     is_python_2: bool = False
     uses_2to3: bool = False
+    uses_feature: bool = False
     absent_files: tuple[str, ...] = ()
+    invalid_requirements: tuple[str, ...] = ()
 
     def failures(self, python: str, setuptools: str, standard: Collection[str]) -> list[BuildFailure]:
         """Return why an isolated build fails with a Python, the setuptools it gets, and its `standard` modules."""
@@ -57,6 +59,11 @@ class Build(NamedTuple):
         older = f"{newer}, or build it with --no-build-isolation and setuptools"
         if self.uses_2to3 and setuptools and contains(">=58.0.2", setuptools):
             found.append(BuildFailure("its setup.py sets use_2to3, which setuptools 58 removed", f"{older}<58"))
+        if self.uses_feature and setuptools and contains(">=46", setuptools):
+            found.append(BuildFailure("its setup.py imports Feature, which setuptools 46 removed", f"{older}<46"))
+        if self.invalid_requirements and setuptools and contains(">=67", setuptools):
+            cause = f"its setup.py requires `{self.invalid_requirements[0]}`, which setuptools 67 and later reject"
+            found.append(BuildFailure(cause, f"{older}<66"))
         if "pkg_resources" in self.imports and setuptools and contains(">=82", setuptools):
             cause = "its setup.py imports pkg_resources, which setuptools 82 removed"
             found.append(BuildFailure(cause, f"{older}<82", "pkg_resources"))
@@ -98,8 +105,21 @@ def read_build(names: Collection[str], text: Callable[[str], str]) -> Build:
         needs=(*script.config_programs(), *_headers(script, names, text)) if languages else (),
         imports=tuple(_outside_imports(names, text)),
         uses_2to3=script.uses_2to3(),
+        uses_feature=script.imports_feature(),
+        invalid_requirements=tuple(filter(script.spells, _invalid_requirements(names, text))),
         absent_files=tuple(each for each in script.documents_read() if posixpath.basename(each).lower() not in present),
     )
+
+
+def _invalid_requirements(names: Collection[str], text: Callable[[str], str]) -> Iterator[str]:
+    """Yield the requirements that the author's setuptools has recorded, and that PEP 508 does not allow."""
+    for name in sorted(name for name in names if name.endswith(".egg-info/requires.txt") and name.count("/") < 3):
+        for line in filter(None, map(str.strip, text(name).splitlines())):
+            try:
+                Requirement(line)
+            except InvalidRequirement:
+                if not line.startswith("["):
+                    yield line
 
 
 def _build_system(text: str) -> dict[str, Any]:

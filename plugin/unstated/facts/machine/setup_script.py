@@ -45,9 +45,10 @@ def is_python_2(error: SyntaxError) -> bool:
     return bool(_PYTHON_2.search(error.msg or ""))
 
 
-def always_run(tree: ast.AST) -> Iterator[ast.AST]:
-    """Yield the nodes of a script that any Python 3 runs whatever the machine, in the order of the text."""
-    pending = list(ast.iter_child_nodes(tree))[::-1]
+def always_run(tree: ast.Module) -> Iterator[ast.AST]:
+    """Yield the nodes of a script that any Python 3 runs whatever the machine, also in the functions that it calls."""
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef) and not node.decorator_list}
+    pending: list[ast.AST] = [*reversed(tree.body)]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.If) and _always_holds(node.test):
@@ -55,6 +56,19 @@ def always_run(tree: ast.AST) -> Iterator[ast.AST]:
         elif not isinstance(node, _BRANCHING) and not _is_guarded_block(node):
             yield node
             pending += list(ast.iter_child_nodes(node))[::-1]
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in functions:
+                pending += _before_any_return(functions.pop(node.func.id))[::-1]
+
+
+def _before_any_return(function: ast.FunctionDef) -> list[ast.stmt]:
+    """Return a function's statements up to the first that may leave the function early."""
+    statements = []
+    for statement in function.body:
+        may_leave = any(isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom)) for node in ast.walk(statement))
+        if may_leave and not isinstance(statement, ast.Return):
+            break
+        statements.append(statement)
+    return statements
 
 
 def _always_holds(test: ast.expr) -> bool:
@@ -132,6 +146,16 @@ class SetupScript:
         values = [value for name, value in settings if name == "use_2to3"]
         is_named_again = strings_in([self._tree]).count("use_2to3") > 1
         return len(values) == 1 and getattr(values[0], "value", None) is True and not is_named_again
+
+    def imports_feature(self) -> bool:
+        """Return whether the script always imports setuptools' `Feature`."""
+        imports = (node for node in self._always if isinstance(node, ast.ImportFrom) and node.module == "setuptools")
+        return any(alias.name == "Feature" for node in imports for alias in node.names)
+
+    def spells(self, text: str) -> bool:
+        """Return whether the script always evaluates a string literal that is a text, but for spaces."""
+        literals = (node.value for node in self._always if isinstance(node, ast.Constant))
+        return any(isinstance(each, str) and each.replace(" ", "") == text.replace(" ", "") for each in literals)
 
     def documents_read(self) -> list[str]:
         """Return the names of the text files that the script always opens to read, and mentions nowhere else."""
