@@ -18,6 +18,7 @@ def severity_of(finding: Finding, context: LintContext) -> str:
         return WARNING if _are_both_asked_for(finding, solution) else NOTE
     is_in_doubt = (
         not finding.sure
+        or _was_read_in_part(finding, context)
         or may_be_supplied(finding, context)
         or _rests_on_a_guessed_python(finding, context)
         or _may_be_another_release(finding, solution, context)
@@ -35,6 +36,12 @@ def may_be_supplied(finding: Finding, context: LintContext) -> bool:
     if not row:
         return may_get_more(context) or may_get_any_module(context)
     return may_get_more(context) or row.by_hand
+
+
+def _was_read_in_part(finding: Finding, context: LintContext) -> bool:
+    """Return whether a file of either package could not be fetched. That file might have supplied what is missing."""
+    unread = context.fetcher.unread if context.fetcher else {}
+    return finding.package.name in unread or topic_of(finding) in unread
 
 
 def _are_both_asked_for(finding: Finding, solution: Solution) -> bool:

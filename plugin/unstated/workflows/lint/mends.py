@@ -77,7 +77,13 @@ class Mender:
 
         Raise UnstatedError if releases can't be read, or if the time is up.
         """
-        return self._after(Mend((), self._solution), findings)
+        unread = self._context.fetcher.unread if self._context.fetcher else {}
+        before = len(unread)
+        mend = self._after(Mend((), self._solution), findings)
+        if len(unread) > before:  # a file that can't be read shows no fault, and would pass for a cure
+            name, cause = list(unread.items())[-1]
+            raise Unreachable(f"{name} could not be read: {cause}")
+        return mend
 
     def _after(self, earlier: Mend, findings: Sequence[Finding]) -> Mend | None:
         """Return the first mend that adds to an earlier one and leaves no new fault, or else the first that helps."""

@@ -7,12 +7,19 @@ from fnmatch import fnmatch
 from typing import Iterator
 
 from unstated.checks.faults import MISSING_LIBRARY, SYMBOL_VERSION
+from unstated.checks.libraries import library_stem
 from unstated.checks.survey import Survey
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, fix
 from unstated.model.tables import Provider
 from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.roots import may_get_more
+
+
+def is_optional_library(finding: Finding) -> bool:
+    """Return whether a package may do without a library that it looks for, and is not named after that library."""
+    is_namesake = library_stem(finding.module) in finding.package.name
+    return finding.code == MISSING_LIBRARY and not finding.sure and not is_namesake
 
 
 def with_its_provider(finding: Finding, survey: Survey) -> Finding:

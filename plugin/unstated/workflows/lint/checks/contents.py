@@ -24,7 +24,7 @@ from unstated.workflows.lint.explanations import explain
 from unstated.workflows.lint.mends import Mender, by_cause
 from unstated.workflows.lint.roots import is_frozen, roots_in
 from unstated.workflows.lint.solution import Solution
-from unstated.workflows.lint.system_needs import with_its_provider, with_its_supplier
+from unstated.workflows.lint.system_needs import is_optional_library, with_its_provider, with_its_supplier
 
 MISSING_NAME = Code(
     "U401",
@@ -116,9 +116,7 @@ def check(context: LintContext) -> Iterator[Finding]:
 def _faults(roots: Sequence[str], older: Sequence[str], survey: Survey) -> list[Finding]:
     """Return what the checkers find when the roots are imported, and then the faults in the older ones' submodules."""
     found = run_checks(survey, Purpose.REPORT, Change(named=roots, arrived=list(survey.owners.packages)))
-    # A dependency that looks for a library, and may not need it, is none of the user's concern.
-    found = [each for each in found if each.sure or each.code != faults.MISSING_LIBRARY or each.package.name in roots]
-    found = [with_its_provider(finding, survey) for finding in found]
+    found = [with_its_provider(finding, survey) for finding in found if not is_optional_library(finding)]
     known = {finding.key for finding in found}
     return [*found, *(finding for finding in in_submodules(older, survey) if finding.key not in known)]
 
