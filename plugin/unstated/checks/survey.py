@@ -16,7 +16,7 @@ from unstated.checks.faults import Fault
 from unstated.checks.judge import UNDECLARED, Judge, only_beside
 from unstated.checks.libraries import Libraries
 from unstated.checks.modules import Module, Modules
-from unstated.checks.outline import decoded
+from unstated.checks.outline import Steps, decoded
 from unstated.checks.owners import NOT_PUBLIC, Owners
 from unstated.checks.programs import is_wrapped_by, providers_named
 from unstated.checks.search_path import SearchPath, installed_search_path, uninstalled_search_path
@@ -108,6 +108,16 @@ class Survey:
             known = {finding.key for finding in found}
             found += [finding for finding in more if finding and finding.key not in known]
         return self.not_lifted(found)
+
+    def faults_in(self, module: Module, steps: Steps) -> list[Fault]:
+        """Return what some steps of a module that is in no distribution would run into."""
+        with self._deep():
+            return self._walk.run(module, steps)
+
+    def judged(self, found: Iterable[Fault], package: Package) -> list[Finding]:
+        """Return the findings for those faults that stand. `package` is blamed for a file that no package owns."""
+        findings = [self._judge.finding(fault, package) for fault in found if self._is_certain(fault)]
+        return self.not_lifted(filter(None, findings))
 
     def doubts(self) -> list[Finding]:
         """Return what the imports that have been followed so far may run into, where reading can't settle that."""

@@ -121,6 +121,10 @@ class Walk:
             self._members[module.name, member] = has_member(self._modules, module, member)
         return self._members[module.name, member] is False
 
+    def run(self, module: Module, steps: Steps) -> list[Fault]:
+        """Return the faults of some steps that a module outside the trees takes, as the user's own code does."""
+        return self._run(module, steps)
+
     def _run(self, module: Module, steps: Steps) -> list[Fault]:
         faults: list[Fault] = []
         for kind, *fields in steps:

@@ -80,7 +80,7 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
     files = main.files
     idle = main.idle()
     live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
-    central = [path for path in live if path in main.running or _is_central(path, layout)]
+    central = [path for path in live if path in main.running or is_central_file(path, layout)]
     patched = {name for path in central for name in files[path].references.patched}
     uses = _distinct(use for path in live for use in _uses(main, path, patched))
     passed_over = [path for path in listed if path not in files]
@@ -95,7 +95,7 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
             project.folder / path.relative_to(root) for path in listed if path in files and files[path].calls_pip
         ],
         oldest_python=max(["3.6", *floors], key=parse_version),
-        is_python_2=_is_python_2(main, central),
+        is_python_2=is_mostly_python_2(main, central),
         test_runner=known_packages()["test_runner"] if has_tests else "",
         unread=unread,
         newest_python=max((files[path].newest_python for path in main.running), default=""),
@@ -116,11 +116,12 @@ def _name(root: Path, path: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
 
 
-def _is_central(path: Path, layout: Layout) -> bool:
+def is_central_file(path: Path, layout: Layout) -> bool:
+    """Return whether a file belongs to the project's own program, and is no test, example, utility or notebook."""
     return not (layout.is_aside(path) or is_test_file(path) or is_notebook(path))
 
 
-def _is_python_2(main: MainCode, central: Collection[Path]) -> bool:
+def is_mostly_python_2(main: MainCode, central: Collection[Path]) -> bool:
     """Return whether most of the central files have Python 2's syntax.
 
     A file with any other syntax error says nothing.
@@ -140,10 +141,10 @@ def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]
     file = main.files[path]
     running = main.running.get(path, set())
     name = _name(main.layout.root, path)
-    is_central = bool(running) or _is_central(path, main.layout)
+    is_central = bool(running) or is_central_file(path, main.layout)
     if running and not is_notebook(path) and not file.why_unread and (file.is_doubtful or file.oldest_python != "3.6"):
         yield Use("builtins", "compile", name, 0, True, True, source=str(path))
-    for each in (each for each in file.references.found if _is_checked(main, path, each, patched)):
+    for each in (each for each in file.references.found if is_checked(main, path, each, patched)):
         when = each.when
         is_main = when.scope in running and when.reach is Reach.SURE
         is_due = each.kind is Kind.ATTRIBUTE or when.scope in (ON_IMPORT, AS_SCRIPT)
@@ -152,7 +153,7 @@ def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]
         yield Use(each.module, each.name, name, line, is_main, steers, when.pythons, when.unless)
 
 
-def _is_checked(main: MainCode, path: Path, reference: Reference, patched: Collection[str]) -> bool:
+def is_checked(main: MainCode, path: Path, reference: Reference, patched: Collection[str]) -> bool:
     """Return whether a reference is worth trying: it is likely to run, and the project itself does not supply it."""
     module = reference.module
     when = reference.when

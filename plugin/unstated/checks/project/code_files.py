@@ -10,7 +10,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from unstated.checks.guards import FUNCTIONS
 from unstated.checks.outline import decoded, parse, top_level_statements
@@ -53,6 +53,7 @@ class CodeFile:
     is_python_2: bool = False
     has_tests: bool = False
     calls_pip: bool = False
+    lists_its_own: bool = False  # it is a script with its requirements in a comment
 
 
 def is_notebook(path: Path) -> bool:
@@ -62,7 +63,22 @@ def is_notebook(path: Path) -> bool:
 
 def list_files(folder: Path, errors: list[OSError]) -> list[Path]:
     """Return the code files below a folder, the shallowest first. A folder that can't be listed adds to `errors`."""
-    found: list[Path] = []
+    found = [root / name for root, _, names in walk(folder, errors) for name in names if is_code(name)]
+    return shallowest_first(found)
+
+
+def shallowest_first(paths: Iterable[Path]) -> list[Path]:
+    """Return the paths in the order of their depth, and then of their names."""
+    return sorted(paths, key=lambda path: (len(path.parts), path.parts))
+
+
+def is_code(name: str) -> bool:
+    """Return whether a file's name is that of a script or a notebook that is not hidden."""
+    return name.lower().endswith((".py", ".ipynb")) and name[0] != "."
+
+
+def walk(folder: Path, errors: list[OSError]) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Yield a project's folders as `os.walk` does, without environments, builds and hidden folders."""
     for root, folders, names in os.walk(folder, onerror=errors.append):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
         if is_environment and root != str(folder):
@@ -70,8 +86,7 @@ def list_files(folder: Path, errors: list[OSError]) -> list[Path]:
             continue
         skipped = (*_NOT_CODE, *(_OF_AN_ENVIRONMENT if is_environment else ()))
         folders[:] = [name for name in folders if name[0] != "." and name not in skipped]
-        found += [Path(root, name) for name in names if name.lower().endswith((".py", ".ipynb")) and name[0] != "."]
-    return sorted(found, key=lambda path: (len(path.parts), path.parts))
+        yield Path(root), folders, names
 
 
 def read_file(path: Path, platform: str) -> CodeFile:
@@ -86,7 +101,7 @@ def read_file(path: Path, platform: str) -> CodeFile:
         data = path.read_bytes()
     except OSError as error:
         return CodeFile(nothing, why_unread=f"it can't be read: {error.strerror}")
-    file = CodeFile(nothing)
+    file = CodeFile(nothing, lists_its_own=bool(re.search(rb"(?m)^# /// script\r?$", data)))
     tree = _read_notebook(data, file) if is_notebook(path) else _read_script(decoded(data), file)
     try:
         file.references = References(tree, platform)

@@ -18,16 +18,17 @@ from unstated.model.versions import NEWEST
 class ProjectDistribution(Distribution):
     """A project's files are its Python sources, by the paths under which they are imported: src/ is left off.
 
-    `requirements` are those that the project's files declare, as far as the caller has read them.
+    `requirements` are those that the project's files declare, as far as the caller has read them. `code_files` are
+    the scripts and notebooks that count, the shallowest first; by default, all in the folder.
     """
 
-    def __init__(self, folder: Path, requirements: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path, requirements: Sequence[str] = (), code_files: list[Path] | None = None) -> None:
         self.folder = folder  # as the user has named it
         self.root = Path(os.path.abspath(folder))
         self.modules = OwnModules()
         self.layout = Layout(self.root, self.modules)
         self.listing_errors: list[OSError] = []
-        self.code_files = list_files(self.root, self.listing_errors)  # with the notebooks, the shallowest first
+        self.code_files = list_files(self.root, self.listing_errors) if code_files is None else code_files
         self._requirements = list(requirements)
         super().__init__(Package(self.layout.name or THE_COMMAND, NEWEST, requested=True, is_direct=True))
 

@@ -108,7 +108,9 @@ class Layout:
     def build_text(self, folder: Path) -> str:
         """Return the text of a folder's build files, or "" if they do not make the folder a distribution."""
         if folder not in self._build_texts:
-            text = "\n".join(_text(folder / name) for name in _BUILD_FILES if name in self._modules.names(folder))
+            text = "\n".join(
+                searchable_text(folder / name) for name in _BUILD_FILES if name in self._modules.names(folder)
+            )
             is_built = re.search(r"(?m)setup\(|^\[(build-system|project|metadata|tool\.poetry)\]", text)
             self._build_texts[folder] = text if is_built else ""
         return self._build_texts[folder]
@@ -139,7 +141,7 @@ class Layout:
     @cached_property
     def _instructions(self) -> str:
         names = sorted(filter(_INSTRUCTIONS.fullmatch, self._modules.names(self.root)))
-        return "\n".join(_text(self.root / name) for name in names)
+        return "\n".join(searchable_text(self.root / name) for name in names)
 
     def shows_import_of(self, module: str) -> bool:
         """Return whether the README has a line that imports a module."""
@@ -149,7 +151,7 @@ class Layout:
         """Yield the files that the README, the Procfile and the Dockerfile run, directly or by a shell script."""
         text = re.sub(r"""["'], *["']""", " ", self._instructions)
         shells = (self.root / name for name in dict.fromkeys(_RUN_SHELL.findall(text)) if self._is_inside(name))
-        text = "\n".join([text, *map(_text, shells)]).replace("\\\n", " ")
+        text = "\n".join([text, *map(searchable_text, shells)]).replace("\\\n", " ")
         for name in dict.fromkeys(_RUN_FILE.findall(text)):
             # A command may follow a `cd`. The files are in order of depth.
             parts = Path(name).parts
@@ -171,7 +173,8 @@ class Layout:
         return not Path(name).is_absolute() and ".." not in Path(name).parts
 
 
-def _text(path: Path) -> str:
+def searchable_text(path: Path) -> str:
+    """Return the start of a file that is only searched for words, or "" if it is no plain file that can be read."""
     with suppress(OSError):
         if path.is_file():
             with path.open(encoding="utf-8", errors="replace") as file:

@@ -36,6 +36,9 @@ class MainCode:
         self.files = files
         self._platform = platform
         self.running: dict[Path, set[str]] = {}  # the scopes of each file that run at the start, in the order of import
+        self.named: list[Entry] = []  # the entry points that its build files and its instructions name
+        self.entries: dict[Entry, list[tuple[Path, str]]] = {}  # all entry points, with the scopes that each starts
+        self._leads_to: dict[tuple[Path, str], list[tuple[Path, str]]] = {}
         self._root = project.root
         self._listed = project.code_files
         self._homes = self.layout.homes(project.root)
@@ -59,6 +62,16 @@ class MainCode:
             self._found[key] = self.modules.find(*key, path)
         return self._found[key]
 
+    def started_by(self, entry: Entry) -> set[tuple[Path, str]]:
+        """Return the files and scopes that are sure to run when one of the entry points starts."""
+        queue = list(self.entries[entry])
+        found = set(queue)
+        for scope in queue:
+            new = set(self._leads_to.get(scope, ())) - found
+            found |= new
+            queue += new
+        return found
+
     def idle(self) -> set[Path]:
         """Return the files that would never be imported on this platform: other platforms' code, and tests' data."""
         named = {path for path in self.files if self._is_for_another_platform(path) or self._is_test_data(path)}
@@ -69,7 +82,7 @@ class MainCode:
     def _start(self) -> None:
         """Follow the project's entry points: those at the top, or else in the shallowest folders, or else notebooks."""
         layout = self.layout
-        named = [*layout.commands(self._root), *layout.instructed(self._listed)]
+        named = self.named = [*layout.commands(self._root), *layout.instructed(self._listed)]
         self._run(named)
         tops_named = dict.fromkeys(self._top_of(each.file) for each in named)
         self._start_in(self._root, is_named=not tops_named.keys().isdisjoint(self._homes))
@@ -229,7 +242,8 @@ class MainCode:
         return found
 
     def _run(self, entries: Iterable[Entry]) -> None:
-        for file, is_script, function in list(entries):
+        for entry in list(entries):
+            file, is_script, function = entry
             top = self._top_of(file)
             above = (folder for folder in reversed(file.parents) if top in folder.parents)
             inits = [folder / "__init__.py" for folder in above if self.modules.is_package(folder)]
@@ -242,7 +256,8 @@ class MainCode:
             if function:
                 scopes.append(function)
             before = [] if beside and is_script else [(init, ON_IMPORT) for init in inits]
-            self._follow([*before, *((file, scope) for scope in scopes)], path)
+            self.entries[entry] = [*before, *((file, scope) for scope in scopes)]
+            self._follow(list(self.entries[entry]), path)
 
     def _follow(self, queue: list[tuple[Path, str]], path: list[Path]) -> None:
         for file, scope in queue:
@@ -251,6 +266,7 @@ class MainCode:
             if scope in self.running[file]:
                 continue
             self.running[file].add(scope)
+            start = len(queue)
             for each in self.files[file].references.found:
                 if each.when.scope != scope or not is_sure(each):
                     continue
@@ -259,6 +275,7 @@ class MainCode:
                     queue += [(target, ON_IMPORT) for target in own.files]
                 elif own and own.module and each.kind is Kind.CALL:
                     queue += [(own.module, ON_IMPORT), (own.module, each.name)]
+            self._leads_to[file, scope] = queue[start:]
 
     def _enter(self, file: Path, path: list[Path]) -> None:
         """Mark a file as running, and extend `path` by the folders that the file, or a module that it imports, adds."""

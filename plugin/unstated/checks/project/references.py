@@ -69,13 +69,25 @@ class Reference(NamedTuple):
     when: When
 
 
+class Chain(NamedTuple):
+    """A chain is a dotted name that starts at an imported name, such as `Image.ANTIALIAS`, or a keyword of its call."""
+
+    start: Reference  # its first link, by which the project's own modules are told from others
+    name: str  # in full, as `PIL.Image.ANTIALIAS`
+    keyword: str = ""
+
+
 class References:
     """This class collects the references in a file's syntax tree. It uses no recursion where real code nests deeply."""
 
     def __init__(self, tree: ast.Module, platform: str) -> None:
         self.found: list[Reference] = []
+        self.chains: list[Chain] = []
+        self.launched: set[str] = set()  # the modules that it is sure to hand to a server or a framework by name
         self.words: set[str] = set()  # of its short strings, which may name a module or a folder
         self.patched: set[str] = set()  # the attributes that it sets, and the items, as in `sys.modules[name]`
+        self.patched_outside: set[str] = set()  # the attributes that it sets on anything but `self`
+        self._altered: set[str] = set()
         self.extending_path: set[str] = set()  # the scopes in which it adds to `sys.path`
         self.has_import_hook = False
         self.is_script = False
@@ -83,12 +95,20 @@ class References:
         self._meanings: dict[str, str] = {}
         self._modules: dict[str, tuple[str, When]] = {}
         self._taken: dict[str, tuple[str, str]] = {}
+        self._surely_imported: dict[str, When] = {}
+        self._defined: set[str] = set()  # by a `def` or a `class`, in any scope
         self._functions = {node.name: node for node in tree.body if isinstance(node, FUNCTIONS)}
         self._waiting: list[tuple[Sequence[ast.stmt], When]] = [(tree.body, When())]
         self._branches = Branches(platform, self._meanings)
         self._survey(tree)
         for body, when in self._waiting:  # a function sees the imports and constants below it too
             self._block(body, when)
+
+    @property
+    def altered(self) -> set[str]:
+        """Return the modules to which the file may add any name, by `setattr` or through `__dict__`."""
+        parts = (name.partition(".") for name in self._altered)
+        return {self._meanings[alias] + dot + rest for alias, dot, rest in parts if alias in self._meanings}
 
     def _survey(self, tree: ast.Module) -> None:
         """Note the names that the file binds, the attributes that it sets and its short strings."""
@@ -99,16 +119,23 @@ class References:
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 if len(node.value) < 200:
                     self.words.update(re.split(r"[/\\.:]", node.value))
+            elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+                self._defined.add(node.name)
             elif isinstance(node, ast.arg):
                 self._bindings[node.arg] += 1
             elif isinstance(node, ast.Attribute):
                 if isinstance(node.ctx, ast.Store):
                     self.patched.add(node.attr)
+                    if dotted(node.value) != "self":
+                        self.patched_outside.add(node.attr)
+                elif node.attr == "__dict__":
+                    self._altered.add(dotted(node.value))
                 self.has_import_hook |= node.attr in ("modules", "meta_path") and dotted(node) in _HOOKS
             elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                 self.patched.update(f"{dotted(node.value)}[{key}]" for key in _strings([node.slice]))
             elif isinstance(node, ast.Call) and dotted(node.func) == "setattr":
                 self.patched.update(_strings(node.args[1:2]))
+                self._altered.update(map(dotted, node.args[:1]))
 
     def _block(self, body: Sequence[ast.stmt], when: When) -> When:
         """Read some statements, and return the conditions under which the code after them runs."""
@@ -162,11 +189,14 @@ class References:
                 meaning = f"{module}.{name}"
             if when.reach is Reach.NEVER:
                 continue
+            is_plain = when.reach >= Reach.LIKELY and not when.unless and when.pythons == PYTHONS
+            if is_plain:
+                self._surely_imported.setdefault(bound, when)
             if self._meanings.setdefault(bound, meaning) != meaning:
                 self._bindings[bound] += 1
             elif name:
                 self._taken[bound] = module, name
-            elif when.reach >= Reach.LIKELY and not when.unless and when.pythons == PYTHONS:
+            elif is_plain:
                 self._modules.setdefault(bound, (meaning, when))
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef, when: When) -> None:
@@ -227,7 +257,10 @@ class References:
         is_repeated = any(are_relative[:1]) and _tails(tried) == _tails(instead)
         inside = when if is_fatal or is_repeated else when.at_most(Reach.GUARDED)
         start = len(self.found)
+        first_chain = len(self.chains)
         self._block(node.body, inside)
+        if node.handlers:
+            del self.chains[first_chain:]
         if any("AttributeError" in caught_by(each) for each in node.handlers):
             self.found[start:] = [each for each in self.found[start:] if each.kind is not Kind.ATTRIBUTE]
         has_fallback = tried and not any(are_relative)
@@ -240,6 +273,7 @@ class References:
 
     def _expressions(self, nodes: Iterable[ast.AST | None], start: When) -> None:
         stack = [(node, start) for node in nodes if node][::-1]
+        inner_links: set[ast.AST] = set()
         while stack:
             node, when = stack.pop()
             if when.reach <= Reach.GUARDED:
@@ -253,6 +287,10 @@ class References:
                     when = if_false if isinstance(node.op, ast.Or) else if_true
             else:
                 self._note(node, when)
+                if node not in inner_links:
+                    self._note_chain(node, when)
+                if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute):
+                    inner_links.add(node.value)
                 is_deferred = isinstance(node, ast.Lambda) or hasattr(node, "generators")
                 inner = when.at_most(Reach.MAYBE) if is_deferred else when
                 stack += [(child, inner) for child in ast.iter_child_nodes(node)]
@@ -267,8 +305,29 @@ class References:
         elif isinstance(node, ast.Call) and when.reach is Reach.SURE:
             self._call(node, when)
 
+    def _note_chain(self, node: ast.AST, when: When) -> None:
+        if isinstance(node, ast.Call):
+            keywords = [each.arg for each in node.keywords if each.arg]
+            written = dotted(node.func)
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+            keywords = [""]
+            written = dotted(node)
+        else:
+            return
+        alias, *links = written.split(".")
+        imported = self._surely_imported.get(alias)
+        if not imported or self._bindings[alias] or alias in self._defined:
+            return
+        if imported.scope not in (ON_IMPORT, when.scope):
+            when = when.at_most(Reach.MAYBE)
+        meaning = self._meanings[alias]
+        module, name = self._taken.get(alias, (meaning, "".join(links[:1])))
+        start = Reference(Kind.ATTRIBUTE, module, name, node.lineno, when)
+        self.chains += [Chain(start, ".".join([meaning, *links]), keyword) for keyword in keywords]
+
     def _call(self, node: ast.Call, when: When) -> None:
         first, _, rest = dotted(node.func).partition(".")
+        self.launched.update(_launched_by(rest, _strings(node.args)))
         if (rest or first) in ("import_module", "__import__") and len(node.args) == 1 and not node.keywords:
             names = (name for name in _strings(node.args) if re.fullmatch(r"\w[\w.]*", name))
             self.found += [Reference(Kind.IMPORT, name, "", node.lineno, when) for name in names]
@@ -293,6 +352,14 @@ def _tails(imports: Iterable[tuple[str, str]]) -> list[str]:
 
 def _strings(nodes: Iterable[ast.AST]) -> list[str]:
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+def _launched_by(method: str, strings: Sequence[str]) -> list[str]:
+    """Return the module that a call such as `uvicorn.run("app.api:app")` will import, if it names one."""
+    if method == "run":
+        return [text.partition(":")[0] for text in strings[:1] if re.fullmatch(r"[\w.]+:\w+", text)]
+    is_for_settings = method.endswith("environ.setdefault") and "".join(strings[:1]).endswith("_SETTINGS_MODULE")
+    return list(strings[1:]) if is_for_settings else []
 
 
 def _extends_the_path(node: ast.stmt) -> bool:

@@ -8,7 +8,6 @@ from unstated.base.errors import UnstatedError
 from unstated.checks.faults import MISSING_MODULE, MISSING_NAME
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.findings import Code, Edit, Finding, Fix, fix
-from unstated.model.source import Place
 from unstated.model.specs import Spec
 from unstated.model.versions import conda_spec, intersect, minor, overlap, parse_version
 from unstated.workflows.lint import bounding, edits
@@ -26,16 +25,16 @@ def explain(
     severity: str,
     *,
     mender: Mender | None,
-    place: Place | None = None,
+    entry: Entry | None = None,
 ) -> Finding:
     """Return lint's finding for a checker's findings of one cause, of which the first speaks for all.
 
-    It lies at the line that brings the package in, unless `place` is given. Without a mender, no mend is searched for.
+    It lies at the line that brings the package in, unless `entry` is given. Without a mender, no mend is searched for.
     """
     solution = context.solution
     assert solution
     first = findings[0]
-    entry = _entry_for(first, solution)
+    entry = entry or _entry_for(first, solution)
     advice = first.advice or _tabled_advice(first, solution)
     change = None
     try:
@@ -51,7 +50,7 @@ def explain(
         code=code.id,
         message=_message(first, findings, solution),
         severity=severity,
-        place=place or entry.place,
+        place=entry.place,
         advice=advice,
         fix=change,
     )

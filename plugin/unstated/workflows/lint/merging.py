@@ -11,10 +11,11 @@ from unstated.model.findings import NOTE, SEVERITIES, Code, Finding
 from unstated.model.specs import canonical
 from unstated.rulebook import evidence
 from unstated.workflows.lint.checks import contents, needs, packages, tools
+from unstated.workflows.lint.checks.code import FAILING_IMPORT
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.mends import topic_of, topics_of
 
-_READ = {code.id for code in vars(contents).values() if isinstance(code, Code)}
+_READ = {code.id for code in vars(contents).values() if isinstance(code, Code)} | {FAILING_IMPORT.id}
 _RULED = {needs.MISSING_PACKAGE.id, needs.MISSING_BOUND.id, tools.MISSING_TOOL.id, packages.SAME_FOLDER.id}
 _MISSING_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'")
 _MISSING_MODULE = re.compile(r"No module named '(?P<module>[\w.]+)'")
@@ -22,7 +23,10 @@ _MISSING_MODULE = re.compile(r"No module named '(?P<module>[\w.]+)'")
 
 def merged(findings: Sequence[Finding], context: LintContext) -> list[Finding]:
     """Return the findings with each read one joined to a rule's on the same cause, and disproved rules left out."""
+    of_the_code = {(each.package, topic_of(each)) for each in findings if each.code == FAILING_IMPORT.id}
     read = [finding for finding in findings if finding.code in _READ]
+    # A note on a submodule says less than the finding for the project's own import of that submodule.
+    read = [each for each in read if not each.entry or (each.package, topic_of(each)) not in of_the_code]
     used: list[Finding] = []
     kept = []
     for finding in findings:

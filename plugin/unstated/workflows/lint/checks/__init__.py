@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from unstated.model.findings import Code
-from unstated.workflows.lint.checks import contents, cuda, indexes, lines, needs, packages, sections, tools, wheels
+from unstated.workflows.lint.checks import (
+    code,
+    contents,
+    cuda,
+    indexes,
+    lines,
+    needs,
+    packages,
+    sections,
+    tools,
+    wheels,
+)
 
 UNREADABLE = Code(
     "U001",
@@ -26,7 +37,7 @@ UNREAD = Code(
     `install_requires`, YAML that is no environment, or an install in text that is no valid shell. `--select` leaves
     this code on; `--ignore` and a comment silence it.""",
 )
-MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda, contents)
+MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda, contents, code)
 _FOUND = [
     UNREADABLE,
     UNSOLVED,
