@@ -16,6 +16,7 @@ class Purpose(Enum):
 
     REPORT = "report"  # list every finding, the unsure ones too, as `doctor` does
     REPAIR = "repair"  # apply the findings' rules, as `fix`, `setup` and an install do
+    USE = "use"  # list what would fail in use, which `doctor` adds to its report
     WARN = "warn"  # print the findings of the checkers that only warn
 
 

@@ -14,6 +14,7 @@ STATIC: Final = "static"  # it has only the names that its statements bind
 LISTED: Final = "listed"  # its __getattr__ serves only names that are spelled out somewhere
 OPEN: Final = "open"  # it may have any name
 _WORDS = ("globals()", "vars()", "locals()", "exec(", "setattr(", "global_enum", "__getattr__", "__package__")
+_SETS_ALIASES = "_aliases("  # a helper of such a name reaches into its caller's namespace
 _OWN_NAME = re.compile(r"__name__(?<!\.__name__)(?! *==)")
 _HOOKS = ("__getattr__", "__dir__")
 _FORWARDING = ("getattr", "hasattr", "dir", "import_module", "__import__")
@@ -25,7 +26,9 @@ def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
         spelled = [] if "__getattr__" in names else _spelled_out(tree)
         return LISTED if spelled and not _writes_own_namespace(tree, set(), at_top=True, but=spelled) else OPEN
     if "__getattr__" not in names:
-        return STATIC
+        calls = (node.value for node in ast.walk(tree) if isinstance(node, ast.Expr))
+        helpers = (dotted(call.func) for call in calls if isinstance(call, ast.Call))
+        return LISTED if any(f"{name}(".endswith(_SETS_ALIASES) for name in helpers) else STATIC
     functions = (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))
     hooks = [each for each in functions if each.name == "__getattr__" and len(each.args.args) == 1]
     refuses = all(any(isinstance(node, ast.Raise) for node in ast.walk(hook)) for hook in hooks)
@@ -37,7 +40,9 @@ def may_be_dynamic(text: str) -> bool:
 
     This quick test saves parsing most files.
     """
-    return any(word in text for word in _WORDS) or bool(_OWN_NAME.search(text.replace("Logger(__name__", "")))
+    return any(word in text for word in (*_WORDS, _SETS_ALIASES)) or bool(
+        _OWN_NAME.search(text.replace("Logger(__name__", ""))
+    )
 
 
 def declared_global(text: str) -> set[str]:

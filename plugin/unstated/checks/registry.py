@@ -30,19 +30,20 @@ _MODULES = (
     "kernels",
     "built_against",
 )
+_OF_USE = ("in_use.checker",)  # these cost too much for an install, and their findings are too unsure to act on
 
 
-def checkers() -> list[Checker]:
-    """Return every registered checker, in the order of registration."""
-    return [import_module(f"unstated.checks.{name}").CHECKER for name in _MODULES]
+def checkers(names: Iterable[str] = (*_MODULES, *_OF_USE)) -> list[Checker]:
+    """Return the checkers of some modules, or else every registered checker, in the order of registration."""
+    return [import_module(f"unstated.checks.{name}").CHECKER for name in names]
 
 
 def run_checks(
     survey: Survey, purpose: Purpose, change: Change | None = None, *, only_cheap: bool = False
 ) -> list[Finding]:
     """Return the findings of the checkers that serve a purpose, for one install's change or for every distribution."""
-    chosen = checkers()
-    if purpose is not Purpose.REPORT:
+    chosen = checkers(_OF_USE if purpose is Purpose.USE else _MODULES)
+    if purpose in (Purpose.REPAIR, Purpose.WARN):
         chosen = [checker for checker in chosen if checker.only_warns == (purpose is Purpose.WARN)]
     if only_cheap:
         chosen = [checker for checker in chosen if checker.is_cheap]

@@ -12,12 +12,12 @@ from unstated.facts.machine.installed import distributions
 from unstated.rulebook import Rulebook
 
 _VARIABLES = ("LD_LIBRARY_PATH", "PYTHONPATH", "GLIBC_TUNABLES", "CUDA_VISIBLE_DEVICES")
-_TABLES = ("modules", "providers", "removed", "signatures")
+_TABLES = ("in_use", "modules", "providers", "removed", "signatures")
 
 
 def code_stamp() -> object:
     """Return a value that changes with the code of the checks, since other code may answer differently."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), METADATA / "shims" / "confined.py"]
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), METADATA / "shims" / "confined.py"]
     return __version__, [stamp_of(file) for file in files]
 
 

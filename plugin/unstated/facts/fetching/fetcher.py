@@ -63,6 +63,10 @@ class Fetcher:
         """Return how many bytes of pages and files the index has fetched."""
         return self._index.transport.traffic.fetched
 
+    def requirements(self, file: File) -> list[str]:
+        """Return a wheel's requirements, without opening the rest of it. Raise UnstatedError if they can't be read."""
+        return self._index.requirements(file)
+
     def open(self, package: Package, file: PackageFile | File) -> Distribution:
         """Return the distribution in a wheel, a conda package or an sdist. Raise UnstatedError if it can't be read."""
         return self._open(package, file)

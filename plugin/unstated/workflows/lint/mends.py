@@ -165,7 +165,7 @@ class Mender:
         keys = {finding.key for finding in findings}
 
         def cures(release: Release) -> bool:
-            other = pin._replace(package=_as_of(package, release), file=_file_of(release))
+            other = pin._replace(package=as_of(package, release), file=file_of(release))
             pins = {key: each for key, each in solution.pins.items() if each.file != pin.file} | {package.name: other}
             return keys.isdisjoint(finding.key for finding in look(self._survey(replace(solution, pins=pins))))
 
@@ -174,7 +174,7 @@ class Mender:
     def _resolved(self, specs: tuple[Spec, ...]) -> Solution | None:
         """Return the file's solution with some specs. A spec that a line rules out takes that line's place."""
         if specs not in self._solutions:
-            _keep_time(self._context)
+            keep_time(self._context)
             added = [spec for spec in specs if not overrules(spec, self._solution)]
             instead = [_like_its_line(spec, self._solution) for spec in specs if spec not in added]
             self._solutions[specs] = self._solution.resolve_with(added, instead=instead)
@@ -187,7 +187,7 @@ class Mender:
 
     def _survey(self, solution: Solution) -> Survey:
         """Return a solution's survey. Raise Unreachable if a changed package is unread, since that hides its faults."""
-        _keep_time(self._context)
+        keep_time(self._context)
         if solution is self._solution and self._context.survey:
             return self._context.survey
         survey = self._context.survey_of(solution)
@@ -230,19 +230,21 @@ def _with(specs: tuple[Spec, ...], spec: Spec) -> tuple[Spec, ...]:
     return tuple(joined if each is earlier else each for each in specs)
 
 
-def _keep_time(context: LintContext) -> None:
+def keep_time(context: LintContext) -> None:
+    """Raise UnstatedError if the time for a file is up."""
     if time.monotonic() > context.deadline:
         raise UnstatedError("the time limit was reached; raise --timeout")
 
 
-def _as_of(package: Package, release: Release) -> Package:
+def as_of(package: Package, release: Release) -> Package:
     """Return the package as one of its other releases."""
     if package.conda_name:
         return package._replace(version=release.version)
     return package._replace(version=release.version, origin=WHEEL if release.file.is_wheel else SOURCE)
 
 
-def _file_of(release: Release) -> PackageFile:
+def file_of(release: Release) -> PackageFile:
+    """Return the file of a release, as the fetcher takes it."""
     return PackageFile(release.file.filename, release.file.url, release.file.sha256)
 
 
@@ -261,6 +263,6 @@ class _Shelf:
         return [release._replace(usable=release.usable or is_easy) for release in releases]
 
     def tree(self, release: Release, top: str) -> AbstractContextManager[Tree]:
-        _keep_time(self._context)
+        keep_time(self._context)
         assert self._context.fetcher
-        return nullcontext(Site([self._context.fetcher.open(_as_of(self._package, release), _file_of(release))]))
+        return nullcontext(Site([self._context.fetcher.open(as_of(self._package, release), file_of(release))]))

@@ -10,12 +10,13 @@ from unstated.checks.survey import Survey
 from unstated.model.findings import NOTE, SEVERITIES, Code, Finding
 from unstated.model.specs import canonical
 from unstated.rulebook import evidence
-from unstated.workflows.lint.checks import contents, needs, packages, tools
+from unstated.workflows.lint.checks import contents, in_use, needs, packages, tools
 from unstated.workflows.lint.checks.code import FAILING_IMPORT
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.mends import topic_of, topics_of
 
-_READ = {code.id for code in vars(contents).values() if isinstance(code, Code)} | {FAILING_IMPORT.id}
+_IN_USE = {code.id for code in vars(in_use).values() if isinstance(code, Code)}
+_READ = {code.id for code in vars(contents).values() if isinstance(code, Code)} | {FAILING_IMPORT.id} | _IN_USE
 _RULED = {needs.MISSING_PACKAGE.id, needs.MISSING_BOUND.id, tools.MISSING_TOOL.id, packages.SAME_FOLDER.id}
 _MISSING_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'")
 _MISSING_MODULE = re.compile(r"No module named '(?P<module>[\w.]+)'")
@@ -24,7 +25,7 @@ _MISSING_MODULE = re.compile(r"No module named '(?P<module>[\w.]+)'")
 def merged(findings: Sequence[Finding], context: LintContext) -> list[Finding]:
     """Return the findings with each read one joined to a rule's on the same cause, and disproved rules left out."""
     of_the_code = {(each.package, topic_of(each)) for each in findings if each.code == FAILING_IMPORT.id}
-    read = [finding for finding in findings if finding.code in _READ]
+    read = _one_for_each_pair([finding for finding in findings if finding.code in _READ])
     # A note on a submodule says less than the finding for the project's own import of that submodule.
     read = [each for each in read if not each.entry or (each.package, topic_of(each)) not in of_the_code]
     used: list[Finding] = []
@@ -39,6 +40,18 @@ def merged(findings: Sequence[Finding], context: LintContext) -> list[Finding]:
         elif not _is_disproved(finding, context):
             kept.append(finding)
     return [*kept, *(finding for finding in read if finding not in used)]
+
+
+def _one_for_each_pair(read: Sequence[Finding]) -> list[Finding]:
+    """Return the read findings less the milder one, where two packages fail both on import and in use."""
+    kept = list(read)
+    for later in (each for each in read if each.code in _IN_USE):
+        cause = later.package.name, topic_of(later)
+        same = (each for each in kept if each.code not in _IN_USE and (each.package.name, topic_of(each)) == cause)
+        on_import = next(same, None)
+        if on_import:
+            kept.remove(max(later, on_import, key=lambda each: SEVERITIES.index(each.severity)))
+    return kept
 
 
 def _is_the_same_fault(ruled: Finding, read: Finding) -> bool:

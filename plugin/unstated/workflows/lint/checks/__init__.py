@@ -7,6 +7,7 @@ from unstated.workflows.lint.checks import (
     code,
     contents,
     cuda,
+    in_use,
     indexes,
     lines,
     needs,
@@ -37,7 +38,7 @@ UNREAD = Code(
     `install_requires`, YAML that is no environment, or an install in text that is no valid shell. `--select` leaves
     this code on; `--ignore` and a comment silence it.""",
 )
-MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda, contents, code)
+MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda, contents, code, in_use)
 _FOUND = [
     UNREADABLE,
     UNSOLVED,

@@ -1,0 +1,118 @@
+"""This module chooses which of a package's modules are worth reading, and answers questions about the package."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Callable, Collection, Iterable, Iterator
+
+from unstated.checks.in_use.definitions import Source
+from unstated.checks.in_use.values import Values
+from unstated.checks.modules import SOURCE, Module
+from unstated.checks.survey import Survey
+from unstated.facts.distributions.base import Distribution
+
+IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.MULTILINE)
+_SIDE_CODE = re.compile(
+    r"(^|/)(tests?|_?testing|docs?|examples?|samples?|demos?|bench(marks?)?|_?vendor(ed)?|_?extern(als?)?|third_?party)/"
+    r"|(^|/)(test_[^/]*|[^/]*_test|tests|conftest|setup|[^/]*_pb2(_grpc)?)\.py$"
+)
+
+
+class PackageCode:
+    """This class gives the modules of one distribution, less its tests, examples and vendored code."""
+
+    def __init__(
+        self, distribution: Distribution, survey: Survey, values: Values, imported: Collection[str], budget: int
+    ) -> None:
+        """Take a distribution of a survey. `imported` names the modules that are sure to be imported."""
+        self.distribution = distribution
+        self._survey = survey
+        self._values = values
+        self._imported = imported
+        self._budget = budget
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        """Return the modules that can be read at a fair cost: the imported ones first, and then the shallow ones.
+
+        Of a large archive that is fetched by parts, only the imported modules and the top two levels count.
+        """
+        paths = [path for path in self.distribution.files if path.endswith(".py") and not _SIDE_CODE.search(path)]
+        names = (re.sub(r"(/__init__)?\.py$", "", path).replace("/", ".") for path in paths if path[0] != ".")
+        found = [each for each in map(self._survey.modules.find, names) if each and each.kind == SOURCE]
+        if not self.distribution.is_local:
+            found = [each for each in found if self.is_imported(each) or each.name.count(".") < 2]
+        return sorted(found, key=lambda each: (not self.is_imported(each), each.name.count("."), each.name))
+
+    @cached_property
+    def texts(self) -> dict[Module, str]:
+        """Return the text of each module."""
+        return {module: self._survey.modules.text(module) for module in self.modules}
+
+    @cached_property
+    def families(self) -> set[str]:
+        """Return the outermost packages of the modules."""
+        return {module.family for module in self.modules}
+
+    @cached_property
+    def imported_tops(self) -> set[str]:
+        """Return the top-level modules that the modules' import statements name."""
+        return {name for text in self.texts.values() for name in IMPORT.findall(text)}
+
+    def is_imported(self, module: Module) -> bool:
+        """Return whether importing the packages is sure to run a module."""
+        return module.name in self._imported
+
+    def sources_matching(self, pattern: re.Pattern[str]) -> Iterator[Source]:
+        """Yield the modules that match a pattern, and then the others, for as long as the budget lasts.
+
+        A module may use another package through one of its own, so in a small package every module is read.
+        """
+        matching = {module: None for module, text in self.texts.items() if pattern.search(text)}
+        if not matching:
+            return
+        others = [module for module in self.modules if module not in matching]
+        is_small = sum(map(len, self.texts.values())) <= self._budget
+        yield from self._within_budget([*matching, *(others if is_small else ())])
+
+    def sources_with_any(self, is_wanted: Callable[[str], bool]) -> Iterator[Source]:
+        """Yield the modules whose text a function accepts, for as long as the budget lasts."""
+        return self._within_budget(module for module, text in self.texts.items() if is_wanted(text))
+
+    def _within_budget(self, modules: Iterable[Module]) -> Iterator[Source]:
+        left = self._budget
+        for module in modules:
+            if len(self.texts[module]) <= left:
+                left -= len(self.texts[module])
+                yield from filter(None, [self._values.source(module)])
+
+    def sources_with(self, word: str, first: Source, most: int) -> list[Source]:
+        """Return `first`, and at most `most` other modules that have a word."""
+        pattern = re.compile(rf"\b{word}\b")
+        having = [each for each, text in self.texts.items() if word in text and pattern.search(text)]
+        others = [self._values.source(each) for each in having[:most] if each != first.module]
+        return [first, *filter(None, others)]
+
+    def has(self, word: str, pattern: str) -> bool:
+        """Return whether any of the modules has a word and matches a pattern."""
+        return any(word in text and re.search(pattern, text) for text in self.texts.values())
+
+    def exports(self, name: str) -> bool:
+        """Return whether one of the modules that users import has a name."""
+        tops = self._survey.entries(self.distribution.package)
+        return any(name in self._survey.modules.plain_names(module) for module in tops)
+
+    def is_namesake(self, name: str) -> bool:
+        """Return whether a class or a function is named after the package."""
+        names = [self.distribution.name, *self.families]
+        return _letters(name) in map(_letters, names)
+
+    @cached_property
+    def readme(self) -> str:
+        """Return the package's description, which is mostly its README."""
+        return self.distribution.metadata_file("METADATA").partition("\n\n")[2]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())

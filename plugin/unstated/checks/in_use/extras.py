@@ -1,0 +1,65 @@
+"""This module finds a package that lies outside the range in which another package's extras ask for it."""
+
+from __future__ import annotations
+
+import re
+from typing import Collection, Iterator, NamedTuple
+
+from unstated.checks.in_use.code import PackageCode
+from unstated.checks.survey import Survey
+from unstated.facts.index.files import applicable
+from unstated.model.facts import Package
+from unstated.model.specs import Spec, name_in
+from unstated.model.versions import NEWEST, minor, parse_version
+
+_EXTRA = re.compile(r"""extra *== *['"]([^'"]+)['"]""")
+_FOR_DEVELOPERS = re.compile(
+    r"(?i)(.*[-_])?(dev\w*|tests?|testing|docs?|documentation|lint\w*|ci|typ\w+|mypy|quality|style|build|release"
+    r"|bench\w*|examples?|min\w*|tutorials?|check\w*|cov\w*|maint\w*|all|full|complete|strict|pinned|lock\w*)([-_].*)?"
+)
+
+
+class Overstep(NamedTuple):
+    """An overstep is a release of a companion that none of a package's extras admits."""
+
+    package: Package
+    companion: Package
+    extra: str
+    bound: str
+    is_in_step: bool  # the two are released under one version, and the companion is of a later series
+
+    @property
+    def what(self) -> str:
+        """Return the words that complete the sentence "The package ..."."""
+        wanted = f"{self.companion.name}{self.bound}"
+        return f"asks for {wanted} in its extra [{self.extra}], and gets {self.companion.version}"
+
+
+def oversteps(code: PackageCode, companions: Collection[str], survey: Survey) -> Iterator[Overstep]:
+    """Yield an overstep for each of some packages that a package imports, and asks for only in other releases."""
+    package = code.distribution.package
+    for name, asked in _asked_in_extras(code, companions, survey).items():
+        companion = survey.owners.packages[name]
+        if NEWEST in companion.version or any(spec.contains(companion.version) for spec in asked.values()):
+            continue
+        tops = survey.owners.by_name[name].top_level_modules
+        if not any(code.has(top, rf"""(from|import) +{top}\b|import\w*\(\s*['"]{top}['"]""") for top in tops):
+            continue
+        extra = min(asked, key=lambda each: (each != name, "+" in asked[each].versions))
+        bound = asked[extra].versions
+        is_later = parse_version(minor(companion.version)) > parse_version(minor(package.version))
+        yield Overstep(package, companion, extra, bound, is_later and bound == f"=={package.version}")
+
+
+def _asked_in_extras(code: PackageCode, companions: Collection[str], survey: Survey) -> dict[str, dict[str, Spec]]:
+    """Return what each extra for users asks of each of the companions, on the survey's target."""
+    found: dict[str, dict[str, Spec]] = {}
+    for line in code.distribution.requirements:
+        name = name_in(line)
+        if name not in companions or name == code.distribution.name:
+            continue
+        for extra in _EXTRA.findall(line):
+            if not _FOR_DEVELOPERS.fullmatch(extra):
+                for spec in applicable([line], survey.target.platform, survey.target.version, [extra]):
+                    found.setdefault(name, {})[extra] = spec
+    return found

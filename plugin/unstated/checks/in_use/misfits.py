@@ -1,0 +1,255 @@
+"""This module finds what a package's functions use of other packages, and those packages' releases do not support."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple
+
+from unstated.checks.guards import catches
+from unstated.checks.in_use.clashes import Clash, Fit, Judge
+from unstated.checks.in_use.code import PackageCode
+from unstated.checks.in_use.definitions import Function, Source
+from unstated.checks.in_use.reach import Nearness, Reach, Reaches
+from unstated.checks.in_use.refusals import may_refuse, refusals_in
+from unstated.checks.in_use.start import Start
+from unstated.checks.in_use.tabled import Gone, Tables
+from unstated.checks.in_use.terms import Attribute, Imported, Use
+from unstated.checks.in_use.values import Values
+from unstated.checks.modules import Module, Modules
+from unstated.checks.survey import Survey
+from unstated.checks.trees import Site
+from unstated.facts.distributions.base import Distribution
+from unstated.model.facts import Package
+from unstated.model.source import Place
+
+_NOWHERE = Reach(Nearness.UNREACHED)
+_MOST_PLACES = 6  # of one misfit, whose reach is worked out
+
+
+class Misfit(NamedTuple):
+    """A misfit is a line of one package that another package's release does not support."""
+
+    package: Package
+    provider: Package
+    module: str
+    symbol: str
+    what: str  # completes the sentence "The package ..."
+    raises: str
+    place: Place
+    reach: Reach
+    is_firm: bool  # reading this release settles it. Otherwise it stands only if another release is seen to fit
+    bound: str = ""  # the provider's releases that fit, where a table knows them
+    is_optional: bool = False  # the package catches the failing import, and goes on as if the provider were absent
+    trial: Trial | None = None
+
+    @property
+    def consequence(self) -> str:
+        """Return the words that end a sentence about the misfit, by naming what runs into it."""
+        if self.is_optional:
+            return f", and so goes on as if {self.provider.name} were not installed"
+        verb = "may fail" if self.reach.nearness is Nearness.BRANCH else "fails"
+        return f", so `{self.reach.entry}` {verb}"
+
+
+class Trial(NamedTuple):
+    """A trial holds what it takes to judge a misfit again, against another release of its provider."""
+
+    module: str
+    use: Use | None  # None for an override or a hook
+    clash: Clash
+    function: str  # the full name of the function in which the line is
+
+    def fits(self, values: Values, removed: Mapping[tuple[str, str], Any]) -> bool:
+        """Return whether the line is known to fit a set of modules."""
+        module = values.modules.find(self.module)
+        source = values.source(module) if module else None
+        if not source:
+            return False
+        judge = Judge(values, removed)
+        if not self.use:
+            same = (each for each in source.functions if each.full_name == self.function)
+            return any(judge.of_definition(each) is Fit.FITS for each in same)
+        verdict = judge.verdict(self.use, source)
+        if verdict is Fit.UNKNOWN and self.clash.direct:  # an older release may lack the annotations that led here
+            arguments = self.use.arguments if self.clash.raises == "TypeError" else None
+            verdict = judge.verdict(self.use._replace(term=self.clash.direct, arguments=arguments), source)
+        return verdict is Fit.FITS
+
+
+class _Found(NamedTuple):
+    """This value is a misfit whose reach has yet to be worked out."""
+
+    misfit: Misfit
+    where: Function | Source
+    is_usual: bool
+
+
+class Misfits:
+    """This class finds the misfits among the packages of a survey."""
+
+    def __init__(self, survey: Survey, roots: Collection[str], budget: int = 1_000_000) -> None:
+        """Take the packages that a survey's users import, and how many characters of each package may be parsed."""
+        self._budget = budget
+        self.start = Start(survey, roots)
+        self._survey = survey
+        self._owners = survey.owners
+        self._values = Values(survey.modules, self._may_read)
+        self._readable: set[str] = set()
+        self._families: dict[str, list[str]] = {}
+        self._codes: dict[str, PackageCode] = {}
+
+    def _may_read(self, module: Module) -> bool:
+        return module.family in self._readable
+
+    def code_of(self, package: Package) -> PackageCode:
+        """Return the modules of one of the packages."""
+        if package.name not in self._codes:
+            distribution = self._owners.by_name[package.name]
+            self._codes[package.name] = PackageCode(
+                distribution, self._survey, self._values, self.start.modules, self._budget
+            )
+        return self._codes[package.name]
+
+    def imported_by(self, package: Package) -> list[str]:
+        """Return the names of the other packages whose modules a package's code imports anywhere."""
+        tops = self.code_of(package).imported_tops
+        others = (each for each in self._owners.by_name.values() if each.name != package.name)
+        return [each.name for each in others if not tops.isdisjoint(self._tops_of(each.name))]
+
+    def _tops_of(self, name: str) -> set[str]:
+        return {family.partition(".")[0] for family in self._families_of(name)}
+
+    def of(self, package: Package, providers: Collection[str]) -> list[Misfit]:
+        """Return a package's misfits with some other packages, the nearest first. "python" may be among those."""
+        code = self.code_of(package)
+        others = [name for name in providers if name != package.name]
+        tables = Tables(self._survey, providers)
+        self._readable = code.families.union(*map(self._families_of, others))
+        self._values.forget()
+        tops = {top for name in others for top in self._tops_of(name)} - code.families
+        imports = rf"(?:from|import) +(?:{'|'.join(map(re.escape, sorted(tops)))})\b" if tops else "(?!)"
+        judge = Judge(self._values, tables.names)
+        found: dict[tuple[str, str], list[_Found]] = {}
+        sources = [*code.sources_matching(re.compile(imports)), *code.sources_with_any(tables.is_in)]
+        for source in dict.fromkeys(sources):
+            for each in self._in_source(package, source, judge, tables):
+                found.setdefault((each.misfit.module, each.misfit.symbol), []).append(each)
+        return self._ranked(code, found.values())
+
+    def refusals_of(self, package: Package, *, only_on_import: bool) -> list[Misfit]:
+        """Return the tests in a package that raise an error for the release of another, the nearest first."""
+        modules = self.start.modules_of(package) if only_on_import else self.code_of(package).modules
+        found: dict[str, list[_Found]] = {}
+        for module in modules:
+            if may_refuse(self._survey.modules.text(module)):
+                self._readable = {module.family}
+                for each in self._refusals_in(package, module):
+                    found.setdefault(each.misfit.provider.name + each.misfit.bound, []).append(each)
+        self._values.forget()
+        least = Nearness.IMPORT if only_on_import else Nearness.PUBLIC
+        return [each for each in self._ranked(self.code_of(package), found.values()) if each.reach.nearness >= least]
+
+    def _refusals_in(self, package: Package, module: Module) -> Iterator[_Found]:
+        for refusal in refusals_in(module, self._survey):
+            source = self._values.source(module)
+            functions = source.functions if source else ()
+            where = next((each for each in functions if each.line == refusal.function_line), None)
+            if not source or (refusal.function_line and not where) or refusal.provider.name == package.name:
+                continue
+            what = f"tests the version of {refusal.provider.name}, and raises an error for {refusal.provider.version}"
+            place = Place.at(module.file, refusal.line)
+            misfit = Misfit(
+                package, refusal.provider, "", "", what, refusal.raises, place, _NOWHERE, True, refusal.bound
+            )
+            yield _Found(misfit, where or source, refusal.is_usual)
+
+    def _ranked(self, code: PackageCode, found: Iterable[list[_Found]]) -> list[Misfit]:
+        reaches = Reaches(code, self._values)
+        nearest = [_nearest(places, reaches) for places in found]
+        reached = [misfit for misfit in nearest if misfit.reach.nearness > Nearness.UNREACHED]
+        return sorted(reached, key=lambda misfit: (-misfit.reach.nearness, not misfit.is_firm))
+
+    def _families_of(self, name: str) -> list[str]:
+        if name not in self._families:
+            distribution = self._owners.by_name.get(name)
+            self._families[name] = distribution.outermost_modules if distribution else []
+        return self._families[name]
+
+    def _in_source(self, package: Package, source: Source, judge: Judge, tables: Tables) -> Iterator[_Found]:
+        code = self.code_of(package)
+        places: list[Function | Source] = [source, *source.functions]
+        for where in places:
+            for use in where.body.uses:
+                if use.is_guarded:
+                    continue
+                gone = tables.ruling_out(use, source, self._values, code)
+                verdict = gone or judge.verdict(use, source)
+                if isinstance(verdict, Fit) or catches(use.caught, verdict.raises) or _is_tested(use, source):
+                    continue
+                is_on_import = where is source and use.is_usual and source.module.name in self.start.by_users
+                if is_on_import and _is_a_plain_name(verdict):
+                    continue  # the check of imports reports it
+                yield from self._found(package, source, where, use, verdict)
+        for method in source.functions:
+            verdict = judge.of_definition(method)
+            if isinstance(verdict, Clash) and not method.is_guarded:
+                yield from self._found(package, source, method, None, verdict)
+        yield from self._optional_imports(package, source, judge)
+
+    def _optional_imports(self, package: Package, source: Source, judge: Judge) -> Iterator[_Found]:
+        """Yield the imports under a `try` that fail although the user has asked for their provider by name."""
+        for uses in source.body.optional_imports:
+            for use in uses:
+                verdict = judge.verdict(use, source)
+                if use.is_guarded or not isinstance(verdict, Clash):
+                    continue
+                for misfit, where, _ in self._found(package, source, source, use, verdict):
+                    is_required = misfit.provider.name in self._owners.always_requires(package.name)
+                    if self._owners.is_named(misfit.provider) and not is_required:
+                        yield _Found(misfit._replace(is_optional=True), where, is_usual=False)
+
+    def _found(
+        self, package: Package, source: Source, where: Function | Source, use: Use | None, verdict: Clash | Gone
+    ) -> Iterator[_Found]:
+        method = where if isinstance(where, Function) else None
+        place = Place.at(source.module.file, use.line if use else method.line if method else 0)
+        blank = Misfit(package, package, "", verdict.symbol, "", verdict.raises, place, _NOWHERE, True)
+        if isinstance(verdict, Gone):
+            misfit = blank._replace(provider=verdict.provider, module=verdict.module, bound=verdict.bound)
+        else:
+            provider = self._owners.owner(verdict.module.path, verdict.module.file)
+            if not provider or provider.name == package.name:
+                return
+            misfit = blank._replace(
+                provider=provider,
+                module=verdict.subject or verdict.module.name,
+                is_firm=verdict.is_firm,
+                trial=Trial(source.module.name, use, verdict, method.full_name if method else ""),
+            )
+        is_usual = use.is_usual if use else bool(method and not method.owner)  # a host checks every hook
+        yield _Found(misfit._replace(what=verdict.what.format(misfit.provider)), where, is_usual)
+
+    def with_release(self, release: Distribution) -> Values:
+        """Return the values of the survey's modules, as they would be with another release of one package."""
+        trees = [Site([release]), *self._survey.modules.trees]
+        return Values(Modules(trees, self._survey.target))
+
+
+def _nearest(places: list[_Found], reaches: Reaches) -> Misfit:
+    """Return that one of several misfits of the same name which is the likeliest to run, with its reach."""
+    usual_first = sorted(places, key=lambda found: not found.is_usual)[:_MOST_PLACES]
+    misfits = (
+        misfit._replace(reach=reaches.of(where, is_usual=is_usual, raises=misfit.raises))
+        for misfit, where, is_usual in usual_first
+    )
+    return max(misfits, key=lambda misfit: misfit.reach.nearness)
+
+
+def _is_a_plain_name(verdict: Clash | Gone) -> bool:
+    return verdict.raises != "TypeError" and "." not in verdict.symbol
+
+
+def _is_tested(use: Use, source: Source) -> bool:
+    """Return whether a module asks anywhere if the name of a use exists."""
+    name = use.term.name if isinstance(use.term, (Attribute, Imported)) else ""
+    return bool(name and re.search(rf"""(has|get)attr\([^()]*['"]{name}['"]""", source.text))

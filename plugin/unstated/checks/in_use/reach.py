@@ -1,0 +1,148 @@
+"""This module tells how near a line of a package lies to what the package's users call."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from enum import IntEnum
+from functools import cached_property
+from typing import Iterator, NamedTuple
+
+from unstated.checks.guards import catches
+from unstated.checks.in_use.code import PackageCode
+from unstated.checks.in_use.definitions import Class, Function, Source
+from unstated.checks.in_use.terms import Attribute, Imported, Use
+from unstated.checks.in_use.values import Method, Values
+
+_MOST_CALLERS = 60  # that are followed up from one line
+_MOST_SHOWN = 2
+_MOST_MODULES = 12  # that are searched for the callers of one function
+
+
+class Nearness(IntEnum):
+    """This enum says how likely a line is to run, from the least likely to the most."""
+
+    UNREACHED = 0  # no public function is seen to lead to it
+    BRANCH = 1  # a public function may lead to it
+    PUBLIC = 2  # a public function runs it, when called with its defaults
+    MAIN = 3  # the same, and the function is the package's namesake, leads its README's examples, or is a hook
+    IMPORT = 4  # importing the package runs it
+
+
+class Reach(NamedTuple):
+    """A reach gives a line's nearness, and the function or module that leads to the line."""
+
+    nearness: Nearness
+    entry: str = ""
+
+
+class Reaches:
+    """This class follows calls backwards through one package."""
+
+    def __init__(self, code: PackageCode, values: Values) -> None:
+        self._code = code
+        self._values = values
+        self._callers: dict[Function, list[tuple[Function | Source, Use]]] = {}
+
+    def of(self, place: Function | Source, *, is_usual: bool, raises: str) -> Reach:
+        """Return the nearest way to a line of a function or a module. A caller that catches `raises` is no way."""
+        best = Reach(Nearness.UNREACHED)
+        waiting = deque([(place, is_usual)])
+        seen = set(waiting)
+        while waiting and len(seen) < _MOST_CALLERS and best.nearness < Nearness.MAIN:
+            place, is_usual = waiting.popleft()
+            best = max(best, self._as_an_entry(place, is_usual=is_usual), key=lambda reach: reach.nearness)
+            for caller, use in self._callers_of(place) if isinstance(place, Function) else ():
+                step = caller, is_usual and use.is_usual
+                if step not in seen and not use.is_guarded and not catches(use.caught, raises):
+                    seen.add(step)
+                    waiting.append(step)
+        return best
+
+    def _as_an_entry(self, place: Function | Source, *, is_usual: bool) -> Reach:
+        if isinstance(place, Source):
+            name = place.module.name
+            if self._code.is_imported(place.module):
+                return Reach(Nearness.IMPORT if is_usual else Nearness.BRANCH, f"import {name}")
+            return Reach(Nearness.BRANCH, f"import {name}")
+        entry = f"{place.full_name}()"
+        is_hook = not place.owner and self._values.specification(place.name) is not None
+        is_hook = is_hook and self._code.is_imported(place.source.module)
+        if place.is_guarded or not (is_hook or self._is_public(place)):
+            return Reach(Nearness.UNREACHED)
+        if not is_usual:
+            return Reach(Nearness.BRANCH, entry)
+        return Reach(Nearness.MAIN if is_hook or self._is_main(place) else Nearness.PUBLIC, entry)
+
+    def _is_public(self, function: Function) -> bool:
+        """Return whether users may call a function, or another package may call it as a method of its own class."""
+        outermost = function.owner.name if function.owner else function.name
+        is_special = function.name.startswith("__") and function.name.endswith("__")
+        if function.name.startswith("_") and not is_special:
+            return self._overrides_another_package(function)
+        if outermost.startswith("_"):
+            return function.owner is not None and function.name != "__init__"  # a public class may inherit it
+        return "._" not in function.source.module.name or self._code.exports(outermost) or function.owner is not None
+
+    def _overrides_another_package(self, method: Function) -> bool:
+        ancestors = self._values.lineage(method.owner) if method.owner else []
+        family = method.source.module.family
+        return any(
+            isinstance(each, Class) and each.source.module.family != family and method.name in each.members
+            for each in ancestors
+        )
+
+    def _is_main(self, function: Function) -> bool:
+        outermost = function.owner.name if function.owner else function.name
+        if not self._code.exports(outermost) or not (
+            self._code.is_namesake(outermost) or outermost in self._shown_first
+        ):
+            return False
+        if not function.owner:
+            return True
+        return function.name in ("__init__", "__call__", "__enter__") or function.name in self._called_in_readme
+
+    @cached_property
+    def _called_in_readme(self) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"(?<!\w)(\w+)\(", self._code.readme)))
+
+    @cached_property
+    def _shown_first(self) -> list[str]:
+        """Return the package's first few classes and functions that its README calls. Later ones are only features."""
+        return [name for name in self._called_in_readme if self._code.exports(name)][:_MOST_SHOWN]
+
+    def _callers_of(self, function: Function) -> list[tuple[Function | Source, Use]]:
+        if function not in self._callers:
+            self._callers[function] = list(self._find_callers(function))
+        return self._callers[function]
+
+    def _find_callers(self, function: Function) -> Iterator[tuple[Function | Source, Use]]:
+        word = function.owner.name if function.owner and function.name == "__init__" else function.name
+        for source in self._code.sources_with(word, function.source, _MOST_MODULES):
+            places: list[Function | Source] = [source]
+            wanted = (word, function.name)
+            places += [each for each in source.functions if any(name in each.text for name in wanted)]
+            for place in places:
+                for use in place.body.uses:
+                    if place is not function and (found := self._as_a_call(use, source, function)):
+                        yield place, found
+
+    def _as_a_call(self, use: Use, source: Source, function: Function) -> Use | None:
+        """Return a use if it may call a function. It is a usual use only if it is sure to call that very function."""
+        is_named = isinstance(use.term, Attribute) and use.term.name == function.name
+        if not (is_named or use.arguments or not isinstance(use.term, Attribute)):
+            return None
+        value = self._values.of(use.term, source)
+        called = self._values.function_called(value)
+        found = called.function if isinstance(called, Method) else called
+        if found is function:
+            if use.arguments:
+                return use
+            is_passed_around = not isinstance(value, Class) and not isinstance(use.term, Imported)
+            return use._replace(is_usual=False) if is_passed_around else None
+        if not is_named or function.name == "__init__":
+            return None
+        if function.has_decorator("property") or value is None:
+            return use._replace(is_usual=False)
+        is_overridden = found and found.owner and function.owner and found.owner in self._values.lineage(function.owner)
+        return use._replace(is_usual=False) if is_overridden else None

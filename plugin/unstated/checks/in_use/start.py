@@ -1,0 +1,71 @@
+"""This module lists the modules that are sure to be imported: by a package's users, or by the host of a plugin."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Collection, Iterable, Iterator
+
+from unstated.checks.modules import SOURCE, Module
+from unstated.checks.survey import Survey
+from unstated.model.facts import Package
+
+
+class Start:
+    """This class follows the imports that stand under no `try` and no undecided `if`."""
+
+    def __init__(self, survey: Survey, roots: Collection[str]) -> None:
+        """Take a survey, and the names of the packages that its users import."""
+        self._survey = survey
+        self._roots = [survey.owners.packages[name] for name in roots if name in survey.owners.packages]
+
+    @cached_property
+    def by_users(self) -> dict[str, Module]:
+        """Return the modules that importing the roots runs."""
+        return self._closure(module for root in self._roots for module in self._survey.entries(root))
+
+    @cached_property
+    def modules(self) -> dict[str, Module]:
+        """Return those modules, and the ones that a host among the roots runs when it loads its plugins."""
+        return {**self._closure(self._plugins()), **self.by_users}
+
+    def modules_of(self, package: Package) -> list[Module]:
+        """Return the modules of one package that are sure to be imported."""
+        files = set(self._survey.owners.by_name[package.name].files)
+        return [module for module in self.modules.values() if module.kind == SOURCE and module.path in files]
+
+    def _plugins(self) -> Iterator[Module]:
+        owners = self._survey.owners
+        for group, host in self._survey.book.table("in_use")["loaded_at_start"].items():
+            if host not in owners.packages:
+                continue
+            for root in self._roots:
+                entry_points = owners.by_name[root.name].metadata_file("entry_points.txt")
+                section = entry_points.partition(f"[{group}]")[2].partition("\n[")[0]
+                yield from filter(None, map(self._survey.modules.find, re.findall(r"= *([\w.]+)", section)))
+
+    def _closure(self, first: Iterable[Module]) -> dict[str, Module]:
+        modules = self._survey.modules
+        found: dict[str, Module] = {}
+        waiting = list(first)
+        while waiting:
+            module = waiting.pop()
+            if module.name in found:
+                continue
+            found[module.name] = module
+            names = [module.name.rpartition(".")[0]]
+            outline = modules.outline(module)
+            for written, taken in outline.imports if outline else ():
+                name = module.absolute(written)
+                names += [name, *self._submodules(module, name, taken)]
+            waiting += filter(None, (modules.find(name) for name in names if name and name not in found))
+        return found
+
+    def _submodules(self, importer: Module, name: str, taken: list[str]) -> list[str]:
+        """Return the full names of the submodules that `from name import ...` may load."""
+        modules = self._survey.modules
+        package = modules.find(name)
+        if not package or not package.folders:
+            return []
+        own = () if package == importer else modules.plain_names(package)
+        return [f"{name}.{each}" for each in taken if each not in own]

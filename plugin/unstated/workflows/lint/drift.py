@@ -1,0 +1,141 @@
+"""This module tells which resolved packages have drifted apart, and confirms a misfit by reading other releases."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import lru_cache
+from typing import Sequence
+
+from unstated.checks.in_use.misfits import Misfit, Misfits
+from unstated.checks.in_use.tabled import PYTHON, removed_names
+from unstated.checks.survey import Survey
+from unstated.installers.protocol import Release
+from unstated.model.versions import contains, minor, parse_version
+from unstated.repair.bisection import bound_at, first_working
+from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.mends import as_of, file_of, keep_time
+from unstated.workflows.lint.roots import is_frozen
+from unstated.workflows.lint.solution import Solution
+
+_YEAR = timedelta(days=365)
+_MANY_MODULES = 150
+
+
+class Drift:
+    """This class compares the dates and releases of one solution's packages."""
+
+    def __init__(self, context: LintContext, solution: Solution, survey: Survey) -> None:
+        self._context = context
+        self._solution = solution
+        self._survey = survey
+        self._is_frozen = is_frozen(solution)
+        self._listed: dict[str, list[Release]] = {}
+
+    def releases(self, key: str) -> list[Release]:
+        """Return a package's final releases and the resolved one, oldest first. Raise UnstatedError in an outage."""
+        if key not in self._listed:
+            resolved = self._solution.pins[key].package.version
+            listed = reversed(self._solution.releases(key))
+            self._listed[key] = [
+                r for r in listed if r.version == resolved or not parse_version(r.version).is_prerelease
+            ]
+        return self._listed[key]
+
+    def later(self, key: str) -> list[Release]:
+        """Return the releases that follow the resolved one, oldest first."""
+        resolved = parse_version(self._solution.pins[key].package.version)
+        return [release for release in self.releases(key) if parse_version(release.version) > resolved]
+
+    def is_pinned(self, key: str) -> bool:
+        """Return whether a line of the file gives a package's version."""
+        return any(line.versions.startswith("==") for line in self._solution.lines.get(key, ()))
+
+    def is_well_kept(self, key: str) -> bool:
+        """Return whether a package is large and at its newest release, so that a rare branch of it is no news."""
+        modules = self._survey.owners.by_name[key].listing.count(".py\n")
+        return modules > _MANY_MODULES and not self.later(key)
+
+    def day_of(self, key: str) -> date | None:
+        """Return the day on which a package's resolved release came out, where the index or channel tells."""
+        pin = self._solution.pins[key]
+        days = [pin.date, *(each.date for each in self.releases(key) if each.version == pin.package.version)]
+        return min(filter(None, map(_day, days)), default=None)
+
+    def has_drifted(self, key: str, provider: str) -> bool:
+        """Return whether there is reason to read what a package uses of another. With no dates, there always is."""
+        day = self.day_of(key)
+        if provider == PYTHON:
+            return not day or str(day) < (self._survey.python_date or "9")
+        are_pinned = self.is_pinned(key) and self.is_pinned(provider)
+        if are_pinned and self._is_frozen:
+            return False  # the pair was exported from an environment that someone had in use
+        other_day = self.day_of(provider)
+        if not day or not other_day:
+            return True
+        then = self._current(provider, day)
+        now = parse_version(self._solution.pins[provider].package.version)
+        if not then or minor(then.version) == minor(str(now)):
+            return not then
+        if are_pinned:
+            return abs(other_day - day) > _YEAR
+        if now < parse_version(then.version) or not self.is_well_kept(key):
+            return True
+        return now.major > parse_version(then.version).major or other_day - day > _YEAR / 2
+
+    def _current(self, key: str, day: date) -> Release | None:
+        """Return the highest release of a package that was out on a day."""
+        out = (release for release in reversed(self.releases(key)) if (_day(release.date) or date.max) <= day)
+        return next(out, None)
+
+    def confirmed(self, found: Sequence[Misfit], misfits: Misfits) -> list[Misfit]:
+        """Return those of one pair's misfits that another release of the provider mends, with the loosest such bound.
+
+        A line that no release supports is dead code or a misreading. Raise UnstatedError if releases can't be read.
+        """
+        provider = found[0].provider
+        usable = {each.version: each for each in self.releases(provider.name) if each.usable or each.file.is_wheel}
+
+        @lru_cache(maxsize=None)
+        def mended(version: str) -> tuple[Misfit, ...]:
+            keep_time(self._context)
+            assert self._context.fetcher
+            package = as_of(provider, usable[version])
+            values = misfits.with_release(self._context.fetcher.open(package, file_of(usable[version])))
+            removed = removed_names(self._survey, {provider.name: package})
+            return tuple(each for each in found if each.trial and each.trial.fits(values, removed))
+
+        working = next(filter(mended, self._likeliest(found[0], list(usable))), None)
+        if not working:
+            return []
+        edges = sorted([parse_version(working), parse_version(provider.version)])
+        between = [each for each in usable if each == working or edges[0] < parse_version(each) < edges[1]]
+        if parse_version(working) == edges[0]:
+            between.reverse()
+        nearest = first_working(between, lambda version: set(mended(version)) >= set(mended(working)))
+        bound = bound_at(nearest, provider.version, [each.version for each in self.releases(provider.name)])
+        return [each._replace(bound=bound) for each in mended(working)]
+
+    def _likeliest(self, misfit: Misfit, versions: Sequence[str]) -> list[str]:
+        """Return the few releases of a provider that a package was most likely written for."""
+        key = misfit.package.name
+        provider = misfit.provider
+        asked = [spec.versions for spec in self._solution.pins[key].requires if spec.name == provider.name]
+        admitted = [each for each in versions if all(contains(wanted, each) for wanted in asked)]
+        day = self.day_of(key)
+        chosen = []
+        for earlier in (timedelta(), _YEAR) if day else ():
+            then = self._current(provider.name, day - earlier) if day else None
+            if then:  # the nearest release that suits the target, which an old one may not
+                chosen += [each for each in admitted if parse_version(each) >= parse_version(then.version)][:1]
+        if not chosen:
+            resolved = parse_version(provider.version)
+            older = list({minor(each): each for each in admitted if parse_version(each) < resolved}.values())
+            chosen = [*older[-2:-1], *older[-5:-4], *older[:1], *admitted[-1:]]
+        return [each for each in dict.fromkeys(chosen) if each != provider.version]
+
+
+def _day(stamp: str) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(stamp[:10])
+    return None

@@ -1,0 +1,180 @@
+"""This module gathers the evidence that resolved packages would fail in use, and keeps it for the next run."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Iterator, NamedTuple, Sequence
+
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import METADATA, PACKAGE, digest, read_json, stamp_of, write_if_possible
+from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA, REFUSED_VERSION
+from unstated.checks.in_use.extras import oversteps
+from unstated.checks.in_use.misfits import Misfit, Misfits
+from unstated.checks.in_use.reach import Nearness
+from unstated.checks.in_use.tabled import PYTHON
+from unstated.checks.stamps import code_stamp
+from unstated.checks.stand_ins import StandIn
+from unstated.checks.survey import Survey
+from unstated.model.source import Place
+from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.drift import Drift
+from unstated.workflows.lint.hindsight import lessons
+from unstated.workflows.lint.mends import keep_time
+from unstated.workflows.lint.roots import is_frozen, roots_in
+from unstated.workflows.lint.solution import Solution
+
+LATER_BOUND = "later-bound"
+LATER_REQUIREMENT = "later-requirement"
+_MOST_CONFIRMED = 8  # misfits of one pair of packages
+_TABLES = ("in_use", "modules", "removed")
+
+
+class Evidence(NamedTuple):
+    """A piece of evidence is one sign that a package will fail with the resolved release of another."""
+
+    kind: str
+    package: str
+    provider: str
+    what: str  # completes the sentence "The package ..."
+    bound: str  # the provider's releases that would do
+    nearness: int = Nearness.BRANCH
+    is_firm: bool = False
+    name: str = ""  # the module or the member that is missing
+    file: str = ""
+    line: int = 0
+
+
+def evidence_in(context: LintContext, solution: Solution, survey: Survey) -> list[Evidence]:
+    """Return the evidence in a solution. It is cached by the files' hashes, unless something could not be read."""
+    roots = [key for key in roots_in(solution, survey) if key in solution.pins]
+    drift = Drift(context, solution, survey)
+    gatherer = _Gatherer(context, solution, survey, drift, roots)
+    path = context.book.settings.cache_dir / "in-use" / f"{_stamp(context, solution, survey, drift, roots)}.json"
+    with suppress(KeyError, TypeError):
+        return [Evidence(*fields) for fields in read_json(path)["evidence"]]
+    found = gatherer.everything()
+    has_hashes = all(pin.file.sha256 for pin in solution.pins.values() if pin.file)
+    if gatherer.is_complete and has_hashes and context.fetcher and not context.fetcher.unread:
+        write_if_possible(path, json.dumps({"evidence": found}))
+    return found
+
+
+def _stamp(context: LintContext, solution: Solution, survey: Survey, drift: Drift, roots: Sequence[str]) -> str:
+    """Return a value that changes with the resolved files, the user's lines, the roots' releases and our own code."""
+    pins = [[key, pin.package.version, pin.file and pin.file.sha256] for key, pin in solution.pins.items()]
+    lines = {key: [line.versions for line in each] for key, each in solution.lines.items()}
+    later = []
+    with suppress(UnstatedError):
+        later = [[release.version for release in drift.later(key)] for key in roots if solution.pins[key].file]
+    files = [*sorted((PACKAGE / "workflows/lint").glob("*.py")), *(METADATA / f"{name}.toml" for name in _TABLES)]
+    return digest([code_stamp(), [*map(stamp_of, files)], survey.target, str(context.as_of), pins, lines, later])
+
+
+class _Gatherer:
+    """This class reads the packages of one solution, wherever their dates give a reason."""
+
+    def __init__(
+        self, context: LintContext, solution: Solution, survey: Survey, drift: Drift, roots: Sequence[str]
+    ) -> None:
+        self._context = context
+        self._solution = solution
+        self._survey = survey
+        self._drift = drift
+        self._roots = roots
+        self._misfits = Misfits(survey, roots)
+        self._readable = [
+            key
+            for key, distribution in survey.owners.by_name.items()
+            if key in solution.pins and not isinstance(distribution, StandIn)
+        ]
+        self.is_complete = True
+
+    def everything(self) -> list[Evidence]:
+        """Return the evidence about every package, and report each package that could not be read to the end."""
+        found: list[Evidence] = []
+        unfinished: dict[str, list[str]] = {}
+        for key in self._readable:
+            try:
+                keep_time(self._context)
+                for each in self._about(key):
+                    found.append(each)
+            except UnstatedError as error:
+                unfinished.setdefault(str(error), []).append(key)
+        for cause, keys in unfinished.items():
+            self.is_complete = False
+            more = f" and {len(keys) - 1} more" if keys[1:] else ""
+            what = f"{keys[0]}{more} could not be checked for failures in use: {cause}"
+            self._context.not_checked(Place(self._context.manifest.source), what)
+        self._survey.modules.save()
+        return found
+
+    def _about(self, key: str) -> Iterator[Evidence]:
+        package = self._survey.owners.packages[key]
+        is_a_root = key in self._roots
+        is_exported = is_frozen(self._solution)
+        refusals = self._misfits.refusals_of(package, only_on_import=is_exported or not is_a_root)
+        yield from (_of_a_misfit(REFUSED_VERSION, each) for each in refusals)
+        if is_a_root and not is_exported:
+            yield from self._oversteps(key)
+        if is_a_root or (not is_exported and self._is_held_back_by_a_root(key)):
+            yield from self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC)
+        if is_a_root and not is_exported and not package.conda_name:
+            yield from self._lessons(key)
+
+    def _is_held_back_by_a_root(self, key: str) -> bool:
+        """Return whether a root keeps a package from its newest release, so that the package ages with the root."""
+        ranges = self._solution.ranges_on(key)
+        is_bounded = any(each.by and each.by.name in self._roots and each.spec.versions for each in ranges)
+        return is_bounded and bool(self._drift.later(key))
+
+    def _oversteps(self, key: str) -> Iterator[Evidence]:
+        code = self._misfits.code_of(self._survey.owners.packages[key])
+        listed = [each for each in self._readable if each in self._solution.lines]
+        for each in oversteps(code, listed, self._survey):
+            yield Evidence(OUTSIDE_EXTRA, key, each.companion.name, each.what, each.bound, is_firm=each.is_in_step)
+
+    def _lessons(self, key: str) -> Iterator[Evidence]:
+        assert self._context.fetcher
+        code = self._misfits.code_of(self._survey.owners.packages[key])
+        for lesson in lessons(code, self._drift, self._context, self._context.fetcher.requirements):
+            name = lesson.spec.name
+            if not lesson.is_a_bound:
+                what = f"imports {name} and does not declare it; its release {lesson.what}"
+                yield Evidence(LATER_REQUIREMENT, key, name, what, lesson.spec.versions)
+            elif not (self._drift.is_pinned(key) and self._drift.is_pinned(name)):
+                what = f"gets {self._solution.pins[name].package}, and its release {lesson.what}"
+                yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
+
+    def _confirmed_misfits(self, key: str, least: Nearness) -> Iterator[Evidence]:
+        package = self._survey.owners.packages[key]
+        imported = [each for each in self._misfits.imported_by(package) if each in self._readable]
+        providers = [each for each in (*imported, PYTHON) if self._drift.has_drifted(key, each)]
+        if not providers:
+            return
+        if self._drift.is_well_kept(key):
+            least = Nearness.PUBLIC
+        by_provider: dict[str, list[Misfit]] = {}
+        for misfit in self._misfits.of(package, providers):
+            if misfit.reach.nearness >= least or misfit.is_optional:
+                by_provider.setdefault(misfit.provider.name, []).append(misfit)
+        for found in by_provider.values():
+            read = [each for each in found if not each.bound][:_MOST_CONFIRMED]
+            yield from (_of_a_misfit(FAILS_IN_USE, each) for each in found if each.bound)
+            if read and read[0].provider.name in self._readable:
+                yield from (_of_a_misfit(FAILS_IN_USE, each) for each in self._drift.confirmed(read, self._misfits))
+
+
+def _of_a_misfit(kind: str, misfit: Misfit) -> Evidence:
+    return Evidence(
+        kind,
+        misfit.package.name,
+        misfit.provider.name,
+        misfit.what + misfit.consequence,
+        misfit.bound,
+        misfit.reach.nearness,
+        misfit.is_firm,
+        misfit.symbol or misfit.module,
+        misfit.place.file,
+        misfit.place.line,
+    )
