@@ -15,6 +15,7 @@ from typing import Any, Callable, Final, Iterator, List, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.guards import FUNCTIONS, Manager, caught_by, exception_raised_by, manager_of
+from unstated.checks.trees import UNREADABLE
 from unstated.checks.version_tests import VersionTests
 
 IMPORT: Final = "import"
@@ -122,6 +123,8 @@ def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str
 
     `is_watched` tells which top-level modules' attributes are worth checking.
     """
+    if source == UNREADABLE.decode():  # it has no import statement, and must not pass for an empty module
+        return None
     text = _with_strings_on_one_line(source)
     kept = []
     end = 1

@@ -40,7 +40,8 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
             continue
         likeliest: dict[str, Misfit] = {}
         for misfit in misfits.of(package, [*misfits.imported_by(package), PYTHON]):
-            if misfit.is_firm and (misfit.reach.nearness >= Nearness.PUBLIC or misfit.is_optional):
+            is_near = misfit.reach.nearness >= Nearness.PUBLIC or misfit.is_optional
+            if is_near and (misfit.is_firm or misfit.bound):
                 likeliest.setdefault(misfit.provider.name, misfit)
         yield from map(as_finding, likeliest.values())
         yield from map(_of_an_overstep, oversteps(misfits.code_of(package), wanted, survey))

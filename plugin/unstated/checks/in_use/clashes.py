@@ -163,7 +163,7 @@ class Judge:
         return Clash(first.source.module, f"{first.name}.{name}", what, "AttributeError", is_firm, direct)
 
     def _is_set_elsewhere(self, owner: Class | Instance, name: str, sources: Sequence[Source]) -> bool:
-        """Return whether the packages of some modules may give an object an attribute, from outside or in a subclass."""
+        """Return whether some modules' packages may give an object an attribute, from outside or in a subclass."""
         pattern = rf"""\.{name}\b(, [\w., ]+)? *(:[^=\n]+)?=[^=]|(?<!attr\(self, )['"]{name}['"]"""
         user, *others = sources
         if isinstance(owner, Instance) and not owner.is_exact:
@@ -246,7 +246,7 @@ class Judge:
         return self._of_override(function) if function.owner else self._of_hook(function)
 
     def _of_hook(self, hook: Function) -> Clash | Fit:
-        """Judge a hook as pluggy does, which refuses a plugin that asks for an argument that the host does not offer."""
+        """Judge a hook as pluggy does, which refuses one that asks for an argument that the host does not offer."""
         specification = self._values.specification(hook.name)
         if not specification or not self._is_foreign(specification.source.module, hook.source):
             return Fit.UNKNOWN

@@ -37,7 +37,7 @@ class Misfit(NamedTuple):
     raises: str
     place: Place
     reach: Reach
-    is_firm: bool  # reading this release settles it. Otherwise it stands only if another release is seen to fit
+    is_firm: bool  # reading this release settles it. Otherwise it takes a table, or another release that fits
     bound: str = ""  # the provider's releases that fit, where a table knows them
     is_optional: bool = False  # the package catches the failing import, and goes on as if the provider were absent
     trial: Trial | None = None
@@ -47,7 +47,7 @@ class Misfit(NamedTuple):
         """Return the words that end a sentence about the misfit, by naming what runs into it."""
         if self.is_optional:
             return f", and so goes on as if {self.provider.name} were not installed"
-        verb = "may fail" if self.reach.nearness is Nearness.BRANCH else "fails"
+        verb = "fails" if self.is_firm and self.reach.nearness > Nearness.BRANCH else "may fail"
         return f", so `{self.reach.entry}` {verb}"
 
 
@@ -216,6 +216,7 @@ class Misfits:
         blank = Misfit(package, package, "", verdict.symbol, "", verdict.raises, place, _NOWHERE, True)
         if isinstance(verdict, Gone):
             misfit = blank._replace(provider=verdict.provider, module=verdict.module, bound=verdict.bound)
+            misfit = misfit._replace(is_firm="." not in verdict.symbol)  # a member is matched by its name alone
         else:
             provider = self._owners.owner(verdict.module.path, verdict.module.file)
             if not provider or provider.name == package.name:

@@ -6,7 +6,7 @@ from typing import Any, Collection, Iterator, Mapping, NamedTuple
 
 from unstated.checks.in_use.code import IMPORT, PackageCode
 from unstated.checks.in_use.definitions import Class, Source
-from unstated.checks.in_use.terms import Attribute, Imported, Use
+from unstated.checks.in_use.terms import Arguments, Attribute, Imported, Use
 from unstated.checks.in_use.values import Instance, Outside, Values
 from unstated.checks.modules import Module
 from unstated.checks.survey import Survey
@@ -51,13 +51,16 @@ class Tables:
         rows = _holding(survey.book.table("in_use")["member"], self._packages)
         self._members = {name: row for row in rows for name in row["names"]}
         standard = {f"{module}.{name}" for (module, name), row in self.names.items() if row["package"] == PYTHON}
-        self._spellings = {*standard, *(f".{member}" for member in self._members if "(" not in member)}
+        self._standard = standard
 
     def is_in(self, text: str) -> bool:
         """Return whether a module's text may use something of Python's or a member that is gone, imported or not."""
         imported = set(IMPORT.findall(text))
-        spellings = (each for each in self._spellings if each[0] == "." or each.partition(".")[0] in imported)
-        return any(each in text for each in spellings) or any(map(self._removed_module, imported))
+        if any(name.partition(".")[0] in imported and name in text for name in self._standard):
+            return True
+        spellings = (member.rstrip(")").split("(") for member in self._members)
+        has_a_member = any(all(part in text for part in (f".{name}", *keyword)) for name, *keyword in spellings)
+        return has_a_member or any(map(self._removed_module, imported))
 
     def ruling_out(self, use: Use, source: Source, values: Values, code: PackageCode) -> Gone | None:
         """Return what the tables have against a use in a module of a package, if anything."""
@@ -71,8 +74,7 @@ class Tables:
             gone = self._name(owner.name, term.name, "AttributeError", code)
             if gone or not use.arguments:
                 return gone
-        keywords = use.arguments.keywords if use.arguments else ()
-        for member in (term.name, *(f"{term.name}({keyword}=)" for keyword in keywords)):
+        for member in _spellings(term.name, use.arguments):
             row = self._members.get(member)
             if row and _may_be_of(owner, row, values) and self._is_the_only_meaning(term.name, row, code):
                 return self._member(member, row)
@@ -101,7 +103,7 @@ class Tables:
         return not is_own and code.has(top, rf"(from|import) +{top}\b")
 
     def _member(self, member: str, row: Row) -> Gone:
-        symbol = f"{row['class']}.{member}"
+        symbol = f"{row['class']}.{member}".replace("()", "")
         name, _, keyword = symbol.partition("(")
         what = f"uses {symbol}, which {{}} does not have"
         if keyword:
@@ -110,6 +112,15 @@ class Tables:
         return Gone(
             self._packages[row["package"]], row["module"], symbol, what, raises, complement(row["versions"])[-1]
         )
+
+
+def _spellings(name: str, arguments: Arguments | None) -> Iterator[str]:
+    """Yield each way in which the table of members may write a use of an attribute."""
+    yield name
+    if arguments:
+        yield from (f"{name}({keyword}=)" for keyword in arguments.keywords)
+        if not arguments.positional:
+            yield f"{name}()"
 
 
 def _may_be_of(owner: object, row: Row, values: Values) -> bool:

@@ -120,7 +120,7 @@ def _severity(group: Sequence[Evidence], solution: Solution) -> str:
         return ERROR
     lines = [solution.lines.get(key, ()) for key in (first.package, first.provider)]
     are_pinned = all(any(line.versions.startswith("==") for line in each) for each in lines)
-    if are_pinned or not lines[0] or is_frozen(solution):
+    if are_pinned or not first.is_firm or not lines[0] or is_frozen(solution):
         return NOTE
     are_in_step = any(each.kind == OUTSIDE_EXTRA and each.is_firm for each in group)
     is_likely = first.nearness >= Nearness.MAIN or (are_in_step and first.nearness >= Nearness.PUBLIC)

@@ -1,0 +1,76 @@
+"""lint reports what would fail in use, once another release has shown that it used to work."""
+
+import json
+import sys
+
+import pytest
+
+from kit.packages import make_wheel, write_files
+
+DATES = {"dep-1": "2020-01", "dep-2": "2021-01", "dep-3": "2022-01", "app-1.0": "2020-06", "app-1.": "2022-06"}
+MAIN = "import dep\nclass App:\n    def __init__(self):\n        dep.get(proxies=1)\n"
+HELPER = "import dep\ndef helper():\n    dep.get(proxies=1)\n"
+
+
+@pytest.fixture
+def lint(world):
+    world.server.dates = DATES
+    for version, parameters in [("1", "proxies"), ("2", "proxies"), ("3", "proxy")]:
+        code = f"__version__ = '{version}'\ndef get({parameters}=None): pass"
+        make_wheel(world.index, f"dep {version}", {"dep/__init__.py": code})
+
+    def run(code, text="app==1.0\n", later=None):
+        make_wheel(world.index, "app 1.0; dep", {"app/__init__.py": code})
+        if later:
+            make_wheel(world.index, later)
+        write_files(world.folder / "cwd", {"requirements.txt": text})
+        arguments = ["lint", "--solve", "--json", "--python-version", "3.12", "requirements.txt"]
+        said = world.outcome(sys.executable, "-m", "unstated", *arguments)
+        assert "Traceback" not in said.stderr, said.stderr
+        return [finding for finding in json.loads(said.stdout)["findings"] if finding["code"] != "U002"]
+
+    return run
+
+
+def brief(findings):
+    return [(finding["code"], finding["severity"], finding["mend"]) for finding in findings]
+
+
+def test_a_failure_of_the_main_class_is_a_warning_with_the_loosest_bound(lint, world):
+    found = lint(MAIN)
+    assert brief(found) == [("U421", "warning", "add `dep<3`")]
+    assert found[0]["message"] == (
+        "app 1.0 passes proxies= to get(), which dep 3 does not take, so `App()` fails (app/__init__.py:4)"
+    )
+    assert lint(MAIN) == found  # from the cache
+    assert lint(MAIN, "app==1.0\ndep<3\n") == []
+
+
+def test_a_pair_that_the_user_pinned_gets_only_a_note(lint):
+    assert brief(lint(MAIN, "app==1.0\ndep==3\n")) == [("U421", "note", "try `dep<3`")]
+
+
+def test_a_later_bound_joins_the_note_on_another_function(lint):
+    found = lint(HELPER, later="app 1.1; dep<3")
+    assert brief(found) == [("U421", "note", "try `dep<3`")]
+    assert "its release 1.1 added the bound dep<3" in found[0]["message"]
+
+
+@pytest.mark.parametrize(("month", "count"), [("2022-06", 1), ("2021-06", 0)])
+def test_a_later_bound_counts_only_if_it_came_after_the_release_that_it_excludes(lint, world, month, count):
+    world.server.dates = {**DATES, "app-1.": month}
+    assert brief(lint("import dep", later="app 1.1; dep<3")) == [("U424", "note", "try `dep<3`")] * count
+
+
+def test_a_requirement_of_a_patch_release_is_a_note(lint):
+    found = lint("def save():\n    import writer\n", later="app 1.0.1; dep; writer")
+    assert brief(found) == [("U424", "note", "try `writer`")]
+
+
+def test_a_use_that_never_worked_is_dead_code(lint):
+    assert lint(MAIN.replace("proxies", "typo")) == []
+
+
+def test_a_refusal_on_import_is_an_error(lint):
+    code = "import dep\nassert tuple(map(int, dep.__version__.split('.'))) < (2,)\n"
+    assert brief(lint(code)) == [("U422", "error", "add `dep<2`")]
