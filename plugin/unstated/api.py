@@ -131,23 +131,36 @@ def lint(
     unsafe_fixes: bool = False,
     diff: bool = False,
     solve: bool = False,
+    offline: bool = False,
+    exclude_newer: str | None = None,
+    allow_host: str | Sequence[str] = (),
     timeout: float = 300,
     format: str = "full",
-    platform: str | None = None,
+    sarif_file: PathLike | None = None,
+    platform: str | Sequence[str] | None = None,
     python_version: str | None = None,
     cuda: str | None = None,
     gpu: str | None = None,
 ) -> LintResult:
     """Return what will break in some files and folders. `fix` edits them, and `diff` only works the edits out."""
     from unstated.workflows.lint.linter import Linter
-    from unstated.workflows.lint.run import lint_paths, selectors
+    from unstated.workflows.lint.network import Network, Reach
+    from unstated.workflows.lint.run import day_of, lint_paths, selectors
 
     _check_seconds("timeout", timeout)
+    if solve and offline:
+        raise InputError("--solve needs the network, so it does not go with --offline")
     book = sound_rulebook()
-    machine = Machine(platform, python_version, cuda, gpu or book.settings.gpu).checked()
-    linter = Linter(book, machine, solve, selectors(select, book), selectors(ignore, book), timeout)
+    platforms = [platform] if isinstance(platform, str) else list(dict.fromkeys(platform or ()))
+    machines = [Machine(each, python_version, cuda, gpu or book.settings.gpu).checked() for each in platforms or [""]]
     given = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
-    return lint_paths(linter, given, format, fix=fix or diff, unsafe=unsafe_fixes, write=not diff)
+    chosen = selectors(select, book), selectors(ignore, book)
+    reach = Reach.of(offline=offline, solve=solve)
+    with Network(book, reach, [allow_host] if isinstance(allow_host, str) else allow_host) as network:
+        linter = Linter(book, network, machines, day_of(exclude_newer), *chosen, timeout)
+        return lint_paths(
+            linter, given, format, fix=fix or diff, unsafe=unsafe_fixes, write=not diff, sarif_file=sarif_file
+        )
 
 
 @_own_errors()

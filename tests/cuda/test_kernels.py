@@ -112,9 +112,9 @@ def test_a_release_that_fits_is_named_once(venv):
 
 def test_lint_takes_the_cards(world):
     (world.folder / "cwd/requirements.txt").write_text("torch==2.6.0\n")
-    assert "U307" in world.unstated("lint", "--gpu", "12.0", status=1).stdout
-    assert "U307" in world.unstated("lint", status=1, UNSTATED_GPU="8.0,12.0").stdout
-    world.unstated("lint", "--gpu", "8.0,9.0")
+    assert "U307" in world.unstated("lint", "--offline", "--gpu", "12.0", status=1).stdout
+    assert "U307" in world.unstated("lint", "--offline", status=1, UNSTATED_GPU="8.0,12.0").stdout
+    world.unstated("lint", "--offline", "--gpu", "8.0,9.0")
     assert "--gpu is 'H100'" in world.unstated("lint", "--gpu", "H100", status=2).stderr
 
 

@@ -62,7 +62,8 @@ def lint(arguments: Namespace) -> int:
     from unstated.workflows.lint.checks import UNREADABLE
 
     arguments = Namespace(**{**vars(arguments), "json": arguments.json or arguments.format == "json"})
-    options = flags(arguments, "select", "ignore", "fix", "unsafe_fixes", "diff", "solve", "timeout", *Machine._fields)
+    options = flags(arguments, "select", "ignore", "fix", "unsafe_fixes", "diff", "sarif_file", *Machine._fields)
+    options.update(flags(arguments, "solve", "offline", "exclude_newer", "allow_host", "timeout"))
     result = api.lint(arguments.paths or ".", format="concise" if arguments.json else arguments.format, **options)
     unreadable = [finding for finding in result.findings if finding.code == UNREADABLE.id]
     if arguments.diff:

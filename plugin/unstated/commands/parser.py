@@ -108,9 +108,15 @@ def make_parser(prog: str) -> ArgumentParser:
     lint.add_argument("--fix", action="store_true", help="apply the safe fixes")
     lint.add_argument("--unsafe-fixes", action="store_true", help="with --fix or --diff, the unsafe ones too")
     lint.add_argument("--diff", action="store_true", help="show the fixes, and change nothing")
-    lint.add_argument("--solve", action="store_true", help="resolve for real, over the network")
+    lint.add_argument("--sarif-file", metavar="FILE", help="also write the findings to this file, as SARIF")
+    lint.add_argument("--offline", action="store_true", help="use only the rules and the cache")
+    lint.add_argument("--solve", action="store_true", help="ask every host that a file names, and fail in an outage")
+    lint.add_argument(
+        "--allow-host", action="append", default=[], metavar="HOST", help="ask this host too, if a file names it"
+    )
+    lint.add_argument("--exclude-newer", metavar="YYYY-MM-DD", help="resolve as of the end of this day")
     lint.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for a file's solve (default: 300)")
-    _machine(lint, "the project's", "one new enough for anything")
+    _machine(lint, "the project's", "one new enough for anything", takes_several=True)
 
     explain = _command(
         commands, "explain", "rules:explain", "show the rules for a package, one rule, a code, or an error"
@@ -165,8 +171,12 @@ def _described(name: str, summary: str) -> dict[str, Any]:
     }
 
 
-def _machine(parser: ArgumentParser, python: str, driver: str) -> None:
-    parser.add_argument("--platform", help="a conda subdir such as win-64 (default: this machine's)")
+def _machine(parser: ArgumentParser, python: str, driver: str, *, takes_several: bool = False) -> None:
+    parser.add_argument(
+        "--platform",
+        action="append" if takes_several else "store",
+        help=f"a conda subdir such as win-64{'; may be repeated' if takes_several else ''} (default: this machine's)",
+    )
     parser.add_argument("--python-version", metavar="X.Y", help=f"default: {python}")
     parser.add_argument("--cuda", metavar="X.Y|none", help=f"the CUDA version of the driver (default: {driver})")
     parser.add_argument("--gpu", metavar="X.Y,…", help="the cards' compute capabilities, or AMD's gfx names")

@@ -31,7 +31,12 @@ class Assumptions(NamedTuple):
     build_folder_hints: Sequence[str]
     conda_compiled: Sequence[str]
     conda_releases: Sequence[Mapping[str, str]]
-    conda_brings: Mapping[str, Sequence[str]]
+    capped_by: Mapping[str, Sequence[str]]
+    self_capping: Mapping[str, str]
+    compilers: Mapping[str, str]
+    source_only: Mapping[str, Sequence[str]]
+    pip_releases: Sequence[Mapping[str, str]]
+    seeded_releases: Mapping[str, str]
     provides: Mapping[str, Sequence[str]]
     latest: Mapping[str, str]
     libstdcxx: Libstdcxx

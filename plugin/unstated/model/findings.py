@@ -53,6 +53,7 @@ class Finding(NamedTuple):
     module: str = ""  # the module, library or file that is missing, or that lacks `symbol`
     symbol: str = ""
     provider: Package | None = None  # another release of this would do; its releases have yet to be searched
+    platforms: tuple[str, ...] = ()  # those that a file was linted for, and on which the finding holds
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -16,11 +16,10 @@ from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
 from unstated.model.obstacles import Obstacles
-from unstated.model.releases import Releases, releases_of
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.tables import Names, Provider
-from unstated.model.versions import NOTHING, contains
+from unstated.model.versions import contains
 from unstated.rulebook.bundles import in_force
 from unstated.rulebook.files import Problem, problem_at, read_document
 from unstated.rulebook.folder import Folder, read_table
@@ -47,7 +46,6 @@ class Rulebook:
         self._rules: dict[str, list[Rule]] = {}
         self._shipped_tables: dict[str, Any] = {}
         self._learned: dict[str, Rule] = {}
-        self._releases: dict[str, list[Releases]] = {}
         self.problems = [problem for folder in self._folders for problem in folder.problems]
         self.pypi_only = {package for folder in self._folders for package in folder.pypi_only}
         self._site_tables: dict[str, list[dict[str, Any]]] = {name: [] for name in _SHAPES}
@@ -192,27 +190,6 @@ class Rulebook:
             folder = self.bundle if name in _SHAPES else METADATA
             self._shipped_tables[name] = read_table(folder / f"{name}.toml", self.settings.cache_dir)
         return self._shipped_tables[name]
-
-    def releases(self, package: str) -> list[Releases]:
-        if package not in self._releases:
-            self._releases[package] = releases_of(self._release_table.get(package, {}))
-        return self._releases[package]
-
-    def musl_releases(self, package: str) -> str:
-        """Return the range of a package's releases whose wheels run on musl.
-
-        A package that the table lacks gets every release.
-        """
-        versions = self._release_table.get(package, {}).get("musl", "")
-        return NOTHING if versions is False else str(versions)
-
-    def compiler_for(self, package: str) -> str:
-        """Return the compiler that a package's source build can't do without, or "" if the table knows none."""
-        return str(self._release_table.get(package, {}).get("compiler", ""))
-
-    @cached_property
-    def _release_table(self) -> Any:
-        return self.table("releases")
 
     def is_skipped(self, rule: Rule) -> bool:
         """Return whether the user has lifted a rule.

@@ -36,6 +36,7 @@ class FindingReport:
     source: str = ""
     fix: str | None = None
     cell: int | None = None  # of a notebook, counted from 1; `line` is that of its JSON
+    platforms: Sequence[str] = ()  # those that were asked for, and on which it holds
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class LintResult(_Findings):
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
-        names = (*_COMMON, "name", "column", "end_line", "end_column", "error", "source", "fix", "cell")
+        names = (*_COMMON, "name", "column", "end_line", "end_column", "error", "source", "fix", "cell", "platforms")
         pythons = [_fields(each, "file", "python", "why") for each in self.pythons]
         findings = [_fields(finding, *names) for finding in self.findings]
         return {"findings": findings, "pythons": pythons, "checks": [check.as_json() for check in self.checks]}

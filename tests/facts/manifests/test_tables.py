@@ -220,7 +220,7 @@ def test_a_source_holds_only_under_its_marker(tmp_path):
 
 def test_lint_sees_a_source_that_has_a_python_marker(world):
     write_files(world.folder / "cwd", {"pyproject.toml": BY_PYTHON})
-    arguments = ["lint", "pyproject.toml", "--python-version"]
+    arguments = ["lint", "--offline", "pyproject.toml", "--python-version"]
     assert "U120" not in world.unstated(*arguments, "3.12").text
     write_files(world.folder / "cwd", {"pyproject.toml": BY_PYTHON.partition(UV_INDEX)[0]})
     assert "U120" in world.unstated(*arguments, "3.12", status=1).text

@@ -10,6 +10,8 @@ from unstated.workflows.lint.checks import CODES
 HERE = Path(__file__).parent
 EXAMPLES = parse_toml((HERE / "codes.toml").read_text())
 EXPECTED = [json.loads(line) for line in (HERE / "cases/expected.jsonl").read_text().splitlines()]
+# Only the index knows which wheels there are. test_wheels.py has that case on generated packages.
+EXPECTED = [case for case in EXPECTED if case["file"] != "ort-training-no-wheel.yml"]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def test_example(linter, file_of, code, example):
 
 def test_every_code_has_an_example_and_is_in_the_manual():
     from_the_file = {code for code in CODES if not code.startswith("U4")}  # the others take packages to read
-    assert from_the_file - EXAMPLES.keys() == {"U001", "U002"}
+    assert from_the_file - EXAMPLES.keys() == {"U001", "U002", "U201", "U202", "U203"}
     assert re.findall(r"\| `(U\d+)` \| `([\w-]+)`", (HERE.parents[2] / "docs/lint.md").read_text()) == [
         code[:2] for code in CODES.values()
     ]
@@ -45,3 +47,15 @@ def test_case(linter, case):
         assert any(
             f.place.line in wanted["lines"] and re.search(wanted["mentions"], f.message, re.I) for f in findings
         ), wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tensorboardx==2.6\nnumpy<2",  # it caps protobuf itself
+        "tensorboardx==2.5\ntensorflow==2.10.1\nnumpy<2",  # the other package does
+        "dependencies: [python=3.7, flask=2.2.2]",  # Werkzeug 3 does not run on this Python
+    ],
+)
+def test_offline_a_bound_that_something_unread_may_see_to_is_a_note(linter, file_of, text):
+    assert {finding.severity for finding in linter(select=["U211"]).lint(file_of(text))} == {"note"}

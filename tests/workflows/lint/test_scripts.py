@@ -93,12 +93,6 @@ def test_only_a_configured_index_counts_as_one(linter, file_of, command, codes):
     assert [finding.code for finding in linter().lint(path)] == codes
 
 
-@pytest.mark.parametrize(("platform", "codes"), [("linux/amd64", []), ("linux/arm64", ["U201"])])
-def test_an_image_is_judged_for_its_own_platform(linter, file_of, platform, codes):
-    path = file_of(f"FROM --platform={platform} python:3.7\nRUN pip install torch==1.7.1", "Dockerfile")
-    assert [finding.code for finding in linter().lint(path) if finding.code == "U201"] == codes
-
-
 @pytest.mark.parametrize(
     "cell",
     [

@@ -106,9 +106,9 @@ def test_a_feature_that_fails_is_told_from_an_import_and_makes_a_pin_a_warning(w
     proof = PROOF.replace("app==2", "app==5").replace("import app", "import app; app.run()")
     world.rule("app", f'versions = ">=5"\nconstrains = ["dep<2"]\n{proof}')
     write_files(world.folder / "cwd", {"requirements.txt": "app==5\ndep==2"})
-    assert "error[U211]" in world.unstated("lint", status=1).stdout
+    assert "error[U211]" in world.unstated("lint", "--offline", status=1).stdout
     assert prove(world, "--uv", "--record")[0]["breaks"] == "feature"
-    assert "warning[U211]" in world.unstated("lint", status=1).stdout
+    assert "warning[U211]" in world.unstated("lint", "--offline", status=1).stdout
     assert "it imports, and a feature fails" in world.unstated("explain", "app").stdout
 
 

@@ -9,8 +9,8 @@ from typing import Iterable, Iterator, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier
-from packaging.tags import Tag, compatible_tags, cpython_tags
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.tags import Tag, compatible_tags, cpython_tags, parse_tag
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from unstated.model.specs import Spec
@@ -75,11 +75,13 @@ class _FileName(NamedTuple):
     tags: frozenset[Tag] = frozenset()
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 17)
 def _parsed(filename: str) -> _FileName:
     if filename.endswith(".whl"):
-        name, version, _, tags = parse_wheel_filename(filename)
-        return _FileName(str(name), str(version), tags)
+        name, version, *build, interpreter, abi, platform = filename[: -len(".whl")].split("-")
+        if len(build) > 1 or (build and not build[0][:1].isdigit()):
+            raise ValueError(f"{filename} is not a wheel's name")
+        return _FileName(*_release(name, version), _tags(f"{interpreter}-{abi}-{platform}"))
     ending = next((each for each in SDIST_ENDINGS if filename.endswith(each)), None)
     if not ending or (ending == ".zip" and "macosx10" in filename):
         raise ValueError(f"{filename} is not an sdist")
@@ -89,6 +91,17 @@ def _parsed(filename: str) -> _FileName:
         with suppress(InvalidVersion):
             return _FileName(str(canonicalize_name(stem[: dash.start()])), str(Version(stem[dash.end() :])))
     raise ValueError(f"{filename} has no version")
+
+
+# A project's thousands of wheels share a few versions and tags, so each of those is parsed once.
+_tags = lru_cache(maxsize=1 << 12)(parse_tag)
+
+
+@lru_cache(maxsize=1 << 12)
+def _release(name: str, version: str) -> tuple[str, str]:
+    if "__" in name or not re.fullmatch(r"[\w.]+", name):
+        raise ValueError(f"{name} is not a project's name")
+    return str(canonicalize_name(name)), str(Version(version))
 
 
 @lru_cache(maxsize=None)
@@ -139,6 +152,7 @@ def marker_values(platform: str, python: str) -> dict[str, str]:
     return {
         "python_version": minor(python),
         "python_full_version": python if python.count(".") > 1 else f"{python}.0",
+        "implementation_version": python if python.count(".") > 1 else f"{python}.0",
         "sys_platform": {"osx": "darwin", "win": "win32"}.get(system, system),
         "platform_system": {"osx": "Darwin", "win": "Windows"}.get(system, "Linux"),
         "os_name": "nt" if system == "win" else "posix",

@@ -44,10 +44,8 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         index: Index | None,
         *,
         ecosystem: Ecosystem = PYPI,
-        plain: bool = False,
     ) -> None:
-        """Prepare to resolve a resolution's request. With `plain`, resolve as `pip install -U` would, with no rules."""
-        self._plain = plain
+        """Prepare to resolve a resolution's request."""
         self.unseen: set[str] = set()  # the packages that come from a folder or an address, not from an index
         self.graph: dict[str, list[str]] = {}
         self.culprits: set[str] = set()
@@ -139,29 +137,21 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         elif self._resolution.before.has(spec):
             installed = [Candidate(self._resolution.before.packages[name], None)]
         refused = list(incompatibilities[identifier])
-        upgrading = self._plain and name in self._resolution.roots
-        others = self._candidates(spec) if upgrading or not installed or refused else []
-        newer = [
-            c
-            for c in others
-            if upgrading and all(parse_version(c.package.version) > parse_version(i.package.version) for i in installed)
-        ]
-        found = (candidate._replace(extras=extras) for candidate in dict.fromkeys([*newer, *installed, *others]))
+        others = self._candidates(spec) if not installed or refused else []
+        found = (candidate._replace(extras=extras) for candidate in dict.fromkeys([*installed, *others]))
         return [candidate for candidate in found if candidate not in refused]
 
     def _candidates(self, spec: Spec) -> list[Candidate]:
         files = self.files(spec.name)
         if files:
             found = self._entries(spec, files)
-        elif self._plain and self._index:
-            found = []
         else:
             ranges = ["", *(build.versions for build in self._book.cuda.builds(spec.name, self._platform))]
             versions = dict.fromkeys(filter(None, (newest_in(intersect(spec.versions, other)) for other in ranges)))
             found = [
                 (package, Candidate(package, None)) for version in versions for package in [Package(spec.name, version)]
             ]
-        if self._book.cuda.is_chosen_by_us(spec.name) and not self._plain:
+        if self._book.cuda.is_chosen_by_us(spec.name):
             cuda_filter = self._resolution.cuda_filter
             offered = cuda_filter.choose(spec, found, self._list, lambda each: each.file.url if each.file else "")
         else:
@@ -228,5 +218,5 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         self.graph.setdefault(package.name, []).extend(wanted.spec.name for wanted in declared)
         if extras:
             return [Requirement(Spec(package.name, f"=={package.version}")), *declared]
-        edges = [] if self._plain else self._resolution.edges(package, [wanted.spec.name for wanted in declared])
+        edges = self._resolution.edges(package, [wanted.spec.name for wanted in declared])
         return [*(Requirement(action.spec, cause=action) for action in edges), *declared]

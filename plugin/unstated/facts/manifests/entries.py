@@ -97,6 +97,9 @@ class Entry:
     is_virtual: bool = False  # it is a folder of which uv installs only the requirements
     step: int = 0  # which of a script's commands installs it
     has_build_settings: bool = False  # the file sees to its build's isolation or requirements
+    upgrades: bool = False  # its command has --upgrade
+    is_alone: bool = False  # its command has --no-deps
+    is_override: bool = False  # it is a constraint that replaces whatever range other packages ask for
     redirects: str = ""  # the sign of its range that a shell would take for a redirection
 
     @property

@@ -230,8 +230,13 @@ class Script:
         if entries:
             entries += self._entries_of_variables(variables, pip, command)
         is_set_up = arguments.has("--no-build-isolation") or "PIP_NO_BUILD_ISOLATION" in variables
-        entries = [replace(entry, step=self.step, has_build_settings=is_set_up) for entry in entries]
-        self.take(entries, upgrade=arguments.has("--upgrade", "--force-reinstall"))
+        upgrades = arguments.has("--upgrade", "--force-reinstall")
+        is_alone = arguments.has("--no-deps") or pip.subcommand == "sync"
+        entries = [
+            replace(entry, step=self.step, has_build_settings=is_set_up, upgrades=upgrades, is_alone=is_alone)
+            for entry in entries
+        ]
+        self.take(entries, upgrade=upgrades)
 
     def _entries_of_variables(self, variables: Mapping[str, str], pip: PipCommand, command: Command) -> Iterator[Entry]:
         """Yield the indexes and the constraints that environment variables add to an install."""

@@ -71,8 +71,8 @@ class UvTables:
 
     def bounds(self) -> list[Entry]:
         """Return the project's constraints and overrides, both as constraints."""
-        keys = ("constraint-dependencies", "override-dependencies")
-        entries = [entry for key in keys for entry in listed(self._tables[-1].get(key))]
+        entries = [*listed(self._tables[-1].get("constraint-dependencies"))]
+        entries += [replace(each, is_override=True) for each in listed(self._tables[-1].get("override-dependencies"))]
         return [replace(each, constraint=True) for entry in entries for each in self._by_source(entry, "", "")]
 
     def applied(self, entries: Iterable[Entry], extra: str = "", group: str = "") -> Iterator[Entry]:

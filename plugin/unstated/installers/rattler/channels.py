@@ -96,6 +96,39 @@ def configured_channels() -> list[str]:
     return with_own_defaults([name for name in _conda_settings().get("channels") or [_DEFAULTS] if name != NO_DEFAULTS])
 
 
+def listed_channels() -> list[str]:
+    """Return the channels that the user's settings list. Without any, conda's distributions differ in what they add."""
+    return [name for name in _conda_settings().get("channels", ()) if name != NO_DEFAULTS]
+
+
+def with_defaults(channels: Sequence[str], platform: str) -> list[str]:
+    """Return the channels with `defaults` spelled out: as the user's settings define it, or else as conda does."""
+    table = _known()["default_channels"]
+    members = [*table["all"], *table.get(platform.partition("-")[0], ())]
+    found = []
+    for channel in with_own_defaults(channels):
+        if channel == _DEFAULTS:
+            found += [f"{table['server']}/{member}" for member in members]
+        else:
+            found.append(f"{table['server']}/{channel}" if channel.startswith("pkgs/") else channel)
+    return found
+
+
+def own_addresses(settings: Settings) -> list[str]:
+    """Return every address of a channel, or of a server of channels, in the user's settings."""
+    config = _conda_settings()
+    lists = [config.get(key, ()) for key in _LISTS]
+    lists += [members for key in _TABLES_OF_LISTS for members in config.get(key, {}).values()]
+    lists += [config.get("custom_channels", {}).values(), [config.get("channel_alias")], _pixis_mirrors("")]
+    written = (_filled_in(str(each)) for members in lists for each in members if each)
+    return [*(each for each in written if "://" in each), *settings.mirrors.values()]
+
+
+def public_addresses() -> list[str]:
+    """Return the servers that conda asks unless it is told otherwise."""
+    return [_default_alias(), _known()["default_channels"]["server"]]
+
+
 def locate_channels(channels: Sequence[str], settings: Settings, folder: Path = Path()) -> list[Location]:
     """Return the location of each channel, in order and without repeats. A relative path starts at `folder`."""
     config = _conda_settings()
@@ -221,7 +254,7 @@ def _default_alias() -> str:
 
 
 @cache
-def _known() -> Mapping[str, list[str]]:
+def _known() -> Mapping[str, Any]:
     return parse_toml(read_text(METADATA / "channels.toml"))
 
 
@@ -269,10 +302,11 @@ def _is_list_of_text(value: object) -> bool:
 
 
 def _pixis_mirrors(name: str) -> list[str]:
-    """Return the mirrors that pixi's settings list for a named channel."""
+    """Return the mirrors that pixi's settings list for a named channel, or for any if `name` is empty."""
     home = Path(os.environ.get("PIXI_HOME") or Path.home() / ".pixi")
     for path in (home / "config.toml", Path.home() / ".config/pixi/config.toml", Path("/etc/pixi/config.toml")):
         with suppress(ValueError, KeyError):
             tables = parse_toml(read_text(path))["mirrors"]
-            return [url for channel, urls in tables.items() if channel.rstrip("/").endswith(f"/{name}") for url in urls]
+            fitting = (channel for channel in tables if not name or channel.rstrip("/").endswith(f"/{name}"))
+            return [url for channel in fitting for url in tables[channel]]
     return []

@@ -1,4 +1,4 @@
-"""This module drives py-rattler, which runs in a worker process. It serves side prefixes, `setup` and proofs."""
+"""This module drives py-rattler, which runs in a worker process. It serves side prefixes, setup, lint and proofs."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ from unstated.installers.rattler.messages import (
     Line,
     Priority,
     Solution,
+    Trial,
     Unread,
 )
 from unstated.installers.runner import Runner
 
 if TYPE_CHECKING:
     from unstated.installers.rattler.channels import Location
+
+_TRIALS_PATIENCE = 6  # seconds for which a channel may be silent, where the command can do without it
 
 
 class Request(NamedTuple):
@@ -40,6 +43,7 @@ class Request(NamedTuple):
     lines: Sequence[Line] = ()  # the lines of a user's file, beside `specs`
     files: Sequence[Location] = ()  # the package files that the lines name
     priority: Priority | None = None  # in place of the user's own
+    trial: Trial | None = None
 
 
 class Rattler:
@@ -56,6 +60,10 @@ class Rattler:
         """Return the packages that meet a request, and install nothing."""
         return self._run(request, None)
 
+    def try_out(self, request: Request, seconds: float) -> Solution | Failure:
+        """Return the solution of a request's trial, or why there is none. Raise TimeoutError after `seconds`."""
+        return self._answer(request, None, seconds)
+
     def create(self, prefix: Path, request: Request) -> Solution:
         """Install the packages that meet a request into a new prefix, and return them."""
         return self._run(request, prefix)
@@ -66,13 +74,26 @@ class Rattler:
         return next(path for path in (prefix / "bin" / "python", prefix / "python.exe") if path.exists())
 
     def _run(self, request: Request, prefix: Path | None) -> Solution:
-        from unstated.installers.rattler.channels import connection, is_public, user_channels  # YAML is slow to import
+        from unstated.installers.rattler.channels import user_channels  # YAML is slow to import
+
+        channels = user_channels(self._runner.settings) if request.channels is None else request.channels
+        answer = self._answer(request._replace(channels=channels), prefix, None)
+        if isinstance(answer, Failure):
+            what = request.specs[0] if len(request.specs) == 1 and not request.lines else "the packages"
+            where = ", ".join(each.written for each in channels) or "their addresses"
+            cause = without_secrets(" ".join(answer.cause.split()))[:500]
+            raise NoSolution(f"could not take {what} from {where}: {cause}", output=cause)
+        return answer
+
+    def _answer(self, request: Request, prefix: Path | None, seconds: float | None) -> Solution | Failure:
+        from unstated.installers.rattler.channels import connection, is_public
 
         settings = self._runner.settings
         network = connection()
-        channels = user_channels(settings) if request.channels is None else request.channels
+        channels = request.channels or ()
+        trial = request.trial
         locations = {each.clean: each for each in (*channels, *request.files)}
-        _check_addresses(locations, is_offline=network.offline)
+        _check_addresses(locations, is_offline=network.offline and not (trial and trial.is_offline))
         job = Job(
             lines=[*(Line("", spec) for spec in request.specs), *request.lines],
             constraints=request.constraints,
@@ -81,32 +102,33 @@ class Rattler:
             priority=request.priority or network.priority,
             day=request.day,
             verifies=network.verifies,
-            patience=network.patience,
+            patience=min(network.patience, _TRIALS_PATIENCE) if trial else network.patience,
             cache=settings.cache_dir / "conda",
             prefix=prefix,
+            trial=trial,
         )
         secret = {clean: each.address for clean, each in locations.items() if each.address != clean}
-        answer = self._ask_worker(job, secret, network.variables)
+        answer = self._ask_worker(job, secret, network.variables, seconds)
         if isinstance(answer, Unread):
             raise _outage(answer.causes, locations)
-        if isinstance(answer, Failure):
-            what = request.specs[0] if len(job.lines) == len(request.specs) == 1 else "the packages"
-            where = ", ".join(each.written for each in channels) or "their addresses"
-            cause = without_secrets(" ".join(answer.cause.split()))[:500]
-            raise NoSolution(f"could not take {what} from {where}: {cause}", output=cause)
         return answer
 
-    def _ask_worker(self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str]) -> Answer:
+    def _ask_worker(
+        self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str], seconds: float | None
+    ) -> Answer:
         """Run the worker on a job, and return its answer. `secret` has the addresses that must go into no file."""
         with scratch_folder() as folder:
             (folder / "job").write_bytes(pickle.dumps(job))
             variables = {**variables, HANDOFF: json.dumps([str(folder), secret])}
-            ended = self._runner.run(tool_command("unstated.installers.rattler.worker"), folder / "log", variables)
+            command = tool_command("unstated.installers.rattler.worker")
+            ended = self._runner.run(command, folder / "log", variables, seconds)
             if ended:
                 answer: Answer = pickle.loads((folder / "answer").read_bytes())
                 return answer
             output = end_of(folder / "log").splitlines()[1:]
-        if ended.status == 1 and not ended.stopped:
+        if job.trial and ended.stopped:
+            raise TimeoutError
+        if (job.trial or ended.status == 1) and not ended.stopped:
             raise RuntimeError(without_secrets(f"in the use of py-rattler: {' '.join(output[-2:-1])}"))
         return Failure(" ".join(output))
 

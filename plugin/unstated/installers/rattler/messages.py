@@ -27,6 +27,19 @@ class Line(NamedTuple):
     names_one_build: bool = False  # if so, the day does not apply to the package
 
 
+class Trial(NamedTuple):
+    """A trial is a solve that only tells what a machine would get, which need not be this machine.
+
+    A line that no channel has a record for is left out of it, so that one solve names all such lines.
+    """
+
+    platform: str
+    cuda: str = ""  # the version of the machine's `__cuda`, if it has a driver
+    adds_pip: bool = True  # as conda does wherever it installs Python
+    is_offline: bool = False  # only the repodata in the cache is read
+    only_lists: Sequence[str] = ()  # the packages whose records are to be listed, in place of a solve
+
+
 class Job(NamedTuple):
     """A job tells the worker what to solve, and into which prefix to install the solution, if any."""
 
@@ -40,6 +53,7 @@ class Job(NamedTuple):
     patience: float  # the seconds for which a channel may be silent
     cache: Path
     prefix: Path | None
+    trial: Trial | None = None
 
 
 class Solution(NamedTuple):
@@ -51,6 +65,7 @@ class Solution(NamedTuple):
     held: dict[str, tuple[str, ...]]  # the channels to which some loosened lines have been tied, by package
     undated: list[str]  # the channels that were used and have no timestamps
     late: list[str]  # the packages that were taken from after the day
+    absent: Mapping[Line, Sequence[Record]] = {}  # the lines that a trial has left out, each with its package's records
 
 
 class Cause(NamedTuple):
@@ -70,6 +85,7 @@ class Failure(NamedTuple):
     """The worker answers this when the job could not be done, for another cause than an outage."""
 
     cause: str
+    absent: Mapping[Line, Sequence[Record]] = {}  # as in a solution
 
 
 Answer = Union[Solution, Unread, Failure]

@@ -126,39 +126,46 @@ class Sources:
         return locate_file(entry.location, self._folder) if entry.location else None
 
     def line(self, entry: Entry, *, is_firm: bool) -> Line:
-        """Return one of the file's lines as the solver takes it.
-
-        Unless the line `is_firm`, its build string and a channel's own spelling of its version may give way, as these
-        are seldom portable.
-        """
+        """Return one of the file's lines as the solver takes it. See `line_of` for `is_firm`."""
         name = entry.name.lower()
         file = self.file(entry)
         if file and file.clean not in self.gone:
             if not entry.location.endswith((".conda", ".tar.bz2")):
                 raise InputError(f"{entry.place}: setup can't build a conda package from {file.written}")
             return Line(name, name, file=file.clean, hashes=entry.hashes)
-        _, version, build = _parts(entry)
-        pattern = ""
-        if version.startswith("^"):
-            pattern = version
-            version = ""
-        fields = ",".join(f"{key}='{value}'" for key, value in file_fields(entry.text).items())
-        spec = _spec(name, version, build) + (fields and f"[{fields}]")
-        # Such a version as `9b` or `2020a` is often one channel's own spelling.
-        is_portable = all(map(from_conda, filter(None, re.split(r"[|,()]", version.strip("*")))))
-        looser = _spec(name, version if is_portable else as_conda(entry.versions), "")
-        return Line(
-            name,
-            spec,
-            None if is_firm or entry.hashes or looser == spec else looser,
-            channels=tuple(each.clean for each in self.ties(entry) if each.clean not in self.gone),
-            pattern=pattern,
-            names_one_build=bool(entry.hashes or (entry.versions and build and "*" not in build)),
-        )
+        channels = tuple(each.clean for each in self.ties(entry) if each.clean not in self.gone)
+        return line_of(entry, channels, is_firm=is_firm)
 
     def _locate(self, channels: Sequence[str]) -> list[Location]:
         wanted = [each for each in with_own_defaults(channels) if not is_defaults(each)]
         return locate_channels(wanted, self._settings, self._folder)
+
+
+def line_of(entry: Entry, channels: tuple[str, ...], *, is_firm: bool) -> Line:
+    """Return a line that names a package as the solver takes it, tied to `channels` if there are any.
+
+    Unless the line `is_firm`, its build string and a channel's own spelling of its version may give way, as these are
+    seldom portable.
+    """
+    name = entry.name.lower()
+    _, version, build = _parts(entry)
+    pattern = ""
+    if version.startswith("^"):
+        pattern = version
+        version = ""
+    fields = ",".join(f"{key}='{value}'" for key, value in file_fields(entry.text).items())
+    spec = _spec(name, version, build) + (fields and f"[{fields}]")
+    # Such a version as `9b` or `2020a` is often one channel's own spelling.
+    is_portable = all(map(from_conda, filter(None, re.split(r"[|,()]", version.strip("*")))))
+    looser = _spec(name, version if is_portable else as_conda(entry.versions), "")
+    return Line(
+        name,
+        spec,
+        None if is_firm or entry.hashes or looser == spec else looser,
+        channels=channels,
+        pattern=pattern,
+        names_one_build=bool(entry.hashes or (entry.versions and build and "*" not in build)),
+    )
 
 
 def without_secret_variables(variables: Mapping[str, str]) -> dict[str, str]:

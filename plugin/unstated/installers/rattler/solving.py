@@ -9,10 +9,16 @@ from typing import Any, Mapping, Sequence
 import rattler
 from rattler.exceptions import SolverError
 
-from unstated.installers.rattler.messages import ChannelOutage, Job, Line
+from unstated.installers.rattler.messages import ChannelOutage, Job, Line, Trial
 from unstated.installers.rattler.sources import Channel, Files, View
 
 _ONE_BY_ONE = 8  # lines, at most, that are tried singly once they have failed together
+# A trial is for a machine whose system is new enough for every package.
+_SYSTEMS = {
+    "linux": {"__unix": "0", "__linux": "6.12", "__glibc": "2.41"},
+    "osx": {"__unix": "0", "__osx": "26.0"},
+    "win": {"__win": "10.0.26100"},
+}
 
 
 class Solver:
@@ -26,12 +32,13 @@ class Solver:
         self._channels = channels
         self._files = files
         self._cutoff = datetime.combine(date.fromisoformat(job.day), time.max, timezone.utc) if job.day else None
-        self._virtual = rattler.VirtualPackage.detect()
+        self._virtual = _virtual_packages(job.trial) if job.trial else rattler.VirtualPackage.detect()
         self._ties = {line.name: line.channels for line in job.lines if line.channels or line.file}
         self._patterns = [line for line in job.lines if line.pattern]
         self._any_day: set[tuple[str, str]] = set()  # a channel and a package, for which the day does not count
         self._private_holders: dict[str, set[str]] = {}  # by package, the channels that have it and may be private
         self.loosened: list[Line] = []
+        self.absent: list[Line] = []
 
     async def solve(self) -> list[Any]:
         """Return the records of a solution that loosens as few lines as possible.
@@ -40,7 +47,9 @@ class Solver:
         """
         soft: list[Line] = []
         for line in self._job.lines:
-            if line.looser is None:
+            if self._job.trial and not await self._is_offered(line) and not await self._may_give_way(line):
+                self.absent.append(line)
+            elif line.looser is None:
                 if line.names_one_build:
                     await self._is_offered(line)  # which exempts that build from the day
             elif await self._is_offered(line):
@@ -64,6 +73,17 @@ class Solver:
                 self.loosened.append(line)
         return records
 
+    async def offered(self, name: str) -> list[Any]:
+        """Return the records of a package that the solver would be shown."""
+        found = []
+        for channel in self._channels:
+            found += await self._offers_in_turn(channel, name, await channel.records(name))
+        self.raise_outage()
+        return found
+
+    async def _may_give_way(self, line: Line) -> bool:
+        return bool(line.looser and await self._is_offered(line._replace(spec=line.looser, names_one_build=False)))
+
     def held(self) -> dict[str, tuple[str, ...]]:
         """Return, for each loosened line, the private channels that have its package.
 
@@ -79,6 +99,11 @@ class Solver:
     def channel_of(self, record: Any) -> Channel | None:
         """Return the channel that a record of the solution is from, or None for the record of a single file."""
         return next((channel for channel in self._channels if channel.holds(record)), None)
+
+    def folder_of(self, record: Any) -> str:
+        """Return the clean address of the folder of a channel in which a record's file lies."""
+        channel = self._channels[0] if len(self._channels) == 1 else self.channel_of(record)
+        return f"{channel.clean if channel else ''}/{record.url.rsplit('/', 2)[1]}"
 
     async def _is_offered(self, line: Line) -> bool:
         """Return whether any channel offers a record that fits a line.
@@ -145,7 +170,9 @@ class Solver:
         return found
 
     async def _solve_once(self) -> list[Any]:
-        specs = [line.looser if line in self.loosened else line.spec for line in self._job.lines]
+        trial = self._job.trial
+        lines = [line for line in self._job.lines if line not in self.absent]
+        specs = [line.looser if line in self.loosened else line.spec for line in lines]
         try:
             records: list[Any] = await rattler.solve(
                 [
@@ -154,6 +181,8 @@ class Solver:
                 ],
                 [rattler.MatchSpec(spec) for spec in specs if spec],
                 constraints=[rattler.MatchSpec(spec) for spec in self._job.constraints],
+                platforms=[trial.platform, "noarch"] if trial else None,
+                add_pip_as_python_dependency=bool(trial and trial.adds_pip and await self.offered("pip")),
                 virtual_packages=self._virtual,
                 channel_priority=rattler.ChannelPriority[self._job.priority.title()],
             )
@@ -165,3 +194,16 @@ class Solver:
         """Raise ChannelOutage if a channel has failed, since its packages would otherwise pass for absent."""
         if causes := {channel.clean: channel.failure for channel in self._channels if channel.failure}:
             raise ChannelOutage(causes)
+
+
+def _virtual_packages(trial: Trial) -> list[Any]:
+    """Return the virtual packages of the machine that a trial is for."""
+    system, _, machine = trial.platform.partition("-")
+    described = [(name, version, "0") for name, version in _SYSTEMS[system].items()]
+    described.append(("__archspec", "1", {"64": "x86_64", "32": "x86"}.get(machine, machine)))
+    if trial.cuda and system != "osx":
+        described.append(("__cuda", trial.cuda, "0"))
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), build)
+        for name, version, build in described
+    ]

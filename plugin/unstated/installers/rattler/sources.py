@@ -26,18 +26,20 @@ PLATFORMS = (str(rattler.Platform.current()), "noarch")
 class Channel:
     """A Channel holds the records of one channel, and reads each package's records when they are first wanted."""
 
-    def __init__(self, clean: str, address: str, gateway: Any) -> None:
+    def __init__(self, clean: str, address: str, gateway: Any, platforms: Sequence[str] = PLATFORMS) -> None:
         self.clean = clean
         self.address = address
+        self.platforms = platforms
         self.failure: Cause | None = None
         self._gateway = gateway
         self._records: dict[tuple[str, str], list[Any]] = {}
 
-    async def records(self, name: str, platforms: Sequence[str] = PLATFORMS) -> list[Any]:
+    async def records(self, name: str, platforms: Sequence[str] = ()) -> list[Any]:
         """Return a package's records.
 
         A failure to read them is kept in `failure`, since no error can be raised through the solver.
         """
+        platforms = platforms or self.platforms
         for platform in platforms:
             if (platform, name) not in self._records and not self.failure:
                 try:
@@ -69,7 +71,8 @@ class Channel:
 
     def holds(self, record: Any) -> bool:
         """Return whether a record of a solution is from this channel."""
-        known = (each for platform in PLATFORMS for each in self._records.get((platform, record.name.normalized), ()))
+        name = record.name.normalized
+        known = (each for platform in self.platforms for each in self._records.get((platform, name), ()))
         return any(each.url == record.url for each in known)
 
     @property

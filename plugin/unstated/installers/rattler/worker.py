@@ -16,33 +16,43 @@ from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import rattler
-from rattler.exceptions import InstallerError
+from rattler.exceptions import InstallerError, SolverError
 
 from unstated.base.settings import HANDOFF
 from unstated.base.storage import read_json, write_atomically
 from unstated.facts.index.files import File
 from unstated.installers.conda_records import Record
-from unstated.installers.rattler.messages import Answer, Cause, ChannelOutage, Failure, Job, Solution, Unread
+from unstated.installers.rattler.messages import Answer, Cause, ChannelOutage, Failure, Job, Solution, Trial, Unread
 from unstated.installers.rattler.solving import Solver
-from unstated.installers.rattler.sources import Channel, cause_of, read_file
+from unstated.installers.rattler.sources import PLATFORMS, Channel, cause_of, read_file
 
 _AT_ONCE = 8  # downloads of single files
+_RETRIES = 3
 _FAULTS = (TypeError, AttributeError, LookupError, NameError, ImportError)  # no file and no channel causes these
 
 
-async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution:
+async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution | Failure:
     """Solve a job, install the solution if the job has a prefix, and return the solution.
 
     `secret` maps a clean address to the real one, where that has credentials.
     """
-    client = rattler.Client.from_config(rattler.Config.from_toml(f"tls-no-verify = {json.dumps(not job.verifies)}"))
+    trial = job.trial
+    config = rattler.Config.from_toml(f"tls-no-verify = {json.dumps(not job.verifies)}")
+    client = rattler.Client.from_config(config, max_retries=0 if trial else _RETRIES)
+    reading = rattler.SourceConfig(cache_action="force-cache-only" if trial and trial.is_offline else "cache-or-fetch")
     # py-rattler writes a channel's whole address into its cache.
-    lasting, passing = (rattler.Gateway(folder / "repodata", client=client) for folder in (job.cache, scratch))
-    channels = [Channel(each, secret.get(each, each), passing if each in secret else lasting) for each in job.channels]
+    lasting, passing = (rattler.Gateway(folder / "repodata", reading, client=client) for folder in (job.cache, scratch))
+    platforms = (trial.platform, "noarch") if trial else PLATFORMS
+    channels = [
+        Channel(each, secret.get(each, each), passing if each in secret else lasting, platforms)
+        for each in job.channels
+    ]
     await asyncio.gather(*(channel.open(client, job.patience, scratch) for channel in channels))
     files = await _read_files(job, secret, client)
     solver = Solver(job, channels, _without_requirements(files) if _is_explicit(job) else files)
     solver.raise_outage()
+    if trial:
+        return await _try(solver, trial)
     solved = await solver.solve()
     file_addresses = {record.url: clean for clean, record in files.items()}
     # The solver may have seen a single file's record without its requirements.
@@ -71,8 +81,29 @@ async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution
     )
 
 
+async def _try(solver: Solver, trial: Trial) -> Solution | Failure:
+    """Do a trial, or list the records that it asks for."""
+
+    def described(records: Sequence[Any]) -> list[Record]:
+        return [_as_record(each, f"{solver.folder_of(each)}/{each.file_name}") for each in records]
+
+    if trial.only_lists:
+        listed = [record for name in trial.only_lists for record in await solver.offered(name)]
+        return Solution(described(listed), 0, [], {}, [], [])
+    cause = ""
+    try:
+        records = await solver.solve()
+    except SolverError as error:
+        cause = str(error)
+    absent = {line: described(await solver.offered(line.name)) for line in solver.absent}
+    if cause:
+        return Failure(cause, absent)
+    return Solution(described(records), 0, solver.loosened, {}, [], [], absent)
+
+
 def _as_record(record: Any, address: str) -> Record:
-    file = File(record.file_name, address, (record.sha256 or b"").hex(), record.size or 0)
+    uploaded = stamp.isoformat() if (stamp := record.timestamp) else ""
+    file = File(record.file_name, address, (record.sha256 or b"").hex(), record.size or 0, uploaded=uploaded)
     return Record(record.name.normalized, str(record.version), str(record.build), file, tuple(record.depends))
 
 

@@ -11,7 +11,6 @@ from unstated.facts.manifests.requirements import Unread
 from unstated.facts.manifests.scripts import ScriptManifest
 from unstated.model.checks import Check, Outcome
 from unstated.model.source import Place
-from unstated.workflows.lint.context import LintContext
 
 
 def unread_in(manifest: Manifest) -> Iterator[Refusal]:
@@ -28,9 +27,8 @@ def unread_in(manifest: Manifest) -> Iterator[Refusal]:
         yield Unread(manifest.keys[0], "with no `dependencies` this is no environment of conda's, so it is not read")
 
 
-def gaps_in(context: LintContext) -> Iterator[Check]:
+def gaps_in(manifest: Manifest) -> Iterator[Check]:
     """Yield a check that was not run for each part that lint can't judge. These checks do not affect the verdict."""
-    manifest = context.manifest
     if isinstance(manifest, ScriptManifest):
         for place, what in manifest.unchecked:
             yield _gap(place, what)
@@ -42,11 +40,6 @@ def gaps_in(context: LintContext) -> Iterator[Check]:
     for entry in manifest.pip:
         if "${" in entry.location and not entry.name:
             yield _gap(entry.place, f"only a run can say what {entry.text} stands for")
-    if context.solved:
-        return
-    for entry in filter(context.is_before_the_table, context.pip_entries):
-        if not context.last_python_for(entry) or context.python in (context.pythons_for(entry) or ()):
-            yield _gap(entry.place, f"the wheels of a release as old as {entry.requirement} are known only to --solve")
 
 
 def _gap(place: Place, what: str) -> Check:

@@ -5,22 +5,25 @@ from __future__ import annotations
 import re
 import time
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Sequence
 
 from unstated.facts.machine.host import host_platform
-from unstated.facts.manifests.entries import Reading
+from unstated.facts.manifests.entries import Entry, Manifest, Reading
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.model.checks import Check, Outcome
 from unstated.model.findings import NOTE, WARNING, Edit, Finding
 from unstated.model.source import Source
 from unstated.rulebook import Rulebook
-from unstated.workflows.lint.checks import CODES, MODULES, UNREAD, UNREADABLE
-from unstated.workflows.lint.context import ChosenPython
+from unstated.workflows.lint.checks import CODES, UNREAD, UNREADABLE
 from unstated.workflows.lint.coverage import gaps_in, unread_in
-from unstated.workflows.lint.environments import contexts_of
-from unstated.workflows.lint.merging import merged
-from unstated.workflows.lint.uncertainty import downgrade_uncertain
+from unstated.workflows.lint.draft import Gap
+from unstated.workflows.lint.environments import installs_in
+from unstated.workflows.lint.judging import judge, reports_of
+from unstated.workflows.lint.network import Network
+from unstated.workflows.lint.platforms import joined
+from unstated.workflows.lint.pythons import ChosenPython
 from unstated.workflows.target import Machine
 
 _IGNORE = re.compile(r"#\s*unstated:\s*ignore\b(?:\[([^\]]*)\])?")
@@ -32,17 +35,19 @@ class Linter:
     """A linter runs the selected checks on files. Its fixes stay in memory, for the caller to write."""
 
     book: Rulebook
-    machine: Machine
-    solve: bool = False
+    network: Network
+    machines: Sequence[Machine]  # they differ only in their platforms
+    as_of: date | None = None
     select: Sequence[str] = ()
     ignore: Sequence[str] = ()
-    timeout: float = 300  # seconds, for the solves of one file
-    pythons: dict[Path, ChosenPython] = field(default_factory=dict)  # the one that each file was judged for, and why
+    timeout: float = 300  # seconds, for resolving one file on one platform
+    pythons: dict[Path, list[ChosenPython]] = field(default_factory=dict)  # those that each file was judged for
     checks: dict[Path, list[Check]] = field(default_factory=dict)  # whether each file was read, and what it hides
     # Fixes are made here, and written by the caller.
     originals: dict[Path, Source] = field(default_factory=dict)
     edited: dict[Path, Source] = field(default_factory=dict)
     fixed: int = 0
+    _last: dict[Path, tuple[object, list[Finding]]] = field(default_factory=dict)  # with the edits that it was for
 
     def _read(self, path: Path) -> Source:
         key = path.resolve()
@@ -52,54 +57,62 @@ class Linter:
 
     def lint(self, path: Path) -> list[Finding]:
         """Return the file's findings, and note in `checks` how much of it they cover."""
-        reading = Reading(self._read, self.machine.platform or host_platform())
+        edits = {key: source.text for key, source in self.edited.items()}
+        if path not in self._last or self._last[path][0] != edits:
+            self._last[path] = edits, self._lint(path)
+        return self._last[path][1]
+
+    def _lint(self, path: Path) -> list[Finding]:
+        checks = self.checks[path] = []
+        self.pythons[path] = []
         try:
-            contexts = list(contexts_of(path, reading, self.book, self.machine))
+            found = joined({each.platform or host_platform(): self._lint_on(each, path) for each in self.machines})
         except Unreadable as error:
             self.checks[path] = [Check(str(path), Outcome.NOT_RUN, error.cause)]
             return [UNREADABLE.at(error.place, error.cause)]
-        checks = self.checks[path] = []
-        found: dict[object, Finding] = {}
-        for refusal in (each for context in contexts for each in unread_in(context.manifest)):
-            finding = UNREAD.at(refusal.place, refusal.what, WARNING)
-            is_wanted = self._is_wanted(finding)
-            checks.append(Check(str(refusal.place), Outcome.NOT_RUN, refusal.what, is_required=is_wanted))
-            if is_wanted:
-                found[refusal] = finding
-        deadline = time.monotonic() + self.timeout
-        with_content = [each for each in contexts if each.manifest.conda or each.manifest.pip or each.manifest.keys]
-        for number, context in enumerate(with_content):
-            findings: list[Finding] = []
-            if self.solve:
-                from unstated.workflows.lint.solving import solve
-
-                context, findings, solving = solve(context, deadline)
-                checks.append(solving)
-            if not number:
-                self.pythons[path] = context.chosen_python
-            raw = merged([finding for module in MODULES for finding in module.check(context)], context)
-            checks += context.gaps
-            findings += downgrade_uncertain(raw, context)
-            for finding in filter(self._is_wanted, findings):
-                found.setdefault((finding.place, finding.code, finding.message), finding)
-        checks += [gap for context in contexts for gap in gaps_in(context)]
-        is_faulty = any(finding.severity != NOTE and finding.code != UNREAD.id for finding in found.values())
+        is_faulty = any(finding.severity != NOTE and finding.code != UNREAD.id for finding in found)
         checks.insert(0, Check(str(path), Outcome.FAILED if is_faulty else Outcome.PASSED))
-        return list(found.values())
+        return found
+
+    def _lint_on(self, machine: Machine, path: Path) -> list[Finding]:
+        """Return the file's findings for one machine. Raise Unreadable if the file can't be read."""
+        reading = Reading(self._read, machine.platform or host_platform())
+        every = list(installs_in(path, reading, self.book, machine, self.as_of))
+        checks = self.checks[path]
+        findings = []
+        for refusal in (each for install, _ in every for each in unread_in(install.manifest)):
+            findings.append(UNREAD.at(refusal.place, refusal.what, WARNING))
+            checks.append(Check(str(refusal.place), Outcome.NOT_RUN, refusal.what, self._is_wanted(findings[-1])))
+        deadline = time.monotonic() + self.timeout
+        gaps: dict[Gap, dict[str, Entry]] = {}
+        with_content = [each for each in every if _has_content(each.install.manifest)]
+        for number, described in enumerate(with_content):
+            judgement = judge(described, self.network, deadline, self._is_selected)
+            if not number:
+                self.pythons[path].append(judgement.python)
+            findings += judgement.findings
+            checks += judgement.checks
+            for gap, lines in judgement.gaps.items():
+                gaps[gap] = {**gaps.get(gap, {}), **lines}
+        for cause in self.network.stale() if any(each.install.manifest.pip for each in every) else ():
+            entry = next(entry for install, _ in every for entry in install.manifest.pip)
+            gaps.setdefault(Gap(cause, is_outage=True), {"": entry})
+        for report in reports_of(gaps, self.network.reach):
+            if isinstance(report, Check):
+                checks.append(report)
+            else:
+                findings.append(report)
+        checks += [gap for install, _ in every for gap in gaps_in(install.manifest)]
+        return list(filter(self._is_wanted, findings))
+
+    def _is_selected(self, finding: Finding) -> bool:
+        return not self.select or _is_among(finding, self.select) or finding.code == UNREAD.id
 
     def _is_wanted(self, finding: Finding) -> bool:
-        def is_among(names: Sequence[str]) -> bool:
-            return any(
-                finding.code.startswith(name.upper())
-                or name in (CODES[finding.code].name, finding.rule and finding.rule.id)
-                for name in names
-            )
-
         comment = _IGNORE.search(finding.place.lines.text)
-        if comment and (comment.group(1) is None or is_among(re.findall(r"[\w.-]+", comment.group(1)))):
+        if comment and (comment.group(1) is None or _is_among(finding, re.findall(r"[\w.-]+", comment.group(1)))):
             return False
-        is_selected = not self.select or is_among(self.select) or finding.code == UNREAD.id
-        return is_selected and not is_among(self.ignore)
+        return self._is_selected(finding) and not _is_among(finding, self.ignore)
 
     def fix(self, path: Path, *, unsafe: bool) -> list[Finding]:
         """Apply a file's fixes, and return the findings that are left.
@@ -145,3 +158,13 @@ class Linter:
                 source, text=source.text[: place.start] + text + source.text[place.end :]
             )
         return count
+
+
+def _has_content(manifest: Manifest) -> bool:
+    return bool(manifest.conda or manifest.pip or manifest.keys)
+
+
+def _is_among(finding: Finding, names: Sequence[str]) -> bool:
+    """Return whether one of some names is a finding's code, the start or the name of that code, or its rule's id."""
+    own = CODES[finding.code].name, finding.rule and finding.rule.id
+    return any(finding.code.startswith(name.upper()) or name in own for name in names)

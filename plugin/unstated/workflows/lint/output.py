@@ -36,6 +36,7 @@ def report_of(finding: Finding) -> FindingReport:
         source=finding.source,
         cell=place.cell,
         fix=safety,
+        platforms=list(finding.platforms),
     )
 
 

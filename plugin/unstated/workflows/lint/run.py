@@ -5,10 +5,11 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
+from datetime import date
 from pathlib import Path
 from typing import Sequence
 
-from unstated.base.console import counted
+from unstated.base.console import counted, without_secrets
 from unstated.base.errors import InputError
 from unstated.facts.manifests.source import write_source
 from unstated.model.checks import Check, Outcome
@@ -23,7 +24,14 @@ from unstated.workflows.target import PathLike
 
 
 def lint_paths(
-    linter: Linter, paths: Sequence[PathLike], format: str, *, fix: bool, unsafe: bool, write: bool
+    linter: Linter,
+    paths: Sequence[PathLike],
+    format: str,
+    *,
+    fix: bool,
+    unsafe: bool,
+    write: bool,
+    sarif_file: PathLike | None = None,
 ) -> LintResult:
     """Lint the files under some paths, and fix them if asked. The result has the findings that the fixes leave."""
     if format not in FORMATS:
@@ -43,10 +51,13 @@ def lint_paths(
     if write:
         for source in linter.edited.values():
             write_source(source)
-    pythons = [JudgedPython(str(file), chosen.python, chosen.why) for file, chosen in linter.pythons.items()]
+    chosen = ((str(file), each.python, each.why) for file, choices in linter.pythons.items() for each in choices)
+    pythons = [JudgedPython(*fields) for fields in dict.fromkeys(chosen)]
     every = dict.fromkeys(check for file in files for check in linter.checks[file])
     checks = [check._replace(subject=printable(check.subject), detail=printable(check.detail)) for check in every]
     text = FORMATS[format](findings, checks)
+    if sarif_file:
+        _write_report(Path(sarif_file), FORMATS["sarif"](findings, checks))
     if format in ("full", "concise"):
         text += _judged_for(pythons) + _unchecked(checks) + _summary(findings, checks, len(files), linter.fixed)
     return LintResult([*map(report_of, findings)], text, linter.fixed, _diff(linter), pythons, checks)
@@ -61,6 +72,24 @@ def selectors(given: Sequence[str], book: Rulebook) -> list[str]:
         if not is_code and name not in (rule.id for rule in book.all_rules()):
             raise InputError(f"{name} is neither a code nor a rule; docs/lint.md lists the codes")
     return names
+
+
+def day_of(text: str | date | None) -> date | None:
+    """Return the day that --exclude-newer gives. Raise InputError if that is no date."""
+    if text is None:
+        return None
+    try:
+        return date.fromisoformat(str(text)[: len("2000-01-01")] if isinstance(text, date) else text)
+    except ValueError:
+        raise InputError(f"--exclude-newer is {text!r}; expected a date such as 2024-06-30") from None
+
+
+def _write_report(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(without_secrets(text), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror}") from None
 
 
 def _diff(linter: Linter) -> str:

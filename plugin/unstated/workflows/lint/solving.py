@@ -1,241 +1,245 @@
-"""This module does `lint --solve`: conda solves a file's conda part, and resolvelib its pip part on top of that.
-
-Nothing is built.
-"""
+"""This module resolves one install as its tools would: conda's half, pip's half on top, and the Python for both."""
 
 from __future__ import annotations
 
-import time
 from dataclasses import replace
-from typing import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Iterable, NamedTuple, Sequence
 
-from unstated.base.console import Console, counted
-from unstated.base.errors import UnstatedError
-from unstated.facts.fetching.fetcher import Fetcher
-from unstated.facts.index.client import Index
-from unstated.facts.index.files import releases
-from unstated.facts.index.resolver import Resolver
+from unstated.facts.index.client import SMALL, Unreachable
+from unstated.facts.index.plain_resolver import Unsuited
+from unstated.facts.manifests.conda_specs import conda_entry
 from unstated.facts.manifests.entries import PIP, UNEDITABLE, Entry
-from unstated.facts.manifests.selection import index_arguments
-from unstated.installers.conda.cli import CondaCli, NewEnvironment
-from unstated.installers.conda_records import as_packages
-from unstated.installers.failures import InstallerFailure, Outage
-from unstated.installers.protocol import Release
-from unstated.model.checks import Check, Outcome
-from unstated.model.ecosystems import PYPI
-from unstated.model.facts import Facts, Package
-from unstated.model.findings import NOTE, Finding
+from unstated.model.ecosystems import CONDA_CHANNELS, PYPI
+from unstated.model.facts import SOURCE
 from unstated.model.source import Place
-from unstated.model.specs import Spec, canonical
-from unstated.planner.resolution import PackageFile, Resolution
-from unstated.planner.search import Unresolvable
-from unstated.workflows.lint.checks import UNSOLVED
-from unstated.workflows.lint.context import LintContext
+from unstated.model.specs import Spec
+from unstated.model.versions import conda_spec, minor, parse_version
+from unstated.workflows.lint.assumed import assumed_pins
+from unstated.workflows.lint.checks.wheels import is_served_on, suited_pythons
+from unstated.workflows.lint.draft import Draft, Gap
+from unstated.workflows.lint.install import Install
+from unstated.workflows.lint.network import Network
+from unstated.workflows.lint.pip_half import GAVE_UP, PipHalf
+from unstated.workflows.lint.pip_supply import NOTHING_CACHED, Supplies
 from unstated.workflows.lint.solution import Pin, Solution
 
-Solved = dict[str, tuple[Package, Entry]]
-_SECONDS_BETWEEN_REPORTS = 5
+if TYPE_CHECKING:
+    from unstated.installers.protocol import Release
+
+OUT_OF_TIME = Gap("the resolve was stopped at its time limit; --timeout raises that", is_outage=True)
+_PYTHONS_TO_TRY = 4
 
 
-class _OutOfTime(Exception):
-    """The solve has reached its time limit."""
+class Resolved(NamedTuple):
+    """This value holds an install, with the Python that was chosen for it in the end, and what its resolve found."""
+
+    install: Install
+    draft: Draft
+    condas_python: str = ""  # the one that conda would take, if that is another
 
 
-class _Progress:
-    """A _Progress tells the user what is being solved, and enforces the time limit."""
+class Solver:
+    """A solver resolves one install, and is the origin of its solution."""
 
-    def __init__(self, context: LintContext, deadline: float) -> None:
-        self._file = context.manifest.source.path
+    def __init__(self, install: Install, network: Network, deadline: float) -> None:
+        self.supplies = Supplies(install, network, deadline)
+        self._network = network
         self._deadline = deadline
-        self._releases = 0
-        self.pins: dict[Package, Pin] = {}
-        self._said = time.monotonic()
+        self._resolved = Resolved(install, Draft())
+        self._conda_draft = Draft()
 
-    def left(self) -> float:
-        """Return the seconds that are left. Raise _OutOfTime if there are none."""
-        seconds = self._deadline - time.monotonic()
-        if seconds <= 0:
-            raise _OutOfTime
-        return seconds
+    def resolve(self) -> Resolved:
+        """Choose the Python, and resolve both halves for it. What the time does not suffice for is assumed."""
+        install = self._resolved.install
+        try:
+            self._resolved = self._resolve(install)
+        except TimeoutError:
+            return self.assume(OUT_OF_TIME)
+        return self._resolved
 
-    def begin(self, what: str) -> float:
-        """Say which part of the file is being solved, and return the seconds that are left for the part."""
-        seconds = self.left()
-        Console().say(f"solving {what} for {self._file}")
-        return seconds
+    def assume(self, gap: Gap) -> Resolved:
+        """Take every line at its assumed version, with no resolve."""
+        install = self._resolved.install
+        draft = Draft()
+        draft.assume(assumed_pins(install, install.conda_entries), gap)
+        draft.from_conda = dict(draft.pins)
+        draft.assume(assumed_pins(install, install.pip_entries), gap)
+        self._resolved = Resolved(install, draft)
+        return self._resolved
 
-    def look_at(self, package: Package) -> None:
-        """Count a release that the resolver considers, and report the count every few seconds."""
-        self.left()
-        self._releases += 1
-        if time.monotonic() > self._said + _SECONDS_BETWEEN_REPORTS:
-            Console().say(f"  {counted(self._releases, 'release')} so far; now {package}")
-            self._said = time.monotonic()
+    def solution(self) -> Solution:
+        """Return the solution that the resolve has ended in, with whatever it had to assume."""
+        install, draft, _ = self._resolved
+        stand_ins = set(draft.stand_ins)
+        if _hides_what_is_there(install, draft):
+            stand_ins.update(
+                key for key, pin in draft.pins.items() if pin.ecosystem is PYPI and not install.is_pinned(key)
+            )
+        return Solution(draft.pins, self, draft.from_conda, install.listed, draft.unseen, frozenset(stand_ins))
 
+    def _resolve(self, install: Install) -> Resolved:
+        for entry in install.pip_entries:  # these pages arrive while conda's half is being solved
+            if not entry.location:
+                self.supplies.at(entry.step).read_ahead(install.key(entry), lambda offer: (), lambda declared: None)
+        chosen = install.chosen_python
+        is_open = len(chosen.allowed) > 1 and not install.manifest.locked.get("python")
+        self._conda_draft = self._conda_half(install, "" if is_open else chosen.python)
+        condas = _with_condas_python(install, self._conda_draft)
+        if not condas:
+            return self._on_a_python_that_suits(install)
+        suited = suited_pythons(install, self.supplies) if is_open else [condas.python]
+        if condas.python not in suited and install.manifest.pip_sections:
+            draft = self._conda_half(install, suited[0])
+            other = _with_condas_python(install, draft)
+            if other and not draft.failures:
+                self._conda_draft = draft
+                why = "the newest that suits its pip section"
+                other = replace(other, chosen_python=other.chosen_python._replace(why=why))
+                return Resolved(other, self._pip_half(other), condas.python)
+        return Resolved(condas, self._pip_half(condas))
 
-class _Origin:
-    """An _Origin answers a solution's questions from pip's indexes."""
+    def _on_a_python_that_suits(self, install: Install) -> Resolved:
+        """Resolve pip's half for a Python that the file's lines have wheels for.
 
-    def __init__(self, context: LintContext, deadline: float) -> None:
-        self._context = context
-        self._deadline = deadline
+        Where the Python is only guessed, and an indirect package has no wheel for it yet, an older one is tried.
+        """
+        suited = suited_pythons(install, self.supplies)
+        first = replace(install, chosen_python=install.chosen_python.among(suited))
+        if first.chosen_python.is_guessed and len(suited) > 1:
+            for python in suited[:_PYTHONS_TO_TRY]:
+                tried = replace(install, chosen_python=first.chosen_python._replace(python=python))
+                try:
+                    draft = self._pip_half(tried, stops_if_unsuited=True)
+                except Unsuited:
+                    continue
+                if GAVE_UP in draft.gaps or not (draft.has_conflict or self._lacks_wheels(tried, draft, suited)):
+                    return Resolved(tried, draft)
+        return Resolved(first, self._pip_half(first))
+
+    def _lacks_wheels(self, install: Install, draft: Draft, suited: Sequence[str]) -> bool:
+        """Return whether an indirect package would be built, although it has wheels for another Python that suits."""
+        for key, pin in draft.pins.items():
+            offer = self.supplies.offer_for(pin.entry, key) if pin.package.origin == SOURCE and pin.parent else None
+            release = f"=={pin.package.version}"
+            if not offer or not pin.file or is_served_on(install.python, offer, release, install):
+                continue
+            if any(is_served_on(python, offer, release, install) for python in suited):
+                return True
+        return False
+
+    def _conda_half(self, install: Install, python: str) -> Draft:
+        if not install.conda_entries:
+            return Draft()
+        if self._network.has_nothing:
+            draft = Draft()
+            draft.assume(assumed_pins(install, install.conda_entries), Gap(NOTHING_CACHED, is_outage=True))
+            draft.from_conda = dict(draft.pins)
+            return draft
+        from unstated.workflows.lint.conda_half import CondaHalf  # slow to import
+
+        return CondaHalf(install, self._network, self._deadline).solve(python)
+
+    def _pip_half(self, install: Install, *, stops_if_unsuited: bool = False) -> Draft:
+        draft = self._conda_draft.copy()
+        PipHalf(install, self._network, self.supplies, draft, self._deadline, stops_if_unsuited).resolve()
+        return draft
 
     def releases(self, pin: Pin) -> list[Release]:
-        context = self._context
-        index = Index(context.book.settings.cache_dir, options=index_arguments(context.manifest))
-        found = releases(index.files(pin.package.name), context.platform, context.python)
-        return [Release(file, file.version, file.uploaded, file.is_wheel, PYPI) for file in found]
+        """Return the releases of a pin's package that suit the target, newest first. Raise Unreachable."""
+        try:
+            return self._index_releases(pin) if pin.ecosystem is PYPI else self._conda_releases(pin)
+        except TimeoutError:
+            raise Unreachable(OUT_OF_TIME.cause) from None
+
+    def _index_releases(self, pin: Pin) -> list[Release]:
+        from unstated.installers.protocol import Release
+
+        if pin.package.is_direct:
+            return []
+        name = pin.package.name
+        supply = self.supplies.at(pin.entry.step)
+        offer = supply.offer(name)
+        interpreter = self._resolved.install.interpreter
+        taste = supply.taste(name)._replace(hashes=(), prefers_wheels=False)
+        files = {file.version: file for file in offer.choices("", interpreter, taste)}
+        files.update((file.version, file) for file in offer.choices(f"=={pin.package.version}", interpreter, taste))
+        every = list(offer.files_in(""))
+        is_compiled = any(file.is_wheel and not file.filename.endswith("-any.whl") for file in every)
+        is_quick = not is_compiled or all(file.size < SMALL for file in every if not file.is_wheel)
+        ordered = sorted(files.values(), key=lambda file: parse_version(file.version), reverse=True)
+        return [Release(file, file.version, file.uploaded, file.is_wheel or is_quick, PYPI) for file in ordered]
+
+    def _conda_releases(self, pin: Pin) -> list[Release]:
+        from unstated.installers.protocol import Release
+        from unstated.workflows.lint.conda_half import CondaHalf, builds_for
+
+        install = self._resolved.install
+        records = CondaHalf(install, self._network, self._deadline).records_of(pin.package.conda_name)
+        if records is None:
+            raise Unreachable(f"the channels do not say which releases of {pin.package.conda_name} they have")
+        builds = builds_for(records, install.chosen_python.in_full, pin.package)
+        return [Release(each.file, each.version, each.file.uploaded, True, CONDA_CHANNELS) for each in builds]
 
     def resolve_with(self, specs: Sequence[Spec], instead: Sequence[Spec]) -> Solution | None:
-        manifest = self._context.manifest
-        place = Place(manifest.source)
-        more = [Entry(PIP, place, UNEDITABLE, str(spec), spec.name, spec.versions) for spec in (*specs, *instead)]
-        kept = [entry for entry in manifest.pip if canonical(entry.name) not in [spec.name for spec in instead]]
-        context = replace(self._context, manifest=replace(manifest, pip=[*kept, *more]))
-        return solve(context, self._deadline)[0].solution
+        """Resolve the file again with more bounds, and return None unless that finds a solution."""
+        install, before, _ = self._resolved
+        manifest = install.manifest
+        replaced = {spec.name for spec in instead}
+        more = [self._line_for(spec) for spec in (*specs, *instead)]
 
+        def with_more(entries: Iterable[Entry], *, for_pip: bool) -> list[Entry]:
+            kept = [entry for entry in entries if install.key(entry) not in replaced]
+            return [*kept, *(entry for entry in more if (entry.installer == PIP) == for_pip)]
 
-def solve(context: LintContext, deadline: float) -> tuple[LintContext, list[Finding], Check]:
-    """Solve a file's packages, and return the context with the solution, the findings, and the check's outcome.
-
-    Where a part of the file has no solution, the context is returned as it was.
-    """
-    findings: list[Finding] = []
-    solved: Solved = {}
-    progress = _Progress(context, deadline)
-    subject = f"the solve of {context.manifest.source.path}"
-    try:
-        for part in (_conda_part, _pip_part):
-            from_conda = dict(solved)
-            more = part(context, solved, findings, progress)
-            if more is None and any(finding.severity != NOTE for finding in findings):
-                # The part's finding decides the verdict, unless the user silences the finding.
-                return context, findings, Check(subject, Outcome.FAILED, "there is no solution", is_required=False)
-            if more is None:
-                return context, findings, Check(subject, Outcome.NOT_RUN, "an index or a channel could not be read")
-            solved.update(more)
-    except _OutOfTime:
-        message = "the solve was stopped at its time limit, so the file is judged without it"
-        stopped = UNSOLVED.at(Place(context.manifest.source), message, NOTE, advice="raise --timeout")
-        return context, [stopped], Check(subject, Outcome.NOT_RUN, "it was stopped at its time limit")
-    cache = context.book.settings.cache_dir
-    fetcher = Fetcher(Index(cache), cache)
-    origin = _Origin(context, deadline)
-    pins = {key: progress.pins.get(package) or Pin(package, None, entry) for key, (package, entry) in solved.items()}
-    solution = Solution(
-        pins, origin, {key: progress.pins[each] for key, (each, _) in from_conda.items()}, context.listed
-    )
-    return (
-        replace(context, solved=solved, from_conda=from_conda, solution=solution, fetcher=fetcher, deadline=deadline),
-        findings,
-        Check(subject, Outcome.PASSED),
-    )
-
-
-def _conda_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:
-    """Return the solved conda packages, each with the line that brings it in.
-
-    If there is no solution, add a finding and return None.
-    """
-    manifest = context.manifest
-    entries = [entry for entry in manifest.conda if not entry.fault and not entry.location]
-    if not entries:
-        return {}
-    conda = CondaCli.find()
-    if not conda:
-        raise UnstatedError("--solve needs conda, mamba or micromamba on PATH for a file's conda packages")
-    specs = [entry.text for entry in entries]
-    if manifest.pip and "pip" not in context.listed:
-        specs.append("pip")
-    channels = [channel for channel in manifest.channels if channel != "nodefaults"]
-    wanted = NewEnvironment(specs, channels, context.platform, "nodefaults" in manifest.channels, context.driver or "")
-    variables = {"UNSTATED_OFF": "1", "CONDA_SOLVER": "libmamba"}
-    if context.cards:
-        variables["UNSTATED_GPU"] = context.cards
-    seconds = progress.begin(f"conda's {counted(len(specs), 'package')}")
-    try:
-        cache = context.book.settings.cache_dir / "solve"
-        records = conda.solve_create(wanted, variables, cache=cache, seconds=seconds).linked
-    except InstallerFailure as error:
-        progress.left()  # a solve that was stopped fails too
-        findings.append(_unsolved(error, entries))
-        return None
-    graph = {record.name: record.dependencies for record in records}
-    blame = _blame(graph, [(entry.name, entry) for entry in entries])
-    packages = as_packages(records, context.book.names, context.listed)
-    files = {record.name: PackageFile(*record.file[:3]) for record in records}
-    for package in packages.values():
-        progress.pins[package] = Pin(package, files[package.conda_name], blame.get(package.conda_name, entries[0]))
-    return {key: (package, blame.get(package.conda_name, entries[0])) for key, package in packages.items()}
-
-
-def _unsolved(error: InstallerFailure, entries: list[Entry]) -> Finding:
-    """Return the finding for a failed solve, placed at the first line whose package conda's error mentions."""
-    mentioned = error.mentioned - {"python"}
-    blamed = next((entry for entry in entries if canonical(entry.name) in mentioned), entries[0])
-    if isinstance(error, Outage):
-        return UNSOLVED.at(blamed.place, "conda could not read the channels", NOTE, error=str(error))
-    return UNSOLVED.at(blamed.place, "conda finds no solution", error=str(error))
-
-
-def _pip_part(context: LintContext, solved: Solved, findings: list[Finding], progress: _Progress) -> Solved | None:
-    """Return the resolved pip packages, each with the line that brings it in.
-
-    If there is no solution, or an index can't be read, add a finding and return None.
-    """
-    entries = [entry for entry in context.entries if entry.installer == PIP]
-    wanted = [entry for entry in entries if not entry.constraint]
-    for entry in context.manifest.pip:
-        if entry.location:
-            findings.append(
-                UNSOLVED.at(entry.place, "this is not fetched or built, so its own requirements were not seen", NOTE)
-            )
-    if not wanted:
-        return {}
-    python = solved["python"][0].version if "python" in solved else context.python
-    resolution = Resolution(
-        Facts(context.platform, python, {key: package for key, (package, _) in solved.items()}), context.book
-    )
-    for entry in wanted:
-        if entry.location:
-            continue
-        extras = sorted({extra for other in context.listed[context.key(entry)] for extra in other.extras})
-        written = f"{entry.name}[{','.join(extras)}]" if extras else entry.name
-        resolution.ask(Spec(context.key(entry), context.asked(context.key(entry)), written))
-    index = Index(context.book.settings.cache_dir, options=index_arguments(context.manifest))
-    resolver = Resolver(resolution, context.book, index, plain=True)
-    progress.begin(f"pip's {counted(len(wanted), 'package')}")
-    resolver.on_release = progress.look_at
-    located = {context.key(entry): entry for entry in wanted if entry.location}
-    resolver.unseen.update(located)
-    try:
-        resolved = resolver.resolve_within(
-            Spec(context.key(entry), entry.versions) for entry in entries if entry.constraint
+        changed = replace(
+            manifest, conda=with_more(manifest.conda, for_pip=False), pip=with_more(manifest.pip, for_pip=True)
         )
-    except Unresolvable:
-        blamed = next((entry for entry in wanted if context.key(entry) in resolver.culprits), wanted[0])
-        message = f"pip finds no solution for Python {python} on {context.platform}"
-        findings.append(UNSOLVED.at(blamed.place, message, error="; ".join(resolver.causes)))
-        return None
-    blame = _blame(resolver.graph, [(context.key(entry), entry) for entry in wanted])
-    findings += [UNSOLVED.at(blame.get(name, wanted[0]).place, note, NOTE) for note, name in resolver.notes.items()]
-    if resolver.lost_index:
-        return None
-    found = {name: (resolved.packages[name], blame.get(name, wanted[0])) for name in resolved.arriving}
-    parents = {child: name for name, children in resolver.graph.items() if name in found for child in children}
-    for name, (package, entry) in found.items():
-        parent = "" if context.key(entry) == name else parents.get(name, "")
-        requires = tuple(map(Spec, resolver.graph.get(name, ())))
-        progress.pins[package] = Pin(package, resolved.files.get(name), entry, requires, parent)
-    return {**found, **{key: (context.plan.facts.packages[key], entry) for key, entry in located.items()}}
+        fixed = install.chosen_python._replace(allowed=[install.python], is_guessed=False)
+        other = Solver(replace(install, manifest=changed, chosen_python=fixed), self._network, self._deadline)
+        if changed.conda == manifest.conda:
+            other._conda_draft = self._conda_draft
+            try:
+                other._resolved = Resolved(other._resolved.install, other._pip_half(other._resolved.install))
+            except TimeoutError:
+                return None
+        else:
+            other.resolve()
+        after = other._resolved.draft
+        known = {entry for failure in before.failures for entry in failure.entries}
+        has_failed = any(not known.issuperset(failure.entries) for failure in after.failures)
+        is_unmet = any(spec.name in after.unseen and not after.pins[spec.name].file for spec in (*specs, *instead))
+        return None if after.has_conflict or has_failed or is_unmet or OUT_OF_TIME in after.gaps else other.solution()
+
+    def _line_for(self, spec: Spec) -> Entry:
+        """Return a line that asks the installer of a package for a range of it."""
+        install, draft, _ = self._resolved
+        pin = draft.pins.get(spec.name)
+        pips = [entry for entry in install.manifest.pip if not entry.constraint and (entry.name or entry.location)]
+        is_for_conda = pin.ecosystem is not PYPI if pin else bool(install.conda_entries and (spec.build or not pips))
+        place = pin.entry.place if pin else Place(install.manifest.source)
+        if is_for_conda:
+            name = pin.package.conda_name if pin else install.book.names.conda(spec)
+            build = "" if spec.build == "*" else spec.build
+            entry = conda_entry(conda_spec(name, spec.versions, build), place, UNEDITABLE)
+            return replace(entry, step=install.conda_entries[-1].step)
+        step = pin.entry.step if pin else max((entry.step for entry in pips), default=0)
+        return Entry(PIP, place, UNEDITABLE, str(spec), spec.name, spec.versions, step=step)
 
 
-def _blame(graph: Mapping[str, Iterable[str]], roots: list[tuple[str, Entry]]) -> dict[str, Entry]:
-    """Return, for each package of a dependency graph, the nearest line of the file that leads to the package."""
-    blame: dict[str, Entry] = {}
-    pending = list(roots)
-    for name, entry in pending:
-        if name not in blame:
-            blame[name] = entry
-            pending += [(child, entry) for child in graph.get(name, ())]
-    return blame
+def _with_condas_python(install: Install, draft: Draft) -> Install | None:
+    """Return an install with the Python of its conda half, or None if that half has solved none."""
+    pin = draft.pins.get("python")
+    if not pin or not pin.file:
+        return None
+    chosen = install.chosen_python
+    release = ".".join(map(str, parse_version(pin.package.version).release))
+    if len(chosen.allowed) > 1 and not install.manifest.locked.get("python"):
+        chosen = chosen._replace(why="the one that conda takes", is_guessed=False, allowed=[minor(release)])
+    return replace(install, chosen_python=chosen._replace(python=minor(release), release=release))
+
+
+def _hides_what_is_there(install: Install, draft: Draft) -> bool:
+    """Return whether pip may find releases in place, or be kept from some, in ways that the file does not show."""
+    is_on_unsolved_conda = bool(draft.from_conda) and not any(pin.file for pin in draft.from_conda.values())
+    is_on_an_image = install.container.has_python_packages and not draft.from_conda
+    return is_on_unsolved_conda or is_on_an_image or install.manifest.has_unseen or install.manifest.is_dated

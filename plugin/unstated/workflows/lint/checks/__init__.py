@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from unstated.model.findings import Code
 from unstated.workflows.lint.checks import (
+    builds,
     code,
     contents,
     cuda,
@@ -27,8 +28,9 @@ UNREADABLE = Code(
 UNSOLVED = Code(
     "U002",
     "unsolved",
-    """With --solve: no set of packages meets the file. As a note: a part that the solve could not see, such as the
-    requirements of a package that has no wheel, or an index that did not answer.""",
+    """conda or pip finds no set of packages that meets the file: a name or a version that no index or channel has, or
+    lines that collide, which the message names. It is a note where it rests on something that was not seen. Under
+    --solve, each part that the resolve could not see is such a note too.""",
 )
 UNREAD = Code(
     "U003",
@@ -38,7 +40,7 @@ UNREAD = Code(
     `install_requires`, YAML that is no environment, or an install in text that is no valid shell. `--select` leaves
     this code on; `--ignore` and a comment silence it.""",
 )
-MODULES = (sections, lines, indexes, packages, wheels, needs, tools, cuda, contents, code, in_use)
+MODULES = (sections, lines, indexes, packages, wheels, builds, needs, tools, cuda, contents, code, in_use)
 _FOUND = [
     UNREADABLE,
     UNSOLVED,

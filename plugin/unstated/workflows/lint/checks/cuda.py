@@ -144,7 +144,7 @@ def _disagreements(claims: list[Claim], *, by_minor: bool) -> Iterator[Finding]:
 
 
 def _broken_pairs(context: LintContext) -> Iterator[Finding]:
-    """Yield the pairs that no resolve could make, and with --solve also those that the resolve has got wrong."""
+    """Yield the pairs that no resolve could make, and also those that the resolve has got wrong."""
     told = set()
     for key, (entry, *_) in context.listed.items():
         pair = None if entry.location else broken_pair(key, context.asked, context.book)
@@ -156,7 +156,8 @@ def _broken_pairs(context: LintContext) -> Iterator[Finding]:
             yield TORCH_MISMATCH.at(entry.place, message, error=_UNPAIRED, advice=advice)
     for rule, package in _matches(CudaTopic.PAIR, context):
         line = context.entry_for(package.name)
-        if context.solved and line and not line.location and package.name not in told:
+        is_resolved = context.is_resolved(package.name) and context.is_resolved(rule.constrains[0].name)
+        if is_resolved and line and not line.location and package.name not in told:
             message = f"{package} needs {rule.constrains[0]}. {rule.why}"
             severity = WARNING if rule.soft else ERROR
             yield TORCH_MISMATCH.at(line.place, message, severity, error=_UNPAIRED, source=rule.source, rule=rule)

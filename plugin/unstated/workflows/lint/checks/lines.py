@@ -68,6 +68,28 @@ def check(context: LintContext) -> Iterator[Finding]:
         if all(option.name != "--hash" for option in entry.options) and "#sha256=" not in entry.location:
             error = "Hashes are required in --require-hashes mode"
             yield MISSING_HASH.at(entry.place, f"{entry.name} has no hash, and others have", error=error)
+    yield from _unlisted_in_hash_mode(hashing - {COPIED}, context)
+
+
+def _unlisted_in_hash_mode(steps: set[int], context: LintContext) -> Iterator[Finding]:
+    """Yield a finding for each package that a command with hashes needs and does not list.
+
+    A lock's own tool does not mind, and another Python than a guessed one may not need the package.
+    """
+    manifest = context.manifest
+    if manifest.is_lock or manifest.has_unseen:
+        return
+    for key, pin in context.expected.pins.items():
+        is_pips = pin.entry.installer == PIP and pin.entry.step in steps and pin.entry.hashes
+        if is_pips and pin.parent and key not in context.listed and context.is_resolved(key):
+            may_be_there = key in ("pip", *context.book.assumptions.seeded_with(context.python))
+            yield MISSING_HASH.at(
+                pin.entry.place,
+                f"{context.shown(pin.parent)} needs {pin.package}, which the file does not list with a hash",
+                ERROR if context.is_python_named and not may_be_there else NOTE,
+                error="In --require-hashes mode, all requirements must have their versions pinned with ==",
+                advice=f"compile the file again for Python {context.python} on {context.platform}",
+            )
 
 
 def _invalid(entry: Entry, context: LintContext) -> Finding:

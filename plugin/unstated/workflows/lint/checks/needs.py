@@ -9,10 +9,11 @@ from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Fix, fix
 from unstated.model.rules import BuildSettings
 from unstated.model.specs import name_in
-from unstated.model.versions import intersect, overlap, parse_version, within
+from unstated.model.versions import NOTHING, contains, intersect, overlap, parse_version, within
 from unstated.planner.actions import Build, Match, Require, RunStep
 from unstated.rulebook import evidence
 from unstated.workflows.lint import bounding, edits
+from unstated.workflows.lint.assumed import assumed_version, offered_by_conda
 from unstated.workflows.lint.context import LintContext
 
 MISSING_PACKAGE = Code(
@@ -26,9 +27,8 @@ MISSING_BOUND = Code(
     "missing-bound",
     """A package breaks with the version of another that would be installed today. If the file leaves that version
     open, this is a warning and the fix, which adds the bound, is safe. If the file pins it out of bounds, the fix,
-    which replaces the pin, is unsafe, and this is an error unless only one feature fails.
-    Without --solve, a cap that some other package declares may
-    go unseen.""",
+    which replaces the pin, is unsafe, and this is an error unless only one feature fails. Where a package that may cap
+    the other was not resolved, as offline, it is a note.""",
 )
 BUILD_SETUP = Code(
     "U213",
@@ -69,8 +69,8 @@ def _package(action: Require, entry: Entry, context: LintContext) -> Iterator[Fi
     if spec.name in facts.packages:
         if not facts.has(spec):
             yield _missing_bound(action, entry, context)
-    elif not context.solved and _is_usually_there(action, context):
-        if not spec.contains(context.likely_version(spec.name)):
+    elif _may_come_unseen(action, context):
+        if not spec.contains(assumed_version(context, spec.name, context.asked(spec.name))):
             yield _missing_bound(action, entry, context)
     elif not action.met:
         yield _missing_package(action, entry, context)
@@ -88,14 +88,15 @@ def _missing_bound(action: Require, entry: Entry, context: LintContext) -> Findi
     match, spec = action.match, action.spec
     pinned = not overlap(context.asked(spec.name), spec.versions)
     advice, change = _way_to_bound(action, entry, context, pinned=pinned)
-    is_unsure = not context.solved and not pinned and _may_be_held_back(action, context)
+    is_unsure = not pinned and _may_be_held_back(action, context)
     if is_unsure or match.rule.partial:
         severity = NOTE
     elif pinned and evidence.breaks(match.rule) != evidence.FEATURE:
         severity = ERROR
     else:
         severity = WARNING
-    got = f"the file has {context.shown(spec.name)}" if pinned or context.solved else "nothing holds it to that"
+    is_known = pinned or context.is_resolved(spec.name)
+    got = f"the file has {context.shown(spec.name)}" if is_known else "nothing holds it to that"
     message = f"{_subject(match, context)} needs {spec}, and {got}. {match.rule.why}"
     return MISSING_BOUND.at(entry.place, message, severity, advice=advice, fix=change, **_cited(match))
 
@@ -103,13 +104,17 @@ def _missing_bound(action: Require, entry: Entry, context: LintContext) -> Findi
 def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned: bool) -> tuple[str, Fix | None]:
     """Return the advice and the fix that give the file a bound. `pinned` tells that a line excludes the bound."""
     match, spec = action.match, action.spec
-    if entry.installer != PIP and not overlap(spec.versions, context.on_offer(spec.name, match.package.name)):
+    is_resolved = context.solution is not None and context.is_resolved(spec.name) and not context.solution.unseen
+    on_offer = "" if is_resolved else offered_by_conda(context, spec.name, match.package.name)
+    if entry.installer != PIP and not overlap(spec.versions, on_offer):
         return (
             f"conda-forge has no {spec} for Python {context.python}: use a newer {entry.name}, or an older Python",
             None,
         )
     if not overlap(*(other.spec.versions for other in context.plan.of(Require) if other.spec.name == spec.name)):
         return f"another package needs a {spec.name} outside that range, so one of the two must change", None
+    if is_resolved and not pinned and not context.expected.resolve_with([spec]):
+        return f"nothing meets the file with {spec}: use another {entry.name}, or another Python", None
     # A bound that only an extra or a marker calls for must not narrow a line that holds everywhere.
     alike = [
         line for line in context.listed.get(spec.name, ()) if pinned or bounding.holds_only_where(line, entry, context)
@@ -126,27 +131,42 @@ def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
     """Return whether the bounded package may stay below its newest release although the file does not bound it.
 
-    The file's image, its other conda packages, or an old Python that the table knows nothing of can hold the package
-    back.
+    A package that was not resolved can hold it back. Where it was not resolved itself, so can the file's image, its
+    other conda packages, an old Python and --exclude-newer.
     """
-    name = action.spec.name
-    if context.container.has_python_packages and name in context.book.assumptions.conda_compiled:
+    name, subject = action.spec.name, action.match.package
+    assumptions = context.book.assumptions
+    unseen = context.expected.unseen
+    if any(key in unseen and key != subject.name for key in assumptions.capped_by.get(name, ())):
+        return True
+    if subject.name in unseen and contains(assumptions.self_capping.get(subject.name, NOTHING), subject.version):
+        return True
+    if context.is_resolved(name) and subject.name not in unseen:
+        return False
+    is_assumed = not (name in context.expected.pins and context.expected.pins[name].file)
+    if context.container.has_python_packages and name in assumptions.conda_compiled:
         return name not in context.listed
-    if name in context.book.assumptions.conda_compiled and action.match.package.conda_name:
-        is_open = not within(context.asked(action.match.package.name), action.match.rule.versions)
+    if name in assumptions.conda_compiled and subject.conda_name:
+        is_open = not within(context.asked(subject.name), action.match.rule.versions)
         crowded = sum(bool(entry.versions) for entry in context.manifest.conda) > 4
-        return is_open or (crowded and name not in context.listed)
-    return not context.book.releases(name) and parse_version(context.python).release < (3, 9)
+        if is_open or (crowded and name not in context.listed):
+            return True
+    return is_assumed and (context.as_of is not None or parse_version(context.python).release < (3, 9))
 
 
-def _is_usually_there(action: Require, context: LintContext) -> bool:
-    """Return whether the action's package is likely to be installed although the file does not list it.
+def _may_come_unseen(action: Require, context: LintContext) -> bool:
+    """Return whether the action's package is likely to be installed although it is not among the pins.
 
-    A rule bounds only what comes with its package. A file of any size also gets the commonest packages from somewhere.
+    A rule bounds only what comes with its package, whose requirements may not have been read. The commonest packages
+    come with some other one that was not read, and a few come with Python.
     """
-    common = action.spec.name in context.book.assumptions.common and len(context.listed) > 5
-    with_python = action.spec.name in context.book.assumptions.seeded_with(context.python)
-    return not action.required or common or with_python
+    name, subject = action.spec.name, action.match.package.name
+    assumptions = context.book.assumptions
+    unseen = context.expected.unseen
+    has_a_bringer = any(key in unseen and key != subject for key in assumptions.capped_by.get(name, ()))
+    is_common = name in assumptions.common and len(unseen) > 5
+    is_seeded = name in assumptions.seeded_with(context.python) and not context.is_resolved("python")
+    return (not action.required and subject in unseen) or has_a_bringer or is_common or is_seeded
 
 
 def _subject(match: Match, context: LintContext) -> str:

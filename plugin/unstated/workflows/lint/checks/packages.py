@@ -5,14 +5,16 @@ from __future__ import annotations
 from itertools import combinations
 from typing import Iterator
 
-from unstated.facts.manifests.entries import COPIED, PIP, Entry
+from unstated.facts.manifests.entries import PIP, Entry
+from unstated.model.ecosystems import PYPI
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Edit, Finding, fix
 from unstated.model.obstacles import Kind, Obstacle
-from unstated.model.specs import Spec, canonical
-from unstated.model.versions import NEWEST, conda_spec, contains, intersect, overlap, within
+from unstated.model.specs import canonical
+from unstated.model.versions import conda_spec, intersect, overlap, within
 from unstated.planner.actions import Refuse, RestoreFiles
 from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.solution import Pin, Range
 
 UNUSABLE_PACKAGE = Code(
     "U130",
@@ -29,13 +31,15 @@ OTHER_PLATFORM = Code(
 CONTRADICTION = Code(
     "U132",
     "contradiction",
-    """No version meets both lines, or both this line and what another package in the file declares.""",
+    """No version meets both lines. A collision with what another package declares is U002.""",
 )
 INSTALLED_TWICE = Code(
     "U133",
     "installed-twice",
     """conda installs the package, by name or for another, and pip then writes another build over it. conda's record
-    is then wrong, and what conda built against its own copy may not load. The unsafe fix comments out pip's line.""",
+    is then wrong, and what conda built against its own copy may not load. It is a note where pip leaves the
+    package alone, or replaces one that came for another and breaks no range. The unsafe fix comments out pip's
+    line.""",
 )
 SAME_FOLDER = Code(
     "U134",
@@ -81,10 +85,10 @@ def _unusable(entry: Entry, obstacle: Obstacle, context: LintContext) -> Finding
 def _renamed(entry: Entry, name: str, context: LintContext) -> Edit | None:
     """Return the edit that gives an entry another project's name.
 
-    The range is kept only if that project has such releases: PIL 1.1.7 says nothing of pillow.
+    The range is kept unless that project is known to have no such release: PIL 1.1.7 says nothing of pillow.
     """
-    known = context.book.releases(canonical(name))
-    fits = not known or any(overlap(row.versions, entry.versions) for row in known)
+    offer = context.supplies.offer_for(entry, canonical(name)) if entry.installer == PIP else None
+    fits = not offer or bool(offer.doubt) or any(offer.files_in(entry.versions))
     return edits.respell(entry, name=name) if fits else edits.replace(entry, name)
 
 
@@ -113,75 +117,78 @@ def _contradictions(context: LintContext) -> Iterator[Finding]:
             if is_same_name and not overlap(first.versions, second.versions):
                 message = f"`{second.text}` contradicts `{first.text}` (line {first.place.line})"
                 yield CONTRADICTION.at(second.place, message)
-        yield from _against_requirements(key, entries[0], context)
-
-
-def _against_requirements(key: str, entry: Entry, context: LintContext) -> Iterator[Finding]:
-    """Yield a finding for each line of the same pip command that the entry's own requirements exclude."""
-    rows = [row for row in context.book.releases(key) if overlap(row.versions, context.asked(key))]
-    if entry.installer != PIP or entry.location or entry.constraint or not rows or context.book.cuda.follows(key):
-        return
-    for spec in rows[0].requires:
-        other = context.listed.get(spec.name, [None])[0]
-        if not other or other.installer != PIP or other.step != entry.step or entry.step == COPIED:
-            continue
-        declared = [intersect(*(own.versions for own in row.requires if own.name == spec.name)) for row in rows]
-        if not any(overlap(versions, context.asked(spec.name)) for versions in declared):
-            message = f"{context.shown(key)} requires {spec}, and line {other.place.line} asks for `{other.text}`"
-            yield CONTRADICTION.at(entry.place, message, error="ResolutionImpossible")
 
 
 def _installed_twice(context: LintContext) -> Iterator[Finding]:
+    """Yield a finding for each package that both halves list, and for each one of conda's that pip replaces."""
     if not context.manifest.pip_sections:
         return
-    by_conda = {
-        key: entry for entry in context.manifest.conda for key in context.book.names.keys(entry.name) if entry.name
-    }
+    by_conda = {key: entry for entry in context.conda_entries for key in context.book.names.keys(entry.name)}
     for entry in context.pip_entries:
         other = by_conda.get(context.key(entry))
-        if not other:
-            yield from _brought_by_conda(entry, by_conda, context)
-        elif other.name != "pip":
-            same = (
-                bool(entry.versions)
-                and within(entry.versions, other.versions)
-                and within(other.versions, entry.versions)
-            )
-            if same:
-                outcome = "is asked for it too"
-            elif overlap(entry.versions, other.versions):
-                outcome = "replaces it if it finds a newer one"
-            else:
-                outcome = "replaces it"
-            yield INSTALLED_TWICE.at(
-                entry.place,
-                f"conda installs {other.name} (line {other.place.line}), and pip {outcome}",
-                NOTE if same else WARNING,
-                advice="list it once",
-                fix=fix(edits.comment_out(entry), safe=False),
-            )
+        if other and other.name != "pip":
+            yield _listed_twice(entry, other, context)
+    listed_twice = by_conda.keys() & set(map(context.key, context.pip_entries))
+    for key, before in context.expected.from_conda.items():
+        after = context.expected.pins.get(key)
+        if after and after.ecosystem is PYPI and before.file and key not in listed_twice and key != "pip":
+            yield _replaced(before, after, context)
 
 
-def _brought_by_conda(entry: Entry, by_conda: dict[str, Entry], context: LintContext) -> Iterator[Finding]:
-    """Yield a finding if pip's line replaces a package that conda brings in for another package.
-
-    With an upper bound, pip's line is likely to exclude conda's choice.
-    """
+def _listed_twice(entry: Entry, other: Entry, context: LintContext) -> Finding:
     key = context.key(entry)
-    named = (context.book.names.keys(name)[0] for name in context.book.assumptions.conda_brings.get(key, ()))
-    bringers = filter(None, map(by_conda.get, named))
-    package, other = context.from_conda.get(key) or (None, next(bringers, None))
-    if not other or key == "pip" or (package and (not entry.versions or contains(entry.versions, package.version))):
-        return
-    is_likely = bool(package or entry.location) or not contains(entry.versions, NEWEST)
-    if is_likely and (not package or key in context.book.assumptions.conda_brings):
-        spec = conda_spec(context.book.names.conda(Spec(key)), entry.versions.partition("+")[0])
-        yield INSTALLED_TWICE.at(
-            entry.place,
-            f"conda installs {package or key} for {other.name} (line {other.place.line}), and pip replaces it",
-            WARNING,
-            advice=f"list `{spec}` among conda's packages instead, so that it takes builds that go with it",
-        )
+    before = context.expected.from_conda.get(key)
+    after = context.expected.pins.get(key)
+    is_same = bool(entry.versions) and within(entry.versions, other.versions) and within(other.versions, entry.versions)
+    severity = WARNING
+    if before and before.file and after and after.file and after.ecosystem is PYPI:
+        outcome = f"replaces its {before.package.version} with {after.package.version}"
+    elif is_same or (before is after and context.is_resolved(key) and not context.expected.unseen):
+        outcome = "is asked for it too"
+        severity = NOTE
+    elif overlap(entry.versions, other.versions):
+        outcome = "replaces it if it finds a newer one"
+    else:
+        outcome = "replaces it"
+    return INSTALLED_TWICE.at(
+        entry.place,
+        f"conda installs {other.name} (line {other.place.line}), and pip {outcome}",
+        severity,
+        advice="list it once",
+        fix=fix(edits.comment_out(entry), safe=False),
+    )
+
+
+def _replaced(before: Pin, after: Pin, context: LintContext) -> Finding:
+    """Return the finding for a package of conda's that pip replaces, although the file does not list it for both.
+
+    It is a warning if that breaks a range which a line, or a package that conda has installed, puts on the package.
+    """
+    solution = context.expected
+    key = before.package.name
+    why = f" for {before.entry.name}" if before.parent else ""
+    message = f"conda installs {before.package}{why} (line {before.entry.place.line}), and pip replaces it"
+    if after.file:
+        message += f" with {after.package.version}"
+    if after.parent:
+        message += f" for {solution.pins[after.parent].package}"
+    condas = (each for each in solution.ranges_on(key) if each.by and each.by.conda_name)
+    broken = next((each for each in condas if after.file and not each.spec.contains(after.package.version)), None)
+    if broken:
+        message += f", although conda's {broken.by} needs {before.package.conda_name}{broken.spec.versions}"
+    pips = intersect(*(each.spec.versions for each in solution.ranges_on(key) if _is_pips(each)))
+    spec = conda_spec(before.package.conda_name, pips.partition("+")[0])
+    is_sure = broken is not None and not context.expected.stand_ins
+    return INSTALLED_TWICE.at(
+        after.entry.place,
+        message,
+        WARNING if is_sure else NOTE,
+        advice=f"list `{spec}` among conda's packages, so that it takes builds that go with it",
+    )
+
+
+def _is_pips(bound: Range) -> bool:
+    return bound.by.ecosystem is PYPI if bound.by else bound.entry.installer == PIP
 
 
 def _same_folder(context: LintContext) -> Iterator[Finding]:

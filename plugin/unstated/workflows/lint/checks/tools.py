@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from typing import Iterator
 
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
-from unstated.model.facts import SOURCE
+from unstated.model.facts import SOURCE, Package
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
@@ -14,6 +14,7 @@ from unstated.model.versions import conda_spec
 from unstated.planner.actions import Match, Supply
 from unstated.rulebook import evidence
 from unstated.workflows.lint import edits
+from unstated.workflows.lint.checks.builds import SourceBuild, source_builds
 from unstated.workflows.lint.context import LintContext
 
 MISSING_TOOL = Code(
@@ -24,11 +25,12 @@ MISSING_TOOL = Code(
     package, and in a Dockerfile the system's. Other files can't say it, so there this is a note, as it is on an image
     of which too little is known.""",
 )
+_COMPILERS = {"c": "cc", "c++": "g++", "fortran": "gfortran", "rust": "cargo"}
 
 
 def check(context: LintContext) -> Iterator[Finding]:
     """Yield a finding for each need that the file does not see to."""
-    for action in [*context.plan.of(Supply), *_compilers(context)]:
+    for action in [*context.plan.of(Supply), *_of_source_builds(context)]:
         entry = context.entry_for(action.match.package.name)
         if entry and not action.match.rule.derived and not _is_listed(action.need, context):
             if context.manifest.image:
@@ -57,23 +59,43 @@ def _git(context: LintContext) -> Iterator[Finding]:
         )
 
 
-def _compilers(context: LintContext) -> Iterator[Supply]:
-    """Yield the need for a compiler for each of an image's source builds that no rule describes."""
-    if not context.manifest.image:
-        return
+def _of_source_builds(context: LintContext) -> Iterator[Supply]:
+    """Yield what each source build that no rule describes evidently needs.
+
+    A host is taken to have a C and a C++ compiler. An image has only what it is known to have.
+    """
+    is_image = bool(context.manifest.image)
     described = {action.match.package.name for action in context.plan.of(Supply) if action.for_build}
+    builds = {build.pin.package.name: build for build in source_builds(context)}
     for package in context.plan.facts.packages.values():
-        compiler, entry = context.book.compiler_for(package.name), context.entry_for(package.name)
-        if package.origin == SOURCE and compiler and package.name not in described and entry and not entry.location:
-            why = f"It has no wheel for {'musl' if context.container.is_musl else 'this Python'}, so pip compiles it."
-            yield Supply(Match(Rule("", package.name, why), package), Need(compiler), for_build=True)
+        if package.origin != SOURCE or package.is_direct or package.name in described:
+            continue
+        build = builds.get(package.name)
+        compilers = _compilers_for(package, build, context) - (set() if is_image else {"cc", "g++"})
+        mentioned = set(build.sdist.needs if build else ())
+        others = [row.name for row in context.book.providers.values() if mentioned.intersection(row.names)]
+        for name in [*sorted(compilers), *others]:
+            why = "It has no wheel here, so pip compiles it."
+            rule = Rule("", package.name, why, soft=not is_image, partial=name in others)
+            yield Supply(Match(rule, package), Need(name), for_build=True)
+
+
+def _compilers_for(package: Package, build: SourceBuild | None, context: LintContext) -> set[str]:
+    """Return the compilers that a source build can't do without. Wherever there is g++, there is cc too."""
+    assumptions = context.book.assumptions
+    found = {_COMPILERS[language] for language in build.sdist.languages} if build else set()
+    if package.name in assumptions.compilers:
+        found.add(assumptions.compilers[package.name])
+    if build and build.is_large and build.has_only_compiled_wheels and package.name not in assumptions.easy_builds:
+        found.add("cc")
+    return found - {"cc"} if "g++" in found else found
 
 
 def _is_listed(need: Need, context: LintContext) -> bool:
     provider = context.book.provider(need)
     patterns = [provider.conda_package(context.platform), *context.book.assumptions.provides.get(need.name, ())]
     have = [entry.name for entry in context.manifest.conda]
-    have += [package.conda_name for package, _ in context.solved.values()]
+    have += [pin.package.conda_name for pin in context.expected.from_conda.values()]
     return provider.wheel in context.listed or any(fnmatch(name, each) for name in have for each in patterns if each)
 
 

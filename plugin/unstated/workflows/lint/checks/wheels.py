@@ -1,24 +1,29 @@
-"""These checks tell whether pip's packages have wheels for the file's Python and platform."""
+"""These checks tell, from the index's files, whether pip's packages have wheels for the file's Python and platform."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Iterator
 
-from unstated.facts.manifests.entries import COPIED, Entry
-from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
-from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED
-from unstated.model.releases import Releases
-from unstated.model.versions import contains, overlap
-from unstated.planner.actions import Build
+from unstated.facts.index.client import Unreachable
+from unstated.facts.index.offers import Offer, Taste
+from unstated.facts.manifests.entries import Entry
+from unstated.facts.manifests.selection import applies
+from unstated.model.findings import NOTE, WARNING, Code, Finding, fix
+from unstated.model.pythons import RELEASED, narrow_pythons
+from unstated.model.versions import overlap, parse_version
 from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.install import Install
+from unstated.workflows.lint.pip_supply import CommandSupply, Supplies
 
 NO_WHEEL = Code(
     "U201",
     "no-wheel",
-    """No version that the line admits has a wheel for this Python, platform and libc. pip then fails, or tries a source
-    build of a release that is older than the Python, which seldom works. Only packages in metadata/releases.toml are
-    judged without --solve. A file that names no Python gets this too, if its wheels end before Python 3.6.""",
+    """The release that pip would take has no wheel for this Python, platform and libc. It is an error if there is no
+    sdist either, or if the sdist is sure not to build. It is a warning if pip would compile a large release that is
+    older than the Python, which seldom works, and a note for a small one. An sdist with nothing to compile is no
+    finding.""",
 )
 OPEN_PYTHON = Code(
     "U202",
@@ -26,99 +31,115 @@ OPEN_PYTHON = Code(
     """The file leaves Python open, so conda takes the newest that its own packages allow. It does not look at the pip
     section, which has no wheels for that one. The fix, which is unsafe, pins Python.""",
 )
-_LIKELY = f">={OLDEST_INSTALLABLE}"  # nobody has an older Python at hand unless the project asks for it
+OLD_PYTHON = Code(
+    "U203",
+    "unnamed-old-python",
+    """The project names no Python, and the file's pins have wheels for neither of the two newest. Whoever installs it
+    on a current Python gets an error or a long build. The file is judged for the newest Python that does have them.""",
+)
+_CURRENT = 2  # this many of the newest Pythons count as current
+_WHEELS = Taste(takes_sdists=False)
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Yield findings for pip's packages that have no wheel for the file's Python, or for conda's likely choice."""
+    """Yield a finding if the Python that people would get by default is too new for pip's packages."""
+    if context.condas_python:
+        yield from _open_python(context)
+    elif not context.is_python_named and not context.manifest.is_library and not context.manifest.base:
+        yield from _old_python(context)
+
+
+def _open_python(context: LintContext) -> Iterator[Finding]:
     manifest = context.manifest
-    elsewhere = bool(manifest.index_options())
-    condas = context.narrowed(manifest.conda)[0]
-    is_unlikely = not context.is_python_named and not contains(_LIKELY, context.python)
-    held_back = []
-    for entry in context.pip_entries:
-        key = context.key(entry)
-        pythons = context.pythons_for(entry)
-        if pythons is None or (elsewhere and context.book.cuda.index_of(key)) or entry.step == COPIED:
-            continue
-        rows = [row for row in context.book.releases(key) if overlap(row.versions, entry.versions)]
-        if is_unlikely and pythons and not contains(_LIKELY, pythons[0]):
-            yield from _no_wheel(entry, rows, context, context.allowed_pythons[0])
-        elif context.container.is_musl and context.python in pythons:
-            yield from _on_musl(entry, rows, context)
-        elif context.python not in pythons:
-            yield from _no_wheel(entry, rows, context, context.python)
-        elif manifest.is_environment and not manifest.locked and condas not in pythons:
-            held_back.append(entry)
-    if held_back:
-        entry = held_back[0]
+    entry = _first_without_wheel(context.condas_python, context)
+    if entry:
         python = next((listed for listed in manifest.conda if listed.name == "python"), None)
         pin = f"python={context.python}"
-        added = edits.add_after(manifest.conda[0], pin) if manifest.conda else None
+        edit = edits.replace(python, pin) if python else edits.add_after(manifest.conda[0], pin)
         yield OPEN_PYTHON.at(
             entry.place,
-            f"conda may take Python {condas}, for which {entry.name}{entry.versions} has no wheel",
+            f"conda takes Python {context.condas_python}, for which {entry.name}{entry.versions} has no wheel",
             WARNING,
             advice=f"pin `{pin}`",
-            fix=fix(edits.replace(python, pin) if python else added, safe=False),
+            fix=fix(edit, safe=False),
         )
 
 
-def _on_musl(entry: Entry, rows: list[Releases], context: LintContext) -> Iterator[Finding]:
-    key = context.key(entry)
-    builds = any(row.sdist for row in rows)
-    versions = context.book.musl_releases(key)
-    if overlap(versions, entry.versions) or (builds and key in context.book.assumptions.easy_builds):
-        return
-    message = f"{entry.name}{entry.versions} has no wheel for the musl of {context.container.name}"
-    advice = f"take a Debian image, or {entry.name}{versions}" if overlap(versions) else "take a Debian image"
-    if builds:
-        lacks_compiler = context.container.has("cc", entry.step) is False
-        severity = WARNING if lacks_compiler else NOTE
-        yield NO_WHEEL.at(entry.place, f"{message}, so pip builds it from source", severity, advice=advice)
-    else:
-        error = f"No matching distribution found for {entry.name}{entry.versions}"
-        yield NO_WHEEL.at(entry.place, message, error=error, advice=advice)
+def _old_python(context: LintContext) -> Iterator[Finding]:
+    current = context.allowed_pythons[:_CURRENT]
+    suited = suited_pythons(context, context.supplies)
+    entry = _first_without_wheel(current[-1], context) if set(current).isdisjoint(suited) else None
+    if entry:
+        message = (
+            f"the project names no Python, and {entry.name}{entry.versions} has no wheel for Python {current[-1]} on "
+            f"{context.platform}; the file's pins have wheels for Python {span(suited)}"
+        )
+        is_condas = context.manifest.is_environment
+        where = f"add `python={suited[0]}`" if is_condas else f"write {suited[0]} in .python-version"
+        yield OLD_PYTHON.at(entry.place, message, NOTE, advice=f"{where}, or move to newer releases")
 
 
-def _build_is_no_fault(key: str, context: LintContext) -> bool:
-    """Return whether a source build of the package deserves no warning of a missing wheel."""
-    if any(action.match.package.name == key for action in context.plan.of(Build)):
-        return True  # the rules say what its build takes
-    if key in context.book.assumptions.easy_builds:
+def _first_without_wheel(python: str, context: LintContext) -> Entry | None:
+    lacking = (entry for entry in context.pip_entries if not _suits(entry, python, context, context.supplies))
+    return next((entry for entry in lacking if _suits(entry, context.python, context, context.supplies)), None)
+
+
+def suited_pythons(install: Install, supplies: Supplies) -> list[str]:
+    """Return the Pythons that the file allows and that its pip lines have wheels for, newest first.
+
+    A line that would leave no Python at all is passed over.
+    """
+    pythons = install.chosen_python.at_hand(install.platform)
+    for entry in install.manifest.pip:
+        if len(pythons) > 1 and entry.name and not entry.constraint:
+            pythons = narrow_pythons(pythons, [[each for each in pythons if _suits(entry, each, install, supplies)]])
+    return pythons
+
+
+def _suits(entry: Entry, python: str, install: Install, supplies: Supplies) -> bool:
+    """Return whether nothing is known against a line on a Python."""
+    if entry.location or not applies(entry, install.platform, f"{python}.99"):
         return True
-    with_wheels = [row for row in context.book.releases(key) if not row.is_source_only]
-    return all(row.platforms and context.platform not in row.platforms for row in with_wheels)  # its usual way here
+    offer = supplies.offer_for(entry)
+    if not offer or offer.may_lack_wheels:
+        return True
+    locked = [f"=={version}" for version in install.manifest.locked.get(install.key(entry), ())]
+    return any(is_served_on(python, offer, versions, install) for versions in locked or [entry.versions])
 
 
-def _ways_out(entry: Entry, rows: list[Releases], pythons: list[str], python: str, context: LintContext) -> list[str]:
-    """Return remarks on where wheels are to be had. `pythons` are the Pythons that the entry has a wheel for."""
-    ways = []
-    if pythons:
-        ways.append(f"it has wheels for Python {' to '.join(dict.fromkeys([pythons[-1], pythons[0]]))}")
-    if not rows:
-        ways.append(f"it has none after Python {context.last_python_for(entry)}")
-    for name in context.book.instead(context.key(entry)):
-        admitted = [row for row in context.book.releases(name) if overlap(row.versions, entry.versions)]
-        if any(row.has_wheel(context.platform, python) for row in admitted):
-            ways.append(f"{name} has one")
+def is_served_on(python: str, offer: Offer, versions: str, install: Install) -> bool:
+    """Return whether pip would take a wheel of a range on a Python, or an sdist that no Python has a build of."""
+    file = next(offer.choices(versions, install.interpreter._replace(python=f"{python}.99")), None)
+    if not file or file.is_wheel:
+        return bool(file)
+    is_compiled = any(each.is_wheel and not each.filename.endswith("-any.whl") for each in offer.releases[file.version])
+    return not (is_compiled and pythons_with_wheels(offer, f"=={file.version}", install))
+
+
+def pythons_with_wheels(offer: Offer, versions: str, install: Install) -> list[str]:
+    """Return the Pythons for which a range has a wheel on the target's platform, newest first."""
+    interpreters = {python: install.interpreter._replace(python=f"{python}.99") for python in RELEASED}
+    return [python for python, each in interpreters.items() if any(offer.choices(versions, each, _WHEELS))]
+
+
+def span(pythons: list[str]) -> str:
+    """Return some Pythons, which are given newest first, as words such as "3.8 to 3.11"."""
+    return " to ".join(dict.fromkeys([pythons[-1], pythons[0]]))
+
+
+def ways_out(name: str, versions: str, offer: Offer, install: Install, supply: CommandSupply) -> list[str]:
+    """Return remarks on where wheels of a range are to be had: for other Pythons, or under another name."""
+    pythons = pythons_with_wheels(offer, versions, install)
+    ways = [f"it has wheels for Python {span(pythons)}"] if pythons else []
+    for other in install.book.instead(name):
+        with suppress(Unreachable, TimeoutError):
+            if any(supply.offer(other).choices(versions, install.interpreter, _WHEELS)):
+                ways.append(f"{other} has one")
     return ways
 
 
-def _no_wheel(entry: Entry, rows: list[Releases], context: LintContext, python: str) -> Iterator[Finding]:
-    book, key, platform = context.book, context.key(entry), context.platform
-    builds = any(row.sdist for row in rows or book.releases(key)[-1:])
-    if builds and _build_is_no_fault(key, context):
-        return
-    pythons = [each for each in RELEASED if any(row.has_wheel(platform, each) for row in rows)]
-    ways = _ways_out(entry, rows, pythons, python, context)
-    why = " (which the other pins call for)" if len(context.allowed_pythons) > 1 and python == context.python else ""
-    where = f"Python {python}{why} on {platform}" if pythons or not rows else platform
-    outcome = ", so pip builds it from source" if builds else ""
-    yield NO_WHEEL.at(
-        entry.place,
-        "; ".join([f"{entry.name}{entry.versions} has no wheel for {where}{outcome}", *ways]),
-        WARNING if builds or python != context.python else ERROR,
-        error="" if builds else f"No matching distribution found for {entry.name}{entry.versions}",
-        advice=f"change the version, or {'the' if python == context.python else 'name the'} Python",
-    )
+def nearest_with_wheel(versions: str, offer: Offer, install: Install) -> str:
+    """Return the first release after a range that has a wheel for the target, or else the last before it, or ""."""
+    usable = [file.version for file in offer.choices("", install.interpreter, _WHEELS)]
+    later = [version for version in usable if not overlap(versions, f">={parse_version(version).public}")]
+    return later[-1] if later else "".join(usable[:1])

@@ -1,0 +1,103 @@
+"""This module resolves one install, runs every check on the result, and gathers what went unseen."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from unstated.facts.manifests.entries import Entry
+from unstated.model.checks import Check, Outcome
+from unstated.model.facts import SOURCE
+from unstated.model.findings import ERROR, NOTE, Finding
+from unstated.model.obstacles import Kind
+from unstated.workflows.lint.checks import MODULES, UNSOLVED, cuda, indexes, packages
+from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.draft import Failure, Gap
+from unstated.workflows.lint.environments import Described
+from unstated.workflows.lint.merging import merged
+from unstated.workflows.lint.network import Network, Reach
+from unstated.workflows.lint.progress import reporting
+from unstated.workflows.lint.pythons import ChosenPython
+from unstated.workflows.lint.solving import Solver
+from unstated.workflows.lint.uncertainty import downgrade_uncertain
+
+_NAMED = 3  # of the packages that a gap is about
+# An error of one of these on a line says better than the resolver why that line can't be had.
+_EXPLAINING = {
+    indexes.LOCAL_VERSION.id,
+    indexes.REPLACED_INDEX.id,
+    indexes.MISSING_CHANNEL.id,
+    indexes.ABSENT_BUILD.id,
+    packages.UNUSABLE_PACKAGE.id,
+    packages.OTHER_PLATFORM.id,
+    packages.CONTRADICTION.id,
+    cuda.TORCH_MISMATCH.id,
+}
+
+
+class Judgement(NamedTuple):
+    """A judgement holds what was found of one install, and what was not seen of it."""
+
+    python: ChosenPython
+    findings: list[Finding]
+    checks: list[Check]
+    gaps: dict[Gap, dict[str, Entry]]
+
+
+def judge(described: Described, network: Network, deadline: float, is_selected: Callable[[Finding], bool]) -> Judgement:
+    """Resolve an install, and run the checks on it. Both stop asking the network at the deadline."""
+    solver = Solver(described.install, network, deadline)
+    if described.unresolved_since:
+        install, draft, condas_python = solver.assume(Gap(described.unresolved_since, is_outage=False))
+    else:
+        with reporting(lambda: f"resolving {described.install.manifest.source.path}{network.progress}"):
+            install, draft, condas_python = solver.resolve()
+    expected = solver.solution()
+    is_resolved = not draft.has_conflict and any(pin.file for pin in expected.pins.values())
+    context = LintContext(
+        *(install.manifest, install.book, install.platform, install.chosen_python),
+        *(install.driver, install.cards, install.as_of),
+        expected=expected,
+        solution=expected if is_resolved else None,
+        network=network,
+        supplies=solver.supplies,
+        deadline=deadline,
+        condas_python=condas_python,
+    )
+    found = merged([finding for module in MODULES for finding in module.check(context)], context)
+    explaining = [each for each in found if each.code in _EXPLAINING and each.severity == ERROR and is_selected(each)]
+    found += [failure.finding for failure in draft.failures if not _is_explained(failure, explaining, context)]
+    for key, pin in expected.pins.items():
+        if key in network.unread and pin.file and key not in draft.unseen:
+            cause = network.unread[key].replace(pin.file.url, "a file")
+            is_outage = pin.package.origin != SOURCE  # the resolve has read each sdist already
+            draft.add_gap(Gap(cause, is_outage), key, pin.entry)
+        if install.as_of and pin.file and not pin.date and not pin.package.is_direct and not pin.package.conda_name:
+            draft.add_gap(Gap("its index gives no dates, so --exclude-newer does not hold", False), key, pin.entry)
+    return Judgement(install.chosen_python, [*downgrade_uncertain(found, context)], context.gaps, draft.gaps)
+
+
+def _is_explained(failure: Failure, explaining: Sequence[Finding], context: LintContext) -> bool:
+    places = {finding.place for finding in explaining}
+    is_of_another_platform = any(finding.code == packages.OTHER_PLATFORM.id for finding in explaining) and any(
+        context.obstacles_to(entry, Kind.OTHER_PLATFORM) for entry in failure.entries
+    )
+    return is_of_another_platform or any(entry.place in places for entry in failure.entries)
+
+
+def reports_of(gaps: dict[Gap, dict[str, Entry]], reach: Reach) -> Iterator[Check | Finding]:
+    """Yield a check that was not run for each gap. Under --solve an outage fails the run, and a gap is a note too."""
+    for gap, lines in gaps.items():
+        place = next(iter(lines.values())).place
+        names = [name.removeprefix("conda:") for name in lines if name]
+        if len(names) > _NAMED + 1:
+            names[_NAMED:] = [f"{len(names) - _NAMED} more"]
+        listed = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        if not listed:
+            detail = gap.cause
+        elif gap.is_outage:
+            detail = f"{gap.cause}; only the rules have judged {listed}"
+        else:
+            detail = f"{listed}: {gap.cause}"
+        yield Check(str(place), Outcome.NOT_RUN, detail, is_required=gap.is_outage and reach is Reach.NAMED)
+        if reach is Reach.NAMED:
+            yield UNSOLVED.at(place, detail, NOTE)
