@@ -145,7 +145,7 @@ def test_solve_keeps_its_time_limit(world):
 
 
 def test_the_pre_commit_pattern():
-    [hook] = YAML(typ="safe").load(Path(__file__).parents[3] / ".pre-commit-hooks.yaml")
+    hook, _ = YAML(typ="safe").load(Path(__file__).parents[3] / ".pre-commit-hooks.yaml")
     ours = [
         "environment.yml",
         "ci/env-gpu.yaml",
