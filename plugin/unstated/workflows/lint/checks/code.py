@@ -21,6 +21,7 @@ from unstated.model.pythons import INSTALLABLE
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, parse_version
 from unstated.workflows.lint.certainty import severity_of
+from unstated.workflows.lint.code_wording import error_of, listed, what_is_missed
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.explanations import explain
 from unstated.workflows.lint.mends import Mender, topic_of
@@ -55,7 +56,6 @@ FAILING_IMPORT = Code(
     packages, although the package itself can. The fix adds or bounds what that part needs.""",
 )
 
-_MOST_NAMED = 3
 _MOST_IN_A_NOTE = 8
 _MAINTAINED = 5  # Pythons, at any time
 _OF_THE_SYSTEM = (faults.MISSING_LIBRARY, faults.MISSING_PROGRAM, faults.SYMBOL_VERSION, faults.EXECUTABLE_STACK)
@@ -120,7 +120,7 @@ def _why_unsure(unmet: Unmet, code: ProjectCode, context: LintContext) -> str:
 
 def _note_on(doubtful: Sequence[Unmet], code: ProjectCode, context: LintContext) -> Finding:
     shown = doubtful[:_MOST_IN_A_NOTE]
-    imports = _listed([f"{each.finding.module} ({code.place_of(each.demand)})" for each in doubtful], _MOST_IN_A_NOTE)
+    imports = listed([f"{each.finding.module} ({code.place_of(each.demand)})" for each in doubtful], _MOST_IN_A_NOTE)
     specs = [f"`{spec}`" for spec in (_package_for(each, context) for each in shown) if spec]
     unknown = [each.finding.module for each in shown if not _package_for(each, context)]
     advice = []
@@ -154,8 +154,8 @@ def _removed(group: Sequence[Unmet], code: ProjectCode, context: LintContext) ->
         return
     chain = " → ".join(map(str, solution.chain(pin.package.name)))
     found = found._replace(
-        message=f"{_uses(group, code)}, which {chain} does not have",
-        error=_error_of(group[0]),
+        message=f"{what_is_missed(group, code)}, which {chain} does not have",
+        error=error_of(group[0]),
         provider=pin.package,
     )
     yield _weighed(found, is_at_the_start, code.why_another_release(pin.package) if is_at_the_start else "")
@@ -181,7 +181,7 @@ def _not_in_this_python(
         first = group[0]
         line = next((each for each in context.manifest.conda if each.name == "python"), None) or _last_line(context)
         assert line
-        message = f"{_uses(group, code)}, which Python {context.python} does not have"
+        message = f"{what_is_missed(group, code)}, which Python {context.python} does not have"
         found = NOT_IN_THIS_PYTHON.at(
             line.place, message, advice=f"change the code, or take {_pythons_for(group, context)}"
         )
@@ -189,7 +189,7 @@ def _not_in_this_python(
             found = explain(
                 context, [first.finding], NOT_IN_THIS_PYTHON, ERROR, mender=mender, entry=_last_line(context)
             )
-        yield _weighed(found._replace(message=message, error=_error_of(first)), bool(sure), "")
+        yield _weighed(found._replace(message=message, error=error_of(first)), bool(sure), "")
 
 
 def _fails_on_its_python(unmet: Unmet, code: ProjectCode, context: LintContext) -> bool:
@@ -286,37 +286,3 @@ def _last_line(context: LintContext) -> Entry | None:
         return not entry.marker, entry.place.file == str(context.manifest.source.path), entry.installer != PIP
 
     return max(reversed(lines), key=merit, default=None)
-
-
-def _uses(group: Sequence[Unmet], code: ProjectCode) -> str:
-    """Return the start of a sentence on what some demands miss, such as "train.py:3 uses numpy.float"."""
-    places: dict[str, str] = {}
-    for each in group:
-        places.setdefault(_missing(each), code.place_of(each.demand))
-    (name, place), *others = places.items()
-    verb = "imports" if group[0].demand.kind is Kind.IMPORT else "uses"
-    return f"{place} {verb} {_listed([name, *(f'{other} ({at})' for other, at in others)], _MOST_NAMED)}"
-
-
-def _missing(unmet: Unmet) -> str:
-    return f"{unmet.finding.module}.{unmet.finding.symbol}".rstrip(".")
-
-
-def _listed(names: Sequence[str], most: int) -> str:
-    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
-    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
-
-
-def _error_of(unmet: Unmet) -> str:
-    """Return the error that Python would give for an unmet demand, or "" where only the package can say."""
-    module = unmet.finding.module
-    name = unmet.finding.symbol
-    if unmet.finding.code == faults.REFUSED:
-        return ""
-    if not name:
-        return f"ModuleNotFoundError: No module named '{module}'"
-    if is_member(name):
-        return f"TypeError: got an unexpected keyword argument '{unmet.demand.name}'"
-    if unmet.demand.kind is Kind.IMPORT:
-        return f"ImportError: cannot import name '{name}' from '{module}'"
-    return f"AttributeError: module '{module}' has no attribute '{name}'"
