@@ -100,9 +100,10 @@ def test_inputs_stay_text(job, project):
     assert not (project / "ran").exists()
 
 
-def test_an_outage_fails_the_job_and_says_why(world, job, project):
+def test_an_outage_is_named_and_fails_the_job_only_under_solve(world, job, project):
     world.server.status = 503
-    assert re.search(r"(?m)^::(error|warning) ", job.run("lint", status=1).stdout)
+    assert re.match(r"::notice .*Not checked: .*503", job.run("lint").stdout)
+    assert re.search(r"(?m)^::error .*503", job.run("lint", {"options": "--solve"}, status=1).stdout)
 
 
 def test_the_quick_hook_asks_no_index_and_the_other_resolves(world, project):

@@ -32,7 +32,7 @@ def lint(world, book_of, monkeypatch):
 
     def run(files, python="3.12", **options):
         write_files(world.folder / "cwd", {".git/HEAD": "", **files})
-        return api.lint(next(iter(files)), python_version=python, solve=True, **options)
+        return api.lint(next(iter(files)), python_version=python, **options)
 
     return run
 
@@ -287,3 +287,8 @@ def test_a_home_is_not_searched(lint, world, monkeypatch):
 def test_main_code_that_cannot_be_read_is_named(lint):
     result = lint({**LISTED, "main.py": "import lib\ndef (:\n"})
     assert result.ok and "Not checked: main.py: line 2 is not valid Python" in result.text
+
+
+def test_a_package_that_was_not_read_may_bring_the_module(lint):
+    result = lint({**LACKING, "requirements.txt": "lib\ntool @ git+https://example.org/tool\n"})
+    assert [severity for code, severity in found(result) if code == "U441"] == ["note"]

@@ -7,7 +7,6 @@ from typing import Iterable, Iterator, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.checks import faults
-from unstated.checks.calls import is_member
 from unstated.checks.judge import REMOVED_STDLIB, UNDECLARED, UNINSTALLED
 from unstated.checks.project.demands import Demand, Stage
 from unstated.checks.project.references import Kind
