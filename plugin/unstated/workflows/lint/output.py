@@ -75,8 +75,9 @@ def _github(findings: Sequence[Finding], checks: Sequence[Check]) -> str:
     """Return an annotation for each finding, and for each check that was not run and that no finding reports."""
     lines = [_annotation(finding) for finding in findings]
     reported = {printable(finding.message) for finding in findings}
+    failing = {printable(finding.message) for finding in findings if finding.severity != NOTE}
     for check in checks:
-        if check.outcome is Outcome.NOT_RUN and check.detail not in reported:
+        if check.outcome is Outcome.NOT_RUN and check.detail not in (failing if check.is_required else reported):
             level = "error" if check.is_required else "notice"
             lines.append(_workflow_command(level, {"title": "unstated"}, printable(f"Not checked: {check}")))
     return "".join(lines)
