@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import ast
-import json
 import re
-import zlib
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable, Collection, Final, Iterator, Literal, NamedTuple, Sequence
 
-from unstated.base.storage import write_if_possible
 from unstated.checks.conditions import Conditions
 from unstated.checks.dynamism import LISTED, OPEN, STATIC, Dynamism, declared_global, dynamism, may_be_dynamic
 from unstated.checks.outline import Outline, Scope, decoded, exact_outline, parse, quick_outline
 from unstated.checks.trees import Tree, fingerprint_of
+from unstated.facts.index import store
 from unstated.facts.machine.host import host_platform
 from unstated.model.target_python import TargetPython
 
@@ -170,22 +167,16 @@ class Modules:
         return stored[key]
 
     def _stored_for(self, family: str) -> dict[str, Any]:
-        """Return the cached answers about a family's files. A cache file begins with a checksum of the rest."""
+        """Return the cached answers about a family's files."""
         if family not in self._stored:
-            self._stored[family] = {}
-            if self._cache:
-                with suppress(OSError, ValueError):
-                    checksum, _, text = (self._cache / f"{family}.json").read_bytes().partition(b"\n")
-                    if int(checksum) == zlib.crc32(text):
-                        self._stored[family] = json.loads(text)
+            self._stored[family] = (store.load(self._cache / f"{family}.json") if self._cache else None) or {}
         return self._stored[family]
 
     def save(self) -> None:
         """Write the new answers into the cache, if there is a cache and it can be written."""
         if self._cache:
             for family in self._unsaved:
-                text = json.dumps(self._stored[family], separators=(",", ":")).encode()
-                write_if_possible(self._cache / f"{family}.json", b"%d\n%s" % (zlib.crc32(text), text))
+                store.save(self._cache / f"{family}.json", self._stored[family])
         self._unsaved.clear()
 
     def defines(self, module: Module, name: str) -> Answer:

@@ -183,3 +183,33 @@ def test_a_pip_that_has_changed_its_session_is_named(index, monkeypatch):
     monkeypatch.setattr("pip._internal.commands.install.InstallCommand._build_session", lambda self: None)
     with pytest.raises(Unreachable, match=r"pip \S+ has changed _build_session.*Update unstated"):
         index.files("lib")
+
+
+@pytest.mark.parametrize(("control", "statuses"), [("max-age=600", [200]), ("no-cache", [200, 304])])
+def test_lint_uses_a_page_for_as_long_as_the_index_allows(world, index, monkeypatch, control, statuses):
+    answered, plain = [], Handler.answer
+
+    def with_etag(handler, status, body, headers=None):
+        answered.append(304 if handler.headers.get("If-None-Match") == '"1"' else status)
+        plain(handler, answered[-1], b"" if answered[-1] == 304 else body, {"ETag": '"1"', "Cache-Control": control})
+
+    monkeypatch.setattr(Handler, "answer", with_etag)
+    for _ in range(2):
+        assert [file.version for file in Index(world.folder / "cache", reuses_pages=True).files("lib")] == ["1"]
+    assert answered == statuses
+
+
+def test_lint_waits_for_a_silent_server_briefly_and_only_once(world, index, monkeypatch):
+    monkeypatch.setattr("unstated.facts.index.transport._TO_FIRST_ANSWER", 0.1)
+    monkeypatch.setenv("PIP_DEFAULT_TIMEOUT", "3600")
+    world.server.status = "silence"
+    hasty = Index(world.folder / "cache", reuses_pages=True)
+    for name in ("lib", "other"):
+        with pytest.raises(Unreachable, match="can't reach"):
+            hasty.files(name)
+    assert len(world.server.requests) <= 1
+
+
+def test_metadata_that_is_announced_and_absent_is_read_from_the_wheel(index):
+    [file] = index.files("lib")
+    assert index.requirements(file._replace(has_metadata=True)) == ["six>=1"]

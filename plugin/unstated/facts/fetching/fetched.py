@@ -50,7 +50,9 @@ class Fetched(Distribution):
         """Report a failure to fetch during the block, and raise it as the OSError that a file's readers expect."""
         try:
             yield
-        except Unreachable as error:
+        except (Unreachable, OSError) as error:
+            if isinstance(error, FileNotFoundError) and not error.errno:  # the package has no such file
+                raise
             self._failures += 1
             self._report(self.package, str(error))
             raise OSError(str(error)) from None

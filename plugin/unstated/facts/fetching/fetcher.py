@@ -41,7 +41,7 @@ class Fetcher:
     The index says which hosts may be asked, how much may be fetched, and where the cache is.
     """
 
-    def __init__(self, index: Index, cache_dir: Path | None = None, *, channels: ChannelAccess | None = None) -> None:
+    def __init__(self, index: Index, *, channels: ChannelAccess | None = None) -> None:
         self._index = index
         self._transport_for_conda = index.transport.for_channels(channels or ChannelAccess())
         self._stack = ExitStack()
@@ -55,7 +55,7 @@ class Fetcher:
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
-        if self.bytes_fetched:
+        if self._index.store.has_grown:
             self._index.store.prune(load_settings().cache_limit)
 
     @property

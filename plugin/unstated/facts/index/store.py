@@ -30,6 +30,7 @@ class Store:
 
     def __init__(self, cache_dir: Path | None) -> None:
         self._cache_dir = cache_dir
+        self.has_grown = False
         self._scratch: Path | None = None
         self._lock = threading.Lock()
 
@@ -38,6 +39,7 @@ class Store:
         if self._cache_dir:
             folder = self._cache_dir / "files" / _FORMAT / key
             with suppress(OSError):
+                self.has_grown |= not folder.exists()
                 folder.mkdir(parents=True, exist_ok=True)
                 os.utime(folder)
                 return folder

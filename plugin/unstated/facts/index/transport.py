@@ -111,23 +111,29 @@ class Transport:
         server = host_of(url)
         if server in self.traffic.down:
             raise Unreachable(f"can't reach {without_secrets(url)} ({self.traffic.down[server]})")
-        is_new = self._is_hasty and server not in self.traffic.answering
-        tries = 2 if self._is_hasty and not is_new else 1  # otherwise pip's session tries again by itself
-        while True:
-            try:
-                response = self._request(url, is_page, headers, is_new)
-            except Exception as error:
-                if not self._is_hasty or not _is_pips(error) or not _is_an_outage(error):
-                    raise
-                tries -= 1
-                if not tries or server in self.traffic.down:
-                    self.traffic.down[server] = type(error).__name__
-                    raise
-            else:
-                self.traffic.answering.add(server)
-                return response
+        # A mirror may be slow to start on a file that it must fetch itself, so only a dead network cuts that wait.
+        is_doubted = server not in self.traffic.answering and (is_page or not self.traffic.answering)
+        try:
+            return self._try(url, is_page, headers, is_brief=self._is_hasty and is_doubted)
+        except Exception as error:
+            if not self._is_hasty or not _is_an_outage(error):  # otherwise pip's session has tried again by itself
+                raise
+            if server not in self.traffic.answering or server in self.traffic.down:
+                self.traffic.down[server] = type(error).__name__
+                raise
+        try:
+            return self._try(url, is_page, headers, is_brief=False)
+        except Exception as error:
+            if _is_an_outage(error):
+                self.traffic.down[server] = type(error).__name__
+            raise
 
-    def _request(self, url: str, is_page: bool, headers: Mapping[str, str], is_new: bool) -> Any:
+    def _try(self, url: str, is_page: bool, headers: Mapping[str, str], *, is_brief: bool) -> Any:
+        response = self._request(url, is_page, headers, is_brief)
+        self.traffic.answering.add(host_of(url))
+        return response
+
+    def _request(self, url: str, is_page: bool, headers: Mapping[str, str], is_brief: bool) -> Any:
         with self._lock:  # pip's settings are read from the process's variables, which two threads must not do at once
             pip = self._pip()
             if self._channels and not self._channel_session:
@@ -135,7 +141,7 @@ class Transport:
 
                 self._channel_session = plain_session()
         sent = self._hosts.as_sent(url) if self._hosts else url
-        patience = min(pip.timeout, _TO_FIRST_ANSWER) if is_new else pip.timeout
+        patience = min(pip.timeout, _TO_FIRST_ANSWER) if is_brief else pip.timeout
         arguments = {
             "headers": headers,
             "stream": True,
@@ -176,4 +182,5 @@ def _status_in(error: Exception) -> str:
 
 def _is_an_outage(error: Exception) -> bool:
     """Return whether an error is about the way to a server, and not about one address on that server."""
-    return bool(re.search("Connect|Timeout|Proxy|SSL", type(error).__name__)) and not _status_in(error)
+    is_on_the_way = re.search("Connect|Timeout|Proxy|SSL", type(error).__name__)
+    return _is_pips(error) and bool(is_on_the_way) and not _status_in(error)

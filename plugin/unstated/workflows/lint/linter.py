@@ -6,10 +6,12 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Sequence
 
 from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests.confinement import require_within_reach
 from unstated.facts.manifests.entries import Entry, Manifest, Reading
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.model.checks import Check, Outcome
@@ -49,6 +51,10 @@ class Linter:
     fixed: int = 0
     _last: dict[Path, tuple[object, list[Finding]]] = field(default_factory=dict)  # with the edits that it was for
 
+    def _read_for(self, linted: Path, path: Path) -> Source:
+        require_within_reach(path, linted)
+        return self._read(path)
+
     def _read(self, path: Path) -> Source:
         key = path.resolve()
         if key not in self.originals:
@@ -76,7 +82,7 @@ class Linter:
 
     def _lint_on(self, machine: Machine, path: Path) -> list[Finding]:
         """Return the file's findings for one machine. Raise Unreadable if the file can't be read."""
-        reading = Reading(self._read, machine.platform or host_platform())
+        reading = Reading(partial(self._read_for, path), machine.platform or host_platform())
         every = list(installs_in(path, reading, self.book, machine, self.as_of))
         checks = self.checks[path]
         findings = []
