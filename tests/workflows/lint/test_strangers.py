@@ -158,7 +158,7 @@ def test_no_code_of_a_project_or_a_package_runs(world):
     _, seen = lint(world, ".", "--fix")
     world.outcome(sys.executable, "-m", "unstated", "lint", "requirements.txt")
     assert not mark.exists()
-    assert {Path(each).name for each in seen["program"]} <= {Path(sys.executable).name, "uname"}
+    assert {Path(each).name for each in seen["program"]} <= {Path(sys.executable).name}
     assert {"wheeled-1-py3-none-any.whl", "built-1.tar.gz"} <= {Path(each).name for each in world.server.requests}
 
 

@@ -13,8 +13,11 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from pip import __version__ as PIP_VERSION
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
+from pip._internal.network import session as network
 from pip._internal.utils.filesystem import check_path_owner
 from pip._vendor import requests
+
+from unstated import __version__
 
 _RETRIES = 2
 _PASSING = (500, 502, 503)  # the statuses that are worth another try
@@ -115,7 +118,22 @@ def _build_session(command: Any, options: Any, cache: str | None) -> Any:
             f"Update unstated, or install an earlier pip for {sys.executable}"
         ) from None
     options.cache_dir = cache
-    return build(options, retries=_RETRIES)
+    with _plain_user_agent():
+        return build(options, retries=_RETRIES)
+
+
+@contextmanager
+def _plain_user_agent() -> Iterator[None]:
+    """Keep pip from running `rustc` for its User-Agent during the block.
+
+    rustup would go by a rust-toolchain.toml in the working folder, which can name a program of the project's.
+    """
+    own = getattr(network, "user_agent", None)
+    network.user_agent = lambda: f"pip/{PIP_VERSION} unstated/{__version__}"
+    try:
+        yield
+    finally:
+        network.user_agent = own
 
 
 @contextmanager
