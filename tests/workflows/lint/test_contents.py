@@ -7,7 +7,7 @@ import pytest
 
 from kit.gpus import fatbin, library_with
 from kit.libraries import make_library
-from kit.packages import SITE, make_sdist, make_wheel, write_files
+from kit.packages import SITE, make_sdist, make_wheel, metadata_of, write_files
 
 OLD_ABI = "_ARRAY_API numpy.core._multiarray_umath module compiled against ABI version"
 
@@ -22,7 +22,9 @@ class Project:
         make_wheel(self.world.index, description, files)
 
     def conda(self, description, code=""):
-        self.world.channel.add(description, {f"{SITE}/{description.split()[0]}/__init__.py": code})
+        name, version = description.partition(";")[0].split()
+        metadata = {f"{SITE}/{name}-{version}.dist-info/METADATA": metadata_of(name, version, [])}
+        self.world.channel.add(description, {f"{SITE}/{name}/__init__.py": code, **metadata})
 
     def dep(self, add=None):
         """`old` goes in 3, and `new` comes in 2.1."""
@@ -176,3 +178,37 @@ def test_gpu_code_is_read_only_for_named_cards(project, tmp_path):
     project.wheel("app 1", more={"app/kernels_cuda.so": library_with(tmp_path / "built", fatbin("sm_70 sm_80"))})
     assert [finding[1:3] for finding in project.brief("app\n", "--gpu", "9.0")] == [("U407", "error")]
     assert project.brief("app\n", "--gpu", "8.6") == project.brief("app\n") == []
+
+
+def test_a_bound_goes_to_the_installer_of_its_package(project):
+    project.world.channel.add_all("python 3.12.1", "pip 24")
+    project.dep(project.conda)
+    project.wheel("app 1; dep", "from dep import old")
+    text = "dependencies:\n- python\n- pip\n- lib\n{}- pip:\n  - app\n"
+    project.conda("lib 1; dep")
+    assert project.fixed(text.format(""), name="environment.yml") == text.format("- dep<3\n")
+
+
+def test_a_conda_package_that_links_another_version_of_a_library(project, tmp_path):
+    channel = project.world.channel
+    channel.add_all("python 3.12.1")
+    for version, number in [("4.3", 5), ("4.4", 5), ("4.5", 6)]:
+        library = make_library(tmp_path / f"libtiff.so.{number}")
+        channel.add(f"libtiff {version}", {f"lib/{library.name}": library.read_bytes()})
+    extension = make_library(tmp_path / "_ext.so", [tmp_path / "libtiff.so.5"]).read_bytes()
+    channel.add("app 1; libtiff", {f"{SITE}/app/__init__.py": "from . import _ext", f"{SITE}/app/_ext.so": extension})
+    found = project.brief("dependencies:\n- python\n- app\n", name="environment.yml")
+    assert found == [(3, "U405", "warning", "add `libtiff<4.5`")]
+
+
+def test_a_wheel_that_needs_a_newer_library_than_condas(project, tmp_path):
+    channel = project.world.channel
+    channel.add_all("python 3.12.1", "pip 24")
+    for version in (1, 2, 3):
+        (tmp_path / "map").write_text(f"BAR_{min(version, 2)} {{ global: f; }};")
+        library = make_library(tmp_path / "libbar.so.1", [], f"-Wl,--version-script={tmp_path}/map", code="void f() {}")
+        channel.add(f"bar {version}", {"lib/libbar.so.1": library.read_bytes()})
+    extension = make_library(tmp_path / "_ext.so", [library], code="void f(); void g() { f(); }")
+    project.wheel("app 1", "from . import _ext", {"app/_ext.abi3.so": extension.read_bytes()})
+    found = project.brief("dependencies:\n- python\n- pip\n- bar==1\n- pip:\n  - app\n", name="environment.yml")
+    assert found == [(6, "U405", "error", "change line 4 to `bar==2`")]
