@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Iterable, Iterator
 
@@ -14,6 +15,7 @@ from unstated.model.findings import Finding
 from unstated.model.specs import name_in
 
 _MOST_FILES = 600  # of a package whose submodules are all read
+_OF_TESTS = re.compile(r"^test|_tests?$")
 _FRONT = "api"  # by convention, the submodule that stands for a package whose own import gives little
 _OF_AN_OPTIONAL_PART = (UNDECLARED, UNINSTALLED, faults.MISSING_LIBRARY, faults.REFUSED)
 
@@ -33,8 +35,10 @@ def _below(top: Module, package: Package, survey: Survey) -> Iterator[Finding]:
     """
     if survey.of_module(top, package):
         return
-    parts = survey.public_parts(top)
-    is_thin = _imports_none(top, parts, survey)
+    parts = [part for part in survey.public_parts(top) if not _OF_TESTS.search(part.name.rpartition(".")[2])]
+    loaded = _loaded_with(top, parts, survey)
+    is_thin = not loaded
+    has_a_front = 10 * len(loaded) <= len(parts)
     is_small = len(survey.owners.by_name[package.name].files) <= _MOST_FILES
     front = f"{top.name}.{_FRONT}"
     read = sorted((part for part in parts if is_small or part.name == front), key=lambda part: part.name != front)
@@ -43,20 +47,22 @@ def _below(top: Module, package: Package, survey: Survey) -> Iterator[Finding]:
     for name, found in failing.items():
         for finding in found:
             count = counts.pop(finding.key, 0)
-            is_met = (name == front and finding.code != UNDECLARED) or count >= max(2, len(parts) / 2)
+            is_met = (has_a_front and name == front) or (is_thin and count >= max(2, len(parts) / 2))
             if count:
-                yield finding._replace(sure=is_thin and is_met, entry=name, reached_from=(package.name,))
+                yield finding._replace(
+                    sure=is_met and finding.code != UNDECLARED, entry=name, reached_from=(package.name,)
+                )
 
 
-def _imports_none(top: Module, parts: list[Module], survey: Survey) -> bool:
-    """Return whether a package's own import leaves nearly all of its public parts alone, and loads none on demand."""
+def _loaded_with(top: Module, parts: list[Module], survey: Survey) -> list[Module]:
+    """Return the parts that a package imports itself, less its version, or all of them if it may load any."""
     outline = survey.modules.outline(top)
     if not outline or "__getattr__" in outline.names or outline.stars:
-        return False
+        return parts
     imported = {top.absolute(name) for name, _ in outline.imports}
     imported |= {f"{top.absolute(name)}.{each}" for name, taken in outline.imports for each in taken}
     loaded = [part for part in parts if any(f"{name}.".startswith(f"{part.name}.") for name in imported)]
-    return 10 * len([part for part in loaded if "version" not in part.name]) <= len(parts)
+    return [part for part in loaded if "version" not in part.name]
 
 
 def _faults_of(part: Module, package: Package, survey: Survey, *, is_thin: bool) -> list[Finding]:

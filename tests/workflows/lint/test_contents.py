@@ -24,7 +24,7 @@ class Project:
     def conda(self, description, code=""):
         name, version = description.partition(";")[0].split()
         metadata = {f"{SITE}/{name}-{version}.dist-info/METADATA": metadata_of(name, version, [])}
-        self.world.channel.add(description, {f"{SITE}/{name}/__init__.py": code, **metadata})
+        self.world.channel.add(f"{description}; python", {f"{SITE}/{name}/__init__.py": code, **metadata})
 
     def dep(self, add=None):
         """`old` goes in 3, and `new` comes in 2.1."""
@@ -103,7 +103,7 @@ def test_a_removed_standard_module_with_no_backport_names_the_pythons(project):
 
 
 def test_a_venv_of_an_old_python_keeps_the_setuptools_that_it_has(project):
-    project.wheel("setuptools 81", more={"pkg_resources/__init__.py": ""})
+    project.wheel("setuptools 79", more={"pkg_resources/__init__.py": ""})
     project.wheel("setuptools 82")
     project.wheel("app 1", "import pip, pkg_resources")
     project.wheel("declares 1; setuptools", "import pkg_resources")
@@ -212,3 +212,13 @@ def test_a_wheel_that_needs_a_newer_library_than_condas(project, tmp_path):
     project.wheel("app 1", "from . import _ext", {"app/_ext.abi3.so": extension.read_bytes()})
     found = project.brief("dependencies:\n- python\n- pip\n- bar==1\n- pip:\n  - app\n", name="environment.yml")
     assert found == [(6, "U405", "error", "change line 4 to `bar==2`")]
+
+
+def test_a_frozen_lists_leftover_is_a_note_beside_code_that_does_not_use_it(project):
+    project.dep()
+    project.wheel("app 1; dep", "from dep import old")
+    project.world.wheels("a 1", "b 1", "c 1", "d 1")
+    frozen = "app==1\na==1\nb==1\nc==1\nd==1\ndep==3\n"
+    for code, severity in [("import a", "note"), ("import a, app", "error")]:
+        write_files(project.folder, {"main.py": code})
+        assert [finding[1:3] for finding in project.brief(frozen)] == [("U401", severity)]

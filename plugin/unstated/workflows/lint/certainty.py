@@ -6,6 +6,7 @@ from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINS
 from unstated.model.findings import NOTE, WARNING, Finding
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.mends import topic_of
+from unstated.workflows.lint.project_code import code_beside
 from unstated.workflows.lint.roots import is_frozen, may_get_any_module, may_get_more
 from unstated.workflows.lint.solution import Solution
 
@@ -20,6 +21,7 @@ def severity_of(finding: Finding, context: LintContext) -> str:
         not finding.sure
         or _was_read_in_part(finding, context)
         or may_be_supplied(finding, context)
+        or _is_a_leftover(finding, solution, context)
         or _rests_on_a_guessed_python(finding, context)
         or _may_be_another_release(finding, solution, context)
     )
@@ -42,6 +44,17 @@ def _was_read_in_part(finding: Finding, context: LintContext) -> bool:
     """Return whether a file of either package could not be fetched. That file might have supplied what is missing."""
     unread = context.fetcher.unread if context.fetcher else {}
     return finding.package.name in unread or topic_of(finding) in unread
+
+
+def _is_a_leftover(finding: Finding, solution: Solution, context: LintContext) -> bool:
+    """Return whether a frozen list's fault lies only under packages with no command, which its code never uses."""
+    survey = context.survey
+    code = code_beside(context) if is_frozen(solution) and finding.reached_from else None
+    if not code or not survey:
+        return False
+    used = {demand.top for demand in code.demands}
+    roots = [survey.owners.by_name[key] for key in finding.reached_from if key in survey.owners.by_name]
+    return not any(used.intersection(root.top_level_modules) or survey.owners.scripts(root.package) for root in roots)
 
 
 def _are_both_asked_for(finding: Finding, solution: Solution) -> bool:

@@ -57,7 +57,9 @@ class LintContext(Install):
 
     def not_checked(self, place: Place, what: str, *, is_required: bool = False) -> None:
         """Report a part that went unjudged. With `is_required`, the run does not succeed without that part."""
-        self.gaps.append(Check(str(place), Outcome.NOT_RUN, what, is_required))
+        check = Check(str(place), Outcome.NOT_RUN, what, is_required)
+        if check not in self.gaps:
+            self.gaps.append(check)
 
     def is_resolved(self, key: str) -> bool:
         """Return whether a package's release comes from a resolve, and is neither assumed nor a stand-in."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from unstated.checks.judge import UNDECLARED, UNINSTALLED
+from unstated.checks.stand_ins import StandIn
 from unstated.checks.survey import Survey
 from unstated.model.facts import SOURCE
 from unstated.workflows.lint.context import LintContext
@@ -42,7 +44,18 @@ def is_frozen(solution: Solution) -> bool:
 def may_get_more(context: LintContext) -> bool:
     """Return whether the environment may also get packages of which nothing is known."""
     is_open = context.manifest.has_unseen or context.container.has_python_packages
-    return is_open or bool(context.solution and context.solution.unseen)
+    unseen = context.solution.unseen if context.solution else {}
+    return is_open or not all(_imports_nothing_absent(key, context) for key in unseen)
+
+
+def _imports_nothing_absent(key: str, context: LintContext) -> bool:
+    """Return whether a package with unknown requirements has code to read, which shows that it needs no more."""
+    survey = context.survey
+    distribution = survey.owners.by_name.get(key) if survey else None
+    if not survey or not distribution or isinstance(distribution, StandIn):
+        return False
+    has_code = any(survey.entries(distribution.package))
+    return has_code and not any(finding.code in (UNDECLARED, UNINSTALLED) for finding in survey.findings([key]))
 
 
 def may_get_any_module(context: LintContext) -> bool:

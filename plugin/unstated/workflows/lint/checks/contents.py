@@ -109,8 +109,20 @@ def check(context: LintContext) -> Iterator[Finding]:
     roots = roots_in(solution, survey)
     older = _aged(roots, survey, solution)
     mender = Mender(context, partial(_faults_for_a_bound, roots, older))
+    told = set()
     for group in by_cause(_faults(roots, older, survey)):
-        yield from _presented([each for each in group if each.sure] or group, mender, context)
+        if group[0].code == OWNED_TWICE and _come_together(group[0].reached_from, solution):
+            continue
+        for finding in _presented([each for each in group if each.sure] or group, mender, context):
+            cure = finding.package, finding.code, finding.advice or finding.message  # one package may have two programs
+            if cure not in told:
+                told.add(cure)
+                yield finding
+
+
+def _come_together(keys: Sequence[str], solution: Solution) -> bool:
+    """Return whether one line brings in all of some packages, so that their authors have chosen the mixture."""
+    return len({solution.pins[key].entry for key in keys if key in solution.pins}) < 2
 
 
 def _faults(roots: Sequence[str], older: Sequence[str], survey: Survey) -> list[Finding]:
