@@ -137,7 +137,10 @@ def test_a_subclass_is_held_to_its_base(survey_of, body, symbols):
 @pytest.mark.parametrize(
     ("code", "reach"),
     [
-        ("_open()", ("IMPORT", "import app")),
+        ("dep.get('a', proxies=1)", ("IMPORT", "import app")),
+        ("_open()", ("MAIN", "import app")),
+        ("def _make(x=None): return x or _open()\ndef app(x=None): _make(x=x)", ("MAIN", "app()")),
+        ("def _make(x=None): return x or _open()\ndef app(): _make(x=1)", ("BRANCH", "app()")),
         ("class App:\n    def __init__(self, x=None): self.x = x or _open()", ("MAIN", "App()")),
         ("def helper(): _open()", ("PUBLIC", "helper()")),
         ("def app(x=None):\n    if x is not None: _open()", ("BRANCH", "app()")),
@@ -189,6 +192,9 @@ def test_a_plugin_is_held_to_its_hosts_hooks(survey_of):
         ("def _check():\n    if parse(version('dep')) < parse('3'):\n        raise ImportError\n_check()", ">=3"),
         ("require_version('dep>=3')", ">=3"),
         ("if Version(dep.__version__) < Version('2'):\n    raise ImportError", None),
+        ("if int(dep.__version__.split('.')[0]) > 1:\n    raise ImportError", "<2"),
+        ("if version_number(dep.__version__) < 210:\n    raise ImportError", None),
+        ("if get_cuda_version(dep) < (11, 8):\n    raise ImportError", None),
         ("if dep.__version__ < '10':\n    raise ImportError", None),
         ("if get_version(dep) > (2, 3):\n    raise ImportError", None),
         ("if Version(dep.__version__).minor < 5:\n    raise ImportError", None),

@@ -23,6 +23,7 @@ class _Circumstances(NamedTuple):
     is_usual: bool = True
     is_guarded: bool = False
     caught: tuple[str, ...] = ()
+    assumes: tuple[str, ...] = ()
 
 
 def annotated(annotation: ast.expr | None) -> Term:
@@ -98,10 +99,23 @@ class Body:
             self._statement(statement)
 
     @contextmanager
-    def _under(self, *, is_usual: bool = True, is_guarded: bool = False, caught: Sequence[str] = ()) -> Iterator[None]:
+    def _under(
+        self,
+        *,
+        is_usual: bool = True,
+        is_guarded: bool = False,
+        caught: Sequence[str] = (),
+        test: ast.expr | None = None,
+    ) -> Iterator[None]:
+        """Add to the circumstances for a block. `test` is what decides whether the block runs."""
+        is_by_default = test is not None and self._by_default(test) is not None
+        assumes = [each.id for each in ast.walk(test) if isinstance(each, ast.Name)] if test and is_by_default else []
         before = self._now
         self._now = _Circumstances(
-            before.is_usual and is_usual, before.is_guarded or is_guarded, (*before.caught, *caught)
+            before.is_usual and is_usual,
+            before.is_guarded or is_guarded,
+            (*before.caught, *caught),
+            (*before.assumes, *assumes),
         )
         yield
         self._now = before
@@ -223,7 +237,7 @@ class Body:
         for block, is_taken in ((node.body, usually is True), (node.orelse, usually is False)):
             self.names = dict(before)
             starts.append(len(self.uses))
-            with self._under(is_usual=is_taken, is_guarded=is_guarded):
+            with self._under(is_usual=is_taken, is_guarded=is_guarded, test=node.test):
                 self.read(block)
             if not _leaves(block):
                 outcomes.append(self.names)
@@ -347,7 +361,11 @@ class Body:
         starred = sum(isinstance(each, ast.Starred) for each in node.args)
         spread = [dotted(each.value) for each in node.keywords if not each.arg]
         keywords = tuple(each.arg for each in node.keywords if each.arg)
-        arguments = Arguments(len(node.args) - starred, keywords, bool(starred or spread), "".join(spread[:1]))
+        same = (each.arg for each in node.keywords if each.arg and each.arg == dotted(each.value))
+        defaulted = tuple(name for name in same if name in self._defaults)
+        arguments = Arguments(
+            len(node.args) - starred, keywords, bool(starred or spread), "".join(spread[:1]), defaulted
+        )
         self._note(node, callee, arguments)
         return Result(callee) if callee else None
 
@@ -366,13 +384,13 @@ class Body:
             self._term(node.test)
             usually = self._by_default(node.test)
             for branch, is_taken in ((node.body, usually is True), (node.orelse, usually is False)):
-                with self._under(is_usual=is_taken, is_guarded=self._probes(node.test)):
+                with self._under(is_usual=is_taken, is_guarded=self._probes(node.test), test=node.test):
                     self._term(branch)
         elif isinstance(node, ast.BoolOp):
             first, *rest = node.values
             self._term(first)
             goes_on = self._by_default(first) is isinstance(node.op, ast.And)
-            with self._under(is_usual=goes_on, is_guarded=any(map(self._probes, node.values[:-1]))):
+            with self._under(is_usual=goes_on, is_guarded=any(map(self._probes, node.values[:-1])), test=first):
                 self._children(rest)
         else:
             self._children(ast.iter_child_nodes(node))

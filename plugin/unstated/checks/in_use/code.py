@@ -13,6 +13,7 @@ from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 
 IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.MULTILINE)
+_SHIMS = re.compile(r"compat|fixes|imports|dep(endencie)?s")
 _SIDE_CODE = re.compile(
     r"(^|/)(tests?|_?testing|docs?|examples?|samples?|demos?|bench(marks?)?|_?vendor(ed)?|_?extern(als?)?|third_?party)/"
     r"|(^|/)(test_[^/]*|[^/]*_test|tests|conftest|setup|[^/]*_pb2(_grpc)?)\.py$"
@@ -65,16 +66,14 @@ class PackageCode:
         return module.name in self._imported
 
     def sources_matching(self, pattern: re.Pattern[str]) -> Iterator[Source]:
-        """Yield the modules that match a pattern, and then the others, for as long as the budget lasts.
+        """Yield the modules that match a pattern, for as long as the budget lasts.
 
-        A module may use another package through one of its own, so in a small package every module is read.
+        Those that import from a matching module of shims count too, since they use another package through it.
         """
-        matching = {module: None for module, text in self.texts.items() if pattern.search(text)}
-        if not matching:
-            return
-        others = [module for module in self.modules if module not in matching]
-        is_small = sum(map(len, self.texts.values())) <= self._budget
-        yield from self._within_budget([*matching, *(others if is_small else ())])
+        matching = [module for module, text in self.texts.items() if pattern.search(text)]
+        shims = {stem for stem in (each.name.rpartition(".")[2] for each in matching) if is_of_shims(stem)}
+        others = [module for module, text in self.texts.items() if any(f"{stem} import" in text for stem in shims)]
+        return self._within_budget(dict.fromkeys([*matching, *others]))
 
     def sources_with_any(self, is_wanted: Callable[[str], bool]) -> Iterator[Source]:
         """Yield the modules whose text a function accepts, for as long as the budget lasts."""
@@ -112,6 +111,11 @@ class PackageCode:
     def readme(self) -> str:
         """Return the package's description, which is mostly its README."""
         return self.distribution.metadata_file("METADATA").partition("\n\n")[2]
+
+
+def is_of_shims(module: str) -> bool:
+    """Return whether a module is named like one that gathers a package's imports of others."""
+    return bool(_SHIMS.search(module.rpartition(".")[2]))
 
 
 def _letters(name: str) -> str:

@@ -7,13 +7,13 @@ from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple
 
 from unstated.checks.guards import catches
 from unstated.checks.in_use.clashes import Clash, Fit, Judge
-from unstated.checks.in_use.code import PackageCode
+from unstated.checks.in_use.code import PackageCode, is_of_shims
 from unstated.checks.in_use.definitions import Function, Source
-from unstated.checks.in_use.reach import Nearness, Reach, Reaches
+from unstated.checks.in_use.reach import Nearness, Reach, Reaches, Way
 from unstated.checks.in_use.refusals import may_refuse, refusals_in
 from unstated.checks.in_use.start import Start
 from unstated.checks.in_use.tabled import Gone, Tables
-from unstated.checks.in_use.terms import Attribute, Imported, Use
+from unstated.checks.in_use.terms import Attribute, Imported, Result, Use
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import Module, Modules
 from unstated.checks.survey import Survey
@@ -80,8 +80,7 @@ class _Found(NamedTuple):
     """This value is a misfit whose reach has yet to be worked out."""
 
     misfit: Misfit
-    where: Function | Source
-    is_usual: bool
+    way: Way
 
 
 class Misfits:
@@ -161,7 +160,7 @@ class Misfits:
             misfit = Misfit(
                 package, refusal.provider, "", "", what, refusal.raises, place, _NOWHERE, True, refusal.bound
             )
-            yield _Found(misfit, where or source, refusal.is_usual)
+            yield _Found(misfit, Way(where or source, refusal.is_usual, sure_calls=1))
 
     def _ranked(self, code: PackageCode, found: Iterable[list[_Found]]) -> list[Misfit]:
         reaches = Reaches(code, self._values)
@@ -177,7 +176,7 @@ class Misfits:
 
     def _in_source(self, package: Package, source: Source, judge: Judge, tables: Tables) -> Iterator[_Found]:
         code = self.code_of(package)
-        places: list[Function | Source] = [source, *source.functions]
+        places: list[Function | Source] = [source, *self._functions_of_interest(source, tables)]
         for where in places:
             for use in where.body.uses:
                 if use.is_guarded:
@@ -196,6 +195,24 @@ class Misfits:
                 yield from self._found(package, source, method, None, verdict)
         yield from self._optional_imports(package, source, judge)
 
+    def _functions_of_interest(self, source: Source, tables: Tables) -> Iterator[Function]:
+        """Yield the functions that may use one of the other packages, going by the words in them and in their class."""
+        foreign = {family.partition(".")[0] for family in self._readable} - {source.module.family}
+        words = {*foreign, *source.imported_later}
+        for name, term in source.body.names.items():
+            is_imported = isinstance(term, Imported) and (
+                term.module.partition(".")[0] in foreign or is_of_shims(term.module)
+            )
+            if is_imported or isinstance(term, (Attribute, Result)):
+                words.add(name)
+        # An underscore may follow, since a hook is named after its host.
+        mentions = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(words)))})(?![^\W_])" if words else "(?!)")
+        classes = {each for each in source.classes if each.bases or mentions.search(each.text)}
+        is_open = source.body.stars or tables.is_in(source.text)
+        for function in source.functions:
+            if function.owner in classes or is_open or mentions.search(function.text):
+                yield function
+
     def _optional_imports(self, package: Package, source: Source, judge: Judge) -> Iterator[_Found]:
         """Yield the imports under a `try` that fail although the user has asked for their provider by name."""
         for uses in source.body.optional_imports:
@@ -203,10 +220,10 @@ class Misfits:
                 verdict = judge.verdict(use, source)
                 if use.is_guarded or not isinstance(verdict, Clash):
                     continue
-                for misfit, where, _ in self._found(package, source, source, use, verdict):
+                for misfit, _ in self._found(package, source, source, use, verdict):
                     is_required = misfit.provider.name in self._owners.always_requires(package.name)
                     if self._owners.is_named(misfit.provider) and not is_required:
-                        yield _Found(misfit._replace(is_optional=True), where, is_usual=False)
+                        yield _Found(misfit._replace(is_optional=True), Way(source, is_usual=False))
 
     def _found(
         self, package: Package, source: Source, where: Function | Source, use: Use | None, verdict: Clash | Gone
@@ -228,7 +245,9 @@ class Misfits:
                 trial=Trial(source.module.name, use, verdict, method.full_name if method else ""),
             )
         is_usual = use.is_usual if use else bool(method and not method.owner)  # a host checks every hook
-        yield _Found(misfit._replace(what=verdict.what.format(misfit.provider)), where, is_usual)
+        yield _Found(
+            misfit._replace(what=verdict.what.format(misfit.provider)), Way(where, is_usual, use.assumes if use else ())
+        )
 
     def with_release(self, release: Distribution) -> Values:
         """Return the values of the survey's modules, as they would be with another release of one package."""
@@ -238,11 +257,8 @@ class Misfits:
 
 def _nearest(places: list[_Found], reaches: Reaches) -> Misfit:
     """Return that one of several misfits of the same name which is the likeliest to run, with its reach."""
-    usual_first = sorted(places, key=lambda found: not found.is_usual)[:_MOST_PLACES]
-    misfits = (
-        misfit._replace(reach=reaches.of(where, is_usual=is_usual, raises=misfit.raises))
-        for misfit, where, is_usual in usual_first
-    )
+    usual_first = sorted(places, key=lambda found: not found.way.is_usual)[:_MOST_PLACES]
+    misfits = (misfit._replace(reach=reaches.of(way, misfit.raises)) for misfit, way in usual_first)
     return max(misfits, key=lambda misfit: misfit.reach.nearness)
 
 

@@ -11,7 +11,7 @@ from typing import Iterator, NamedTuple
 from unstated.checks.guards import catches
 from unstated.checks.in_use.code import PackageCode
 from unstated.checks.in_use.definitions import Class, Function, Source
-from unstated.checks.in_use.terms import Attribute, Imported, Use
+from unstated.checks.in_use.terms import Arguments, Attribute, Imported, Use
 from unstated.checks.in_use.values import Method, Values
 
 _MOST_CALLERS = 60  # that are followed up from one line
@@ -36,6 +36,15 @@ class Reach(NamedTuple):
     entry: str = ""
 
 
+class Way(NamedTuple):
+    """A way leads from the start of a function or a module to a line."""
+
+    place: Function | Source
+    is_usual: bool
+    assumes: tuple[str, ...] = ()  # the parameters whose defaults it takes
+    sure_calls: int = 0  # through how many calls an import may lead to it, and still be taken as sure to run it
+
+
 class Reaches:
     """This class follows calls backwards through one package."""
 
@@ -44,20 +53,37 @@ class Reaches:
         self._values = values
         self._callers: dict[Function, list[tuple[Function | Source, Use]]] = {}
 
-    def of(self, place: Function | Source, *, is_usual: bool, raises: str) -> Reach:
-        """Return the nearest way to a line of a function or a module. A caller that catches `raises` is no way."""
+    def of(self, first: Way, raises: str) -> Reach:
+        """Return the nearest way to a line. A caller that catches the exception `raises` is no way."""
         best = Reach(Nearness.UNREACHED)
-        waiting = deque([(place, is_usual)])
-        seen = set(waiting)
+        waiting = deque([first])
+        seen = {(first.place, first.is_usual)}
         while waiting and len(seen) < _MOST_CALLERS and best.nearness < Nearness.MAIN:
-            place, is_usual = waiting.popleft()
-            best = max(best, self._as_an_entry(place, is_usual=is_usual), key=lambda reach: reach.nearness)
-            for caller, use in self._callers_of(place) if isinstance(place, Function) else ():
-                step = caller, is_usual and use.is_usual
-                if step not in seen and not use.is_guarded and not catches(use.caught, raises):
-                    seen.add(step)
+            way = waiting.popleft()
+            reach = self._as_an_entry(way.place, is_usual=way.is_usual)
+            if reach.nearness is Nearness.IMPORT and way.sure_calls < 0:
+                reach = reach._replace(nearness=Nearness.MAIN)
+            best = max(best, reach, key=lambda each: each.nearness)
+            for step in self._steps_back(way, raises):
+                if (step.place, step.is_usual) not in seen:
+                    seen.add((step.place, step.is_usual))
                     waiting.append(step)
         return best
+
+    def _steps_back(self, way: Way, raises: str) -> Iterator[Way]:
+        """Yield the ways that begin one call earlier. A call that overrides a default may take another branch."""
+        function = way.place
+        if not isinstance(function, Function):
+            return
+        is_bound = function.owner is not None and not function.has_decorator("staticmethod")
+        signature = function.signature.bound() if is_bound else function.signature
+        for caller, use in self._callers_of(function):
+            if use.is_guarded or catches(use.caught, raises):
+                continue
+            arguments = use.arguments or Arguments()
+            is_usual = way.is_usual and use.is_usual and signature.supplied(arguments).isdisjoint(way.assumes)
+            assumes = (*use.assumes, *(name for name in way.assumes if name in arguments.defaulted))
+            yield Way(caller, is_usual, assumes, way.sure_calls - 1)
 
     def _as_an_entry(self, place: Function | Source, *, is_usual: bool) -> Reach:
         if isinstance(place, Source):

@@ -25,6 +25,7 @@ _REQUIRES = re.compile(r"require\w*_version")
 _OF_A_MODULE = re.compile(r"(\w+)\.(?:(?:_?version\.)?__version__|VERSION|version_info|__version_info__)(?:\.\w+)?")
 _BY_NAME = ("version", "get_distribution")  # of importlib.metadata and pkg_resources
 _PARSER = re.compile(r"(?i).*(vers|pars).*")
+_READS_A_MODULE = re.compile(r"_?(get|extract|parse)_((module|package|pkg)_)?version(_tuple)?")
 _NEUTRAL = ("tuple", "list", "map", "int", "str", "split", "partition")
 _SAME_VERSION = ("version", "base_version", "release", "public", "parsed_version", "major")
 _HOLDS: dict[type, Callable[[Any, Any], bool]] = {
@@ -167,6 +168,9 @@ class _Tests:
             comparison = _MIRRORED[comparison]
         if not package or not limit or parse_version(package.version).is_prerelease:
             return None
+        is_a_number = any(isinstance(getattr(self._value(side), "value", None), int) for side in (left, right))
+        if is_a_number and not (self._is_major(left) or self._is_major(right)):
+            return None  # a helper may have folded the version into one number
         # A helper may keep only as many parts as the limit has, so both readings must agree.
         release = parse_version(package.version).release
         truth = _HOLDS[comparison]((*release, 0, 0, 0)[: len(limit)], limit)
@@ -177,6 +181,20 @@ class _Tests:
         edge = ".".join(map(str, (*limit[:-1], limit[-1] + 1) if is_inclusive else limit))
         is_below = truth == (comparison in (ast.Lt, ast.LtE))
         return _Outcome(truth, package, f">={edge}" if is_below else f"<{edge}")
+
+    def _value(self, node: ast.expr) -> ast.expr:
+        """Return what was assigned to a variable, or else the expression itself."""
+        for _ in range(_DEEPEST):
+            node = self._variables.get(dotted(node)) or node
+        return node
+
+    def _is_major(self, node: ast.expr) -> bool:
+        node = self._value(node)
+        if isinstance(node, ast.Call) and dotted(node.func) == "int" and node.args:
+            node = node.args[0]
+        if isinstance(node, ast.Subscript):
+            return getattr(node.slice, "value", None) == 0
+        return isinstance(node, ast.Attribute) and node.attr == "major"
 
     def _limit(self, node: ast.expr | None, *, is_parsed: bool = False, depth: int = 0) -> tuple[int, ...]:
         """Return the numbers of a constant version. A bare string has none, since strings compare by their letters."""
@@ -221,7 +239,7 @@ class _Tests:
         argument = call.args[-1] if name == "map" else call.args[0]
         if name in _BY_NAME and isinstance(argument, ast.Constant):
             return self._survey.owners.packages.get(canonical(str(argument.value)))
-        if "version" in name.lower() and isinstance(argument, ast.Name) and argument.id in self._imports:
+        if _READS_A_MODULE.fullmatch(name) and isinstance(argument, ast.Name) and argument.id in self._imports:
             return self._owner(self._imports[argument.id]) or self._whose(argument, depth + 1)
         return self._whose(argument, depth + 1)
 
@@ -230,8 +248,13 @@ class _Tests:
         return self._imports[alias] + dot + rest if alias in self._imports else ""
 
     def _owner(self, top: str) -> Package | None:
+        """Return the package of a top-level module, unless the module gives itself another version."""
         module = self._survey.modules.find(top) if "." not in top else None
-        return self._survey.owners.owner(module.path, module.file) if module and module.family else None
+        owner = self._survey.owners.owner(module.path, module.file) if module and module.family else None
+        if not module or not owner:
+            return None
+        stated = re.search(r"""^__version__ *= *['"]([\d.]+)['"]""", self._survey.modules.text(module), re.MULTILINE)
+        return None if stated and parse_version(stated[1]).release != parse_version(owner.version).release else owner
 
 
 def _joined(outcomes: Sequence[_Outcome | None], *, decisive: bool) -> _Outcome | None:

@@ -71,6 +71,9 @@ class Arguments(NamedTuple):
     keywords: tuple[str, ...] = ()
     is_open: bool = False  # `*` or `**` may supply more
     passes_on: str = ""  # the variable that follows `**`
+    defaulted: tuple[
+        str, ...
+    ] = ()  # the keywords that pass on the caller's parameter of that name, which has a default
 
 
 class Use(NamedTuple):
@@ -82,6 +85,7 @@ class Use(NamedTuple):
     is_usual: bool  # it runs when the function is called with its defaults, as far as reading can tell
     is_guarded: bool  # a test of a version or a feature decides whether it runs, or it is a fallback
     caught: tuple[str, ...]  # the exceptions that a handler around it makes up for
+    assumes: tuple[str, ...]  # the parameters on whose defaults `is_usual` rests
 
 
 class Signature(NamedTuple):
@@ -120,6 +124,10 @@ class Signature(NamedTuple):
         if arguments.is_open:
             return []
         return sorted(self.required.difference(self.positional[: arguments.positional], arguments.keywords))
+
+    def supplied(self, arguments: Arguments) -> set[str]:
+        """Return the parameters to which a call gives a value of its own."""
+        return {*self.positional[: arguments.positional], *arguments.keywords}.difference(arguments.defaulted)
 
     def accepts(self, arguments: Arguments) -> bool:
         """Return whether Python could bind a call's arguments to the parameters."""

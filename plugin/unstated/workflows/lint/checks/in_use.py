@@ -90,6 +90,8 @@ def _finding(group: Sequence[Evidence], solution: Solution, context: LintContext
     first = group[0]
     package = solution.pins[first.package].package
     severity = _severity(group, solution)
+    if severity == ERROR and first.kind == FAILS_IN_USE and may_get_more(context):
+        severity = NOTE  # an unread package may supply the import whose absence leads to the line
     finding = Finding(
         first.kind,
         f"{package} {first.what}{_corroboration(group)}",
