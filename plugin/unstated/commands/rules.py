@@ -103,7 +103,7 @@ def _catalogue(rules: list[Rule]) -> Iterator[str]:
 def _fault_of(rule: Rule) -> tuple[str, str]:
     """Return a key that the rules for one fault share.
 
-    A variant's name begins with its project's, as tensorflow-cpu's does.
+    Only the name's first part counts, so that tensorflow and tensorflow-cpu get the same key.
     """
     return rule.package.partition("-")[0], rule.why
 

@@ -155,7 +155,7 @@ class Request:
             raise
 
     def _broken_history(self, solution: Solution) -> set[str]:
-        """Return the packages that the user asked for earlier, and that a solution removes or moves too far.
+        """Return the packages that the user asked for earlier, and that a solution removes or takes out of range.
 
         A spec that names an exact build, as a clone's history does, may move: conda itself lets go of those.
         """
@@ -215,8 +215,8 @@ class Request:
     def _may_yield(self, guard: Guard) -> bool:
         """Return whether a guard's rule may be dropped.
 
-        A firm rule of a package with steps may be dropped only if it was already broken, and the command names none of
-        its packages.
+        If its package has steps, a rule that is not `soft` may be dropped only if it was already broken, and the
+        command names none of its packages.
         """
         rule, package = guard.match
         was_broken = rule.id in self._broken_before
@@ -244,7 +244,10 @@ class Request:
         return solution
 
     def _is_as_good(self, other: Solution, solution: Solution, guard: Guard) -> bool:
-        """Return whether another solution removes no more, and has no older named package but what the guard bounds."""
+        """Return whether `other` keeps each installed package that `solution` keeps, and has no older named package.
+
+        A package that the guard bounds may be older.
+        """
         if not solution.records.keys() & self._state.installed.keys() <= other.records.keys():
             return False
         bounded = {self._state.book.names.conda(action.spec) for action in guard.actions}

@@ -106,7 +106,7 @@ class Recipe:
     def _builder(self, cache: Path) -> Path | None:
         """Return the prefix of the environment that built the cached wheel.
 
-        If the cache has no sound wheel, claim the entry for this environment and return None.
+        If the cache has no complete wheel, reserve the entry for this environment and return None.
         """
         wheels, builder = [*cache.glob("wheels/**/*.whl")], read_text(cache / "prefix")
         origins = map(read_json, cache.glob("wheels/**/origin.json"))  # an older pip stops at a damaged one

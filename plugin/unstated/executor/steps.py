@@ -18,7 +18,7 @@ from unstated.planner.actions import RunStep
 
 
 def forget_gone(session: Session, lifted: Collection[str] = ()) -> None:
-    """Remove what steps have made for packages that are gone or have another version, and for the `lifted` rules."""
+    """Remove what steps have made for packages that are gone or have another version, and for the rules in `lifted`."""
     for name, entry in list(session.snapshot.journal.steps.items()):
         package = session.snapshot.facts.packages.get(entry["package"])
         is_gone = not (package and package.version == entry["version"]) or name.rpartition(".")[0] in lifted

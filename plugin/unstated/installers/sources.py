@@ -61,7 +61,7 @@ class Sources:
             self._ordered = _with_logins(ordered, [*self._logins(others)])
 
     def repositories(self) -> Repositories:
-        """Return the repositories, with no package tied to any of them yet."""
+        """Return a new set of the repositories, in which no package has been assigned to a single one yet."""
         return Repositories(self.index, self._ordered, self._strategy)
 
     @property
@@ -70,7 +70,10 @@ class Sources:
         return any(each.is_private for each in self._ordered)
 
     def of_entry(self, entry: Entry) -> Repository:
-        """Return the repository that an entry is tied to. The public index stands for the user's mirror of it."""
+        """Return the repository that an entry names as its only source.
+
+        If that is the public index, return the user's mirror of it, if any.
+        """
         if is_public(entry.index):
             return self._users_default()
         address = address_of(entry.index, entry.place, self.project)

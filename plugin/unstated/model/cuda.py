@@ -107,7 +107,7 @@ class GpuChannel(NamedTuple):
 
 
 def variant_of(package: Package) -> str:
-    """Return a package's variant, such as cu121 or cpu, or "" for the main index's build."""
+    """Return a package's CUDA variant, such as cu121 or cpu, or "" for the main index's build."""
     label = package.version.partition("+")[2]
     if label or not package.is_wheel:
         return label
@@ -116,7 +116,7 @@ def variant_of(package: Package) -> str:
 
 
 def variant_for(cuda: str) -> str:
-    """Return the variant that stands for a CUDA version: 12.1 gives cu121."""
+    """Return the local version of the builds for a CUDA version: 12.1 gives cu121."""
     return f"cu{minor(cuda).replace('.', '')}"
 
 
@@ -192,7 +192,7 @@ class CudaTables:
         return name in self._builds or name in self._family
 
     def is_chosen_by_us(self, name: str) -> bool:
-        """Return whether we have a say in which of a package's files a resolver sees."""
+        """Return whether we filter a package's files by their CUDA builds before a resolver sees them."""
         return self.knows(name) or any(name in index.companions for index in self.indexes)
 
     def is_foreign(self, package: Package) -> bool:
@@ -289,17 +289,20 @@ class CudaTables:
         return (Spec.parse(table["follows"] + row[table["follows"]]), row["source"]) if row else None
 
     def compares(self, package: Package) -> str:
-        """Return how much of a package's CUDA version must equal its leader's for an import: "major", "minor" or ""."""
+        """Return how much of a package's CUDA version must match for an import: "major", "minor" or "".
+
+        It is compared with that of the package that it is compiled against, as torchvision is against torch.
+        """
         table = self._family.get(package.name, {})
         row: Any = next((row for row in table.get("rows", ()) if contains(row["versions"], package.version)), {})
         return str(row.get("compares", table.get("compares", "")))
 
     def follows(self, name: str) -> str:
-        """Return the name of the leader that a package is compiled against, or ""."""
+        """Return the name of the package that this one is compiled against, such as torch for torchvision, or ""."""
         return str(self._family.get(name, {}).get("follows", ""))
 
     def leaders(self, name: str, versions: str) -> list[Spec]:
-        """Return the leader's releases that a range of a package's releases were built for, oldest first.
+        """Return the releases, such as torch's, that a range of a package's releases were built for, oldest first.
 
         The list is empty if the range reaches past the table.
         """
@@ -310,12 +313,12 @@ class CudaTables:
         return [Spec.parse(leader + row[leader]) for row in rows if overlap(row["versions"], public)]
 
     def followers(self, name: str, leader_versions: str) -> list[str]:
-        """Return the ranges of a package's releases that were built for a range of its leader's releases."""
+        """Return the ranges of a package's releases that were built for a range of, for example, torch's."""
         rows = self._family.get(name, {}).get("rows", ())
         return [row["versions"] for row in rows if overlap(row[self.follows(name)], leader_versions)]
 
     def _as_leader(self, package: Package) -> Package:
-        """Return the leader's release in place of a package that has a leader. The two come in the same builds."""
+        """Return the release that a package is compiled against, if any, in its place. Both have the same builds."""
         leader = self.leader(package)
         if not leader:
             return package

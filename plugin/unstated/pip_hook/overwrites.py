@@ -59,7 +59,10 @@ def _refuse_if_unrelated(old: Distribution, new: Distribution, path: str, book: 
 
 
 def _are_unrelated(old: Distribution, new: Distribution, path: str, book: Rulebook) -> bool:
-    """Return whether both are used through the file's module, and neither is a variant, fork or part of the other."""
+    """Return whether two distributions that ship one file are separate projects, each with that module as its main one.
+
+    They are not if one is a fork or another build of the other, or requires it.
+    """
     module = re.split(r"[/.]", path)[0]
     shorter, longer = sorted((old.name, new.name), key=len)
     if _is_a_fork(old, new, module) or longer.startswith(f"{shorter}-") or longer in book.variants(shorter):

@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 
     @property
     def unmet(self) -> list[Require]:
-        """Return the requirements of firm rules that the packages do not meet."""
+        """Return the requirements that the packages do not meet, less those of `soft` rules."""
         return [action for action in self.of(Require) if not action.met and not action.match.rule.soft]
 
     @property
@@ -147,9 +147,9 @@ def _present(names: Iterable[str], package: Package, facts: Facts) -> list[Packa
 
 
 def _restores(matches: list[Match], facts: Facts, book: Knowledge) -> Iterator[RestoreFiles]:
-    """Yield an action for each package whose files a variant of that package can overwrite.
+    """Yield an action for each package whose files another distribution, with the same folder, can overwrite.
 
-    The action is also due where no variant is installed, since removing a variant takes the shared files with it.
+    The action is also due where no such distribution is installed, since removing one takes the shared files with it.
     """
     covering = {match.package.name: match for match in matches if match.rule.covers}
     for package in facts.packages.values():

@@ -122,7 +122,10 @@ class Resolution:
         return [*reached, *soft]
 
     def _is_at_stake(self, soft: Require, arriving: frozenset[str]) -> bool:
-        """Return whether an install bears on a soft rule. An inferred rule moves nothing that would otherwise stay."""
+        """Return whether an install brings the package that a soft rule asks for, or the rule's own package.
+
+        The latter does not count for an inferred rule that would move an installed package.
+        """
         stays = soft.match.rule.inferred and soft.spec.name in self.before.packages
         return soft.spec.name in arriving or (soft.match.package.name in arriving and not stays)
 

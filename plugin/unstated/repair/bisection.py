@@ -1,4 +1,7 @@
-"""This is the one bisection. It finds the edge between the releases, or the days, that work and those that do not."""
+"""This module holds the bisection that all searches use, over releases or over dates.
+
+It finds the boundary between those that work and those that do not.
+"""
 
 from __future__ import annotations
 

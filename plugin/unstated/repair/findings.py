@@ -80,7 +80,7 @@ class FindingsRepair(Repair):
         return Cure([match], group)
 
     def prepare(self, moved: Sequence[str], findings: Sequence[Finding]) -> None:
-        """Note which of the moved packages and their dependents are sound, so that harm to them can be seen."""
+        """Note which of the moved packages and their dependents have no finding now, so that new faults stand out."""
         survey = self.session.snapshot.survey()
         dependents = wanted_dependents(survey.owners, moved)
         broken = {root for finding in survey.findings(dependents) for root in finding.reached_from}

@@ -71,7 +71,7 @@ class Suspects:
             self.policy = policy._replace(along=self._unpinned(failure, policy))
 
     def _unpinned(self, failure: Outcome, policy: UpgradePolicy) -> frozenset[str]:
-        """Name the held packages that may still be dragged along by another package's change.
+        """Name the packages that the policy holds in place, but that another package's change may still move.
 
         pip keeps no record of pins, but a package that is at its newest release was hardly pinned.
         """
@@ -142,7 +142,8 @@ class Suspects:
     def _may_be_a_version(self, outcome: Outcome) -> bool:
         """Return whether another release could cure a failure.
 
-        It can't where a program or a library is absent, or where the user's own code has a slip.
+        It can't where a program or a library is absent, or where the user's own code has a mistake, such as a
+        NameError.
         """
         snapshot = self._snapshot
         places = frames(outcome.output)

@@ -82,7 +82,7 @@ class Rulebook:
         self._rules.clear()
 
     def _recall(self, path: Path) -> None:
-        """Load the inferred rules in a folder. A file that is not sound is passed over."""
+        """Load the inferred rules in a folder. An invalid file is passed over."""
         if self.settings.infer and path.is_dir():
             folder = Folder(path, self.settings.cache_dir)
             self.assume(rule for package in folder.packages for rule in folder.rules_for(package))
@@ -148,7 +148,7 @@ class Rulebook:
         return [name for folder in self._folders for name in folder.instead.get(package, ())]
 
     def package_at(self, url: str) -> str | None:
-        """Return the package that a rule ties to a repository's address, or None."""
+        """Return the package whose rule gives this repository's address, or None."""
         found = (name for folder in self._folders for part, name in folder.urls.items() if part.lower() in url.lower())
         return next(found, None)
 

@@ -54,7 +54,10 @@ def breaks(rule: Rule) -> str | None:
 
 
 def edges(rule: Rule) -> str | None:
-    """Return "proven" if every edge of a rule's range and bounds has held, and "partly" if no run could settle some."""
+    """Return "proven" if the releases at every end of a rule's range and bounds have behaved as the rule says.
+
+    Return "partly" if no run could settle some of those ends, and None if none is settled.
+    """
     entry = on_record(rule)
     if not entry.get("edges") or "open_edges" not in entry or entry["open_edges"] == entry["edges"]:
         return None

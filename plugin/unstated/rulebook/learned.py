@@ -16,7 +16,7 @@ from unstated.rulebook.files import read_document
 
 
 def inferred_rule(package: Package, topic: str, why: str, **keys: Any) -> Rule:
-    """Return a new inferred rule. It is about only the release that was seen, and gives way to anything."""
+    """Return a new inferred rule. It is about only the release that was seen, and never stops an install."""
     id = re.sub(r"[^A-Za-z0-9.]+", "-", f"inferred-{package.name}-{package.version}-{topic}")
     versions = "" if NEWEST in package.version else f"=={parse_version(package.version).public}"
     return Rule(id, package.name, why, versions=versions, soft=True, inferred=True, **keys)

@@ -75,7 +75,7 @@ class Symbols(NamedTuple):
 
 
 def symbols_in(file: BinaryIO) -> Symbols:
-    """Return the dynamic symbols of an open binary, or none unless it is sound, 64-bit, little-endian ELF."""
+    """Return the dynamic symbols of an open binary, or none unless it is valid, 64-bit, little-endian ELF."""
 
     def read(offset: int, size: int) -> bytes:
         file.seek(offset)
@@ -185,7 +185,10 @@ class _Reader:
         return tuple(folder for index in self._values(tag) for folder in self._text(index).split(":"))
 
     def _chain(self, offset: int, layout: str) -> Iterator[tuple[int, list[int]]]:
-        """Yield the offset and the fields of each record in a linked list. A record ends with the way to the next."""
+        """Yield the offset and the fields of each record in a linked list.
+
+        A record's last field is the distance in bytes to the next record, or 0 in the last record.
+        """
         while True:
             *fields, distance = self._unpack(layout, offset)
             yield offset, fields

@@ -212,7 +212,7 @@ def _as_its_installer_recorded(environment: Environment, package: Package) -> In
 
 
 def ownership(environment: Environment) -> Callable[[Path], bool]:
-    """Return a function that tells whether any installed package claims a file."""
+    """Return a function that tells whether any installed package lists a file as its own."""
     everything = [*conda_distributions(environment), *python_distributions(environment)]
     return {path for distribution in everything for path in distribution.paths()}.__contains__
 

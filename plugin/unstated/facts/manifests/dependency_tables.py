@@ -54,7 +54,7 @@ def marked(entry: Entry, marker: str) -> Entry:
 
 
 def under(entry: Entry, marker: str, group: str) -> Entry:
-    """Return a lock's entry with the marker and the group that have been worked out for it."""
+    """Return a lock's entry with the given environment marker and dependency group."""
     parsed = named_entry(entry.name, entry.place, entry.layout, entry.versions, marker=marker) if marker else entry
     return replace(entry, text=parsed.text, marker=parsed.marker, fault=entry.fault or parsed.fault, group=group)
 

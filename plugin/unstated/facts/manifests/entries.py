@@ -62,7 +62,7 @@ class DeclaredIndex(NamedTuple):
         return Option("--index-url" if self.is_default else "--extra-index-url", self.address)
 
     def as_explicit(self) -> DeclaredIndex:
-        """Return a copy of the index that serves only the packages that are tied to it."""
+        """Return a copy of the index that serves only the packages that name it as their source."""
         return self._replace(is_explicit=True, is_default=False)
 
 
@@ -192,8 +192,9 @@ class Manifest:
     def index_options(self) -> list[tuple[Entry, Option]]:
         """Return the options that tell pip where to look for the file's packages, each with its entry.
 
-        pip ignores the options that follow a requirement. It can't tie a package to an index, so such an index is
-        listed as an extra one, with that package's entry. An install must go by `indexes` and `Entry.index` instead.
+        pip ignores the options that follow a requirement. It can't take just one package from a certain index, so such
+        an index is listed as an extra one, with that package's entry. An install must go by `indexes` and `Entry.index`
+        instead.
         """
         own_lines = (entry for entry in self.pip if not entry.name and not entry.location)
         found = [(entry, option) for entry in own_lines for option in entry.options if option.name in INDEX_OPTIONS]

@@ -103,7 +103,7 @@ def hashed(entry: Entry, hashes: Iterable[str]) -> Entry:
 
 
 def tied(entry: Entry, name: str, indexes: Iterable[DeclaredIndex]) -> Entry:
-    """Return the entry tied to the index that has this name, or with a refusal if no such index is declared."""
+    """Return the entry with the named index as its only source, or with a refusal if no such index is declared."""
     if not name or entry.location:
         return entry
     for index in (index for index in indexes if index.name.lower() == name.lower()):

@@ -40,7 +40,7 @@ class PdmSources:
         self.strategy: IndexStrategy = "unsafe-first-match" if is_ordered else "unsafe-best-match"
 
     def tie(self, entry: Entry) -> Entry:
-        """Return the entry tied to the source that pdm would ask for it, if pdm would ask only one source."""
+        """Return the entry with the index that pdm would ask as its only source, if pdm would ask just one index."""
         if entry.location or not entry.name or not self._sources:
             return entry
         allowed = [source for source in self._sources if _matches(entry.name, source.includes)]
@@ -55,7 +55,10 @@ class PdmSources:
         )
 
     def constraints(self) -> list[Entry]:
-        """Return constraints that tie the packages which the sources' patterns name, in case another requires them."""
+        """Return constraints that give an index to each package that a source's patterns name.
+
+        They matter where such a package is only another package's dependency.
+        """
         found = []
         for source in self._sources:
             patterns = source.includes if source.declared.is_explicit else [*source.includes, *source.excludes]

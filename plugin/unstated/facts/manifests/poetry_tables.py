@@ -57,7 +57,7 @@ def poetry_entries(table: Node, indexes: list[DeclaredIndex], *, optional: bool 
 
 
 def poetry_entry(name: str, row: Node) -> Entry:
-    """Return the entry of one dependency of Poetry's, not yet tied to its source."""
+    """Return the entry of one dependency of Poetry's, without the index that its `source` names."""
     written = field_of(row, "version").text
     python, platform = field_of(row, "python").text, field_of(row, "platform").text
     try:

@@ -98,7 +98,10 @@ class Pyproject:
         )
 
     def indexes(self) -> tuple[list[DeclaredIndex], IndexStrategy]:
-        """Return the indexes and strategy of the project's tool. Another tool's indexes serve only tied packages."""
+        """Return the indexes and strategy of the project's tool.
+
+        Another tool's indexes serve only the packages that name them as their source.
+        """
         declared: dict[Tool, tuple[list[DeclaredIndex], IndexStrategy]] = {
             "uv": (self.uv.indexes, self.uv.strategy),
             "poetry": (self._poetry_indexes, self._poetry_strategy),

@@ -48,7 +48,10 @@ class UvTables:
 
     @cached_property
     def indexes(self) -> list[DeclaredIndex]:
-        """Return the indexes by priority. An index outside the table that uv takes its settings from is explicit."""
+        """Return the indexes, the highest priority first.
+
+        An index that is declared outside the table of uv's settings serves only the packages that name it.
+        """
         found = uv_indexes(self._settings, self._address)
         if self._settings.get("no-index"):
             found = []

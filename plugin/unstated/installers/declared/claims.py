@@ -1,4 +1,4 @@
-"""A project has a say over some packages, also when its environment is changed without its tool."""
+"""This module protects the packages that a project's file or lock controls, when we install without its tool."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.facts import Package
 
 
 def tied(session: Session) -> set[str]:
-    """Return the packages that the project takes from a source of their own, for which pip might find a namesake."""
+    """Return the packages to which the project gives a source, since pip might find another package of that name."""
     project = session.environment.project
     return tied_names(project) if project else set()
 

@@ -55,7 +55,10 @@ def groups_with(name: str, snapshot: Snapshot, tool: ProjectTool) -> tuple[Group
 
 
 def fewest(groups: Sequence[Group]) -> tuple[Group, ...]:
-    """Return these groups, less those of a file whose main list is among them. The main list is in every install."""
+    """Return these groups without repeats. If a file's main list is among them, drop that file's other groups.
+
+    They are not needed, since every install includes the main list.
+    """
     with_main = {group.member for group in groups if group.kind == "main"}
     return tuple(group for group in dict.fromkeys(groups) if group.kind == "main" or group.member not in with_main)
 

@@ -190,7 +190,10 @@ class ProjectTool(ABC):
         return
 
     def take_from(self, document: Document, name: str, index: str, address: str, marker: str) -> bool:
-        """Tie a package to a vendor's index. Return False if the file can't say that, or names another source."""
+        """Make a vendor's index a package's only source in the project's file.
+
+        Return False if the file can't express that, or already names another source.
+        """
         return False
 
     def need_cuda(self, document: Document, version: str, platform: str) -> None:

@@ -34,7 +34,7 @@ _TRIALS_PATIENCE = 6  # seconds for which a channel may be silent, where the com
 
 
 class Request(NamedTuple):
-    """A request says which conda packages are to be solved, from which channels, and as of which day."""
+    """A request says which conda packages are to be solved, from which channels, and as of which date."""
 
     specs: Sequence[str]
     constraints: Sequence[str] = ()

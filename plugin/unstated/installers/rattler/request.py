@@ -47,7 +47,7 @@ def has_private_channels(manifest: Manifest) -> bool:
 
 
 def source_of(entry: Entry) -> str:
-    """Return the channel that a line is tied to, by a `channel::` prefix or by the address of its file."""
+    """Return the channel that a line names as its source, by a `channel::` prefix or by the address of its file."""
     if entry.location:
         return without_subdir(entry.location.rpartition("/")[0]) or "."
     return "" if entry.channel == "*" else without_subdir(entry.channel)
@@ -142,10 +142,10 @@ class Sources:
 
 
 def line_of(entry: Entry, channels: tuple[str, ...], *, is_firm: bool) -> Line:
-    """Return a line that names a package as the solver takes it, tied to `channels` if there are any.
+    """Return a file's line for a package in the solver's form, limited to `channels` if there are any.
 
-    Unless the line `is_firm`, its build string and a channel's own spelling of its version may give way, as these are
-    seldom portable.
+    Unless `is_firm`, the solver may drop the line's build string and a channel's own spelling of its version, as these
+    are seldom portable.
     """
     name = entry.name.lower()
     _, version, build = _parts(entry)

@@ -35,13 +35,13 @@ _OF_EVERY_ENVIRONMENT = ("python", "pip")
 class RattlerResolver:
     """A RattlerResolver makes a conda environment from the lines of one file. Only `install` touches the prefix.
 
-    A subclass chooses the Python and the day, and calls `solve_as_of` with them before any rule is resolved.
+    A subclass chooses the Python and the cutoff date, and calls `solve_as_of` with them before any rule is resolved.
     """
 
     may_import = False
 
     def __init__(self, manifest: Manifest, entries: Sequence[Entry], python: str, session: Session) -> None:
-        """Prepare to install `entries`. A line for Python gives way if it excludes the minor version `python`."""
+        """Prepare to install `entries`. A line for Python is overruled if it excludes the minor version `python`."""
         self.manifest = manifest
         self.entries = entries
         self.python = python
@@ -53,10 +53,10 @@ class RattlerResolver:
         self._solutions: dict[object, Solution] = {}  # by what the rules have added
 
     def solve_as_of(self, python: str, day: str) -> Solution:
-        """Solve the file for a range of Pythons and a day, and keep that as the request to which rules add.
+        """Solve the file for a range of Pythons and a cutoff date, and keep that as the request to which rules add.
 
-        Public channels and files that do not answer are left out. Raise NoSolution if there is no solution, and
-        Outage or ChannelOutage for an outage that nothing makes up for.
+        Public channels and files that do not answer are left out. Raise NoSolution if there is no solution, and Outage
+        or ChannelOutage for an outage that nothing makes up for.
         """
         while True:
             request = self._request_for(python, day)
@@ -106,7 +106,10 @@ class RattlerResolver:
         return Environment.at(self.session.environment.prefix)
 
     def line_for(self, entry: Entry) -> Line:
-        """Return the solver's line for one of the file's. Outside a lock, a line for Python or pip may give way."""
+        """Return one of the file's lines in the solver's form.
+
+        Outside a lock, the solver may loosen a line for Python or pip.
+        """
         is_firm = self.manifest.is_lock
         line = self.sources.line(entry, is_firm=is_firm)
         if entry.name not in _OF_EVERY_ENVIRONMENT or is_firm or line.file or entry.hashes:
@@ -151,7 +154,7 @@ class RattlerResolver:
 
     @contextmanager
     def _rattler(self) -> Iterator[Rattler]:
-        """Yield the driver, and raise any outage inside the block as `_as_failure` sorts it."""
+        """Yield the py-rattler driver. A ChannelOutage inside the block is raised as the error from `_as_failure`."""
         try:
             yield Rattler(self.session.runner)
         except ChannelOutage as outage:
@@ -167,7 +170,7 @@ class RattlerResolver:
 
 
 def _settled(line: Line, solution: Solution) -> Line | None:
-    """Return a line as it was solved, with nothing left that may give way, or None if it was left out."""
+    """Return a line as it was solved, with no looser form to fall back on, or None if it was left out."""
     if line not in solution.loosened:
         return line._replace(looser=None)
     if not line.looser:

@@ -1,4 +1,7 @@
-"""This module solves a job as conda would have on the job's day, keeping the channels' order and each tie to one."""
+"""This module solves a job as conda would have on the job's cutoff date.
+
+It keeps the channels' order, and takes a package only from the channel that its line names, if any.
+"""
 
 from __future__ import annotations
 
@@ -93,7 +96,7 @@ class Solver:
         return {name: tuple(sorted(self._private_holders[name])) for name in names}
 
     def is_late(self, record: Any) -> bool:
-        """Return whether a record is from after the job's day. A record with no timestamp counts as an old one."""
+        """Return whether a record is newer than the job's cutoff date. A record with no timestamp counts as old."""
         return bool(self._cutoff and (stamp := record.timestamp) and stamp > self._cutoff)
 
     def channel_of(self, record: Any) -> Channel | None:
@@ -109,7 +112,7 @@ class Solver:
         """Return whether any channel offers a record that fits a line.
 
         On the way, note the private channels that have the package, and exempt a line that names one build from the
-        day.
+        cutoff date.
         """
         spec = rattler.MatchSpec(line.spec)
         is_offered = False
@@ -124,7 +127,10 @@ class Solver:
         return is_offered
 
     def _offers(self, channel: Channel, name: str, records: list[Any]) -> list[Any]:
-        """Return those of a channel's records for a package that the ties, the version patterns and the day allow."""
+        """Return those of a channel's records for a package that the solver may choose from.
+
+        They are filtered by the channel and the version pattern that the package's line names, and by the cutoff date.
+        """
         if channel.clean not in self._ties.get(name, [channel.clean]):
             return []
         if name in self._private_holders and channel.clean not in self.held().get(name, [channel.clean]):
@@ -148,7 +154,10 @@ class Solver:
         return self._offers(channel, name, records)
 
     async def _solve_in_order(self) -> list[Any]:
-        """Solve again and again, while the day lets a later channel's package stand in for a private channel's."""
+        """Solve, and make sure that the cutoff date lets no later channel's package replace a private channel's.
+
+        Where it has, exempt the private channel's package from the date, and solve again.
+        """
         while True:
             records = await self._solve_once()
             hidden = {pair for record in records for pair in await self._hidden_behind(record)} - self._any_day
@@ -157,7 +166,10 @@ class Solver:
             self._any_day |= hidden
 
     async def _hidden_behind(self, record: Any) -> list[tuple[str, str]]:
-        """Return each earlier private channel in which the day hides this record's package, with the package's name."""
+        """Return each earlier private channel that has this record's package only after the cutoff date.
+
+        Each channel is paired with the package's name.
+        """
         name = record.name.normalized
         if not self._cutoff or name in self._ties:
             return []

@@ -1,4 +1,7 @@
-"""This module runs the trials of one command, and remembers their answers and the channels that are out of reach."""
+"""This module runs a command's trial solves, which install nothing.
+
+It remembers their answers, and the channels that are out of reach.
+"""
 
 from __future__ import annotations
 
@@ -26,9 +29,10 @@ class _PlainRunner(Runner):
 
 
 class Trials:
-    """Trials ask a channel that has failed no second time. Where none answers, the cached repodata stands in.
+    """This class runs trial solves, and does not ask a channel again once that channel has failed.
 
-    `gone` has the cause for each channel that is out of reach, by its clean address.
+    Where no channel answers, the cached repodata is used. `gone` has the cause for each channel that is out of reach,
+    by its address without credentials.
     """
 
     def __init__(self, settings: Settings, *, is_offline: bool) -> None:

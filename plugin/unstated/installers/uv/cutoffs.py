@@ -1,4 +1,4 @@
-"""This module keeps the cutoff date of a resolve, and the packages and indexes for which the date gives way."""
+"""This module keeps the cutoff date of a resolve, and the packages and indexes that are exempt from that date."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Cutoffs:
     """
 
     def __init__(self, day: str | None, repositories: Repositories, users: object = None) -> None:
-        """Start with one day for all packages. `users` is the user's own `exclude-newer`, which no day may pass."""
+        """Start with one cutoff date for all packages. None may be later than `users`, the user's `exclude-newer`."""
         self.day = day
         self._repositories = repositories
         self.later: dict[str, str] = {}  # the packages that have a later day of their own
@@ -69,7 +69,10 @@ class Cutoffs:
         return any(file.uploaded for name in names for file in self._repositories.files(name))
 
     def _allow(self, name: str) -> list[Repository]:
-        """Exempt a package that has undated files, and return their repositories. A copy has its original's date."""
+        """Exempt a package from the cutoff if some of its files have no upload time, and return their repositories.
+
+        A file that another index has too counts as uploaded when that index says.
+        """
         listing = self._repositories.listing(name)
         day = self.day_of(name)
         dated = [file for files in listing.values() for file in files if file.uploaded]

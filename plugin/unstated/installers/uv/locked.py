@@ -1,4 +1,4 @@
-"""This module resolves a request of which a lock has fixed some lines, and in which packages are tied to indexes."""
+"""This module resolves a request in which a lock has fixed some lines, and some packages name their own index."""
 
 from __future__ import annotations
 

@@ -236,7 +236,10 @@ def _index_row(repository: Repository) -> dict[str, Any]:
 
 
 def _project_of(tied: Sequence[tuple[str, Repository]]) -> str:
-    """Return a pyproject.toml that requires the tied lines, since only there can uv be told a package's index."""
+    """Return a pyproject.toml that requires the lines which name their own index.
+
+    Only in such a file can uv be told a package's index.
+    """
     names = {repository: f"tied-{number}" for number, (_, repository) in enumerate(tied)}
     own = {
         "workspace": {"members": []},

@@ -24,8 +24,9 @@ from unstated.pip_hook.seams.check import patched
 def follow_precedence(text: str, patches: ExitStack) -> None:
     """Patch pip's finder to go by the JSON that installers/pip/backend.py has written.
 
-    Its `ranks` lists groups of indexes, the first group first, and gives each index the HTTP statuses by which it
-    says that it lacks a package. Its `tied` lists the packages that no index may serve.
+    Its `ranks` lists groups of indexes, the first group first, and gives each index the HTTP statuses by which it says
+    that it lacks a package. Its `tied` lists the packages that no index may serve, since the project gives them a
+    source of their own.
     """
     precedence = json.loads(text)
     find_all_candidates = PackageFinder.find_all_candidates
@@ -51,7 +52,7 @@ def follow_precedence(text: str, patches: ExitStack) -> None:
 
 
 def _may_have(session: Any, page: str, absent: Collection[int]) -> bool:
-    """Return False only where an index has said that it has no such package. An outage is no absence."""
+    """Return False only where an index has said that it has no such package. If it does not answer, return True."""
     if page.startswith("file:"):
         return os.path.isdir(url_to_path(page))
     try:

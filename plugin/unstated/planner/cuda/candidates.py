@@ -76,16 +76,16 @@ class CudaCandidateFilter:
     def _uses_the_gpu(self, package: Package) -> bool:
         """Return whether the package's build runs on a card.
 
-        A build with an unknown label, such as a vendor's own, is taken to.
+        A build with an unknown local version, such as a vendor's own, is taken to run on one.
         """
         is_for_cpu = variant_of(package) == CPU or self._is_cpu_only(package)
         return not is_for_cpu and self._verdict(package).fit is not Fit.RUNS_NOWHERE
 
     def _parts(self, spec: Spec, admitted: list[tuple[Package, File]]) -> list[tuple[Spec, list[tuple[Package, File]]]]:
-        """Split the admitted files into groups that are each widened by themselves.
+        """Split the files that the spec admits into groups, to each of which a vendor's builds are added separately.
 
-        A follower has one group for each release, since its leader decides which release is taken. Any other package
-        has one group.
+        A package that is compiled against another, as torchvision is against torch, has one group for each release,
+        since that other package decides which release is taken. Any other package has one group.
         """
         if not self._book.cuda.follows(spec.name) or not (self._facts.gpu() or self._facts.amd_cards()):
             return [(spec, admitted)]
@@ -97,7 +97,7 @@ class CudaCandidateFilter:
     def _widened(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File], *, wants_cpu: bool
     ) -> list[tuple[Package, File]]:
-        """Return the admitted files together with the vendor's builds that are better.
+        """Return the files that the spec admits, together with the vendor's builds that are better.
 
         A CPU build that nobody asked for is the last resort.
         """
@@ -113,7 +113,10 @@ class CudaCandidateFilter:
     def _following(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
-        """Return the vendor's builds in the variant of an installed or pinned leader, if the usual one won't do."""
+        """Return the vendor's builds that match the installed or pinned package which this one is compiled against.
+
+        Return none if a file that the spec admits already matches.
+        """
         facts = self._facts
         name = self._book.cuda.follows(spec.name)
         asked = self._roots.get(name, Spec(name))
@@ -138,7 +141,7 @@ class CudaCandidateFilter:
     ) -> list[tuple[Package, File]]:
         """Return the vendor's ROCm builds for the machine's AMD cards.
 
-        Return none where the user's own indexes have labelled builds, since the user has then chosen.
+        Return none where the user's own indexes have builds with a local version, since the user has then chosen.
         """
         facts = self._facts
         tables = self._book.cuda
@@ -177,11 +180,11 @@ class CudaCandidateFilter:
         return [entry for entry in listed or () if spec.contains(entry[0].version)]
 
     def _is_cpu_only(self, package: Package) -> bool:
-        """Return whether the package is a CPU build with no label, as the main index's torch is on Windows."""
+        """Return whether the package is a CPU build with no local version, as the main index's torch is on Windows."""
         return not variant_of(package) and not self._book.cuda.build_of(package, self._facts.platform)
 
     def _better_variants(self, spec: Spec, admitted: Sequence[tuple[Package, File]]) -> list[str]:
-        """Return up to three of the vendor's variants that would beat every admitted file, best first."""
+        """Return up to three of the vendor's CUDA variants, such as cu121, that beat every file at hand, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
             rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._may_not_run(package)

@@ -17,14 +17,17 @@ from unstated.planner.knowledge import Knowledge
 
 
 class BrokenPair(NamedTuple):
-    """A broken pair is a request in which no release of a package goes with any admitted release of its leader."""
+    """A broken pair is a request in which no release of a package, such as torchvision, fits the requested torch.
+
+    torch stands here for whichever package the first one is compiled against.
+    """
 
     built_for: Spec  # the leader's release that the package's newest admitted release was compiled against
     fitting: str  # the newest range of the package that would go with the leader, or ""
 
 
 def broken_pair(name: str, asked: Callable[[str], str], book: Knowledge) -> BrokenPair | None:
-    """Return why no resolve can pair a package with its leader, or None if one can.
+    """Return why no resolve can pair a package with the one that it is compiled against, or None if one can.
 
     `asked` gives the requested range of a package. `family_rules` judges the releases that a resolve has chosen.
     """
@@ -37,13 +40,16 @@ def broken_pair(name: str, asked: Callable[[str], str], book: Knowledge) -> Brok
 
 
 def foreign_release(page: str, vendor: VendorIndex, asked: Callable[[str], str]) -> str:
-    """Return the leader's minor release that a vendor's page is built for if the request excludes it, or else ""."""
+    """Return the minor release, such as torch's, that a vendor's page is built for, if the request excludes it.
+
+    Otherwise return "".
+    """
     found = re.search(rf"{vendor.follows}-?(\d+\.\d+)", page) if vendor.follows and vendor.base in page else None
     return found[1] if found and not overlap(f"=={found[1]}.*", asked(vendor.follows)) else ""
 
 
 def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
-    """Yield a rule if the package does not go with the installed release or variant of its leader."""
+    """Yield a rule if a package does not fit the release or CUDA build of the package that it is compiled against."""
     wanted, source = book.cuda.leader(package) or (None, "")
     leader = facts.packages.get(wanted.name) if wanted else None
     if not wanted or not leader:
@@ -69,9 +75,9 @@ def family_rules(package: Package, facts: Facts, book: Knowledge) -> Iterator[Ru
 
 
 def variant_to_take(package: Package, leader: Package, facts: Facts, book: Knowledge) -> str:
-    """Return the leader's variant if the package's own variant does not go with it, or else "".
+    """Return the CUDA variant, such as cu121, that a package must have to go with `leader`, or "" if its own will do.
 
-    A CPU build goes with any variant.
+    `leader` is the package that it is compiled against. A CPU build goes with any variant.
     """
     ours = _variant(package, facts, book)
     theirs = _variant(leader, facts, book)
@@ -84,6 +90,6 @@ def variant_to_take(package: Package, leader: Package, facts: Facts, book: Knowl
 
 
 def _variant(package: Package, facts: Facts, book: Knowledge) -> str:
-    """Return the package's variant, also for the main index's wheel, whose version has no label."""
+    """Return a package's CUDA variant, such as cu121 or cpu, even if its version has no `+cu121` to say so."""
     build = book.cuda.build_of(package, facts.platform)
     return variant_for(build.cuda) if build else variant_of(package) or CPU

@@ -16,7 +16,7 @@ from unstated.rulebook import Rulebook
 
 
 class SourcedIndex(Index):
-    """A sourced index asks the indexes that some manifests name, and only its own index for a package tied to one."""
+    """A sourced index asks the indexes that some manifests name. A package that names one is looked up only there."""
 
     def __init__(self, manifests: Sequence[Manifest], environment: Environment, book: Rulebook) -> None:
         first = manifests[0]

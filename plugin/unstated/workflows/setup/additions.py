@@ -114,14 +114,17 @@ class AdditionsRepair(Repair):
         return self._look()
 
     def take_back(self, before: Mapping[str, Package], rule_ids: Sequence[str], error: UnstatedError) -> None:
-        """Make the environment anew without the failed additions. An outage ends the attempt instead."""
+        """Make the environment anew without the failed additions.
+
+        If an index has failed to answer, end the attempt instead.
+        """
         if isinstance(error, Unreachable):
             raise error
         self._attempt.make_environment()
         self.session.refresh()
 
     def give_up(self, cure: Cure, error: UnstatedError) -> None:
-        """Report the package that could not be added as a departure."""
+        """Tell the user, among the departures from the project's file, that a package could not be added."""
         for spec in cure.matches[0].rule.requires:
             self._attempt.tried.add(spec.name)
             self._attempt.requirements.withdraw(spec.name, headline(error))

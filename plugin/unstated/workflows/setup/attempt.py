@@ -207,7 +207,7 @@ class Attempt:
     def add(self, module: str, why: str, *, is_main: bool) -> str:
         """Add the package that the module table gives for a module to the request, and return its name if so.
 
-        A package that the table marks as large is added only for the main code.
+        A package that the table marks as large is added only for the code that runs when the project starts.
         """
         row = self.session.book.modules.row(module)
         if not row or not row.package or (row.by_hand and not is_main) or not self.may_add(row.package):

@@ -81,7 +81,7 @@ class Choices:
 
     @cached_property
     def is_sourced(self) -> bool:
-        """Return whether the project says where its packages come from, in which case only its first file is tried."""
+        """Return whether the project names sources or hashes for its packages. If so, only its first file is tried."""
         first = self.first
         entries = [each for file in (self.first, *self._tables) for each in file.pip]
         is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)

@@ -98,7 +98,7 @@ def _spelled(location: Location, folder: Path) -> str:
 
 
 def _tied(spec: str, channel: str, record: Mapping[str, Any]) -> str:
-    """Return a spec that is tied to its channel, or to its hash if the channel's address has a variable.
+    """Return a spec that names its channel, or its hash if the channel's address has a variable.
 
     conda expands no variable in a spec.
     """

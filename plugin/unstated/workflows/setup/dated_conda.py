@@ -1,4 +1,7 @@
-"""This module chooses the day as of which a file's conda packages are solved, and records where that departs."""
+"""This module chooses the date as of which a file's conda packages are solved.
+
+It also records each way in which the solution differs from the file.
+"""
 
 from __future__ import annotations
 
@@ -23,21 +26,22 @@ _FAR = (900, 1300, 1700, 2200, 2800, 9999)
 
 
 class DatedConda(RattlerResolver):
-    """A DatedConda installs a file's conda packages as of the project's day, or as soon after it as they solve."""
+    """A DatedConda installs a file's conda packages as of the project's date, or as soon after it as they solve."""
 
     def __init__(
         self, requirements: Requirements, manifest: Manifest, python: str, day: str, session: Session, *, is_fixed: bool
     ) -> None:
-        """Prepare the install. Unless the Python `is_fixed`, a later day may take a later Python."""
+        """Prepare the install. Unless the Python `is_fixed`, a solve as of a later date may take a later Python."""
         super().__init__(manifest, list(_wanted(requirements, manifest)), python, session)
         self._requirements = requirements
         self._day = day
         self._later_pythons = f"{python}.*" if is_fixed else f">={python}"
 
     def before(self) -> Facts:
-        """Solve on the first day that allows it, and return the facts of the empty environment with that Python.
+        """Solve as of the project's date, or else of the first later date that has a solution.
 
-        Raise the failure of the first day if no day has a solution. An outage is raised at once.
+        Return the facts of an empty environment with the solution's Python. If no date has a solution, raise the first
+        date's failure. A channel's failure to answer is raised at once.
         """
         failures = []
         for python, day in self._tries():
@@ -52,7 +56,7 @@ class DatedConda(RattlerResolver):
         raise failures[0]
 
     def _tries(self) -> Iterator[tuple[str, str]]:
-        """Yield each range of Pythons and each day to try, in order. A lock is solved with no day."""
+        """Yield each range of Pythons and each cutoff date to try, in order. A lock is solved with no cutoff."""
         if self.manifest.is_lock:
             yield f"{self.python}.*", ""
             return

@@ -1,6 +1,6 @@
 """This module resolves a project's requirements as of a date, and moves the date for the packages that need it.
 
-Where no date helps, loosening.py chooses the line that gives way. installers/uv/ runs uv and reads its answers.
+Where no date helps, loosening.py chooses the line to loosen or drop. installers/uv/ runs uv and reads its answers.
 """
 
 from __future__ import annotations

@@ -65,7 +65,7 @@ def _can_serve(requirements: Requirements, file: File, versions: str) -> bool:
 
 
 def _tie_by_hash(requirements: Requirements, spec: Spec) -> None:
-    """Tie a package to the first index that has a file with one of its hashes.
+    """Take a package only from the first index that has a file with one of its hashes.
 
     This comes before any resolve, which might build an sdist that has another hash.
     """

@@ -34,9 +34,9 @@ class InlineRequirements:
         self.unread: list[Unread] = []
 
     def of_main_scripts(self) -> list[Manifest]:
-        """Return the blocks of the main code's scripts, which add to the project's own list of requirements.
+        """Return the PEP 723 blocks of the scripts that run when the project starts.
 
-        Any other script is taken to be run by itself.
+        They add to the project's own list of requirements. Any other script is taken to be run by itself.
         """
         main = {use.place.partition(":")[0] for use in self._code.uses if use.is_main}
         return self._without_own_indexes(self._read([self._folder / name for name in sorted(main)]))
@@ -141,6 +141,6 @@ def _is_known_source(entry: Entry, source: str) -> bool:
 
 
 def _searched(script: Manifest) -> list[str]:
-    """Return the indexes that a script searches for any package, without those that single packages are tied to."""
+    """Return the indexes that a script searches for any package, less those that serve only certain packages."""
     tied = {entry.index for entry in script.pip} - {index.address for index in script.indexes if not index.is_explicit}
     return [option.value for _, option in script.index_options() if option.value not in tied]

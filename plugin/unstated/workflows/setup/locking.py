@@ -44,7 +44,7 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
 
 
 def _departs_from_lock(attempt: Attempt, known: Sequence[str]) -> bool:
-    """Return whether an attempt has installed a package that its lock lacks, or has made a new departure."""
+    """Return whether an attempt has installed a package that its lock lacks, or differs anew from the file."""
     requirements = attempt.requirements
     unlisted = [
         name for name, origin in attempt.origins.items() if not origin.pin.location and name not in requirements.pip

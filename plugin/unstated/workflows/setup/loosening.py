@@ -1,6 +1,6 @@
-"""This module chooses the line of a project's request that gives way when no date lets the request resolve.
+"""This module chooses the line of a project's request to loosen or drop, when no date lets the request resolve.
 
-A package that we have added gives way first, then the project's own ranges, and then a package with no range.
+A package that we have added goes first, then the project's own ranges, and then a package with no range.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def loosen_after(failure: InstallerFailure, requirements: Requirements, cutoffs:
 
 
 def _loosen_a_line(requirements: Requirements, conflict: NoSolution, cutoffs: Cutoffs) -> bool:
-    """Loosen one of the requirements that a conflict blames, and return whether there was one that may give way."""
+    """Loosen one of the requirements that a conflict blames, and return whether any could be loosened."""
     blamed = [name for name in conflict.blamed if name in requirements.pip]
     requirements.repositories.fetch(blamed)
     name = _first_to_give_way(requirements, blamed)

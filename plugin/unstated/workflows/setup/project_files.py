@@ -88,9 +88,10 @@ def optional_parts(folder: Path) -> Iterator[Manifest]:
 
 
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
-    """Return the project's lists of requirements, the most exact first, and the files that could not be read.
+    """Return the project's lists of requirements, in the order of `_FILES`, and the files that could not be read.
 
-    An unreadable file is an error if it would have been taken, unless its name only hints at a list.
+    Raise Unreadable for a file that comes before every usable one. A file that matches only `*env*.yml` is exempt,
+    since it may be no list of requirements at all.
     """
     found: list[Manifest] = []
     unread: list[Unread] = []

@@ -50,7 +50,10 @@ class Requirements:
 
     @cached_property
     def repositories(self) -> Repositories:
-        """Return the indexes and find-links pages of this attempt, which keeps its own ties to them."""
+        """Return this attempt's own copy of the indexes and find-links pages.
+
+        Assigning a package to one of them does not affect other attempts.
+        """
         return self.sources.repositories()
 
     def depart(self, what: str, entry: Entry | None = None) -> str:
@@ -68,7 +71,7 @@ class Requirements:
         return set.intersection(*listed) if listed else None
 
     def is_firm(self, name: str) -> bool:
-        """Return whether a package must come as written, since another release could be a stranger's namesake."""
+        """Return whether a package must come as written, since another release could be an unrelated project's."""
         if name in self.locked or name in self.repositories.ties or self.hashes(name) is not None:
             return True
         own = self.repositories.own_files(name) if len(self.repositories.shared) > 1 else {}
@@ -95,7 +98,7 @@ class Requirements:
             self.repositories.ties.pop(name, None)
 
     def tie(self, name: str) -> None:
-        """Tie a requested package to the index that its line names, if that is not the only index anyway."""
+        """Take a requested package only from the index that its line names, if that is not the only index anyway."""
         tied = [self.sources.of_entry(entry) for entry in self.pip[name] if entry.index and not entry.marker]
         if tied and tied[:1] != self.repositories.shared:
             self.repositories.ties[name] = tied[0]

@@ -102,7 +102,10 @@ class Trial:
         ]
 
     def checks(self) -> list[Check]:
-        """Return how each check has ended. Where the user has given a command, it stands for the main code."""
+        """Return how each check has ended.
+
+        If the user has given a command, that must pass in place of the imports that run when the project starts.
+        """
         found = [*self._of_imports(), *self.of_unread_files()]
         if self.command:
             found.append(Check(_COMMAND, self.command_outcome, self.command_error))
@@ -132,7 +135,10 @@ class Trial:
         return found
 
     def _of_imports(self) -> Iterator[Check]:
-        """Yield the checks of the imports: those of the main code, of the other code, and those that are excused."""
+        """Yield one check each for the imports that run at the project's start, for the others, and for the excused.
+
+        An import is excused if it needs a display, a network or settings.
+        """
         if not self.tried:
             why = "UNSTATED_VERIFY is off" if self.tried is None else "no code was found that imports a package"
             yield Check(_IMPORTS, Outcome.NOT_RUN, why, is_required=False)
