@@ -48,8 +48,8 @@ class _Solved(NamedTuple):
 class Conda(Backend):
     """Conda is the Installer of a conda environment's own packages.
 
-    For a channel that has the same releases as the Python index, pip's backend lists them, since that is far
-    quicker.
+    Where a channel has the same releases as the Python index, a package's releases are listed from the index, by pip's
+    backend, since that is far quicker.
     """
 
     ecosystem = CONDA_CHANNELS

@@ -102,7 +102,10 @@ def _missing(snapshot: Snapshot, reviser: Reviser) -> list[str]:
 
 
 def _ahead_of_the_lock(snapshot: Snapshot, reviser: Reviser) -> list[Require]:
-    """Return the requirements that an earlier fix has met in the environment alone, where the tool would undo that."""
+    """Return the requirements that an earlier fix has installed, but has not put into the project's lock.
+
+    The tool's next sync would undo them.
+    """
     if not reviser.tool.mirrors_its_lock:
         return []
     lock = reviser.runner.read_lock()
