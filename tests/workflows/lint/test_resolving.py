@@ -115,7 +115,7 @@ def test_an_index_that_only_the_file_names_is_unread_unless_it_is_allowed(world,
     make_wheel(tmp_path / "own/simple", "app 2")
     with serve(tmp_path / "own") as own:
         text = f"{option} {own.url}/simple\napp"
-        assert linted(text) == [] and "--allow-host" in linted.gaps
+        assert linted(text) == [] and f"--allow-host {own.url.partition('//')[2]} lets" in linted.gaps
         assert own.requests == [] and not any("app" in path for path in world.server.requests)
         for allowing in (["--allow-host", own.url.partition("//")[2]], ["--solve"]):
             assert linted(text, *allowing) == [] and not linted.gaps

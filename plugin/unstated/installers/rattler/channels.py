@@ -126,7 +126,7 @@ def own_addresses(settings: Settings) -> list[str]:
 
 def public_addresses() -> list[str]:
     """Return the servers that conda asks unless it is told otherwise."""
-    return [_default_alias(), _known()["default_channels"]["server"]]
+    return [_default_alias(), f"{_known()['default_channels']['server']}/"]
 
 
 def locate_channels(channels: Sequence[str], settings: Settings, folder: Path = Path()) -> list[Location]:

@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from typing import Sequence
 
 from unstated.base.console import Console
 from unstated.base.settings import Settings
 from unstated.facts.machine.environment import Environment
-from unstated.installers.rattler.channels import Location, connection
+from unstated.installers.rattler.channels import Location, connection, public_addresses
 from unstated.installers.rattler.driver import Rattler, Request
 from unstated.installers.rattler.messages import Cause, ChannelOutage, Failure, Solution
+from unstated.installers.rattler.recent import RecentSolutions
 from unstated.installers.runner import Runner
 
+_DAY = 86400  # seconds
 _OFFLINE = Cause("the run is offline, and it is not in the cache")
 
 
@@ -35,44 +38,69 @@ class Trials:
     by its address without credentials.
     """
 
-    def __init__(self, settings: Settings, *, is_offline: bool) -> None:
+    def __init__(self, settings: Settings, *, is_offline: bool, reuses_solutions: bool) -> None:
+        """With `reuses_solutions`, a solution from public channels is used again for a few minutes."""
         self.gone: dict[str, Cause] = {}
         self.is_from_cache = is_offline or connection().offline
         self._has_cache = (settings.cache_dir / "conda" / "repodata").is_dir()
         self._rattler = Rattler(_PlainRunner(Environment.current(), settings, Console(), {}, dry_run=True))
         self._answers: dict[str, Solution | Failure] = {}
-        self._has_reached_any = False
+        self._reached: set[str] = set()  # the channels whose repodata this run has brought up to date
+        self._recent = RecentSolutions(settings.cache_dir / "conda" / "solutions") if reuses_solutions else None
+        self._priority = connection().priority
 
     def answer(self, request: Request, deadline: float) -> Solution | Failure | None:
         """Return the answer to a request with a trial, or None if some of its channels turn out to be gone.
 
         Raise TimeoutError at the deadline, which is on the monotonic clock.
         """
-        assert request.trial and request.channels
+        request = request._replace(priority=request.priority or self._priority)
         key = repr(request)
-        if key in self._answers:
-            return self._answers[key]
-        remote = [each for each in request.channels if not each.clean.startswith("file:")]
+        if key not in self._answers:
+            recent = self._recent if all(map(_is_on_a_public_server, request.channels or ())) else None
+            answer = (recent and recent.load(request)) or self._ask(request, deadline, recent)
+            if answer is None:
+                return None
+            self._answers[key] = answer
+        return self._answers[key]
+
+    def _ask(self, request: Request, deadline: float, recent: RecentSolutions | None) -> Solution | Failure | None:
+        remote = [each for each in request.channels or () if not each.clean.startswith("file:")]
         if remote and self.is_from_cache and not self._has_cache:
             self.gone.update((each.clean, _OFFLINE) for each in remote)
             return None
-        seconds = deadline - time.monotonic()
-        if seconds <= 0:
-            raise TimeoutError
-        trial = request.trial._replace(is_offline=self.is_from_cache)
+        answer = None
+        if remote and all(each.clean in self._reached for each in remote):
+            with suppress(ChannelOutage):  # a sharded channel's cache has only the packages that were asked for
+                answer = self._run(request, deadline, is_offline=True)
         try:
-            self._answers[key] = self._rattler.try_out(request._replace(trial=trial), min(seconds, 86400))
+            answer = answer or self._run(request, deadline, is_offline=self.is_from_cache)
         except ChannelOutage as outage:
             self._note(outage, remote)
             return None
-        self._has_reached_any |= bool(remote)
-        return self._answers[key]
+        if not self.is_from_cache:
+            self._reached.update(each.clean for each in remote if each.address == each.clean)
+            if recent and isinstance(answer, Solution):
+                recent.save(request, answer)
+        return answer
+
+    def _run(self, request: Request, deadline: float, *, is_offline: bool) -> Solution | Failure:
+        assert request.trial
+        seconds = deadline - time.monotonic()
+        if seconds <= 0:
+            raise TimeoutError
+        trial = request.trial._replace(is_offline=is_offline)
+        return self._rattler.try_out(request._replace(trial=trial), min(seconds, _DAY))
 
     def _note(self, outage: ChannelOutage, remote: Sequence[Location]) -> None:
         is_network_down = bool(remote) and all(each.clean in outage.causes for each in remote)
         if self.is_from_cache:
             self.gone.update((clean, _OFFLINE) for clean in outage.causes)
-        elif is_network_down and self._has_cache and not self._has_reached_any and not outage.has_answered:
+        elif is_network_down and self._has_cache and not self._reached and not outage.has_answered:
             self.is_from_cache = True
         else:
             self.gone.update(outage.causes)
+
+
+def _is_on_a_public_server(channel: Location) -> bool:
+    return channel.address == channel.clean and channel.clean.startswith(tuple(public_addresses()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from unstated.facts.index.client import HostNotAllowed
-from unstated.facts.index.hosts import is_on_this_machine
+from unstated.facts.index.hosts import host_of, is_on_this_machine
 from unstated.facts.manifests.entries import Entry
 from unstated.installers.rattler.channels import (
     NO_DEFAULTS,
@@ -77,7 +77,7 @@ class Channels:
         if not hosts or location in self._own:
             return ""
         if not hosts.admits(location.address):
-            return str(HostNotAllowed(location.written if "://" in location.written else location.address))
+            return str(HostNotAllowed(host_of(location.written if "://" in location.written else location.clean)))
         is_users = hosts.is_own(location.address) or is_on_this_machine(location.address)
         return "" if is_users or "$" not in location.written else f"{location.written} holds a variable"
 

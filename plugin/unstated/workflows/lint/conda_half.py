@@ -22,6 +22,7 @@ from unstated.workflows.lint.install import Install
 from unstated.workflows.lint.network import Network
 from unstated.workflows.lint.solution import Pin
 
+_LISTED_AT_ONCE = 30
 _ANY_DRIVER = "99"
 _STAND_IN = "conda-forge stands in for the channels that your conda would add, so its releases and builds may differ"
 _SAVED = "the channels were not read, and their copies in the cache may be out of date"
@@ -53,10 +54,14 @@ class CondaHalf:
         if not lineup.usable:
             return None
         request = self._request(lineup, {}, "", "")
-        lines = [line for line in self._lines(lineup) if line.name == name]
-        trial = Trial(self._install.platform, only_lists=[name])
-        answer = self._network.trials.answer(request._replace(trial=trial, lines=lines), self._deadline)
-        return answer.records if isinstance(answer, Solution) else None
+        # One worker lists the packages of all the lines, since whoever asks about one soon asks about the others.
+        lines = [line for line in self._lines(lineup) if line.name != "python"][:_LISTED_AT_ONCE]
+        if name not in (line.name for line in lines):
+            lines = [line for line in self._lines(lineup) if line.name == name]
+        trial = Trial(self._install.platform, only_lists=[line.name for line in lines] or [name])
+        request = request._replace(trial=trial, lines=[line._replace(spec=line.name, looser=None) for line in lines])
+        answer = self._network.trials.answer(request, self._deadline)
+        return [each for each in answer.records if each.name == name] if isinstance(answer, Solution) else None
 
     def _solve_lines(self, draft: Draft, python: str) -> None:
         install = self._install

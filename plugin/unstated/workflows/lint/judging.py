@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from unstated.facts.manifests.entries import Entry
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import SOURCE
-from unstated.model.findings import ERROR, NOTE, Finding
+from unstated.model.findings import ERROR, NOTE, Code, Finding
 from unstated.model.obstacles import Kind
-from unstated.workflows.lint.checks import MODULES, UNSOLVED, cuda, indexes, packages
+from unstated.model.source import Place
+from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, cuda, in_use, indexes, packages, wheels
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.draft import Failure, Gap
 from unstated.workflows.lint.environments import Described
@@ -20,6 +22,7 @@ from unstated.workflows.lint.pythons import ChosenPython
 from unstated.workflows.lint.solving import Solver
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
 
+_COSTLY = (code, in_use)  # these are not run unless one of their codes is selected
 _NAMED = 3  # of the packages that a gap is about
 # An error of one of these on a line says better than the resolver why that line can't be had.
 _EXPLAINING = {
@@ -63,7 +66,11 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
         deadline=deadline,
         condas_python=condas_python,
     )
-    found = merged([finding for module in MODULES for finding in module.check(context)], context)
+    modules = [each for each in MODULES if each not in _COSTLY or _has_a_selected_code(each, context, is_selected)]
+    found = merged([finding for module in modules for finding in module.check(context)], context)
+    # What the rules say of a release that can't be had here is beside the point.
+    unavailable = {failure.finding.place for failure in draft.failures if failure.finding.code == wheels.NO_WHEEL.id}
+    found = [finding for finding in found if not (finding.rule and finding.place in unavailable)]
     explaining = [each for each in found if each.code in _EXPLAINING and each.severity == ERROR and is_selected(each)]
     found += [failure.finding for failure in draft.failures if not _is_explained(failure, explaining, context)]
     for key, pin in expected.pins.items():
@@ -74,6 +81,11 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
         if install.as_of and pin.file and not pin.date and not pin.package.is_direct and not pin.package.conda_name:
             draft.add_gap(Gap("its index gives no dates, so --exclude-newer does not hold", False), key, pin.entry)
     return Judgement(install.chosen_python, [*downgrade_uncertain(found, context)], context.gaps, draft.gaps)
+
+
+def _has_a_selected_code(module: ModuleType, context: LintContext, is_selected: Callable[[Finding], bool]) -> bool:
+    codes = (value for value in vars(module).values() if isinstance(value, Code))
+    return any(is_selected(each.at(Place(context.manifest.source), "")) for each in codes)
 
 
 def _is_explained(failure: Failure, explaining: Sequence[Finding], context: LintContext) -> bool:

@@ -87,7 +87,9 @@ class Network:
         from unstated.installers.rattler.trials import Trials
 
         self._leave_mark()
-        return Trials(self.book.settings, is_offline=self.reach is Reach.OFFLINE)
+        return Trials(
+            self.book.settings, is_offline=self.reach is Reach.OFFLINE, reuses_solutions=self.reach is Reach.TRUSTED
+        )
 
     @cached_property
     def fetcher(self) -> Fetcher:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Callable, Iterable
 from unstated.base.console import expanded, without_secrets
 from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, HostNotAllowed, Unreachable
 from unstated.facts.index.files import File
+from unstated.facts.index.hosts import host_of
 from unstated.facts.index.offers import Offer, Taste
 from unstated.facts.index.plain_resolver import Candidate, Declared
 from unstated.facts.index.repositories import Kind, Repository
@@ -167,7 +168,7 @@ class CommandSupply:
         only_has = frozenset([*vendor.packages, *vendor.companions]) if vendor else None
         refusal = ""
         if hosts and not hosts.admits(address):
-            refusal = str(HostNotAllowed(address))
+            refusal = str(HostNotAllowed(host_of(without_secrets(address))))
         elif "$" in address:
             refusal = f"{without_secrets(written)} holds a variable that is not filled in"
         elif not re.match(r"[\w+]+://|file:", address):
