@@ -34,6 +34,8 @@ def write_atomically(path: Path, content: str | bytes, like: Path | None = None)
 def read_text(path: Path) -> str:
     """Return a UTF-8 file's text with no byte-order mark and with Unix line ends, or "" if the file can't be read."""
     try:
+        if path.is_char_device():  # a project's link to /dev/zero would never end
+            return ""
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return ""

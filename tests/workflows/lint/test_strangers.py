@@ -5,6 +5,7 @@ child process. An audit hook sees, besides, each address and each program that o
 """
 
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from kit.archives import make_source_archive
 from kit.packages import SITE, make_wheel, write_files
 from kit.server import Handler, serve
+from unstated.facts.manifests.pythons import named_pythons
 
 AUDITED = """
 import sys
@@ -207,6 +209,12 @@ def test_the_users_other_files_are_not_quoted_or_asked_about(world):
     text, _ = lint(world, ".")
     assert SECRET.lower() not in f"{text} {world.server.requests}".lower()
     assert "outside the project" in text and "/simple/lib/" in world.server.requests
+
+
+def test_a_link_to_a_device_is_not_read(tmp_path, monkeypatch):
+    (tmp_path / ".python-version").symlink_to(os.devnull)
+    monkeypatch.setattr(Path, "read_text", lambda *arguments, **options: pytest.fail("a device may never end"))
+    assert named_pythons(tmp_path, [".python-version"]) == {}
 
 
 def test_a_server_that_is_down_is_tried_only_once(world):

@@ -101,7 +101,10 @@ class Hosts:
         if is_on_this_machine(url) or self._is_listed(url) or self.is_own(url):
             return True
         site = _site(url)
-        return site is not None and any(each.holds(site.secured()) for each in (*self._public, *self._own_folders))
+        return site is not None and self._is_known_by_https(site)
+
+    def _is_known_by_https(self, site: _Site) -> bool:
+        return any(each.holds(site.secured()) for each in (*self._public, *self._own_folders))
 
     def _is_listed(self, url: str) -> bool:
         return url in self._listed or (url.endswith(".whl.metadata") and url.rpartition(".")[0] in self._listed)
@@ -122,10 +125,9 @@ class Hosts:
     def as_sent(self, url: str) -> str:
         """Return an admitted address as it is asked. A public server gets HTTPS, and no login from a file."""
         site = _site(url)
-        if not site or self._is_listed(url) or self.is_own(url):
+        if not site or self._is_listed(url) or self.is_own(url) or not self._is_known_by_https(site):
             return url
-        parts = urlsplit(url)
-        return parts._replace(scheme="https", netloc=site.host).geturl()
+        return urlsplit(url)._replace(scheme="https", netloc=site.host).geturl()
 
     def admit_listed(self, page: str, urls: Iterable[str]) -> None:
         """Admit the files that a page lists, if the page is the user's own, PyPI's or a vendor's."""
