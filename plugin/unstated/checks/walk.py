@@ -40,6 +40,7 @@ class Walk:
         self._faults: dict[str, Sequence[Fault]] = {}
         self._chains: dict[str, tuple[str, str] | None] = {}
         self._members: dict[tuple[str, str], bool | None] = {}
+        self._rebound: dict[str, frozenset[str]] = {}
         self._shadowed: dict[str, bool] = {}
         self._with_broken_links: list[Module] = []
         self.unsure: list[Fault] = []  # not sure to fail, or not sure to run
@@ -285,11 +286,17 @@ class Walk:
         stem = inner.name.rpartition(".")[2]
         modules = self._modules
         if inner.name not in self._shadowed:
-            rebinds = rf"(def|class|as) {stem}\b|\n *{stem} *="
             self._shadowed[inner.name] = stem in modules.plain_names(package) and bool(
-                stem in modules.plain_names(inner) or inner.kind != SOURCE or re.search(rebinds, modules.text(package))
+                stem in modules.plain_names(inner) or inner.kind != SOURCE or stem in self._rebound_in(package)
             )
         return self._shadowed[inner.name]
+
+    def _rebound_in(self, package: Module) -> Collection[str]:
+        """Return the names that a package's text defines, assigns or imports something as."""
+        if package.name not in self._rebound:
+            names = self._modules.remembered(package, "rebound", _rebound_names) if package.kind == SOURCE else ()
+            self._rebound[package.name] = frozenset(names or ())
+        return self._rebound[package.name]
 
     def _signatures(self, module: Module) -> Iterator[Fault]:
         for row in self._book.table("signatures")["source"]:
@@ -300,3 +307,7 @@ class Walk:
                 if found and not self._modules.mentions(module, row["unless"], ""):
                     line = text.count("\n", 0, found.start()) + 1
                     yield Fault(INCOMPATIBLE, module, line, other.name, row["code"], "TypeError")
+
+
+def _rebound_names(text: str) -> list[str]:
+    return sorted({*re.findall(r"(?:def|class|as) (?=(\w+))", text), *re.findall(r"\n *(\w+) *=", text)})

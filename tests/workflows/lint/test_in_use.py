@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from kit.packages import make_wheel, write_files
+from kit.packages import SITE, make_wheel, write_files
 
 DATES = {"dep-1": "2020-01", "dep-2": "2021-01", "dep-3": "2022-01", "app-1.0": "2020-06", "app-1.": "2022-06"}
 MAIN = "import dep\nclass App:\n    def __init__(self):\n        dep.get(proxies=1)\n"
@@ -24,7 +24,7 @@ def lint(world):
         if later:
             make_wheel(world.index, later)
         write_files(world.folder / "cwd", {"requirements.txt": text})
-        arguments = ["lint", "--solve", "--json", "--python-version", "3.12", "requirements.txt"]
+        arguments = ["lint", "--json", "--python-version", "3.12", "requirements.txt"]
         said = world.outcome(sys.executable, "-m", "unstated", *arguments)
         assert "Traceback" not in said.stderr, said.stderr
         return [finding for finding in json.loads(said.stdout)["findings"] if finding["code"] != "U002"]
@@ -74,3 +74,12 @@ def test_a_use_that_never_worked_is_dead_code(lint):
 def test_a_refusal_on_import_is_an_error(lint):
     code = "import dep\nassert tuple(map(int, dep.__version__.split('.'))) < (2,)\n"
     assert brief(lint(code)) == [("U422", "error", "add `dep<2`")]
+
+
+def test_conda_packages_are_read_too(world):
+    for version, parameter in [("1", "proxies"), ("2", "proxies"), ("3", "proxy")]:
+        world.channel.add(f"dep {version}", {f"{SITE}/dep/__init__.py": f"def get({parameter}=None): pass"})
+    world.channel.add("app 1; dep", {f"{SITE}/app/__init__.py": MAIN})
+    write_files(world.folder / "cwd", {"environment.yml": "dependencies:\n  - app\n"})
+    said = world.outcome(sys.executable, "-m", "unstated", "lint", "--json", "--python-version=3.12", "environment.yml")
+    assert ("U421", "warning", "add `dep<3`") in brief(json.loads(said.stdout)["findings"])

@@ -19,7 +19,6 @@ from unstated.rulebook.learned import inferred_rule
 FAILS_IN_USE = "fails-in-use"
 REFUSED_VERSION = "refused-version"
 OUTSIDE_EXTRA = "outside-extra"
-_BUDGET = 150_000  # characters of each package. No dates are at hand that would tell which packages to leave out
 _CODES = {
     FAILS_IN_USE: "A package's function uses a name, a method or an argument that another's installed release lacks.",
     REFUSED_VERSION: "A package tests the version of another, and raises an error for the installed release.",
@@ -32,7 +31,7 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
     survey = inquiry.survey
     owners = survey.owners
     wanted = owners.wanted()
-    misfits = Misfits(survey, wanted, _BUDGET)
+    misfits = Misfits(survey, wanted)
     for package in inquiry.packages:
         is_wanted = package.name in wanted
         yield from map(as_finding, misfits.refusals_of(package, only_on_import=not is_wanted))

@@ -23,6 +23,9 @@ from unstated.model.facts import Package
 from unstated.model.source import Place
 
 _NOWHERE = Reach(Nearness.UNREACHED)
+# These limit how many characters of source are parsed. The roots share the first, and each package gets the second.
+_SHARED_BUDGET = 2_000_000
+_LEAST_BUDGET = 150_000
 _MOST_PLACES = 6  # of one misfit, whose reach is worked out
 
 
@@ -86,9 +89,9 @@ class _Found(NamedTuple):
 class Misfits:
     """This class finds the misfits among the packages of a survey."""
 
-    def __init__(self, survey: Survey, roots: Collection[str], budget: int = 1_000_000) -> None:
-        """Take the packages that a survey's users import, and how many characters of each package may be parsed."""
-        self._budget = budget
+    def __init__(self, survey: Survey, roots: Collection[str]) -> None:
+        """Take a survey, and the names of the packages that its users import."""
+        self._roots = roots
         self.start = Start(survey, roots)
         self._survey = survey
         self._owners = survey.owners
@@ -104,8 +107,10 @@ class Misfits:
         """Return the modules of one of the packages."""
         if package.name not in self._codes:
             distribution = self._owners.by_name[package.name]
+            share = _SHARED_BUDGET // max(len(self._roots), 2) if package.name in self._roots else 0
+            budget = max(share, _LEAST_BUDGET)
             self._codes[package.name] = PackageCode(
-                distribution, self._survey, self._values, self.start.modules, self._budget
+                distribution, self._survey, self._values, self.start.modules, budget
             )
         return self._codes[package.name]
 

@@ -11,7 +11,7 @@ from unstated.checks.in_use.misfits import Misfit, Misfits
 from unstated.checks.in_use.tabled import PYTHON, removed_names
 from unstated.checks.survey import Survey
 from unstated.installers.protocol import Release
-from unstated.model.versions import contains, minor, parse_version
+from unstated.model.versions import clauses, contains, minor, parse_version
 from unstated.repair.bisection import bound_at, first_working
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.mends import as_of, file_of, keep_time
@@ -51,16 +51,26 @@ class Drift:
         """Return whether a line of the file gives a package's version."""
         return any(line.versions.startswith("==") for line in self._solution.lines.get(key, ()))
 
+    def is_held_back(self, key: str) -> bool:
+        """Return whether a package has a later release that a line or another package keeps it from.
+
+        Listing a conda package's releases takes long, so there any upper bound is taken to hold the package back.
+        """
+        ranges = (each.spec.versions for each in self._solution.ranges_on(key))
+        is_capped = any(operator in ("==", "<", "<=") for versions in ranges for operator, _ in clauses(versions))
+        return is_capped and (self._is_slow_to_list(key) or bool(self.later(key)))
+
+    def _is_slow_to_list(self, key: str) -> bool:
+        return bool(self._solution.pins[key].package.conda_name)
+
     def is_well_kept(self, key: str) -> bool:
-        """Return whether a package is large and at its newest release, so that a rare branch of it is no news."""
+        """Return whether a package is large and not held back, so that a rare branch of it is no news."""
         modules = self._survey.owners.by_name[key].listing.count(".py\n")
-        return modules > _MANY_MODULES and not self.later(key)
+        return modules > _MANY_MODULES and not self.is_held_back(key)
 
     def day_of(self, key: str) -> date | None:
-        """Return the day on which a package's resolved release came out, where the index or channel tells."""
-        pin = self._solution.pins[key]
-        days = [pin.date, *(each.date for each in self.releases(key) if each.version == pin.package.version)]
-        return min(filter(None, map(_day, days)), default=None)
+        """Return the day on which a package's resolved file was uploaded, where the index or channel tells."""
+        return _day(self._solution.pins[key].date)
 
     def has_drifted(self, key: str, provider: str) -> bool:
         """Return whether there is reason to read what a package uses of another. With no dates, there always is."""
@@ -73,13 +83,19 @@ class Drift:
         other_day = self.day_of(provider)
         if not day or not other_day:
             return True
+        if are_pinned:
+            return abs(other_day - day) > _YEAR
+        if self._is_slow_to_list(provider):
+            if other_day < day:
+                return provider in self._solution.lines and day - other_day > _YEAR / 2
+            return other_day - day > (_YEAR if self.is_well_kept(key) else _YEAR / 12)
         then = self._current(provider, day)
         now = parse_version(self._solution.pins[provider].package.version)
         if not then or minor(then.version) == minor(str(now)):
             return not then
-        if are_pinned:
-            return abs(other_day - day) > _YEAR
-        if now < parse_version(then.version) or not self.is_well_kept(key):
+        if now < parse_version(then.version):
+            return provider in self._solution.lines or self.is_held_back(provider)
+        if not self.is_well_kept(key):
             return True
         return now.major > parse_version(then.version).major or other_day - day > _YEAR / 2
 

@@ -78,9 +78,10 @@ def _stamp(context: LintContext, solution: Solution, survey: Survey, drift: Drif
     """Return a value that changes with the resolved files, the user's lines, the roots' releases and our own code."""
     pins = [[key, pin.package.version, pin.file and pin.file.sha256] for key, pin in solution.pins.items()]
     lines = {key: [line.versions for line in each] for key, each in solution.lines.items()}
+    of_an_index = [key for key in roots if solution.pins[key].file and not solution.pins[key].package.conda_name]
     later = []
     with suppress(UnstatedError):
-        later = [[release.version for release in drift.later(key)] for key in roots if solution.pins[key].file]
+        later = [[release.version for release in drift.later(key)] for key in of_an_index if drift.is_held_back(key)]
     files = [*sorted((PACKAGE / "workflows/lint").glob("*.py")), *(METADATA / f"{name}.toml" for name in _TABLES)]
     return digest([code_stamp(), [*map(stamp_of, files)], survey.target, str(context.as_of), pins, lines, later])
 
@@ -133,14 +134,14 @@ class _Gatherer:
             yield from self._oversteps(key)
         if is_a_root or (not is_exported and self._is_held_back_by_a_root(key)):
             yield from self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC)
-        if is_a_root and not is_exported and not package.conda_name:
+        if is_a_root and not is_exported and not package.conda_name and self._drift.is_held_back(key):
             yield from self._lessons(key)
 
     def _is_held_back_by_a_root(self, key: str) -> bool:
         """Return whether a root keeps a package from its newest release, so that the package ages with the root."""
         ranges = self._solution.ranges_on(key)
         is_bounded = any(each.by and each.by.name in self._roots and each.spec.versions for each in ranges)
-        return is_bounded and bool(self._drift.later(key))
+        return is_bounded and not self._solution.pins[key].package.conda_name and self._drift.is_held_back(key)
 
     def _oversteps(self, key: str) -> Iterator[Evidence]:
         code = self._misfits.code_of(self._survey.owners.packages[key])
