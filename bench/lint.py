@@ -4,8 +4,9 @@ CHECKOUTS has a folder for each case, named by its `id`, which holds its `repo` 
 linted from there as of its `date`, for its `python` if it has one.
 
 A case with a `pattern` is a broken file, from just before the commit that fixed it. A finding names the cause if the
-pattern matches its message, error or help, in any case. A case with no pattern is a healthy file, on which every error
-and warning is listed, to be judged by a reader.
+pattern matches its message, error or help, in any case. Cases that share a `group` get a row of their own.
+
+A case with no pattern is a healthy file, on which every error and warning is listed, to be judged by a reader.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def report_broken(cases: Sequence[Row], results: dict[str, Row]) -> None:
     groups: dict[str, list[Row]] = {}
     for case in cases:
         form = "environment.yml" if case["file"].endswith((".yml", ".yaml")) else "requirements files"
-        for label in (form, f"fails at {case['stage']}"):
+        for label in filter(None, [form, f"fails at {case['stage']}", case.get("group")]):
             groups.setdefault(label, []).append(results[case["id"]])
     everything = [results[case["id"]] for case in cases]
     print(lint_runs.score_table("Broken files", [*sorted(groups.items()), ("all", everything)]), end="\n\n")
