@@ -2,7 +2,7 @@
 
 import pytest
 
-from kit.packages import make_sdist, make_wheel, write_files
+from kit.packages import SITE, make_sdist, make_wheel, write_files
 from unstated import api
 from unstated.checks.project import demands, listing
 
@@ -292,3 +292,14 @@ def test_main_code_that_cannot_be_read_is_named(lint):
 def test_a_package_that_was_not_read_may_bring_the_module(lint):
     result = lint({**LACKING, "requirements.txt": "lib\ntool @ git+https://example.org/tool\n"})
     assert [severity for code, severity in found(result) if code == "U441"] == ["note"]
+
+
+def test_an_environment_file_gets_the_package_from_conda(lint, world):
+    world.channel.add("python 3.12.0", {})
+    world.channel.add("lib 1; python")
+    world.channel.add("python-dateutil 2; python", {f"{SITE}/dateutil/__init__.py": ""})
+    text = f"channels:\n- {world.channel.folder.as_uri()}\ndependencies:\n- python=3.12\n- lib\n"
+    files = {"environment.yml": text, "main.py": "import lib, dateutil"}
+    assert found(lint(files)) == [("U441", "error")]
+    assert lint(files, fix=True).ok
+    assert (world.folder / "cwd/environment.yml").read_text() == f"{text}- python-dateutil\n"
