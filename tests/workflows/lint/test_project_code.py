@@ -103,6 +103,8 @@ def test_a_part_of_a_package_that_needs_more(lint, world):
     make_wheel(world.index, "parts 1", {"parts/__init__.py": "import os\n", "parts/needy.py": "import toml\n"})
     [finding] = lint({"requirements.txt": "parts", "main.py": "import parts.needy\n"}).findings
     assert (finding.code, finding.severity, finding.mend) == ("U444", "error", "add `toml`")
+    again = lint({"requirements.txt": "parts", "install.sh": "pip install toml"})
+    assert ("U444", "error") not in found(again)
 
 
 @pytest.mark.parametrize(

@@ -43,10 +43,12 @@ def list_project(root: Path, own_list: Path) -> Listing:
     """List the project in a folder, for the list of requirements `own_list`. Raise TooLarge past the limits."""
     listing = Listing()
     found: list[Path] = []
-    count = 0
-    for number, (folder, folders, names) in enumerate(walk(root, listing.errors), 1):
-        count += len(folders) + len(names)
-        if number > MOST_FOLDERS or count > MOST_NAMES:
+    folder_count = 1
+    file_count = 0
+    for folder, folders, names in walk(root, listing.errors):
+        folder_count += len(folders)
+        file_count += len(names)
+        if folder_count > MOST_FOLDERS or file_count > MOST_NAMES:
             raise TooLarge(f"its folder holds more than {MOST_FOLDERS:,} folders or {MOST_NAMES:,} files")
         is_package = "__init__.py" in names
         if folder not in (root, own_list.parent) and _has_its_own_list(names, is_package):

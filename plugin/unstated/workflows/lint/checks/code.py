@@ -232,9 +232,8 @@ def _failing(code: ProjectCode, mender: Mender, context: LintContext) -> Iterato
     if not inside:
         return
     reported = {finding.key for finding in context.survey.findings(roots_in(context.solution, context.survey))}
-    absent = {each.finding.module for each in code.absent}
     new = [each for each in inside if each.finding.key not in reported and each.finding.code not in _OF_THE_SYSTEM]
-    for group in _by_topic(each for each in new if each.finding.module not in absent):
+    for group in _by_topic(each for each in new if not _comes_otherwise(each, code)):
         first = group[0]
         findings = [each.finding._replace(reached_from=(each.finding.package.name,)) for each in group]
         found = explain(context, findings, FAILING_IMPORT, ERROR, mender=mender)
@@ -246,6 +245,12 @@ def _failing(code: ProjectCode, mender: Mender, context: LintContext) -> Iterato
         elif other:
             doubt = doubt or code.why_another_release(other)
         yield _weighed(found._replace(message=message), severity_of(first.finding, context) == ERROR, doubt)
+
+
+def _comes_otherwise(unmet: Unmet, code: ProjectCode) -> bool:
+    """Return whether a package misses a module that the project installs apart, or whose absence is judged already."""
+    is_judged = any(each.finding.module == unmet.finding.module for each in code.absent)
+    return is_judged or (unmet.finding.code in (UNDECLARED, UNINSTALLED) and code.is_accounted_for(unmet))
 
 
 def _weighed(finding: Finding, is_sure: bool, doubt: str) -> Finding:
