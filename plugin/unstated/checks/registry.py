@@ -23,6 +23,7 @@ from unstated.checks.change import Change
 from unstated.checks.checker import Checker, Inquiry, Purpose
 from unstated.checks.survey import Survey
 from unstated.model.findings import Finding
+from unstated.model.source import Place
 
 _MODULES = (
     "static_imports",
@@ -52,4 +53,13 @@ def run_checks(
 
 def findings_of(chosen: Iterable[Checker], inquiry: Inquiry) -> list[Finding]:
     """Run the given checkers, and return their findings less those whose rule the user has lifted."""
-    return inquiry.survey.not_lifted(finding for checker in chosen for finding in checker.find(inquiry))
+    survey = inquiry.survey
+    return survey.not_lifted(_placed(finding, survey) for checker in chosen for finding in checker.find(inquiry))
+
+
+def _placed(finding: Finding, survey: Survey) -> Finding:
+    """Return the finding, placed at its package's files as a whole if its checker has named no file."""
+    distribution = survey.owners.by_name.get(finding.package.name)
+    if finding.place.source.path.name or not distribution:
+        return finding
+    return finding._replace(place=Place.at(distribution.place("")))

@@ -351,7 +351,9 @@ def install_program(name: str, versions: str, folder: Path, variables: Mapping[s
     argv = [sys.executable, "-m", "pip", "install", "-qU", "--only-binary=:all:", "--target", folder, name + versions]
     result = query(*argv, variables={**variables, **WITHOUT_RULES})
     if not result:
-        raise read_failure(result.stderr, message=f"could not install {name}: {result.stderr.strip()[-500:]}")
+        advice = f"Put {name}{versions} on PATH, or let pip reach an index that has it."
+        message = f"could not install {name}: {result.stderr.strip()[-500:]}\n{advice}"
+        raise read_failure(result.stderr, message=message)
 
 
 def _listed(specs: Iterable[object]) -> str:

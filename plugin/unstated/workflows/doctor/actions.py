@@ -11,6 +11,7 @@ from unstated.facts.index.files import applicable
 from unstated.facts.machine.environment import fix_command
 from unstated.facts.machine.host import package_managers
 from unstated.facts.machine.installed import declared_requirements
+from unstated.installers import wheel_installer
 from unstated.installers.runner import Runner
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
@@ -88,6 +89,5 @@ def check_requirements(session: Session) -> Iterator[Finding]:
             if not is_covered and not (other and spec.contains(found.get(spec.name, [other.version])[0])):
                 instead = f"and {other} is installed" if other else "which is not installed"
                 message = f"{package} requires {spec}, {instead}"
-                yield Finding(
-                    UNINSTALLED, message, WARNING, Place.at(folder / "METADATA"), package, advice=f"Install {spec}."
-                )
+                advice = f"To install it: {wheel_installer(session).command([spec])}"
+                yield Finding(UNINSTALLED, message, WARNING, Place.at(folder / "METADATA"), package, advice=advice)

@@ -17,6 +17,8 @@ from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, SEVERITIES, Finding
 from unstated.model.rule_json import as_json
 from unstated.model.rules import CudaTopic
+from unstated.planner.actions import Match
+from unstated.repair.changes import command_for
 from unstated.rulebook.learned import is_about_the_same
 from unstated.workflows.doctor.actions import check_actions, check_requirements
 from unstated.workflows.doctor.files import inspect_files
@@ -40,7 +42,17 @@ def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
             found.append(finding)
     told = {each.package.name for each in found if each.code == UNINSTALLED}
     found += [each for each in check_requirements(session) if each.package.name not in told]
+    found = [_with_the_installers_command(finding, session) for finding in found]
     return _one_for_each_problem(sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.package.name)))
+
+
+def _with_the_installers_command(finding: Finding, session: Session) -> Finding:
+    """Add to an error's advice the command by which the environment's own installer supplies the missing packages."""
+    rule = finding.rule
+    if finding.severity != ERROR or not rule or not rule.inferred or not rule.requires:
+        return finding
+    command = command_for(Match(rule, finding.package), session)
+    return finding._replace(advice=f"{finding.advice}\nOr install it yourself: {command}") if command else finding
 
 
 def _one_for_each_problem(findings: Sequence[Finding]) -> list[Finding]:
