@@ -6,6 +6,7 @@ version that is asked for, and to require nothing.
 
 from __future__ import annotations
 
+import heapq
 import math
 import time
 from collections import Counter
@@ -150,7 +151,10 @@ def resolve(command: PipCommand, supply: Supply) -> dict[str, Chosen]:
     roots = [each for root in command.roots for each in _with_base(root)]
     provider.read_ahead(command.roots)
     try:
-        result = resolvelib.Resolver(provider, resolvelib.BaseReporter()).resolve(roots, max_rounds=_ROUNDS)
+        pinned = _without_backtracking(provider, roots)
+        if pinned is None:
+            search = resolvelib.Resolver(provider, resolvelib.BaseReporter())
+            pinned = search.resolve(roots, max_rounds=_ROUNDS).mapping
     except resolvelib.ResolutionImpossible as error:
         raise Conflict([*dict.fromkeys(Cause(*each) for each in error.causes)], provider.parents) from None
     except resolvelib.ResolutionTooDeep:
@@ -158,11 +162,39 @@ def resolve(command: PipCommand, supply: Supply) -> dict[str, Chosen]:
     finally:
         provider.is_done = True
     chosen: dict[str, Chosen] = {}
-    for candidate in result.mapping.values():
+    for candidate in pinned.values():
         plain = candidate._replace(extras=())
         each = chosen.setdefault(candidate.name, Chosen(plain, [], supply.declared(candidate)))
         each.requires.extend(wanted for wanted in provider.requirements(candidate) if wanted not in each.requires)
     return chosen
+
+
+def _without_backtracking(provider: _Provider, roots: Sequence[Wanted]) -> Mapping[Key, Candidate] | None:
+    """Take each package's first candidate in the provider's order, and return None as soon as one does not do.
+
+    resolvelib gives the same result, but in a time that grows with the square of a long frozen list.
+    """
+    pinned: dict[Key, Candidate] = {}
+    wanted: dict[Key, list[Wanted]] = {}
+    pending: list[tuple[Any, Key]] = []
+    fresh = roots
+    while True:
+        for each in fresh:
+            key = provider.identify(each)
+            if key in pinned and not provider.is_satisfied_by(each, pinned[key]):
+                return None
+            wanted.setdefault(key, []).append(each)
+            heapq.heappush(pending, (provider.preference(key, [each]), key))
+        while pending and pending[0][1] in pinned:
+            heapq.heappop(pending)
+        if not pending:
+            return pinned
+        _, key = heapq.heappop(pending)
+        candidate = next(provider.find_matches(key, wanted, {key: ()})(), None)
+        if not candidate:
+            return None
+        pinned[key] = candidate
+        fresh = provider.get_dependencies(candidate)
 
 
 def _with_base(wanted: Wanted) -> list[Wanted]:
@@ -216,8 +248,12 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
     def get_preference(
         self, identifier: Key, resolutions: Any, candidates: Any, information: Any, backtrack_causes: Any
     ) -> Any:
+        return self.preference(identifier, [each.requirement for each in information[identifier]])
+
+    def preference(self, identifier: Key, required: Sequence[Wanted]) -> Any:
+        """Return a value that is least for the package which pip would settle first."""
         name, _ = identifier
-        looseness = min((_looseness(each.requirement.versions) for each in information[identifier]), default=_FREE)
+        looseness = min((_looseness(each.versions) for each in required), default=_FREE)
         return (
             not self._is_promoted(identifier),
             name not in self._command.given,
@@ -234,7 +270,7 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
     def find_matches(self, identifier: Key, requirements: Any, incompatibilities: Any) -> Any:
         name, extras = identifier
         if name == REJECTED:
-            return []
+            return lambda: iter(())
         wanted = [*requirements[identifier], *(requirements.get((name, ()), ()) if extras else ())]
         ranges = dict.fromkeys([*(each.versions for each in wanted), self._command.constraints.get(name, "")])
         versions = self._ranges[name] = intersect(*ranges)

@@ -38,6 +38,7 @@ class Trial(NamedTuple):
     adds_pip: bool = True  # as conda does wherever it installs Python
     is_offline: bool = False  # only the repodata in the cache is read
     only_lists: Sequence[str] = ()  # the packages whose records are to be listed, in place of a solve
+    python: str = ""  # if given, only the builds that go with this Python are listed
 
 
 class Job(NamedTuple):

@@ -12,6 +12,8 @@ import pickle
 import re
 import sys
 import traceback
+from functools import lru_cache
+from unstated.model.versions import contains, from_conda
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -89,7 +91,8 @@ async def _try(solver: Solver, trial: Trial) -> Solution | Failure:
 
     if trial.only_lists:
         listed = [record for name in trial.only_lists for record in await solver.offered(name)]
-        return Solution(described(listed), 0, [], {}, [], [])
+        fitting = [record for record in listed if not trial.python or _goes_with(record, trial.python)]
+        return Solution([each._replace(depends=()) for each in described(fitting)], 0, [], {}, [], [])
     cause = ""
     try:
         records = await solver.solve()
@@ -99,6 +102,16 @@ async def _try(solver: Solver, trial: Trial) -> Solution | Failure:
     if cause:
         return Failure(cause, absent)
     return Solution(described(records), 0, solver.loosened, {}, [], [], absent)
+
+
+def _goes_with(record: Any, python: str) -> bool:
+    ranges = (text.split()[1] for text in record.depends if text.startswith("python "))
+    return all(_admits(versions, python) for versions in ranges)
+
+
+@lru_cache(maxsize=None)
+def _admits(versions: str, version: str) -> bool:
+    return contains(from_conda(versions), version)
 
 
 def _as_record(record: Any, address: str) -> Record:

@@ -22,7 +22,6 @@ from unstated.workflows.lint.install import Install
 from unstated.workflows.lint.network import Network
 from unstated.workflows.lint.solution import Pin
 
-_LISTED_AT_ONCE = 30
 _ANY_DRIVER = "99"
 _STAND_IN = "conda-forge stands in for the channels that your conda would add, so its releases and builds may differ"
 _SAVED = "the channels were not read, and their copies in the cache may be out of date"
@@ -48,20 +47,16 @@ class CondaHalf:
         draft.from_conda = dict(draft.pins)
         return draft
 
-    def records_of(self, name: str) -> list[Record] | None:
-        """Return every build of a package that the solve could choose from, or None if the channels do not answer."""
+    def records_of(self, names: Sequence[str]) -> list[Record] | None:
+        """Return every build of some packages that goes with the Python, or None if the channels do not answer."""
         lineup = self._channels.lineup()
         if not lineup.usable:
             return None
-        request = self._request(lineup, {}, "", "")
-        # One worker lists the packages of all the lines, since whoever asks about one soon asks about the others.
-        lines = [line for line in self._lines(lineup) if line.name != "python"][:_LISTED_AT_ONCE]
-        if name not in (line.name for line in lines):
-            lines = [line for line in self._lines(lineup) if line.name == name]
-        trial = Trial(self._install.platform, only_lists=[line.name for line in lines] or [name])
-        request = request._replace(trial=trial, lines=[line._replace(spec=line.name, looser=None) for line in lines])
+        ties = [Line(line.name, line.name, channels=line.channels) for line in self._lines(lineup) if line.channels]
+        trial = Trial(self._install.platform, only_lists=names, python=self._install.chosen_python.in_full)
+        request = self._request(lineup, {}, "", "")._replace(trial=trial, lines=ties)
         answer = self._network.trials.answer(request, self._deadline)
-        return [each for each in answer.records if each.name == name] if isinstance(answer, Solution) else None
+        return answer.records if isinstance(answer, Solution) else None
 
     def _solve_lines(self, draft: Draft, python: str) -> None:
         install = self._install
@@ -235,12 +230,10 @@ def _requirements(record: Record, keys: Mapping[str, Sequence[str]]) -> tuple[Sp
     return tuple(found)
 
 
-def builds_for(records: Iterable[Record], python: str, like: Package) -> list[Record]:
-    """Return the newest build of each version that goes with a Python, newest first. One like `like`'s goes first."""
-    best: dict[str, Record] = {}
-    flavour = like.build.partition("_")[0].rstrip("0123456789")
-    for record in sorted(records, key=lambda each: (each.build.startswith(flavour), each.file.uploaded)):
-        ranges = [spec.versions for spec in _requirements(record, {"python": ["python"]})]
-        if all(Spec("python", versions).contains(python) for versions in ranges):
-            best[record.version] = record
+def builds_like(package: Package, records: Iterable[Record]) -> list[Record]:
+    """Return one build of each version of a package, newest first: the latest of those that are most like its own."""
+    flavour = package.build.partition("_")[0].rstrip("0123456789")
+    own = (record for record in records if record.name == package.conda_name)
+    ordered = sorted(own, key=lambda record: (record.build.startswith(flavour), record.file.uploaded))
+    best = {record.version: record for record in ordered}
     return sorted(best.values(), key=lambda record: parse_version(record.version), reverse=True)
