@@ -24,7 +24,7 @@ def found(world, *arguments, status=1):
 def test_the_full_format(world):
     world.write({"requirements.txt": "rich\nlib==1  # ours\n"})
     assert world.unstated("lint", status=1).stdout.splitlines() == [
-        "warning[U211] [*] lib 1 needs proto<4, and the file has proto 4. Because.",
+        "warning[U211] [*] lib 1 needs proto<4, and the file gets proto 4. Because.",
         " --> requirements.txt:2:1",
         "  |",
         "2 | lib==1  # ours",

@@ -13,7 +13,6 @@ import re
 import sys
 import traceback
 from functools import lru_cache
-from unstated.model.versions import contains, from_conda
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -27,6 +26,7 @@ from unstated.installers.conda_records import Record
 from unstated.installers.rattler.messages import Answer, Cause, ChannelOutage, Failure, Job, Solution, Trial, Unread
 from unstated.installers.rattler.solving import Solver
 from unstated.installers.rattler.sources import PLATFORMS, Channel, cause_of, read_file
+from unstated.model.versions import contains, from_conda
 
 _AT_ONCE = 8  # downloads of single files
 _RETRIES = 3

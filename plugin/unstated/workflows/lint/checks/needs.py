@@ -81,7 +81,8 @@ def _missing_package(action: Require, entry: Entry, context: LintContext) -> Fin
     text = bounding.line_for(action.spec, entry, match.rule.when.python, context)
     message = f"{_subject(match, context)} needs {action.spec}, which the file does not install. {match.rule.why}"
     change = bounding.adding(entry, text, context)
-    return MISSING_PACKAGE.at(entry.place, message, WARNING, advice=f"add `{text}`", fix=change, **_cited(match))
+    severity = NOTE if _is_an_indirect_feature(match, context) else WARNING
+    return MISSING_PACKAGE.at(entry.place, message, severity, advice=f"add `{text}`", fix=change, **_cited(match))
 
 
 def _missing_bound(action: Require, entry: Entry, context: LintContext) -> Finding:
@@ -89,16 +90,24 @@ def _missing_bound(action: Require, entry: Entry, context: LintContext) -> Findi
     pinned = not overlap(context.asked(spec.name), spec.versions)
     advice, change = _way_to_bound(action, entry, context, pinned=pinned)
     is_unsure = not pinned and _may_be_held_back(action, context)
-    if is_unsure or match.rule.partial:
+    if is_unsure or match.rule.partial or _is_an_indirect_feature(match, context):
         severity = NOTE
     elif pinned and evidence.breaks(match.rule) != evidence.FEATURE:
         severity = ERROR
     else:
         severity = WARNING
-    is_known = pinned or context.is_resolved(spec.name)
-    got = f"the file has {context.shown(spec.name)}" if is_known else "nothing holds it to that"
+    got = "nothing holds it to that"
+    if pinned or context.is_resolved(spec.name):
+        got = f"the file {'has' if pinned else 'gets'} {context.shown(spec.name)}"
     message = f"{_subject(match, context)} needs {spec}, and {got}. {match.rule.why}"
     return MISSING_BOUND.at(entry.place, message, severity, advice=advice, fix=change, **_cited(match))
+
+
+def _is_an_indirect_feature(match: Match, context: LintContext) -> bool:
+    """Return whether a rule is about one feature of a package that only another package asks for, and may not use."""
+    pin = context.expected.pins.get(match.package.name)
+    is_indirect = pin is not None and pin.file is not None and match.package.name not in context.listed
+    return is_indirect and evidence.breaks(match.rule) == evidence.FEATURE
 
 
 def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned: bool) -> tuple[str, Fix | None]:

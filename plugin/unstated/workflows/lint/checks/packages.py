@@ -197,10 +197,13 @@ def _same_folder(context: LintContext) -> Iterator[Finding]:
     for match, other, covered in pairs:
         entry = context.entry_for(other.name)
         if entry and not (other.conda_name and (match.package.conda_name or other.name != context.key(entry))):
+            # Where one covers the other and comes only with a third package, the two mostly get along.
+            are_both_listed = other.name in context.listed and match.package.name in context.listed
+            severity = WARNING if are_both_listed else NOTE
             yield SAME_FOLDER.at(
                 entry.place,
                 f"{context.shown(other.name)} and {context.shown(match.package.name)} overwrite each other's files",
-                WARNING if covered else ERROR,
+                severity if covered else ERROR,
                 error=match.rule.error,
                 advice=f"keep only {match.package.name}" if covered else "keep only the one that you mean",
                 source=match.rule.source,
