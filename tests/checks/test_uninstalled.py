@@ -13,7 +13,9 @@ from unstated.checks.project.distribution import ProjectDistribution
 from unstated.checks.registry import run_checks
 from unstated.checks.survey import Survey
 from unstated.facts.distributions.archives import SourceArchive, Wheel
-from unstated.facts.distributions.conda_package import CondaPackage
+from unstated.facts.fetching.fetcher import Fetcher
+from unstated.facts.index.client import Index
+from unstated.facts.index.files import File
 from unstated.model.facts import Package
 from unstated.model.target_python import TargetPython
 
@@ -41,7 +43,8 @@ def wheel(tmp_path):
 def dep(tmp_path):
     Channel(tmp_path / "channel").add("dep 2; helper", {"Lib/site-packages/dep/__init__.py": "new = 1", "bin/dep": ""})
     [archive] = tmp_path.glob("channel/*/dep-2-0.tar.bz2")
-    return CondaPackage.extracted(Package("dep", "2").as_conda("dep"), archive, tmp_path / "dep")
+    with Fetcher(Index(tmp_path / "cache")) as fetcher:
+        yield fetcher.open(Package("dep", "2").as_conda("dep"), File(archive.name, archive.as_uri()))
 
 
 @pytest.fixture

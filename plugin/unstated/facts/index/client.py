@@ -60,8 +60,8 @@ class _Metadata(NamedTuple):
 class Index:
     """An index client asks the indexes of the user's pip settings, with `options` and `variables` of pip's on top.
 
-    Offline, it knows only the pages that earlier runs have saved. With `hosts`, the options and variables are taken
-    for a stranger's: only those count that say where packages are, and only the admitted addresses are asked.
+    Offline, it knows only the pages that earlier runs have saved. With `hosts`, it asks only the admitted
+    addresses, and goes by the user's own settings alone, since a file's options could name a proxy or a keyring.
 
     With `hosts` or `reuses_pages`, it serves a run that reads much and installs nothing. It then keeps what it fetches
     of files, stays within the download limit, gives up quickly on a server that is down, and leaves it to its caller
@@ -88,7 +88,7 @@ class Index:
         self._cache = cache_dir / "index"
         self._saved_pages = SavedPages(self._cache)
         self._reuses_pages = reuses_pages
-        self._arguments = options, variables or {}, prefix
+        self._arguments = ((), {}, None) if hosts else (options, variables or {}, prefix)
         self._files: dict[str, list[File]] = {}
         self._pages: dict[str, list[File]] = {}
         self._remotes: dict[tuple[str, str], RemoteFile] = {}
@@ -101,13 +101,8 @@ class Index:
         """Return the settings and the HTTP sessions that `pip install` would use. Raise Unreachable if pip fails."""
         from unstated.facts.index.pip_session import PipChanged, pip_settings  # slow, and most runs ask no index
 
-        options, variables, prefix = self._arguments
         try:
-            if self.hosts:
-                return pip_settings(
-                    self.hosts.safe_options(options), self.hosts.safe_variables(variables), None, is_hasty=True
-                )
-            return pip_settings(options, variables, prefix, is_hasty=self._only_reads)
+            return pip_settings(*self._arguments, is_hasty=self._only_reads)
         except SystemExit:
             raise Unreachable("pip rejects its own settings; `pip config debug` shows them") from None
         except PipChanged as error:

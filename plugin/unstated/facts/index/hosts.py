@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from functools import cached_property
-from typing import Iterable, Mapping, NamedTuple, Sequence
+from typing import Iterable, NamedTuple, Sequence
 from urllib.parse import unquote, urlsplit
 
 from unstated.base.console import expanded
@@ -18,9 +18,6 @@ _PORTS = {"http": 80, "https": 443}
 _AUTHORITY = re.compile(r"(?:[^\\/?#\s]*@)?(?:[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::\d{1,5})?")
 _SHARE = re.compile(r"[/\\]{2}")  # Windows opens such a path on another machine
 _VARIABLE = re.compile(r"\$\{[A-Z0-9_]+\}")
-_LOCATIONS = ("--index-url", "-i", "--extra-index-url", "--find-links", "-f")
-_FLAGS = ("--no-index", "--pre", "--prefer-binary")
-_CHOICES = ("--only-binary", "--no-binary", "--uploaded-prior-to")
 
 
 class _Site(NamedTuple):
@@ -142,28 +139,6 @@ class Hosts:
             return False
         folders = (each.rstrip("/") for each in self._own_addresses if _is_absolute(each))
         return any(f"{page}/".startswith(f"{folder}/") for folder in folders)
-
-    def safe_options(self, words: Sequence[str]) -> list[str]:
-        """Return those of a file's options for pip that only say where packages are, and which may be taken.
-
-        Proxies, certificates, keyrings and the like are the user's to set.
-        """
-        kept = []
-        remaining = iter(words)
-        for word in remaining:
-            name, equals, value = word.partition("=")
-            if name in _LOCATIONS:
-                kept += [name, self.expand(value if equals else next(remaining, ""))]
-            elif name in _FLAGS:
-                kept.append(name)
-            elif name in _CHOICES:
-                kept += [name, value if equals else next(remaining, "")]
-        return kept
-
-    def safe_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """Return those of a file's variables for pip that stand for the options which `safe_options` keeps."""
-        names = {f"PIP_{option[2:].upper().replace('-', '_')}" for option in (*_LOCATIONS, *_FLAGS, *_CHOICES)}
-        return {name: " ".join(map(self.expand, value.split())) for name, value in variables.items() if name in names}
 
 
 def host_of(url: str) -> str:
