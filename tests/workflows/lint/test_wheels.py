@@ -124,3 +124,14 @@ def test_a_finding_says_on_which_platforms_it_holds(world, linted):
         ["linux-64", "osx-arm64", "win-64"],
     ]
     assert linted.findings[1]["message"].startswith("on osx-arm64: ") and "on " not in linted.findings[2]["message"]
+
+
+def test_a_vendors_index_that_does_not_answer_hides_only_what_it_may_have(world, linted):
+    """The test's own server is the proxy, and refuses to reach the vendor."""
+    compiled(world, "old 1", "3.9")
+    compiled(world, "torch 2.3.1", "3.8")
+    text = "--extra-index-url https://download.pytorch.org/whl/cu121\nold==1\ntorch==2.3.1\nonly-there"
+    proxy = {"https_proxy": world.server.url}
+    assert linted(text, LINUX, **proxy) == ["2 U203 note"] and linted.python == "3.9"
+    assert "judged torch and only-there" in linted.gaps
+    assert linted(text, LINUX, "--python-version=3.12", **proxy) == ["2 U201 error"]

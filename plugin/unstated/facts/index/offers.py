@@ -58,17 +58,23 @@ class Taste(NamedTuple):
 class Offer:
     """An offer is all that the indexes list of one package.
 
-    `doubt` says why they may have more than that, if they may. With `may_lack_wheels`, an index that was not read may
-    have wheels of the very releases that are listed.
+    `doubt` says why they may have more than that, if they may. With `lacks_a_vendor`, the doubt is only that a
+    vendor's index was not read. That may have wheels of a release that has none elsewhere, and else only copies.
     """
 
-    def __init__(self, files: Iterable[File], doubt: str = "", *, may_lack_wheels: bool = False) -> None:
+    def __init__(self, files: Iterable[File], doubt: str = "", *, lacks_a_vendor: bool = False) -> None:
         self.doubt = doubt
-        self.may_lack_wheels = may_lack_wheels
+        self.lacks_a_vendor = lacks_a_vendor
         by_version: dict[str, list[File]] = {}
         for file in files:
             by_version.setdefault(file.version, []).append(file)
         self.releases = {version: by_version[version] for version in sorted(by_version, key=parse_version)[::-1]}
+
+    def is_in_doubt(self, versions: str) -> bool:
+        """Return whether an index may have a wheel in a range that is not listed here."""
+        if self.lacks_a_vendor:
+            return not any(file.is_wheel for file in self.files_in(versions))
+        return bool(self.doubt)
 
     def files_in(self, versions: str) -> Iterator[File]:
         """Yield every file of the releases in a range, whatever machine it is for, the newest release first."""

@@ -314,15 +314,17 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             offer = Offer((), str(failure))
         has_yielded = False
         for file in self._choices(name, versions, offer):
-            if offer.doubt and offer.may_lack_wheels and not file.is_wheel:
-                break
+            if offer.lacks_a_vendor and not file.is_wheel and offer.is_in_doubt(f"=={file.version}"):
+                yield Candidate(name, file.version, Source.ASSUMED, doubt=offer.doubt)
+            else:
+                yield Candidate(name, file.version, Source.INDEX, file)
             has_yielded = True
-            yield Candidate(name, file.version, Source.INDEX, file)
-        if offer.doubt and not has_yielded:
+        is_in_doubt = not has_yielded and offer.is_in_doubt(versions)
+        if is_in_doubt:
             newest = map(newest_in, self._narrowest_first(name, versions))
             for version in islice(filter(None, newest), 1):
                 yield Candidate(name, version, Source.ASSUMED, doubt=offer.doubt)
-        is_lacking = not (has_yielded or offer.doubt or name in self._command.installed)
+        is_lacking = not (has_yielded or is_in_doubt or name in self._command.installed)
         if self._command.stops_if_unsuited and is_lacking and any(not file.yanked for file in offer.files_in(versions)):
             raise Unsuited
 

@@ -114,7 +114,7 @@ class Shelf:
         if failures and not has_answer:
             raise failures[0]
         doubt = str(failures[0]) if failures else saved
-        return Offer(_until(files, search.as_of), doubt, may_lack_wheels=bool(failures))
+        return Offer(_until(files, search.as_of), doubt, lacks_a_vendor=bool(failures) and not saved)
 
     def _listed(self, name: str, stock: Stock) -> list[File]:
         if stock.refusal:

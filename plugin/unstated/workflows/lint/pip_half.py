@@ -150,7 +150,9 @@ class PipHalf:
             if name in command.given or (installed is not None and contains(entry.versions, installed)):
                 continue
             offer = self.supplies.offer_for(entry, name)
-            if not offer or offer.doubt or any(offer.choices(entry.versions, command.interpreter, command.taste(name))):
+            if not offer or offer.is_in_doubt(entry.versions):
+                continue
+            if any(offer.choices(entry.versions, command.interpreter, command.taste(name))):
                 continue
             self.draft.failures.append(unsolved.unavailable(entry, offer, self.install, supply))
             found[name] = Candidate(name, NEWEST, Source.DIRECT)

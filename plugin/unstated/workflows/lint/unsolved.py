@@ -167,7 +167,7 @@ def _absent_requirements(causes: Sequence[Cause], install: Install, supply: Comm
     for wanted in (cause.wanted for cause in causes if cause.by and cause.wanted.name != REJECTED):
         with suppress(Unreachable):
             offer = supply.offer(wanted.name)
-            if not offer.doubt and not any(offer.choices(wanted.versions, install.interpreter)):
+            if not offer.is_in_doubt(wanted.versions) and not any(offer.choices(wanted.versions, install.interpreter)):
                 reason = _why_absent(wanted.name, wanted.versions, offer, install)
                 yield reason or _unsuited(wanted.name + wanted.versions, wanted.versions, offer, install)
                 return

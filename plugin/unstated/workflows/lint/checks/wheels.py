@@ -101,7 +101,7 @@ def _suits(entry: Entry, python: str, install: Install, supplies: Supplies) -> b
     if entry.location or not applies(entry, install.platform, f"{python}.99"):
         return True
     offer = supplies.offer_for(entry)
-    if not offer or offer.may_lack_wheels:
+    if not offer or (offer.lacks_a_vendor and offer.is_in_doubt(entry.versions)):
         return True
     locked = [f"=={version}" for version in install.manifest.locked.get(install.key(entry), ())]
     return any(is_served_on(python, offer, versions, install) for versions in locked or [entry.versions])
