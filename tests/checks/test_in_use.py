@@ -85,7 +85,7 @@ def in_a_function(code):
         ("dep.connect().send(1, 2)", "passes Client.send() more positional"),
         ("try:\n    import absent\nexcept ImportError:\n    dep.gone", "uses dep.gone"),
         ("try:\n    dep.gone\nexcept KeyError:\n    pass", "uses dep.gone"),
-        ("import collections\ncollections.Iterable", "uses collections.Iterable, which python 3.12.1"),
+        ("import collections\ncollections.Iterable", "uses collections.Iterable, which python 3.12 does"),
         ("import imp", "imports imp, which Python 3.12 removed"),
     ],
 )

@@ -83,3 +83,16 @@ def test_conda_packages_are_read_too(world):
     write_files(world.folder / "cwd", {"environment.yml": "dependencies:\n  - app\n"})
     said = world.outcome(sys.executable, "-m", "unstated", "lint", "--json", "--python-version=3.12", "environment.yml")
     assert ("U421", "warning", "add `dep<3`") in brief(json.loads(said.stdout)["findings"])
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("def app():\n    import yaml\n", 1),
+        ("def plot():\n    import yaml\n", 0),
+        ("def app():\n    try:\n        import yaml\n    except ImportError:\n        raise SystemExit\n", 0),
+    ],
+)
+def test_an_undeclared_import_in_the_main_function_is_a_note(lint, code, count):
+    found = [(kind, severity, mend.lower()) for kind, severity, mend in brief(lint(code))]
+    assert found == [("U425", "note", "try `pyyaml`")] * count

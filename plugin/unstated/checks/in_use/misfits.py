@@ -14,6 +14,7 @@ from unstated.checks.in_use.refusals import may_refuse, refusals_in
 from unstated.checks.in_use.start import Start
 from unstated.checks.in_use.tabled import Gone, Tables
 from unstated.checks.in_use.terms import Attribute, Imported, Result, Use
+from unstated.checks.in_use.undeclared import absent_imports, usual_imports_of
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import Module, Modules
 from unstated.checks.survey import Survey
@@ -166,6 +167,34 @@ class Misfits:
                 package, refusal.provider, "", "", what, refusal.raises, place, _NOWHERE, True, refusal.bound
             )
             yield _Found(misfit, Way(where or source, refusal.is_usual, sure_calls=1))
+
+    def undeclared_of(self, package: Package) -> list[Misfit]:
+        """Return the absent packages that a package's main functions import, and that it does not treat as optional.
+
+        Many a public function imports an optional package unguarded. Only one that used to come with Python, as
+        setuptools did, counts there too.
+        """
+        code = self.code_of(package)
+        self._readable = set(code.families)
+        self._values.forget()
+        found = []
+        for top, wanted in absent_imports(code, self._survey).items():
+            what = f"imports {top} in a function and does not declare it"
+            blank = Misfit(
+                package, Package(wanted.name, ""), top, "", what, "ImportError", Place.at(""), _NOWHERE, True
+            )
+            places = [
+                _Found(
+                    blank._replace(place=Place.at(function.source.module.file, use.line)),
+                    Way(function, True, use.assumes),
+                )
+                for function, use in usual_imports_of(top, code)
+            ]
+            is_seeded = wanted.name in self._survey.book.assumptions.with_python
+            least = Nearness.PUBLIC if is_seeded else Nearness.MAIN
+            ranked = self._ranked(code, [places] if places else [])
+            found += [each._replace(bound=wanted.versions) for each in ranked if each.reach.nearness >= least]
+        return found
 
     def _ranked(self, code: PackageCode, found: Iterable[list[_Found]]) -> list[Misfit]:
         reaches = Reaches(code, self._values)

@@ -11,7 +11,7 @@ from unstated.checks.in_use.values import Instance, Outside, Values
 from unstated.checks.modules import Module
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
-from unstated.model.versions import complement, contains
+from unstated.model.versions import complement, contains, minor
 
 PYTHON = "python"
 Row = Mapping[str, Any]
@@ -44,7 +44,7 @@ class Tables:
     """This class holds the rows of the tables that are about some of a survey's packages, as they are released."""
 
     def __init__(self, survey: Survey, providers: Collection[str]) -> None:
-        everything = {**survey.owners.packages, PYTHON: Package(PYTHON, survey.target.version)}
+        everything = {**survey.owners.packages, PYTHON: Package(PYTHON, minor(survey.target.version))}
         self._survey = survey
         self._packages = {name: everything[name] for name in providers if name in everything}
         self.names = removed_names(survey, self._packages)

@@ -25,6 +25,7 @@ from unstated.workflows.lint.mends import keep_time
 from unstated.workflows.lint.roots import is_frozen, roots_in
 from unstated.workflows.lint.solution import Solution
 
+UNDECLARED_USE = "undeclared-use"
 LATER_BOUND = "later-bound"
 LATER_REQUIREMENT = "later-requirement"
 _MOST_CONFIRMED = 8  # misfits of one pair of packages
@@ -132,6 +133,8 @@ class _Gatherer:
         yield from (_of_a_misfit(REFUSED_VERSION, each) for each in refusals)
         if is_a_root and not is_exported:
             yield from self._oversteps(key)
+            if not self._drift.is_well_kept(key):
+                yield from (_of_a_misfit(UNDECLARED_USE, each) for each in self._misfits.undeclared_of(package))
         if is_a_root or (not is_exported and self._is_held_back_by_a_root(key)):
             yield from self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC)
         if is_a_root and not is_exported and not package.conda_name and self._drift.is_held_back(key):

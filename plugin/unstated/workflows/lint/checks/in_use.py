@@ -16,7 +16,7 @@ from unstated.model.versions import contains, intersect, overlap, within
 from unstated.rulebook.learned import inferred_rule
 from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.evidence import LATER_BOUND, LATER_REQUIREMENT, Evidence, evidence_in
+from unstated.workflows.lint.evidence import LATER_BOUND, LATER_REQUIREMENT, UNDECLARED_USE, Evidence, evidence_in
 from unstated.workflows.lint.explanations import explain
 from unstated.workflows.lint.mends import Mender
 from unstated.workflows.lint.roots import is_frozen, may_get_more
@@ -47,14 +47,22 @@ HINDSIGHT = Code(
     """One of a package's next releases added a bound that the resolved dependency breaks, or a requirement for a module
     that the resolved release already imports. This is a note.""",
 )
+UNDECLARED = Code(
+    "U425",
+    "undeclared-in-use",
+    """A package's main function imports a module that the package does not declare, and that nothing in the file
+    supplies. This is a note.""",
+)
 
 _CODES = {
     REFUSED_VERSION: REFUSAL,
     FAILS_IN_USE: UNSUPPORTED_USE,
+    UNDECLARED_USE: UNDECLARED,
     OUTSIDE_EXTRA: OVERSTEP,
     LATER_BOUND: HINDSIGHT,
     LATER_REQUIREMENT: HINDSIGHT,
 }
+_OF_AN_ABSENT_PACKAGE = (UNDECLARED_USE, LATER_REQUIREMENT)
 _KNOWN_PYTHONS = ">=3.6"
 
 
@@ -67,7 +75,7 @@ def check(context: LintContext) -> Iterator[Finding]:
     assert survey
     pairs: dict[tuple[str, str], list[Evidence]] = {}
     for each in sorted(evidence_in(context, solution, survey), key=_rank):
-        if each.kind != LATER_REQUIREMENT or not may_get_more(context):
+        if each.kind not in _OF_AN_ABSENT_PACKAGE or not may_get_more(context):
             pairs.setdefault((each.package, each.provider), []).append(each)
     mender = Mender(context, None)
     for group in pairs.values():
@@ -107,7 +115,7 @@ def _finding(group: Sequence[Evidence], solution: Solution, context: LintContext
         advice = f"take a newer {package.name} or Python{_bound(group)}{backport}"
         return finding._replace(code=REMOVED_STDLIB, advice=advice)
     spec = Spec(first.provider, _bound(group))
-    if first.kind == LATER_REQUIREMENT:
+    if first.kind in _OF_AN_ABSENT_PACKAGE:
         return finding._replace(rule=inferred_rule(package, spec.name, f"Imports {spec.name}.", requires=(spec,)))
     return finding._replace(rule=rule_for(package, spec, first.what))
 
@@ -118,6 +126,8 @@ def _severity(group: Sequence[Evidence], solution: Solution) -> str:
     Where the user has pinned both packages, the pair is taken to have served them, and only an import is sure.
     """
     first = group[0]
+    if first.kind in _OF_AN_ABSENT_PACKAGE:
+        return NOTE
     if first.nearness == Nearness.IMPORT and first.is_firm:
         return ERROR
     lines = [solution.lines.get(key, ()) for key in (first.package, first.provider)]
