@@ -19,6 +19,7 @@ from unstated.workflows.lint.roots import is_frozen
 from unstated.workflows.lint.solution import Solution
 
 _YEAR = timedelta(days=365)
+_FEW_LINES = 5
 _MANY_MODULES = 150
 
 
@@ -47,9 +48,11 @@ class Drift:
         resolved = parse_version(self._solution.pins[key].package.version)
         return [release for release in self.releases(key) if parse_version(release.version) > resolved]
 
-    def is_pinned(self, key: str) -> bool:
-        """Return whether a line of the file gives a package's version."""
-        return any(line.versions.startswith("==") for line in self._solution.lines.get(key, ()))
+    def were_chosen_together(self, *keys: str) -> bool:
+        """Return whether a long file pins all of some packages, as it does with what someone has had in use."""
+        lines = self._solution.lines
+        are_pinned = all(any(line.versions.startswith("==") for line in lines.get(key, ())) for key in keys)
+        return are_pinned and len(lines) > _FEW_LINES
 
     def is_held_back(self, key: str) -> bool:
         """Return whether a package has a later release that a line or another package keeps it from.
@@ -77,9 +80,9 @@ class Drift:
         day = self.day_of(key)
         if provider == PYTHON:
             return not day or str(day) < (self._survey.python_date or "9")
-        are_pinned = self.is_pinned(key) and self.is_pinned(provider)
+        are_pinned = self.were_chosen_together(key, provider)
         if are_pinned and self._is_frozen:
-            return False  # the pair was exported from an environment that someone had in use
+            return False
         other_day = self.day_of(provider)
         if not day or not other_day:
             return True

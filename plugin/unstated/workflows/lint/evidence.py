@@ -160,7 +160,7 @@ class _Gatherer:
             if not lesson.is_a_bound:
                 what = f"imports {name} and does not declare it; its release {lesson.what}"
                 yield Evidence(LATER_REQUIREMENT, key, name, what, lesson.spec.versions)
-            elif not (self._drift.is_pinned(key) and self._drift.is_pinned(name)):
+            elif not self._drift.were_chosen_together(key, name):
                 what = f"gets {self._solution.pins[name].package}, and its release {lesson.what}"
                 yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
 
