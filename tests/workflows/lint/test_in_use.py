@@ -76,13 +76,15 @@ def test_a_refusal_on_import_is_an_error(lint):
     assert brief(lint(code)) == [("U422", "error", "add `dep<2`")]
 
 
-def test_conda_packages_are_read_too(world):
+def test_a_conda_package_is_read_behind_its_metapackages(world):
     for version, parameter in [("1", "proxies"), ("2", "proxies"), ("3", "proxy")]:
         world.channel.add(f"dep {version}", {f"{SITE}/dep/__init__.py": f"def get({parameter}=None): pass"})
-    world.channel.add("app 1; dep", {f"{SITE}/app/__init__.py": MAIN})
+    world.channel.add("app-slim 1; dep", {f"{SITE}/app/__init__.py": MAIN})
+    world.channel.add("app-standard 1; app-slim", {"share/standard": ""})
+    world.channel.add("app 1; app-standard", {"share/app": ""})
     write_files(world.folder / "cwd", {"environment.yml": "dependencies:\n  - app\n"})
     said = world.outcome(sys.executable, "-m", "unstated", "lint", "--json", "--python-version=3.12", "environment.yml")
-    assert ("U421", "warning", "add `dep<3`") in brief(json.loads(said.stdout)["findings"])
+    assert ("U421", "note", "try `dep<3`") in brief(json.loads(said.stdout)["findings"])
 
 
 @pytest.mark.parametrize(

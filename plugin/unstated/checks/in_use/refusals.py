@@ -18,7 +18,7 @@ from unstated.model.versions import parse_version
 
 _TESTS_A_VERSION = re.compile(
     r"\n[ \t]*(?:assert\b[^\n]*(?i:ver)|(?:el)?if\b(?![^\n]*sys\.version)(?=[^\n]*(?i:ver))"
-    r"(?=[^\n]*\n?[^\n]*[<>])(?:[^\n]*\n){1,9}?[ \t]*raise\b)"
+    r"(?=[^\n]*(?:\n[^\n]*)?[<>])(?:[^\n]*\n){1,9}?[ \t]*raise\b)"
 )
 _NAMES_A_VERSION = ("__version__", ".VERSION", "version_info", "version(", "get_distribution(")
 _REQUIRES = re.compile(r"require\w*_version")

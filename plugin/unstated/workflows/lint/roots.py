@@ -27,12 +27,17 @@ def roots_in(solution: Solution, survey: Survey) -> list[str]:
 
 def _behind_a_metapackage(key: str, solution: Solution, survey: Survey) -> list[str]:
     """Return the packages that hold the modules of one that has none, as seaborn-base does for conda's seaborn."""
-    package = survey.owners.packages.get(key)
-    if package and survey.owners.entries(package):
-        return []
     name = solution.pins[key].package.conda_name or key
-    pins = [solution.pins[spec.name] for spec in solution.pins[key].requires if spec.name in solution.pins]
-    return [pin.package.name for pin in pins if name in (pin.package.conda_name or pin.package.name).split("-")]
+    found = [key]
+    for outer in found:  # one such package may stand behind another
+        package = survey.owners.packages.get(outer)
+        if package and survey.owners.entries(package):
+            continue
+        for spec in solution.pins[outer].requires:
+            pin = solution.pins.get(spec.name)
+            if pin and spec.name not in found and name in (pin.package.conda_name or spec.name).split("-"):
+                found.append(spec.name)
+    return found[1:]
 
 
 def is_frozen(solution: Solution) -> bool:
