@@ -8,6 +8,7 @@ import pytest
 from kit.gpus import fatbin, library_with
 from kit.libraries import make_library
 from kit.packages import SITE, make_sdist, make_wheel, metadata_of, write_files
+from unstated.rulebook import evidence
 
 OLD_ABI = "_ARRAY_API numpy.core._multiarray_umath module compiled against ABI version"
 
@@ -222,3 +223,15 @@ def test_a_frozen_lists_leftover_is_a_note_beside_code_that_does_not_use_it(proj
     for code, severity in [("import a", "note"), ("import a, app", "error")]:
         write_files(project.folder, {"main.py": code})
         assert [finding[1:3] for finding in project.brief(frozen)] == [("U401", severity)]
+
+
+@pytest.mark.parametrize(("more", "codes"), [("", []), ('requires = ["other"]', ["U210", "U211"])])
+def test_a_rule_is_silent_where_the_name_that_it_misses_is_there(project, book_of, more, codes):
+    project.dep()
+    project.wheel("app 1; dep", "from dep import new")
+    error = "ImportError: cannot import name 'new' from 'dep'"
+    project.world.rule("app", f'constrains = ["dep<3"]\nerror = "{error}"\n{more}')
+    [rule] = book_of().rules_for("app")
+    proof = {"fingerprint": evidence.fingerprint(rule), "breaks": evidence.IMPORT}
+    evidence.record(rule.file.parent, {rule.id: proof}, {rule.id})
+    assert sorted(finding["code"] for finding in project.lint("app\n")) == codes

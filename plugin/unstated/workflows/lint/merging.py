@@ -89,6 +89,8 @@ def _is_disproved(finding: Finding, context: LintContext) -> bool:
     is_about_versions = finding.code in (needs.MISSING_PACKAGE.id, needs.MISSING_BOUND.id)
     if not is_about_versions or not finding.rule or evidence.breaks(finding.rule) != evidence.IMPORT:
         return False
+    if len(set(topics_of(finding.rule))) > 1:  # its error shows only one of the things that it asks for
+        return False
     survey = context.survey if context.book.settings.infer else None
     return survey is not None and finding.rule.package in survey.owners.packages and _has(survey, finding.error)
 
