@@ -34,6 +34,10 @@ class Client(Base):
     def __init__(self, url=None, **options): super().__init__(**options)
     def send(self, data): pass
 
+class Field:
+    def __get__(self, instance, owner): pass
+    def info(self): pass
+
 class Lenient:
     def __getattr__(self, name): pass
 
@@ -126,11 +130,13 @@ def test_a_use_that_works_or_is_guarded_is_not(survey_of, code):
         ("def label(self): pass", ["Base.label"]),
         ("def label(self, other_name, more=None): pass", []),
         ("def label(self): pass\n    def show(self): pass", []),
+        ("log = Field()\n    def run(self): self.log.info(1)", []),
+        ("part = Base\n    def run(self): self.part = self.part(); self.part.label(1)", []),
         ("def run(self): self.mine = self.timeout; self.mine; self.show()", []),
     ],
 )
 def test_a_subclass_is_held_to_its_base(survey_of, body, symbols):
-    found = misfits_in(survey_of(f"from dep import Base\nclass Mine(Base):\n    {body}\n"))
+    found = misfits_in(survey_of(f"from dep._core import Base, Field\nclass Mine(Base):\n    {body}\n"))
     assert [misfit.symbol for misfit in found] == symbols
 
 
@@ -208,12 +214,20 @@ def test_a_refused_version_is_an_error_with_the_bound_that_passes(survey_of, cod
     assert said == ([("refused-version", "error", bound)] if bound else [])
 
 
-@pytest.mark.parametrize(("asked", "extra", "count"), [(">=3", "io", 1), (">=2", "io", 0), (">=3", "test", 0)])
+@pytest.mark.parametrize(
+    ("asked", "extra", "count"), [(">=3", "io", 1), ("==2.1", "io", 0), (">=2", "io", 0), (">=3", "test", 0)]
+)
 def test_a_companion_is_held_to_the_extras_for_users(survey_of, asked, extra, count):
     survey = survey_of("def save():\n    import dep", app=f"app 1; dep{asked} if extra == '{extra}'")
     assert [(each.code, each.severity) for each in run_checks(survey, Purpose.USE)] == [
         ("outside-extra", "note")
     ] * count
+
+
+@pytest.mark.parametrize(("statement", "count"), [("from dep.gone import Scope", 1), ("from dep import Feature", 0)])
+def test_an_optional_import_of_a_listed_package_must_work(survey_of, statement, count):
+    survey = survey_of(f"try:\n    {statement}\nexcept ImportError:\n    pass\n", app="app 1")
+    assert [each.is_optional for each in misfits_in(survey)] == [True] * count
 
 
 def test_an_install_does_not_run_these_checks(survey_of):

@@ -10,7 +10,7 @@ from unstated.checks.survey import Survey
 from unstated.facts.index.files import applicable
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, name_in
-from unstated.model.versions import NEWEST, minor, parse_version
+from unstated.model.versions import NEWEST, clauses, minor, parse_version
 
 _EXTRA = re.compile(r"""extra *== *['"]([^'"]+)['"]""")
 _FOR_DEVELOPERS = re.compile(
@@ -47,8 +47,17 @@ def oversteps(code: PackageCode, companions: Collection[str], survey: Survey) ->
             continue
         extra = min(asked, key=lambda each: (each != name, "+" in asked[each].versions))
         bound = asked[extra].versions
+        if bound != f"=={package.version}" and _is_only_the_last_tried(bound, companion.version):
+            continue
         is_later = parse_version(minor(companion.version)) > parse_version(minor(package.version))
         yield Overstep(package, companion, extra, bound, is_later and bound == f"=={package.version}")
+
+
+def _is_only_the_last_tried(bound: str, version: str) -> bool:
+    """Return whether a range ends at an exact release, as a bot keeps it, and a version is a compatible later one."""
+    ends = [parse_version(edge) for operator, edge in clauses(bound) if operator in ("==", "<=")]
+    found = parse_version(version)
+    return any(end < found and end.major == found.major > 0 for end in ends)
 
 
 def _asked_in_extras(code: PackageCode, companions: Collection[str], survey: Survey) -> dict[str, dict[str, Spec]]:

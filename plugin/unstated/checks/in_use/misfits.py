@@ -50,7 +50,7 @@ class Misfit(NamedTuple):
     def consequence(self) -> str:
         """Return the words that end a sentence about the misfit, by naming what runs into it."""
         if self.is_optional:
-            return f", and so goes on as if {self.provider.name} were not installed"
+            return f", and so goes on without {self.provider.name} there"
         verb = "fails" if self.is_firm and self.reach.nearness > Nearness.BRANCH else "may fail"
         return f", so `{self.reach.entry}` {verb}"
 
@@ -254,6 +254,8 @@ class Misfits:
                 verdict = judge.verdict(use, source)
                 if use.is_guarded or not isinstance(verdict, Clash):
                     continue
+                if verdict.symbol and len({each.line for each in uses}) < 2:
+                    continue  # a `try` around one name asks whether the release has a feature
                 for misfit, _ in self._found(package, source, source, use, verdict):
                     is_required = misfit.provider.name in self._owners.always_requires(package.name)
                     if self._owners.is_named(misfit.provider) and not is_required:

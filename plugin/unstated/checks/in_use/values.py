@@ -178,13 +178,19 @@ class Values:
             if isinstance(member, Function):
                 return self._as_a_member(member, is_on_instance=isinstance(owner, Instance))
             if member:
-                value = self.of(member, each.source)
-                return value if isinstance(value, (Class, Instance, Module)) else None
+                return None if self._assigned(each, name) else self._as_a_constant(self.of(member, each.source))
             if isinstance(owner, Instance) and f"self.{name}" in each.text and self._assigned(each, name):
                 return _agreed(self.of(term, each.source) for term in self._assigned(each, name))
             if name in each.members:
                 return None
         return None
+
+    def _as_a_constant(self, value: Value) -> Value:
+        """Return what a class's variable gives when it is read. A descriptor gives something else than itself."""
+        if not isinstance(value, Instance):
+            return value if isinstance(value, (Class, Module)) else None
+        is_plain = all(isinstance(each, Class) and "__get__" not in each.members for each in self.lineage(value.of))
+        return value if is_plain else None
 
     def _assigned(self, owner: Class, name: str) -> list[Term]:
         """Return the terms that a class's methods assign to one attribute of `self`."""

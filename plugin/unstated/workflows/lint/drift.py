@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Sequence
 
 from unstated.checks.in_use.misfits import Misfit, Misfits
+from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON, removed_names
 from unstated.checks.survey import Survey
 from unstated.installers.protocol import Release
@@ -68,8 +69,15 @@ class Drift:
 
     def is_well_kept(self, key: str) -> bool:
         """Return whether a package is large and not held back, so that a rare branch of it is no news."""
-        modules = self._survey.owners.by_name[key].listing.count(".py\n")
-        return modules > _MANY_MODULES and not self.is_held_back(key)
+        return self._is_large(key) and not self.is_held_back(key)
+
+    def _is_large(self, key: str) -> bool:
+        return self._survey.owners.by_name[key].listing.count(".py\n") > _MANY_MODULES
+
+    def is_outdated(self, key: str, provider: str) -> bool:
+        """Return whether a package is held back, or is over a year older than another. With no dates, it may be."""
+        days = self.day_of(key), self.day_of(provider) if provider != PYTHON else None
+        return self.is_held_back(key) or not days[0] or not days[1] or days[1] - days[0] > _YEAR
 
     def day_of(self, key: str) -> date | None:
         """Return the day on which a package's resolved file was uploaded, where the index or channel tells."""
@@ -108,7 +116,7 @@ class Drift:
         return next(out, None)
 
     def confirmed(self, found: Sequence[Misfit], misfits: Misfits) -> list[Misfit]:
-        """Return those of one pair's misfits that another release of the provider mends, with the loosest such bound.
+        """Return those of one pair's misfits that another release of the provider mends, with a bound that gives one.
 
         A line that no release supports is dead code or a misreading. Raise UnstatedError if releases can't be read.
         """
@@ -131,6 +139,8 @@ class Drift:
         between = [each for each in usable if each == working or edges[0] < parse_version(each) < edges[1]]
         if parse_version(working) == edges[0]:
             between.reverse()
+        if self._is_large(provider.name) and mended(working)[0].reach.nearness < Nearness.MAIN:
+            between = [working]  # a looser bound for a note is not worth fetching more of a large package
         nearest = first_working(between, lambda version: set(mended(version)) >= set(mended(working)))
         bound = bound_at(nearest, provider.version, [each.version for each in self.releases(provider.name)])
         return [each._replace(bound=bound) for each in mended(working)]

@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
 
 def evidence_in(context: LintContext, solution: Solution, survey: Survey) -> list[Evidence]:
     """Return the evidence in a solution. It is cached by the files' hashes, unless something could not be read."""
-    roots = [key for key in roots_in(solution, survey) if key in solution.pins]
+    roots = [key for key in roots_in(solution, survey) if key in solution.pins and solution.pins[key].file]
     drift = Drift(context, solution, survey)
     gatherer = _Gatherer(context, solution, survey, drift, roots)
     path = context.book.settings.cache_dir / "in-use" / f"{_stamp(context, solution, survey, drift, roots)}.json"
@@ -79,7 +79,7 @@ def _stamp(context: LintContext, solution: Solution, survey: Survey, drift: Drif
     """Return a value that changes with the resolved files, the user's lines, the roots' releases and our own code."""
     pins = [[key, pin.package.version, pin.file and pin.file.sha256] for key, pin in solution.pins.items()]
     lines = {key: [line.versions for line in each] for key, each in solution.lines.items()}
-    of_an_index = [key for key in roots if solution.pins[key].file and not solution.pins[key].package.conda_name]
+    of_an_index = [key for key in roots if not solution.pins[key].package.conda_name]
     later = []
     with suppress(UnstatedError):
         later = [[release.version for release in drift.later(key)] for key in of_an_index if drift.is_held_back(key)]
@@ -129,7 +129,8 @@ class _Gatherer:
         package = self._survey.owners.packages[key]
         is_a_root = key in self._roots
         is_exported = is_frozen(self._solution)
-        refusals = self._misfits.refusals_of(package, only_on_import=is_exported or not is_a_root)
+        is_read_whole = is_a_root and not is_exported and any(map(self._drift.is_held_back, self._roots))
+        refusals = self._misfits.refusals_of(package, only_on_import=not is_read_whole)
         yield from (_of_a_misfit(REFUSED_VERSION, each) for each in refusals)
         if is_a_root and not is_exported:
             yield from self._oversteps(key)
@@ -166,15 +167,20 @@ class _Gatherer:
 
     def _confirmed_misfits(self, key: str, least: Nearness) -> Iterator[Evidence]:
         package = self._survey.owners.packages[key]
-        imported = [each for each in self._misfits.imported_by(package) if each in self._readable]
-        providers = [each for each in (*imported, PYTHON) if self._drift.has_drifted(key, each)]
+        if self._drift.is_well_kept(key):  # it declares what it uses, and searching its code for imports takes long
+            used = sorted(self._survey.owners.requires(package))
+        else:
+            used = self._misfits.imported_by(package)
+        known = [each for each in used if each in self._readable]
+        providers = [each for each in (*known, PYTHON) if self._drift.has_drifted(key, each)]
         if not providers:
             return
         if self._drift.is_well_kept(key):
             least = Nearness.PUBLIC
         by_provider: dict[str, list[Misfit]] = {}
         for misfit in self._misfits.of(package, providers):
-            if misfit.reach.nearness >= least or misfit.is_optional:
+            is_likely = misfit.reach.nearness >= Nearness.PUBLIC or misfit.is_optional
+            if is_likely or (misfit.reach.nearness >= least and self._drift.is_outdated(key, misfit.provider.name)):
                 by_provider.setdefault(misfit.provider.name, []).append(misfit)
         for found in by_provider.values():
             read = [each for each in found if not each.bound][:_MOST_CONFIRMED]
