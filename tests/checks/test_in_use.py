@@ -224,7 +224,14 @@ def test_a_companion_is_held_to_the_extras_for_users(survey_of, asked, extra, co
     ] * count
 
 
-@pytest.mark.parametrize(("statement", "count"), [("from dep.gone import Scope", 1), ("from dep import Feature", 0)])
+@pytest.mark.parametrize(
+    ("statement", "count"),
+    [
+        ("from dep.gone import Scope", 1),
+        ("from dep import Feature", 0),
+        ("import dep\n    try:\n        from dep import Feature\n    except ImportError:\n        pass", 0),
+    ],
+)
 def test_an_optional_import_of_a_listed_package_must_work(survey_of, statement, count):
     survey = survey_of(f"try:\n    {statement}\nexcept ImportError:\n    pass\n", app="app 1")
     assert [each.is_optional for each in misfits_in(survey)] == [True] * count

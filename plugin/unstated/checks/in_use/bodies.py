@@ -297,8 +297,10 @@ class Body:
         lenient = [each for each in node.handlers if not _only_raises(each.body)]
         start = len(self.uses)
         with self._under(caught=[name for handler in lenient for name in caught_by(handler)]):
+            caught = self._now.caught
             self.read(node.body)
-        imports = tuple(use for use in self.uses[start:] if isinstance(use.term, Imported) and not use.arguments)
+        own = (use for use in self.uses[start:] if use.caught == caught)  # an inner `try` sees to its own
+        imports = tuple(use for use in own if isinstance(use.term, Imported) and not use.arguments)
         with self._under(is_guarded=bool(lenient and imports)):
             self.read(node.orelse)
         after = self.names
