@@ -178,3 +178,10 @@ def test_a_conda_package_that_is_no_distribution_does_not_meet_pips_requirement(
     world.channel.add_all("python 3.12.1", "pip 25; python")
     world.channel.add("proto 3", {"lib/libproto.so": ""})
     assert linted("dependencies: [pip, proto, pip: [lib]]", name=ENV) == ["1 U211 warning"]
+
+
+def test_a_huge_bz2_package_is_named_as_unread_and_fails_no_run(conda, linted):
+    conda.records["proto-4-0.tar.bz2"]["size"] = 10**9
+    conda.add("other 1")  # which writes the repodata again
+    assert linted("dependencies: [proto]", "--solve", name=ENV) == ["1 U002 note"] and linted.status == 0
+    assert "proto: a .tar.bz2 of more than 150 MB is not read" in linted.gaps

@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Iterable, NamedTuple
+from typing import Iterable, Mapping, NamedTuple
 
 from unstated.base.errors import UnstatedError
 from unstated.base.settings import load_settings
@@ -15,7 +15,7 @@ from unstated.facts.fetching.fetched import Fetched
 from unstated.facts.fetching.sdist import FetchedSdist
 from unstated.facts.fetching.wheel import FetchedWheel
 from unstated.facts.index.client import Index
-from unstated.facts.index.errors import Unreachable
+from unstated.facts.index.errors import OverLimit, Unreachable
 from unstated.facts.index.files import SDIST_ENDINGS, File
 from unstated.facts.index.sdists import read_sdist
 from unstated.facts.index.transport import ChannelAccess
@@ -24,6 +24,7 @@ from unstated.planner.resolution import PackageFile
 
 __all__ = ["ChannelAccess", "Fetcher", "Opened"]
 
+_LARGEST_BZ2 = 150 * 10**6  # bytes; such an archive can only be fetched and unpacked whole
 _THREADS = 8
 
 
@@ -41,13 +42,18 @@ class Fetcher:
     The index says which hosts may be asked, how much may be fetched, and where the cache is.
     """
 
-    def __init__(self, index: Index, *, channels: ChannelAccess | None = None) -> None:
+    def __init__(
+        self, index: Index, *, channels: ChannelAccess | None = None, sizes: Mapping[str, int] | None = None
+    ) -> None:
+        """Take the `sizes` of the files on channels by their addresses, as the repodata gives them."""
         self._index = index
         self._transport_for_conda = index.transport.for_channels(channels or ChannelAccess())
         self._stack = ExitStack()
+        self._sizes = {} if sizes is None else sizes
         self._opened: dict[tuple[Package, str], Fetched] = {}
         self._in_use: set[Package] = set()
         self.unread: dict[str, str] = {}
+        self.declined: set[str] = set()  # the addresses of the files that were left unread for their size
 
     def __enter__(self) -> Fetcher:
         self._stack.enter_context(self._index.keeping_files())
@@ -81,6 +87,11 @@ class Fetcher:
         if file.is_wheel:
             return FetchedWheel(package, self._index.remote(file), self._report)
         if file.filename.endswith(".conda") or (file.filename.endswith(".tar.bz2") and package.origin == CONDA):
+            if file.filename.endswith(".tar.bz2") and (file.size or self._sizes.get(file.url, 0)) > _LARGEST_BZ2:
+                self.declined.add(file.url)
+                raise OverLimit(
+                    f"a .tar.bz2 of more than {_LARGEST_BZ2 // 10**6} MB is not read, as that takes minutes"
+                )
             copies = [folder / Path(file.filename).name for folder in package_caches()]
             remote = self._index.remote(file, self._transport_for_conda, copies)
             return FetchedCondaPackage(package, remote, self._report)

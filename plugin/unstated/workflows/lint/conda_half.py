@@ -156,6 +156,7 @@ class CondaHalf:
         """Add the solved packages to the draft, less the GPU builds that a missing channel would have given."""
         install = self._install
         records = {record.name: record for record in answer.records}
+        self._network.sizes.update((record.file.url, record.file.size) for record in answer.records)
         keys = _keys_of(answer.records, install)
         hidden = {name for name in records if lineup.outranking and install.book.cuda.knows(keys[name][0])}
         children = {name: record.dependencies for name, record in records.items() if name not in hidden}

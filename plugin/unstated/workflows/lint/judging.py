@@ -76,7 +76,8 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
     for key, pin in expected.pins.items():
         if key in network.unread and pin.file and key not in draft.unseen:
             cause = network.unread[key].replace(pin.file.url, "a file")
-            is_outage = pin.package.origin != SOURCE  # the resolve has read each sdist already
+            # An sdist is in no outage, since the resolve has read it already.
+            is_outage = pin.package.origin != SOURCE and pin.file.url not in network.fetcher.declined
             draft.add_gap(Gap(cause, is_outage), key, pin.entry)
         if install.as_of and pin.file and not pin.date and not pin.package.is_direct and not pin.package.conda_name:
             draft.add_gap(Gap("its index gives no dates, so --exclude-newer does not hold", False), key, pin.entry)

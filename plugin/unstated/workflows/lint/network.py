@@ -42,6 +42,7 @@ class Network:
         self._allowed = allowed
         self._stack = ExitStack()
         self.logins: dict[str, str] = {}  # each channel's address with its credentials, by its address without them
+        self.sizes: dict[str, int] = {}  # of the solved conda packages' files, by their addresses
         self._mark = book.settings.cache_dir / "index" / "linted"
 
     def __enter__(self) -> Network:
@@ -98,7 +99,7 @@ class Network:
 
         settings = connection()
         access = ChannelAccess(self.logins, settings.variables, settings.verifies)
-        return self._stack.enter_context(Fetcher(self.index, channels=access))
+        return self._stack.enter_context(Fetcher(self.index, channels=access, sizes=self.sizes))
 
     @property
     def unread(self) -> dict[str, str]:
