@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from unstated.checks.checker import Checker, Inquiry
+from unstated.checks.in_use.code import is_large
 from unstated.checks.in_use.extras import Overstep, oversteps
 from unstated.checks.in_use.misfits import Misfit, Misfits
 from unstated.checks.in_use.reach import Nearness
@@ -19,6 +20,7 @@ from unstated.rulebook.learned import inferred_rule
 FAILS_IN_USE = "fails-in-use"
 REFUSED_VERSION = "refused-version"
 OUTSIDE_EXTRA = "outside-extra"
+_FEW_PACKAGES = 10
 _CODES = {
     FAILS_IN_USE: "A package's function uses a name, a method or an argument that another's installed release lacks.",
     REFUSED_VERSION: "A package tests the version of another, and raises an error for the installed release.",
@@ -33,9 +35,13 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
     wanted = owners.wanted()
     misfits = Misfits(survey, wanted)
     for package in inquiry.packages:
-        is_wanted = package.name in wanted
-        yield from map(as_finding, misfits.refusals_of(package, only_on_import=not is_wanted))
-        if not is_wanted:
+        # No dates tell which packages have aged, so among many the large ones are left out.
+        is_affordable = len(wanted) <= _FEW_PACKAGES or not is_large(owners.by_name[package.name])
+        is_read = package.name in wanted and is_affordable
+        yield from map(as_finding, misfits.refusals_of(package, only_on_import=not is_read))
+        if package.name in wanted:
+            yield from map(_of_an_overstep, oversteps(misfits.code_of(package), wanted, survey))
+        if not is_read:
             continue
         likeliest: dict[str, Misfit] = {}
         for misfit in misfits.of(package, [*misfits.imported_by(package), PYTHON]):
@@ -43,7 +49,6 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
             if is_near and (misfit.is_firm or misfit.bound):
                 likeliest.setdefault(misfit.provider.name, misfit)
         yield from map(as_finding, likeliest.values())
-        yield from map(_of_an_overstep, oversteps(misfits.code_of(package), wanted, survey))
 
 
 def as_finding(misfit: Misfit) -> Finding:

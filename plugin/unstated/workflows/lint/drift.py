@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import Sequence
 
+from unstated.checks.in_use.code import is_large
 from unstated.checks.in_use.misfits import Misfit, Misfits
 from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON, removed_names
@@ -21,7 +22,6 @@ from unstated.workflows.lint.solution import Solution
 
 _YEAR = timedelta(days=365)
 _FEW_LINES = 5
-_MANY_MODULES = 150
 
 
 class Drift:
@@ -72,7 +72,7 @@ class Drift:
         return self._is_large(key) and not self.is_held_back(key)
 
     def _is_large(self, key: str) -> bool:
-        return self._survey.owners.by_name[key].listing.count(".py\n") > _MANY_MODULES
+        return is_large(self._survey.owners.by_name[key])
 
     def is_outdated(self, key: str, provider: str) -> bool:
         """Return whether a package is held back, or is over a year older than another. With no dates, it may be."""
