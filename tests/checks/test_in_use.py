@@ -18,7 +18,7 @@ from unstated.model.facts import Package
 from unstated.model.target_python import TargetPython
 
 DEP = """
-from dep._core import Client, Base, Lenient, connect, get, renamed
+from dep._core import Client, Base, Lenient, connect, get, option, renamed
 __version__ = "2.3.1"
 """
 CORE = """
@@ -29,6 +29,10 @@ class Base:
     def __init__(self, *, timeout=None): self.timeout = timeout
     def label(self, context): pass
     def show(self): return self.label(self.timeout)
+
+class Settable:
+    def set(self, **options):
+        for name, value in options.items(): setattr(self, name, value)
 
 class Client(Base):
     def __init__(self, url=None, **options): super().__init__(**options)
@@ -43,6 +47,11 @@ class Lenient:
 
 def connect() -> "Client": pass
 def get(url, *, timeout=None): pass
+
+def option(kind=None, **options):
+    if kind is None:
+        kind = Base
+    return lambda function: kind(**options)
 
 @accepts_old
 def renamed(new=None): pass
@@ -59,8 +68,10 @@ def survey_of(tmp_path, book_of):
             package = Package(*description.partition(";")[0].split(), requested=True)
             return Wheel(package, stack.enter_context(zipfile.ZipFile(path)))
 
-        def make(code, other=("dep 2.3.1", LIBRARY), app="app 1; dep", more=None, info=None):
+        def make(code, other=("dep 2.3.1", LIBRARY), app="app 1; dep", more=None, info=None, third=None):
             wheels = [wheel(*other), wheel(app, {"app/__init__.py": code, **(more or {})}, info)]
+            if third:
+                wheels.append(wheel(*third))
             return Survey.of_uninstalled(wheels, TargetPython("3.12.1", "linux-64"), book_of())
 
         yield make
@@ -85,6 +96,12 @@ def in_a_function(code):
         ("dep.get('a', 5)", "more positional arguments than the 1 that"),
         ("dep.get()", "calls get() without url"),
         ("dep.Client(proxies=1)", "passes proxies= to Base()"),
+        ("dep.option(proxies=1)", "passes proxies= to Base()"),
+        ("x.setdefault('proxies', 1)\ndep.get('a', **x)", "passes proxies= to get()"),
+        ("x = dict(proxies=1)\nx['timeout'] = 1\ndep.get('a', **x)", "passes proxies= to get()"),
+        ("x = {}\nx.update(proxies=1)\nif run:\n    x2 = 1\ndep.get('a', **x)", "passes proxies= to get()"),
+        ("dep.get('a', **{'proxies': 1})", "passes proxies= to get()"),
+        ("dep._core.Settable().gone()", "uses Settable.gone"),
         ("client = dep.Client()\nclient.close()", "uses Client.close"),
         ("dep.connect().send(1, 2)", "passes Client.send() more positional"),
         ("try:\n    import absent\nexcept ImportError:\n    dep.gone", "uses dep.gone"),
@@ -103,6 +120,13 @@ def test_a_use_that_the_release_lacks_is_found(survey_of, code, what):
     [
         "dep.get('a', timeout=1); dep.Client('a', timeout=1).send(1); dep.connect().timeout",
         "dep.get(*x); dep.get(**x); dep.Lenient().anything; dep.renamed(old=1)",
+        "dep.option(timeout=1); dep.option(kind=x, proxies=1); dep._core.Settable().colour",
+        "x = {'proxies': 1}\nx.pop('proxies')\ndep.get('a', **x)",
+        "x = {'proxies': 1}\nx['timeout'] = x.pop('proxies')\ndep.get('a', **x)",
+        "x = {'proxies': 1}\nif run:\n    del x['proxies']\ndep.get('a', **x)",
+        "x = {'proxies': 1}\ntranslate(x)\ndep.get('a', **x)",
+        "x = {}\nif OLD_DEP:\n    x['proxies'] = 1\ndep.get('a', **x)",
+        "x = {'proxies': 1}\nx = other()\ndep.get('a', **x)",
         "import dep.unloaded\ndep.unloaded",
         "if hasattr(dep, 'gone'):\n    dep.gone",
         "if dep.__version__ > '2':\n    return\ndep.gone",
@@ -157,6 +181,45 @@ def test_a_subclass_is_held_to_its_base(survey_of, body, symbols):
 def test_the_reach_is_that_of_the_nearest_public_caller(survey_of, code, reach):
     found = misfits_in(survey_of(f"import dep\ndef _open(): return dep.get('a', proxies=1)\n{code}\n"))
     assert [(each.reach.nearness.name, each.reach.entry) for each in found] == ([reach] if reach else [])
+
+
+@pytest.mark.parametrize(
+    ("scripts", "code", "reach"),
+    [
+        ("", "dep.get()", ("PART", "import app.cli")),
+        ("app = app.cli:main", "dep.get()", ("IMPORT", "app")),
+        ("app = app.cli:main", "def main(): dep.get()", ("MAIN", "app")),
+        ("one = app.other:main\ntwo = app.cli:main", "dep.get()", ("MAIN", "two")),
+        ("app = app.cli:main [cli]", "dep.get()", ("PART", "import app.cli")),
+        ("app = app.cli:main", "import yaml\ndep.get()", ("PART", "import app.cli")),
+    ],
+)
+def test_a_command_is_a_main_use_of_its_package(survey_of, scripts, code, reach):
+    more = {"app/cli.py": f"import dep\n{code}\n", "app/other.py": ""}
+    [misfit] = misfits_in(survey_of("", more=more, info={"entry_points.txt": f"[console_scripts]\n{scripts}\n"}))
+    assert (misfit.reach.nearness.name, misfit.reach.entry) == reach
+
+
+@pytest.mark.parametrize("module", ["front", "front.packages.dep._core"])
+def test_a_name_is_followed_through_a_package_that_hands_it_on(survey_of, module):
+    front = {
+        "front/__init__.py": "from dep import Client\nfrom . import packages",
+        "front/packages.py": "import sys\nfor name in ['dep']: sys.modules[f'{__name__}.{name}'] = __import__(name)",
+    }
+    survey = survey_of(f"from {module} import Client\ndef run(): Client(proxies=1)", third=("front 1; dep", front))
+    misfits = Misfits(survey, ["app"])
+    app = survey.owners.packages["app"]
+    assert "dep" in misfits.imported_by(app)
+    assert [each.symbol for each in misfits.of(app, ["dep"])] == ["Base(proxies=)"]
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [("pandas.DataFrame().append(1)", [True]), ("x.append(1, ignore_index=True)", [False]), ("x.append(1)", [])],
+)
+def test_a_tabled_member_with_a_common_name_needs_its_class_or_a_keyword(survey_of, code, found):
+    pandas = ("pandas 2.0", {"pandas/__init__.py": "class DataFrame:\n    def __getattr__(self, name): pass"})
+    assert [each.is_firm for each in misfits_in(survey_of(f"import pandas\ndef run(x): {code}", pandas))] == found
 
 
 def test_a_compiled_module_is_judged_by_its_stub_and_its_strings(survey_of):

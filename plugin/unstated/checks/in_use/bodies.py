@@ -9,7 +9,19 @@ from typing import Any, Callable, Collection, Iterator, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.guards import FUNCTIONS, Manager, catches, caught_by, exception_raised_by, is_probe, manager_of
-from unstated.checks.in_use.terms import Annotated, Arguments, Attribute, Global, Imported, Result, Super, Term, Use
+from unstated.checks.in_use.keywords import addition_in, keys_of
+from unstated.checks.in_use.terms import (
+    Annotated,
+    Arguments,
+    Attribute,
+    Defaulted,
+    Global,
+    Imported,
+    Result,
+    Super,
+    Term,
+    Use,
+)
 from unstated.checks.outline import Scope, parse
 
 IsAbsent = Callable[[str], bool]  # whether importing a top-level module is sure to fail
@@ -92,11 +104,16 @@ class Body:
         self._owner = owner
         self._define = define
         self._now = _Circumstances()
+        self._keys: dict[str, tuple[str, ...]] = {}  # that the dictionary in each variable is known to have
 
     def read(self, statements: Sequence[ast.stmt]) -> None:
         """Follow a block of statements."""
         for statement in statements:
+            addition = addition_in(statement)
+            known = self._keys.get(addition.variable, ()) if addition and not addition.is_fresh else ()
             self._statement(statement)
+            if addition:
+                self._keys[addition.variable] = (*known, *addition.keys)
 
     @contextmanager
     def _under(
@@ -117,8 +134,11 @@ class Body:
             (*before.caught, *caught),
             (*before.assumes, *assumes),
         )
+        keys = dict(self._keys)
         yield
         self._now = before
+        if is_guarded or caught or test or not is_usual:  # the keys that such a block adds may be absent after it
+            self._keys = {name: known for name, known in keys.items() if set(known) <= set(self._keys.get(name, ()))}
 
     def _note(self, node: ast.expr | ast.stmt, term: Term, arguments: Arguments | None = None) -> None:
         if term:
@@ -127,6 +147,7 @@ class Body:
     def _bind(self, name: str, term: Term) -> None:
         self.names[name] = term if _length(term) <= _LONGEST_CHAIN else None
         self._defaults.pop(name, None)
+        self._keys.pop(name, None)
 
     def _statement(self, node: Any) -> None:
         if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -208,6 +229,7 @@ class Body:
     def _inner(self, node: ast.AST, body: Sequence[ast.AST]) -> None:
         """Follow the block of an inner function or class, which may never run and has its own variables."""
         outer = self.names, self.returns, self.attributes, self._owner
+        self._keys = {}
         parameters = ast.walk(node.args) if isinstance(node, (*FUNCTIONS, ast.Lambda)) else ()
         self.names = {**self.names, **{each.arg: None for each in parameters if isinstance(each, ast.arg)}}
         self.returns = []
@@ -232,6 +254,7 @@ class Body:
             usually = _raises(node.orelse)
         is_guarded = probes and not (_raises(node.body) or _raises(node.orelse))
         before = self.names
+        defaulted = self._given_a_default(node) if usually and not is_guarded else None
         outcomes = []
         starts = []
         for block, is_taken in ((node.body, usually is True), (node.orelse, usually is False)):
@@ -242,12 +265,26 @@ class Body:
             if not _leaves(block):
                 outcomes.append(self.names)
         self.names = _merged(outcomes) if outcomes else before
+        if defaulted:
+            self.names[defaulted.name] = defaulted
         if self._now.is_usual and node.orelse and usually is None:
             self._on_either_branch(*starts)
         if is_guarded and (_leaves(node.body) or _leaves(node.orelse)):
             self._now = self._now._replace(is_guarded=True)
         elif _leaves(node.body) and usually:
             self._now = self._now._replace(is_usual=False)
+
+    def _given_a_default(self, node: ast.If) -> Defaulted | None:
+        """Return the term of the parameter that a statement such as `if kind is None: kind = Plain` fills in."""
+        first = node.body[0]
+        if node.orelse or len(node.body) > 1 or not isinstance(first, ast.Assign):
+            return None
+        name = dotted(first.targets[0])
+        value = dotted(first.value)
+        is_tested = any(isinstance(each, ast.Name) and each.id == name for each in ast.walk(node.test))
+        if not is_tested or not value or value.partition(".")[0] in self.names:
+            return None
+        return Defaulted(name, named_text(value))
 
     def _on_either_branch(self, first: int, second: int) -> None:
         """Count as usual the calls that both branches make. The branches' uses begin at the two positions."""
@@ -342,6 +379,7 @@ class Body:
                 self._bind(node.id, None)
             return None
         if isinstance(node, ast.Name):
+            self._keys.pop(node.id, None)  # whatever gets hold of a dictionary may take keys out of it
             term = self.names.get(node.id, Global(node.id))
             is_noted = is_noted and isinstance(term, Global)
         else:
@@ -355,6 +393,7 @@ class Body:
         if name == "super":
             return Super(self._owner) if not node.args or named_term(node.args[0]) == self._owner else None
         callee = self._term(node.func, is_noted=False)
+        spread_keys = [key for each in node.keywords if not each.arg for key in self._keys_in(each.value)]
         self._children([*node.args, *node.keywords])
         if name == "isinstance" and node.args and isinstance(node.args[0], ast.Name):
             narrowed = node.args[0].id
@@ -362,7 +401,7 @@ class Body:
                 self.names[narrowed] = None
         starred = sum(isinstance(each, ast.Starred) for each in node.args)
         spread = [dotted(each.value) for each in node.keywords if not each.arg]
-        keywords = tuple(each.arg for each in node.keywords if each.arg)
+        keywords = (*(each.arg for each in node.keywords if each.arg), *spread_keys)
         same = (each.arg for each in node.keywords if each.arg and each.arg == dotted(each.value))
         defaulted = tuple(name for name in same if name in self._defaults)
         arguments = Arguments(
@@ -370,6 +409,9 @@ class Body:
         )
         self._note(node, callee, arguments)
         return Result(callee) if callee else None
+
+    def _keys_in(self, node: ast.expr) -> tuple[str, ...]:
+        return self._keys.get(node.id, ()) if isinstance(node, ast.Name) else keys_of(node)
 
     def _compound(self, node: ast.expr) -> Term:
         if isinstance(node, ast.Lambda):

@@ -8,16 +8,18 @@ from enum import Enum
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.checks.guards import catches
+from unstated.checks.in_use.aliases import behind_an_alias
 from unstated.checks.in_use.bodies import named_text
 from unstated.checks.in_use.definitions import Class, Function, Source
-from unstated.checks.in_use.terms import Annotated, Arguments, Attribute, Global, Imported, Term, Use
+from unstated.checks.in_use.terms import Annotated, Arguments, Attribute, Defaulted, Global, Imported, Term, Use
 from unstated.checks.in_use.values import Instance, Method, Outside, Value, Values
 from unstated.checks.modules import EXTENSION, NO, SOURCE, YES, Module
 
 _LONGEST_RELAY = 6  # of functions that pass their `**kwargs` on
 _LARGEST_BINARY = 20_000_000  # bytes, of a compiled module that is searched for a name
+_GIVES_ANY_METHOD = re.compile(r"__getattr(ibute)?__|__class__ *=[^=]|setattr\(\s*(self|cls)\b[^\n]*getattr\(")
 _SETS_ANY_NAME = re.compile(
-    r"__getattr(ibute)?__|setattr\((self|cls)\b|__dict__(\.update|\[| *=[^=])|vars\(self\)|__class__ *=[^=]"
+    rf"{_GIVES_ANY_METHOD.pattern}|setattr\((self|cls)\b|__dict__(\.update|\[| *=[^=])|vars\(self\)"
 )
 _MOVES_MODULES = re.compile(r"meta_path|__path__|sys\.modules")
 
@@ -39,6 +41,7 @@ class Clash(NamedTuple):
     is_firm: bool = True  # if not, a decorator or a metaclass may make up for it
     direct: Term = None  # the term that was used, spelled from where it is defined
     subject: str = ""  # the missing submodule
+    relayed: Arguments | None = None  # what reaches `direct`, if the call's keywords are handed on to there
 
 
 class Judge:
@@ -53,7 +56,7 @@ class Judge:
 
     def verdict(self, use: Use, source: Source) -> Clash | Fit:
         """Return how a use in a module clashes with another package, or else whether it is known to fit."""
-        found = self._existence(use.term, source)
+        found = self._existence(use.term, source, is_called=use.arguments is not None)
         if isinstance(found, Clash) or not use.arguments:
             return found
         found = self._call(self._values.of(use.term, source), use.arguments, source)
@@ -67,7 +70,7 @@ class Judge:
         is_own = owner.of.source.module.family == source.module.family
         return not is_own and self._has(source.module, term.name, rf"def {term.name}\(")
 
-    def _existence(self, term: Term, source: Source) -> Clash | Fit:
+    def _existence(self, term: Term, source: Source, *, is_called: bool) -> Clash | Fit:
         if isinstance(term, Imported):
             return self._import(source.module.absolute(term.module), term.name, source)
         if not isinstance(term, Attribute):
@@ -76,14 +79,14 @@ class Judge:
         if isinstance(owner, Module):
             return self._in_module(owner, term.name, source, "AttributeError")
         if isinstance(owner, (Class, Instance)):
-            return self._in_class(owner, term.name, source)
+            return self._in_class(owner, term.name, source, is_called=is_called)
         return Fit.UNKNOWN
 
     def _is_foreign(self, module: Module, source: Source) -> bool:
         return bool(module.family) and module.family != source.module.family and self._values.may_read(module)
 
     def _import(self, name: str, taken: str, source: Source) -> Clash | Fit:
-        module = self._modules.find(name)
+        module = self._modules.find(name) or behind_an_alias(name, self._modules)
         if module:
             return self._in_module(module, taken, source, "ImportError") if taken else Fit.FITS
         parts = name.split(".")
@@ -142,7 +145,7 @@ class Judge:
             return Fit.UNKNOWN
         return Fit.UNKNOWN if name.encode() in module.tree.read(module.path) else clash._replace(is_firm=False)
 
-    def _in_class(self, owner: Class | Instance, name: str, source: Source) -> Clash | Fit:
+    def _in_class(self, owner: Class | Instance, name: str, source: Source, *, is_called: bool) -> Clash | Fit:
         searched = self._values.searched(owner)
         classes = [each for each in searched if isinstance(each, Class)]
         foreign = [each for each in classes if self._is_foreign(each.source.module, source)]
@@ -152,7 +155,9 @@ class Judge:
         assigns = re.compile(rf"\b(self|cls)\.{name}\b *(:[^=\n]+)?=[^=]")
         if any(name in each.members or (not is_super and assigns.search(each.text)) for each in classes):
             return Fit.FITS
-        if any(_may_have(each, name) for each in searched) or hasattr(type, name) or name == "__weakref__":
+        # A class that sets attributes by computed names, as from its options or a pickle, does not get methods so.
+        dynamism = _GIVES_ANY_METHOD if is_called else _SETS_ANY_NAME
+        if any(_may_have(each, name, dynamism) for each in searched) or hasattr(type, name) or name == "__weakref__":
             return Fit.UNKNOWN
         if not is_super and self._is_set_elsewhere(owner, name, [source, *(each.source for each in classes)]):
             return Fit.UNKNOWN
@@ -189,7 +194,7 @@ class Judge:
         signature = function.signature.bound() if isinstance(called, Method) else function.signature
         strays = signature.unknown_keywords(arguments)
         if strays and signature.more_keywords:
-            return self._relayed(function, strays, source, relays)
+            return self._relayed(function, strays, signature.supplied(arguments), source, relays)
         if not self._is_foreign(function.source.module, source) or function.has_decorator("overload"):
             return Fit.UNKNOWN
         if signature.accepts(arguments):
@@ -203,6 +208,8 @@ class Judge:
             name = owner.name
         clash = Clash(function.source.module, name, "", "TypeError", is_firm, _direct(called))
         if strays:
+            if relays:
+                clash = clash._replace(relayed=Arguments(0, (strays[0],), is_open=True))
             if not is_firm and self._is_spelled_around(function, strays[0]):
                 return Fit.UNKNOWN
             what = f"passes {strays[0]}= to {name}(), which {{}} does not take"
@@ -225,8 +232,13 @@ class Judge:
         sources = [function.source, *(each.source for each in decorators if isinstance(each, (Function, Class)))]
         return any(re.search(rf"""['"]{keyword}['"]|@.*\b{keyword}=""", each.text) for each in sources)
 
-    def _relayed(self, function: Function, keywords: Sequence[str], source: Source, relays: int) -> Clash | Fit:
-        """Judge the keywords that a function gathers in `**kwargs`, by the one call to which it hands them all on."""
+    def _relayed(
+        self, function: Function, keywords: Sequence[str], supplied: set[str], source: Source, relays: int
+    ) -> Clash | Fit:
+        """Judge the keywords that a function gathers in `**kwargs`, by the one call to which it hands them all on.
+
+        `supplied` names the parameters to which the function's caller gives a value.
+        """
         gathered = function.signature.more_keywords
         text = function.text
         if relays > _LONGEST_RELAY or function.wrappers or text.count(f"**{gathered}") < 2:
@@ -238,7 +250,10 @@ class Judge:
         left = tuple(keyword for keyword in keywords if not re.search(rf"""['"]{keyword}['"]""", text))
         if not left:
             return Fit.UNKNOWN
-        callee = self._values.of(onward[0].term, function.source)
+        term = onward[0].term
+        if isinstance(term, Defaulted) and term.name not in supplied:
+            term = term.of
+        callee = self._values.of(term, function.source)
         return self._call(callee, Arguments(0, left, is_open=True), source, relays + 1)
 
     def of_definition(self, function: Function) -> Clash | Fit:
@@ -298,12 +313,12 @@ def _replaces(owner: Class, name: str) -> bool:
     return name in owner.members and not (isinstance(member, Function) and f".{name}(" in member.text)
 
 
-def _may_have(owner: Class | Outside, name: str) -> bool:
+def _may_have(owner: Class | Outside, name: str, dynamism: re.Pattern[str]) -> bool:
     """Return whether a class may have an attribute that its statement does not show."""
     if isinstance(owner, Outside):
         module, _, builtin = owner.name.partition(".")
         return module != "builtins" or hasattr(getattr(builtins, builtin, None), name)
-    return bool(_SETS_ANY_NAME.search(owner.text))
+    return bool(dynamism.search(owner.text))
 
 
 def _has_odd_metaclass(owner: Class) -> bool:

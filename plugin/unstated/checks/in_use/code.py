@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Callable, Collection, Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 from unstated.checks.in_use.definitions import Source
+from unstated.checks.in_use.start import Command, Start
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import SOURCE, Module
 from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 
 IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.MULTILINE)
+_FEW_MODULES = 25
 _MANY_MODULES = 150
 _SHIMS = re.compile(r"compat|fixes|imports|dep(endencie)?s")
 _SIDE_CODE = re.compile(
@@ -24,14 +26,12 @@ _SIDE_CODE = re.compile(
 class PackageCode:
     """This class gives the modules of one distribution, less its tests, examples and vendored code."""
 
-    def __init__(
-        self, distribution: Distribution, survey: Survey, values: Values, imported: Collection[str], budget: int
-    ) -> None:
-        """Take a distribution of a survey. `imported` names the modules that are sure to be imported."""
+    def __init__(self, distribution: Distribution, survey: Survey, values: Values, start: Start, budget: int) -> None:
+        """Take a distribution of a survey. `budget` is the number of characters that may be parsed at a time."""
         self.distribution = distribution
         self._survey = survey
         self._values = values
-        self._imported = imported
+        self._start = start
         self._budget = budget
 
     @cached_property
@@ -45,7 +45,19 @@ class PackageCode:
         found = [each for each in map(self._survey.modules.find, names) if each and each.kind == SOURCE]
         if not self.distribution.is_local:
             found = [each for each in found if self.is_imported(each) or each.name.count(".") < 2]
-        return sorted(found, key=lambda each: (not self.is_imported(each), each.name.count("."), each.name))
+        return sorted(found, key=self._rank)
+
+    def _rank(self, module: Module) -> tuple[bool, bool, int, str]:
+        return not self.is_imported(module), not self.command_importing(module), module.name.count("."), module.name
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        """Return the commands for which people install the package, the chief ones first."""
+        return self._start.commands_of(self.distribution.package)
+
+    def command_importing(self, module: Module) -> Command | None:
+        """Return the first of the commands that is sure to import a module."""
+        return next((each for each in self.commands if module.name in each.imported), None)
 
     @cached_property
     def texts(self) -> dict[Module, str]:
@@ -64,7 +76,7 @@ class PackageCode:
 
     def is_imported(self, module: Module) -> bool:
         """Return whether importing the packages is sure to run a module."""
-        return module.name in self._imported
+        return module.name in self._start.modules
 
     def sources_matching(self, pattern: re.Pattern[str]) -> Iterator[Source]:
         """Yield the modules that match a pattern, for as long as the budget lasts.
@@ -117,6 +129,11 @@ class PackageCode:
 def is_large(distribution: Distribution) -> bool:
     """Return whether a distribution has so many modules that reading or fetching it takes long."""
     return distribution.listing.count(".py\n") > _MANY_MODULES
+
+
+def is_small(distribution: Distribution) -> bool:
+    """Return whether a distribution has so few modules that it does about one thing."""
+    return distribution.listing.count(".py\n") <= _FEW_MODULES
 
 
 def is_of_shims(module: str) -> bool:

@@ -6,6 +6,7 @@ import re
 from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple
 
 from unstated.checks.guards import catches
+from unstated.checks.in_use.aliases import handed_on
 from unstated.checks.in_use.clashes import Clash, Fit, Judge
 from unstated.checks.in_use.code import PackageCode, is_of_shims
 from unstated.checks.in_use.definitions import Function, Source
@@ -75,7 +76,7 @@ class Trial(NamedTuple):
             return any(judge.of_definition(each) is Fit.FITS for each in same)
         verdict = judge.verdict(self.use, source)
         if verdict is Fit.UNKNOWN and self.clash.direct:  # an older release may lack the annotations that led here
-            arguments = self.use.arguments if self.clash.raises == "TypeError" else None
+            arguments = (self.clash.relayed or self.use.arguments) if self.clash.raises == "TypeError" else None
             verdict = judge.verdict(self.use._replace(term=self.clash.direct, arguments=arguments), source)
         return verdict is Fit.FITS
 
@@ -98,11 +99,13 @@ class Misfits:
         self._owners = survey.owners
         self._values = Values(survey.modules, self._may_read)
         self._readable: set[str] = set()
+        self._go_betweens: set[str] = set()
+        self._handed_on: dict[str, list[tuple[Module, str]]] = {}
         self._families: dict[str, list[str]] = {}
         self._codes: dict[str, PackageCode] = {}
 
     def _may_read(self, module: Module) -> bool:
-        return module.family in self._readable
+        return module.family in self._readable or module.name in self._go_betweens
 
     def code_of(self, package: Package) -> PackageCode:
         """Return the modules of one of the packages."""
@@ -110,16 +113,22 @@ class Misfits:
             distribution = self._owners.by_name[package.name]
             share = _SHARED_BUDGET // max(len(self._roots), 2) if package.name in self._roots else 0
             budget = max(share, _LEAST_BUDGET)
-            self._codes[package.name] = PackageCode(
-                distribution, self._survey, self._values, self.start.modules, budget
-            )
+            self._codes[package.name] = PackageCode(distribution, self._survey, self._values, self.start, budget)
         return self._codes[package.name]
 
     def imported_by(self, package: Package) -> list[str]:
-        """Return the names of the other packages whose modules a package's code imports anywhere."""
-        tops = self.code_of(package).imported_tops
+        """Return the names of the other packages whose modules a package's code imports anywhere, or is handed."""
+        tops = self.code_of(package).imported_tops | {top for _, top in self._handed_to(package)}
         others = (each for each in self._owners.by_name.values() if each.name != package.name)
         return [each.name for each in others if not tops.isdisjoint(self._tops_of(each.name))]
+
+    def _handed_to(self, package: Package) -> list[tuple[Module, str]]:
+        """Return each module of another package through which a package takes part of a third, and the third's top."""
+        if package.name not in self._handed_on:
+            code = self.code_of(package)
+            found = handed_on(code.texts.values(), self.start.modules, self._survey.modules)
+            self._handed_on[package.name] = [each for each in found if each[0].family not in code.families]
+        return self._handed_on[package.name]
 
     def _tops_of(self, name: str) -> set[str]:
         return {family.partition(".")[0] for family in self._families_of(name)}
@@ -132,6 +141,9 @@ class Misfits:
         self._readable = code.families.union(*map(self._families_of, others))
         self._values.forget()
         tops = {top for name in others for top in self._tops_of(name)} - code.families
+        go_betweens = [module for module, top in self._handed_to(package) if top in tops]
+        self._go_betweens = {module.name for module in go_betweens}
+        tops |= self._go_betweens
         imports = rf"(?:from|import) +(?:{'|'.join(map(re.escape, sorted(tops)))})\b" if tops else "(?!)"
         judge = Judge(self._values, tables.names)
         found: dict[tuple[str, str], list[_Found]] = {}
@@ -231,7 +243,7 @@ class Misfits:
 
     def _functions_of_interest(self, source: Source, tables: Tables) -> Iterator[Function]:
         """Yield the functions that may use one of the other packages, going by the words in them and in their class."""
-        foreign = {family.partition(".")[0] for family in self._readable} - {source.module.family}
+        foreign = {name.partition(".")[0] for name in self._readable | self._go_betweens} - {source.module.family}
         words = {*foreign, *source.imported_later}
         for name, term in source.body.names.items():
             is_imported = isinstance(term, Imported) and (
@@ -269,7 +281,7 @@ class Misfits:
         blank = Misfit(package, package, "", verdict.symbol, "", verdict.raises, place, _NOWHERE, True)
         if isinstance(verdict, Gone):
             misfit = blank._replace(provider=verdict.provider, module=verdict.module, bound=verdict.bound)
-            misfit = misfit._replace(is_firm="." not in verdict.symbol)  # a member is matched by its name alone
+            misfit = misfit._replace(is_firm=verdict.is_firm)
         else:
             provider = self._owners.owner(verdict.module.path, verdict.module.file)
             if not provider or provider.name == package.name:

@@ -13,6 +13,7 @@ from unstated.checks.in_use.code import PackageCode
 from unstated.checks.in_use.definitions import Class, Function, Source
 from unstated.checks.in_use.terms import Arguments, Attribute, Imported, Use
 from unstated.checks.in_use.values import Method, Values
+from unstated.checks.modules import Module
 
 _MOST_CALLERS = 60  # that are followed up from one line
 _MOST_SHOWN = 2
@@ -24,9 +25,10 @@ class Nearness(IntEnum):
 
     UNREACHED = 0  # no public function is seen to lead to it
     BRANCH = 1  # a public function may lead to it
-    PUBLIC = 2  # a public function runs it, when called with its defaults
-    MAIN = 3  # the same, and the function is the package's namesake, leads its README's examples, or is a hook
-    IMPORT = 4  # importing the package runs it
+    PART = 2  # importing a public submodule runs it
+    PUBLIC = 3  # a public function runs it, when called with its defaults
+    MAIN = 4  # the same, and the function is the package's namesake, leads its README, or is a hook or a command
+    IMPORT = 5  # importing the package runs it, or starting its chief command does
 
 
 class Reach(NamedTuple):
@@ -34,6 +36,8 @@ class Reach(NamedTuple):
 
     nearness: Nearness
     entry: str = ""
+    sure_entries: tuple[str, ...] = ()  # the public functions and modules that were seen to be sure to run the line
+    is_prominent: bool = False  # one of those is exported by the package, or is shown in its README
 
 
 class Way(NamedTuple):
@@ -58,17 +62,29 @@ class Reaches:
         best = Reach(Nearness.UNREACHED)
         waiting = deque([first])
         seen = {(first.place, first.is_usual)}
+        sure: list[Function | Source] = []
         while waiting and len(seen) < _MOST_CALLERS and best.nearness < Nearness.MAIN:
             way = waiting.popleft()
             reach = self._as_an_entry(way.place, is_usual=way.is_usual)
             if reach.nearness is Nearness.IMPORT and way.sure_calls < 0:
                 reach = reach._replace(nearness=Nearness.MAIN)
+            if reach.nearness >= Nearness.PART:
+                sure.append(way.place)
             best = max(best, reach, key=lambda each: each.nearness)
             for step in self._steps_back(way, raises):
                 if (step.place, step.is_usual) not in seen:
                     seen.add((step.place, step.is_usual))
                     waiting.append(step)
-        return best
+        names = tuple(f"{each.full_name}()" if isinstance(each, Function) else each.module.name for each in sure)
+        return best._replace(sure_entries=names, is_prominent=any(map(self._is_prominent, sure)))
+
+    def _is_prominent(self, place: Function | Source) -> bool:
+        if isinstance(place, Source):
+            return f"{place.module.name} import" in self._code.readme
+        if place.owner and not place.name.startswith("__"):
+            return self._code.exports(place.owner.name) and place.name in self._called_in_readme
+        outermost = place.owner.name if place.owner else place.name
+        return self._code.exports(outermost) or outermost in self._called_in_readme
 
     def _steps_back(self, way: Way, raises: str) -> Iterator[Way]:
         """Yield the ways that begin one call earlier. A call that overrides a default may take another branch."""
@@ -87,10 +103,10 @@ class Reaches:
 
     def _as_an_entry(self, place: Function | Source, *, is_usual: bool) -> Reach:
         if isinstance(place, Source):
-            name = place.module.name
-            if self._code.is_imported(place.module):
-                return Reach(Nearness.IMPORT if is_usual else Nearness.BRANCH, f"import {name}")
-            return Reach(Nearness.BRANCH, f"import {name}")
+            return self._of_a_module(place.module, is_usual=is_usual)
+        for command in self._code.commands:
+            if is_usual and (command.module, command.function) == (place.source.module.name, place.full_name):
+                return Reach(Nearness.MAIN, command.name)
         entry = f"{place.full_name}()"
         is_hook = not place.owner and self._values.specification(place.name) is not None
         is_hook = is_hook and self._code.is_imported(place.source.module)
@@ -99,6 +115,17 @@ class Reaches:
         if not is_usual:
             return Reach(Nearness.BRANCH, entry)
         return Reach(Nearness.MAIN if is_hook or self._is_main(place) else Nearness.PUBLIC, entry)
+
+    def _of_a_module(self, module: Module, *, is_usual: bool) -> Reach:
+        entry = f"import {module.name}"
+        if not is_usual:
+            return Reach(Nearness.BRANCH, entry)
+        if self._code.is_imported(module):
+            return Reach(Nearness.IMPORT, entry)
+        command = self._code.command_importing(module)
+        if command:
+            return Reach(Nearness.IMPORT if command.is_chief else Nearness.MAIN, command.name)
+        return Reach(Nearness.BRANCH if "._" in module.name else Nearness.PART, entry)
 
     def _is_public(self, function: Function) -> bool:
         """Return whether users may call a function, or another package may call it as a method of its own class."""

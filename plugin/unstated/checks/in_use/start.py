@@ -1,14 +1,27 @@
-"""This module lists the modules that are sure to be imported: by a package's users, or by the host of a plugin."""
+"""This module lists the modules that are sure to be imported: by a package's users, its commands or its host."""
 
 from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Collection, Iterable, Iterator
+from typing import Collection, Iterable, Iterator, NamedTuple
 
+from unstated.checks.judge import UNDECLARED, UNINSTALLED
 from unstated.checks.modules import SOURCE, Module
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
+
+_BARE_IMPORT = 2  # the most modules of its own that a package imports, if it is there only for its commands
+
+
+class Command(NamedTuple):
+    """A command is a console script for which people install its package."""
+
+    name: str
+    module: str
+    function: str
+    imported: Collection[str]  # the modules that it is sure to import
+    is_chief: bool  # it is named after the package, or is the only one
 
 
 class Start:
@@ -33,6 +46,25 @@ class Start:
         """Return the modules of one package that are sure to be imported."""
         files = set(self._survey.owners.by_name[package.name].files)
         return [module for module in self.modules.values() if module.kind == SOURCE and module.path in files]
+
+    def commands_of(self, package: Package) -> list[Command]:
+        """Return a root's chief commands, and then its others if importing it gives little. Those need no extra."""
+        if package not in self._roots:
+            return []
+        owners = self._survey.owners
+        entry_points = owners.by_name[package.name].metadata_file("entry_points.txt")
+        section = entry_points.partition("[console_scripts]")[2].partition("\n[")[0]
+        chief = owners.scripts(package)
+        found = []
+        for name, path, function in re.findall(r"^(\S+) *= *([\w.]+) *: *([\w.]+) *$", section, re.MULTILINE):
+            is_wanted = path in chief or len(self.modules_of(package)) <= _BARE_IMPORT
+            module = self._survey.modules.find(path) if is_wanted else None
+            if module and not self._lacks_a_package(module, package):
+                found.append(Command(name, path, function, self._closure([module]), path in chief))
+        return sorted(found, key=lambda command: not command.is_chief)
+
+    def _lacks_a_package(self, module: Module, package: Package) -> bool:
+        return any(each.code in (UNDECLARED, UNINSTALLED) for each in self._survey.of_module(module, package))
 
     def _plugins(self) -> Iterator[Module]:
         owners = self._survey.owners

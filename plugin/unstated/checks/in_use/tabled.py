@@ -26,6 +26,7 @@ class Gone(NamedTuple):
     what: str  # completes "The package ...", where `{}` stands for the provider
     raises: str
     bound: str  # the provider's releases that support the use
+    is_firm: bool = True  # if not, a member was matched by its name alone
 
 
 def removed_names(survey: Survey, packages: Mapping[str, Package]) -> dict[tuple[str, str], Row]:
@@ -48,8 +49,9 @@ class Tables:
         self._survey = survey
         self._packages = {name: everything[name] for name in providers if name in everything}
         self.names = removed_names(survey, self._packages)
-        rows = _holding(survey.book.table("in_use")["member"], self._packages)
+        rows = list(_holding(survey.book.table("in_use")["member"], self._packages))
         self._members = {name: row for row in rows for name in row["names"]}
+        self._plain_members = {(row["class"], name): row for row in rows for name in row.get("plain_names", ())}
         standard = {f"{module}.{name}" for (module, name), row in self.names.items() if row["package"] == PYTHON}
         self._standard = standard
 
@@ -74,10 +76,14 @@ class Tables:
             gone = self._name(owner.name, term.name, "AttributeError", code)
             if gone or not use.arguments:
                 return gone
+        if isinstance(owner, Instance) and owner.is_exact and use.arguments:
+            row = self._plain_members.get((owner.of.name, term.name))
+            if row and _may_be_of(owner, row, values) and not code.has(term.name, rf"\.{term.name} *=[^=]"):
+                return self._member(term.name, row)
         for member in _spellings(term.name, use.arguments):
             row = self._members.get(member)
             if row and _may_be_of(owner, row, values) and self._is_the_only_meaning(term.name, row, code):
-                return self._member(member, row)
+                return self._member(member, row)._replace(is_firm=False)
         return None
 
     def _removed_module(self, name: str) -> Gone | None:

@@ -61,7 +61,15 @@ class Parameter:
     name: str
 
 
-Term = Union[Global, Imported, Attribute, Result, Annotated, Super, Parameter, None]
+@dataclass(frozen=True)
+class Defaulted:
+    """This term is a parameter that stands for another term, unless the caller gives it a value."""
+
+    name: str
+    of: Term
+
+
+Term = Union[Global, Imported, Attribute, Result, Annotated, Super, Parameter, Defaulted, None]
 
 
 class Arguments(NamedTuple):

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from typing import Callable, Iterable, Iterator, Sequence, Union
 
+from unstated.checks.in_use.aliases import behind_an_alias
 from unstated.checks.in_use.definitions import Class, Function, Source, read_source
 from unstated.checks.in_use.terms import Annotated, Attribute, Global, Imported, Parameter, Result, Super, Term
 from unstated.checks.modules import EXTENSION, SOURCE, Module, Modules
@@ -106,7 +107,7 @@ class Values:
             return self._global(term.name, source)
         if isinstance(term, Imported):
             name = source.module.absolute(term.module)
-            module = self.modules.find(name) or Outside(name)
+            module = self.modules.find(name) or behind_an_alias(name, self.modules) or Outside(name)
             if term.name and module == source.module:
                 return self.modules.find(f"{name}.{term.name}")
             return self.attribute(module, term.name) if term.name else module

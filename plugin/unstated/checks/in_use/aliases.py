@@ -1,0 +1,61 @@
+"""This module finds what one package hands on from another: a whole module under a second name, or an imported name."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable, Iterator, Mapping
+
+from unstated.checks.modules import SOURCE, Module, Modules
+
+_FROM = re.compile(r"^[ \t]*from +(\w[\w.]*) +import +(\([^)]*|[^\n]*)", re.MULTILINE)
+_DOTTED = re.compile(r"^[ \t]*import +(\w+\.[\w.]+)", re.MULTILINE)
+
+
+def behind_an_alias(name: str, modules: Modules) -> Module | None:
+    """Return the module that a dotted name stands for, where a plain module lists another package as its own part.
+
+    That is how `requests.packages.urllib3.util` comes to be `urllib3.util`.
+    """
+    parts = name.split(".")
+    for length in range(1, len(parts)):
+        outer = modules.find(".".join(parts[:length]))
+        if not outer:
+            return None
+        if not outer.folders:
+            real = modules.find(".".join(parts[length:])) if outer.kind == SOURCE else None
+            is_listed = real and _lists(modules.text(outer), parts[length])
+            return real if is_listed else None
+    return None
+
+
+def _lists(text: str, top: str) -> bool:
+    return "sys.modules[" in text and bool(re.search(rf"""['"]{top}['"]""", text))
+
+
+def handed_on(texts: Iterable[str], imported: Mapping[str, Module], modules: Modules) -> Iterator[tuple[Module, str]]:
+    """Yield each module through which some texts take a part of a third package, with that package's top module.
+
+    Names are followed only through the `imported` modules, which have been read already.
+    """
+    wanted: dict[str, set[str]] = {}
+    for text in texts:
+        for name, taken in _FROM.findall(text):
+            wanted.setdefault(name, set()).update(re.findall(r"\w+", taken))
+        for name in _DOTTED.findall(text):
+            wanted.setdefault(name, set())
+    for name, names in wanted.items():
+        top = modules.find(name.partition(".")[0])
+        if not top:
+            continue
+        if name in imported:
+            yield from ((imported[name], each) for each in _origins(imported[name], names, modules))
+        elif real := behind_an_alias(name, modules):
+            yield top, real.family
+
+
+def _origins(module: Module, names: set[str], modules: Modules) -> Iterator[str]:
+    outline = modules.outline(module)
+    for written, taken in outline.imports if outline else ():
+        top = module.absolute(written).partition(".")[0]
+        if top != module.family and not names.isdisjoint(taken):
+            yield top
