@@ -19,11 +19,12 @@ def lint(world):
         code = f"__version__ = '{version}'\ndef get({parameters}=None): pass"
         make_wheel(world.index, f"dep {version}", {"dep/__init__.py": code})
 
-    def run(code, text="app==1.0\n", later=None):
-        make_wheel(world.index, "app 1.0; dep", {"app/__init__.py": code})
+    def run(code, text="app==1.0\n", later=None, modules=0, beside=None):
+        more = {f"app/part{number}.py": "" for number in range(modules)}
+        make_wheel(world.index, "app 1.0; dep", {"app/__init__.py": code, **more})
         if later:
             make_wheel(world.index, later)
-        write_files(world.folder / "cwd", {"requirements.txt": text})
+        write_files(world.folder / "cwd", {"requirements.txt": text, **({"main.py": beside} if beside else {})})
         arguments = ["lint", "--json", "--python-version", "3.12", "requirements.txt"]
         said = world.outcome(sys.executable, "-m", "unstated", *arguments)
         assert "Traceback" not in said.stderr, said.stderr
@@ -46,13 +47,36 @@ def test_a_failure_of_the_main_class_is_a_warning_with_the_loosest_bound(lint, w
     assert lint(MAIN, "app==1.0\ndep<3\n") == []
 
 
-def test_a_pair_that_the_user_pinned_gets_only_a_note(lint):
-    assert brief(lint(MAIN, "app==1.0\ndep==3\n")) == [("U421", "note", "try `dep<3`")]
+def test_a_pair_that_a_project_has_pinned_gets_only_a_note(lint):
+    assert brief(lint(MAIN, "app==1.0\ndep==3\n", beside="import app")) == [("U421", "note", "try `dep<3`")]
 
 
-def test_a_later_bound_joins_the_note_on_another_function(lint):
+@pytest.mark.parametrize(
+    ("circumstances", "severity"),
+    [
+        ({}, "warning"),
+        ({"modules": 30}, "note"),
+        ({"modules": 30, "later": "app 1.1; dep"}, "warning"),
+        ({"beside": "import app\napp.other()\n"}, "note"),
+        ({"modules": 30, "beside": "import app\napp.helper()\n"}, "warning"),
+        ({"modules": 30, "beside": "from app import helper\nhelper()\n"}, "warning"),
+    ],
+)
+def test_another_public_function_is_graded_by_how_likely_it_is_to_be_called(lint, circumstances, severity):
+    found = lint(f"{HELPER}def other(): pass\n", **circumstances)
+    assert [(each["code"], each["severity"]) for each in found] == [("U421", severity)]
+
+
+def test_a_long_file_gets_only_a_note_on_another_public_function(lint, world):
+    others = [f"other{number}" for number in range(5)]
+    for name in others:
+        make_wheel(world.index, f"{name} 1")
+    assert brief(lint(HELPER, "\n".join(["app", *others]))) == [("U421", "note", "try `dep<3`")]
+
+
+def test_a_later_bound_joins_the_finding_on_another_function(lint):
     found = lint(HELPER, later="app 1.1; dep<3")
-    assert brief(found) == [("U421", "note", "try `dep<3`")]
+    assert brief(found) == [("U421", "warning", "add `dep<3`")]
     assert "its release 1.1 added the bound dep<3" in found[0]["message"]
 
 
@@ -84,7 +108,7 @@ def test_a_conda_package_is_read_behind_its_metapackages(world):
     world.channel.add("app 1; app-standard", {"share/app": ""})
     write_files(world.folder / "cwd", {"environment.yml": "dependencies:\n  - app\n"})
     said = world.outcome(sys.executable, "-m", "unstated", "lint", "--json", "--python-version=3.12", "environment.yml")
-    assert ("U421", "note", "try `dep<3`") in brief(json.loads(said.stdout)["findings"])
+    assert ("U421", "warning", "add `dep<3`") in brief(json.loads(said.stdout)["findings"])
 
 
 @pytest.mark.parametrize(

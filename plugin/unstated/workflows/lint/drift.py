@@ -21,7 +21,7 @@ from unstated.workflows.lint.roots import is_frozen
 from unstated.workflows.lint.solution import Solution
 
 _YEAR = timedelta(days=365)
-_FEW_LINES = 5
+FEW_LINES = 5  # of a file that asks for a few packages, each for its own sake
 
 
 class Drift:
@@ -53,7 +53,7 @@ class Drift:
         """Return whether a long file pins all of some packages, as it does with what someone has had in use."""
         lines = self._solution.lines
         are_pinned = all(any(line.versions.startswith("==") for line in lines.get(key, ())) for key in keys)
-        return are_pinned and len(lines) > _FEW_LINES
+        return are_pinned and len(lines) > FEW_LINES
 
     def is_held_back(self, key: str) -> bool:
         """Return whether a package has a later release that a line or another package keeps it from.
@@ -139,8 +139,10 @@ class Drift:
         between = [each for each in usable if each == working or edges[0] < parse_version(each) < edges[1]]
         if parse_version(working) == edges[0]:
             between.reverse()
-        if self._is_large(provider.name) and mended(working)[0].reach.nearness < Nearness.MAIN:
-            between = [working]  # a looser bound for a note is not worth fetching more of a large package
+        if self._is_large(provider.name) and mended(working)[0].reach.nearness <= Nearness.BRANCH:
+            # A rare branch is not worth fetching much of a large package, so only the end of the major is tried.
+            same_major = [each for each in between if parse_version(each).major == parse_version(working).major]
+            between = list(dict.fromkeys([same_major[0], working]))
         nearest = first_working(between, lambda version: set(mended(version)) >= set(mended(working)))
         bound = bound_at(nearest, provider.version, [each.version for each in self.releases(provider.name)])
         return [each._replace(bound=bound) for each in mended(working)]

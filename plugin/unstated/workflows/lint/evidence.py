@@ -45,6 +45,10 @@ class Evidence(NamedTuple):
     name: str = ""  # the module or the member that is missing
     file: str = ""
     line: int = 0
+    entries: Sequence[str] = ()  # the public functions and modules that are sure to fail
+    is_prominent: bool = False  # one of those is exported by the package, or is shown in its README
+    is_tabled: bool = False
+    is_held_back: bool = False  # the package has a later release
 
 
 def evidence_in(context: LintContext, solution: Solution, survey: Survey) -> list[Evidence]:
@@ -137,7 +141,8 @@ class _Gatherer:
             if not self._drift.is_well_kept(key):
                 yield from (_of_a_misfit(UNDECLARED_USE, each) for each in self._misfits.undeclared_of(package))
         if is_a_root or (not is_exported and self._is_held_back_by_a_root(key)):
-            yield from self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC)
+            for each in self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC):
+                yield each._replace(is_held_back=self._drift.is_held_back(key))
         if is_a_root and not is_exported and not package.conda_name and self._drift.is_held_back(key):
             yield from self._lessons(key)
 
@@ -201,4 +206,7 @@ def _of_a_misfit(kind: str, misfit: Misfit) -> Evidence:
         misfit.symbol or misfit.module,
         misfit.place.file,
         misfit.place.line,
+        misfit.reach.sure_entries,
+        misfit.reach.is_prominent,
+        misfit.trial is None,
     )

@@ -9,7 +9,7 @@ from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA, REFUSED_
 from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON
 from unstated.checks.judge import REMOVED_STDLIB
-from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding
+from unstated.model.findings import ERROR, NOTE, Code, Finding
 from unstated.model.source import Place
 from unstated.model.specs import Spec
 from unstated.model.versions import contains, intersect, overlap, within
@@ -18,16 +18,18 @@ from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.evidence import LATER_BOUND, LATER_REQUIREMENT, UNDECLARED_USE, Evidence, evidence_in
 from unstated.workflows.lint.explanations import explain
+from unstated.workflows.lint.exposure import Exposure
 from unstated.workflows.lint.mends import Mender
-from unstated.workflows.lint.roots import is_frozen, may_get_more
+from unstated.workflows.lint.roots import may_get_more
 from unstated.workflows.lint.solution import Solution
 
 UNSUPPORTED_USE = Code(
     "U421",
     "fails-in-use",
     """A package's code uses a name, a method or an argument that the resolved release of another lacks, and that
-    another release has. This is an error if importing the package runs that code, a warning if the package's main
-    class or function does when called with its defaults, and otherwise a note.""",
+    another release has. This is an error if importing the package or starting its command runs that code. It is a
+    warning if a function that you are likely to call does so with its defaults: the main one, one that your code calls,
+    or in a short file with no code, one of a small or outdated package. Otherwise it is a note.""",
 )
 REFUSAL = Code(
     "U422",
@@ -78,8 +80,9 @@ def check(context: LintContext) -> Iterator[Finding]:
         if each.kind not in _OF_AN_ABSENT_PACKAGE or not may_get_more(context):
             pairs.setdefault((each.package, each.provider), []).append(each)
     mender = Mender(context, None)
+    exposure = Exposure(context, solution, survey)
     for group in pairs.values():
-        finding = _finding(group, solution, context)
+        finding = _finding(group, exposure, solution, context)
         if not survey.not_lifted([finding]):
             continue
         severity = severity_of(finding, context)
@@ -93,11 +96,11 @@ def _rank(evidence: Evidence) -> tuple[int, int]:
     return -evidence.nearness, list(_CODES).index(evidence.kind)
 
 
-def _finding(group: Sequence[Evidence], solution: Solution, context: LintContext) -> Finding:
+def _finding(group: Sequence[Evidence], exposure: Exposure, solution: Solution, context: LintContext) -> Finding:
     """Return the finding for the evidence against one pair of packages, the strongest of which comes first."""
     first = group[0]
     package = solution.pins[first.package].package
-    severity = _severity(group, solution)
+    severity = NOTE if first.kind in _OF_AN_ABSENT_PACKAGE else exposure.severity(group)
     if severity == ERROR and first.kind == FAILS_IN_USE and may_get_more(context):
         severity = NOTE  # an unread package may supply the import whose absence leads to the line
     finding = Finding(
@@ -118,25 +121,6 @@ def _finding(group: Sequence[Evidence], solution: Solution, context: LintContext
     if first.kind in _OF_AN_ABSENT_PACKAGE:
         return finding._replace(rule=inferred_rule(package, spec.name, f"Imports {spec.name}.", requires=(spec,)))
     return finding._replace(rule=rule_for(package, spec, first.what))
-
-
-def _severity(group: Sequence[Evidence], solution: Solution) -> str:
-    """Return an error for a failing import, and a warning for a failure in the main use of a package that is listed.
-
-    Where the user has pinned both packages, the pair is taken to have served them, and only an import is sure.
-    """
-    first = group[0]
-    if first.kind in _OF_AN_ABSENT_PACKAGE:
-        return NOTE
-    if first.nearness == Nearness.IMPORT and first.is_firm:
-        return ERROR
-    lines = [solution.lines.get(key, ()) for key in (first.package, first.provider)]
-    are_pinned = all(any(line.versions.startswith("==") for line in each) for each in lines)
-    if are_pinned or not first.is_firm or not lines[0] or is_frozen(solution):
-        return NOTE
-    are_in_step = any(each.kind == OUTSIDE_EXTRA and each.is_firm for each in group)
-    is_likely = first.nearness >= Nearness.MAIN or (are_in_step and first.nearness >= Nearness.PUBLIC)
-    return WARNING if is_likely else NOTE
 
 
 def _corroboration(group: Sequence[Evidence]) -> str:
