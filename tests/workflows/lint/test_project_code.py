@@ -246,6 +246,12 @@ SURE = {
     "with a namesake in a package": {**LACKING, "pkg/__init__.py": "", "pkg/yaml.py": ""},
     "with git's usual list": {**LACKING, ".gitignore": "# yaml\n*.yaml\n"},
     "with a folder of data": {**LACKING, "yaml/a.yml": ""},
+    "with a guide to building the documents": {**LACKING, "docs/README.md": "pip install some-theme"},
+    "with an image that the README's readers do not use": {
+        **LACKING,
+        "README.md": "Run `pip install -r requirements.txt`",
+        "Dockerfile": "FROM some/image\nCOPY . .\nRUN pip install -r requirements.txt",
+    },
     "with a plain README": {
         **LACKING,
         "README.md": "It reads YAML.\n## Install\npip install -U pip\npip install -r requirements.txt\n",

@@ -30,6 +30,7 @@ _GUIDE = re.compile(r"(?i)(readme|install|setup|getting[_-]?started|quick[_-]?st
 _SCRIPT = re.compile(rf"(?i).*\.(sh|bat|cmd|ps1|def)|makefile|{DOCKERFILE}")
 _ALSO_LISTS = re.compile(r"(?i).*constraints.*\.txt|cog\.yaml|manifest\.json|package\.xml|(apt|packages)\.txt")
 _FOLDERS_OF_GUIDES = re.compile(r"(?i)docs?|docker|scripts")
+_ON_THE_DOCUMENTS = re.compile(r"(?i)docs?/readme.*")  # it says how to build them
 _INSTALLS = re.compile(
     r"\b(?:pip[\d.]*|conda|(?:micro)?mamba|mim|uv|poetry|pipenv) +(?:install|add|create)\b([^\n#;&|`]*)"
 )
@@ -103,7 +104,7 @@ class Neighbours:
             return self._name(above[0])
         if "pip" in self._code.text.split("\n"):  # as in [sys.executable, "-m", "pip", "install", name]
             return self._code.name
-        images = [path for path in self._scripts if self._starts_with_packages(path)]
+        images = [path for path in self._scripts if not self._is_installed_by_hand and self._starts_with_packages(path)]
         if images:
             return self._name(images[0])
         return next((name for name, word in self._installed_beside if self._adds_something(word)), "")
@@ -194,12 +195,22 @@ class Neighbours:
         return found
 
     @cached_property
+    def _is_installed_by_hand(self) -> bool:
+        """Return whether a guide tells its readers to install the list, so that they get nothing from an image."""
+        own_name = self._context.manifest.source.path.name
+        commands = (command for guide in self._guides for command in _INSTALLS.findall(guide.text))
+        return any(own_name in _operands(command.split()) for command in commands)
+
+    @cached_property
     def _installed_beside(self) -> list[tuple[str, str]]:
         """Return each argument that the guides install, or the scripts that also install the list, after its file."""
         own_name = self._context.manifest.source.path.name
+        guides = [each for each in self._guides if not _ON_THE_DOCUMENTS.fullmatch(each.name)]
         scripts = [each for each in map(self._read, self._scripts) if own_name in each.text]
+        if self._is_installed_by_hand:
+            scripts = [each for each in scripts if not re.fullmatch(DOCKERFILE, Path(each.name).name.lower())]
         found = []
-        for name, text in [*self._guides, *scripts]:
+        for name, text in [*guides, *scripts]:
             for command in _INSTALLS.findall(text):
                 found += [(name, word) for word in _operands(command.split())]
         return list(dict.fromkeys(found))
