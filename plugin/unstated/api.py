@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
+from unstated.base.collector import collecting_rarely
 from unstated.base.console import Console
 from unstated.base.errors import InputError, UnstatedError
 from unstated.model.versions import minor
@@ -122,6 +123,7 @@ def fix(
 
 
 @_own_errors()
+@collecting_rarely()
 def lint(
     paths: PathLike | Iterable[PathLike] = ".",
     *,

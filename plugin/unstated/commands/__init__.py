@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
 from typing import Sequence
 
+from unstated.base.collector import collecting_rarely
 from unstated.base.console import remember_secrets, show_messages
 from unstated.commands.parser import make_parser
 from unstated.commands.reporting import reporting_errors
@@ -27,8 +30,11 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     show_messages(verbose=arguments.verbose)
     module, _, function = arguments.run.partition(":")
 
+    @collecting_rarely()
     def run() -> int:
         return int(getattr(import_module(f"unstated.commands.{module}"), function)(arguments))
+
+    atexit.register(gc.freeze)  # a last search for cycles would only delay the exit
 
     is_fix = function == "fix"
     return reporting_errors(run, as_json=arguments.json, resumable=is_fix, is_undo=is_fix and arguments.undo)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Iterable, Mapping, NamedTuple
 
@@ -92,12 +93,16 @@ class Fetcher:
                 raise OverLimit(
                     f"a .tar.bz2 of more than {_LARGEST_BZ2 // 10**6} MB is not read, as that takes minutes"
                 )
-            copies = [folder / Path(file.filename).name for folder in package_caches()]
+            copies = [folder / Path(file.filename).name for folder in self._package_caches]
             remote = self._index.remote(file, self._transport_for_conda, copies)
             return FetchedCondaPackage(package, remote, self._report)
         if file.filename.endswith(SDIST_ENDINGS):
             return FetchedSdist(package, self._index.remote(file), self._report, read_sdist(self._index, file))
         raise Unreachable(f"{file.filename} is neither a wheel, an sdist nor a conda package")
+
+    @cached_property
+    def _package_caches(self) -> list[Path]:
+        return package_caches()
 
     def _report(self, package: Package, cause: str) -> None:
         name = package.name if package in self._in_use else str(package)  # another release, read to find a bound

@@ -22,7 +22,7 @@ from unstated.facts.index.files import File
 from unstated.facts.index.hosts import Hosts, host_of
 from unstated.facts.index.pages import of_project, read_folder, read_page
 from unstated.facts.index.remote import RemoteFile, local_path, without_login
-from unstated.facts.index.saved_pages import SavedPage, SavedPages, life_in
+from unstated.facts.index.saved_pages import SavedPage, SavedPages, life_of
 from unstated.facts.index.store import Store
 from unstated.facts.index.traffic import Traffic
 from unstated.facts.index.transport import Transport
@@ -219,7 +219,7 @@ class Index:
             return copy.files
         text = body.decode("utf-8-sig", errors="replace")
         files = read_page(text, without_login(response.url)) if response.ok else []
-        page = SavedPage(files, sha256, response.headers.get("ETag", ""), life_in(response.headers))
+        page = SavedPage(files, sha256, response.headers.get("ETag", ""), life_of(address, response.headers))
         self._saved_pages.save(address, page)
         return files
 

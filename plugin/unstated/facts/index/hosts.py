@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Iterable, NamedTuple, Sequence
 from urllib.parse import unquote, urlsplit
 
 from unstated.base.console import expanded
 from unstated.base.errors import InputError
+from unstated.facts.index.errors import Unreachable
+from unstated.facts.index.pip_places import users_pip_places
 from unstated.facts.machine.indexes import users_uv_addresses
 from unstated.rulebook import Rulebook
 
@@ -80,9 +83,12 @@ class Hosts:
 
     @cached_property
     def _own_addresses(self) -> list[str]:
-        from unstated.facts.index.pip_session import users_pip_addresses  # slow to import
-
-        return [*users_pip_addresses(), *users_uv_addresses(), *self._book.settings.mirrors.values(), *self._channels]
+        settings = self._book.settings
+        of_pip = []
+        with suppress(Unreachable):
+            places = users_pip_places(settings.cache_dir)
+            of_pip = [*places.named_indexes, *places.find_links]
+        return [*of_pip, *users_uv_addresses(), *settings.mirrors.values(), *self._channels]
 
     @cached_property
     def _own(self) -> set[tuple[str, str, int]]:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from contextlib import contextmanager
 from datetime import datetime
+from functools import lru_cache
 from inspect import signature
 from pathlib import Path
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from pip import __version__ as PIP_VERSION
+from pip._internal import configuration
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 from pip._internal.network import session as network
 from pip._internal.utils.filesystem import check_path_owner
-from pip._vendor import requests
+from pip._vendor import certifi, requests
+from pip._vendor.urllib3.util.ssl_ import create_urllib3_context
 
 from unstated import __version__
 
@@ -81,30 +85,65 @@ def pip_settings(
     )
 
 
-def plain_session() -> Any:
-    """Return a hasty HTTP session that has none of pip's settings. As conda's does, it reads .netrc."""
+def plain_session(verify: str | bool) -> Any:
+    """Return a hasty HTTP session that has none of pip's settings. As conda's does, it reads .netrc.
+
+    Each of its requests must be given the same `verify`.
+    """
     session = requests.Session()
     for adapter in session.adapters.values():
         adapter.max_retries = adapter.max_retries.new(total=_RETRIES, status_forcelist=_PASSING, backoff_factor=0.25)
-    _hasten(session)
+    context = create_urllib3_context() if verify else None
+    if context:
+        _load_certificates_once(context)
+        if verify is True:  # some releases of requests load none into a context that they are given
+            context.load_verify_locations(certifi.where(), None, None)
+    _hasten(session, **({"ssl_context": context} if context else {}))
     return session
 
 
-def _hasten(session: Any) -> None:
+def _hasten(session: Any, **pool_options: object) -> None:
     for adapter in session.adapters.values():
         if hasattr(adapter, "max_retries"):
             quick = {"connect": 0, "read": 0, "other": 0, "respect_retry_after_header": False}
             adapter.max_retries = adapter.max_retries.new(**quick)
-            adapter.init_poolmanager(_CONNECTIONS, _CONNECTIONS)
+            adapter.init_poolmanager(_CONNECTIONS, _CONNECTIONS, **pool_options)
+            if context := adapter.poolmanager.connection_pool_kw.get("ssl_context"):
+                _load_certificates_once(context)
 
 
-def users_pip_addresses() -> list[str]:
-    """Return the indexes and find-links pages of the user's own pip settings, or none if pip rejects the settings."""
+def _load_certificates_once(context: Any) -> None:
+    """Make a TLS context read each bundle of certificates once. Each new connection has it read them all again."""
+    context = getattr(context, "_ctx", context)  # truststore's context hands on to a plain one
+    if "load_verify_locations" not in vars(context):
+        context.load_verify_locations = _once(context.load_verify_locations)
+        context.set_default_verify_paths = _once(context.set_default_verify_paths)
+
+
+def _once(function: Callable[..., None]) -> Callable[..., None]:
+    """Return a function that calls another only once for the same arguments, even from several threads."""
+    lock = threading.Lock()
+    remembering = lru_cache(maxsize=None)(function)
+
+    def call(*arguments: object, **keywords: object) -> None:
+        with lock:
+            remembering(*arguments, **keywords)
+
+    return call
+
+
+def users_options() -> Any:
+    """Return the options of a plain `pip install`. Raise SystemExit if pip rejects its settings."""
+    return create_command("install").parse_args([])[0]
+
+
+def configuration_files() -> list[str]:
+    """Return every file in which pip looks for settings, whether or not it exists, or none if pip does not tell."""
     try:
-        options, _ = create_command("install").parse_args([])
-    except SystemExit:
+        usual = [file for files in configuration.get_configuration_files().values() for file in files]
+    except (AttributeError, TypeError):
         return []
-    return [options.index_url, *options.extra_index_urls, *options.find_links]
+    return [*usual, *filter(None, [os.environ.get("PIP_CONFIG_FILE")])]
 
 
 def _build_session(command: Any, options: Any, cache: str | None) -> Any:
@@ -139,7 +178,8 @@ def _plain_user_agent() -> Iterator[None]:
 @contextmanager
 def _as_if(variables: Mapping[str, str], prefix: Path | None) -> Iterator[None]:
     """Set environment variables and `sys.prefix` during the block, since pip reads both from the process."""
-    before, own_prefix = dict(os.environ), sys.prefix
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    own_prefix = sys.prefix
     os.environ.update(variables)
     sys.prefix = str(prefix or own_prefix)
     try:

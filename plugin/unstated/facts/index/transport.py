@@ -24,6 +24,7 @@ _PAGE_HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01",
     "Cache-Control": "max-age=0",
 }
+_SETTING_UP = threading.Lock()
 
 
 class ChannelAccess(NamedTuple):
@@ -67,7 +68,6 @@ class Transport:
         self.offline = offline
         self._is_hasty = is_hasty
         self._channels = channels
-        self._lock = threading.Lock()
         self._channel_session: Any = None
 
     def for_channels(self, channels: ChannelAccess) -> Transport:
@@ -134,12 +134,12 @@ class Transport:
         return response
 
     def _request(self, url: str, is_page: bool, headers: Mapping[str, str], is_brief: bool) -> Any:
-        with self._lock:  # pip's settings are read from the process's variables, which two threads must not do at once
+        with _SETTING_UP:  # pip's settings are read from the process's variables, which two threads must not do at once
             pip = self._pip()
             if self._channels and not self._channel_session:
                 from unstated.facts.index.pip_session import plain_session
 
-                self._channel_session = plain_session()
+                self._channel_session = plain_session(self._channels.arguments()["verify"])
         sent = self._hosts.as_sent(url) if self._hosts else url
         patience = min(pip.timeout, _TO_FIRST_ANSWER) if is_brief else pip.timeout
         arguments = {

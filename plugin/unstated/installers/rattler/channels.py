@@ -7,17 +7,16 @@ import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple, Sequence
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from unstated._compat import parse_toml
 from unstated.base.console import expanded, without_secrets
 from unstated.base.errors import InputError
-from unstated.base.settings import Settings, condarc_files
-from unstated.base.storage import METADATA, channel_url, read_text
+from unstated.base.settings import Settings, condarc_files, load_settings
+from unstated.base.storage import METADATA, channel_url, digest, read_text, stamp_of
+from unstated.facts.index import store
 from unstated.installers.rattler.messages import Priority
 
 NO_DEFAULTS = "nodefaults"
@@ -248,9 +247,16 @@ def _address(name: str, config: Mapping[str, Any], mirrors: Mapping[str, str]) -
 
 @cache
 def _default_alias() -> str:
-    import rattler
+    """Return the server of named channels, as py-rattler knows it. The answer is kept, since that is slow to import."""
+    module = find_spec("rattler")
+    path = load_settings().cache_dir / "index" / f"alias-{digest(stamp_of(module and module.origin or ''))}"
+    alias = store.load(path)
+    if not isinstance(alias, str):
+        import rattler
 
-    return str(rattler.Channel(_FORGE).base_url).removesuffix(f"{_FORGE}/")
+        alias = str(rattler.Channel(_FORGE).base_url).removesuffix(f"{_FORGE}/")
+        store.save(path, alias)
+    return alias
 
 
 @cache
@@ -280,8 +286,14 @@ def _conda_settings() -> dict[str, Any]:
 
 def _read_condarc(path: Path) -> dict[str, Any]:
     """Return the settings that one file gives a value. Raise InputError if one that we read has the wrong shape."""
+    text = read_text(path)
+    if not text:
+        return {}
+    from ruamel.yaml import YAML  # slow to import
+    from ruamel.yaml.error import YAMLError
+
     try:
-        table = dict(YAML(typ="safe", pure=True).load(read_text(path)) or {})
+        table = dict(YAML(typ="safe", pure=True).load(text) or {})
     except (YAMLError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)  # the error's own text quotes the line, with any secret
         cause = getattr(error, "problem", None) or "it must be a mapping of keys to values"

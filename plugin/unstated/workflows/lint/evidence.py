@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import json
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
@@ -59,24 +58,11 @@ def evidence_in(context: LintContext, solution: Solution, survey: Survey) -> lis
     path = context.book.settings.cache_dir / "in-use" / f"{_stamp(context, solution, survey, drift, roots)}.json"
     with suppress(KeyError, TypeError):
         return [Evidence(*fields) for fields in read_json(path)["evidence"]]
-    with _without_collection():
-        found = gatherer.everything()
+    found = gatherer.everything()
     has_hashes = all(pin.file.sha256 for pin in solution.pins.values() if pin.file)
     if gatherer.is_complete and has_hashes and context.fetcher and not context.fetcher.unread:
         write_if_possible(path, json.dumps({"evidence": found}))
     return found
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Pause the collector of cycles for a block. Syntax trees have none, yet making them keeps setting it off."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _stamp(context: LintContext, solution: Solution, survey: Survey, drift: Drift, roots: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from unstated.facts.fetching.fetcher import Fetcher
     from unstated.facts.index.client import Index
     from unstated.facts.index.hosts import Hosts
+    from unstated.facts.index.pip_places import PipPlaces
     from unstated.facts.index.shelf import Shelf
     from unstated.installers.rattler.trials import Trials
 
@@ -76,6 +77,13 @@ class Network:
         index = Index(self.book.settings.cache_dir, offline=is_offline, hosts=self.hosts, reuses_pages=True)
         self._stack.enter_context(index.keeping_files())
         return index
+
+    @cached_property
+    def pip_places(self) -> PipPlaces:
+        """Return where the user's own pip looks for packages. Raise Unreachable if pip rejects its settings."""
+        from unstated.facts.index.pip_places import users_pip_places
+
+        return users_pip_places(self.book.settings.cache_dir)
 
     @cached_property
     def shelf(self) -> Shelf:

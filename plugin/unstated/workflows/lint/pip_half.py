@@ -260,7 +260,7 @@ def _own_constraints(network: Network) -> dict[str, list[str]]:
     """Return the ranges in the constraints files of the user's own pip settings."""
     found: dict[str, list[str]] = {}
     with suppress(Unreachable, Unreadable):
-        for path in network.index.pip.options.constraints:
+        for path in network.pip_places.constraints:
             for entry in read_manifest(Path(path), read_source).pip:
                 if entry.name and not entry.marker:
                     found[canonical(entry.name)] = [entry.versions]

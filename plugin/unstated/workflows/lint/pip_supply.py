@@ -6,13 +6,14 @@ import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable, Iterable
+from typing import Callable, Iterable
 
 from unstated.base.console import expanded, without_secrets
 from unstated.facts.index.client import ABSENT, ABSENT_AT_A_VENDOR, HostNotAllowed, Unreachable
 from unstated.facts.index.files import File
 from unstated.facts.index.hosts import host_of
 from unstated.facts.index.offers import Offer, Taste
+from unstated.facts.index.pip_places import PipPlaces
 from unstated.facts.index.plain_resolver import Candidate, Declared
 from unstated.facts.index.repositories import Kind, Repository
 from unstated.facts.index.shelf import Search, Stock
@@ -20,9 +21,6 @@ from unstated.facts.manifests.entries import BLOCK, FLOW, LINE, Entry
 from unstated.model.specs import canonical
 from unstated.workflows.lint.install import Install
 from unstated.workflows.lint.network import Network
-
-if TYPE_CHECKING:
-    from unstated.facts.index.pip_session import PipSettings
 
 NOTHING_CACHED = "the run is offline, and nothing is in the cache"
 _ALL = ":all:"
@@ -90,7 +88,7 @@ class CommandSupply:
         if self._network.has_nothing:
             return
         with suppress(Unreachable):
-            search = self._search(name)  # not in a thread at first, since pip's settings read the process's variables
+            search = self._search(name)
             shelf = self._network.shelf
 
             def read_files() -> None:
@@ -122,9 +120,9 @@ class CommandSupply:
         return named["--only-binary"], named["--no-binary"]
 
     @cached_property
-    def _settings(self) -> PipSettings | None:
+    def _settings(self) -> PipPlaces | None:
         with suppress(Unreachable):
-            return None if self._network.has_nothing else self._network.index.pip
+            return None if self._network.has_nothing else self._network.pip_places
         return None
 
     def _search(self, name: str) -> Search:
@@ -138,7 +136,7 @@ class CommandSupply:
     @cached_property
     def _shared(self) -> tuple[Stock, ...]:
         """Return the places in which the command looks for any package, as pip combines its settings and options."""
-        settings = self._network.index.pip
+        settings = self._network.pip_places
         indexes = [Stock(Repository(address, address)) for address in settings.indexes]
         links = [Stock(Repository(address, address, "links")) for address in settings.find_links]
         for entry, option in self._options:
