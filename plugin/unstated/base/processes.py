@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import pickle
+import queue
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Iterator, Mapping, NamedTuple, Sequence
+from typing import IO, Any, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import Console, command_line, logger, remember_secrets, without_secrets
 from unstated.base.storage import scratch_folder
@@ -193,6 +196,53 @@ def _wait(
             last = "".join(tail_of(log)[-1:]).strip()
             console.say(f"  {minutes}:{rest:02}  {'' if last.startswith('$ ') else last[:100]}".rstrip())
             spoken = now
+
+
+class Conversation:
+    """A conversation is with a worker of ours, which reads pickled questions and writes a pickled answer to each."""
+
+    def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+        self._process = process
+        self._errors = errors
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def ask(self, question: object, seconds: float | None) -> Any:
+        """Return the worker's answer. Raise TimeoutError after `seconds`, and EOFError with its last words if it ends.
+
+        After either error the conversation is over.
+        """
+        threading.Thread(target=self._exchange, args=[pickle.dumps(question)], daemon=True).start()
+        try:
+            [answer] = self._answers.get(timeout=seconds)
+        except queue.Empty:
+            raise TimeoutError from None
+        except ValueError:
+            self._errors.seek(0)
+            last_line = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise EOFError(without_secrets(last_line)) from None
+        return answer
+
+    def _exchange(self, question: bytes) -> None:
+        assert self._process.stdin and self._process.stdout
+        try:
+            self._process.stdin.write(question)
+            self._process.stdin.flush()
+            self._answers.put([pickle.load(self._process.stdout)])
+        except Exception:  # unpickling half of an answer may raise anything
+            self._answers.put([])
+
+
+@contextmanager
+def conversing(argv: Sequence[str], variables: Mapping[str, str], cwd: Path) -> Iterator[Conversation]:
+    """Keep a worker running during the block, and yield the conversation with it."""
+    logger.debug("running %s", command_line(argv))
+    pipe = subprocess.PIPE
+    with tempfile.TemporaryFile() as errors, suppress(BrokenPipeError):  # the worker may have left a question unread
+        process = subprocess.Popen(
+            argv, cwd=cwd, env=variables, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True
+        )
+        with process, _ending_with_us(process):
+            yield Conversation(process, errors)
 
 
 @contextmanager

@@ -100,7 +100,7 @@ def _loaded_on_import(
     A library that the code only names may be loaded inside a `try`, so its failure is a warning.
     """
     code = "\n".join(map(survey.modules.text, reached))
-    if not re.search(rf"\b(import|from) {provider.name}\b", code):
+    if provider.name not in code or not re.search(rf"\b(import|from) {provider.name}\b", code):
         return []
     imported = {module.path for module in reached}
     found = []

@@ -40,7 +40,7 @@ _TOP_LEVEL = re.compile(
     r"|(?:if|try|with)\b.*(?:\n(?:(?:[ \t#)\]}]|(?:else|elif|except|finally)\b).*|(?=\n)))*)"
 )
 _DEFINED = re.compile(r"\n(?:(?:async +)?def +|class +|(?=\w+ *(?:=|:[^\n]*=)))(\w+)")
-_NEWLINE = "\x01"  # stands for a line break inside a string
+NEWLINE = "\x01"  # stands for a line break inside a string
 
 
 class Outline(NamedTuple):
@@ -98,12 +98,13 @@ def decoded(data: bytes) -> str:
 
 def top_level_statements(source: str) -> Iterator[tuple[int, str]]:
     """Yield the line and the text of each top-level statement that may import or raise, without parsing the source."""
-    return _statements(_with_strings_on_one_line(source))
+    return _statements(with_strings_on_one_line(source))
 
 
-def _with_strings_on_one_line(source: str) -> str:
+def with_strings_on_one_line(source: str) -> str:
+    """Return a source after a line break, with NEWLINE for each line break in a triple-quoted string."""
     parts = _UP_TO_A_LONG_STRING.findall(source)
-    return "\n" + "".join(code + string.replace("\n", _NEWLINE) for code, string in parts)
+    return "\n" + "".join(code + string.replace("\n", NEWLINE) for code, string in parts)
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
@@ -113,9 +114,9 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
         statement = found.group(1)
         start = found.start(1)
         if "import" in statement or "raise" in statement or "__version__" in statement:
-            line += text.count("\n", end, start) + text.count(_NEWLINE, end, start)
+            line += text.count("\n", end, start) + text.count(NEWLINE, end, start)
             end = start
-            yield line, statement.replace(_NEWLINE, "\n")
+            yield line, statement.replace(NEWLINE, "\n")
 
 
 def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> Outline | None:
@@ -125,7 +126,7 @@ def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str
     """
     if source == UNREADABLE.decode():  # it has no import statement, and must not pass for an empty module
         return None
-    text = _with_strings_on_one_line(source)
+    text = with_strings_on_one_line(source)
     kept = []
     end = 1
     for line, statement in _statements(text):

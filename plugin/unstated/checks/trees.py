@@ -9,6 +9,7 @@ from typing import Collection, Iterable, Iterator, Protocol
 from unstated.facts.distributions.base import Distribution
 
 UNREADABLE = b"("  # does not parse, so nothing is concluded from it
+_KEPT_BYTES = 32 << 20
 
 
 class Tree(Protocol):
@@ -90,6 +91,8 @@ class Site:
     def __init__(self, distributions: Iterable[Distribution]) -> None:
         self._owners = {path: each for each in distributions for path in each.files if not path.startswith("../")}
         self._entries: dict[str, set[str]] = {}
+        self._kept: dict[str, bytes] = {}  # several checks read the same file, and it has to be inflated each time
+        self._room = _KEPT_BYTES
         for path in self._owners:
             self._enter(path)
 
@@ -106,10 +109,16 @@ class Site:
         return self._entries.get(folder, ())
 
     def read(self, path: str) -> bytes:
+        if path in self._kept:
+            return self._kept[path]
         try:
-            return self._owners[path].read(path) if path in self._owners else UNREADABLE
+            data = self._owners[path].read(path) if path in self._owners else UNREADABLE
         except OSError:
             return UNREADABLE
+        if len(data) <= self._room:
+            self._room -= len(data)
+            self._kept[path] = data
+        return data
 
     def size(self, path: str) -> int:
         return self._owners[path].size(path) if path in self._owners else 0

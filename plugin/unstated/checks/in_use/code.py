@@ -13,7 +13,7 @@ from unstated.checks.modules import SOURCE, Module
 from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 
-IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.MULTILINE)
+_IMPORTS = (re.compile(r"from +(\w+)"), re.compile(r"import +(\w+)"))
 _FEW_MODULES = 25
 _MANY_MODULES = 150
 _SHIMS = re.compile(r"compat|fixes|imports|dep(endencie)?s")
@@ -72,18 +72,18 @@ class PackageCode:
     @cached_property
     def imported_tops(self) -> set[str]:
         """Return the top-level modules that the modules' import statements name."""
-        return {name for text in self.texts.values() for name in IMPORT.findall(text)}
+        return {name for text in self.texts.values() for name in tops_imported_in(text)}
 
     def is_imported(self, module: Module) -> bool:
         """Return whether importing the packages is sure to run a module."""
         return module.name in self._start.modules
 
-    def sources_matching(self, pattern: re.Pattern[str]) -> Iterator[Source]:
-        """Yield the modules that match a pattern, for as long as the budget lasts.
+    def sources_matching(self, *patterns: re.Pattern[str]) -> Iterator[Source]:
+        """Yield the modules that match any of some patterns, for as long as the budget lasts.
 
         Those that import from a matching module of shims count too, since they use another package through it.
         """
-        matching = [module for module, text in self.texts.items() if pattern.search(text)]
+        matching = [module for module, text in self.texts.items() if any(each.search(text) for each in patterns)]
         shims = {stem for stem in (each.name.rpartition(".")[2] for each in matching) if is_of_shims(stem)}
         others = [module for module, text in self.texts.items() if any(f"{stem} import" in text for stem in shims)]
         return self._within_budget(dict.fromkeys([*matching, *others]))
@@ -124,6 +124,16 @@ class PackageCode:
     def readme(self) -> str:
         """Return the package's description, which is mostly its README."""
         return self.distribution.metadata_file("METADATA").partition("\n\n")[2]
+
+
+def tops_imported_in(text: str) -> set[str]:
+    """Return the top-level module that each line names which begins with `from` or `import`."""
+    tops = set()
+    for found in (found for pattern in _IMPORTS for found in pattern.finditer(text)):
+        start = found.start()
+        if not text[start - 1 : start].strip() and not text[text.rfind("\n", 0, start) + 1 : start].strip(" \t"):
+            tops.add(found[1])
+    return tops
 
 
 def is_large(distribution: Distribution) -> bool:

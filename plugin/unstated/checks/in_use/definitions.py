@@ -15,6 +15,7 @@ from unstated.checks.in_use.bodies import Body, IsAbsent, annotated, named_term
 from unstated.checks.in_use.terms import Annotated, Global, Parameter, Signature, Term
 from unstated.checks.modules import Module
 from unstated.checks.outline import parse
+from unstated.checks.skeleton import parse_skeleton
 
 # These decorators leave a function's parameters as they are written.
 _PLAIN = ("staticmethod", "classmethod", "abstractmethod", "final", "override", "lru_cache", "cache", "contextmanager")
@@ -182,7 +183,7 @@ class Function:
 
 def read_source(module: Module, text: str, conditions: Conditions, is_absent: IsAbsent) -> Source | None:
     """Return a module's source, read, or None if it does not parse or is nested too deeply to read."""
-    tree = parse(text)
+    tree = parse_skeleton(text)
     try:
         return Source(module, text, tree, conditions, is_absent) if tree else None
     except RecursionError:

@@ -144,12 +144,17 @@ class Misfits:
         go_betweens = [module for module, top in self._handed_to(package) if top in tops]
         self._go_betweens = {module.name for module in go_betweens}
         tops |= self._go_betweens
-        imports = rf"(?:from|import) +(?:{'|'.join(map(re.escape, sorted(tops)))})\b" if tops else "(?!)"
+        any_top = "|".join(map(re.escape, sorted(tops)))
+        # A pattern that begins with one plain word is searched for many times faster.
+        imports = [re.compile(rf"{word} +(?:{any_top})\b") for word in ("from", "import") if tops]
         judge = Judge(self._values, tables.names)
         found: dict[tuple[str, str], list[_Found]] = {}
-        sources = [*code.sources_matching(re.compile(imports)), *code.sources_with_any(tables.is_in)]
+        sources = [*code.sources_matching(*imports), *code.sources_with_any(tables.is_in)]
         for source in dict.fromkeys(sources):
-            for each in self._in_source(package, source, judge, tables):
+            misfits = list(self._in_source(package, source, judge, tables))
+            if misfits and not self._survey.modules.syntax(source.module):
+                continue  # it is code for another Python, as only its functions show
+            for each in misfits:
                 found.setdefault((each.misfit.module, each.misfit.symbol), []).append(each)
         return self._ranked(code, found.values())
 

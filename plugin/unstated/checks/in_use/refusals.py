@@ -21,6 +21,7 @@ _TESTS_A_VERSION = re.compile(
     r"(?=[^\n]*(?:\n[^\n]*)?[<>])(?:[^\n]*\n){1,9}?[ \t]*raise\b)"
 )
 _NAMES_A_VERSION = ("__version__", ".VERSION", "version_info", "version(", "get_distribution(")
+_MAY_RAISE = re.compile("raise|assert|require|exit|quit")
 _REQUIRES = re.compile(r"require\w*_version")
 _OF_A_MODULE = re.compile(r"(\w+)\.(?:(?:_?version\.)?__version__|VERSION|version_info|__version_info__)(?:\.\w+)?")
 _BY_NAME = ("version", "get_distribution")  # of importlib.metadata and pkg_resources
@@ -72,7 +73,9 @@ def refusals_in(module: Module, survey: Survey) -> list[Refusal]:
     try:
         top = _Tests(tree, survey, None)
         functions = [each for each in with_class_bodies(tree.body) if isinstance(each, FUNCTIONS)]
-        return [*top.refusals(), *(found for each in functions for found in _Tests(each, survey, top).refusals())]
+        lines = survey.modules.text(module).split("\n")
+        testing = [each for each in functions if _MAY_RAISE.search("\n".join(lines[each.lineno - 1 : each.end_lineno]))]
+        return [*top.refusals(), *(found for each in testing for found in _Tests(each, survey, top).refusals())]
     except RecursionError:
         return []
 

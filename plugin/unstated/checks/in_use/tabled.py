@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Collection, Iterator, Mapping, NamedTuple
 
-from unstated.checks.in_use.code import IMPORT, PackageCode
+from unstated.checks.in_use.code import PackageCode, tops_imported_in
 from unstated.checks.in_use.definitions import Class, Source
 from unstated.checks.in_use.terms import Arguments, Attribute, Imported, Use
 from unstated.checks.in_use.values import Instance, Outside, Values
@@ -57,7 +57,7 @@ class Tables:
 
     def is_in(self, text: str) -> bool:
         """Return whether a module's text may use something of Python's or a member that is gone, imported or not."""
-        imported = set(IMPORT.findall(text))
+        imported = tops_imported_in(text)
         if any(name.partition(".")[0] in imported and name in text for name in self._standard):
             return True
         spellings = (member.rstrip(")").split("(") for member in self._members)

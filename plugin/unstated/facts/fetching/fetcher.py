@@ -46,7 +46,7 @@ class Fetcher:
     def __init__(
         self, index: Index, *, channels: ChannelAccess | None = None, sizes: Mapping[str, int] | None = None
     ) -> None:
-        """Take the `sizes` of the files on channels by their addresses, as the repodata gives them."""
+        """Take the `sizes` of the files by their addresses, as an index or the repodata gives them."""
         self._index = index
         self._transport_for_conda = index.transport.for_channels(channels or ChannelAccess())
         self._stack = ExitStack()
@@ -80,7 +80,8 @@ class Fetcher:
 
     def _open(self, package: Package, file: PackageFile | File) -> Fetched:
         if (package, file.url) not in self._opened:
-            listed = file if isinstance(file, File) else File(file.filename, file.url, file.sha256)
+            size = self._sizes.get(file.url, 0)
+            listed = file if isinstance(file, File) else File(file.filename, file.url, file.sha256, size)
             self._opened[package, file.url] = self._distribution(package, listed)
         return self._opened[package, file.url]
 
@@ -88,7 +89,7 @@ class Fetcher:
         if file.is_wheel:
             return FetchedWheel(package, self._index.remote(file), self._report)
         if file.filename.endswith(".conda") or (file.filename.endswith(".tar.bz2") and package.origin == CONDA):
-            if file.filename.endswith(".tar.bz2") and (file.size or self._sizes.get(file.url, 0)) > _LARGEST_BZ2:
+            if file.filename.endswith(".tar.bz2") and file.size > _LARGEST_BZ2:
                 self.declined.add(file.url)
                 raise OverLimit(
                     f"a .tar.bz2 of more than {_LARGEST_BZ2 // 10**6} MB is not read, as that takes minutes"

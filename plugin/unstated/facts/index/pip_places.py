@@ -39,7 +39,7 @@ class PipPlaces(NamedTuple):
 def users_pip_places(cache_dir: Path) -> PipPlaces:
     """Return the places of the user's pip settings. Raise Unreachable if pip rejects its settings.
 
-    pip's answer is kept until pip, a variable of its, or one of its configuration files changes, unless it has a secret.
+    pip's answer is kept until pip, its variables or its configuration files change, unless it has a secret.
     """
     variables = {name: value for name, value in os.environ.items() if _VARIABLES.fullmatch(name)}
     of_macos = os.path.isdir(os.path.expanduser(_OF_MACOS))

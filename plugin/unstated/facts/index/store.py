@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
 import weakref
 import zlib
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -19,7 +20,8 @@ from unstated.base.storage import write_atomically
 _FORMAT = "1"
 _SCRATCH = "downloading"
 _ABANDONED = 24 * 3600  # seconds after which a scratch folder is taken for that of a killed run
-_PRUNED = ("files/*/*", "outlines/*/*", "index/*")  # each match is removed as a whole
+_ABANDONED_IF_UNLOCKED = 60  # seconds; a folder is locked only just after it has been made
+_PRUNED = ("files/*/*", "outlines/*/*", "findings/*/*", "index/*")  # each match is removed as a whole
 
 
 class Store:
@@ -33,6 +35,7 @@ class Store:
         self.has_grown = False
         self._scratch: Path | None = None
         self._lock = threading.Lock()
+        self._holding = ExitStack()
 
     def folder(self, key: str) -> Path:
         """Return the folder for a key, and mark the folder as just used."""
@@ -51,6 +54,8 @@ class Store:
             if not self._scratch:
                 self._scratch = self._new_scratch()
                 weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+                with suppress(OSError):
+                    self._holding.enter_context(_held(self._scratch))
             return self._scratch
 
     def _new_scratch(self) -> Path:
@@ -71,15 +76,25 @@ class Store:
             if self._scratch:
                 shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None
+            self._holding.close()
+
+    def clear_abandoned(self) -> None:
+        """Delete the scratch folders that killed runs have left."""
+        if not self._cache_dir:
+            return
+        for folder in self._cache_dir.glob(f"{_SCRATCH}/*"):
+            with suppress(OSError):
+                age = time.time() - folder.stat().st_mtime
+                if age > _ABANDONED:
+                    shutil.rmtree(folder)
+                elif age > _ABANDONED_IF_UNLOCKED:
+                    with _held(folder):
+                        shutil.rmtree(folder)
 
     def prune(self, limit: int) -> None:
         """Delete the least recently used entries of the cache until the rest fit into so many bytes."""
         if not self._cache_dir:
             return
-        for folder in self._cache_dir.glob(f"{_SCRATCH}/*"):
-            with suppress(OSError):
-                if folder.stat().st_mtime < time.time() - _ABANDONED:
-                    shutil.rmtree(folder)
         entries = sorted(_entries(self._cache_dir), reverse=True)
         kept = 0
         for _, size, path in entries:
@@ -90,6 +105,21 @@ class Store:
             else:
                 with suppress(OSError):
                     path.unlink()
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    """Lock a folder during the block, or until the process dies. Raise OSError if it is locked or can't be."""
+    if sys.platform == "win32":
+        raise OSError("Windows locks no folder")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _entries(cache_dir: Path) -> Iterator[tuple[float, int, Path]]:

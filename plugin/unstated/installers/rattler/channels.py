@@ -249,7 +249,7 @@ def _address(name: str, config: Mapping[str, Any], mirrors: Mapping[str, str]) -
 def _default_alias() -> str:
     """Return the server of named channels, as py-rattler knows it. The answer is kept, since that is slow to import."""
     module = find_spec("rattler")
-    path = load_settings().cache_dir / "index" / f"alias-{digest(stamp_of(module and module.origin or ''))}"
+    path = load_settings().cache_dir / "index" / f"alias-{digest(stamp_of((module and module.origin) or ''))}"
     alias = store.load(path)
     if not isinstance(alias, str):
         import rattler

@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import pickle
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
-from unstated.base.processes import end_of
+from unstated.base.processes import Conversation, conversing, end_of
 from unstated.base.settings import HANDOFF, tool_command
 from unstated.base.storage import scratch_folder, write_atomically
 from unstated.installers.failures import NoSolution
 from unstated.installers.rattler.messages import (
+    CONVERSE,
     Answer,
     Cause,
     ChannelOutage,
@@ -30,6 +32,7 @@ from unstated.installers.runner import Runner
 if TYPE_CHECKING:
     from unstated.installers.rattler.channels import Location
 
+_WORKER = "unstated.installers.rattler.worker"
 _TRIALS_PATIENCE = 6  # seconds for which a channel may be silent, where the command can do without it
 
 
@@ -55,13 +58,23 @@ class Rattler:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+        self._conversation: Conversation | None = None
+        self._stack = ExitStack()
+
+    def close(self) -> None:
+        """End the worker that has done the trials so far, if there is one."""
+        self._conversation = None
+        self._stack.close()
 
     def solve(self, request: Request) -> Solution:
         """Return the packages that meet a request, and install nothing."""
         return self._run(request, None)
 
     def try_out(self, request: Request, seconds: float) -> Solution | Failure:
-        """Return the solution of a request's trial, or why there is none. Raise TimeoutError after `seconds`."""
+        """Return the solution of a request's trial, or why there is none. Raise TimeoutError after `seconds`.
+
+        One worker does all the trials until `close` is called, so that it reads each channel once.
+        """
         return self._answer(request, None, seconds)
 
     def create(self, prefix: Path, request: Request) -> Solution:
@@ -108,27 +121,43 @@ class Rattler:
             trial=trial,
         )
         secret = {clean: each.address for clean, each in locations.items() if each.address != clean}
-        answer = self._ask_worker(job, secret, network.variables, seconds)
+        if trial:
+            answer = self._ask_lasting_worker(job, secret, network.variables, seconds)
+        else:
+            answer = self._ask_worker(job, secret, network.variables)
         if isinstance(answer, Unread):
             raise _outage(answer.causes, locations)
         return answer
 
-    def _ask_worker(
+    def _ask_lasting_worker(
         self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str], seconds: float | None
     ) -> Answer:
+        if not self._conversation:
+            folder = self._stack.enter_context(scratch_folder())
+            worker = conversing([*tool_command(_WORKER), CONVERSE], {**self._runner.variables, **variables}, folder)
+            self._conversation = self._stack.enter_context(worker)
+        try:
+            answer: Answer = self._conversation.ask((job, secret), seconds)
+        except TimeoutError:
+            self.close()
+            raise
+        except EOFError as error:
+            self.close()
+            raise RuntimeError(f"in the use of py-rattler: {error}") from None
+        return answer
+
+    def _ask_worker(self, job: Job, secret: Mapping[str, str], variables: Mapping[str, str]) -> Answer:
         """Run the worker on a job, and return its answer. `secret` has the addresses that must go into no file."""
         with scratch_folder() as folder:
             (folder / "job").write_bytes(pickle.dumps(job))
             variables = {**variables, HANDOFF: json.dumps([str(folder), secret])}
-            command = tool_command("unstated.installers.rattler.worker")
-            ended = self._runner.run(command, folder / "log", variables, seconds)
+            command = tool_command(_WORKER)
+            ended = self._runner.run(command, folder / "log", variables)
             if ended:
                 answer: Answer = pickle.loads((folder / "answer").read_bytes())
                 return answer
             output = end_of(folder / "log").splitlines()[1:]
-        if job.trial and ended.stopped:
-            raise TimeoutError
-        if (job.trial or ended.status == 1) and not ended.stopped:
+        if ended.status == 1 and not ended.stopped:
             raise RuntimeError(without_secrets(f"in the use of py-rattler: {' '.join(output[-2:-1])}"))
         return Failure(" ".join(output))
 

@@ -8,6 +8,7 @@ from typing import Literal, Mapping, NamedTuple, Sequence, Union
 from unstated.installers.conda_records import Record
 from unstated.installers.failures import InstallerFailure
 
+CONVERSE = "--converse"  # with this argument, the worker takes one job after another
 Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
 from typing import Sequence
 
 from unstated.base.console import Console
@@ -49,6 +48,10 @@ class Trials:
         self._recent = RecentSolutions(settings.cache_dir / "conda" / "solutions") if reuses_solutions else None
         self._priority = connection().priority
 
+    def close(self) -> None:
+        """End the worker that does the solves."""
+        self._rattler.close()
+
     def answer(self, request: Request, deadline: float) -> Solution | Failure | None:
         """Return the answer to a request with a trial, or None if some of its channels turn out to be gone.
 
@@ -69,12 +72,8 @@ class Trials:
         if remote and self.is_from_cache and not self._has_cache:
             self.gone.update((each.clean, _OFFLINE) for each in remote)
             return None
-        answer = None
-        if remote and all(each.clean in self._reached for each in remote):
-            with suppress(ChannelOutage):  # a sharded channel's cache has only the packages that were asked for
-                answer = self._run(request, deadline, is_offline=True)
         try:
-            answer = answer or self._run(request, deadline, is_offline=self.is_from_cache)
+            answer = self._run(request, deadline)
         except ChannelOutage as outage:
             self._note(outage, remote)
             return None
@@ -84,12 +83,12 @@ class Trials:
                 recent.save(request, answer)
         return answer
 
-    def _run(self, request: Request, deadline: float, *, is_offline: bool) -> Solution | Failure:
+    def _run(self, request: Request, deadline: float) -> Solution | Failure:
         assert request.trial
         seconds = deadline - time.monotonic()
         if seconds <= 0:
             raise TimeoutError
-        trial = request.trial._replace(is_offline=is_offline)
+        trial = request.trial._replace(is_offline=self.is_from_cache)
         return self._rattler.try_out(request._replace(trial=trial), min(seconds, _DAY))
 
     def _note(self, outage: ChannelOutage, remote: Sequence[Location]) -> None:

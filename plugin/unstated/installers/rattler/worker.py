@@ -23,7 +23,17 @@ from unstated.base.settings import HANDOFF
 from unstated.base.storage import read_json, write_atomically
 from unstated.facts.index.files import File
 from unstated.installers.conda_records import Record
-from unstated.installers.rattler.messages import Answer, Cause, ChannelOutage, Failure, Job, Solution, Trial, Unread
+from unstated.installers.rattler.messages import (
+    CONVERSE,
+    Answer,
+    Cause,
+    ChannelOutage,
+    Failure,
+    Job,
+    Solution,
+    Trial,
+    Unread,
+)
 from unstated.installers.rattler.solving import Solver
 from unstated.installers.rattler.sources import PLATFORMS, Channel, cause_of, read_file
 from unstated.model.versions import contains, from_conda
@@ -32,11 +42,14 @@ _AT_ONCE = 8  # downloads of single files
 _RETRIES = 3
 _FAULTS = (TypeError, AttributeError, LookupError, NameError, ImportError)  # no file and no channel causes these
 
+Known = dict[tuple[object, ...], Channel]
 
-async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution | Failure:
+
+async def do_job(job: Job, secret: Mapping[str, str], scratch: Path, known: Known) -> Solution | Failure:
     """Solve a job, install the solution if the job has a prefix, and return the solution.
 
-    `secret` maps a clean address to the real one, where that has credentials.
+    `secret` maps a clean address to the real one, where that has credentials. `known` has the channels that earlier
+    jobs have read, and gains this job's.
     """
     trial = job.trial
     config = rattler.Config.from_toml(f"tls-no-verify = {json.dumps(not job.verifies)}")
@@ -45,10 +58,13 @@ async def do_job(job: Job, secret: Mapping[str, str], scratch: Path) -> Solution
     # py-rattler writes a channel's whole address into its cache.
     lasting, passing = (rattler.Gateway(folder / "repodata", reading, client=client) for folder in (job.cache, scratch))
     platforms = (trial.platform, "noarch") if trial else PLATFORMS
-    channels = [
-        Channel(each, secret.get(each, each), passing if each in secret else lasting, platforms)
-        for each in job.channels
-    ]
+    channels = []
+    for clean in job.channels:
+        address = secret.get(clean, clean)
+        key = address, platforms, bool(trial and trial.is_offline)
+        if key not in known or known[key].failure:
+            known[key] = Channel(clean, address, passing if clean in secret else lasting, platforms)
+        channels.append(known[key])
     await asyncio.gather(*(channel.open(client, job.patience, scratch) for channel in channels))
     files = await _read_files(job, secret, client)
     solver = Solver(job, channels, _without_requirements(files) if _is_explicit(job) else files)
@@ -186,25 +202,50 @@ def _rename(prefix: Path, record: Any, url: str) -> None:
         write_atomically(path, json.dumps({**stored, "url": url, "channel": f"{channel}/"}, indent=2))
 
 
+async def _answer_to(job: Job, secret: Mapping[str, str], scratch: Path, known: Known) -> Answer:
+    """Do a job, and return its answer. Only a fault of our own is raised."""
+    try:
+        return await do_job(job, secret, scratch, known)
+    except ChannelOutage as outage:
+        return Unread(outage.causes)
+    except _FAULTS:
+        raise
+    except Exception as error:  # py-rattler's errors have no one class
+        return Failure(re.sub(r"\w+://\S+/", "…/", str(error)) if secret else str(error))
+
+
+async def _converse() -> None:
+    """Answer each job that arrives on the standard input, until that ends. The working folder is for scratch."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # nothing that a library prints may get among the answers
+    known: Known = {}
+    while True:
+        try:
+            job, secret = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        answers.write(pickle.dumps(await _answer_to(job, secret, Path.cwd(), known)))
+        answers.flush()
+
+
+async def _do_one_job() -> None:
+    folder, secret = json.loads(os.environ.pop(HANDOFF))  # an address may hold a password, so it is in no file
+    scratch = Path(folder)
+    answer = await _answer_to(pickle.loads((scratch / "job").read_bytes()), secret, scratch, {})
+    (scratch / "answer").write_bytes(pickle.dumps(answer))
+
+
 def main() -> int:
-    """Do the job that the driver has handed over, and write the answer beside it.
+    """Do the job that the driver has handed over and write the answer beside it, or else converse with the driver.
 
     A fault of our own ends in a traceback and exit status 1.
     """
-    folder, secret = json.loads(os.environ.pop(HANDOFF))  # an address may hold a password, so it is in no file
-    scratch = Path(folder)
-    answer: Answer
     try:
-        answer = asyncio.run(do_job(pickle.loads((scratch / "job").read_bytes()), secret, scratch))
-    except ChannelOutage as outage:
-        answer = Unread(outage.causes)
+        asyncio.run(_converse() if CONVERSE in sys.argv else _do_one_job())
     except _FAULTS:
         traceback.print_exc()
         sys.stderr.flush()
         return 1
-    except Exception as error:  # py-rattler's errors have no one class
-        answer = Failure(re.sub(r"\w+://\S+/", "…/", str(error)) if secret else str(error))
-    (scratch / "answer").write_bytes(pickle.dumps(answer))
     return 0
 
 

@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from unstated.facts.machine.gpu import named_gpu
 from unstated.facts.manifests.entries import Entry
@@ -38,6 +38,7 @@ class LintContext(Install):
     deadline: float = math.inf  # on the monotonic clock; a check that searches stops there
     condas_python: str = ""  # the one that conda would take, if the file is judged for another that suits pip's lines
     gaps: list[Check] = field(default_factory=list)
+    _owed: list[Callable[[Survey], object]] = field(default_factory=list)
 
     @property
     def fetcher(self) -> Fetcher:
@@ -47,7 +48,21 @@ class LintContext(Install):
     @cached_property
     def survey(self) -> Survey | None:
         """Return the survey of the solution's packages, or None if there is no solution."""
-        return self.survey_of(self.solution) if self.solution else None
+        survey = self.survey_of(self.solution) if self.solution else None
+        for read in self._owed:
+            assert survey
+            read(survey)
+        return survey
+
+    def before_any_reading(self, read: Callable[[Survey], object]) -> None:
+        """Have the survey read in some way before any other check gets it, and not at all if none asks for it.
+
+        A check whose answer is known does this, since later checks go by the imports that a survey has followed.
+        """
+        if "survey" in vars(self) and self.survey:
+            read(self.survey)
+        else:
+            self._owed.append(read)
 
     def survey_of(self, solution: Solution) -> Survey:
         """Return a new survey of a solution for this file's machine, such as one from `Solution.resolve_with`."""

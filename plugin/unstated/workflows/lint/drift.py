@@ -27,12 +27,16 @@ FEW_LINES = 5  # of a file that asks for a few packages, each for its own sake
 class Drift:
     """This class compares the dates and releases of one solution's packages."""
 
-    def __init__(self, context: LintContext, solution: Solution, survey: Survey) -> None:
+    def __init__(self, context: LintContext, solution: Solution) -> None:
         self._context = context
         self._solution = solution
-        self._survey = survey
         self._is_frozen = is_frozen(solution)
         self._listed: dict[str, list[Release]] = {}
+
+    @property
+    def _survey(self) -> Survey:
+        assert self._context.survey
+        return self._context.survey
 
     def releases(self, key: str) -> list[Release]:
         """Return a package's final releases and the resolved one, oldest first. Raise UnstatedError in an outage."""

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from typing import Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
-from unstated.base.storage import METADATA, PACKAGE, digest, read_json, stamp_of, write_if_possible
 from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA, REFUSED_VERSION
 from unstated.checks.in_use.extras import oversteps
 from unstated.checks.in_use.misfits import Misfit, Misfits
 from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON
-from unstated.checks.stamps import code_stamp
 from unstated.checks.stand_ins import StandIn
 from unstated.checks.survey import Survey
 from unstated.model.source import Place
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.drift import Drift
 from unstated.workflows.lint.hindsight import lessons
+from unstated.workflows.lint.memory import Memory
 from unstated.workflows.lint.mends import keep_time
 from unstated.workflows.lint.roots import is_frozen, roots_in
 from unstated.workflows.lint.solution import Solution
@@ -28,7 +26,6 @@ UNDECLARED_USE = "undeclared-use"
 LATER_BOUND = "later-bound"
 LATER_REQUIREMENT = "later-requirement"
 _MOST_CONFIRMED = 8  # misfits of one pair of packages
-_TABLES = ("in_use", "modules", "removed")
 
 
 class Evidence(NamedTuple):
@@ -50,31 +47,29 @@ class Evidence(NamedTuple):
     is_held_back: bool = False  # the package has a later release
 
 
-def evidence_in(context: LintContext, solution: Solution, survey: Survey) -> list[Evidence]:
-    """Return the evidence in a solution. It is cached by the files' hashes, unless something could not be read."""
+def evidence_in(context: LintContext, solution: Solution) -> list[Evidence]:
+    """Return the evidence in a solution. It is kept for the same files, until a held-back root gets a release."""
+    drift = Drift(context, solution)
+    memory = Memory(context, solution, "in-use")
+    if kept := memory.recall():
+        with suppress(UnstatedError):
+            if kept["later"] == _later_releases(kept["roots"], solution, drift):
+                return [Evidence(*fields) for fields in kept["evidence"]]
+    survey = context.survey
+    assert survey
     roots = [key for key in roots_in(solution, survey) if key in solution.pins and solution.pins[key].file]
-    drift = Drift(context, solution, survey)
     gatherer = _Gatherer(context, solution, survey, drift, roots)
-    path = context.book.settings.cache_dir / "in-use" / f"{_stamp(context, solution, survey, drift, roots)}.json"
-    with suppress(KeyError, TypeError):
-        return [Evidence(*fields) for fields in read_json(path)["evidence"]]
     found = gatherer.everything()
-    has_hashes = all(pin.file.sha256 for pin in solution.pins.values() if pin.file)
-    if gatherer.is_complete and has_hashes and context.fetcher and not context.fetcher.unread:
-        write_if_possible(path, json.dumps({"evidence": found}))
+    if gatherer.is_complete:
+        with suppress(UnstatedError):
+            memory.keep({"roots": roots, "later": _later_releases(roots, solution, drift), "evidence": found})
     return found
 
 
-def _stamp(context: LintContext, solution: Solution, survey: Survey, drift: Drift, roots: Sequence[str]) -> str:
-    """Return a value that changes with the resolved files, the user's lines, the roots' releases and our own code."""
-    pins = [[key, pin.package.version, pin.file and pin.file.sha256] for key, pin in solution.pins.items()]
-    lines = {key: [line.versions for line in each] for key, each in solution.lines.items()}
-    of_an_index = [key for key in roots if not solution.pins[key].package.conda_name]
-    later = []
-    with suppress(UnstatedError):
-        later = [[release.version for release in drift.later(key)] for key in of_an_index if drift.is_held_back(key)]
-    files = [*sorted((PACKAGE / "workflows/lint").glob("*.py")), *(METADATA / f"{name}.toml" for name in _TABLES)]
-    return digest([code_stamp(), [*map(stamp_of, files)], survey.target, str(context.as_of), pins, lines, later])
+def _later_releases(roots: Sequence[str], solution: Solution, drift: Drift) -> list[list[str]]:
+    """Return the later versions of each root from an index that is held back. Raise UnstatedError in an outage."""
+    held_back = [key for key in roots if not solution.pins[key].package.conda_name and drift.is_held_back(key)]
+    return [[release.version for release in drift.later(key)] for key in held_back]
 
 
 class _Gatherer:

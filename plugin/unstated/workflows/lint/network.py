@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Sequence
@@ -43,7 +43,7 @@ class Network:
         self._allowed = allowed
         self._stack = ExitStack()
         self.logins: dict[str, str] = {}  # each channel's address with its credentials, by its address without them
-        self.sizes: dict[str, int] = {}  # of the solved conda packages' files, by their addresses
+        self.sizes: dict[str, int] = {}  # of the resolved files, by their addresses
         self._mark = book.settings.cache_dir / "index" / "linted"
 
     def __enter__(self) -> Network:
@@ -75,6 +75,7 @@ class Network:
         self._leave_mark()
         is_offline = self.reach is Reach.OFFLINE
         index = Index(self.book.settings.cache_dir, offline=is_offline, hosts=self.hosts, reuses_pages=True)
+        index.store.clear_abandoned()
         self._stack.enter_context(index.keeping_files())
         return index
 
@@ -96,9 +97,10 @@ class Network:
         from unstated.installers.rattler.trials import Trials
 
         self._leave_mark()
-        return Trials(
+        trials = Trials(
             self.book.settings, is_offline=self.reach is Reach.OFFLINE, reuses_solutions=self.reach is Reach.TRUSTED
         )
+        return self._stack.enter_context(closing(trials))
 
     @cached_property
     def fetcher(self) -> Fetcher:

@@ -204,6 +204,8 @@ class PipHalf:
                 continue
             self._make_room_for(name)
             file = PackageFile(*candidate.file[:3]) if candidate.file and not declared.is_outage else None
+            if candidate.file:
+                self.network.sizes[candidate.file.url] = candidate.file.size
             specs = tuple(Spec(each.name, each.versions, str(each._replace(versions=""))) for each in requires)
             uploaded = candidate.file.uploaded if candidate.file else ""
             draft.pins[name] = Pin(self._package(candidate, entry), file, entry, specs, parent, uploaded)

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 OUT_OF_TIME = Gap("the resolve was stopped at its time limit; --timeout raises that", is_outage=True)
 _PYTHONS_TO_TRY = 4
-_LISTED_AT_ONCE = 150  # conda packages
 
 
 class Resolved(NamedTuple):
@@ -174,12 +173,7 @@ class Solver:
         from unstated.installers.protocol import Release
         from unstated.workflows.lint.conda_half import CondaHalf, builds_like
 
-        install, draft, _ = self._resolved
-        # Each listing takes a worker, and whoever asks about one Python package soon asks about the others.
-        alike = [each.package.conda_name for key, each in draft.from_conda.items() if key not in draft.hidden_from_pip]
-        names = sorted(set(alike)) if pin.package.conda_name in alike else [pin.package.conda_name]
-        first = names.index(pin.package.conda_name) // _LISTED_AT_ONCE * _LISTED_AT_ONCE
-        records = CondaHalf(install, self._network, self._deadline).records_of(names[first : first + _LISTED_AT_ONCE])
+        records = CondaHalf(self._resolved.install, self._network, self._deadline).records_of([pin.package.conda_name])
         if records is None:
             raise Unreachable(f"the channels do not say which releases of {pin.package.conda_name} they have")
         builds = builds_like(pin.package, records)

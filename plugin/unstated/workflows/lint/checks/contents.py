@@ -21,6 +21,7 @@ from unstated.model.versions import contains
 from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.explanations import explain
+from unstated.workflows.lint.memory import Memory
 from unstated.workflows.lint.mends import Mender, by_cause
 from unstated.workflows.lint.roots import is_frozen, roots_in
 from unstated.workflows.lint.solution import Solution
@@ -104,20 +105,33 @@ def check(context: LintContext) -> Iterator[Finding]:
     if not contains(_KNOWN_PYTHONS, context.python):
         context.not_checked(Place(context.manifest.source), f"the packages for Python {context.python} were not read")
         return
+    memory = Memory(context, solution, "sound")
+    if memory.recall():
+        context.before_any_reading(partial(_follow_imports, solution))
+        return
     survey = context.survey
     assert survey
     roots = roots_in(solution, survey)
     older = _aged(roots, survey, solution)
     mender = Mender(context, partial(_faults_for_a_bound, roots, older))
     told = set()
-    for group in by_cause(_faults(roots, older, survey)):
-        if group[0].code == OWNED_TWICE and _come_together(group[0].reached_from, solution):
-            continue
+    groups = by_cause(_faults(roots, older, survey))
+    groups = [
+        each for each in groups if each[0].code != OWNED_TWICE or not _come_together(each[0].reached_from, solution)
+    ]
+    if not groups:
+        memory.keep(True)
+    for group in groups:
         for finding in _presented([each for each in group if each.sure] or group, mender, context):
             cure = finding.package, finding.code, finding.advice or finding.message  # one package may have two programs
             if cure not in told:
                 told.add(cure)
                 yield finding
+
+
+def _follow_imports(solution: Solution, survey: Survey) -> None:
+    roots = roots_in(solution, survey)
+    _faults(roots, _aged(roots, survey, solution), survey)
 
 
 def _come_together(keys: Sequence[str], solution: Solution) -> bool:

@@ -73,12 +73,13 @@ def check(context: LintContext) -> Iterator[Finding]:
     solution = context.solution
     if not solution or not context.book.settings.infer or not contains(_KNOWN_PYTHONS, context.python):
         return
-    survey = context.survey
-    assert survey
     pairs: dict[tuple[str, str], list[Evidence]] = {}
-    for each in sorted(evidence_in(context, solution, survey), key=_rank):
+    for each in sorted(evidence_in(context, solution), key=_rank):
         if each.kind not in _OF_AN_ABSENT_PACKAGE or not may_get_more(context):
             pairs.setdefault((each.package, each.provider), []).append(each)
+    survey = context.survey if pairs else None  # with nothing to report, no package need be opened
+    if not survey:
+        return
     mender = Mender(context, None)
     exposure = Exposure(context, solution, survey)
     for group in pairs.values():
