@@ -22,6 +22,22 @@ from dep._core import Client, Base, Lenient, connect, get, option, renamed
 __version__ = "2.3.1"
 """
 CORE = """
+import abc
+
+class Store(abc.ABC):
+    @abc.abstractmethod
+    def load(self): pass
+    @abc.abstractmethod
+    def save(self): pass
+
+def _refuse(name): raise RuntimeError(name)
+def retired():
+    'Deprecated.'
+    _refuse('retired')
+def discouraged(strict=False):
+    'Deprecated.'
+    if strict: _refuse('discouraged')
+
 def accepts_old(function):
     return lambda *a, **k: function(*a, new=k.pop("old", None))
 
@@ -96,6 +112,7 @@ def in_a_function(code):
         ("dep.get('a', 5)", "more positional arguments than the 1 that"),
         ("dep.get()", "calls get() without url"),
         ("dep.Client(proxies=1)", "passes proxies= to Base()"),
+        ("dep._core.retired()", "calls retired(), which dep 2.3.1 has only so as to raise RuntimeError"),
         ("dep.option(proxies=1)", "passes proxies= to Base()"),
         ("x.setdefault('proxies', 1)\ndep.get('a', **x)", "passes proxies= to get()"),
         ("x = dict(proxies=1)\nx['timeout'] = 1\ndep.get('a', **x)", "passes proxies= to get()"),
@@ -121,6 +138,7 @@ def test_a_use_that_the_release_lacks_is_found(survey_of, code, what):
         "dep.get('a', timeout=1); dep.Client('a', timeout=1).send(1); dep.connect().timeout",
         "dep.get(*x); dep.get(**x); dep.Lenient().anything; dep.renamed(old=1)",
         "dep.option(timeout=1); dep.option(kind=x, proxies=1); dep._core.Settable().colour",
+        "dep._core.discouraged(); dep._core._refuse('a')",
         "x = {'proxies': 1}\nx.pop('proxies')\ndep.get('a', **x)",
         "x = {'proxies': 1}\nx['timeout'] = x.pop('proxies')\ndep.get('a', **x)",
         "x = {'proxies': 1}\nif run:\n    del x['proxies']\ndep.get('a', **x)",
@@ -172,6 +190,9 @@ def test_a_subclass_is_held_to_its_base(survey_of, body, symbols):
         ("def _make(x=None): return x or _open()\ndef app(x=None): _make(x=x)", ("MAIN", "app()")),
         ("def _make(x=None): return x or _open()\ndef app(): _make(x=1)", ("BRANCH", "app()")),
         ("class App:\n    def __init__(self, x=None): self.x = x or _open()", ("MAIN", "App()")),
+        ("def app():\n    def inner(): _open()\n    inner()", ("MAIN", "app()")),
+        ("def app(x=None):\n    def inner(): _open()\n    if x: inner()", ("BRANCH", "app()")),
+        ("def app():\n    def inner(): _open()\n    return lambda: inner()", ("BRANCH", "app()")),
         ("def helper(): _open()", ("PUBLIC", "helper()")),
         ("def app(x=None):\n    if x is not None: _open()", ("BRANCH", "app()")),
         ("def app():\n    try: _open()\n    except TypeError: pass", None),
@@ -220,6 +241,20 @@ def test_a_name_is_followed_through_a_package_that_hands_it_on(survey_of, module
 def test_a_tabled_member_with_a_common_name_needs_its_class_or_a_keyword(survey_of, code, found):
     pandas = ("pandas 2.0", {"pandas/__init__.py": "class DataFrame:\n    def __getattr__(self, name): pass"})
     assert [each.is_firm for each in misfits_in(survey_of(f"import pandas\ndef run(x): {code}", pandas))] == found
+
+
+@pytest.mark.parametrize(
+    ("rest", "symbols"),
+    [
+        ("    def __init__(self): pass", ["Store.save"]),
+        ("def make(): Mine()", ["Store.save"]),
+        ("    def __init__(self): pass\n    def save(self): pass", []),
+        ("    def __init__(self): pass\nclass Whole(Mine):\n    save = print", []),
+    ],
+)
+def test_a_class_must_have_the_methods_that_its_base_makes_abstract(survey_of, rest, symbols):
+    code = f"from dep._core import Store\nclass Mine(Store):\n    def load(self): pass\n{rest}\n"
+    assert [each.symbol for each in misfits_in(survey_of(code))] == symbols
 
 
 def test_a_compiled_module_is_judged_by_its_stub_and_its_strings(survey_of):

@@ -98,12 +98,16 @@ class Body:
         self.stars: list[str] = []
         self.attributes: dict[str, list[Term]] = {}  # what is assigned to each attribute of `self`
         self.returns: list[Term] = []
+        self.raises = ""  # the exception that the block is sure to raise
+        self.first_call: Term = None  # what the block begins by calling, in a statement of its own
         self._conditions = conditions
         self._is_absent = is_absent
         self._defaults = defaults or {}
         self._owner = owner
         self._define = define
         self._now = _Circumstances()
+        self._depth = 0  # of inner functions and classes
+        self._inner_uses: dict[str, list[int]] = {}  # the positions of those that a call of each inner function runs
         self._keys: dict[str, tuple[str, ...]] = {}  # that the dictionary in each variable is known to have
 
     def read(self, statements: Sequence[ast.stmt]) -> None:
@@ -114,6 +118,15 @@ class Body:
             self._statement(statement)
             if addition:
                 self._keys[addition.variable] = (*known, *addition.keys)
+
+    def read_function(self, statements: Sequence[ast.stmt]) -> None:
+        """Follow the block of a function, and note whether it does nothing but raise an error or begins with a call."""
+        self.read(statements)
+        acts = [each for each in statements if not isinstance(getattr(each, "value", None), ast.Constant)]
+        if _raises(acts) and all(isinstance(each, (ast.Expr, ast.Assign)) for each in acts[:-1]):
+            self.raises = exception_raised_by(acts[-1]) or ""
+        if acts and isinstance(acts[0], ast.Expr) and isinstance(acts[0].value, ast.Call):
+            self.first_call = named_term(acts[0].value.func)
 
     @contextmanager
     def _under(
@@ -148,6 +161,7 @@ class Body:
         self.names[name] = term if _length(term) <= _LONGEST_CHAIN else None
         self._defaults.pop(name, None)
         self._keys.pop(name, None)
+        self._inner_uses.pop(name, None)
 
     def _statement(self, node: Any) -> None:
         if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -224,10 +238,15 @@ class Body:
             self._bind(node.name, Global(node.name))
             return
         self._bind(node.name, None)
-        self._inner(node, node.body)
+        usual = self._inner(node, node.body)
+        if isinstance(node, ast.FunctionDef) and not node.decorator_list:
+            self._inner_uses[node.name] = usual
 
-    def _inner(self, node: ast.AST, body: Sequence[ast.AST]) -> None:
-        """Follow the block of an inner function or class, which may never run and has its own variables."""
+    def _inner(self, node: ast.AST, body: Sequence[ast.AST]) -> list[int]:
+        """Follow the block of an inner function or class, which may never run and has its own variables.
+
+        Return the positions of the uses that are usual once it does run.
+        """
         outer = self.names, self.returns, self.attributes, self._owner
         self._keys = {}
         parameters = ast.walk(node.args) if isinstance(node, (*FUNCTIONS, ast.Lambda)) else ()
@@ -235,9 +254,20 @@ class Body:
         self.returns = []
         self.attributes = {}
         self._owner = None
-        with self._under(is_usual=False):
+        start = len(self.uses)
+        self._depth += 1
+        with self._under():
             self._children(body)
+        self._depth -= 1
         self.names, self.returns, self.attributes, self._owner = outer
+        self._keys = {}
+        usual = [position for position, use in enumerate(self.uses[start:], start) if use.is_usual]
+        self._make_usual(usual, is_usual=False)
+        return usual
+
+    def _make_usual(self, positions: Sequence[int], *, is_usual: bool = True) -> None:
+        for position in positions:
+            self.uses[position] = self.uses[position]._replace(is_usual=is_usual)
 
     def _if(self, node: ast.If) -> None:
         truth = self._conditions.truth(node.test)
@@ -392,6 +422,8 @@ class Body:
         name = dotted(node.func)
         if name == "super":
             return Super(self._owner) if not node.args or named_term(node.args[0]) == self._owner else None
+        if self._now == _Circumstances() and not self._depth:
+            self._make_usual(self._inner_uses.get(name, ()))
         callee = self._term(node.func, is_noted=False)
         spread_keys = [key for each in node.keywords if not each.arg for key in self._keys_in(each.value)]
         self._children([*node.args, *node.keywords])

@@ -10,6 +10,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 from unstated.checks.guards import catches
 from unstated.checks.in_use.aliases import behind_an_alias
 from unstated.checks.in_use.bodies import named_text
+from unstated.checks.in_use.dead_ends import error_of_a_retired, left_abstract
 from unstated.checks.in_use.definitions import Class, Function, Source
 from unstated.checks.in_use.terms import Annotated, Arguments, Attribute, Defaulted, Global, Imported, Term, Use
 from unstated.checks.in_use.values import Instance, Method, Outside, Value, Values
@@ -42,6 +43,7 @@ class Clash(NamedTuple):
     direct: Term = None  # the term that was used, spelled from where it is defined
     subject: str = ""  # the missing submodule
     relayed: Arguments | None = None  # what reaches `direct`, if the call's keywords are handed on to there
+    is_abstract: bool = False  # a class lacks a method that its base demands
 
 
 class Judge:
@@ -59,7 +61,11 @@ class Judge:
         found = self._existence(use.term, source, is_called=use.arguments is not None)
         if isinstance(found, Clash) or not use.arguments:
             return found
-        found = self._call(self._values.of(use.term, source), use.arguments, source)
+        callee = self._values.of(use.term, source)
+        found = self._call(callee, use.arguments, source)
+        if isinstance(callee, Class) and not isinstance(found, Clash):
+            abstract = self.of_instances(callee, source)
+            found = abstract if isinstance(abstract, Clash) else found
         return Fit.UNKNOWN if isinstance(found, Clash) and self._may_be_overridden(use.term, source) else found
 
     def _may_be_overridden(self, term: Term, source: Source) -> bool:
@@ -198,7 +204,9 @@ class Judge:
         if not self._is_foreign(function.source.module, source) or function.has_decorator("overload"):
             return Fit.UNKNOWN
         if signature.accepts(arguments):
-            return Fit.FITS
+            error = error_of_a_retired(function, self._values)
+            what = f"calls {function.full_name}(), which {{}} has only so as to raise {error}"
+            return Clash(function.source.module, function.full_name, what, error) if error else Fit.FITS
         owner = callee if isinstance(callee, Class) else function.owner
         is_firm = not function.wrappers and function.source.module.kind == SOURCE
         if isinstance(callee, Class) and self._is_made_otherwise(callee):
@@ -220,6 +228,22 @@ class Judge:
             room = len(signature.positional)
             return clash._replace(what=f"passes {name}() more positional arguments than the {room} that {{}} takes")
         return clash._replace(what=f"calls {name}() without {signature.unfilled(arguments)[0]}, which {{}} requires")
+
+    def of_instances(self, owner: Class, source: Source) -> Clash | Fit:
+        """Judge whether a package's own class has all the methods that its bases in another package leave abstract."""
+        if self._is_foreign(owner.source.module, source) or not owner.bases:
+            return Fit.UNKNOWN
+        classes = (each for each in self._values.lineage(owner) if isinstance(each, Class))
+        if not any(self._is_foreign(each.source.module, source) for each in classes):
+            return Fit.UNKNOWN
+        abstract = left_abstract(owner, self._values)
+        if not abstract:
+            return Fit.UNKNOWN if abstract is None else Fit.FITS
+        if not all(self._is_foreign(each.source.module, source) for each in abstract):
+            return Fit.UNKNOWN  # the class is meant to be abstract
+        first = abstract[0]
+        what = f"has a class {owner.name} without the method {first.name}(), which {{}} makes abstract"
+        return Clash(first.source.module, first.full_name, what, "TypeError", is_abstract=True)
 
     def _is_made_otherwise(self, owner: Class) -> bool:
         """Return whether a call of a class may not go straight to the class's `__init__`."""
@@ -243,6 +267,8 @@ class Judge:
         text = function.text
         if relays > _LONGEST_RELAY or function.wrappers or text.count(f"**{gathered}") < 2:
             return Fit.UNKNOWN
+        if len(re.findall(rf"[(,]\s*\*\*{gathered}\b", text)) > 2:
+            return Fit.UNKNOWN  # it has a choice of calls, of which some may be unknown
         onward = [use for use in function.body.uses if use.arguments and use.arguments.passes_on == gathered]
         edits = rf"""\b{gathered}( *=[^=]|\.(pop\([^'"]|items|keys|clear))|del {gathered}\[[^'"]|[(,] *{gathered}[,)]"""
         if len(onward) != 1 or onward[0].is_guarded or onward[0].caught or re.search(edits, text):
@@ -258,7 +284,13 @@ class Judge:
 
     def of_definition(self, function: Function) -> Clash | Fit:
         """Return how a function clashes with the way in which another package calls it, as a hook or an override."""
+        if function.owner and function.name == "__init__":
+            found = self.of_instances(function.owner, function.source)
+            return Fit.UNKNOWN if isinstance(found, Clash) and self._is_a_base(function.owner) else found
         return self._of_override(function) if function.owner else self._of_hook(function)
+
+    def _is_a_base(self, owner: Class) -> bool:
+        return self._has(owner.source.module, owner.name, rf"class \w+\([^)]*\b{owner.name}\b")
 
     def _of_hook(self, hook: Function) -> Clash | Fit:
         """Judge a hook as pluggy does, which refuses one that asks for an argument that the host does not offer."""

@@ -157,7 +157,7 @@ class Function:
         )
         if node:
             with suppress(RecursionError):  # what was read before the deep expression still counts
-                body.read(node.body)
+                body.read_function(node.body)
         return body
 
     def _parsed(self) -> ast.FunctionDef | ast.AsyncFunctionDef | None:

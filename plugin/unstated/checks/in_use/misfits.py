@@ -9,12 +9,12 @@ from unstated.checks.guards import catches
 from unstated.checks.in_use.aliases import handed_on
 from unstated.checks.in_use.clashes import Clash, Fit, Judge
 from unstated.checks.in_use.code import PackageCode, is_of_shims
-from unstated.checks.in_use.definitions import Function, Source
+from unstated.checks.in_use.definitions import Class, Function, Source
 from unstated.checks.in_use.reach import Nearness, Reach, Reaches, Way
 from unstated.checks.in_use.refusals import may_refuse, refusals_in
 from unstated.checks.in_use.start import Start
 from unstated.checks.in_use.tabled import Gone, Tables
-from unstated.checks.in_use.terms import Attribute, Imported, Result, Use
+from unstated.checks.in_use.terms import Attribute, Global, Imported, Result, Term, Use
 from unstated.checks.in_use.undeclared import absent_imports, usual_imports_of
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import Module, Modules
@@ -74,6 +74,9 @@ class Trial(NamedTuple):
         if not self.use:
             same = (each for each in source.functions if each.full_name == self.function)
             return any(judge.of_definition(each) is Fit.FITS for each in same)
+        if self.clash.is_abstract:
+            owner = values.of(self.use.term, source)
+            return isinstance(owner, Class) and judge.of_instances(owner, source) is Fit.FITS
         verdict = judge.verdict(self.use, source)
         if verdict is Fit.UNKNOWN and self.clash.direct:  # an older release may lack the annotations that led here
             arguments = (self.clash.relayed or self.use.arguments) if self.clash.raises == "TypeError" else None
@@ -256,6 +259,7 @@ class Misfits:
             )
             if is_imported or isinstance(term, (Attribute, Result)):
                 words.add(name)
+        words.update([each.name for each in source.classes if not words.isdisjoint(map(_first_name, each.bases))])
         # An underscore may follow, since a hook is named after its host.
         mentions = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(words)))})(?![^\W_])" if words else "(?!)")
         classes = {each for each in source.classes if each.bases or mentions.search(each.text)}
@@ -297,7 +301,7 @@ class Misfits:
                 is_firm=verdict.is_firm,
                 trial=Trial(source.module.name, use, verdict, method.full_name if method else ""),
             )
-        is_usual = use.is_usual if use else bool(method and not method.owner)  # a host checks every hook
+        is_usual = use.is_usual if use else bool(method and _is_checked_at_once(method))
         yield _Found(
             misfit._replace(what=verdict.what.format(misfit.provider)), Way(where, is_usual, use.assumes if use else ())
         )
@@ -313,6 +317,18 @@ def _nearest(places: list[_Found], reaches: Reaches) -> Misfit:
     usual_first = sorted(places, key=lambda found: not found.way.is_usual)[:_MOST_PLACES]
     misfits = (misfit._replace(reach=reaches.of(way, misfit.raises)) for misfit, way in usual_first)
     return max(misfits, key=lambda misfit: misfit.reach.nearness)
+
+
+def _first_name(term: Term) -> str:
+    """Return the name with which a dotted name begins."""
+    while isinstance(term, Attribute):
+        term = term.of
+    return term.name if isinstance(term, Global) else ""
+
+
+def _is_checked_at_once(function: Function) -> bool:
+    """Return whether a misfit of a function's definition shows on any use, as that of a hook or a constructor does."""
+    return not function.owner or function.name == "__init__"
 
 
 def _is_a_plain_name(verdict: Clash | Gone) -> bool:

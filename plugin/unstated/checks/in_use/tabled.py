@@ -51,7 +51,9 @@ class Tables:
         self.names = removed_names(survey, self._packages)
         rows = list(_holding(survey.book.table("in_use")["member"], self._packages))
         self._members = {name: row for row in rows for name in row["names"]}
-        self._plain_members = {(row["class"], name): row for row in rows for name in row.get("plain_names", ())}
+        self._plain_members = {
+            (row["module"], row["class"], name): row for row in rows for name in row.get("plain_names", ())
+        }
         standard = {f"{module}.{name}" for (module, name), row in self.names.items() if row["package"] == PYTHON}
         self._standard = standard
 
@@ -77,8 +79,8 @@ class Tables:
             if gone or not use.arguments:
                 return gone
         if isinstance(owner, Instance) and owner.is_exact and use.arguments:
-            row = self._plain_members.get((owner.of.name, term.name))
-            if row and _may_be_of(owner, row, values) and not code.has(term.name, rf"\.{term.name} *=[^=]"):
+            row = self._plain_members.get((owner.of.source.module.family, owner.of.name, term.name))
+            if row and not code.has(term.name, rf"\.{term.name} *=[^=]"):
                 return self._member(term.name, row)
         for member in _spellings(term.name, use.arguments):
             row = self._members.get(member)
@@ -133,5 +135,7 @@ def _may_be_of(owner: object, row: Row, values: Values) -> bool:
     """Return whether a value may be an instance of a row's class: it is unknown, or descends from that package's."""
     if not isinstance(owner, Instance):
         return owner is None
+    if "__getattr__" in owner.of.members:  # it may be a proxy
+        return True
     top = row["module"].partition(".")[0]
     return any(isinstance(each, Class) and each.source.module.family == top for each in values.lineage(owner.of))

@@ -44,6 +44,7 @@ class Evidence(NamedTuple):
     entries: Sequence[str] = ()  # the public functions and modules that are sure to fail
     is_prominent: bool = False  # one of those is exported by the package, or is shown in its README
     is_tabled: bool = False
+    full_name: str = ""  # `name` after its module, if it is a name of a module
     is_held_back: bool = False  # the package has a later release
 
 
@@ -190,4 +191,5 @@ def _of_a_misfit(kind: str, misfit: Misfit) -> Evidence:
         misfit.reach.sure_entries,
         misfit.reach.is_prominent,
         misfit.trial is None,
+        f"{misfit.module}.{misfit.symbol}" if f"{misfit.module}.{misfit.symbol}," in misfit.what else "",
     )

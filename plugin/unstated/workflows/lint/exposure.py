@@ -6,7 +6,7 @@ import re
 from functools import cached_property
 from typing import Sequence
 
-from unstated.checks.in_use.checker import OUTSIDE_EXTRA
+from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA
 from unstated.checks.in_use.code import is_large, is_small
 from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON
@@ -43,7 +43,11 @@ class Exposure:
         if first.package not in roots_in(self._solution, self._survey) or self._has_served(first):
             return NOTE
         sure = [each for each in group if each.nearness >= Nearness.PART and (each.is_firm or each.is_tabled)]
-        return WARNING if any(self._is_likely(each, group) for each in sure) else NOTE
+        if any(self._is_likely(each, group) for each in sure):
+            return WARNING
+        is_read = any(each.kind == FAILS_IN_USE and each.is_firm for each in group)
+        is_admitted = any(each.kind == LATER_BOUND for each in group)
+        return WARNING if is_read and is_admitted and self._is_short and not self._code else NOTE
 
     def _has_served(self, evidence: Evidence) -> bool:
         """Return whether a project has pinned both packages, as one does with a pair that has been in use."""

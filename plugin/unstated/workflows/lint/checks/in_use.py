@@ -127,7 +127,8 @@ def _finding(group: Sequence[Evidence], exposure: Exposure, solution: Solution, 
 def _corroboration(group: Sequence[Evidence]) -> str:
     """Return the words that add the rest of the evidence to the first piece."""
     first, *rest = group
-    names = list(dict.fromkeys(each.name for each in rest if each.kind == FAILS_IN_USE and each.name != first.name))
+    others = (each for each in rest if each.kind == FAILS_IN_USE and each.name != first.name)
+    names = list(dict.fromkeys(each.full_name or each.name for each in others))
     words = f"; the same goes for {some_of(names)}" if names else ""
     stated = [each for each in rest if each.kind in (OUTSIDE_EXTRA, LATER_BOUND)]
     return f"{words}; it {stated[0].what}" if stated else words
