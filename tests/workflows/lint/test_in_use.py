@@ -122,3 +122,15 @@ def test_a_conda_package_is_read_behind_its_metapackages(world):
 def test_an_undeclared_import_in_the_main_function_is_a_note(lint, code, count):
     found = [(kind, severity, mend.lower()) for kind, severity, mend in brief(lint(code))]
     assert found == [("U425", "note", "try `pyyaml`")] * count
+
+
+@pytest.mark.parametrize(("command", "severity"), [("app", "error"), ("uploader", "note")])
+def test_a_librarys_side_command_gives_only_a_note(world, command, severity):
+    files = {"app/__init__.py": "from . import a, b", "app/a.py": "", "app/b.py": "", "app/cli.py": "import yaml"}
+    info = {"entry_points.txt": f"[console_scripts]\n{command} = app.cli:main\n"}
+    make_wheel(world.index, "app 1", files, info=info)
+    write_files(world.folder / "cwd", {"requirements.txt": "app\n"})
+    said = world.outcome(
+        sys.executable, "-m", "unstated", "lint", "--json", "--python-version=3.12", "requirements.txt"
+    )
+    assert [(each["code"], each["severity"]) for each in json.loads(said.stdout)["findings"]] == [("U402", severity)]

@@ -10,6 +10,7 @@ from unstated.checks.judge import UNDECLARED, UNINSTALLED
 from unstated.checks.modules import SOURCE, Module
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
+from unstated.model.specs import canonical
 
 _BARE_IMPORT = 2  # the most modules of its own that a package imports, if it is there only for its commands
 
@@ -48,20 +49,42 @@ class Start:
         return [module for module in self.modules.values() if module.kind == SOURCE and module.path in files]
 
     def commands_of(self, package: Package) -> list[Command]:
-        """Return a root's chief commands, and then its others if importing it gives little. Those need no extra."""
+        """Return the commands that are named after a root, and its others if importing it gives little.
+
+        A library's side command is left out, and so is one that needs an extra.
+        """
         if package not in self._roots:
             return []
-        owners = self._survey.owners
-        entry_points = owners.by_name[package.name].metadata_file("entry_points.txt")
-        section = entry_points.partition("[console_scripts]")[2].partition("\n[")[0]
-        chief = owners.scripts(package)
+        is_a_tool = self.is_only_a_tool(package)
+        chief = self._survey.owners.scripts(package)
         found = []
-        for name, path, function in re.findall(r"^(\S+) *= *([\w.]+) *: *([\w.]+) *$", section, re.MULTILINE):
-            is_wanted = path in chief or len(self.modules_of(package)) <= _BARE_IMPORT
+        for name, path, function in self._scripts(package):
+            is_wanted = is_a_tool or (path in chief and self._is_named_after(name, package))
             module = self._survey.modules.find(path) if is_wanted else None
             if module and not self._lacks_a_package(module, package):
                 found.append(Command(name, path, function, self._closure([module]), path in chief))
         return sorted(found, key=lambda command: not command.is_chief)
+
+    def is_only_a_tool(self, package: Package) -> bool:
+        """Return whether importing a root gives so little that people must install it for its commands."""
+        outlines = map(self._survey.modules.outline, self._survey.entries(package))
+        is_lazy = any(not outline or "__getattr__" in outline.names for outline in outlines)
+        return not is_lazy and len(self.modules_of(package)) <= _BARE_IMPORT
+
+    def has_only_side_commands(self, package: Package) -> bool:
+        """Return whether a root is a library, none of whose commands is named after it."""
+        names = (name for name, _, _ in self._scripts(package))
+        return not any(self._is_named_after(name, package) for name in names) and not self.is_only_a_tool(package)
+
+    def _scripts(self, package: Package) -> list[tuple[str, str, str]]:
+        """Return the name, the module and the function of each console script that needs no extra."""
+        entry_points = self._survey.owners.by_name[package.name].metadata_file("entry_points.txt")
+        section = entry_points.partition("[console_scripts]")[2].partition("\n[")[0]
+        return re.findall(r"^(\S+) *= *([\w.]+) *: *([\w.]+) *$", section, re.MULTILINE)
+
+    def _is_named_after(self, command: str, package: Package) -> bool:
+        names = (package.name, *self._survey.owners.entries(package))
+        return any(canonical(name) in canonical(command) or canonical(command) in canonical(name) for name in names)
 
     def _lacks_a_package(self, module: Module, package: Package) -> bool:
         return any(each.code in (UNDECLARED, UNINSTALLED) for each in self._survey.of_module(module, package))

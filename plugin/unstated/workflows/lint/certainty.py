@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Iterable
+
+from unstated.checks.in_use.start import Start
 from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINSTALLED
+from unstated.checks.modules import Module
+from unstated.checks.survey import Survey
+from unstated.model.facts import Package
 from unstated.model.findings import NOTE, WARNING, Finding
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.mends import topic_of
@@ -22,6 +28,7 @@ def severity_of(finding: Finding, context: LintContext) -> str:
         or _was_read_in_part(finding, context)
         or may_be_supplied(finding, context)
         or _is_a_leftover(finding, solution, context)
+        or _is_of_a_side_command(finding, context)
         or _rests_on_a_guessed_python(finding, context)
         or _may_be_another_release(finding, solution, context)
     )
@@ -55,6 +62,27 @@ def _is_a_leftover(finding: Finding, solution: Solution, context: LintContext) -
     used = {demand.top for demand in code.demands}
     roots = [survey.owners.by_name[key] for key in finding.reached_from if key in survey.owners.by_name]
     return not any(used.intersection(root.top_level_modules) or survey.owners.scripts(root.package) for root in roots)
+
+
+def _is_of_a_side_command(finding: Finding, context: LintContext) -> bool:
+    """Return whether only a library's command runs into a fault, and importing the library does not."""
+    survey = context.survey
+    if not survey or finding.entry or not finding.reached_from:
+        return False
+    for key in finding.reached_from:
+        package = survey.owners.packages.get(key)
+        scripts = filter(None, map(survey.modules.find, survey.owners.scripts(package))) if package else ()
+        if not package or not _runs_into(finding, scripts, package, survey):
+            return False
+        if _runs_into(finding, survey.entries(package), package, survey):
+            return False
+        if not Start(survey, [key]).has_only_side_commands(package):
+            return False
+    return True
+
+
+def _runs_into(finding: Finding, modules: Iterable[Module], package: Package, survey: Survey) -> bool:
+    return any(each.key == finding.key for module in modules for each in survey.of_module(module, package))
 
 
 def _are_both_asked_for(finding: Finding, solution: Solution) -> bool:

@@ -46,12 +46,17 @@ def _one_for_each_pair(read: Sequence[Finding]) -> list[Finding]:
     """Return the read findings less the milder one, where two packages fail both on import and in use."""
     kept = list(read)
     for later in (each for each in read if each.code in _IN_USE):
-        cause = later.package.name, topic_of(later)
-        same = (each for each in kept if each.code not in _IN_USE and (each.package.name, topic_of(each)) == cause)
+        same = (each for each in kept if each.code not in _IN_USE and _has_the_same_cause(each, later))
         on_import = next(same, None)
         if on_import:
             kept.remove(max(later, on_import, key=lambda each: SEVERITIES.index(each.severity)))
     return kept
+
+
+def _has_the_same_cause(on_import: Finding, later: Finding) -> bool:
+    """Return whether two findings on one package are about the same other package, or the same module of Python's."""
+    is_the_same = topic_of(on_import) == topic_of(later) or (not later.rule and on_import.module == later.symbol)
+    return is_the_same and on_import.package.name == later.package.name
 
 
 def _is_the_same_fault(ruled: Finding, read: Finding) -> bool:
