@@ -115,7 +115,7 @@ def make_parser(prog: str) -> ArgumentParser:
         "--allow-host", action="append", default=[], metavar="HOST", help="ask this host too, if a file names it"
     )
     lint.add_argument("--exclude-newer", metavar="YYYY-MM-DD", help="resolve as of the end of this day")
-    lint.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for a file's solve (default: 300)")
+    lint.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="for each file (default: 300)")
     _machine(lint, "the project's", "one new enough for anything", takes_several=True)
 
     explain = _command(

@@ -108,3 +108,28 @@ def test_the_downloads_of_a_killed_run_are_cleared_and_those_of_a_live_one_are_n
     Store(tmp_path).clear_abandoned()
     assert list((tmp_path / "downloading").iterdir()) == [running.scratch()]
     running.clear_scratch()
+
+
+GROUPS = """[project]
+name = "own"
+version = "1"
+[project.optional-dependencies]
+fast = ["top==1.0", "speedup"]
+plain = ["top==1.0"]
+held = ["top==1.0", "dep<2"]
+"""
+FALLS_BACK = """import dep
+try:
+    import speedup
+except ImportError:
+    dep.get(proxies=1)
+"""
+
+
+def test_a_package_is_read_again_for_a_group_that_lacks_its_optional_import(world, linted):
+    world.server.dates = {"dep-1": "2020-01", "dep-2": "2022-01", "top-1.0": "2020-06", "speedup": "2020-01"}
+    add(world, "dep 1", "def get(proxies=None): pass")
+    add(world, "dep 2", "def get(proxy=None): pass")
+    add(world, "speedup 1")
+    add(world, "top 1.0; dep", FALLS_BACK)
+    assert [each.split()[:2] for each in linted(GROUPS, *FOR_3_12, name="pyproject.toml")] == [["6", "U421"]]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import Iterable, Iterator, Mapping
 
+from unstated.checks.in_use.searching import at_line_starts
 from unstated.checks.modules import SOURCE, Module, Modules
 
-_FROM = re.compile(r"^[ \t]*from +(\w[\w.]*) +import +(\([^)]*|[^\n]*)", re.MULTILINE)
-_DOTTED = re.compile(r"^[ \t]*import +(\w+\.[\w.]+)", re.MULTILINE)
+_FROM = re.compile(r"from +(\w[\w.]*) +import +(\([^)]*|[^\n]*)")
+_DOTTED = re.compile(r"import +(\w+\.[\w.]+)")
 
 
 def behind_an_alias(name: str, modules: Modules) -> Module | None:
@@ -39,10 +40,10 @@ def handed_on(texts: Iterable[str], imported: Mapping[str, Module], modules: Mod
     """
     wanted: dict[str, set[str]] = {}
     for text in texts:
-        for name, taken in _FROM.findall(text):
-            wanted.setdefault(name, set()).update(re.findall(r"\w+", taken))
-        for name in _DOTTED.findall(text):
-            wanted.setdefault(name, set())
+        for found in at_line_starts(_FROM, text):
+            wanted.setdefault(found[1], set()).update(re.findall(r"\w+", found[2]))
+        for found in at_line_starts(_DOTTED, text):
+            wanted.setdefault(found[1], set())
     for name, names in wanted.items():
         top = modules.find(name.partition(".")[0])
         if not top:

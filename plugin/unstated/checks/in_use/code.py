@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Callable, Iterable, Iterator
 
 from unstated.checks.in_use.definitions import Source
+from unstated.checks.in_use.searching import tops_imported_in
 from unstated.checks.in_use.start import Command, Start
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import SOURCE, Module
 from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 
-_IMPORTS = (re.compile(r"from +(\w+)"), re.compile(r"import +(\w+)"))
 _FEW_MODULES = 25
 _MANY_MODULES = 150
 _SHIMS = re.compile(r"compat|fixes|imports|dep(endencie)?s")
@@ -32,7 +32,7 @@ class PackageCode:
         self._survey = survey
         self._values = values
         self._start = start
-        self._budget = budget
+        self.budget = budget
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -93,7 +93,7 @@ class PackageCode:
         return self._within_budget(module for module, text in self.texts.items() if is_wanted(text))
 
     def _within_budget(self, modules: Iterable[Module]) -> Iterator[Source]:
-        left = self._budget
+        left = self.budget
         for module in modules:
             if len(self.texts[module]) <= left:
                 left -= len(self.texts[module])
@@ -124,16 +124,6 @@ class PackageCode:
     def readme(self) -> str:
         """Return the package's description, which is mostly its README."""
         return self.distribution.metadata_file("METADATA").partition("\n\n")[2]
-
-
-def tops_imported_in(text: str) -> set[str]:
-    """Return the top-level module that each line names which begins with `from` or `import`."""
-    tops = set()
-    for found in (found for pattern in _IMPORTS for found in pattern.finditer(text)):
-        start = found.start()
-        if not text[start - 1 : start].strip() and not text[text.rfind("\n", 0, start) + 1 : start].strip(" \t"):
-            tops.add(found[1])
-    return tops
 
 
 def is_large(distribution: Distribution) -> bool:

@@ -100,7 +100,7 @@ class Misfits:
         self.start = Start(survey, roots)
         self._survey = survey
         self._owners = survey.owners
-        self._values = Values(survey.modules, self._may_read)
+        self.values = Values(survey.modules, self._may_read)
         self._readable: set[str] = set()
         self._go_betweens: set[str] = set()
         self._handed_on: dict[str, list[tuple[Module, str]]] = {}
@@ -116,8 +116,12 @@ class Misfits:
             distribution = self._owners.by_name[package.name]
             share = _SHARED_BUDGET // max(len(self._roots), 2) if package.name in self._roots else 0
             budget = max(share, _LEAST_BUDGET)
-            self._codes[package.name] = PackageCode(distribution, self._survey, self._values, self.start, budget)
+            self._codes[package.name] = PackageCode(distribution, self._survey, self.values, self.start, budget)
         return self._codes[package.name]
+
+    def leave(self, package: Package) -> None:
+        """Drop the texts of a package's modules, once there is no more to ask about that package."""
+        self._codes.pop(package.name, None)
 
     def imported_by(self, package: Package) -> list[str]:
         """Return the names of the other packages whose modules a package's code imports anywhere, or is handed."""
@@ -142,7 +146,7 @@ class Misfits:
         others = [name for name in providers if name != package.name]
         tables = Tables(self._survey, providers)
         self._readable = code.families.union(*map(self._families_of, others))
-        self._values.forget()
+        self.values.forget()
         tops = {top for name in others for top in self._tops_of(name)} - code.families
         go_betweens = [module for module, top in self._handed_to(package) if top in tops]
         self._go_betweens = {module.name for module in go_betweens}
@@ -150,7 +154,7 @@ class Misfits:
         any_top = "|".join(map(re.escape, sorted(tops)))
         # A pattern that begins with one plain word is searched for many times faster.
         imports = [re.compile(rf"{word} +(?:{any_top})\b") for word in ("from", "import") if tops]
-        judge = Judge(self._values, tables.names)
+        judge = Judge(self.values, tables.names)
         found: dict[tuple[str, str], list[_Found]] = {}
         sources = [*code.sources_matching(*imports), *code.sources_with_any(tables.is_in)]
         for source in dict.fromkeys(sources):
@@ -166,17 +170,17 @@ class Misfits:
         modules = self.start.modules_of(package) if only_on_import else self.code_of(package).modules
         found: dict[str, list[_Found]] = {}
         for module in modules:
-            if may_refuse(self._survey.modules.text(module)):
+            if self._survey.modules.remembered(module, "may refuse", may_refuse):
                 self._readable = {module.family}
                 for each in self._refusals_in(package, module):
                     found.setdefault(each.misfit.provider.name + each.misfit.bound, []).append(each)
-        self._values.forget()
+        self.values.forget()
         least = Nearness.IMPORT if only_on_import else Nearness.PUBLIC
         return [each for each in self._ranked(self.code_of(package), found.values()) if each.reach.nearness >= least]
 
     def _refusals_in(self, package: Package, module: Module) -> Iterator[_Found]:
         for refusal in refusals_in(module, self._survey):
-            source = self._values.source(module)
+            source = self.values.source(module)
             functions = source.functions if source else ()
             where = next((each for each in functions if each.line == refusal.function_line), None)
             if not source or (refusal.function_line and not where) or refusal.provider.name == package.name:
@@ -196,7 +200,7 @@ class Misfits:
         """
         code = self.code_of(package)
         self._readable = set(code.families)
-        self._values.forget()
+        self.values.forget()
         found = []
         for top, wanted in absent_imports(code, self._survey).items():
             what = f"imports {top} in a function and does not declare it"
@@ -217,7 +221,7 @@ class Misfits:
         return found
 
     def _ranked(self, code: PackageCode, found: Iterable[list[_Found]]) -> list[Misfit]:
-        reaches = Reaches(code, self._values)
+        reaches = Reaches(code, self.values)
         nearest = [_nearest(places, reaches) for places in found]
         reached = [misfit for misfit in nearest if misfit.reach.nearness > Nearness.UNREACHED]
         return sorted(reached, key=lambda misfit: (-misfit.reach.nearness, not misfit.is_firm))
@@ -235,7 +239,7 @@ class Misfits:
             for use in where.body.uses:
                 if use.is_guarded:
                     continue
-                gone = tables.ruling_out(use, source, self._values, code)
+                gone = tables.ruling_out(use, source, self.values, code)
                 verdict = gone or judge.verdict(use, source)
                 if isinstance(verdict, Fit) or catches(use.caught, verdict.raises) or _is_tested(use, source):
                     continue

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Collection, Iterator, Mapping, NamedTuple
 
-from unstated.checks.in_use.code import PackageCode, tops_imported_in
+from unstated.checks.in_use.code import PackageCode
 from unstated.checks.in_use.definitions import Class, Source
+from unstated.checks.in_use.searching import tops_imported_in
 from unstated.checks.in_use.terms import Arguments, Attribute, Imported, Use
 from unstated.checks.in_use.values import Instance, Outside, Values
 from unstated.checks.modules import Module

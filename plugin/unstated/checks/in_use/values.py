@@ -59,24 +59,35 @@ class Values:
         self._values: dict[tuple[Source, Term], Value] = {}
         self._lineages: dict[Class, list[Class | Outside]] = {}
         self._depth = 0
+        self._asked: dict[str, dict[str, bool]] = {}  # by module, whether each one that it tries to import is absent
+        self._consulted: set[str] = set()
 
     def forget(self) -> None:
         """Drop every value, as is needed once `may_read` answers differently. The modules stay parsed."""
         self._values.clear()
         self._lineages.clear()
+        self._consulted.clear()
+
+    def absences(self) -> dict[str, bool]:
+        """Return whether each optional import is absent that the values since the last `forget` may rest on."""
+        return {top: answer for name in self._consulted for top, answer in self._asked[name].items()}
 
     def source(self, module: Module) -> Source | None:
         """Return a module's source, read. A compiled module has that of its stub file, if there is one."""
         if not self.may_read(module):
             return None
+        self._consulted.add(module.name)
         if module.name not in self._sources:
+            asked = self._asked[module.name] = {}
+
+            def is_absent(name: str) -> bool:
+                return asked.setdefault(name, self.is_absent(name))
+
             text = self.modules.text(module) if module.kind == SOURCE else self.stub(module)
-            self._sources[module.name] = (
-                read_source(module, text, self.modules.conditions, self._is_absent) if text else None
-            )
+            self._sources[module.name] = read_source(module, text, self.modules.conditions, is_absent) if text else None
         return self._sources[module.name]
 
-    def _is_absent(self, name: str) -> bool:
+    def is_absent(self, name: str) -> bool:
         """Return whether no package supplies a top-level module, which is no part of any standard library either."""
         return name not in _STANDARD and not self.modules.find(name)
 

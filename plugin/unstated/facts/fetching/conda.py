@@ -66,6 +66,7 @@ class FetchedCondaPackage(Fetched):
         found: dict[str, bytes] = {}
         with unpacking(self._filename), closing(self._info_items()) as items:
             for item in items:
+                self._remote.keep_time()
                 if item.name in _INFO:
                     found[item.name] = item.open().read(min(item.size, LARGEST_SOURCE))
                 is_past_the_info = "info/files" in found and not item.name.startswith("info/")
@@ -111,6 +112,7 @@ class FetchedCondaPackage(Fetched):
 
         def items() -> Iterator[Item]:
             for item in self._payload_items():
+                self._remote.keep_time()
                 is_small_library = item.size <= _SMALL_LIBRARY and is_library(item.name)
                 is_wanted = (is_small_library or item.name == wanted) and not item.link
                 if is_wanted and item.name not in self._set_aside and not self._is_kept(item.name):
@@ -189,6 +191,9 @@ class FetchedCondaPackage(Fetched):
             pack = self._packed_sources()
             return pack.sizes.get(pack.target(self._names[path]), 0)
         return 0
+
+    def checksum(self, path: str) -> int | None:
+        return self._pack.checksum(self._names[path]) if self._pack and path in self._names else None
 
     def content(self, path: str) -> Content | None:
         if path not in self._names:

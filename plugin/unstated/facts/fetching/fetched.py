@@ -24,12 +24,23 @@ class Fetched(Distribution):
         self._remote = remote
         self._report = report
         self._failures = 0
+        self._requirements: list[str] | None = None
 
     def prepare(self) -> None:
         """Fetch what any survey of the distribution would read. Raise Unreachable."""
 
     def place(self, path: str) -> str:
         return f"{self.package.conda_name or self.name}-{self.version}/{path}"
+
+    @property
+    def requirements(self) -> list[str]:
+        if self._requirements is None:
+            failures = self._failures
+            found = super().requirements
+            if failures != self._failures:
+                return found
+            self._requirements = found
+        return list(self._requirements)
 
     def remembered(self, path: str, question: str, answer: Callable[[BinaryIO], Any]) -> Any:
         entry = self._remote.folder / f"answer-{digest([path, question])}"
@@ -48,6 +59,7 @@ class Fetched(Distribution):
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         """Report a failure to fetch during the block, and raise it as the OSError that a file's readers expect."""
+        self._remote.keep_time()
         try:
             yield
         except (Unreachable, OSError) as error:

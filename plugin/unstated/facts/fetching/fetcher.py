@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
@@ -16,8 +18,9 @@ from unstated.facts.fetching.fetched import Fetched
 from unstated.facts.fetching.sdist import FetchedSdist
 from unstated.facts.fetching.wheel import FetchedWheel
 from unstated.facts.index.client import Index
-from unstated.facts.index.errors import OverLimit, Unreachable
+from unstated.facts.index.errors import OutOfTime, OverLimit, Unreachable
 from unstated.facts.index.files import SDIST_ENDINGS, File
+from unstated.facts.index.remote import RemoteFile
 from unstated.facts.index.sdists import read_sdist
 from unstated.facts.index.transport import ChannelAccess
 from unstated.model.facts import CONDA, Package
@@ -40,6 +43,7 @@ class Fetcher:
     """A fetcher opens package files as distributions, which can be read until the fetcher is closed.
 
     `unread` gains a cause, by the package's name, whenever `open_all` can't open a file, or a later read of it fails.
+    Past `deadline`, which is on the monotonic clock, opening or reading a file raises OutOfTime.
     The index says which hosts may be asked, how much may be fetched, and where the cache is.
     """
 
@@ -53,6 +57,7 @@ class Fetcher:
         self._sizes = {} if sizes is None else sizes
         self._opened: dict[tuple[Package, str], Fetched] = {}
         self._in_use: set[Package] = set()
+        self.deadline = math.inf
         self.unread: dict[str, str] = {}
         self.declined: set[str] = set()  # the addresses of the files that were left unread for their size
 
@@ -85,9 +90,18 @@ class Fetcher:
             self._opened[package, file.url] = self._distribution(package, listed)
         return self._opened[package, file.url]
 
+    def _keep_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    def _timed(self, remote: RemoteFile) -> RemoteFile:
+        remote.keep_time = self._keep_time
+        return remote
+
     def _distribution(self, package: Package, file: File) -> Fetched:
+        self._keep_time()
         if file.is_wheel:
-            return FetchedWheel(package, self._index.remote(file), self._report)
+            return FetchedWheel(package, self._timed(self._index.remote(file)), self._report)
         if file.filename.endswith(".conda") or (file.filename.endswith(".tar.bz2") and package.origin == CONDA):
             if file.filename.endswith(".tar.bz2") and file.size > _LARGEST_BZ2:
                 self.declined.add(file.url)
@@ -96,9 +110,10 @@ class Fetcher:
                 )
             copies = [folder / Path(file.filename).name for folder in self._package_caches]
             remote = self._index.remote(file, self._transport_for_conda, copies)
-            return FetchedCondaPackage(package, remote, self._report)
+            return FetchedCondaPackage(package, self._timed(remote), self._report)
         if file.filename.endswith(SDIST_ENDINGS):
-            return FetchedSdist(package, self._index.remote(file), self._report, read_sdist(self._index, file))
+            sdist = read_sdist(self._index, file)
+            return FetchedSdist(package, self._timed(self._index.remote(file)), self._report, sdist)
         raise Unreachable(f"{file.filename} is neither a wheel, an sdist nor a conda package")
 
     @cached_property
@@ -125,6 +140,8 @@ class Fetcher:
                 self._in_use.add(package)
                 try:
                     opened.distributions.append(future.result())
+                except OutOfTime:
+                    raise
                 except UnstatedError as error:
                     opened.unread[package.name] = str(error)
         finally:

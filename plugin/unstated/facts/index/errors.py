@@ -9,6 +9,13 @@ class Unreachable(UnstatedError):
     """This error means that an index gave no usable answer."""
 
 
+class OutOfTime(UnstatedError):
+    """This error ends the reading of packages at the time limit. Unlike an outage, no reader may pass over it."""
+
+    def __init__(self) -> None:
+        super().__init__("the time limit was reached; raise --timeout")
+
+
 class NotAnIndex(Unreachable):
     """This error means that an address answered with another kind of page, such as a proxy's login form."""
 

@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -50,6 +50,7 @@ class RemoteFile:
         transport.require_admitted(file.url)
         self.file = file
         self.store = store
+        self.keep_time: Callable[[], None] = lambda: None  # it is called during long work, and may raise to end that
         self._transport = transport
         self._copies = list(copies) if file.sha256 else []
         self._lock = threading.RLock()
@@ -195,7 +196,10 @@ class RemoteFile:
         try:
             path.parent.mkdir(exist_ok=True)
             with path.open("wb") as output:
-                return sum(map(output.write, chunks))
+                for chunk in chunks:
+                    self.keep_time()
+                    output.write(chunk)
+                return output.tell()
         except OSError as error:
             if type(error).__module__ != "builtins":  # the errors of requests are OSErrors too
                 raise

@@ -189,6 +189,10 @@ class Pack:
         """Return whether a member was kept."""
         return self.target(name) in self._places
 
+    def checksum(self, name: str) -> int | None:
+        """Return the CRC-32 of a member that was kept, and None for any other."""
+        return self._places[self.target(name)][2] if self.holds(name) else None
+
     def read(self, name: str) -> bytes | None:
         """Return the bytes of a member that was kept, or None if the pack has since been damaged or removed."""
         offset, size, checksum = self._places[self.target(name)]

@@ -64,6 +64,10 @@ class LintContext(Install):
         else:
             self._owed.append(read)
 
+    def stop_reading(self) -> None:
+        """Go on as if the packages could not be surveyed."""
+        vars(self)["survey"] = None
+
     def survey_of(self, solution: Solution) -> Survey:
         """Return a new survey of a solution for this file's machine, such as one from `Solution.resolve_with`."""
         from unstated.workflows.lint.surveys import survey_of

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Iterator, NamedTuple, Sequence
+from functools import cached_property
+from typing import Hashable, Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA, REFUSED_VERSION
@@ -46,6 +47,14 @@ class Evidence(NamedTuple):
     is_tabled: bool = False
     full_name: str = ""  # `name` after its module, if it is a name of a module
     is_held_back: bool = False  # the package has a later release
+
+
+class _Reading(NamedTuple):
+    """A reading holds the evidence about one package, and what else than its setting that evidence rests on."""
+
+    budget: int
+    absences: dict[str, bool]
+    found: list[Evidence]
 
 
 def evidence_in(context: LintContext, solution: Solution) -> list[Evidence]:
@@ -103,6 +112,7 @@ class _Gatherer:
                     found.append(each)
             except UnstatedError as error:
                 unfinished.setdefault(str(error), []).append(key)
+            self._misfits.leave(self._survey.owners.packages[key])
         for cause, keys in unfinished.items():
             self.is_complete = False
             more = f" and {len(keys) - 1} more" if keys[1:] else ""
@@ -152,7 +162,8 @@ class _Gatherer:
                 what = f"gets {self._solution.pins[name].package}, and its release {lesson.what}"
                 yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
 
-    def _confirmed_misfits(self, key: str, least: Nearness) -> Iterator[Evidence]:
+    def _confirmed_misfits(self, key: str, least: Nearness) -> list[Evidence]:
+        """Return a package's misfits. One that another environment of the run has in the same setting is not read."""
         package = self._survey.owners.packages[key]
         if self._drift.is_well_kept(key):  # it declares what it uses, and searching its code for imports takes long
             used = sorted(self._survey.owners.requires(package))
@@ -161,9 +172,46 @@ class _Gatherer:
         known = [each for each in used if each in self._readable]
         providers = [each for each in (*known, PYTHON) if self._drift.has_drifted(key, each)]
         if not providers:
-            return
+            return []
         if self._drift.is_well_kept(key):
             least = Nearness.PUBLIC
+        network = self._context.network
+        values = self._misfits.values
+        budget = self._misfits.code_of(package).budget
+        readings: list[_Reading] = network.evidence.setdefault((self._setting(key, providers), least), [])
+        for earlier in readings:
+            if earlier.budget >= budget and all(values.is_absent(top) == was for top, was in earlier.absences.items()):
+                return earlier.found
+        found = list(self._read_misfits(key, providers, least))
+        if not network.unread:
+            readings.append(_Reading(budget, values.absences(), found))
+        return found
+
+    def _setting(self, key: str, providers: Sequence[str]) -> Hashable:
+        """Return what a package's misfits depend on: its file, its providers' files, and what of it is imported."""
+        owners = self._survey.owners
+        pins = self._solution.pins
+        backports = self._backports if PYTHON in providers else []
+        return (
+            self._survey.target,
+            tuple((each, pins[each].file) for each in (key, *providers) if each in pins),
+            tuple((each, self._drift.is_outdated(key, each), each in self._solution.lines) for each in providers),
+            tuple(backports),
+            frozenset(module.name for module in self._misfits.start.modules_of(owners.packages[key])),
+        )
+
+    @cached_property
+    def _backports(self) -> list[str]:
+        """Return the modules that some Python has removed, and that are there all the same."""
+        table = self._context.book.modules
+        rows = filter(None, map(table.row, table.names))
+        packages = self._survey.owners.packages
+        removed = (row for row in rows if row.removed)
+        find = self._survey.modules.find
+        return [row.module for row in removed if find(row.module) or (row.package and row.package.name in packages)]
+
+    def _read_misfits(self, key: str, providers: Sequence[str], least: Nearness) -> Iterator[Evidence]:
+        package = self._survey.owners.packages[key]
         by_provider: dict[str, list[Misfit]] = {}
         for misfit in self._misfits.of(package, providers):
             is_likely = misfit.reach.nearness >= Nearness.PUBLIC or misfit.is_optional

@@ -5,13 +5,14 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Callable, Iterator, NamedTuple, Sequence
 
+from unstated.facts.index.errors import OutOfTime
 from unstated.facts.manifests.entries import Entry
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import SOURCE
 from unstated.model.findings import ERROR, NOTE, Code, Finding
 from unstated.model.obstacles import Kind
 from unstated.model.source import Place
-from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, cuda, in_use, indexes, packages, wheels
+from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, contents, cuda, in_use, indexes, packages, wheels
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.draft import Failure, Gap
 from unstated.workflows.lint.environments import Described
@@ -23,6 +24,8 @@ from unstated.workflows.lint.solving import Solver
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
 
 _COSTLY = (code, in_use)  # these are not run unless one of their codes is selected
+_READING = {contents: "the packages' imports", code: "any code beside the file", in_use: "failures in use"}
+_TO_FINISH = 2  # seconds past the deadline, in which a search that has stopped there can report what it has found
 _NAMED = 3  # of the packages that a gap is about
 # An error of one of these on a line says better than the resolver why that line can't be had.
 _EXPLAINING = {
@@ -47,7 +50,7 @@ class Judgement(NamedTuple):
 
 
 def judge(described: Described, network: Network, deadline: float, is_selected: Callable[[Finding], bool]) -> Judgement:
-    """Resolve an install, and run the checks on it. Both stop asking the network at the deadline."""
+    """Resolve an install, and run the checks on it. Both stop at the deadline, and name what they have left."""
     solver = Solver(described.install, network, deadline)
     if described.unresolved_since:
         install, draft, condas_python = solver.assume(Gap(described.unresolved_since, is_outage=False))
@@ -67,7 +70,8 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
         condas_python=condas_python,
     )
     modules = [each for each in MODULES if each not in _COSTLY or _has_a_selected_code(each, context, is_selected)]
-    found = merged([finding for module in modules for finding in module.check(context)], context)
+    with network.reading_until(deadline + _TO_FINISH):
+        found = _findings_of(modules, context)
     # What the rules say of a release that can't be had here is beside the point.
     unavailable = {failure.finding.place for failure in draft.failures if failure.finding.code == wheels.NO_WHEEL.id}
     found = [finding for finding in found if not (finding.rule and finding.place in unavailable)]
@@ -82,6 +86,29 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
         if install.as_of and pin.file and not pin.date and not pin.package.is_direct and not pin.package.conda_name:
             draft.add_gap(Gap("its index gives no dates, so --exclude-newer does not hold", False), key, pin.entry)
     return Judgement(install.chosen_python, [*downgrade_uncertain(found, context)], context.gaps, draft.gaps)
+
+
+def _findings_of(modules: Sequence[ModuleType], context: LintContext) -> list[Finding]:
+    """Return the merged findings of some checks. Once the time is up, those that read packages are left out."""
+    found = []
+    unfinished: list[str] = []
+    for module in modules:
+        if unfinished and module in _READING:
+            unfinished.append(_READING[module])
+            continue
+        try:
+            for finding in module.check(context):
+                found.append(finding)
+        except OutOfTime:
+            unfinished.append(_READING.get(module, "what the rules say"))
+            context.stop_reading()
+    if unfinished:
+        context.not_checked(Place(context.manifest.source), f"{'; '.join(unfinished)}: {OutOfTime()}")
+    try:
+        return merged(found, context)
+    except OutOfTime:
+        context.stop_reading()
+        return merged(found, context)
 
 
 def _has_a_selected_code(module: ModuleType, context: LintContext, is_selected: Callable[[Finding], bool]) -> bool:

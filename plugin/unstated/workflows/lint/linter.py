@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import time
 from dataclasses import dataclass, field, replace
@@ -93,6 +94,8 @@ class Linter:
         gaps: dict[Gap, dict[str, Entry]] = {}
         with_content = [each for each in every if _has_content(each.install.manifest)]
         for number, described in enumerate(with_content):
+            if self.network.has_read_packages:
+                gc.collect()  # the last environment's survey is large, and has cycles
             judgement = judge(described, self.network, deadline, self._is_selected)
             if not number:
                 self.pythons[path].append(judgement.python)

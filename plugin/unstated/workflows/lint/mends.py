@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
-from unstated.base.errors import UnstatedError
 from unstated.checks.faults import MISSING_LIBRARY, SYMBOL_VERSION
 from unstated.checks.stand_ins import Unread
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Site, Tree
 from unstated.facts.index.client import Unreachable
+from unstated.facts.index.errors import OutOfTime
 from unstated.installers.protocol import Release
 from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.findings import Finding
@@ -231,9 +231,9 @@ def _with(specs: tuple[Spec, ...], spec: Spec) -> tuple[Spec, ...]:
 
 
 def keep_time(context: LintContext) -> None:
-    """Raise UnstatedError if the time for a file is up."""
+    """Raise OutOfTime if the time for a file is up."""
     if time.monotonic() > context.deadline:
-        raise UnstatedError("the time limit was reached; raise --timeout")
+        raise OutOfTime
 
 
 def as_of(package: Package, release: Release) -> Package:

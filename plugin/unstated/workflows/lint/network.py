@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, closing, suppress
+import math
+from contextlib import ExitStack, closing, contextmanager, suppress
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Any, Hashable, Iterator, Sequence
 
 from unstated.base.storage import write_if_possible
 from unstated.rulebook import Rulebook
@@ -44,6 +45,8 @@ class Network:
         self._stack = ExitStack()
         self.logins: dict[str, str] = {}  # each channel's address with its credentials, by its address without them
         self.sizes: dict[str, int] = {}  # of the resolved files, by their addresses
+        self.evidence: dict[Hashable, Any] = {}  # about single packages, for the other environments that hold them
+        self._deadline = math.inf
         self._mark = book.settings.cache_dir / "index" / "linted"
 
     def __enter__(self) -> Network:
@@ -109,12 +112,32 @@ class Network:
 
         settings = connection()
         access = ChannelAccess(self.logins, settings.variables, settings.verifies)
-        return self._stack.enter_context(Fetcher(self.index, channels=access, sizes=self.sizes))
+        fetcher = Fetcher(self.index, channels=access, sizes=self.sizes)
+        fetcher.deadline = self._deadline
+        return self._stack.enter_context(fetcher)
+
+    @contextmanager
+    def reading_until(self, deadline: float) -> Iterator[None]:
+        """Make the reading of packages raise OutOfTime during the block, once a deadline has passed."""
+        self._set_deadline(deadline)
+        try:
+            yield
+        finally:
+            self._set_deadline(math.inf)
+
+    def _set_deadline(self, deadline: float) -> None:
+        self._deadline = deadline
+        if self.has_read_packages:
+            self.fetcher.deadline = deadline
+
+    @property
+    def has_read_packages(self) -> bool:
+        return "fetcher" in vars(self)
 
     @property
     def unread(self) -> dict[str, str]:
         """Return the cause for each package whose file could not be read so far."""
-        return self.fetcher.unread if "fetcher" in vars(self) else {}
+        return self.fetcher.unread if self.has_read_packages else {}
 
     def stale(self) -> list[str]:
         """Return a remark on each host for which pages in the cache have stood in."""
