@@ -90,7 +90,15 @@ def _spelled_out(tree: ast.Module) -> list[ast.AST]:
     """Return the parts of a module that bind only names which a string of the module spells out."""
     setters = [each for each in tree.body if isinstance(each, ast.FunctionDef) and _sets_given_names(each, tree)]
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return [*setters, *(call for call in calls if dotted(call.func) == "exec" and _is_plain_text(call.args[:1]))]
+    executed = [call for call in calls if dotted(call.func) == "exec" and _is_plain_text(call.args[:1])]
+    return [*setters, *executed, *filter(_is_a_named_global, ast.walk(tree))]
+
+
+def _is_a_named_global(node: ast.AST) -> bool:
+    """Return whether a node is `globals()["name"]`, with a literal for its key."""
+    if not isinstance(node, ast.Subscript) or not isinstance(node.slice, ast.Constant):
+        return False
+    return isinstance(node.value, ast.Call) and dotted(node.value.func) == "globals"
 
 
 def _is_plain_text(arguments: list[ast.expr]) -> bool:
