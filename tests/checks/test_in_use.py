@@ -272,6 +272,12 @@ def test_a_tabled_member_is_matched_by_its_name(survey_of, version, more, count)
     assert [(each.bound, each.is_firm) for each in found] == [("<3.11", False)] * count
 
 
+@pytest.mark.parametrize(("code", "count"), [("font.getsize(1)", 1), ("font.font.getsize(1)", 0)])
+def test_a_tabled_member_is_not_matched_where_its_row_says_so(survey_of, code, count):
+    survey = survey_of(f"import PIL\ndef width(font): {code}", ("pillow 10", {"PIL/__init__.py": ""}))
+    assert len(misfits_in(survey)) == count
+
+
 def test_a_plugin_is_held_to_its_hosts_hooks(survey_of):
     host = {
         "pytest/__init__.py": "",

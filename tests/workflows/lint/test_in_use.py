@@ -19,11 +19,11 @@ def lint(world):
         code = f"__version__ = '{version}'\ndef get({parameters}=None): pass"
         make_wheel(world.index, f"dep {version}", {"dep/__init__.py": code})
 
-    def run(code, text="app==1.0\n", later=None, modules=0, beside=None):
+    def run(code, text="app==1.0\n", later=None, later_code="import dep", modules=0, beside=None):
         more = {f"app/part{number}.py": "" for number in range(modules)}
         make_wheel(world.index, "app 1.0; dep", {"app/__init__.py": code, **more})
         if later:
-            make_wheel(world.index, later)
+            make_wheel(world.index, later, {"app/__init__.py": later_code})
         write_files(world.folder / "cwd", {"requirements.txt": text, **({"main.py": beside} if beside else {})})
         arguments = ["lint", "--json", "--python-version", "3.12", "requirements.txt"]
         said = world.outcome(sys.executable, "-m", "unstated", *arguments)
@@ -57,6 +57,7 @@ def test_a_pair_that_a_project_has_pinned_gets_only_a_note(lint):
         ({}, "warning"),
         ({"modules": 30}, "note"),
         ({"modules": 30, "later": "app 1.1; dep"}, "warning"),
+        ({"modules": 30, "later": "app 1.1; dep", "later_code": HELPER}, "note"),
         ({"beside": "import app\napp.other()\n"}, "note"),
         ({"modules": 30, "beside": "import app\napp.helper()\n"}, "warning"),
         ({"modules": 30, "beside": "from app import helper\nhelper()\n"}, "warning"),

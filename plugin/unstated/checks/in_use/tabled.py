@@ -85,6 +85,8 @@ class Tables:
                 return self._member(term.name, row)
         for member in _spellings(term.name, use.arguments):
             row = self._members.get(member)
+            if row and any(text in source.lines[use.line - 1] for text in row.get("not_in", ())):
+                continue
             if row and _may_be_of(owner, row, values) and self._is_the_only_meaning(term.name, row, code):
                 return self._member(member, row)._replace(is_firm=False)
         return None

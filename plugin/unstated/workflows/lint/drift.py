@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache
@@ -21,6 +22,7 @@ from unstated.workflows.lint.roots import is_frozen
 from unstated.workflows.lint.solution import Solution
 
 _YEAR = timedelta(days=365)
+_LONGEST_STATEMENT = 20  # lines
 FEW_LINES = 5  # of a file that asks for a few packages, each for its own sake
 
 
@@ -151,6 +153,24 @@ class Drift:
         bound = bound_at(nearest, provider.version, [each.version for each in self.releases(provider.name)])
         return [each._replace(bound=bound) for each in mended(working)]
 
+    def is_rewritten(self, misfit: Misfit) -> bool:
+        """Return whether a package is held back from a release that no longer has a misfit's line as it stands.
+
+        A conda package's releases are not listed for this. Raise UnstatedError if the release can't be read.
+        """
+        key = misfit.package.name
+        if not self.is_held_back(key) or self._is_slow_to_list(key):
+            return self.is_held_back(key) and misfit.is_firm
+        assert self._context.fetcher
+        newest = self.later(key)[-1]
+        later = self._context.fetcher.open(as_of(misfit.package, newest), file_of(newest))
+        path = misfit.place.file.partition("/")[2]
+        if path not in later.files:
+            return True
+        text = later.text(path)  # it is empty if the file can't be read, which shows nothing
+        statement = _statement_of(misfit, self._survey.owners.by_name[key].text(path))
+        return bool(text) and f"\n{statement}\n" not in f"\n{text}\n"
+
     def _likeliest(self, misfit: Misfit, versions: Sequence[str]) -> list[str]:
         """Return the few releases of a provider that a package was most likely written for."""
         key = misfit.package.name
@@ -168,6 +188,14 @@ class Drift:
             older = list({minor(each): each for each in admitted if parse_version(each) < resolved}.values())
             chosen = [*older[-2:-1], *older[-5:-4], *older[:1], *admitted[-1:]]
         return [each for each in dict.fromkeys(chosen) if each != provider.version]
+
+
+def _statement_of(misfit: Misfit, text: str) -> str:
+    """Return the lines of a text from a misfit's own to the one with its name, as that of a keyword may come later."""
+    lines = text.split("\n")[misfit.place.line - 1 :][:_LONGEST_STATEMENT]
+    word = re.findall(r"\w+", f"{misfit.module} {misfit.symbol}")[-1]
+    last = next((position for position, line in enumerate(lines) if word in line), 0)
+    return "\n".join(lines[: last + 1])
 
 
 def _day(stamp: str) -> date | None:

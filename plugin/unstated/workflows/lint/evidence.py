@@ -16,7 +16,7 @@ from unstated.checks.stand_ins import StandIn
 from unstated.checks.survey import Survey
 from unstated.model.source import Place
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.drift import Drift
+from unstated.workflows.lint.drift import FEW_LINES, Drift
 from unstated.workflows.lint.hindsight import lessons
 from unstated.workflows.lint.memory import Memory
 from unstated.workflows.lint.mends import keep_time
@@ -44,17 +44,16 @@ class Evidence(NamedTuple):
     line: int = 0
     entries: Sequence[str] = ()  # the public functions and modules that are sure to fail
     is_prominent: bool = False  # one of those is exported by the package, or is shown in its README
-    is_tabled: bool = False
     full_name: str = ""  # `name` after its module, if it is a name of a module
-    is_held_back: bool = False  # the package has a later release
+    is_rewritten: bool = False  # the package's newest release has changed the line; read only for a short file
 
 
 class _Reading(NamedTuple):
-    """A reading holds the evidence about one package, and what else than its setting that evidence rests on."""
+    """A reading holds the misfits of one package, and what else than its setting they rest on."""
 
     budget: int
     absences: dict[str, bool]
-    found: list[Evidence]
+    found: list[Misfit]
 
 
 def evidence_in(context: LintContext, solution: Solution) -> list[Evidence]:
@@ -133,8 +132,10 @@ class _Gatherer:
             if not self._drift.is_well_kept(key):
                 yield from (_of_a_misfit(UNDECLARED_USE, each) for each in self._misfits.undeclared_of(package))
         if is_a_root or (not is_exported and self._is_held_back_by_a_root(key)):
-            for each in self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC):
-                yield each._replace(is_held_back=self._drift.is_held_back(key))
+            for misfit in self._confirmed_misfits(key, Nearness.BRANCH if is_a_root else Nearness.PUBLIC):
+                may_matter = is_a_root and len(self._solution.lines) <= FEW_LINES and misfit.reach.sure_entries
+                is_rewritten = bool(may_matter) and self._drift.is_rewritten(misfit)
+                yield _of_a_misfit(FAILS_IN_USE, misfit)._replace(is_rewritten=is_rewritten)
         if is_a_root and not is_exported and not package.conda_name and self._drift.is_held_back(key):
             yield from self._lessons(key)
 
@@ -162,7 +163,7 @@ class _Gatherer:
                 what = f"gets {self._solution.pins[name].package}, and its release {lesson.what}"
                 yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
 
-    def _confirmed_misfits(self, key: str, least: Nearness) -> list[Evidence]:
+    def _confirmed_misfits(self, key: str, least: Nearness) -> list[Misfit]:
         """Return a package's misfits. One that another environment of the run has in the same setting is not read."""
         package = self._survey.owners.packages[key]
         if self._drift.is_well_kept(key):  # it declares what it uses, and searching its code for imports takes long
@@ -182,7 +183,8 @@ class _Gatherer:
         for earlier in readings:
             if earlier.budget >= budget and all(values.is_absent(top) == was for top, was in earlier.absences.items()):
                 return earlier.found
-        found = list(self._read_misfits(key, providers, least))
+        # A trial would keep the modules that were read in memory.
+        found = [each._replace(trial=None) for each in self._read_misfits(key, providers, least)]
         if not network.unread:
             readings.append(_Reading(budget, values.absences(), found))
         return found
@@ -210,7 +212,7 @@ class _Gatherer:
         find = self._survey.modules.find
         return [row.module for row in removed if find(row.module) or (row.package and row.package.name in packages)]
 
-    def _read_misfits(self, key: str, providers: Sequence[str], least: Nearness) -> Iterator[Evidence]:
+    def _read_misfits(self, key: str, providers: Sequence[str], least: Nearness) -> Iterator[Misfit]:
         package = self._survey.owners.packages[key]
         by_provider: dict[str, list[Misfit]] = {}
         for misfit in self._misfits.of(package, providers):
@@ -219,9 +221,9 @@ class _Gatherer:
                 by_provider.setdefault(misfit.provider.name, []).append(misfit)
         for found in by_provider.values():
             read = [each for each in found if not each.bound][:_MOST_CONFIRMED]
-            yield from (_of_a_misfit(FAILS_IN_USE, each) for each in found if each.bound)
+            yield from (each for each in found if each.bound)
             if read and read[0].provider.name in self._readable:
-                yield from (_of_a_misfit(FAILS_IN_USE, each) for each in self._drift.confirmed(read, self._misfits))
+                yield from self._drift.confirmed(read, self._misfits)
 
 
 def _of_a_misfit(kind: str, misfit: Misfit) -> Evidence:
@@ -238,6 +240,5 @@ def _of_a_misfit(kind: str, misfit: Misfit) -> Evidence:
         misfit.place.line,
         misfit.reach.sure_entries,
         misfit.reach.is_prominent,
-        misfit.trial is None,
         f"{misfit.module}.{misfit.symbol}" if f"{misfit.module}.{misfit.symbol}," in misfit.what else "",
     )

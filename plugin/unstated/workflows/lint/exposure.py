@@ -42,7 +42,7 @@ class Exposure:
             return ERROR
         if first.package not in roots_in(self._solution, self._survey) or self._has_served(first):
             return NOTE
-        sure = [each for each in group if each.nearness >= Nearness.PART and (each.is_firm or each.is_tabled)]
+        sure = [each for each in group if each.nearness >= Nearness.PART and (each.is_firm or each.is_rewritten)]
         if any(self._is_likely(each, group) for each in sure):
             return WARNING
         is_read = any(each.kind == FAILS_IN_USE and each.is_firm for each in group)
@@ -69,14 +69,11 @@ class Exposure:
         return any(each.kind in (LATER_BOUND, OUTSIDE_EXTRA) for each in group) or self._is_central(evidence)
 
     def _is_central(self, evidence: Evidence) -> bool:
-        """Return whether a failure is a good part of its package, going by the package's size.
-
-        A larger package that is at its newest release is in use as it is, so its failures are likely to be remote.
-        """
+        """Return whether a failure is a good part of a small package, or was met in a larger one and then mended."""
         distribution = self._survey.owners.by_name[evidence.package]
         if is_small(distribution):
             return True
-        return evidence.is_held_back and (evidence.is_prominent or not is_large(distribution))
+        return evidence.is_rewritten and (evidence.is_prominent or not is_large(distribution))
 
     def _is_used_by(self, code: ProjectCode, evidence: Evidence) -> bool:
         tops = self._survey.owners.by_name[evidence.package].top_level_modules
