@@ -221,6 +221,12 @@ def test_a_command_is_a_main_use_of_its_package(survey_of, scripts, code, reach)
     assert (misfit.reach.nearness.name, misfit.reach.entry) == reach
 
 
+@pytest.mark.parametrize(("module", "nearness"), [("io", "PUBLIC"), ("dep_v1", "BRANCH"), ("dep1", "BRANCH")])
+def test_a_module_for_some_releases_is_only_a_branch(survey_of, module, nearness):
+    [misfit] = misfits_in(survey_of("", more={f"app/{module}.py": in_a_function("dep.gone")}))
+    assert misfit.reach.nearness.name == nearness
+
+
 @pytest.mark.parametrize("module", ["front", "front.packages.dep._core"])
 def test_a_name_is_followed_through_a_package_that_hands_it_on(survey_of, module):
     front = {

@@ -18,6 +18,7 @@ from unstated.checks.modules import Module
 _MOST_CALLERS = 60  # that are followed up from one line
 _MOST_SHOWN = 2
 _MOST_MODULES = 12  # that are searched for the callers of one function
+_FOR_SOME_RELEASES = re.compile(r"(?<![a-z])(v?\d|old|legacy|deprecated)|[a-z]{2}\d+x?(\.|$)|compat")
 
 
 class Nearness(IntEnum):
@@ -112,7 +113,7 @@ class Reaches:
         is_hook = is_hook and self._code.is_imported(place.source.module)
         if place.is_guarded or not (is_hook or self._is_public(place)):
             return Reach(Nearness.UNREACHED)
-        if not is_usual:
+        if not is_usual or self._is_for_some_releases(place.source.module):
             return Reach(Nearness.BRANCH, entry)
         return Reach(Nearness.MAIN if is_hook or self._is_main(place) else Nearness.PUBLIC, entry)
 
@@ -125,7 +126,12 @@ class Reaches:
         command = self._code.command_importing(module)
         if command:
             return Reach(Nearness.IMPORT if command.is_chief else Nearness.MAIN, command.name)
-        return Reach(Nearness.BRANCH if "._" in module.name else Nearness.PART, entry)
+        is_public = "._" not in module.name and not self._is_for_some_releases(module)
+        return Reach(Nearness.PART if is_public else Nearness.BRANCH, entry)
+
+    def _is_for_some_releases(self, module: Module) -> bool:
+        """Return whether a module is named like one that its package loads only beside some releases of another."""
+        return not self._code.is_imported(module) and bool(_FOR_SOME_RELEASES.search(module.name.partition(".")[2]))
 
     def _is_public(self, function: Function) -> bool:
         """Return whether users may call a function, or another package may call it as a method of its own class."""

@@ -216,7 +216,7 @@ class _Gatherer:
         package = self._survey.owners.packages[key]
         by_provider: dict[str, list[Misfit]] = {}
         for misfit in self._misfits.of(package, providers):
-            is_likely = misfit.reach.nearness >= Nearness.PUBLIC or misfit.is_optional
+            is_likely = misfit.reach.nearness >= max(least, Nearness.PART) or misfit.is_optional
             if is_likely or (misfit.reach.nearness >= least and self._drift.is_outdated(key, misfit.provider.name)):
                 by_provider.setdefault(misfit.provider.name, []).append(misfit)
         for found in by_provider.values():

@@ -71,7 +71,7 @@ class Exposure:
     def _is_central(self, evidence: Evidence) -> bool:
         """Return whether a failure is a good part of a small package, or was met in a larger one and then mended."""
         distribution = self._survey.owners.by_name[evidence.package]
-        if is_small(distribution):
+        if is_small(distribution) and (evidence.nearness > Nearness.PART or evidence.is_prominent):
             return True
         return evidence.is_rewritten and (evidence.is_prominent or not is_large(distribution))
 
