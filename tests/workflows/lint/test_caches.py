@@ -97,6 +97,7 @@ def test_pip_is_asked_for_its_places_again_only_once_its_settings_change(tmp_pat
 def test_only_pypis_own_page_has_a_life_that_no_header_gives():
     assert life_of(f"{PyPI.simple_url}/lib/", {}) == 600
     assert life_of(f"{PyPI.simple_url}/lib/", {"Cache-Control": "no-cache"}) == 0
+    assert life_of(f"{PyPI.simple_url}/lib/", {}, is_found=False) == 0
     assert life_of("https://own.invalid/simple/lib/", {}) == 0
 
 

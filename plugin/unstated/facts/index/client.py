@@ -219,7 +219,8 @@ class Index:
             return copy.files
         text = body.decode("utf-8-sig", errors="replace")
         files = read_page(text, without_login(response.url)) if response.ok else []
-        page = SavedPage(files, sha256, response.headers.get("ETag", ""), life_of(address, response.headers))
+        life = life_of(address, response.headers, is_found=response.ok)
+        page = SavedPage(files, sha256, response.headers.get("ETag", ""), life)
         self._saved_pages.save(address, page)
         return files
 

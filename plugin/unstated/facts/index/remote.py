@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from unstated.base.storage import digest, sha256_of, stamp_of
 from unstated.facts.index.errors import OverLimit, Unreachable, Unsound
@@ -344,5 +343,7 @@ def without_login(url: str) -> str:
 def local_path(address: str) -> Path | None:
     """Return the path that a `file:` address or a plain path names, and None for any other address."""
     if address.startswith("file:"):
+        from urllib.request import url2pathname  # slow to import
+
         return Path(url2pathname(urlsplit(address).path))
     return None if "://" in address else Path(address).absolute()

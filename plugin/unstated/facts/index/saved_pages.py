@@ -69,15 +69,15 @@ class SavedPages:
             os.utime(self._path(address))
 
 
-def life_of(address: str, headers: Mapping[str, str]) -> int:
+def life_of(address: str, headers: Mapping[str, str], *, is_found: bool = True) -> int:
     """Return the seconds for which a page's headers let it be used without asking again.
 
-    A page of PyPI's has PyPI's usual life if a proxy has dropped the header.
+    A page that PyPI has found has PyPI's usual life if a proxy has dropped the header.
     """
     from pip._internal.models.index import PyPI
 
     control = headers.get("Cache-Control", "").lower()
-    if not control and address.startswith(f"{PyPI.simple_url}/"):
+    if is_found and not control and address.startswith(f"{PyPI.simple_url}/"):
         return _LONGEST_LIFE
     found = re.search(r"(?<![\w-])max-age=(\d{1,10})", control)
     if not found or "no-cache" in control or "no-store" in control:
