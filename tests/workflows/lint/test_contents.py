@@ -140,6 +140,9 @@ def test_a_rule_and_the_reading_give_one_finding(project):
     assert (finding["code"], finding["severity"], finding["mend"]) == ("U211", "error", "add `dep<2.1`")
     assert "which has no dep.old" in finding["message"] and finding["source"] == "https://example.org/1"
     assert project.lint("app  # unstated: ignore[U211]\n") == []
+    for code in ("U211", "U401"):
+        [selected] = project.lint("app\n", f"--select={code}")
+        assert (selected["code"], selected["message"]) == (code, finding["message"])
 
 
 def test_an_extension_for_numpy_1(project):

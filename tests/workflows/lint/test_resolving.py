@@ -40,6 +40,12 @@ def test_a_conflict_names_the_lines_that_collide(world, linted):
     assert "capped 1 (for outer, line 1) requires proto<4; line 3 asks for `proto==4`" in linted.said
 
 
+@pytest.mark.parametrize("option", ["--ignore=U002", "--select=U4"])
+def test_a_file_with_no_solution_is_not_called_sound(world, linted, option):
+    assert linted("capped\nmodern", option) == [] and "no package was read" in linted.gaps
+    assert "Found nothing" not in world.unstated("lint", option).stdout
+
+
 def test_as_of_a_date_later_releases_do_not_count(world, linted):
     world.server.dates = {"proto-4": "2024-06", "": "2023-01"}
     assert linted("lib", "--exclude-newer=2024-05-31") == []

@@ -16,7 +16,7 @@ from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, contents, cu
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.draft import Failure, Gap
 from unstated.workflows.lint.environments import Described
-from unstated.workflows.lint.merging import merged
+from unstated.workflows.lint.merging import is_read, merged
 from unstated.workflows.lint.network import Network, Reach
 from unstated.workflows.lint.progress import reporting
 from unstated.workflows.lint.pythons import ChosenPython
@@ -26,6 +26,7 @@ from unstated.workflows.lint.uncertainty import downgrade_uncertain
 _COSTLY = (code, in_use)  # these are not run unless one of their codes is selected
 _READING = {contents: "the packages' imports", code: "any code beside the file", in_use: "failures in use"}
 _TO_FINISH = 2  # seconds past the deadline, in which a search that has stopped there can report what it has found
+_NO_SOLUTION = "there is no solution, so no package was read; more may show once that is mended"
 _NAMED = 3  # of the packages that a gap is about
 # An error of one of these on a line says better than the resolver why that line can't be had.
 _EXPLAINING = {
@@ -69,9 +70,11 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
         deadline=deadline,
         condas_python=condas_python,
     )
+    if draft.has_conflict and draft.failures:
+        context.not_checked(draft.failures[-1].finding.place, _NO_SOLUTION)
     modules = [each for each in MODULES if each not in _COSTLY or _has_a_selected_code(each, context, is_selected)]
     with network.reading_until(deadline + _TO_FINISH):
-        found = _findings_of(modules, context)
+        found = _findings_of(modules, context, is_selected)
     # What the rules say of a release that can't be had here is beside the point.
     unavailable = {failure.finding.place for failure in draft.failures if failure.finding.code == wheels.NO_WHEEL.id}
     found = [finding for finding in found if not (finding.rule and finding.place in unavailable)]
@@ -88,7 +91,9 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
     return Judgement(install.chosen_python, [*downgrade_uncertain(found, context)], context.gaps, draft.gaps)
 
 
-def _findings_of(modules: Sequence[ModuleType], context: LintContext) -> list[Finding]:
+def _findings_of(
+    modules: Sequence[ModuleType], context: LintContext, is_selected: Callable[[Finding], bool]
+) -> list[Finding]:
     """Return the merged findings of some checks. Once the time is up, those that read packages are left out."""
     found = []
     unfinished: list[str] = []
@@ -104,6 +109,8 @@ def _findings_of(modules: Sequence[ModuleType], context: LintContext) -> list[Fi
             context.stop_reading()
     if unfinished:
         context.not_checked(Place(context.manifest.source), f"{'; '.join(unfinished)}: {OutOfTime()}")
+    # Joined to a rule's finding that is not selected, a selected one would take its code, and go unreported.
+    found = [each for each in found if is_selected(each) or is_read(each)]
     try:
         return merged(found, context)
     except OutOfTime:

@@ -42,6 +42,11 @@ def merged(findings: Sequence[Finding], context: LintContext) -> list[Finding]:
     return [*kept, *(finding for finding in read if finding not in used)]
 
 
+def is_read(finding: Finding) -> bool:
+    """Return whether a finding comes from reading the packages."""
+    return finding.code in _READ
+
+
 def _one_for_each_pair(read: Sequence[Finding]) -> list[Finding]:
     """Return the read findings less the milder one, where two packages fail both on import and in use."""
     kept = list(read)
