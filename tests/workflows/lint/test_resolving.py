@@ -98,6 +98,26 @@ def test_a_local_projects_requirements_are_read_and_a_repositorys_are_named_as_u
     assert "proto: a repository" in linted.gaps
 
 
+def test_no_index_is_asked_about_a_folder_or_an_address(world, linted):
+    write_files(linted.folder, {"own/pyproject.toml": '[project]\nname = "own"\nversion = "1"\ndependencies = []'})
+    linted("-e .\n./own\ngit+https://example.invalid/unnamed.git\ncapped")
+    asked = str(world.server.requests)
+    assert "capped" in asked and "own" not in asked and "unnamed" not in asked
+    assert all("capped" in each or "proto" in each for each in map(str, world.server.requests)), asked
+
+
+@pytest.mark.parametrize("python", ["3.1", "3.99"])
+def test_a_python_that_lint_does_not_know_is_named_as_a_gap(linted, python):
+    linted("proto", f"--python-version={python}")
+    assert f"Python {python} is not one that lint knows" in linted.gaps
+
+
+def test_a_project_that_names_python_2_is_judged_for_it(linted):
+    write_files(linted.folder, {".python-version": "2.7.18\n"})
+    linted("proto")
+    assert linted.python == "2.7"
+
+
 def test_offline_the_cache_answers_and_the_rest_is_named(world, linted):
     assert linted("app", "--offline") == [] and "only the rules have judged app" in linted.gaps
     assert linted.status == 0 and world.server.requests == []

@@ -9,9 +9,9 @@ from typing import Iterable
 from unstated.base.storage import read_text
 
 OWN = {
-    ".python-version": r"\A\W*(?:#.*\s+)*(?:cpython[-@]|python)?(3\.\d+)",
-    "runtime.txt": r"(?i)python-(3\.\d+)",
-    "Dockerfile": r"(?i)^\W*FROM +\S*python:(3\.\d+)",
+    ".python-version": r"\A\W*(?:#.*\s+)*(?:cpython[-@]|python)?(3\.\d+|2\.7)",
+    "runtime.txt": r"(?i)python-(3\.\d+|2\.7)",
+    "Dockerfile": r"(?i)^\W*FROM +\S*python:(3\.\d+|2\.7)",
 }
 OF_CI = {".github/workflows/*.y*ml": r"python-version\W+.*?(3\.\d+)\W*$", ".travis.yml": r"^ *- *[\"']?(3\.\d+)"}
 

@@ -11,6 +11,7 @@ from unstated.model.checks import Check, Outcome
 from unstated.model.facts import SOURCE
 from unstated.model.findings import ERROR, NOTE, Code, Finding
 from unstated.model.obstacles import Kind
+from unstated.model.pythons import RELEASED
 from unstated.model.source import Place
 from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, contents, cuda, in_use, indexes, packages, wheels
 from unstated.workflows.lint.context import LintContext
@@ -72,6 +73,9 @@ def judge(described: Described, network: Network, deadline: float, is_selected: 
     )
     if draft.has_conflict and draft.failures:
         context.not_checked(draft.failures[-1].finding.place, _NO_SOLUTION)
+    if install.python not in RELEASED:
+        unknown = f"Python {install.python} is not one that lint knows, so what it has changed is not seen"
+        context.not_checked(Place(install.manifest.source), unknown)
     modules = [each for each in MODULES if each not in _COSTLY or _has_a_selected_code(each, context, is_selected)]
     with network.reading_until(deadline + _TO_FINISH):
         found = _findings_of(modules, context, is_selected)

@@ -69,7 +69,8 @@ class PipHalf:
         lines, given = self._lines(entries)
         command = self._command(entries, lines, given, supply)
         for name, _ in lines:
-            supply.read_ahead(name, lambda offer: (), lambda declared: None)
+            if name not in given:  # no index is asked about a folder or an address
+                supply.read_ahead(name, lambda offer: (), lambda declared: None)
         given.update(self._unavailable(lines, command, supply))
         try:
             chosen = resolve(command, _Supply(self, supply, {name for name, _ in lines}))

@@ -72,7 +72,7 @@ def read_project_files(folder: Path, file: Path | None, uv: Callable[[], str]) -
     if not (file or manifests[0].source.text or manifests[0].pip or code.uses or code.installing):
         causes = "".join(f"; {each.place}: {each.why}" for each in (*unread, *code.unread)[:3])
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
-    hints = named_pythons(folder, [*OWN, *OF_CI])
+    hints = {file: python for file, python in named_pythons(folder, [*OWN, *OF_CI]).items() if python != "2.7"}
     tip_date = shallow_tip_date(folder)
     return ProjectFiles(
         folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date
