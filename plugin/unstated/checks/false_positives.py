@@ -9,7 +9,7 @@ import re
 from typing import Sequence
 
 from unstated.checks.calls import is_member
-from unstated.checks.faults import MISSING_MODULE, MISSING_NAME, REFUSED, Fault
+from unstated.checks.faults import MISSING_MODULE, MISSING_NAME, REFUSED, UNASKED_HOOK, Fault
 from unstated.checks.modules import Module, Modules
 
 _EDITS_PATH = r"sys\.path(\.(insert|append|extend)|\[.*\] *=| *\+?= )|addsitedir\("
@@ -28,6 +28,9 @@ def is_certain(fault: Fault, modules: Modules, reached: Sequence[Module], hooked
         return is_member(fault.name) or not _is_patched_in(fault, modules)
     if fault.kind == MISSING_MODULE:
         return not _may_be_supplied(fault, modules, reached, hooked)
+    if fault.kind == UNASKED_HOOK:
+        plants_it = re.compile(rf"""sys\.modules(\[|\.setdefault\()['"]{fault.subject}['"]""")
+        return not any(plants_it.search(modules.text(module)) for module in reached)
     return fault.kind != REFUSED or fault.module.name != fault.subject  # a package may mean to refuse
 
 

@@ -15,6 +15,7 @@ FaultKind = Literal[
     "executable-stack",
     "incompatible",
     "missing-program",
+    "unasked-hook",
 ]
 MISSING_MODULE: Final = "missing-module"
 MISSING_NAME: Final = "missing-name"
@@ -24,6 +25,7 @@ SYMBOL_VERSION: Final = "symbol-version"
 EXECUTABLE_STACK: Final = "executable-stack"
 INCOMPATIBLE: Final = "incompatible"
 MISSING_PROGRAM: Final = "missing-program"
+UNASKED_HOOK: Final = "unasked-hook"
 
 
 class Fault(NamedTuple):
@@ -31,6 +33,7 @@ class Fault(NamedTuple):
 
     | kind | subject | name |
     | MISSING_MODULE, REFUSED | the module | |
+    | UNASKED_HOOK | the module that the import hook would supply | |
     | MISSING_NAME | the module | the name, or a member as calls.py writes it |
     | MISSING_PROGRAM | its key in the provider table | |
     | MISSING_LIBRARY | the soname, or the name that is looked up | its key in the provider table |

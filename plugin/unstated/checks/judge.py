@@ -66,6 +66,7 @@ class Judge:
             faults.MISSING_PROGRAM: self._missing_program,
             faults.SYMBOL_VERSION: self._symbol_version,
             faults.EXECUTABLE_STACK: self._executable_stack,
+            faults.UNASKED_HOOK: self._unasked_hook,
         }
         return describe[fault.kind](blank, fault)
 
@@ -137,6 +138,10 @@ class Judge:
         bound = Spec(fault.subject, complement(row["versions"])[-1])
         return _said(blank._replace(code=row["code"], error=row.get("error", "")), what, constrains=(bound,))
 
+    def _unasked_hook(self, blank: Finding, fault: Fault) -> Finding:
+        what = f"supplies {fault.subject} by an import hook's find_module, which Python 3.12 removed"
+        return _said(blank._replace(code=REMOVED_STDLIB), what, f"Take a newer {blank.package.name}, or Python<3.12.")
+
     def _missing_library(self, blank: Finding, fault: Fault) -> Finding:
         what = f"{'opens the library' if fault.line else 'links'} {fault.subject}, which the loader would not find"
         if fault.name:
@@ -163,7 +168,7 @@ def _error_of(fault: Fault) -> str:
     """Return the error that Python would print for a fault, or "" if a package's own code words that error."""
     if fault.fallbacks:
         return _error_of(fault.fallbacks[-1])
-    if fault.kind == faults.MISSING_MODULE:
+    if fault.kind in (faults.MISSING_MODULE, faults.UNASKED_HOOK):
         return f"ModuleNotFoundError: No module named '{fault.subject}'"
     if fault.kind == faults.MISSING_NAME and fault.name.isidentifier():
         if fault.raises == "AttributeError":

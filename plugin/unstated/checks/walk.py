@@ -6,7 +6,7 @@ import re
 from typing import Any, Collection, Iterator, Mapping, Sequence
 
 from unstated.checks.calls import has_member, members_used
-from unstated.checks.faults import INCOMPATIBLE, MISSING_MODULE, MISSING_NAME, REFUSED, Fault
+from unstated.checks.faults import INCOMPATIBLE, MISSING_MODULE, MISSING_NAME, REFUSED, UNASKED_HOOK, Fault
 from unstated.checks.guards import catches
 from unstated.checks.libraries import Libraries
 from unstated.checks.lookups import Lookup, lookups_in
@@ -16,6 +16,8 @@ from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, parse_version
 from unstated.rulebook import Rulebook
+
+_SUPPLIES_OTHERWISE = r"""find_spec|sys\.modules(\[(__name__ *\+|f?['"])|\.(update|setdefault))"""
 
 
 class Walk:
@@ -243,6 +245,8 @@ class Walk:
         parts = name.split(".")
         depth, parent = self._found_part(parts)
         faults = list(self._entering(importer, line, parent)) if parent else []
+        if parent and parent.kind == SOURCE and not parent.folders:
+            faults += self._unasked_hook(parent, parts[depth])
         if not name or (parent and (not parent.folders or parent.kind not in (SOURCE, NAMESPACE))):
             return faults  # such as six.moves, or a part of an extension module
         if parent and (self._modules.is_hooked(parent) or self._modules.may_make(parent, parts[depth])):
@@ -250,6 +254,15 @@ class Walk:
         row = self._book.modules.row(name)
         missing = row.module if row and row.module.count(".") > depth else ".".join(parts[: depth + 1])
         return [*faults, Fault(MISSING_MODULE, importer, line, missing)]
+
+    def _unasked_hook(self, module: Module, part: str) -> list[Fault]:
+        """Return a fault if a plain module makes its parts by `find_module` alone, which Python 3.12 stopped asking."""
+        python = self._versions.get("python")
+        text = self._modules.text(module) if python and contains(">=3.12", python.version) else ""
+        found = re.search(r"def find_module\(", text)
+        if not found or "meta_path" not in text or re.search(_SUPPLIES_OTHERWISE, text):
+            return []
+        return [Fault(UNASKED_HOOK, module, text.count("\n", 0, found.start()) + 1, f"{module.name}.{part}")]
 
     def _use(self, module: Module, line: int, chain: str) -> list[Fault]:
         link = self._broken_link(chain, module)

@@ -103,6 +103,26 @@ def test_a_removed_standard_module_with_no_backport_names_the_pythons(project):
     assert [severity for _, _, severity, _ in project.brief("app\n", python=None)] == ["note"]
 
 
+OLD_HOOK = """import sys
+__path__ = []
+class Finder:
+    def find_module(self, name, path=None): ...
+{}
+sys.meta_path.append(Finder())
+"""
+
+
+def test_an_import_hook_that_python_no_longer_asks(project):
+    for version, more in [("1", ""), ("2", "    def find_spec(self, name, path, target=None): ...")]:
+        project.wheel(f"compat {version}", more={"hooked.py": OLD_HOOK.format(more)})
+    project.wheel("app 1; compat", "from hooked.moves import queue")
+    project.wheel("plain 1; compat", "import hooked")
+    project.wheel("patched 1; compat", "import sys\nsys.modules['hooked.moves'] = sys\nimport hooked.moves")
+    assert project.brief("app\ncompat==1\n") == [(2, "U403", "error", "change line 2 to `compat==2`")]
+    assert project.brief("app\ncompat==1\n", python="3.11") == []
+    assert project.brief("plain\npatched\ncompat==1\n") == []
+
+
 def test_a_venv_of_an_old_python_keeps_the_setuptools_that_it_has(project):
     project.wheel("setuptools 79", more={"pkg_resources/__init__.py": ""})
     project.wheel("setuptools 82")
