@@ -127,6 +127,13 @@ def test_offline_the_cache_answers_and_the_rest_is_named(world, linted):
     assert "judged modern" in linted.gaps and "may be out of date" in linted.gaps
 
 
+def test_offline_the_files_that_the_cache_lacks_share_one_line(world, linted):
+    world.wheels("one 1", "one 2", "two 1", "two 2")
+    linted("one\ntwo")
+    linted("one==1\ntwo==1", "--offline")
+    assert "a file can't be fetched offline; only the rules have judged one and two" in linted.gaps
+
+
 def test_an_outage_is_no_absence_and_fails_only_under_solve(world, linted):
     world.server.status = 503
     assert linted("app\nabsent\nlib==1") == ["3 U211 warning"] and "503" in linted.gaps

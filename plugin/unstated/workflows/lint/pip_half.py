@@ -214,7 +214,9 @@ class PipHalf:
             if declared.doubt:
                 draft.unseen[name] = declared.doubt
             if declared.doubt and declared is not _UNAVAILABLE:
-                draft.add_gap(Gap(declared.doubt, declared.is_outage), name, entry)
+                # Without the file's address, the packages that share a cause share one line.
+                cause = declared.doubt.replace(candidate.file.url, "a file") if candidate.file else declared.doubt
+                draft.add_gap(Gap(cause, declared.is_outage), name, entry)
 
     def _make_room_for(self, name: str) -> None:
         """Take out the pin that pip replaces. A conda package that only shares the name stays, under another key."""
