@@ -55,6 +55,12 @@ def write_if_possible(path: Path, content: str | bytes) -> None:
         write_atomically(path, content)
 
 
+def can_write_in(folder: Path) -> bool:
+    """Return whether a folder can be written in, or else made."""
+    nearest = next((each for each in (folder, *folder.parents) if os.path.exists(each)), folder)
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+
+
 def stamp_of(path: Path | str) -> tuple[int, ...]:
     """Return a value that changes whenever the file does. It begins with the size, and is empty for an absent file."""
     try:

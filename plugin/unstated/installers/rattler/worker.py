@@ -20,7 +20,7 @@ import rattler
 from rattler.exceptions import InstallerError, SolverError
 
 from unstated.base.settings import HANDOFF
-from unstated.base.storage import read_json, write_atomically
+from unstated.base.storage import can_write_in, read_json, write_atomically
 from unstated.facts.index.files import File
 from unstated.installers.conda_records import Record
 from unstated.installers.rattler.messages import (
@@ -56,7 +56,8 @@ async def do_job(job: Job, secret: Mapping[str, str], scratch: Path, known: Know
     client = rattler.Client.from_config(config, max_retries=0 if trial else _RETRIES)
     reading = rattler.SourceConfig(cache_action="force-cache-only" if trial and trial.is_offline else "cache-or-fetch")
     # py-rattler writes a channel's whole address into its cache.
-    lasting, passing = (rattler.Gateway(folder / "repodata", reading, client=client) for folder in (job.cache, scratch))
+    cache = job.cache if can_write_in(job.cache / "repodata") or (trial and trial.is_offline) else scratch
+    lasting, passing = (rattler.Gateway(folder / "repodata", reading, client=client) for folder in (cache, scratch))
     platforms = (trial.platform, "noarch") if trial else PLATFORMS
     channels = []
     for clean in job.channels:
