@@ -11,6 +11,11 @@ from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED, installable_on,
 from unstated.model.versions import contains, intersect, minor, newest_in
 from unstated.workflows.lint.image import Container
 
+# The comments at the top of what pip-compile or `uv pip compile` has written.
+_COMPILED_FOR = re.compile(
+    r"(?i)(?:#.*\n){0,5}#.*(?:by pip-compile with python |uv pip compile.{0,500} --python(?:-version)?[ =])(3\.\d+)"
+)
+
 
 class ChosenPython(NamedTuple):
     """A chosen Python is the one that a file is judged for, with the reason in words."""
@@ -69,6 +74,8 @@ def first_choice(
     allowed = allowed or [minor(newest_in(intersect(*ranges)) or RELEASED[0])]
     hints = {python: f"named by {file}" for file, python in reversed([*named.items()])}
     hints[manifest.python_hint] = "named by the file"
+    if compiled := _COMPILED_FOR.match(manifest.source.text):
+        hints[compiled[1]] = "the one that it was compiled for"
     if locked := manifest.locked.get("python"):
         hints = {minor(locked[0]): "that of its lock"}
     return ChosenPython(allowed[0], "", allowed, is_guessed=True, hints=hints).among(allowed)
