@@ -197,6 +197,7 @@ def test_a_subclass_is_held_to_its_base(survey_of, body, symbols):
         ("def app(x=None):\n    if x is not None: _open()", ("BRANCH", "app()")),
         ("def app():\n    try: _open()\n    except TypeError: pass", None),
         ("def _unused(): _open()", None),
+        ("def test(): _open()", None),
     ],
 )
 def test_the_reach_is_that_of_the_nearest_public_caller(survey_of, code, reach):
@@ -210,7 +211,7 @@ def test_the_reach_is_that_of_the_nearest_public_caller(survey_of, code, reach):
         ("", "dep.get()", ("PART", "import app.cli")),
         ("app = app.cli:main", "dep.get()", ("IMPORT", "app")),
         ("app = app.cli:main", "def main(): dep.get()", ("MAIN", "app")),
-        ("one = app.other:main\ntwo = app.cli:main", "dep.get()", ("MAIN", "two")),
+        ("one = app.other:main\ntwo = app.cli:main", "dep.get()", ("PUBLIC", "two")),
         ("app = app.cli:main [cli]", "dep.get()", ("PART", "import app.cli")),
         ("app = app.cli:main", "import yaml\ndep.get()", ("PART", "import app.cli")),
     ],
@@ -225,6 +226,14 @@ def test_a_command_is_a_main_use_of_its_package(survey_of, scripts, code, reach)
 def test_a_module_for_some_releases_is_only_a_branch(survey_of, module, nearness):
     [misfit] = misfits_in(survey_of("", more={f"app/{module}.py": in_a_function("dep.gone")}))
     assert misfit.reach.nearness.name == nearness
+
+
+@pytest.mark.parametrize(
+    ("code", "reach"), [("from . import form", ("import app.web", True)), ("", ("import app.web.form", False))]
+)
+def test_a_module_that_its_subpackage_imports_stops_that_subpackage(survey_of, code, reach):
+    [misfit] = misfits_in(survey_of("", more={"app/web/__init__.py": code, "app/web/form.py": "import imp"}))
+    assert (misfit.reach.entry, misfit.reach.is_prominent) == reach
 
 
 @pytest.mark.parametrize("module", ["front", "front.packages.dep._core"])

@@ -78,6 +78,12 @@ class PackageCode:
         """Return whether importing the packages is sure to run a module."""
         return module.name in self._start.modules
 
+    def subpackage_importing(self, module: Module) -> str:
+        """Return the name of the outermost subpackage around a module, if importing that is sure to run the module."""
+        name = ".".join(module.name.split(".")[:2])
+        subpackage = self._survey.modules.find(name) if name != module.name else None
+        return name if subpackage and self._start.is_run_by(module, subpackage) else ""
+
     def sources_matching(self, *patterns: re.Pattern[str]) -> Iterator[Source]:
         """Yield the modules that match any of some patterns, for as long as the budget lasts.
 

@@ -18,6 +18,7 @@ from unstated.checks.modules import Module
 _MOST_CALLERS = 60  # that are followed up from one line
 _MOST_SHOWN = 2
 _MOST_MODULES = 12  # that are searched for the callers of one function
+_SELF_TEST = re.compile(r"(self_?)?test|demo")
 _FOR_SOME_RELEASES = re.compile(r"(?<![a-z])(v?\d|old|legacy|deprecated)|[a-z]{2}\d+x?(\.|$)|compat")
 
 
@@ -28,7 +29,9 @@ class Nearness(IntEnum):
     BRANCH = 1  # a public function may lead to it
     PART = 2  # importing a public submodule runs it
     PUBLIC = 3  # a public function runs it, when called with its defaults
-    MAIN = 4  # the same, and the function is the package's namesake, leads its README, or is a hook or a command
+    MAIN = (
+        4  # the same, and the function is the package's namesake, leads its README, or is a hook or the chief command
+    )
     IMPORT = 5  # importing the package runs it, or starting its chief command does
 
 
@@ -81,7 +84,8 @@ class Reaches:
 
     def _is_prominent(self, place: Function | Source) -> bool:
         if isinstance(place, Source):
-            return f"{place.module.name} import" in self._code.readme
+            is_shown = f"{place.module.name} import" in self._code.readme
+            return is_shown or bool(self._code.subpackage_importing(place.module))
         if place.owner and not place.name.startswith("__"):
             return self._code.exports(place.owner.name) and place.name in self._called_in_readme
         outermost = place.owner.name if place.owner else place.name
@@ -107,7 +111,7 @@ class Reaches:
             return self._of_a_module(place.module, is_usual=is_usual)
         for command in self._code.commands:
             if is_usual and (command.module, command.function) == (place.source.module.name, place.full_name):
-                return Reach(Nearness.MAIN, command.name)
+                return Reach(Nearness.MAIN if command.is_chief else Nearness.PUBLIC, command.name)
         entry = f"{place.full_name}()"
         is_hook = not place.owner and self._values.specification(place.name) is not None
         is_hook = is_hook and self._code.is_imported(place.source.module)
@@ -125,9 +129,11 @@ class Reaches:
             return Reach(Nearness.IMPORT, entry)
         command = self._code.command_importing(module)
         if command:
-            return Reach(Nearness.IMPORT if command.is_chief else Nearness.MAIN, command.name)
+            return Reach(Nearness.IMPORT if command.is_chief else Nearness.PUBLIC, command.name)
         is_public = "._" not in module.name and not self._is_for_some_releases(module)
-        return Reach(Nearness.PART if is_public else Nearness.BRANCH, entry)
+        if not is_public:
+            return Reach(Nearness.BRANCH, entry)
+        return Reach(Nearness.PART, f"import {self._code.subpackage_importing(module) or module.name}")
 
     def _is_for_some_releases(self, module: Module) -> bool:
         """Return whether a module is named like one that its package loads only beside some releases of another."""
@@ -139,6 +145,8 @@ class Reaches:
         is_special = function.name.startswith("__") and function.name.endswith("__")
         if function.name.startswith("_") and not is_special:
             return self._overrides_another_package(function)
+        if _SELF_TEST.fullmatch(outermost):
+            return False
         if outermost.startswith("_"):
             return function.owner is not None and function.name != "__init__"  # a public class may inherit it
         return "._" not in function.source.module.name or self._code.exports(outermost) or function.owner is not None

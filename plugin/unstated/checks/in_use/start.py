@@ -48,6 +48,10 @@ class Start:
         files = set(self._survey.owners.by_name[package.name].files)
         return [module for module in self.modules.values() if module.kind == SOURCE and module.path in files]
 
+    def is_run_by(self, module: Module, importer: Module) -> bool:
+        """Return whether importing one module is sure to run another."""
+        return module.name in self._closure([importer])
+
     def commands_of(self, package: Package) -> list[Command]:
         """Return the commands that are named after a root, and its others if importing it gives little.
 
@@ -59,7 +63,8 @@ class Start:
         chief = self._survey.owners.scripts(package)
         found = []
         for name, path, function in self._scripts(package):
-            is_wanted = is_a_tool or (path in chief and self._is_named_after(name, package))
+            is_inside = any(f"{path}.".startswith(f"{entry}.") for entry in self._survey.owners.entries(package))
+            is_wanted = (is_a_tool and is_inside) or (path in chief and self._is_named_after(name, package))
             module = self._survey.modules.find(path) if is_wanted else None
             if module and not self._lacks_a_package(module, package):
                 found.append(Command(name, path, function, self._closure([module]), path in chief))

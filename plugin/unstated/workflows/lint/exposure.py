@@ -9,7 +9,6 @@ from typing import Sequence
 from unstated.checks.in_use.checker import FAILS_IN_USE, OUTSIDE_EXTRA
 from unstated.checks.in_use.code import is_large, is_small
 from unstated.checks.in_use.reach import Nearness
-from unstated.checks.in_use.tabled import PYTHON
 from unstated.checks.project.demands import Demand
 from unstated.checks.project.layout import searchable_text
 from unstated.checks.survey import Survey
@@ -64,7 +63,7 @@ class Exposure:
             return True
         if self._code:
             return evidence.is_firm and self._is_used_by(self._code, evidence)
-        if not self._is_short or evidence.provider == PYTHON:
+        if not self._is_short:
             return False
         return any(each.kind in (LATER_BOUND, OUTSIDE_EXTRA) for each in group) or self._is_central(evidence)
 
