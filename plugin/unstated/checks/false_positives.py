@@ -10,7 +10,7 @@ from typing import Sequence
 
 from unstated.checks.calls import is_member
 from unstated.checks.faults import MISSING_MODULE, MISSING_NAME, REFUSED, UNASKED_HOOK, Fault
-from unstated.checks.modules import Module, Modules
+from unstated.checks.modules import NAMESPACE, Module, Modules
 
 _EDITS_PATH = r"sys\.path(\.(insert|append|extend)|\[.*\] *=| *\+?= )|addsitedir\("
 _MOVES_SUBMODULES = r"meta_path|__path__( *\+?=|\.(append|insert|extend)|\[)"
@@ -60,6 +60,7 @@ def _may_be_supplied(fault: Fault, modules: Modules, reached: Sequence[Module], 
     parent = modules.find(package) if package else None
     if parent and _has_other_submodules(parent, modules):
         return True
+    is_sought_on_the_path = not package or bool(parent and parent.kind == NAMESPACE)
     families = {fault.module.family, parent.family if parent else ""}
     plants_it = re.compile(rf"""sys\.modules(\[|\.setdefault\()['"]{fault.subject}['"]""")
     for module in reached:
@@ -70,7 +71,7 @@ def _may_be_supplied(fault: Fault, modules: Modules, reached: Sequence[Module], 
             return True
         if stem in text and module.family in families and quoted.search(text) and re.search(_HOOKS_IMPORTS, text):
             return True
-        if not package and _puts_it_on_the_path(module, text, fault, modules):
+        if is_sought_on_the_path and _puts_it_on_the_path(module, text, fault, modules):
             return True
     return False
 
@@ -90,4 +91,5 @@ def _puts_it_on_the_path(module: Module, text: str, fault: Fault, modules: Modul
         return False
     if module == fault.module and text.count("\n", 0, edit.start()) < fault.line:
         return True
-    return any(re.search(rf"(^|/){fault.subject}[/.]", path) for path, _ in modules.sources_beside(module))
+    folder = fault.subject.replace(".", "/")
+    return any(re.search(rf"(^|/){folder}[/.]", path) for path, _ in modules.sources_beside(module))
