@@ -145,8 +145,8 @@ def lint(
     gpu: str | None = None,
 ) -> LintResult:
     """Return what will break in some files and folders. `fix` edits them, and `diff` only works the edits out."""
+    from unstated.workflows.lint.installs.network import Network, Reach
     from unstated.workflows.lint.linter import Linter
-    from unstated.workflows.lint.network import Network, Reach
     from unstated.workflows.lint.run import day_of, lint_paths, selectors
 
     _check_seconds("timeout", timeout)

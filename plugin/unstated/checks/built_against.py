@@ -17,7 +17,7 @@ from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.elf import symbols_in
 from unstated.model.facts import Package
-from unstated.model.findings import ERROR, WARNING, Finding
+from unstated.model.findings import ERROR, WARNING, Finding, Severity
 from unstated.model.source import Place
 from unstated.model.specs import Spec, name_in
 from unstated.model.versions import minor, parse_version
@@ -94,7 +94,7 @@ def _is_tied_to(distribution: Distribution, provider: Package) -> bool:
 
 def _loaded_on_import(
     distribution: Distribution, provider: Package, reached: Sequence[Module], survey: Survey
-) -> list[tuple[str, str]]:
+) -> list[tuple[str, Severity]]:
     """Return the libraries that a package's import loads, if it imports the provider, each with a failure's severity.
 
     A library that the code only names may be loaded inside a `try`, so its failure is a warning.

@@ -9,9 +9,9 @@ from unstated.model.rules import Rule
 from unstated.model.source import Place
 
 Severity = Literal["error", "warning", "note"]
-ERROR: Final = "error"
-WARNING: Final = "warning"
-NOTE: Final = "note"
+ERROR: Final[Severity] = "error"
+WARNING: Final[Severity] = "warning"
+NOTE: Final[Severity] = "note"
 SEVERITIES = (ERROR, WARNING, NOTE)
 
 
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 
     code: str
     message: str
-    severity: str = ERROR
+    severity: Severity = ERROR
     place: Place = Place.at("")
     package: Package = Package("", "")  # whose fault it is
     rule: Rule | None = None  # the one that is broken, or an inferred one that would put an environment right
@@ -68,6 +68,6 @@ class Code(NamedTuple):
     name: str
     explanation: str
 
-    def at(self, place: Place, message: str, severity: str = ERROR, **facts: Any) -> Finding:
+    def at(self, place: Place, message: str, severity: Severity = ERROR, **facts: Any) -> Finding:
         """Return a finding of this kind at a place. `facts` are further fields of the finding."""
         return Finding(self.id, message, severity, place, **facts)

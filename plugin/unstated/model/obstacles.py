@@ -10,7 +10,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from typing import Any, Collection, Iterator, Mapping, NamedTuple
 
-from unstated.model.findings import ERROR, WARNING
+from unstated.model.findings import ERROR, WARNING, Severity
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, contains, within
 
@@ -39,7 +39,7 @@ class Obstacle(NamedTuple):
     installer: str  # the name of an ecosystem
     name: str
     why: str
-    severity: str = ERROR
+    severity: Severity = ERROR
     versions: str = ""
     unless: str = ""
     pip: str = ""

@@ -6,8 +6,8 @@ import pytest
 from kit.packages import write_files
 from unstated.base.settings import load_settings
 from unstated.rulebook import Rulebook
+from unstated.workflows.lint.installs.network import Network, Reach
 from unstated.workflows.lint.linter import Linter
-from unstated.workflows.lint.network import Network, Reach
 from unstated.workflows.target import Machine
 
 

@@ -10,7 +10,7 @@ import pytest
 from unstated.model.checks import Check, Outcome
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place, Source
-from unstated.workflows.lint.output import FORMATS
+from unstated.workflows.lint.reports.output import FORMATS
 
 CHECKS = [
     Check("requirements.txt", Outcome.PASSED),

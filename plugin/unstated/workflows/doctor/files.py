@@ -19,7 +19,7 @@ from unstated.checks.registry import checkers, findings_of
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
 from unstated.installers.runner import Runner
-from unstated.model.findings import ERROR, NOTE, WARNING, Finding
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
 from unstated.model.rule_json import as_json
 from unstated.model.rules import rules_of
 from unstated.model.source import Place
@@ -105,7 +105,7 @@ def _graded(finding: Finding, snapshot: Snapshot, runner: Runner) -> Finding:
     return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice])))
 
 
-def _severity(finding: Finding, snapshot: Snapshot) -> str:
+def _severity(finding: Finding, snapshot: Snapshot) -> Severity:
     """Return an error only where the fault stops the import of a package that is there for its own sake.
 
     A package that is only there for another's sake often imports what that other package brings along.

@@ -9,15 +9,15 @@ from unstated.checks.judge import OWNED_TWICE, REMOVED_STDLIB, UNDECLARED, UNINS
 from unstated.checks.modules import Module
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
-from unstated.model.findings import NOTE, WARNING, Finding
+from unstated.model.findings import NOTE, WARNING, Finding, Severity
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.mends import topic_of
-from unstated.workflows.lint.project_code import code_beside
+from unstated.workflows.lint.fixes.mends import topic_of
+from unstated.workflows.lint.installs.solution import Solution
+from unstated.workflows.lint.project.project_code import code_beside
 from unstated.workflows.lint.roots import is_frozen, may_get_any_module, may_get_more
-from unstated.workflows.lint.solution import Solution
 
 
-def severity_of(finding: Finding, context: LintContext) -> str:
+def severity_of(finding: Finding, context: LintContext) -> Severity:
     """Return the severity of a checker's finding, given what the file leaves open."""
     solution = context.solution
     assert solution

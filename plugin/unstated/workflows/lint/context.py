@@ -16,15 +16,15 @@ from unstated.model.obstacles import Circumstances, Kind, Obstacle
 from unstated.model.source import Place
 from unstated.model.versions import overlap
 from unstated.planner.plan import Plan, make_plan
-from unstated.workflows.lint.assumed import assumed_pip
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.installs.assumed import assumed_pip
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.solution import Solution
 
 if TYPE_CHECKING:
     from unstated.checks.survey import Survey
     from unstated.facts.fetching.fetcher import Fetcher
-    from unstated.workflows.lint.network import Network
-    from unstated.workflows.lint.pip_supply import Supplies
+    from unstated.workflows.lint.installs.network import Network
+    from unstated.workflows.lint.installs.pip_supply import Supplies
 
 
 @dataclass(kw_only=True)
@@ -70,7 +70,7 @@ class LintContext(Install):
 
     def survey_of(self, solution: Solution) -> Survey:
         """Return a new survey of a solution for this file's machine, such as one from `Solution.resolve_with`."""
-        from unstated.workflows.lint.surveys import survey_of
+        from unstated.workflows.lint.installs.surveys import survey_of
 
         return survey_of(solution, self.plan.facts._replace(packages=solution.packages), self.fetcher, self.book)
 

@@ -15,13 +15,13 @@ from unstated.model.pythons import RELEASED
 from unstated.model.source import Place
 from unstated.workflows.lint.checks import MODULES, UNSOLVED, code, contents, cuda, in_use, indexes, packages, wheels
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.draft import Failure, Gap
-from unstated.workflows.lint.environments import Described
+from unstated.workflows.lint.installs.environments import Described
+from unstated.workflows.lint.installs.network import Network, Reach
+from unstated.workflows.lint.installs.pythons import ChosenPython
 from unstated.workflows.lint.merging import is_read, merged
-from unstated.workflows.lint.network import Network, Reach
 from unstated.workflows.lint.progress import reporting
-from unstated.workflows.lint.pythons import ChosenPython
-from unstated.workflows.lint.solving import Solver
+from unstated.workflows.lint.resolving.draft import Failure, Gap
+from unstated.workflows.lint.resolving.solving import Solver
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
 
 _COSTLY = (code, in_use)  # these are not run unless one of their codes is selected

@@ -21,12 +21,12 @@ from unstated.model.source import Source
 from unstated.rulebook import Rulebook
 from unstated.workflows.lint.checks import CODES, UNREAD, UNREADABLE
 from unstated.workflows.lint.coverage import gaps_in, unread_in
-from unstated.workflows.lint.draft import Gap
-from unstated.workflows.lint.environments import installs_in
+from unstated.workflows.lint.installs.environments import installs_in
+from unstated.workflows.lint.installs.network import Network
+from unstated.workflows.lint.installs.pythons import ChosenPython
 from unstated.workflows.lint.judging import judge, reports_of
-from unstated.workflows.lint.network import Network
-from unstated.workflows.lint.platforms import joined
-from unstated.workflows.lint.pythons import ChosenPython
+from unstated.workflows.lint.reports.platforms import joined
+from unstated.workflows.lint.resolving.draft import Gap
 from unstated.workflows.target import Machine
 
 _IGNORE = re.compile(r"#\s*unstated:\s*ignore\b(?:\[([^\]]*)\])?")

@@ -10,10 +10,10 @@ from unstated.checks.stamps import host_stamp
 from unstated.facts.index import store
 from unstated.facts.index.remote import without_login
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.solution import Pin, Solution
+from unstated.workflows.lint.installs.solution import Pin, Solution
 
 _FORMAT = "1"
-_READERS = ("workflows/lint", "workflows/lint/checks", "facts/distributions", "facts/fetching", "facts/machine")
+_READERS = ("workflows/lint", "facts/distributions", "facts/fetching", "facts/machine")
 
 
 class Memory:
@@ -41,7 +41,7 @@ class Memory:
 
 def _stamp(context: LintContext, solution: Solution) -> str:
     book = context.book
-    code = [file for folder in _READERS for file in (PACKAGE / folder).glob("*.py")]
+    code = [file for folder in _READERS for file in (PACKAGE / folder).rglob("*.py")]
     folders = {METADATA, book.bundle, *(folder / "tables" for folder in book.settings.rules)}
     tables = [file for folder in folders for pattern in ("*.toml", "cuda/*.toml") for file in folder.glob(pattern)]
     lines = {key: [[line.versions, line.constraint] for line in each] for key, each in solution.lines.items()}

@@ -13,7 +13,7 @@ from unstated.rulebook import evidence
 from unstated.workflows.lint.checks import contents, in_use, needs, packages, tools
 from unstated.workflows.lint.checks.code import FAILING_IMPORT
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.mends import topic_of, topics_of
+from unstated.workflows.lint.fixes.mends import topic_of, topics_of
 
 _IN_USE = {code.id for code in vars(in_use).values() if isinstance(code, Code)}
 _READ = {code.id for code in vars(contents).values() if isinstance(code, Code)} | {FAILING_IMPORT.id} | _IN_USE

@@ -7,7 +7,7 @@ from unstated.checks.stand_ins import StandIn
 from unstated.checks.survey import Survey
 from unstated.model.facts import SOURCE
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.installs.solution import Solution
 
 _SHORTEST_FROZEN_LIST = 6  # lines
 _FROZEN_SHARE = 0.8  # of the resolved packages; time brings a frozen list a few new ones

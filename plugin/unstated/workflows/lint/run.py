@@ -18,7 +18,7 @@ from unstated.rulebook import Rulebook
 from unstated.workflows.lint.checks import CODES
 from unstated.workflows.lint.discovery import files_under
 from unstated.workflows.lint.linter import Linter
-from unstated.workflows.lint.output import FORMATS, printable, report_of
+from unstated.workflows.lint.reports.output import FORMATS, printable, report_of
 from unstated.workflows.results import JudgedPython, LintResult
 from unstated.workflows.target import PathLike
 

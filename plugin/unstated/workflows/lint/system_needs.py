@@ -11,8 +11,8 @@ from unstated.checks.libraries import library_stem
 from unstated.checks.survey import Survey
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, fix
 from unstated.model.tables import Provider
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 from unstated.workflows.lint.roots import may_get_more
 
 

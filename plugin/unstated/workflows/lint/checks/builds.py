@@ -17,7 +17,7 @@ from unstated.model.versions import intersect, parse_version
 from unstated.planner.actions import Build
 from unstated.workflows.lint.checks import wheels
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.solution import Pin
+from unstated.workflows.lint.installs.solution import Pin
 
 if TYPE_CHECKING:
     from unstated.facts.index.sdists import Sdist

@@ -20,11 +20,11 @@ from unstated.model.pythons import INSTALLABLE
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, parse_version
 from unstated.workflows.lint.certainty import severity_of
-from unstated.workflows.lint.code_wording import error_of, listed, what_is_missed
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.explanations import explain
-from unstated.workflows.lint.mends import Mender, topic_of
-from unstated.workflows.lint.project_code import ProjectCode, code_beside, is_absent
+from unstated.workflows.lint.fixes.explanations import explain
+from unstated.workflows.lint.fixes.mends import Mender, topic_of
+from unstated.workflows.lint.project.code_wording import error_of, listed, what_is_missed
+from unstated.workflows.lint.project.project_code import ProjectCode, code_beside, is_absent
 from unstated.workflows.lint.roots import roots_in
 
 UNSUPPLIED_IMPORT = Code(

@@ -20,11 +20,11 @@ from unstated.model.source import Place
 from unstated.model.versions import contains
 from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.explanations import explain
+from unstated.workflows.lint.fixes.explanations import explain
+from unstated.workflows.lint.fixes.mends import Mender, by_cause
+from unstated.workflows.lint.installs.solution import Solution
 from unstated.workflows.lint.memory import Memory
-from unstated.workflows.lint.mends import Mender, by_cause
 from unstated.workflows.lint.roots import is_frozen, roots_in
-from unstated.workflows.lint.solution import Solution
 from unstated.workflows.lint.system_needs import is_optional_library, with_its_provider, with_its_supplier
 
 MISSING_NAME = Code(

@@ -11,7 +11,7 @@ from typing import Iterator, NamedTuple
 
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.cuda import CudaBuild, cuda_in
-from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding
+from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Severity
 from unstated.model.rules import CudaTopic, Rule
 from unstated.planner.actions import Match
 from unstated.planner.cuda.family import broken_pair, foreign_release
@@ -82,7 +82,7 @@ class Wheel(NamedTuple):
     is_optional: bool  # it runs on the CPU where the libraries are missing
 
     @property
-    def severity(self) -> str:
+    def severity(self) -> Severity:
         return WARNING if self.is_optional else ERROR
 
 

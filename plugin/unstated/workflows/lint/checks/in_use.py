@@ -16,12 +16,18 @@ from unstated.model.versions import contains, intersect, overlap, within
 from unstated.rulebook.learned import inferred_rule
 from unstated.workflows.lint.certainty import severity_of
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.evidence import LATER_BOUND, LATER_REQUIREMENT, UNDECLARED_USE, Evidence, evidence_in
-from unstated.workflows.lint.explanations import explain
-from unstated.workflows.lint.exposure import Exposure
-from unstated.workflows.lint.mends import Mender
+from unstated.workflows.lint.fixes.explanations import explain
+from unstated.workflows.lint.fixes.mends import Mender
+from unstated.workflows.lint.in_use.evidence import (
+    LATER_BOUND,
+    LATER_REQUIREMENT,
+    UNDECLARED_USE,
+    Evidence,
+    evidence_in,
+)
+from unstated.workflows.lint.in_use.exposure import Exposure
+from unstated.workflows.lint.installs.solution import Solution
 from unstated.workflows.lint.roots import may_get_more
-from unstated.workflows.lint.solution import Solution
 
 UNSUPPORTED_USE = Code(
     "U421",

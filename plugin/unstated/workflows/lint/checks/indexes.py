@@ -9,8 +9,8 @@ from unstated.facts.manifests.entries import COPIED, Entry
 from unstated.model.facts import Package
 from unstated.model.findings import Code, Finding, fix
 from unstated.model.obstacles import Kind
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 
 LOCAL_VERSION = Code(
     "U120",

@@ -8,8 +8,8 @@ from typing import Iterator
 from unstated.facts.manifests.entries import COPIED, DOCKER, INDEX_OPTIONS, PIP, PIPFILE, POETRY, Entry
 from unstated.facts.manifests.requirements import pip_entry, split_options
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 
 INVALID_LINE = Code(
     "U110",

@@ -12,9 +12,9 @@ from unstated.model.specs import name_in
 from unstated.model.versions import NOTHING, contains, intersect, overlap, parse_version, within
 from unstated.planner.actions import Build, Match, Require, RunStep
 from unstated.rulebook import evidence
-from unstated.workflows.lint import bounding, edits
-from unstated.workflows.lint.assumed import assumed_version, offered_by_conda
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import bounding, edits
+from unstated.workflows.lint.installs.assumed import assumed_version, offered_by_conda
 
 MISSING_PACKAGE = Code(
     "U210",

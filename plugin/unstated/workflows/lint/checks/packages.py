@@ -12,9 +12,9 @@ from unstated.model.obstacles import Kind, Obstacle
 from unstated.model.specs import canonical
 from unstated.model.versions import conda_spec, intersect, overlap, within
 from unstated.planner.actions import Refuse, RestoreFiles
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.solution import Pin, Range
+from unstated.workflows.lint.fixes import edits
+from unstated.workflows.lint.installs.solution import Pin, Range
 
 UNUSABLE_PACKAGE = Code(
     "U130",

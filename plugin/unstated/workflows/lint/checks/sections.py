@@ -9,8 +9,8 @@ from typing import Iterator
 from unstated.facts.manifests.entries import BLOCK, Manifest, PipSection
 from unstated.model.findings import NOTE, WARNING, Code, Edit, Finding, Fix, fix
 from unstated.model.source import Place
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 
 REPEATED_PIP_SECTION = Code(
     "U101",

@@ -7,15 +7,15 @@ from typing import Iterator
 
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.facts import SOURCE, Package
-from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, fix
+from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Severity, fix
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.model.versions import conda_spec
 from unstated.planner.actions import Match, Supply
 from unstated.rulebook import evidence
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.checks.builds import SourceBuild, source_builds
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 
 MISSING_TOOL = Code(
     "U212",
@@ -149,7 +149,7 @@ def _is_built_here(entry: Entry, context: LintContext) -> bool:
     return entry.installer == PIP and entry.step != COPIED and {"--find-links", "--no-index"}.isdisjoint(options)
 
 
-def _finding(action: Supply, entry: Entry, context: LintContext, what: str, severity: str) -> Finding:
+def _finding(action: Supply, entry: Entry, context: LintContext, what: str, severity: Severity) -> Finding:
     rule = action.match.rule
     return MISSING_TOOL.at(
         entry.place,

@@ -12,10 +12,10 @@ from unstated.facts.manifests.selection import applies
 from unstated.model.findings import NOTE, WARNING, Code, Finding, fix
 from unstated.model.pythons import RELEASED, narrow_pythons
 from unstated.model.versions import overlap, parse_version
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.pip_supply import CommandSupply, Supplies
+from unstated.workflows.lint.fixes import edits
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.pip_supply import CommandSupply, Supplies
 
 NO_WHEEL = Code(
     "U201",

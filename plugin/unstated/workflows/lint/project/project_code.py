@@ -23,9 +23,9 @@ from unstated.model.facts import SOURCE, Package
 from unstated.model.source import Place
 from unstated.model.specs import canonical
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.neighbours import Neighbours
+from unstated.workflows.lint.project.neighbours import Neighbours
+from unstated.workflows.lint.project.scope import Role, Scope, is_shared, scope_of
 from unstated.workflows.lint.roots import may_get_any_module, may_get_more
-from unstated.workflows.lint.scope import Role, Scope, is_shared, scope_of
 
 
 def code_beside(context: LintContext) -> ProjectCode | None:

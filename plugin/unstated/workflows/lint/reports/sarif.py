@@ -14,7 +14,7 @@ from unstated.model.checks import Check, Outcome
 from unstated.model.findings import Code, Finding
 from unstated.model.source import Place
 from unstated.workflows.lint.checks import CODES
-from unstated.workflows.lint.wording import explained, in_the_repository, printable
+from unstated.workflows.lint.reports.wording import explained, in_the_repository, printable
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LONGEST_DESCRIPTION = 1024  # GitHub's limit

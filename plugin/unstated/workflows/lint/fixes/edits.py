@@ -30,7 +30,7 @@ from unstated.model.findings import Edit
 from unstated.model.source import Place
 from unstated.model.specs import canonical, name_in
 from unstated.model.versions import conda_spec
-from unstated.workflows.lint.image import Container
+from unstated.workflows.lint.installs.image import Container
 
 _TABLES = (POETRY, PIPFILE, PIXI)
 # What stands before an entry that has its line to itself.

@@ -8,7 +8,7 @@ from unstated.checks import faults
 from unstated.checks.calls import is_member
 from unstated.checks.project.references import Kind
 from unstated.checks.project.unmet import Unmet
-from unstated.workflows.lint.project_code import ProjectCode
+from unstated.workflows.lint.project.project_code import ProjectCode
 
 _MOST_NAMED = 3
 

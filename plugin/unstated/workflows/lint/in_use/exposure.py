@@ -12,13 +12,13 @@ from unstated.checks.in_use.reach import Nearness
 from unstated.checks.project.demands import Demand
 from unstated.checks.project.layout import searchable_text
 from unstated.checks.survey import Survey
-from unstated.model.findings import ERROR, NOTE, WARNING
+from unstated.model.findings import ERROR, NOTE, WARNING, Severity
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.drift import FEW_LINES
-from unstated.workflows.lint.evidence import LATER_BOUND, Evidence
-from unstated.workflows.lint.project_code import ProjectCode, code_beside
+from unstated.workflows.lint.in_use.drift import FEW_LINES
+from unstated.workflows.lint.in_use.evidence import LATER_BOUND, Evidence
+from unstated.workflows.lint.installs.solution import Solution
+from unstated.workflows.lint.project.project_code import ProjectCode, code_beside
 from unstated.workflows.lint.roots import is_frozen, roots_in
-from unstated.workflows.lint.solution import Solution
 
 
 class Exposure:
@@ -34,7 +34,7 @@ class Exposure:
     def _code(self) -> ProjectCode | None:
         return code_beside(self._context)
 
-    def severity(self, group: Sequence[Evidence]) -> str:
+    def severity(self, group: Sequence[Evidence]) -> Severity:
         """Return the severity of the evidence against one pair of packages, the strongest of which comes first."""
         first = group[0]
         if first.nearness == Nearness.IMPORT and first.is_firm:

@@ -16,12 +16,12 @@ from unstated.checks.stand_ins import StandIn
 from unstated.checks.survey import Survey
 from unstated.model.source import Place
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.drift import FEW_LINES, Drift
-from unstated.workflows.lint.hindsight import lessons
+from unstated.workflows.lint.fixes.mends import keep_time
+from unstated.workflows.lint.in_use.drift import FEW_LINES, Drift
+from unstated.workflows.lint.in_use.hindsight import lessons
+from unstated.workflows.lint.installs.solution import Solution
 from unstated.workflows.lint.memory import Memory
-from unstated.workflows.lint.mends import keep_time
 from unstated.workflows.lint.roots import is_frozen, roots_in
-from unstated.workflows.lint.solution import Solution
 
 UNDECLARED_USE = "undeclared-use"
 LATER_BOUND = "later-bound"

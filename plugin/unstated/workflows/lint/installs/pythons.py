@@ -9,7 +9,7 @@ from typing import Mapping, NamedTuple, Sequence
 from unstated.facts.manifests.entries import Manifest
 from unstated.model.pythons import OLDEST_INSTALLABLE, RELEASED, installable_on, pythons_within, release_date
 from unstated.model.versions import contains, intersect, minor, newest_in
-from unstated.workflows.lint.image import Container
+from unstated.workflows.lint.installs.image import Container
 
 # The comments at the top of what pip-compile or `uv pip compile` has written.
 _COMPILED_FOR = re.compile(

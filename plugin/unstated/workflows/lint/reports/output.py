@@ -9,8 +9,8 @@ from unstated.model.checks import Check, Outcome
 from unstated.model.findings import NOTE, Finding
 from unstated.model.source import Place
 from unstated.workflows.lint.checks import CODES
-from unstated.workflows.lint.sarif import as_sarif
-from unstated.workflows.lint.wording import explained, in_the_repository, message_of, printable, remarks_on
+from unstated.workflows.lint.reports.sarif import as_sarif
+from unstated.workflows.lint.reports.wording import explained, in_the_repository, message_of, printable, remarks_on
 from unstated.workflows.results import FindingReport
 
 __all__ = ["FORMATS", "printable", "report_of"]

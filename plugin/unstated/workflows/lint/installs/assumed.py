@@ -5,8 +5,8 @@ from __future__ import annotations
 from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.facts import CONDA, SOURCE, WHEEL, Package
 from unstated.model.versions import NEWEST, contains, intersect, newest_in, parse_version
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.solution import Pin
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.solution import Pin
 
 
 def assumed_pins(install: Install, entries: list[Entry]) -> dict[str, Pin]:

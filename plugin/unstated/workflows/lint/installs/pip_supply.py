@@ -19,8 +19,8 @@ from unstated.facts.index.repositories import Kind, Repository
 from unstated.facts.index.shelf import Search, Stock
 from unstated.facts.manifests.entries import BLOCK, FLOW, LINE, Entry
 from unstated.model.specs import canonical
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.network import Network
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.network import Network
 
 NOTHING_CACHED = "the run is offline, and nothing is in the cache"
 _ALL = ":all:"

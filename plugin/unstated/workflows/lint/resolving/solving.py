@@ -14,14 +14,14 @@ from unstated.model.facts import SOURCE
 from unstated.model.source import Place
 from unstated.model.specs import Spec
 from unstated.model.versions import conda_spec, minor, parse_version
-from unstated.workflows.lint.assumed import assumed_pins
 from unstated.workflows.lint.checks.wheels import is_served_on, suited_pythons
-from unstated.workflows.lint.draft import Draft, Gap
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.network import Network
-from unstated.workflows.lint.pip_half import GAVE_UP, PipHalf
-from unstated.workflows.lint.pip_supply import NOTHING_CACHED, Supplies
-from unstated.workflows.lint.solution import Pin, Solution
+from unstated.workflows.lint.installs.assumed import assumed_pins
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.network import Network
+from unstated.workflows.lint.installs.pip_supply import NOTHING_CACHED, Supplies
+from unstated.workflows.lint.installs.solution import Pin, Solution
+from unstated.workflows.lint.resolving.draft import Draft, Gap
+from unstated.workflows.lint.resolving.pip_half import GAVE_UP, PipHalf
 
 if TYPE_CHECKING:
     from unstated.installers.protocol import Release
@@ -135,7 +135,7 @@ class Solver:
             draft.assume(assumed_pins(install, install.conda_entries), Gap(NOTHING_CACHED, is_outage=True))
             draft.from_conda = dict(draft.pins)
             return draft
-        from unstated.workflows.lint.conda_half import CondaHalf  # slow to import
+        from unstated.workflows.lint.resolving.conda_half import CondaHalf  # slow to import
 
         return CondaHalf(install, self._network, self._deadline).solve(python)
 
@@ -171,7 +171,7 @@ class Solver:
 
     def _conda_releases(self, pin: Pin) -> list[Release]:
         from unstated.installers.protocol import Release
-        from unstated.workflows.lint.conda_half import CondaHalf, builds_like
+        from unstated.workflows.lint.resolving.conda_half import CondaHalf, builds_like
 
         records = CondaHalf(self._resolved.install, self._network, self._deadline).records_of([pin.package.conda_name])
         if records is None:

@@ -14,8 +14,8 @@ from unstated.facts.manifests.selection import applies
 from unstated.model.specs import canonical
 from unstated.model.versions import intersect
 from unstated.rulebook import Rulebook
-from unstated.workflows.lint.image import Container
-from unstated.workflows.lint.pythons import ChosenPython
+from unstated.workflows.lint.installs.image import Container
+from unstated.workflows.lint.installs.pythons import ChosenPython
 
 
 class CudaIndex(NamedTuple):

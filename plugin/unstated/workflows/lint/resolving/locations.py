@@ -17,7 +17,7 @@ from unstated.facts.machine.sources import read_project, static_requirements
 from unstated.facts.manifests.entries import Entry
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST
-from unstated.workflows.lint.install import Install
+from unstated.workflows.lint.installs.install import Install
 
 _NOT_FETCHED = Declared(doubt="a repository or a source archive is not fetched, so its requirements are not known")
 _NOT_AT_HAND = Declared(doubt="no project is at that path, so its requirements are not known")

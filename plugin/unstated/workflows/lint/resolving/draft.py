@@ -7,7 +7,7 @@ from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.facts.manifests.entries import Entry
 from unstated.model.findings import Finding
-from unstated.workflows.lint.solution import Pin
+from unstated.workflows.lint.installs.solution import Pin
 
 
 class Failure(NamedTuple):

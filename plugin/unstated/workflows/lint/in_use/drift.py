@@ -17,9 +17,9 @@ from unstated.installers.protocol import Release
 from unstated.model.versions import clauses, contains, minor, parse_version
 from unstated.repair.bisection import bound_at, first_working
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.mends import as_of, file_of, keep_time
+from unstated.workflows.lint.fixes.mends import as_of, file_of, keep_time
+from unstated.workflows.lint.installs.solution import Solution
 from unstated.workflows.lint.roots import is_frozen
-from unstated.workflows.lint.solution import Solution
 
 _YEAR = timedelta(days=365)
 _LONGEST_STATEMENT = 20  # lines

@@ -10,7 +10,7 @@ from unstated.installers.protocol import Release
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, contains, minor, parse_version
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.drift import Drift
+from unstated.workflows.lint.in_use.drift import Drift
 
 _NEXT_RELEASES = 2
 

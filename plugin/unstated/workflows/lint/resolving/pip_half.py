@@ -29,14 +29,14 @@ from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.specs import Spec, canonical, name_in
 from unstated.model.versions import NEWEST, contains, intersect, parse_version
 from unstated.planner.resolution import PackageFile
-from unstated.workflows.lint import unsolved
-from unstated.workflows.lint.assumed import assumed_package, assumed_pins, assumed_pip, with_variant
-from unstated.workflows.lint.draft import Draft, Gap, traced
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.locations import locate
-from unstated.workflows.lint.network import Network
-from unstated.workflows.lint.pip_supply import CommandSupply, Supplies
-from unstated.workflows.lint.solution import Pin
+from unstated.workflows.lint.installs.assumed import assumed_package, assumed_pins, assumed_pip, with_variant
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.network import Network
+from unstated.workflows.lint.installs.pip_supply import CommandSupply, Supplies
+from unstated.workflows.lint.installs.solution import Pin
+from unstated.workflows.lint.resolving import unsolved
+from unstated.workflows.lint.resolving.draft import Draft, Gap, traced
+from unstated.workflows.lint.resolving.locations import locate
 
 GAVE_UP = Gap("the search for releases that go together was given up; pinning more of them shortens it", True)
 _UNAVAILABLE = Declared(doubt="no release meets its line")

@@ -19,8 +19,8 @@ from unstated.installers.rattler.channels import (
     with_defaults,
 )
 from unstated.installers.rattler.request import is_pixis, source_of
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.network import Network
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.network import Network
 
 _FORGE = "conda-forge"
 

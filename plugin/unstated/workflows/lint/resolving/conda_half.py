@@ -14,13 +14,13 @@ from unstated.model.facts import CONDA, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import from_conda, parse_version
 from unstated.planner.resolution import PackageFile
-from unstated.workflows.lint import unsolved
-from unstated.workflows.lint.assumed import assumed_pins
-from unstated.workflows.lint.conda_channels import Channels, Lineup
-from unstated.workflows.lint.draft import Draft, Gap, traced
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.network import Network
-from unstated.workflows.lint.solution import Pin
+from unstated.workflows.lint.installs.assumed import assumed_pins
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.network import Network
+from unstated.workflows.lint.installs.solution import Pin
+from unstated.workflows.lint.resolving import unsolved
+from unstated.workflows.lint.resolving.conda_channels import Channels, Lineup
+from unstated.workflows.lint.resolving.draft import Draft, Gap, traced
 
 _ANY_DRIVER = "99"
 _STAND_IN = "conda-forge stands in for the channels that your conda would add, so its releases and builds may differ"

@@ -24,7 +24,7 @@ from unstated.planner.resolution import PackageFile
 from unstated.repair.bisection import bound_at
 from unstated.repair.bounds import bound_where, loosest_bound, ranges_in_extras
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.installs.solution import Solution
 
 Look = Callable[[Survey], Iterable[Finding]]
 _MOST_STEPS = 4  # one fault can hide another

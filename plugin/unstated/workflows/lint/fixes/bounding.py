@@ -6,8 +6,8 @@ from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.findings import Fix, fix
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, conda_spec
-from unstated.workflows.lint import edits
 from unstated.workflows.lint.context import LintContext
+from unstated.workflows.lint.fixes import edits
 
 
 def line_for(spec: Spec, entry: Entry, pythons: str, context: LintContext) -> str:

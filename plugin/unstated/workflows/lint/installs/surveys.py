@@ -10,7 +10,7 @@ from unstated.model.facts import Facts, Package
 from unstated.model.target_python import TargetPython
 from unstated.model.versions import NEWEST, newest_in
 from unstated.rulebook import Rulebook
-from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.installs.solution import Solution
 
 
 def survey_of(solution: Solution, facts: Facts, fetcher: Fetcher, book: Rulebook) -> Survey:

@@ -22,8 +22,8 @@ from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, parse_version
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.image import Container
-from unstated.workflows.lint.scope import Role, folders_above, is_a_folder_of_lists, role_of
+from unstated.workflows.lint.installs.image import Container
+from unstated.workflows.lint.project.scope import Role, folders_above, is_a_folder_of_lists, role_of
 
 _MOST_FILES = 200
 _GUIDE = re.compile(r"(?i)(readme|install|setup|getting[_-]?started|quick[_-]?start)[\w.-]*(?<!\.py)(?<!\.cfg)")

@@ -12,9 +12,9 @@ from unstated.facts.manifests.projects import read_all
 from unstated.facts.manifests.pythons import OWN, named_pythons
 from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook
-from unstated.workflows.lint.image import Container
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.pythons import first_choice
+from unstated.workflows.lint.installs.image import Container
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.pythons import first_choice
 from unstated.workflows.target import Machine
 
 _FEW = 200  # of a longer list, an extra is judged with only the packages that something is known of

@@ -7,13 +7,13 @@ from typing import Sequence
 from unstated.base.errors import UnstatedError
 from unstated.checks.faults import MISSING_MODULE, MISSING_NAME
 from unstated.facts.manifests.entries import PIP, Entry
-from unstated.model.findings import Code, Edit, Finding, Fix, fix
+from unstated.model.findings import Code, Edit, Finding, Fix, Severity, fix
 from unstated.model.specs import Spec
 from unstated.model.versions import conda_spec, intersect, minor, overlap, parse_version
-from unstated.workflows.lint import bounding, edits
 from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.mends import Mend, Mender, overrules
-from unstated.workflows.lint.solution import Solution
+from unstated.workflows.lint.fixes import bounding, edits
+from unstated.workflows.lint.fixes.mends import Mend, Mender, overrules
+from unstated.workflows.lint.installs.solution import Solution
 
 _MOST_NAMED = 3
 
@@ -22,7 +22,7 @@ def explain(
     context: LintContext,
     findings: Sequence[Finding],
     code: Code,
-    severity: str,
+    severity: Severity,
     *,
     mender: Mender | None,
     entry: Entry | None = None,

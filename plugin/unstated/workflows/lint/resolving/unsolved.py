@@ -17,9 +17,9 @@ from unstated.model.specs import canonical
 from unstated.model.versions import contains, overlap, parse_version
 from unstated.workflows.lint.checks import UNSOLVED
 from unstated.workflows.lint.checks.wheels import NO_WHEEL, nearest_with_wheel, pythons_with_wheels, ways_out
-from unstated.workflows.lint.draft import Failure
-from unstated.workflows.lint.install import Install
-from unstated.workflows.lint.pip_supply import CommandSupply
+from unstated.workflows.lint.installs.install import Install
+from unstated.workflows.lint.installs.pip_supply import CommandSupply
+from unstated.workflows.lint.resolving.draft import Failure
 
 if TYPE_CHECKING:
     from unstated.installers.conda_records import Record

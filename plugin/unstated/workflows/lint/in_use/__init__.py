@@ -1,0 +1,1 @@
+"""This folder weighs the evidence that packages which import would fail in use."""

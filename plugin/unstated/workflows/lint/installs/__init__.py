@@ -1,0 +1,1 @@
+"""This folder describes what a file would install: on which machine and Python, from where, and with what result."""

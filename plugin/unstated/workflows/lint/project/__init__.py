@@ -1,0 +1,1 @@
+"""This folder reads the code and the guides that lie beside a linted file."""

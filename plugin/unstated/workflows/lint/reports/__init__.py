@@ -1,0 +1,1 @@
+"""This folder formats lint's findings, for people and for CI."""

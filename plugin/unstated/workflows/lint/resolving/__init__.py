@@ -1,0 +1,1 @@
+"""This folder resolves one install as its tools would: conda's half first, and pip's half on top."""
