@@ -87,7 +87,7 @@ def _by_symbols(
 
 
 def _is_tied_to(distribution: Distribution, provider: Package) -> bool:
-    """Return whether a wheel requires one release of the provider's wheel, which the resolver has then seen to."""
+    """Return whether a wheel pins one release of the provider's wheel, so that the resolver has matched the two."""
     lines = (line.partition(";")[0] for line in distribution.requirements if name_in(line) == provider.name)
     return provider.is_wheel and any("==" in line for line in lines)
 

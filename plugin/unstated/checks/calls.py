@@ -75,7 +75,7 @@ class _Callees:
                 self._aliases[dotted(node.targets[0])] = node.value
 
     def members_in(self, call: ast.Call, values: dict[str, ast.expr]) -> Iterator[tuple[str, str]]:
-        """Yield the full name of each callee that a call uses, with the keyword or method as a member's ending."""
+        """Yield the full name of each callee that a call uses, with the member's ending: `(keyword=)` or `.method`."""
         for keyword in call.keywords:
             if keyword.arg:
                 yield self._full_name(call.func, keyword.arg), f"({keyword.arg}=)"

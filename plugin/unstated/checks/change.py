@@ -43,7 +43,7 @@ def is_worth_a_look(environment: Environment, book: Rulebook, change: Change) ->
 
 
 def mark_of(environment: Environment, book: Rulebook, change: Change, files: Sequence[str]) -> Path:
-    """Return the cache file that marks an install of these files as sound in an environment like this one."""
+    """Return the cache file which records that these files have passed the checks in a like environment."""
     imports = change.may_import and book.settings.verify
     packages = [change.named, change.arrived, change.replaced]
     key = digest([contents_of(environment), packages, imports, sorted(files), host_stamp(book)])

@@ -1,6 +1,6 @@
 """This module knows the ways in which Python code can supply a module or a name that seems to be missing.
 
-Each way takes a search of the source, so these tests run last.
+Testing for each of them takes a search of the source, so these tests run last.
 """
 
 from __future__ import annotations
@@ -77,7 +77,10 @@ def _may_be_supplied(fault: Fault, modules: Modules, reached: Sequence[Module], 
 
 
 def _has_other_submodules(package: Module, modules: Modules) -> bool:
-    """Return whether a package hooks imports, or it or a package around it changes where submodules are looked for."""
+    """Return whether a package hooks imports, or changes where its submodules are looked for.
+
+    An enclosing package may make that change too.
+    """
     around = (modules.find(package.name.rsplit(".", depth)[0]) for depth in range(package.name.count(".") + 1))
     if any(re.search(_MOVES_SUBMODULES, modules.text(each)) for each in around if each):
         return True

@@ -1,4 +1,4 @@
-"""This module defines the faults that the walk notes. The judge turns a fault into the finding that callers see."""
+"""This module defines the faults that `walk.py` notes. `judge.py` turns each into the finding that callers see."""
 
 from __future__ import annotations
 

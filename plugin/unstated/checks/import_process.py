@@ -28,7 +28,7 @@ class Probe(NamedTuple):
 
 
 class Ending(Enum):
-    """An ending is the way in which a probe has ended. The child process itself reports those up to OFFLINE."""
+    """An ending says how a probe has ended. The child process itself reports the members from PASSED to OFFLINE."""
 
     PASSED = "passed"
     RAISED = "raised"

@@ -125,7 +125,10 @@ class Libraries:
         return module.family != row["package"] and (not other or contains(row["versions"], other.version))
 
     def _words_in(self, module: Module, rows: Sequence[dict[str, Any]]) -> set[str]:
-        """Return the words of the rows that a module's file holds. A row's first word is needed for its others."""
+        """Return the marker strings of some signature rows that a module's file holds.
+
+        A row's other strings count only if the file holds the row's first.
+        """
         if self._shipped:
             return self._words_in_uninstalled(module, rows, self._shipped)
         data = module.tree.read(module.path) if module.tree.size(module.path) <= _LARGEST_SEARCHED else b""
@@ -133,9 +136,10 @@ class Libraries:
         return {word for word in {word for row in begun for word in words_of(row)} if word.encode() in data}
 
     def _words_in_uninstalled(self, module: Module, rows: Sequence[dict[str, Any]], loader: ShippedLoader) -> set[str]:
-        """Return the words that a module's file holds, or none if the file is not worth fetching.
+        """Return the marker strings that a module's file holds, or none if the file is not worth fetching.
 
-        It is worth more while its distribution requires a row's package, and no file has shown which release it is for.
+        More files are fetched while the distribution requires a row's package, and no file has shown which release of
+        that package it was built for.
         """
         distribution = self._distribution_of(module)
         if not distribution:

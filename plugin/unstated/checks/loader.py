@@ -37,7 +37,7 @@ class Loader:
         self._program = program.resolve() if program else None
 
     def read(self, path: Path) -> Elf | None:
-        """Return a file's dynamic section, or None if the file is absent or is not sound ELF."""
+        """Return a file's dynamic section, or None if the file is absent or is not valid ELF."""
         if path not in self._files:
             try:
                 self._files[path] = read_elf(path) if path.is_file() else None

@@ -167,7 +167,7 @@ class Modules:
         return stored[key]
 
     def _stored_for(self, family: str) -> dict[str, Any]:
-        """Return the cached answers about a family's files."""
+        """Return the cached answers about the files of one outermost package."""
         if family not in self._stored:
             self._stored[family] = (store.load(self._cache / f"{family}.json") if self._cache else None) or {}
         return self._stored[family]

@@ -41,7 +41,10 @@ def shared_files(owners: Owners, concerned: Collection[str], book: Rulebook) -> 
 
 
 def _is_news(pair: tuple[str, str], concerned: Collection[str], book: Rulebook) -> bool:
-    """Return whether a pair of packages is to be compared. Where a written rule ties the two, that rule has the say."""
+    """Return whether a pair of packages is to be compared.
+
+    It is not if a written rule covers the pair, as a conflict or as variants of one package, since that rule decides.
+    """
     first, second = pair
     if first == second or (first not in concerned and second not in concerned):
         return False

@@ -23,7 +23,7 @@ _MOST_BYTES_IF_NEEDED = 64 << 20
 
 
 class Binary(NamedTuple):
-    """A binary is the digest of one compiled file. All but its words are empty unless the file is ELF."""
+    """A binary is the summary of one compiled file. Only its marker strings are filled in unless the file is ELF."""
 
     words: Sequence[str] = ()  # those of the table of signatures that it holds
     needed: Sequence[str] = ()
@@ -53,9 +53,9 @@ class ShippedLoader:
         self._bytes_read: Counter[str] = Counter()
 
     def read(self, distribution: Distribution, path: str, *, is_needed: bool = False) -> Binary:
-        """Return the digest of a binary, which is empty if enough of its distribution has been read.
+        """Return the summary of a binary, which is empty if enough of its distribution has been read.
 
-        `is_needed` allows more, for a question that the files read so far have not settled.
+        `is_needed` allows more files to be read, for a question that those read so far have not settled.
         """
         name = distribution.name
         if (name, path) in self._binaries:

@@ -30,8 +30,8 @@ def in_submodules(names: Iterable[str], survey: Survey) -> list[Finding]:
 def _below(top: Module, package: Package, survey: Survey) -> Iterator[Finding]:
     """Yield each fault below a top-level package once.
 
-    A package that imports none of its parts is used through them. There a fault is sure if it stops the part named
-    `api`, or most of the parts.
+    A package that imports none of its submodules is used through them. In such a package, a fault is sure if it stops
+    the submodule named `api`, or most of the submodules.
     """
     if survey.of_module(top, package):
         return
@@ -55,7 +55,7 @@ def _below(top: Module, package: Package, survey: Survey) -> Iterator[Finding]:
 
 
 def _loaded_with(top: Module, parts: list[Module], survey: Survey) -> list[Module]:
-    """Return the parts that a package imports itself, less its version, or all of them if it may load any."""
+    """Return the submodules that a package imports itself, less its version module, or all if it may load any."""
     outline = survey.modules.outline(top)
     if not outline or "__getattr__" in outline.names or outline.stars:
         return parts

@@ -135,7 +135,7 @@ class Survey:
         return self._walk.reached
 
     def beyond_the_import(self, roots: Iterable[str]) -> list[Finding]:
-        """Return what the named packages' functions and public submodules use of other packages, and is gone.
+        """Return findings for what the named packages' functions and public submodules use, and other packages lack.
 
         No such finding is sure, since the code may never run.
         """

@@ -224,7 +224,7 @@ class Walk:
         return depth, self._modules.find(".".join(parts[:depth])) if depth else None
 
     def _unaliased(self, name: str) -> str:
-        """Return the real name of a module that another lends out, as in `requests.packages.urllib3`, or else ""."""
+        """Return the real name of a module that another exposes, as in `requests.packages.urllib3`, or else ""."""
         parts = name.split(".")
         depth, lender = self._found_part(parts)
         text = self._modules.text(lender) if lender and not lender.folders else ""
@@ -256,7 +256,7 @@ class Walk:
         return [*faults, Fault(MISSING_MODULE, importer, line, missing)]
 
     def _unasked_hook(self, module: Module, part: str) -> list[Fault]:
-        """Return a fault if a plain module makes its parts by `find_module` alone, which Python 3.12 stopped asking."""
+        """Return a fault if a plain module supplies submodules only by `find_module`, which Python 3.12 ignores."""
         python = self._versions.get("python")
         text = self._modules.text(module) if python and contains(">=3.12", python.version) else ""
         found = re.search(r"def find_module\(", text)

@@ -63,7 +63,7 @@ class Resolution:
             self.roots[spec.name] = spec
 
     def may_build(self, name: str, version: str) -> bool:
-        """Return whether a rule could have a say in building a release, whatever else is installed in the end."""
+        """Return whether a rule could affect the build of a release, whatever else is installed in the end."""
         facts = self.before
         return any(
             rule.build and contains(rule.versions, version) and contains(rule.when.python, facts.python or "")

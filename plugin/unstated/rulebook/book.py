@@ -68,7 +68,7 @@ class Rulebook:
         return self.settings.cache_dir / "learned"
 
     def enter(self, state: Path) -> None:
-        """Load the rules that one environment has learned, and the ids of those that its user has taken back.
+        """Load the rules that one environment has learned, and the ids of those that its user has undone.
 
         `state` is our folder in that environment.
         """
@@ -77,7 +77,7 @@ class Rulebook:
         self._rules.clear()
 
     def reconsider(self) -> None:
-        """Put the rules that the user has taken back in force again."""
+        """Switch back on the rules whose changes the user has undone."""
         self.declined.clear()
         self._rules.clear()
 

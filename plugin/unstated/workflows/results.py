@@ -50,7 +50,7 @@ class PlannedPackage:
 
 @dataclass(frozen=True)
 class PlanResult:
-    """This result lists the packages that would be installed, and the rules that have a say in that."""
+    """This result lists the packages that would be installed, and the rules that affect the install."""
 
     platform: str
     python: str | None

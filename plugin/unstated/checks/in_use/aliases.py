@@ -1,4 +1,4 @@
-"""This module finds what one package hands on from another: a whole module under a second name, or an imported name."""
+"""This module finds what one package re-exports from another: a whole module under a second name, or one name."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _lists(text: str, top: str) -> bool:
 
 
 def handed_on(texts: Iterable[str], imported: Mapping[str, Module], modules: Modules) -> Iterator[tuple[Module, str]]:
-    """Yield each module through which some texts take a part of a third package, with that package's top module.
+    """Yield each module that re-exports a third package's part to some source texts, with that package's top module.
 
     Names are followed only through the `imported` modules, which have been read already.
     """

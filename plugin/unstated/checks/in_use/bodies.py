@@ -1,4 +1,8 @@
-"""This module reads a block of statements, and lists what the block uses and what it binds."""
+"""This module reads a block of statements, and lists what the block uses and what it binds.
+
+A *term* is an expression, simplified to what tells which module, class or function it stands for (`terms.py`). A use is
+*usual* if it runs when its function is called with the default arguments.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ _FLAG = re.compile(r"_*[A-Z][A-Z\d_]+|(?i:.*(legacy|compat|support|(?<![a-z])(ol
 
 
 class _Circumstances(NamedTuple):
-    """The circumstances of a statement say when it runs. The fields are those of a use."""
+    """The circumstances of a statement say when it runs. The fields are the same as in `terms.Use`."""
 
     is_usual: bool = True
     is_guarded: bool = False
@@ -72,10 +76,11 @@ def _is_none(node: ast.expr) -> bool:
 
 
 class Body:
-    """A body follows statements in order, and keeps the term of each variable along the way.
+    """A body follows statements in order, and keeps each variable's simplified expression (its term) as it goes.
 
-    `names` are the variables that are bound at the start, and `defaults` the parameters' constant defaults. `owner` is
-    the class of a method. `define` gives the term of a `def` or `class`, whose own block is then left unread.
+    `names` are the variables that are bound before the first statement, and `defaults` the parameters' constant
+    defaults. `owner` is the class of a method. `define` gives the term of a `def` or `class`, whose own block is then
+    left unread.
     """
 
     def __init__(
@@ -324,7 +329,7 @@ class Body:
                 self.uses[position] = use._replace(is_usual=True)
 
     def _keeping_imports(self, block: Sequence[ast.stmt]) -> None:
-        """Follow a block that is sure to run. A placeholder that it assigns leaves an earlier import's meaning."""
+        """Follow a block that is sure to run. An imported name keeps its meaning if it is assigned a placeholder."""
         imports = {name: term for name, term in self.names.items() if isinstance(term, Imported)}
         self.read(block)
         self.names.update({name: term for name, term in imports.items() if self.names.get(name) is None})

@@ -79,7 +79,7 @@ def _of_an_overstep(overstep: Overstep) -> Finding:
 
 
 def rule_for(package: Package, bound: Spec, what: str) -> Rule | None:
-    """Return the rule that puts a bound beside a package. There is none for a bound on Python itself."""
+    """Return the rule that gives a package a bound on another package, or None for a bound on Python itself."""
     if bound.name == PYTHON:
         return None
     return inferred_rule(package, bound.name, f"{what[0].upper()}{what[1:]}.", constrains=(bound,))

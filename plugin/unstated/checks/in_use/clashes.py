@@ -26,14 +26,14 @@ _MOVES_MODULES = re.compile(r"meta_path|__path__|sys\.modules")
 
 
 class Fit(Enum):
-    """This enum says of a use that does not clash whether the use is known to be supported."""
+    """This enum is the verdict on a use with no clash: it is either known to be supported, or undecided."""
 
     FITS = "fits"
     UNKNOWN = "unknown"
 
 
 class Clash(NamedTuple):
-    """A clash is the way in which a module fails a use."""
+    """A clash says how a module fails to support a use."""
 
     module: Module  # whose release decides it
     symbol: str  # a name, `Class.member` or `function(keyword=)`; "" if a submodule is missing
@@ -50,7 +50,10 @@ class Judge:
     """The judge compares uses with what a set of modules defines."""
 
     def __init__(self, values: Values, removed: Mapping[tuple[str, str], object]) -> None:
-        """Take the modules' values. `removed` has each module and name that the table of removed names rules out."""
+        """Take the evaluator of the modules' expressions, and the names that are known to be gone.
+
+        The keys of `removed` are the (module, name) pairs that the table of removed names rules out.
+        """
         self._values = values
         self._modules = values.modules
         self._removed = removed
@@ -174,7 +177,7 @@ class Judge:
         return Clash(first.source.module, f"{first.name}.{name}", what, "AttributeError", is_firm, direct)
 
     def _is_set_elsewhere(self, owner: Class | Instance, name: str, sources: Sequence[Source]) -> bool:
-        """Return whether some modules' packages may give an object an attribute, from outside or in a subclass."""
+        """Return whether the packages of `sources` may set an object's attribute, from outside or in a subclass."""
         pattern = rf"""\.{name}\b(, [\w., ]+)? *(:[^=\n]+)?=[^=]|(?<!attr\(self, )['"]{name}['"]"""
         user, *others = sources
         if isinstance(owner, Instance) and not owner.is_exact:
@@ -251,7 +254,7 @@ class Judge:
         return any(each.decorators or _has_odd_metaclass(each) or "__new__" in each.members for each in classes)
 
     def _is_spelled_around(self, function: Function, keyword: str) -> bool:
-        """Return whether a keyword is quoted beside a function or its decorators, as where one renames the keyword."""
+        """Return whether a keyword appears as a string near a function or its decorators, which may rename it."""
         decorators = (self._values.of(named_text(name), function.source) for name in function.wrappers)
         sources = [function.source, *(each.source for each in decorators if isinstance(each, (Function, Class)))]
         return any(re.search(rf"""['"]{keyword}['"]|@.*\b{keyword}=""", each.text) for each in sources)

@@ -20,7 +20,7 @@ _FOR_DEVELOPERS = re.compile(
 
 
 class Overstep(NamedTuple):
-    """An overstep is a release of a companion that none of a package's extras admits."""
+    """An overstep is a release of an optional dependency that none of a package's extras admits."""
 
     package: Package
     companion: Package
@@ -36,7 +36,7 @@ class Overstep(NamedTuple):
 
 
 def oversteps(code: PackageCode, companions: Collection[str], survey: Survey) -> Iterator[Overstep]:
-    """Yield an overstep for each of some packages that a package imports, and asks for only in other releases."""
+    """Yield each of the `companions` that a package imports, and whose release the package's extras exclude."""
     package = code.distribution.package
     for name, asked in _asked_in_extras(code, companions, survey).items():
         companion = survey.owners.packages[name]
@@ -54,7 +54,10 @@ def oversteps(code: PackageCode, companions: Collection[str], survey: Survey) ->
 
 
 def _is_only_the_last_tried(bound: str, version: str) -> bool:
-    """Return whether a range ends at an exact release, as a bot keeps it, and a version is a compatible later one."""
+    """Return whether a range ends at an exact release, and `version` is a compatible later one.
+
+    An update bot keeps such a range, whose end is only the last release that was tried.
+    """
     ends = [parse_version(edge) for operator, edge in clauses(bound) if operator in ("==", "<=")]
     found = parse_version(version)
     return any(end < found and end.major == found.major > 0 for end in ends)

@@ -1,4 +1,4 @@
-"""This module finds what a package's functions use of other packages, and those packages' releases do not support."""
+"""This module finds the lines in a package's functions that use something which another package's release lacks."""
 
 from __future__ import annotations
 
@@ -124,13 +124,16 @@ class Misfits:
         self._codes.pop(package.name, None)
 
     def imported_by(self, package: Package) -> list[str]:
-        """Return the names of the other packages whose modules a package's code imports anywhere, or is handed."""
+        """Return the names of the other packages that a package's code imports, directly or by a re-export."""
         tops = self.code_of(package).imported_tops | {top for _, top in self._handed_to(package)}
         others = (each for each in self._owners.by_name.values() if each.name != package.name)
         return [each.name for each in others if not tops.isdisjoint(self._tops_of(each.name))]
 
     def _handed_to(self, package: Package) -> list[tuple[Module, str]]:
-        """Return each module of another package through which a package takes part of a third, and the third's top."""
+        """Return each module of another package that re-exports part of a third package to this one.
+
+        Each comes with the third package's top-level module.
+        """
         if package.name not in self._handed_on:
             code = self.code_of(package)
             found = handed_on(code.texts.values(), self.start.modules, self._survey.modules)
@@ -141,7 +144,7 @@ class Misfits:
         return {family.partition(".")[0] for family in self._families_of(name)}
 
     def of(self, package: Package, providers: Collection[str]) -> list[Misfit]:
-        """Return a package's misfits with some other packages, the nearest first. "python" may be among those."""
+        """Return a package's misfits with the `providers`, the likeliest to run first. "python" may be a provider."""
         code = self.code_of(package)
         others = [name for name in providers if name != package.name]
         tables = Tables(self._survey, providers)
@@ -166,7 +169,7 @@ class Misfits:
         return self._ranked(code, found.values())
 
     def refusals_of(self, package: Package, *, only_on_import: bool) -> list[Misfit]:
-        """Return the tests in a package that raise an error for the release of another, the nearest first."""
+        """Return a package's tests that raise an error for another's release, the likeliest to run first."""
         modules = self.start.modules_of(package) if only_on_import else self.code_of(package).modules
         found: dict[str, list[_Found]] = {}
         for module in modules:
@@ -317,7 +320,7 @@ class Misfits:
 
 
 def _nearest(places: list[_Found], reaches: Reaches) -> Misfit:
-    """Return that one of several misfits of the same name which is the likeliest to run, with its reach."""
+    """Return the likeliest to run of several misfits of the same name, with its reach."""
     usual_first = sorted(places, key=lambda found: not found.way.is_usual)[:_MOST_PLACES]
     misfits = (misfit._replace(reach=reaches.of(way, misfit.raises)) for misfit, way in usual_first)
     return max(misfits, key=lambda misfit: misfit.reach.nearness)

@@ -45,7 +45,7 @@ class Reach(NamedTuple):
 
 
 class Way(NamedTuple):
-    """A way leads from the start of a function or a module to a line."""
+    """A way is a chain of calls from the top of a function or a module to a line."""
 
     place: Function | Source
     is_usual: bool
@@ -62,7 +62,7 @@ class Reaches:
         self._callers: dict[Function, list[tuple[Function | Source, Use]]] = {}
 
     def of(self, first: Way, raises: str) -> Reach:
-        """Return the nearest way to a line. A caller that catches the exception `raises` is no way."""
+        """Return how a line is most likely to be reached. Callers that catch the exception `raises` do not count."""
         best = Reach(Nearness.UNREACHED)
         waiting = deque([first])
         seen = {(first.place, first.is_usual)}
@@ -92,7 +92,10 @@ class Reaches:
         return self._code.exports(outermost) or outermost in self._called_in_readme
 
     def _steps_back(self, way: Way, raises: str) -> Iterator[Way]:
-        """Yield the ways that begin one call earlier. A call that overrides a default may take another branch."""
+        """Yield the call chains that begin one call earlier than `way`.
+
+        A call that overrides a default may take another branch.
+        """
         function = way.place
         if not isinstance(function, Function):
             return
@@ -195,7 +198,7 @@ class Reaches:
                         yield place, found
 
     def _as_a_call(self, use: Use, source: Source, function: Function) -> Use | None:
-        """Return a use if it may call a function. It is a usual use only if it is sure to call that very function."""
+        """Return `use` if it may call `function`. It stays marked as usual only if it is sure to call that one."""
         is_named = isinstance(use.term, Attribute) and use.term.name == function.name
         if not (is_named or use.arguments or not isinstance(use.term, Attribute)):
             return None

@@ -215,7 +215,7 @@ class _Tests:
         return (value,) if isinstance(value, int) else ()
 
     def _whose(self, node: ast.expr | None, depth: int = 0) -> Package | None:
-        """Return the package whose version, or the start of whose version, an expression holds."""
+        """Return the package whose version, or the first numbers of whose version, an expression holds."""
         if node is None or depth > 3 * _DEEPEST:
             return None
         if isinstance(node, ast.Name) and node.id in self._variables:

@@ -9,7 +9,7 @@ _IMPORTS = (re.compile(r"from +(\w+)"), re.compile(r"import +(\w+)"))
 
 
 def at_line_starts(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """Yield the matches of a pattern that only blanks stand before on their lines.
+    """Yield the matches of a pattern that have only blanks before them on their lines.
 
     This is many times faster than `^` in the pattern, as long as the pattern begins with a plain word.
     """
@@ -20,5 +20,5 @@ def at_line_starts(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str
 
 
 def tops_imported_in(text: str) -> set[str]:
-    """Return the top-level module that each line names which begins with `from` or `import`."""
+    """Return the top-level modules that a text's `from` and `import` lines name."""
     return {found[1] for pattern in _IMPORTS for found in at_line_starts(pattern, text)}

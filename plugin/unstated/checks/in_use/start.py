@@ -1,4 +1,7 @@
-"""This module lists the modules that are sure to be imported: by a package's users, its commands or its host."""
+"""This module lists the modules that are sure to be imported: by a package's users, its commands or a plugin host.
+
+The *roots* are the packages that users import themselves.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ class Start:
 
     @cached_property
     def modules(self) -> dict[str, Module]:
-        """Return those modules, and the ones that a host among the roots runs when it loads its plugins."""
+        """Return the modules that importing the roots runs, and those that a root runs when it loads its plugins."""
         return {**self._closure(self._plugins()), **self.by_users}
 
     def modules_of(self, package: Package) -> list[Module]:
@@ -53,9 +56,10 @@ class Start:
         return module.name in self._closure([importer])
 
     def commands_of(self, package: Package) -> list[Command]:
-        """Return the commands that are named after a root, and its others if importing it gives little.
+        """Return the console scripts for which people install a root package.
 
-        A library's side command is left out, and so is one that needs an extra.
+        Those are the ones named after it, and its others too if importing it gives little. A library's incidental
+        command is left out, and so is one that needs an extra.
         """
         if package not in self._roots:
             return []

@@ -59,7 +59,7 @@ class Tables:
         self._standard = standard
 
     def is_in(self, text: str) -> bool:
-        """Return whether a module's text may use something of Python's or a member that is gone, imported or not."""
+        """Return whether a module's text may use a removed part of Python or a removed member, imported or not."""
         imported = tops_imported_in(text)
         if any(name.partition(".")[0] in imported and name in text for name in self._standard):
             return True
@@ -68,7 +68,7 @@ class Tables:
         return has_a_member or any(map(self._removed_module, imported))
 
     def ruling_out(self, use: Use, source: Source, values: Values, code: PackageCode) -> Gone | None:
-        """Return what the tables have against a use in a module of a package, if anything."""
+        """Return the tables' evidence that a use in a package's module relies on something removed, if any."""
         term = use.term
         if isinstance(term, Imported):
             return self._removed_module(term.module) or self._name(term.module, term.name, "ImportError", code)
@@ -135,7 +135,10 @@ def _spellings(name: str, arguments: Arguments | None) -> Iterator[str]:
 
 
 def _may_be_of(owner: object, row: Row, values: Values) -> bool:
-    """Return whether a value may be an instance of a row's class: it is unknown, or descends from that package's."""
+    """Return whether a value may be an instance of a row's class.
+
+    It may if the value is unknown, or if it descends from a class of the row's package.
+    """
     if not isinstance(owner, Instance):
         return owner is None
     if "__getattr__" in owner.of.members:  # it may be a proxy

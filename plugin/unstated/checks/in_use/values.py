@@ -1,4 +1,7 @@
-"""This module works out which module, class, instance or function a term stands for, among a set of modules."""
+"""This module works out which module, class, instance or function a term stands for, among a set of modules.
+
+A *term* is a simplified expression, as `terms.py` defines it.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +72,7 @@ class Values:
         self._consulted.clear()
 
     def absences(self) -> dict[str, bool]:
-        """Return whether each optional import is absent that the values since the last `forget` may rest on."""
+        """Return, for each optional import consulted since the last `forget`, whether the module is absent."""
         return {top: answer for name in self._consulted for top, answer in self._asked[name].items()}
 
     def source(self, module: Module) -> Source | None:

@@ -1,1 +1,1 @@
-"""This folder reads the user's own project: what runs at its start, and what its code uses of other packages."""
+"""This folder reads the user's own project: what runs when it starts, and what its code uses of other packages."""

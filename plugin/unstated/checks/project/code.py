@@ -103,7 +103,10 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
 
 
 def _distinct(uses: Iterable[Use]) -> list[Use]:
-    """Return one use of each module and name: the first of those on which the most depends."""
+    """Return one use of each module and name.
+
+    It is the first in the main code, else the first that may steer the choice of a date or Python, else the first.
+    """
     kept: dict[Use, Use] = {}
     for use in uses:
         key = use._replace(file="", line=0, is_main=False, steers=False)

@@ -1,7 +1,7 @@
 """This module lists what a project's code demands of other packages, and how early a demand that is not met would show.
 
 `code.py` serves a caller that goes on to run the imports, and takes every likely script for main code. Nothing confirms
-what is read here, so only the entry points that are evident count as the start.
+what is read here, so only the evident entry points count as main code.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _EVIDENT = ("__main__", "main", "app", "application", "run", "cli", "manage", "w
 
 
 class Stage(IntEnum):
-    """A stage says when a demand is made. The earliest is the greatest."""
+    """A stage says when the project's code makes a demand. An earlier stage has a greater value."""
 
     LATER = 0  # in a function or on a branch, which may never run
     ON_ITS_IMPORT = 1  # whenever its file is imported or run, which may never happen
@@ -74,7 +74,8 @@ class Demands:
 def read_demands(root: Path, listing: Listing, platform: str, *, is_library: bool) -> Demands:
     """Read the demands of a project's own program. Raise TooLarge past the limits.
 
-    With `is_library`, only its packages and commands are the start, since its loose scripts are not installed with it.
+    With `is_library`, only the project's packages and commands count as main code, since its loose scripts are not
+    installed with it.
     """
     project = ProjectDistribution(root, code_files=listing.code_files)
     layout = project.layout
@@ -143,7 +144,7 @@ def _entries(main: MainCode, is_library: bool) -> list[Entry]:
 
 
 def _is_evident(entry: Entry, main: MainCode, entries: Collection[Entry]) -> bool:
-    """Return whether an entry point is named by the project, or is its main script or package by every custom."""
+    """Return whether the project names an entry point, or its name and place mark it as the main script or package."""
     if entry in main.named:
         return True
     if entry.file.stem == "__init__" or (entry.file.stem == "__main__" and main.modules.is_package(entry.file.parent)):

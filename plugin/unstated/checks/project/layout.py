@@ -174,7 +174,7 @@ class Layout:
 
 
 def searchable_text(path: Path) -> str:
-    """Return the start of a file that is only searched for words, or "" if it is no plain file that can be read."""
+    """Return the first part of a file that is only searched for words, or "" unless it is a readable plain file."""
     with suppress(OSError):
         if path.is_file():
             with path.open(encoding="utf-8", errors="replace") as file:

@@ -25,7 +25,7 @@ def is_sure(reference: Reference) -> bool:
 
 
 class MainCode:
-    """The main code is the part of a project that runs at its start.
+    """The main code is the part of a project that runs when the project is started.
 
     `files` holds the files that have been read so far. Any other file that the main code imports is read and added.
     """

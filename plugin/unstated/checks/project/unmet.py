@@ -1,6 +1,7 @@
 """This module tries a project's demands on a survey of packages that are not installed. Nothing is run.
 
-Each finding is the judge's, with the project as its package unless the fault is inside a package that it imports.
+`checks/judge.py` makes each finding. Its package is the project, unless the fault is inside a package that the project
+imports.
 """
 
 from __future__ import annotations

@@ -151,7 +151,7 @@ class FetchedCondaPackage(Fetched):
             return file.read()
 
     def open(self, path: str) -> BinaryIO:
-        """Open a file. A small one that is not a source is kept in the cache too, since no answer about it will be."""
+        """Open a file. A small file that is not source is cached itself, since no result of reading it will be."""
         if self._is_kept(self._names.get(path, "")) or not 0 < self.size(path) <= _KEPT_FILE:
             return self._open_for_an_answer(path)
         copy = self._remote.folder / f"file-{digest(path)}"

@@ -18,7 +18,8 @@ _NOT_INSTALLED = re.compile(r"(^|/)(tests?|docs?|examples?|build|benchmarks?)/")
 class FetchedSdist(Fetched):
     """A fetched sdist has the Python files of its top-level modules, but none that its build would generate.
 
-    A module whose code only the build can tell is listed as bytecode, of which nothing is concluded but that it exists.
+    A module whose code is known only after the build is listed as bytecode, so that the checks conclude only that it
+    exists.
     """
 
     def __init__(self, package: Package, remote: RemoteFile, report: Report, sdist: Sdist) -> None:

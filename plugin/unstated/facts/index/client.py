@@ -58,14 +58,15 @@ class _Metadata(NamedTuple):
 
 
 class Index:
-    """An index client asks the indexes of the user's pip settings, with `options` and `variables` of pip's on top.
+    """An index client asks the indexes of the user's pip settings, with pip's `options` and `variables` on top.
 
-    Offline, it knows only the pages that earlier runs have saved. With `hosts`, it asks only the admitted
-    addresses, and goes by the user's own settings alone, since a file's options could name a proxy or a keyring.
+    Offline, it knows only the pages that earlier runs have saved. With `hosts`, it asks only the addresses that `hosts`
+    allows, and goes by the user's own settings alone, since a file's options could name a proxy or a keyring.
 
-    With `hosts` or `reuses_pages`, it serves a run that reads much and installs nothing. It then keeps what it fetches
-    of files, stays within the download limit, gives up quickly on a server that is down, and leaves it to its caller
-    to report the hosts in `saved`. With `reuses_pages`, it also uses a page for as long as the index allows.
+    With `hosts` or `reuses_pages`, it serves a run that reads much and installs nothing. It then caches the parts of
+    files that it fetches, stays within the download limit, and gives up quickly on a server that is down. The caller
+    must then report the hosts in `saved`, for which saved pages have stood in. With `reuses_pages`, it also uses a page
+    for as long as the index allows.
     """
 
     def __init__(
@@ -227,7 +228,7 @@ class Index:
     def _admit(self, page: str, files: list[File]) -> list[File]:
         """Let the files that a trusted page lists be fetched, wherever they lie, and return the page's files.
 
-        A server has no business with this machine's files, so its links to them are dropped.
+        A server must not make us read this machine's files, so its links to them are dropped.
         """
         if not self.hosts:
             return files
@@ -283,7 +284,10 @@ class Index:
             return self.transport.body(response, file.filename) if response.ok else None
 
     def _metadata_copy(self, file: File) -> Path:
-        """Return where a wheel's metadata is kept. An index can claim any hash, so the address counts too."""
+        """Return where a wheel's metadata is cached.
+
+        An index can state any hash for a file, so the file's address is part of the key too.
+        """
         if self._only_reads and (not file.sha256 or local_path(file.url)):
             return self.remote(file).folder / "metadata.json"
         place = without_login(file.url).partition("?")[0] if file.sha256 else file.url

@@ -45,9 +45,9 @@ class _Site(NamedTuple):
 
 
 class Hosts:
-    """The hosts are those of the user's own settings, the public defaults, our vendors', and those the user allows.
+    """This class holds the allowed hosts: the user's configured and allowed ones, the public defaults and vendors'.
 
-    A folder on this machine is no host, and is admitted. The files that a trusted index lists are admitted one by one.
+    A folder on this machine is always allowed. The files that a trusted index lists are allowed one by one.
     """
 
     def __init__(
@@ -126,7 +126,10 @@ class Hosts:
         return filled if filled == address or self.is_own(filled) or is_on_this_machine(filled) else address
 
     def as_sent(self, url: str) -> str:
-        """Return an admitted address as it is asked. A public server gets HTTPS, and no login from a file."""
+        """Return an allowed address in the form in which it is requested.
+
+        A public server is asked over HTTPS, and is not sent a login that comes from a linted file.
+        """
         site = _site(url)
         if not site or self._is_listed(url) or self.is_own(url) or not self._is_known_by_https(site):
             return url

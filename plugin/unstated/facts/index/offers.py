@@ -58,8 +58,9 @@ class Taste(NamedTuple):
 class Offer:
     """An offer is all that the indexes list of one package.
 
-    `doubt` says why they may have more than that, if they may. With `lacks_a_vendor`, the doubt is only that a
-    vendor's index was not read. That may have wheels of a release that has none elsewhere, and else only copies.
+    `doubt`, if set, says why the indexes may have more files than these. With `lacks_a_vendor`, the doubt is only that
+    a vendor's index was not read. Such an index may have wheels of a release that has none elsewhere; its other files
+    are only copies.
     """
 
     def __init__(self, files: Iterable[File], doubt: str = "", *, lacks_a_vendor: bool = False) -> None:

@@ -52,7 +52,7 @@ def pip_settings(
 ) -> PipSettings:
     """Return the settings of `pip install` with these arguments and variables, and with the pip.conf of `prefix`.
 
-    A hasty session has no HTTP cache, does not try a failed connection again, and serves many threads.
+    With `is_hasty`, the session has no HTTP cache, does not try a failed connection again, and serves many threads.
     Raise SystemExit if pip rejects a setting, and PipChanged if pip can't make us a session.
     """
     command = create_command("install")
@@ -86,9 +86,10 @@ def pip_settings(
 
 
 def plain_session(verify: str | bool) -> Any:
-    """Return a hasty HTTP session that has none of pip's settings. As conda's does, it reads .netrc.
+    """Return an HTTP session that has none of pip's settings. Like conda's session, it reads .netrc.
 
-    Each of its requests must be given the same `verify`.
+    It has no HTTP cache, does not try a failed connection again, and serves many threads. Each of its requests must be
+    given the same `verify`.
     """
     session = requests.Session()
     for adapter in session.adapters.values():
@@ -113,7 +114,7 @@ def _hasten(session: Any, **pool_options: object) -> None:
 
 
 def _load_certificates_once(context: Any) -> None:
-    """Make a TLS context read each bundle of certificates once. Each new connection has it read them all again."""
+    """Make a TLS context read each bundle of certificates only once, and not again for each new connection."""
     context = getattr(context, "_ctx", context)  # truststore's context hands on to a plain one
     if "load_verify_locations" not in vars(context):
         context.load_verify_locations = _once(context.load_verify_locations)

@@ -170,9 +170,9 @@ def resolve(command: PipCommand, supply: Supply) -> dict[str, Chosen]:
 
 
 def _without_backtracking(provider: _Provider, roots: Sequence[Wanted]) -> Mapping[Key, Candidate] | None:
-    """Take each package's first candidate in the provider's order, and return None as soon as one does not do.
+    """Take each package's first candidate in the provider's order, and return None as soon as one does not fit.
 
-    resolvelib gives the same result, but in a time that grows with the square of a long frozen list.
+    resolvelib gives the same result, but in a time that grows with the square of a frozen list's length.
     """
     pinned: dict[Key, Candidate] = {}
     wanted: dict[Key, list[Wanted]] = {}
@@ -356,7 +356,7 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         return [*itself, *(each for wanted in required for each in _with_base(wanted))]
 
     def _count(self, candidate: Candidate) -> None:
-        """Count a release as tried, and read ahead among the older ones if it is not its package's first."""
+        """Count a release as tried. If it is not its package's first try, start to read the older releases too."""
         name = candidate.name
         tried = self._tried.setdefault(name, set())
         is_second_try = bool(tried) and candidate.version not in tried

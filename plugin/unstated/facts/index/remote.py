@@ -40,8 +40,9 @@ class Span(NamedTuple):
 class RemoteFile:
     """A remote file is a file of an index or a channel, whose fetched parts lie in `folder`. Methods raise Unreachable.
 
-    Parts can't be checked against the whole file's hash, so the address belongs to the key too: no index can plant
-    bytes for another. A file with no hash is known by its size and its last bytes, in which archives have checksums.
+    Parts can't be checked against the whole file's hash, so the cache key includes the address, and one index can't
+    plant bytes for another. A file with no hash is known by its size and its last bytes, in which archives have
+    checksums.
     """
 
     def __init__(self, file: File, transport: Transport, store: Store, copies: Sequence[Path] = ()) -> None:

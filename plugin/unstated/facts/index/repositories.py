@@ -43,7 +43,7 @@ class Repositories:
 
     @property
     def shared(self) -> list[Repository]:
-        """Return the repositories that may serve any package, and not only the packages tied to them."""
+        """Return the repositories that may serve any package, and not only the packages that name them."""
         return [each for each in self.ordered if not each.is_explicit]
 
     def listing(self, name: str) -> Mapping[Repository, list[File]]:

@@ -47,7 +47,7 @@ class SavedPages:
         return self._folder / f"{digest([_FORMAT, without_secrets(address)])}.json"
 
     def load(self, address: str) -> SavedPage | None:
-        """Return the copy of a page, or None if there is no sound copy."""
+        """Return the copy of a page, or None if the copy is absent or damaged."""
         path = self._path(address)
         try:
             rows, sha256, etag, life = json.loads(path.read_bytes())

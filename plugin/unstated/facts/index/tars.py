@@ -146,7 +146,7 @@ class _Bounded:
 
 
 class Pack:
-    """A pack holds the members of an archive that are worth keeping, in one file of the cache, with all the names."""
+    """A pack is one cache file with the names of all an archive's members, and the bytes of those worth keeping."""
 
     def __init__(self, path: Path, table: dict[str, Any]) -> None:
         self._path = path
@@ -186,15 +186,15 @@ class Pack:
         return name
 
     def holds(self, name: str) -> bool:
-        """Return whether a member was kept."""
+        """Return whether the pack has the bytes of an archive's member, and not only its name."""
         return self.target(name) in self._places
 
     def checksum(self, name: str) -> int | None:
-        """Return the CRC-32 of a member that was kept, and None for any other."""
+        """Return the CRC-32 of a member whose bytes the pack has, and None for any other."""
         return self._places[self.target(name)][2] if self.holds(name) else None
 
     def read(self, name: str) -> bytes | None:
-        """Return the bytes of a member that was kept, or None if the pack has since been damaged or removed."""
+        """Return the bytes of a member that the pack has stored, or None if the pack is now damaged or gone."""
         offset, size, checksum = self._places[self.target(name)]
         with suppress(OSError), self._path.open("rb", buffering=0) as file:
             file.seek(offset)

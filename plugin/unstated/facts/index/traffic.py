@@ -13,7 +13,7 @@ _WORTH_A_REPORT = 10**6  # bytes
 
 
 class Traffic:
-    """The traffic counts the bytes fetched, holds them to a limit, and remembers which servers answer.
+    """This class counts the bytes fetched, enforces a limit on them, and remembers which servers answer.
 
     With a limit, it also reports its progress every few seconds.
     """

@@ -47,9 +47,10 @@ class ChannelAccess(NamedTuple):
 
 
 class Transport:
-    """A transport asks for addresses with the user's pip settings, or with their conda settings if `channels` is given.
+    """A transport makes requests with the user's pip settings, or with their conda settings if `channels` is given.
 
-    With `hosts`, it asks only the admitted addresses. If it `is_hasty`, it asks a server that is down no second time.
+    With `hosts`, it requests only the addresses that `hosts` allows. With `is_hasty`, it does not ask a server again
+    once that server has been found to be down.
     """
 
     def __init__(
@@ -181,6 +182,6 @@ def _status_in(error: Exception) -> str:
 
 
 def _is_an_outage(error: Exception) -> bool:
-    """Return whether an error is about the way to a server, and not about one address on that server."""
+    """Return whether an error is about reaching a server at all, and not about one address on that server."""
     is_on_the_way = re.search("Connect|Timeout|Proxy|SSL", type(error).__name__)
     return _is_pips(error) and bool(is_on_the_way) and not _status_in(error)

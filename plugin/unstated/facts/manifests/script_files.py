@@ -21,7 +21,10 @@ class OtherStage(NamedTuple):
 
 @dataclass
 class ScriptFiles:
-    """This class records what a script has put at each path. None stands for a file that only a run can show."""
+    """This class records the files that an install script, such as a Dockerfile, has put at each path.
+
+    None stands for a file whose content can't be known without running the script.
+    """
 
     placed: list[tuple[str, Path | Excerpt | OtherStage | None]] = field(default_factory=list)
     has_others: bool = False  # a download, an archive or a program may have brought more

@@ -88,7 +88,7 @@ class SidePrefixes:
     def prune(self, without: Collection[str] = ()) -> None:
         """Remove the side prefixes that are unfinished or that nothing uses.
 
-        `without` names rules that have been taken back, which no longer count as users.
+        `without` names rules that have been undone, which no longer count as users.
         """
         session = self._session
         journal = session.snapshot.journal

@@ -118,8 +118,8 @@ class _FilesOnDemand(Mapping[str, PackageFile]):
 class UvPip:
     """UvPip is the ToolResolver for a `uv pip install` that the user has typed.
 
-    It resolves by that command's own dry run, since only that heeds all the command's options and what is installed.
-    A source build that a rule has a say in, or that fails for a known reason, is left to the executor.
+    It resolves by that command's own dry run, since only that heeds all the command's options and what is installed. A
+    source build that a rule affects, or that fails for a known reason, is left to the executor.
     """
 
     def __init__(self, command: ToolCommand, environment: Environment, book: Rulebook, console: Console) -> None:

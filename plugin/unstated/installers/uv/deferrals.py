@@ -31,7 +31,7 @@ class Deferrals:
         self.packages: dict[str, Package] = {}
 
     def has_rule_for(self, package: Package) -> bool:
-        """Return whether a rule could have a say in the package's build."""
+        """Return whether a rule could affect the package's build."""
         resolution = Resolution(self._snapshot.facts, self._snapshot.book)
         return resolution.may_build(package.name, package.version)
 

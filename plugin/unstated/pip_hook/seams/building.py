@@ -1,4 +1,4 @@
-"""This module puts off the source builds that rules have a say in, for a second pip to do after the install."""
+"""This module puts off the source builds that rules affect, for a second pip to do after the install."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Deferrals:
                     self.enabled = enabled
 
         def get_wheel_cache_entry(link: Any, name: Any) -> Any:
-            """Hide a cached wheel whose build a rule has a say in: the cache can't tell what it was built against."""
+            """Hide a cached wheel whose build a rule affects: the cache can't tell what it was built against."""
             entry = cached(link, name)
             return None if entry and resolution.may_build(*entry.link.filename.split("-")[:2]) else entry
 

@@ -44,7 +44,7 @@ def _wheels_in(requirement_set: Any) -> list[str] | None:
 
 
 def _contents_of(link: Any) -> object:
-    """Return what tells a file from another of its name: its hash, else its stamp on disk, else its address."""
+    """Return a value that tells apart files of one name: the hash, else the stamp on disk, else the address."""
     if link.hash:
         return link.hash
     return stamp_of(link.file_path)[:2] if link.is_file else link.url_without_fragment

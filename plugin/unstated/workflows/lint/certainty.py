@@ -54,7 +54,10 @@ def _was_read_in_part(finding: Finding, context: LintContext) -> bool:
 
 
 def _is_a_leftover(finding: Finding, solution: Solution, context: LintContext) -> bool:
-    """Return whether a frozen list's fault lies only under packages with no command, which its code never uses."""
+    """Return whether a fault is reached only from packages that a frozen list has kept for no evident use.
+
+    Such a package has no console script, and the project's code never uses it.
+    """
     survey = context.survey
     code = code_beside(context) if is_frozen(solution) and finding.reached_from else None
     if not code or not survey:
@@ -65,7 +68,7 @@ def _is_a_leftover(finding: Finding, solution: Solution, context: LintContext) -
 
 
 def _is_of_a_side_command(finding: Finding, context: LintContext) -> bool:
-    """Return whether only a library's command runs into a fault, and importing the library does not."""
+    """Return whether only a library's console script runs into a fault, and importing the library does not."""
     survey = context.survey
     if not survey or finding.entry or not finding.reached_from:
         return False
@@ -86,7 +89,7 @@ def _runs_into(finding: Finding, modules: Iterable[Module], package: Package, su
 
 
 def _are_both_asked_for(finding: Finding, solution: Solution) -> bool:
-    """Return whether the user has chosen both owners of a module, and conda has not vouched for the pair."""
+    """Return whether the user has chosen both packages that ship one module, and they are not both conda's."""
     pins = [solution.pins[key] for key in finding.reached_from if key in solution.pins]
     are_named = all(key in solution.lines for key in finding.reached_from) and not is_frozen(solution)
     return are_named and not all(pin.package.conda_name for pin in pins)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class LintContext(Install):
-    """A context adds to an install what the resolve has found."""
+    """A context holds one environment of a linted file (an `Install`), and what resolving it has found."""
 
     expected: Solution  # what is taken to be installed; a package that was not resolved is in it at an assumed version
     solution: Solution | None  # the same, but None if nothing was resolved or the file has no solution
@@ -55,9 +55,10 @@ class LintContext(Install):
         return survey
 
     def before_any_reading(self, read: Callable[[Survey], object]) -> None:
-        """Have the survey read in some way before any other check gets it, and not at all if none asks for it.
+        """Call `read` on the survey before another check gets the survey, or never if no check asks for it.
 
-        A check whose answer is known does this, since later checks go by the imports that a survey has followed.
+        A check that already knows its answer uses this, since later checks go by the imports that the survey has
+        followed.
         """
         if "survey" in vars(self) and self.survey:
             read(self.survey)

@@ -52,7 +52,7 @@ class Judgement(NamedTuple):
 
 
 def judge(described: Described, network: Network, deadline: float, is_selected: Callable[[Finding], bool]) -> Judgement:
-    """Resolve an install, and run the checks on it. Both stop at the deadline, and name what they have left."""
+    """Resolve an install, and run the checks on it. Both stop at the deadline, and report what is left undone."""
     solver = Solver(described.install, network, deadline)
     if described.unresolved_since:
         install, draft, condas_python = solver.assume(Gap(described.unresolved_since, is_outage=False))
@@ -136,7 +136,10 @@ def _is_explained(failure: Failure, explaining: Sequence[Finding], context: Lint
 
 
 def reports_of(gaps: dict[Gap, dict[str, Entry]], reach: Reach) -> Iterator[Check | Finding]:
-    """Yield a check that was not run for each gap. Under --solve an outage fails the run, and a gap is a note too."""
+    """Yield a "not run" check for each gap, which is a part that the resolve could not see.
+
+    Under --solve, an outage fails the run, and a gap is reported as a note too.
+    """
     for gap, lines in gaps.items():
         place = next(iter(lines.values())).place
         names = [name.removeprefix("conda:") for name in lines if name]

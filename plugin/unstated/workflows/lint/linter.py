@@ -174,6 +174,6 @@ def _has_content(manifest: Manifest) -> bool:
 
 
 def _is_among(finding: Finding, names: Sequence[str]) -> bool:
-    """Return whether one of some names is a finding's code, the start or the name of that code, or its rule's id."""
+    """Return whether one of some names is a finding's code, a prefix or the name of that code, or its rule's id."""
     own = CODES[finding.code].name, finding.rule and finding.rule.id
     return any(finding.code.startswith(name.upper()) or name in own for name in names)

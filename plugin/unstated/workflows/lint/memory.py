@@ -53,6 +53,6 @@ def _stamp(context: LintContext, solution: Solution) -> str:
 
 
 def _described(pin: Pin) -> list[object]:
-    """Return what the checks know of a pin. An index can claim any hash, so the file's address counts too."""
+    """Return what the checks know of a pin. An index can state any hash, so the file's address counts too."""
     file = [without_login(pin.file.url).partition("?")[0], pin.file.sha256] if pin.file else None
     return [repr(pin.package), file, repr(pin.requires), pin.date]

@@ -23,7 +23,10 @@ _MISSING_MODULE = re.compile(r"No module named '(?P<module>[\w.]+)'")
 
 
 def merged(findings: Sequence[Finding], context: LintContext) -> list[Finding]:
-    """Return the findings with each read one joined to a rule's on the same cause, and disproved rules left out."""
+    """Return the findings, with those of one cause from a rule and from reading the packages joined into one.
+
+    A rule's finding that the reading disproves is left out.
+    """
     of_the_code = {(each.package, topic_of(each)) for each in findings if each.code == FAILING_IMPORT.id}
     read = _one_for_each_pair([finding for finding in findings if finding.code in _READ])
     # A note on a submodule says less than the finding for the project's own import of that submodule.
@@ -48,7 +51,7 @@ def is_read(finding: Finding) -> bool:
 
 
 def _one_for_each_pair(read: Sequence[Finding]) -> list[Finding]:
-    """Return the read findings less the milder one, where two packages fail both on import and in use."""
+    """Return the findings from reading, less the milder one where a pair fails both on import and in use."""
     kept = list(read)
     for later in (each for each in read if each.code in _IN_USE):
         same = (each for each in kept if each.code not in _IN_USE and _has_the_same_cause(each, later))
@@ -65,7 +68,7 @@ def _has_the_same_cause(on_import: Finding, later: Finding) -> bool:
 
 
 def _is_the_same_fault(ruled: Finding, read: Finding) -> bool:
-    """Return whether a rule's finding is about the same package as a read one, and asks about the same other thing."""
+    """Return whether a rule's finding and one from reading are about the same package and the same need."""
     if not ruled.rule or not read.rule or ruled.rule.inferred:
         return False
     if ruled.code == packages.SAME_FOLDER.id:
@@ -77,9 +80,9 @@ def _is_the_same_fault(ruled: Finding, read: Finding) -> bool:
 
 
 def _joined(ruled: Finding, read: Finding) -> Finding:
-    """Return one finding with the rule's code, by which users silence it, and the reading's chain and mend.
+    """Return one finding with the rule's code, by which users silence it, and the chain and fix from reading.
 
-    The rule's finding stays as it is where the reading is less sure, or where it is no matter of versions.
+    The rule's finding stays as it is where the reading is less sure, or where the fault is not about versions.
     """
     assert ruled.rule
     is_surer = SEVERITIES.index(read.severity) <= SEVERITIES.index(ruled.severity)

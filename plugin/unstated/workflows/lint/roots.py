@@ -16,7 +16,8 @@ _FROZEN_SHARE = 0.8  # of the resolved packages; time brings a frozen list a few
 def roots_in(solution: Solution, survey: Survey) -> list[str]:
     """Return the keys of the packages that the file's users are taken to import.
 
-    A frozen list names every dependency too, so there only those count that no other package requires.
+    These are the *roots*. A frozen list names every dependency too, so there only the packages that no other package
+    requires count.
     """
     named = [key for key in solution.pins if any(not line.constraint for line in solution.lines.get(key, ()))]
     if is_frozen(solution):
@@ -26,7 +27,7 @@ def roots_in(solution: Solution, survey: Survey) -> list[str]:
 
 
 def _behind_a_metapackage(key: str, solution: Solution, survey: Survey) -> list[str]:
-    """Return the packages that hold the modules of one that has none, as seaborn-base does for conda's seaborn."""
+    """Return the packages that hold a metapackage's modules, as seaborn-base does for conda's seaborn."""
     name = solution.pins[key].package.conda_name or key
     found = [key]
     for outer in found:  # one such package may stand behind another
@@ -54,7 +55,7 @@ def may_get_more(context: LintContext) -> bool:
 
 
 def _imports_nothing_absent(key: str, context: LintContext) -> bool:
-    """Return whether a package with unknown requirements has code to read, which shows that it needs no more."""
+    """Return whether a package's requirements are unknown, but its code shows that it needs nothing more."""
     survey = context.survey
     distribution = survey.owners.by_name.get(key) if survey else None
     if not survey or not distribution or isinstance(distribution, StandIn):

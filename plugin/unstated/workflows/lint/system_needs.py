@@ -23,7 +23,7 @@ def is_optional_library(finding: Finding) -> bool:
 
 
 def with_its_provider(finding: Finding, survey: Survey) -> Finding:
-    """Return a finding on a library with the conda package that ships another version of it, if that is to blame.
+    """Return a missing library's finding, naming the conda package whose other version is to blame, if any.
 
     A missing soname is only a warning, since the host may happen to have it.
     """
@@ -61,7 +61,10 @@ def with_its_supplier(note: Finding, fault: Finding, context: LintContext) -> It
 
 
 def _reworded(message: str, lack: str) -> str:
-    """Return a message with other words for who lacks the library or program, since no machine was looked at."""
+    """Return a message that says `lack` in place of saying that this machine lacks a library or a program.
+
+    Lint has not looked at any machine.
+    """
     for words in ("the loader would not find", "this machine lacks", "no resolved package ships"):
         message = message.replace(f"which {words}", f"which {lack}")
     return message

@@ -17,7 +17,7 @@ from unstated.workflows.results import PlannedPackage, PlanResult
 
 
 def present(*plans: Planned) -> PlanResult:
-    """Return the result that lists each rule with a say in the request, and that rule's actions.
+    """Return the result that lists each rule that affects the request, and that rule's actions.
 
     An environment file has one plan for each installer.
     """

@@ -160,7 +160,7 @@ class DatedUv:
         return origins
 
     def install(self, resolved: Resolved) -> int:
-        """Install the resolved files. A build that a rule has a say in, or that fails, is left to the executor."""
+        """Install the resolved files. A build that a rule affects, or that fails, is left to the executor."""
         arriving = self.origins_of(resolved)
         python = minor(self._session.snapshot.facts.python or "")
         deferrals = Deferrals(self._session.snapshot, self._session.console, takes_any_failure=True)

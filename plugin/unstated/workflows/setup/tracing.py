@@ -1,4 +1,7 @@
-"""This module traces what uv has resolved back to the project's lines, and holds it to their sources and hashes."""
+"""This module matches each package that uv has resolved to the project's line that asks for it.
+
+It also checks that the package has the source and the hash that the line gives.
+"""
 
 from __future__ import annotations
 

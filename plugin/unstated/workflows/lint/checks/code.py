@@ -78,7 +78,10 @@ def check(context: LintContext) -> Iterator[Finding]:
 
 
 def _faults_for_a_bound(demands: Sequence[Demand], context: LintContext, survey: Survey) -> list[Finding]:
-    """Return what the demands and the import of the file's packages run into, so that a mend breaks neither."""
+    """Return the faults of the project's code, and those of importing the file's packages.
+
+    A proposed bound is tested against both, so that it breaks neither.
+    """
     assert context.solution
     found = [each.finding for each in unmet_demands(demands, survey)]
     found += survey.findings(roots_in(context.solution, survey))
@@ -86,7 +89,7 @@ def _faults_for_a_bound(demands: Sequence[Demand], context: LintContext, survey:
 
 
 def _unsupplied(code: ProjectCode, mender: Mender, context: LintContext) -> Iterator[Finding]:
-    """Yield an error for each package that the start is sure to lack, and one note for all the doubtful imports."""
+    """Yield an error for each package that the main code is sure to lack, and one note for all doubtful imports."""
     doubtful = []
     for group in _by_topic(each for each in code.absent if not code.is_accounted_for(each)):
         first = group[0]
@@ -107,7 +110,7 @@ def _unsupplied(code: ProjectCode, mender: Mender, context: LintContext) -> Iter
 
 
 def _why_unsure(unmet: Unmet, code: ProjectCode, context: LintContext) -> str:
-    """Return why a module that the start imports may be there after all, or else ""."""
+    """Return why a module that the main code imports on starting may be there after all, or else ""."""
     naming = code.that_names(unmet)
     if naming:
         return f"{naming} names {unmet.finding.module}"
@@ -170,7 +173,11 @@ def _was_mended(findings: Sequence[Finding], mender: Mender) -> bool:
 def _not_in_this_python(
     unmet: Sequence[Unmet], code: ProjectCode, mender: Mender, context: LintContext
 ) -> Iterator[Finding]:
-    """Yield a finding for each backport that the start lacks, and one for all else that this Python does not have."""
+    """Yield findings for the standard modules and names that the code uses and this Python does not have.
+
+    Those that are sure to stop the main code get one finding for each cause, such as a missing backport. If there are
+    none of those, all the others share one finding.
+    """
     wanted = [each for each in unmet if each.demand.stage > Stage.LATER or each.demand.kind is Kind.ATTRIBUTE]
     wanted = [each for each in wanted if not (each.finding.rule and code.is_accounted_for(each))]
     sure = [each for each in wanted if _fails_on_its_python(each, code, context)]
@@ -192,7 +199,10 @@ def _not_in_this_python(
 
 
 def _fails_on_its_python(unmet: Unmet, code: ProjectCode, context: LintContext) -> bool:
-    """Return whether the start is sure to fail on the Python that the project names, or else on any maintained one."""
+    """Return whether the main code is sure to fail on starting, on the Python that the project names.
+
+    If the project names none, the code must fail on every maintained Python.
+    """
     if unmet.demand.stage is not Stage.AT_THE_START or (unmet.finding.rule and _why_unsure(unmet, code, context)):
         return False
     if context.is_python_named:
@@ -224,7 +234,10 @@ def _is_of_python(unmet: Unmet) -> bool:
 
 
 def _failing(code: ProjectCode, mender: Mender, context: LintContext) -> Iterator[Finding]:
-    """Yield the faults inside packages that the start runs into, and that importing the file's packages does not."""
+    """Yield the faults inside packages that the project's main code runs into on starting.
+
+    Those that importing the file's packages also runs into are left out.
+    """
     assert context.solution and context.survey
     inside = [
         each for each in code.unmet if each.finding.package != THE_CODE and each.demand.stage is Stage.AT_THE_START
@@ -248,7 +261,10 @@ def _failing(code: ProjectCode, mender: Mender, context: LintContext) -> Iterato
 
 
 def _comes_otherwise(unmet: Unmet, code: ProjectCode) -> bool:
-    """Return whether a package misses a module that the project installs apart, or whose absence is judged already."""
+    """Return whether a module that a package misses needs no finding here.
+
+    That is so if the project installs the module by other means, or if its absence has been judged already.
+    """
     is_judged = any(each.finding.module == unmet.finding.module for each in code.absent)
     return is_judged or (unmet.finding.code in (UNDECLARED, UNINSTALLED) and code.is_accounted_for(unmet))
 
@@ -263,7 +279,7 @@ def _weighed(finding: Finding, is_sure: bool, doubt: str) -> Finding:
 
 
 def _by_topic(unmet: Iterable[Unmet]) -> list[list[Unmet]]:
-    """Group the unmet demands that one package's fault, or the want of one package, accounts for."""
+    """Group the unmet demands by their cause, which is a fault in one package or the absence of one package."""
     groups: dict[tuple[str, str], list[Unmet]] = {}
     for each in unmet:
         finding = each.finding
@@ -273,7 +289,10 @@ def _by_topic(unmet: Iterable[Unmet]) -> list[list[Unmet]]:
 
 
 def _earliest(group: Sequence[Unmet]) -> Sequence[Unmet]:
-    """Return those of a group that are at the start, or else all. Code that may be dead must not spoil a mend."""
+    """Return the demands of a group that the main code makes on starting, or all of them if there are none.
+
+    Code that may be dead must not rule out a fix.
+    """
     return [each for each in group if each.demand.stage is Stage.AT_THE_START] or group
 
 
@@ -283,7 +302,10 @@ def _package_for(unmet: Unmet, context: LintContext) -> Spec | None:
 
 
 def _last_line(context: LintContext) -> Entry | None:
-    """Return the line after which a package is best added: the file's own last that always holds, conda's first."""
+    """Return the line after which a package is best added.
+
+    That is the last line, preferring one with no marker, then one in the linted file itself, then one of conda's.
+    """
     lines = [entry for entry in context.entries if not entry.constraint]
 
     def merit(entry: Entry) -> tuple[bool, bool, bool]:

@@ -140,7 +140,7 @@ def _come_together(keys: Sequence[str], solution: Solution) -> bool:
 
 
 def _faults(roots: Sequence[str], older: Sequence[str], survey: Survey) -> list[Finding]:
-    """Return what the checkers find when the roots are imported, and then the faults in the older ones' submodules."""
+    """Return the faults of importing the `roots` packages, and then those in the `older` packages' submodules."""
     found = run_checks(survey, Purpose.REPORT, Change(named=roots, arrived=list(survey.owners.packages)))
     found = [with_its_provider(finding, survey) for finding in found if not is_optional_library(finding)]
     known = {finding.key for finding in found}
@@ -157,13 +157,13 @@ def _is_for_a_bound(finding: Finding) -> bool:
 
 
 def _aged(roots: Sequence[str], survey: Survey, solution: Solution) -> list[str]:
-    """Return the roots whose submodules are worth reading, since they are older than something that they run on."""
+    """Return the root packages that are older than their Python or a dependency, whose submodules are worth reading."""
     dates = {key: pin.date for key, pin in solution.pins.items() if pin.date}
     return [] if is_frozen(solution) else aged(roots, Change(dates=dates), survey)
 
 
 def _presented(group: Sequence[Finding], mender: Mender, context: LintContext) -> Iterator[Finding]:
-    """Yield lint's finding for the findings of one cause, unless the target's system sees to that cause."""
+    """Yield lint's finding for the findings of one cause, unless the target's system supplies what is missing."""
     table = context.book.table("signatures")
     signatures = {row["code"] for row in (*table["source"], *table["binary"])}
     group = sorted(group, key=lambda finding: (finding.code not in signatures, not finding.provider))

@@ -1,7 +1,7 @@
-"""These checks tell whether a file's CUDA packages make one stack.
+"""These checks tell whether a file's CUDA packages work together.
 
-The planner decides. This module gathers the CUDA versions that the file's lines and its image declare, and ties each of
-the planner's answers to a line.
+The planner decides. This module gathers the CUDA versions that the file's lines and its image declare, and reports each
+of the planner's answers at a line.
 """
 
 from __future__ import annotations
@@ -135,7 +135,7 @@ def _pip_claims(context: LintContext) -> list[Claim]:
 
 
 def _disagreements(claims: list[Claim], *, by_minor: bool) -> Iterator[Finding]:
-    """Yield a finding for each claim that differs from the first claim, where one command installs both."""
+    """Yield a finding for each line whose CUDA version differs from the first's, if one command installs both."""
     for claim in claims[1:]:
         first = claims[0]
         if claim.entry.step == first.entry.step and differ(claim.cuda, first.cuda, by_minor=by_minor):
@@ -144,7 +144,10 @@ def _disagreements(claims: list[Claim], *, by_minor: bool) -> Iterator[Finding]:
 
 
 def _broken_pairs(context: LintContext) -> Iterator[Finding]:
-    """Yield the pairs that no resolve could make, and also those that the resolve has got wrong."""
+    """Yield a finding for each package that is built for another release of its companion, such as torch.
+
+    This covers lines that no resolve could reconcile, and also pairs that the resolve has mismatched.
+    """
     told = set()
     for key, (entry, *_) in context.listed.items():
         pair = None if entry.location else broken_pair(key, context.asked, context.book)
@@ -239,7 +242,7 @@ def _cudnn(wheel: Wheel, context: LintContext) -> Iterator[Finding]:
 
 
 def _declared_cudnns(context: LintContext, *, with_image: bool) -> dict[str, int | None]:
-    """Return the major of cuDNN by each line that lists conda's package, or else by the image that has one."""
+    """Return the major version of cuDNN for each line that lists conda's package, or else for the image."""
     lines = context.listed.get(context.book.cuda.toolkits["conda"]["cudnn"]["name"], ())
     declared = {f"line {entry.place.line}": cudnn_major(entry.versions, context.book) for entry in lines}
     if with_image and _final_toolkit(context) and not any("cudnn" in key for key in context.listed):

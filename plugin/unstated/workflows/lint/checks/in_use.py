@@ -141,7 +141,7 @@ def _corroboration(group: Sequence[Evidence]) -> str:
 
 
 def _bound(group: Sequence[Evidence]) -> str:
-    """Return the first piece's bound, narrowed by those of the other failures that are as likely to be met."""
+    """Return the bound from the first piece of evidence, narrowed by those of other failures that are as likely."""
     first, *rest = group
     bound = first.bound
     for each in rest:

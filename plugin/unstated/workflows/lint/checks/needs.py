@@ -140,8 +140,8 @@ def _way_to_bound(action: Require, entry: Entry, context: LintContext, *, pinned
 def _may_be_held_back(action: Require, context: LintContext) -> bool:
     """Return whether the bounded package may stay below its newest release although the file does not bound it.
 
-    A package that was not resolved can hold it back. Where it was not resolved itself, so can the file's image, its
-    other conda packages, an old Python and --exclude-newer.
+    A package that was not resolved can hold it back. If the bounded package itself was not resolved, so can the file's
+    image, the file's other conda packages, an old Python and --exclude-newer.
     """
     name, subject = action.spec.name, action.match.package
     assumptions = context.book.assumptions
@@ -166,8 +166,8 @@ def _may_be_held_back(action: Require, context: LintContext) -> bool:
 def _may_come_unseen(action: Require, context: LintContext) -> bool:
     """Return whether the action's package is likely to be installed although it is not among the pins.
 
-    A rule bounds only what comes with its package, whose requirements may not have been read. The commonest packages
-    come with some other one that was not read, and a few come with Python.
+    A rule bounds only what its own package brings in, and that package's requirements may not have been read. The
+    commonest packages may come with any other package that was not read, and a few come with Python.
     """
     name, subject = action.spec.name, action.match.package.name
     assumptions = context.book.assumptions
@@ -179,7 +179,7 @@ def _may_come_unseen(action: Require, context: LintContext) -> bool:
 
 
 def _subject(match: Match, context: LintContext) -> str:
-    """Return the package as the file knows it, with the Pythons of the rule where the file leaves the Python open."""
+    """Return the words that name a rule's package, with the rule's Pythons if the file leaves the Python open."""
     shown = context.shown(match.package.name)
     is_open = match.rule.when.python and len(context.allowed_pythons) > 1
     return f"{shown}, on Python {match.rule.when.python}," if is_open else shown

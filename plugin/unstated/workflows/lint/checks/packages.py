@@ -120,7 +120,7 @@ def _contradictions(context: LintContext) -> Iterator[Finding]:
 
 
 def _installed_twice(context: LintContext) -> Iterator[Finding]:
-    """Yield a finding for each package that both halves list, and for each one of conda's that pip replaces."""
+    """Yield a finding for each package listed for both conda and pip, and each of conda's that pip replaces."""
     if not context.manifest.pip_sections:
         return
     by_conda = {key: entry for entry in context.conda_entries for key in context.book.names.keys(entry.name)}

@@ -97,7 +97,7 @@ def suited_pythons(install: Install, supplies: Supplies) -> list[str]:
 
 
 def _suits(entry: Entry, python: str, install: Install, supplies: Supplies) -> bool:
-    """Return whether nothing is known against a line on a Python."""
+    """Return whether a line can be installed on a Python, as far as is known."""
     if entry.location or not applies(entry, install.platform, f"{python}.99"):
         return True
     offer = supplies.offer_for(entry)
@@ -108,7 +108,7 @@ def _suits(entry: Entry, python: str, install: Install, supplies: Supplies) -> b
 
 
 def is_served_on(python: str, offer: Offer, versions: str, install: Install) -> bool:
-    """Return whether pip would take a wheel of a range on a Python, or an sdist that no Python has a build of."""
+    """Return whether pip would take a wheel in a range on a Python, or an sdist that no Python has a build of."""
     file = next(offer.choices(versions, install.interpreter._replace(python=f"{python}.99")), None)
     if not file or file.is_wheel:
         return bool(file)

@@ -11,7 +11,7 @@ from unstated.workflows.lint.fixes import edits
 
 
 def line_for(spec: Spec, entry: Entry, pythons: str, context: LintContext) -> str:
-    """Return a spec as a line for an entry's installer, to hold where the entry does and on a range of Pythons."""
+    """Return a spec as a line for an entry's installer, limited to where the entry applies and to some Pythons."""
     if entry.installer != PIP:
         return conda_spec(context.book.names.conda(spec), spec.versions)
     markers = []
@@ -31,5 +31,5 @@ def adding(entry: Entry, text: str, context: LintContext) -> Fix | None:
 
 
 def holds_only_where(line: Entry, entry: Entry, context: LintContext) -> bool:
-    """Return whether a line holds nowhere that an entry does not, as far as markers, extras and groups go."""
+    """Return whether a line applies only where an entry does, going by markers, extras and groups."""
     return line.marker == (entry.marker or line.marker) and context.is_optional(line) >= context.is_optional(entry)

@@ -1,4 +1,4 @@
-"""This module turns a checker's findings into one of lint's: at the user's line, with the chain and the mend."""
+"""This module turns a checker's findings into one of lint's, at the user's line, with a dependency chain and a fix."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ def explain(
     mender: Mender | None,
     entry: Entry | None = None,
 ) -> Finding:
-    """Return lint's finding for a checker's findings of one cause, of which the first speaks for all.
+    """Return lint's finding for a checker's findings of one cause, of which the first represents all.
 
-    It lies at the line that brings the package in, unless `entry` is given. Without a mender, no mend is searched for.
+    It is placed at the line that brings the package in, unless `entry` is given. Without a `mender`, no fix is searched
+    for.
     """
     solution = context.solution
     assert solution
@@ -57,7 +58,7 @@ def explain(
 
 
 def _entry_for(finding: Finding, solution: Solution) -> Entry:
-    """Return the line that brings in the package at fault. For the user's own code, it is that of the provider."""
+    """Return the line that brings in the package at fault, or for the user's own code, the package that it uses."""
     keys = [finding.package.name, *finding.reached_from, finding.provider.name if finding.provider else ""]
     pin = next((solution.pins[key] for key in keys if key in solution.pins), None)
     return (pin or [*solution.pins.values()][-1]).entry

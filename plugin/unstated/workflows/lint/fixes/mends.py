@@ -40,7 +40,7 @@ class Mend(NamedTuple):
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Group the findings that one package has for want of the same other package, release or library."""
+    """Group the findings in which one package lacks the same other package, release or library."""
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.package.name, topic_of(finding)), []).append(finding)
@@ -62,7 +62,10 @@ def topics_of(rule: Rule) -> list[str]:
 
 
 class Mender:
-    """A mender tries changes to one file. `look` is the check whose findings must go; with None, a resolve will do."""
+    """A mender tries changes to one file.
+
+    `look` is the check whose findings a change must remove. If it is None, any change that resolves is accepted.
+    """
 
     def __init__(self, context: LintContext, look: Look | None) -> None:
         assert context.solution
@@ -142,7 +145,10 @@ class Mender:
         return loosest_bound(provider, wanted, ranges_in_extras(declared, provider), shelf, survey.target)
 
     def _by_date(self, finding: Finding, solution: Solution) -> Spec | None:
-        """Return the bound that gives the provider as it was when the package came out, where no name is missing."""
+        """Return a bound that takes the providing package back to its release of the failing package's date.
+
+        This applies only to a finding that names no missing module or name.
+        """
         assert finding.provider
         pin = solution.pins.get(finding.package.name)
         if finding.module or not pin or not pin.date:
@@ -186,7 +192,7 @@ class Mender:
         return self._faults.get(specs, [])
 
     def _survey(self, solution: Solution) -> Survey:
-        """Return a solution's survey. Raise Unreachable if a changed package is unread, since that hides its faults."""
+        """Return a solution's survey. Raise Unreachable if a changed package is unread, which hides its faults."""
         keep_time(self._context)
         if solution is self._solution and self._context.survey:
             return self._context.survey

@@ -1,4 +1,7 @@
-"""This module tells which resolved packages have drifted apart, and confirms a misfit by reading other releases."""
+"""This module tells which resolved packages are far apart in age, and confirms a misfit by reading other releases.
+
+A misfit is a line of one package that the release of another, its provider, does not support.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,7 @@ class Drift:
         return [release for release in self.releases(key) if parse_version(release.version) > resolved]
 
     def were_chosen_together(self, *keys: str) -> bool:
-        """Return whether a long file pins all of some packages, as it does with what someone has had in use."""
+        """Return whether a long file pins all these packages, which suggests that someone has used them together."""
         lines = self._solution.lines
         are_pinned = all(any(line.versions.startswith("==") for line in lines.get(key, ())) for key in keys)
         return are_pinned and len(lines) > FEW_LINES
@@ -74,14 +77,17 @@ class Drift:
         return bool(self._solution.pins[key].package.conda_name)
 
     def is_well_kept(self, key: str) -> bool:
-        """Return whether a package is large and not held back, so that a rare branch of it is no news."""
+        """Return whether a package is large and not held back, so that a fault in a rare branch is not reported."""
         return self._is_large(key) and not self.is_held_back(key)
 
     def _is_large(self, key: str) -> bool:
         return is_large(self._survey.owners.by_name[key])
 
     def is_outdated(self, key: str, provider: str) -> bool:
-        """Return whether a package is held back, or is over a year older than another. With no dates, it may be."""
+        """Return whether a package is held back, or is over a year older than `provider`.
+
+        If the dates are unknown, the package is taken to be outdated.
+        """
         days = self.day_of(key), self.day_of(provider) if provider != PYTHON else None
         return self.is_held_back(key) or not days[0] or not days[1] or days[1] - days[0] > _YEAR
 
@@ -122,7 +128,7 @@ class Drift:
         return next(out, None)
 
     def confirmed(self, found: Sequence[Misfit], misfits: Misfits) -> list[Misfit]:
-        """Return those of one pair's misfits that another release of the provider mends, with a bound that gives one.
+        """Return the misfits of two packages that another release of the provider cures, with a bound for that.
 
         A line that no release supports is dead code or a misreading. Raise UnstatedError if releases can't be read.
         """
@@ -191,7 +197,10 @@ class Drift:
 
 
 def _statement_of(misfit: Misfit, text: str) -> str:
-    """Return the lines of a text from a misfit's own to the one with its name, as that of a keyword may come later."""
+    """Return the lines of a text from a misfit's line to the first line that has the name at fault.
+
+    The two differ where the name is a keyword argument on a later line of the call.
+    """
     lines = text.split("\n")[misfit.place.line - 1 :][:_LONGEST_STATEMENT]
     word = re.findall(r"\w+", f"{misfit.module} {misfit.symbol}")[-1]
     last = next((position for position, line in enumerate(lines) if word in line), 0)

@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """A reading holds the misfits of one package, and what else than its setting they rest on."""
+    """A reading holds one package's misfits, and what they depend on besides the files that `_setting` names."""
 
     budget: int
     absences: dict[str, bool]
@@ -57,7 +57,10 @@ class _Reading(NamedTuple):
 
 
 def evidence_in(context: LintContext, solution: Solution) -> list[Evidence]:
-    """Return the evidence in a solution. It is kept for the same files, until a held-back root gets a release."""
+    """Return the evidence that a solution's packages would fail in use.
+
+    The answer is cached for the same files, until a root package that is held back gets a new release.
+    """
     drift = Drift(context, solution)
     memory = Memory(context, solution, "in-use")
     if kept := memory.recall():
@@ -76,7 +79,10 @@ def evidence_in(context: LintContext, solution: Solution) -> list[Evidence]:
 
 
 def _later_releases(roots: Sequence[str], solution: Solution, drift: Drift) -> list[list[str]]:
-    """Return the later versions of each root from an index that is held back. Raise UnstatedError in an outage."""
+    """Return the later versions of each root package that comes from an index and is held back.
+
+    Raise UnstatedError in an outage.
+    """
     held_back = [key for key in roots if not solution.pins[key].package.conda_name and drift.is_held_back(key)]
     return [[release.version for release in drift.later(key)] for key in held_back]
 
@@ -140,7 +146,7 @@ class _Gatherer:
             yield from self._lessons(key)
 
     def _is_held_back_by_a_root(self, key: str) -> bool:
-        """Return whether a root keeps a package from its newest release, so that the package ages with the root."""
+        """Return whether a root package keeps another from its newest release, so that the two age together."""
         ranges = self._solution.ranges_on(key)
         is_bounded = any(each.by and each.by.name in self._roots and each.spec.versions for each in ranges)
         return is_bounded and not self._solution.pins[key].package.conda_name and self._drift.is_held_back(key)
@@ -164,7 +170,7 @@ class _Gatherer:
                 yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
 
     def _confirmed_misfits(self, key: str, least: Nearness) -> list[Misfit]:
-        """Return a package's misfits. One that another environment of the run has in the same setting is not read."""
+        """Return a package's misfits, reusing those from another environment of the run with the same `_setting`."""
         package = self._survey.owners.packages[key]
         if self._drift.is_well_kept(key):  # it declares what it uses, and searching its code for imports takes long
             used = sorted(self._survey.owners.requires(package))

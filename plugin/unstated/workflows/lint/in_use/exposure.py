@@ -68,7 +68,7 @@ class Exposure:
         return any(each.kind in (LATER_BOUND, OUTSIDE_EXTRA) for each in group) or self._is_central(evidence)
 
     def _is_central(self, evidence: Evidence) -> bool:
-        """Return whether a failure is a good part of a small package, or was met in a larger one and then mended."""
+        """Return whether a failure affects much of a small package, or a later release has rewritten its line."""
         distribution = self._survey.owners.by_name[evidence.package]
         if is_small(distribution) and (evidence.nearness > Nearness.PART or evidence.is_prominent):
             return True
@@ -81,9 +81,9 @@ class Exposure:
 
 
 def _uses(demand: Demand, entry: str) -> bool:
-    """Return whether a demand imports a module, or is for a function or a class that its file goes on to call.
+    """Return whether the project's code imports the module `entry`, or calls the function or the class `entry`.
 
-    A function's entry ends in "()". That of a method begins with its class.
+    For a function, `entry` ends in "()". For a method, it begins with the class's name.
     """
     names = (demand.subject, f"{demand.subject}.{demand.name}")
     if not entry.endswith("()"):

@@ -53,7 +53,7 @@ def assumed_version(install: Install, key: str, asked: str) -> str:
 
 
 def offered_by_conda(install: Install, key: str, wanted_by: str) -> str:
-    """Return the range of the package `key` that can be had for this Python, if conda installs `wanted_by`."""
+    """Return the versions of the package `key` that can be had for this Python, if conda installs `wanted_by`."""
     if not install.manifest.conda or any(entry.installer == PIP for entry in install.listed.get(wanted_by, ())):
         return ""
     return install.book.assumptions.range_on_conda(key, install.python)

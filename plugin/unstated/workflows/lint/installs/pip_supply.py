@@ -27,7 +27,7 @@ _ALL = ":all:"
 
 
 class Supplies:
-    """Supplies hold the supply of each of a file's pip commands. They serve every Python."""
+    """This class holds a `CommandSupply` for each of a file's pip commands. They serve every Python."""
 
     def __init__(self, install: Install, network: Network, deadline: float) -> None:
         self._install = install
@@ -49,7 +49,7 @@ class Supplies:
 
 
 class CommandSupply:
-    """A supply gives the resolver the offers and the metadata of one pip command."""
+    """A supply gives the resolver the files and the metadata that one pip command would find on its indexes."""
 
     def __init__(self, install: Install, network: Network, step: int, deadline: float) -> None:
         self._install = install

@@ -29,7 +29,7 @@ class ChosenPython(NamedTuple):
 
     @property
     def in_full(self) -> str:
-        """Return the whole version. Where that is not known, it is one past the minor version's every release."""
+        """Return the whole version, or one such as 3.11.99, which is later than any real one, if it is unknown."""
         return self.release or f"{self.python}.99"
 
     @property
@@ -55,7 +55,7 @@ def first_choice(
 ) -> ChosenPython:
     """Return the Python that a file is judged for unless its packages call for another.
 
-    `given` is that of --python-version, and `named` has those of the project's other files, by file.
+    `given` is the value of --python-version. `named` has the Pythons that the project's other files name, by file.
     """
     ranges = [manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python")]
     allowed = pythons_within(ranges, RELEASED)

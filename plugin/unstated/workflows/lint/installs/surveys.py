@@ -30,7 +30,7 @@ def survey_of(solution: Solution, facts: Facts, fetcher: Fetcher, book: Rulebook
 
 
 def _seeded(solution: Solution, book: Rulebook, target: TargetPython) -> list[Package]:
-    """Return the packages that a new venv has unasked, and that the resolve has not come upon."""
+    """Return the packages that every new venv has, less those that the resolve has already met."""
     if "python" in solution.from_conda:
         return []
     assumptions = book.assumptions

@@ -71,14 +71,14 @@ class Neighbours:
         return any(pattern.search(command.text) for command in self._commands)
 
     def that_names(self, names: Collection[str]) -> str:
-        """Return a list, or a guide's part on setting up, that has one of these names, or else ""."""
+        """Return a list of packages, or a guide's set-up section, that has one of these names, or else ""."""
         whole = _any_of(names, r"[\w.-]")
         found = [each for each in self._own if whole.search(each.text)]
         found += [each for each in [*self._list_texts, *self._parts_on_setting_up] if _any_of(names).search(each.text)]
         return found[0].name if found else ""
 
     def has_module(self, top: str) -> bool:
-        """Return whether a larger project has a top-level module, or git is told of a file of that name."""
+        """Return whether an enclosing project has a top-level module, or .gitignore or .gitmodules names it."""
         if top == self._root.name and self._modules.is_package(self._root):
             return True
         for home in (home for folder in self._above for home in (folder, folder / "src")):
@@ -203,7 +203,10 @@ class Neighbours:
 
     @cached_property
     def _installed_beside(self) -> list[tuple[str, str]]:
-        """Return each argument that the guides install, or the scripts that also install the list, after its file."""
+        """Return the file's name and the argument for each argument of the nearby install commands.
+
+        The commands are those of the guides, and of the scripts that also install the linted list.
+        """
         own_name = self._context.manifest.source.path.name
         guides = [each for each in self._guides if not _ON_THE_DOCUMENTS.fullmatch(each.name)]
         scripts = [each for each in map(self._read, self._scripts) if own_name in each.text]

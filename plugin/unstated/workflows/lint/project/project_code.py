@@ -73,7 +73,10 @@ class ProjectCode:
         self.demands = [each for each in demands.found if each.top in foreign]
 
     def name_of(self, file: Path) -> str:
-        """Return a file's path as the linted file's is given: from the working directory, or absolute."""
+        """Return a file's path for a message: relative or absolute, whichever the linted file's path is.
+
+        A relative path starts at the working directory.
+        """
         return str(file) if self._context.manifest.source.path.is_absolute() else os.path.relpath(file)
 
     def place_of(self, demand: Demand) -> str:
@@ -94,7 +97,10 @@ class ProjectCode:
 
     @cached_property
     def is_spoken_for(self) -> bool:
-        """Return whether the file is the code's list. Among several lists, it must supply half of the imports."""
+        """Return whether the linted file lists this code's requirements.
+
+        If the project has several such lists, the file must supply half of the code's imports.
+        """
         manifest = self._context.manifest
         is_of_a_workspace = manifest.is_environment and manifest.source.path.suffix == ".toml"
         if self._scope.role is Role.MAIN and not self.neighbours.has_other_lists and not is_of_a_workspace:
@@ -118,7 +124,7 @@ class ProjectCode:
         return f"{self.neighbours.that_installs_more} installs more" if self.neighbours.that_installs_more else ""
 
     def is_accounted_for(self, unmet: Unmet) -> bool:
-        """Return whether an absent module is likely to come in some other way, or its file to be an optional part."""
+        """Return whether an absent module is likely to come by other means, or the importing file to be optional."""
         module = unmet.finding.module
         names = self._names_for(module)
         if _is_hosted(unmet.demand) or self.neighbours.instructs(names) or self._is_being_built(names):
@@ -160,7 +166,7 @@ class ProjectCode:
 
     @cached_property
     def _is_open(self) -> bool:
-        """Return whether the file asks for something that was not read, or that was not followed."""
+        """Return whether the linted file asks for something that lint has not read or not followed."""
         manifest = self._context.manifest
         has_bad_lines = any(entry.fault for entry in [*manifest.conda, *manifest.pip])
         return may_get_more(self._context) or bool(manifest.refusals) or has_bad_lines

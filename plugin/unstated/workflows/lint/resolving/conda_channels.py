@@ -64,7 +64,10 @@ class Channels:
         )
 
     def ties(self, entry: Entry) -> list[Location]:
-        """Return the channels that a line's `channel::` stands for. As in conda, a name fits an address's end."""
+        """Return the channels that a line's `channel::` stands for.
+
+        As in conda, a name matches any channel whose address ends with it.
+        """
         name = "" if entry.location else source_of(entry)
         if not name:
             return []

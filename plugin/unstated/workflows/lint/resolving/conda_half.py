@@ -29,7 +29,7 @@ _BY_ADDRESS = "what a conda package that is given by its address requires is not
 
 
 class CondaHalf:
-    """The conda half makes the draft that pip's half goes on from."""
+    """This class solves a file's conda packages into a draft, to which pip's packages are added afterwards."""
 
     def __init__(self, install: Install, network: Network, deadline: float) -> None:
         self._install = install
@@ -105,7 +105,7 @@ class CondaHalf:
         return answer
 
     def _lines(self, lineup: Lineup) -> dict[Line, Entry]:
-        """Return the solver's line for each of the file's, but for those that only a missing channel may serve."""
+        """Return the solver's line for each of the file's lines, except those that only a missing channel may serve."""
         usable = {each.clean for each in lineup.usable}
         found = {}
         for entry in self._entries:
@@ -190,7 +190,10 @@ class CondaHalf:
                     draft.stand_ins.add(key)
 
     def _add_files(self, draft: Draft) -> None:
-        """Add the packages that lines give by their files. A list of nothing else is whole, as conda takes it."""
+        """Add the packages that lines name by a file's address.
+
+        If the list has no other lines, it is taken to be complete, as conda takes it.
+        """
         install = self._install
         for entry in install.conda_entries:
             if not entry.location:
@@ -212,7 +215,10 @@ def _is_a_script(entries: Sequence[Entry]) -> bool:
 
 
 def _keys_of(records: Sequence[Record], install: Install) -> dict[str, list[str]]:
-    """Return the keys of each conda package. Of two names that differ in `-` and `_`, the larger file has it."""
+    """Return the names under which the rules know each conda package.
+
+    If two packages' names differ only in `-` and `_`, the one with the larger file gets the shared name.
+    """
     taken: set[str] = set()
     found = {}
     for record in sorted(records, key=lambda record: -record.file.size):
@@ -232,7 +238,10 @@ def _requirements(record: Record, keys: Mapping[str, Sequence[str]]) -> tuple[Sp
 
 
 def builds_like(package: Package, records: Iterable[Record]) -> list[Record]:
-    """Return one build of each version of a package, newest first: the latest of those that are most like its own."""
+    """Return one build of each version of a package, newest first.
+
+    For each version, it is the latest of the builds that are most like the package's own build.
+    """
     flavour = package.build.partition("_")[0].rstrip("0123456789")
     own = (record for record in records if record.name == package.conda_name)
     ordered = sorted(own, key=lambda record: (record.build.startswith(flavour), record.file.uploaded))

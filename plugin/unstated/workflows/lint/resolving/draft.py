@@ -1,4 +1,4 @@
-"""A draft gathers what the two halves of a resolve find, until it becomes a solution."""
+"""A draft gathers what the resolves of conda's packages and of pip's find, until it becomes a solution."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Failure(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """A gap is a cause for which the resolve has not seen something."""
+    """A gap is a reason why the resolve could not see something, such as an outage."""
 
     cause: str
     is_outage: bool  # a later run may see it

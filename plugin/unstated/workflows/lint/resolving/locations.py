@@ -25,7 +25,10 @@ _ONLY_A_BUILD = "only a build can tell all that it requires"
 
 
 class Located(NamedTuple):
-    """A located package is the only candidate of its name. `declared` is None where its file is to be read for that."""
+    """A located package comes from an address or a folder, and so is the only candidate of its name.
+
+    `declared` is None if its metadata has yet to be read from its file.
+    """
 
     candidate: Candidate
     declared: Declared | None

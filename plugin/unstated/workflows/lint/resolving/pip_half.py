@@ -84,7 +84,7 @@ class PipHalf:
             self._take(chosen, lines)
 
     def _lines(self, entries: list[Entry]) -> tuple[list[tuple[str, Entry]], dict[str, Candidate]]:
-        """Return each line that asks for a package with that package's name, and the packages that locations give."""
+        """Return the name and line of each package that is asked for, and the candidates given by a location."""
         lines = []
         given = {}
         for entry in entries:
@@ -176,8 +176,8 @@ class PipHalf:
     def _declared_by_installed(self, candidate: Candidate, supply: CommandSupply, roots: set[str]) -> Declared:
         """Return what pip would read in the metadata of a package that is there already.
 
-        conda has seen to what its packages require. That matters again only for an extra, or where a line of pip's
-        names one of those requirements, and the same release on the index then stands in for conda's metadata.
+        conda has already installed what its packages require. Their requirements matter again only for an extra, or
+        where a pip line names one of them. The same release on the index then stands in for conda's metadata.
         """
         pin = self.draft.pins[candidate.name]
         if candidate.name in self._declared and not pin.package.conda_name:

@@ -49,7 +49,10 @@ class Solver:
         self._conda_draft = Draft()
 
     def resolve(self) -> Resolved:
-        """Choose the Python, and resolve both halves for it. What the time does not suffice for is assumed."""
+        """Choose the Python, and resolve conda's and pip's packages for it.
+
+        If the time runs out, the remaining packages get assumed versions.
+        """
         install = self._resolved.install
         try:
             self._resolved = self._resolve(install)
@@ -238,7 +241,7 @@ def _with_condas_python(install: Install, draft: Draft) -> Install | None:
 
 
 def _hides_what_is_there(install: Install, draft: Draft) -> bool:
-    """Return whether pip may find releases in place, or be kept from some, in ways that the file does not show."""
+    """Return whether the environment may have installed releases, or limits on pip, that the file does not show."""
     is_on_unsolved_conda = bool(draft.from_conda) and not any(pin.file for pin in draft.from_conda.values())
     is_on_an_image = install.container.has_python_packages and not draft.from_conda
     return is_on_unsolved_conda or is_on_an_image or install.manifest.has_unseen or install.manifest.is_dated
