@@ -1,4 +1,4 @@
-"""This module keeps Python's collector of cycles from taking much of a run that builds many small objects."""
+"""This module keeps Python's garbage collector from slowing down a run that builds many small objects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ _NEW_OBJECTS = 300_000  # between two collections; Python's own figure is a few 
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    """Let the collector run only seldom during the block. Syntax trees and listings have no cycles, yet set it off."""
+    """Raise the garbage collector's threshold during the block, so that collections are rare.
+
+    Syntax trees and listings have no reference cycles, but allocating their many objects triggers collections.
+    """
     usual = gc.get_threshold()
     gc.set_threshold(max(usual[0], _NEW_OBJECTS), *usual[1:])
     try:

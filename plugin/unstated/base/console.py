@@ -70,7 +70,7 @@ def is_verbose() -> bool:
 
 
 def stop_if_warned(strict: bool, outcome: str) -> None:
-    """Raise UnstatedError if UNSTATED_STRICT is in force (`strict`) and a warning has been shown."""
+    """Raise UnstatedError if UNSTATED_STRICT is set (`strict`) and a warning has been shown."""
     if strict and any(handler.warnings for handler in logger.handlers if isinstance(handler, _Stderr)):
         raise UnstatedError(f"{outcome}: under UNSTATED_STRICT=1, a warning fails the install")
 
@@ -108,7 +108,7 @@ class Console(NamedTuple):
                 self.warn(finding.message)
 
     def fault(self, consequence: str, error: Exception) -> None:
-        """Report a bug of ours with the module and line that a bug report needs, and under -v with its traceback."""
+        """Report a bug in unstated, with the module and line that a bug report needs, and a traceback under -v."""
         place = ""
         trace = error.__traceback__
         while trace:
@@ -202,7 +202,7 @@ def remember_secrets(argv: Sequence[str]) -> None:
 
 
 def _known_secrets() -> Secrets:
-    """Return the secrets to hide, including those in environment variables, which a tool of ours may print."""
+    """Return the secrets to hide, including those in environment variables, which a child process may print."""
     for name in filter(is_secret_name, list(os.environ)):
         value = os.environ.get(name, "")
         if not (os.path.isabs(value) and os.path.exists(value)):

@@ -1,4 +1,4 @@
-"""This module starts every child process: quick queries, and long commands that are logged and never outlive us."""
+"""This module starts every child process: quick queries, and long, logged commands that end when unstated does."""
 
 from __future__ import annotations
 
@@ -66,7 +66,8 @@ def query(
 def precompile(python: Path | None, module: Path) -> None:
     """Compile a module to bytecode with the given Python.
 
-    Each start of that Python imports the module, and whoever starts it may not be allowed to write bytecode.
+    The module is imported whenever that Python starts, and the user who starts it may lack permission to write the
+    bytecode cache.
     """
     query(python, "-I", "-S", "-c", "import py_compile, sys; py_compile.compile(sys.argv[1])", module)
 
@@ -199,7 +200,7 @@ def _wait(
 
 
 class Conversation:
-    """A conversation is with a worker of ours, which reads pickled questions and writes a pickled answer to each."""
+    """A conversation is a connection to a worker process that reads pickled questions and writes pickled answers."""
 
     def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
         self._process = process
@@ -207,9 +208,10 @@ class Conversation:
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def ask(self, question: object, seconds: float | None) -> Any:
-        """Return the worker's answer. Raise TimeoutError after `seconds`, and EOFError with its last words if it ends.
+        """Send a question to the worker process, and return the answer.
 
-        After either error the conversation is over.
+        Raise TimeoutError after `seconds`. If the worker exits, raise EOFError with the last line of its stderr. The
+        conversation can't be used after either error.
         """
         threading.Thread(target=self._exchange, args=[pickle.dumps(question)], daemon=True).start()
         try:
@@ -247,9 +249,9 @@ def conversing(argv: Sequence[str], variables: Mapping[str, str], cwd: Path) -> 
 
 @contextmanager
 def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Kill the process and its children when the block ends, or if we are killed.
+    """Kill a child process and its children when the block ends, or if unstated itself is killed.
 
-    A compiler that outlived us would write into the environment while the next run is using it.
+    Otherwise a leftover compiler could write into the environment while the next run is using that environment.
     """
     watchdog = None
     if hasattr(os, "killpg"):
@@ -270,7 +272,11 @@ def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
 
 @contextmanager
 def if_we_die(argv: Sequence[str]) -> Iterator[None]:
-    """Keep a guard command running during the block. Its standard input ends only if we are killed."""
+    """Keep a watchdog command running during the block, so that it can clean up if this process is killed.
+
+    The watchdog sees the end of its standard input only if this process dies. Otherwise the watchdog is killed when the
+    block ends.
+    """
     quiet = subprocess.DEVNULL
     guard = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
     try:

@@ -105,7 +105,7 @@ class Marker(Document):
     """A marker is a document that tells a later run how far some work has got. No secret is written into it."""
 
     def clear(self) -> None:
-        """Delete the marker. A marker that can't be deleted only makes a later run look again."""
+        """Delete the marker. A failure is ignored, since a leftover marker only makes a later run check again."""
         with suppress(OSError):
             self.delete()
 
@@ -130,7 +130,7 @@ class Marker(Document):
 
     @contextmanager
     def abandoned(self) -> Iterator[bool]:
-        """Yield whether a run has died while holding the marker. If so, keep other runs from taking it up meanwhile."""
+        """Yield whether a run has died while holding the marker. If so, lock the marker during the block."""
         self.check()
         with ExitStack() as stack:
             is_locked = False
@@ -195,7 +195,7 @@ class HookFiles:
 
 
 class SetupFiles:
-    """This class names the files by which `setup` owns a prefix and swaps one environment there for another."""
+    """This class names the files that mark a prefix as made by `setup`, and track the swap of its environment."""
 
     def __init__(self, prefix: Path) -> None:
         self._prefix = prefix
@@ -203,9 +203,10 @@ class SetupFiles:
         self.earlier = prefix.with_name(f".{prefix.name}.unstated-earlier")  # the environment that is being replaced
 
     def finish_swap(self) -> None:
-        """Keep the new environment or put the earlier one back, if a killed `setup` has left both.
+        """Keep the new environment or restore the earlier one, if a killed `setup` has left both.
 
-        The new environment's stamp gets its `result` before the earlier one is deleted, so it tells which one counts.
+        The new environment is kept if its stamp file has a `result` field, since `setup` writes that field before
+        deleting the earlier environment.
         """
         if not self.earlier.exists():
             return

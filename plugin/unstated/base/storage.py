@@ -101,8 +101,9 @@ def digest(value: object) -> str:
 
 
 def is_trusted(path: Path) -> bool:
-    """Return whether a path that we have found belongs to the user or to root, or lies in the working folder.
+    """Return whether a discovered path is owned by the user or by root, or lies in the working folder.
 
-    Such a path leads to code that is run, so what another user has left in a folder such as /tmp must not count.
+    Such a path leads to code that will be run, so a file that another user has left in a folder such as /tmp must be
+    ignored.
     """
     return not hasattr(os, "getuid") or path.stat().st_uid in (0, os.getuid()) or path.parent == Path.cwd()

@@ -24,7 +24,7 @@ class Architectures(NamedTuple):
     def has_code_for(self, card: str) -> bool:
         """Return whether the build has machine code for a card.
 
-        Machine code runs on its own major, from its own minor on.
+        Machine code runs on cards of the same major version, and of the same or a later minor version.
         """
         if is_amd(card) or is_tegra(card):
             return card in (target.partition(":")[0] for target in self.sass)
@@ -51,7 +51,7 @@ class Architectures(NamedTuple):
 def _reaches(target: str, card: str) -> bool:
     """Return whether code for a target runs on a card.
 
-    An `a` target is for that very card, and an `f` target for its major.
+    A target such as 9.0a runs only on that exact card, and a target such as 10.0f only within its major version.
     """
     ours, theirs = capability(target), capability(card)
     if target.endswith("a"):
@@ -62,7 +62,7 @@ def _reaches(target: str, card: str) -> bool:
 def knows(driver: str, cuda: str) -> bool:
     """Return whether a driver can read the PTX of a CUDA version.
 
-    A driver that is given by its major alone knows every version of that major.
+    If `driver` has no minor version, the driver is taken to support every CUDA of that major version.
     """
     level = parse_version(driver).release[:2]
     return parse_version(cuda or "0").release[: len(level)] <= level

@@ -60,7 +60,7 @@ class Assumptions(NamedTuple):
         return any(re.match(f"file:/+{pattern}", location) for pattern in self.build_folders)
 
     def may_be_build_folder(self, location: str) -> bool:
-        """Return whether a file: address looks like such a folder, although it could be a folder of the user's."""
+        """Return whether a file: address resembles a conda-build folder, although it could be the user's folder."""
         is_hinted = any(re.match(f"(?i)file:.*{pattern}", location) for pattern in self.build_folder_hints)
         return is_hinted or self.is_build_folder(location)
 

@@ -34,9 +34,9 @@ class CudaBuild(NamedTuple):
 
     @property
     def shared_cudnn(self) -> int | None:
-        """Return the major of cuDNN that the build takes from its environment.
+        """Return the major version of cuDNN that the build loads from its environment.
 
-        That is None for a build that bundles cuDNN, since a private copy collides with nothing.
+        Return None for a build that bundles cuDNN, since a private copy conflicts with no other package.
         """
         return None if self.libraries == "bundled" else self.cudnn
 
@@ -196,9 +196,9 @@ class CudaTables:
         return self.knows(name) or any(name in index.companions for index in self.indexes)
 
     def is_foreign(self, package: Package) -> bool:
-        """Return whether the tables can't tell a wheel's GPU stack.
+        """Return whether a wheel is a build whose GPU libraries the tables do not describe.
 
-        That holds for the builds of ROCm, NGC and JetPack, for nightlies, and for self-built wheels.
+        Examples are the builds for ROCm, NGC and JetPack, nightly builds, and self-built wheels.
         """
         variant, version = variant_of(package), parse_version(package.version)
         is_plain = not variant or variant == CPU or bool(re.fullmatch(r"cu\d+", variant))
@@ -223,7 +223,7 @@ class CudaTables:
     def _builds_of(self, name: str, platform: str) -> list[CudaBuild]:
         """Return the main index's builds of a package for a platform, oldest first.
 
-        The last build holds for later releases too, unless the platform has been dropped.
+        The last build also applies to later releases, unless the package has dropped the platform.
         """
         every = self._builds.get(name, {}).get("builds", ())
         rows = [row for row in every if platform in row["platform"]]
@@ -283,15 +283,19 @@ class CudaTables:
         return sorted(found, key=lambda variant: parse_version(variant[len(ROCM) :]), reverse=True)
 
     def leader(self, package: Package) -> tuple[Spec, str] | None:
-        """Return the releases of another package that this release was built for, and the source of that fact."""
+        """Return the releases of the package that this release was compiled against, and the source of that fact.
+
+        For torchvision, the result is a range of torch's releases. Return None if the table has no row for the release.
+        """
         table = self._family.get(package.name, {})
         row = next((row for row in table.get("rows", ()) if contains(row["versions"], package.version)), None)
         return (Spec.parse(table["follows"] + row[table["follows"]]), row["source"]) if row else None
 
     def compares(self, package: Package) -> str:
-        """Return how much of a package's CUDA version must match for an import: "major", "minor" or "".
+        """Return which part of a package's CUDA version must match for an import: "major", "minor" or "".
 
-        It is compared with that of the package that it is compiled against, as torchvision is against torch.
+        The version must match the CUDA version of the package that this one is compiled against, as torchvision is
+        compiled against torch.
         """
         table = self._family.get(package.name, {})
         row: Any = next((row for row in table.get("rows", ()) if contains(row["versions"], package.version)), {})
@@ -313,12 +317,15 @@ class CudaTables:
         return [Spec.parse(leader + row[leader]) for row in rows if overlap(row["versions"], public)]
 
     def followers(self, name: str, leader_versions: str) -> list[str]:
-        """Return the ranges of a package's releases that were built for a range of, for example, torch's."""
+        """Return the version ranges of package `name` that were compiled against the releases in `leader_versions`.
+
+        For torchvision, `leader_versions` is a range of torch's releases.
+        """
         rows = self._family.get(name, {}).get("rows", ())
         return [row["versions"] for row in rows if overlap(row[self.follows(name)], leader_versions)]
 
     def _as_leader(self, package: Package) -> Package:
-        """Return the release that a package is compiled against, if any, in its place. Both have the same builds."""
+        """Return the release that a package is compiled against, which has the same builds, or else the package."""
         leader = self.leader(package)
         if not leader:
             return package
@@ -327,9 +334,9 @@ class CudaTables:
         return package._replace(name=spec.name, version=version.rstrip(".*"), variant=variant_of(package))
 
     def build_of(self, package: Package, platform: str) -> CudaBuild | None:
-        """Return the CUDA build that a wheel is.
+        """Return the CUDA build of a wheel.
 
-        Return None for a CPU build, and for a conda package, whose own metadata says all this.
+        Return None for a CPU build, and for a conda package, whose own metadata states its CUDA requirements.
         """
         variant = variant_of(package)
         if not self.knows(package.name) or not package.is_wheel or (variant and not cuda_in(variant)):

@@ -1,7 +1,7 @@
 """An obstacle is a known reason why a requested package can't be installed as written, or is not the one meant.
 
-This module types metadata/obstacles.toml. `Obstacles.judge` is the one place where a request is held against that
-table. A rule describes a release that does get installed; an obstacle describes a name that never gets so far.
+This module types metadata/obstacles.toml. `Obstacles.judge` is the only place where a request is checked against that
+table. A rule describes a release that does get installed, whereas an obstacle describes a name that does not.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Circumstances(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """An obstacle says why one installer can't serve a name, and what to do about it."""
+    """An obstacle says why one installer can't install a package name, and what the user can do instead."""
 
     kind: Kind
     installer: str  # the name of an ecosystem
@@ -94,9 +94,9 @@ class Obstacles:
         return [*self._by_name.get(key, ()), *matching]
 
     def judge(self, installer: str, name: str, versions: str, circumstances: Circumstances) -> list[Obstacle]:
-        """Return the obstacles to asking an installer for a name within a range of versions.
+        """Return the known reasons why an installer can't install a package within a range of versions.
 
-        The caller leaves out a package that the user has given a source of its own, such as an address or a channel.
+        The caller must skip any package for which the user has named a source, such as a URL or a channel.
         """
         return [
             obstacle

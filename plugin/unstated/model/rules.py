@@ -104,7 +104,7 @@ class CudaTopic(Enum):
         return f"{self.value}-{package}"
 
     def rule(self, package: str, why: str, source: str = "", versions: str = "") -> Rule:
-        """Return this topic's rule for a package, as yet with nothing that the rule asks for."""
+        """Return this topic's rule for a package, with no requirements or bounds yet. The caller adds those."""
         return Rule(self.rule_id(package), package, why, source, versions, derived=True, cuda_topic=self)
 
 

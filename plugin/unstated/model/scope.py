@@ -1,4 +1,4 @@
-"""A scope says which of an environment's packages one command answers for, and what its user has asked of them."""
+"""A scope says which of an environment's packages a command is responsible for, and what the user has asked for."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from typing import Collection, Iterable, NamedTuple, Sequence
 
 
 class Extent(Enum):
-    """An extent says how much of an environment a command answers for."""
+    """An extent says whether a command is responsible for the whole environment, or only for the changed packages."""
 
     WHOLE_ENVIRONMENT = "whole environment"  # as `fix` and `doctor` do
     CHANGED_PACKAGES = "changed packages"  # as an install does
 
 
 class Scope(NamedTuple):
-    """A scope holds the part of the user's request that still counts once the installer has finished."""
+    """A scope holds the parts of the user's request, such as pins, that still apply after the installer finishes."""
 
     extent: Extent = Extent.WHOLE_ENVIRONMENT
     changed: frozenset[str] = frozenset()  # the packages that an install has just touched
@@ -36,9 +36,9 @@ class Scope(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Return whether the command answers for every package in the environment."""
+        """Return whether the command is responsible for every package in the environment."""
         return self.extent is Extent.WHOLE_ENVIRONMENT
 
     def concerns(self, *names: str) -> bool:
-        """Return whether the command answers for any of the named packages."""
+        """Return whether the command is responsible for any of the named packages."""
         return self.is_whole or not self.changed.isdisjoint(names)

@@ -47,7 +47,7 @@ def is_secret_name(name: str) -> bool:
 
 
 class Secrets:
-    """This class takes secrets out of text: those that their place gives away, and those that it has been told of."""
+    """This class removes secrets from text: those known by their position, as in a URL, and remembered values."""
 
     def __init__(self) -> None:
         # Each maps a value to what is written in its place.
@@ -114,7 +114,7 @@ class Secrets:
         return scheme + userinfo + _CONDA_TOKEN.sub(self._redact_conda_token, rest[end + 1 :])
 
     def _userinfo(self, written: str, scheme: str) -> str:
-        """Return what may stay of `user:password`, with its `@`."""
+        """Return the part of a URL's `user:password` that is safe to show, with the `@`."""
         user, colon, password = written.partition(":")
         if "ssh" in scheme.lower() and not _REFERENCES.fullmatch(password):
             return f"{user}@"
@@ -144,7 +144,7 @@ class Secrets:
         return ("?" if kept else "") + "&".join(kept) + found[1][len(query) :]
 
     def _reference(self, value: str) -> str:
-        """Return the variable reference that a value is or was expanded from, or else ""."""
+        """Return the value if it is a `${NAME}` reference, else the reference that it was expanded from, else ""."""
         return value if _REFERENCES.fullmatch(value) else self._as_credentials.get(value, "")
 
 

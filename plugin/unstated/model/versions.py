@@ -122,7 +122,7 @@ def repodata_spec(name: str, versions: str, build: str = "") -> str:
 
 
 def from_conda(versions: str) -> str:
-    """Return a PEP 440 range that holds all that a conda range admits. What PEP 440 can't say is left open."""
+    """Return a PEP 440 range that covers a conda range. A condition that PEP 440 can't express is dropped."""
     if "|" in versions:
         return ""
     parts = []

@@ -1,6 +1,6 @@
-"""An action is one thing that a plan asks for, and it holds the only description of itself.
+"""An action is one thing that a plan asks for. Each action class also supplies all the text that describes it.
 
-The executor carries actions out. `plan`, `doctor`, `lint`, `export` and the locks present them in the words given here.
+The executor carries actions out. `plan`, `doctor`, `lint`, `export` and the lock files all use the text given here.
 """
 
 from __future__ import annotations
@@ -110,7 +110,7 @@ class Require(Action):
 
     @property
     def is_stated(self) -> bool:
-        """Return whether the rule's own text has the spec, which then comes from no need and no CUDA table."""
+        """Return whether the spec is written in the rule itself, and not derived from a need or from a CUDA table."""
         rule = self.match.rule
         return not rule.derived and self.spec in rule.requires + rule.constrains
 
@@ -244,7 +244,7 @@ class BuildProject(Action):
 
 @dataclass(frozen=True)
 class WriteShim(Action):
-    """This action has something happen at import: a rule's shim runs, or the environment's copy of a need is found."""
+    """This action sets up what happens at import: a rule's shim runs, or the environment's copy of a need is found."""
 
     shim: Shim | Need
 
@@ -294,7 +294,7 @@ class RunStep(Action):
 
 @dataclass(frozen=True)
 class RestoreFiles(Action):
-    """This action keeps the package's files whole, although its `variants` own the same paths.
+    """This action keeps a package's files intact, although the distributions in `variants` install the same paths.
 
     The package's files must win over those of the installed packages in `over`.
     """

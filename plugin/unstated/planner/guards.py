@@ -38,7 +38,7 @@ class Guard(NamedTuple):
         return f"{self.family}-{digest([rule.id, rule.versions, rule.when.present, specs])}"
 
     def records(self, book: Knowledge) -> list[dict[str, Any]]:
-        """Return the guard's repodata records: one that keeps the rule, and one for each way around the rule."""
+        """Return the guard's repodata records: one that enforces the rule, and one for each way to avoid the rule."""
 
         def spell(specs: Iterable[Spec]) -> list[str]:
             return [self.spell(spec, book) for spec in specs]

@@ -147,9 +147,9 @@ def _present(names: Iterable[str], package: Package, facts: Facts) -> list[Packa
 
 
 def _restores(matches: list[Match], facts: Facts, book: Knowledge) -> Iterator[RestoreFiles]:
-    """Yield an action for each package whose files another distribution, with the same folder, can overwrite.
+    """Yield a RestoreFiles action for each package whose files another distribution can overwrite.
 
-    The action is also due where no such distribution is installed, since removing one takes the shared files with it.
+    The action is yielded even if no such distribution is installed, since uninstalling one deletes the shared files.
     """
     covering = {match.package.name: match for match in matches if match.rule.covers}
     for package in facts.packages.values():
@@ -164,7 +164,7 @@ def _restores(matches: list[Match], facts: Facts, book: Knowledge) -> Iterator[R
 def suppliers(needs: Iterable[Need], ecosystem: Ecosystem, facts: Facts, book: Knowledge) -> list[Spec]:
     """Return an ecosystem's packages that meet these needs.
 
-    What a site provides itself, such as its MPI, is never shadowed.
+    Skip a need that the host meets if the host's copy is preferred, as a cluster's own MPI is.
     """
     rows = ((need, book.provider(need)) for need in needs)
     found = (
@@ -187,7 +187,7 @@ def side_supplier(need: Need, facts: Facts, book: Knowledge) -> Spec | None:
 
 
 def has_work(plan: Plan, changed: Collection[str], book: Knowledge) -> bool:
-    """Return cheaply whether the executor has anything to look at, after an install or a removal of `changed`."""
+    """Return, by a quick test, whether the executor may have work after `changed` are installed or removed."""
 
     def is_due(action: Action) -> bool:
         is_changed = action.match.package.name in changed
@@ -214,7 +214,7 @@ def has_steps(package: Package, book: Knowledge) -> bool:
 
 
 def certain_matches(spec: Spec, like: Package, facts: Facts, book: Knowledge) -> list[Match]:
-    """Return the rules that will apply to a requested package, in any version and beside any other packages."""
+    """Return the rules that are sure to apply to a requested package, whichever releases the resolver chooses."""
     version = newest_in(spec.versions)
     if version is None:
         return []
@@ -227,12 +227,12 @@ def certain_matches(spec: Spec, like: Package, facts: Facts, book: Knowledge) ->
 
 
 def stands_alone(rule: Rule) -> bool:
-    """Return whether the rule's package alone, and nothing else in the solution, decides that the rule applies."""
+    """Return whether it depends only on the rule's own package, and on no other package, that the rule applies."""
     return not (rule.when.present or rule.when.absent or rule.derived)
 
 
 def escapes(match: Match) -> list[Spec]:
-    """Return bounds on packages, any one of which keeps the matched rule from applying."""
+    """Return alternative bounds on packages. Meeting any one of the bounds makes the matched rule no longer apply."""
     rule = match.rule
     conditions = [Spec(rule.package, rule.versions, match.package.conda_name), *rule.when.present]
     return [spec._replace(versions=other) for spec in conditions for other in complement(spec.versions) or [NOTHING]]

@@ -1,4 +1,4 @@
-"""This module drives a resolver with the rules in force, whether that is pip's, uv's, conda's or our own."""
+"""This module runs a resolver, whether pip's, uv's, conda's or our own, so that its solution satisfies the rules."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class PackageFile(NamedTuple):
 
 
 class Resolved(NamedTuple):
-    """A resolve has this result, in the same form whichever resolver made it."""
+    """This record holds the result of a resolve, in the same form for every resolver."""
 
     packages: Mapping[str, Package]  # every package that the resolve reached
     arriving: frozenset[str]  # the names of the packages that are to be installed
@@ -45,7 +45,7 @@ class Resolved(NamedTuple):
 
 
 class Resolution:
-    """A resolution is one request under the rules. It has a resolver repeat the request, with more, until they hold."""
+    """A resolution resolves one request, and resolves again with added requirements until the rules are satisfied."""
 
     def __init__(self, before: Facts, book: Knowledge) -> None:
         self.before = before
@@ -72,7 +72,10 @@ class Resolution:
         )
 
     def edges(self, package: Package, declared: Iterable[str]) -> list[Require]:
-        """Return what the rules add to a candidate's own requirements: packages, and bounds on those sure to come."""
+        """Return the requirements that the rules add to a candidate's `declared` requirements.
+
+        These are required packages, and bounds on packages that are sure to be installed.
+        """
         matches = [match for match in matches_for(package, self.before, self.book) if stands_alone(match.rule)]
         actions = [
             action
@@ -90,7 +93,10 @@ class Resolution:
         return any(other in self.roots or other in self.before.packages for other in self.book.coverers(name))
 
     def _is_ours(self, action: Require) -> bool:
-        """Return whether this resolve is to meet a requirement. What a conda package needs of conda is not for pip."""
+        """Return whether this resolve is responsible for meeting a rule's requirement.
+
+        For example, pip's resolve does not supply the needs of an installed conda package.
+        """
         package = action.match.package
         is_anothers = package.ecosystem.solves_needs and package.name in self.before.packages
         return not action.spec.build and action.key not in self.excused and (action.is_stated or not is_anothers)
@@ -104,7 +110,7 @@ class Resolution:
     def broken(self, resolved: Resolved) -> list[Require]:
         """Return the rules' requirements that a result would leave unmet.
 
-        What was broken before, in packages that this command does not reach, is left for `unstated fix`.
+        A requirement that was already unmet, in packages that this command does not affect, is left for `unstated fix`.
         """
         plan = self.plan(resolved)
         unmet = [action for action in plan.unmet if self._is_ours(action)]
@@ -122,17 +128,17 @@ class Resolution:
         return [*reached, *soft]
 
     def _is_at_stake(self, soft: Require, arriving: frozenset[str]) -> bool:
-        """Return whether an install brings the package that a soft rule asks for, or the rule's own package.
+        """Return whether an install includes the package that a soft rule asks for, or the package that has the rule.
 
-        The latter does not count for an inferred rule that would move an installed package.
+        The second case is ignored for an inferred rule that asks for a package which is already installed.
         """
         stays = soft.match.rule.inferred and soft.spec.name in self.before.packages
         return soft.spec.name in arriving or (soft.match.package.name in arriving and not stays)
 
     def solve(self, resolve: Callable[[Sequence[Requirement]], Resolved]) -> Resolved:
-        """Call a resolver until the rules hold, and return its last result. Raise Unresolvable if they can't.
+        """Call a resolver until the rules are satisfied, and return its last result. Raise Unresolvable on failure.
 
-        Where the request leaves no room for a rule, the rule gives way, unless its package has steps to run.
+        A rule that conflicts with the user's request is left unmet, unless the rule's package has steps to run.
         """
         while True:
             try:
@@ -156,7 +162,7 @@ class Resolution:
         )
 
     def _solve(self, resolve: Callable[[Sequence[Requirement]], Resolved]) -> Resolved:
-        """Resolve until the rules that are still in force hold, and no installed package's requirement is broken."""
+        """Resolve until every rule that has not given way is met, and no installed package's requirement breaks."""
         early_bounds = self._early_bounds()
         while True:
             try:
@@ -213,7 +219,10 @@ class Resolution:
         ]
 
     def detours(self, resolved: Resolved) -> Iterator[str]:
-        """Yield the reasons why packages are not at their newest, where no rule that still applies explains that."""
+        """Yield an explanation for each package that was held back, where no rule that still applies gives the reason.
+
+        The cause is either the choice of a CUDA build, or a bound that avoids the releases that a rule applies to.
+        """
         yield from self.cuda_filter.notes(resolved.packages[name] for name in sorted(resolved.arriving))
         applying = {match.rule.id for match in self.plan(resolved).matches}
         for spec, _, cause in resolved.added:

@@ -33,7 +33,7 @@ class Unresolvable(Exception):
 
 
 def request_key(added: Iterable[Requirement]) -> tuple[tuple[Spec, bool], ...]:
-    """Return what a resolver sees of the added requirements, as a key under which to keep its answer."""
+    """Return a cache key for a resolver's answer, made of those parts of the added requirements that it sees."""
     return tuple((requirement.spec, requirement.required) for requirement in added)
 
 

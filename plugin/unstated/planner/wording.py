@@ -71,12 +71,12 @@ def dropped_rule_warning(action: Require, book: Knowledge) -> Finding:
 
 
 def cause(parent: object, requirement: object) -> str:
-    """Word one of a resolver's reasons for finding no solution."""
+    """Return one of a resolver's reasons for finding no solution, as text such as "PARENT needs REQUIREMENT"."""
     return f"{parent} needs {requirement}" if parent else f"the request has {requirement}"
 
 
 def colliding(action: Require, pins: Iterable[Pin]) -> list[Pin]:
-    """Return the pins that leave no room for the action's range."""
+    """Return the pins that conflict with the action's version range."""
     return [
         pin
         for pin in pins
@@ -92,9 +92,9 @@ def conflict(
     ecosystem: Ecosystem | None = None,
     lead: str = "nothing was changed, because the result would not work",
 ) -> str:
-    """Return a message that says why some rules can't be kept, and gives the ways out.
+    """Return a message that says why some rules can't be satisfied, and what the user can do.
 
-    Where a pin is plainly the cause, the message tells only of that pin.
+    If a pin is clearly the cause, the message mentions only that pin.
     """
     pinned = [action for action in actions if colliding(action, pins)]
     unique = {(action.match.rule.id, action.spec): action for action in reversed(pinned or actions)}
@@ -140,8 +140,8 @@ def reasons(matches: Iterable[Match]) -> str:
 def missing_needs(missing: Sequence[Supply], managers: Mapping[str, str], book: Knowledge, ours: str = "") -> str:
     """Return a message that names the needs that are still unmet, and says what to type.
 
-    `managers` maps each package manager to its install command. `ours` is the command that takes the needs into a side
-    prefix, where that can be done.
+    `managers` maps each package manager to its install command. `ours` is the `unstated` command that installs the
+    needs into a side prefix, if that is possible.
     """
     lines = []
     for action in missing:

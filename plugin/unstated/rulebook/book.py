@@ -37,7 +37,7 @@ class Rulebook:
     def __init__(self, settings: Settings, bundle: Path | None = None) -> None:
         """Load the rule folders.
 
-        `bundle` is a folder to take the shipped rules from, in place of the bundle in force.
+        `bundle` is a folder of rules to use in place of those that ship with unstated or come from `rules update`.
         """
         self.settings = settings
         self.bundle = bundle or in_force().folder
@@ -88,7 +88,7 @@ class Rulebook:
             self.assume(rule for package in folder.packages for rule in folder.rules_for(package))
 
     def assume(self, rules: Iterable[Rule]) -> None:
-        """Put inferred rules in force for this run, unless they need something that no provider table lists."""
+        """Enable inferred rules for this run, skipping any rule with a need that no provider table lists."""
         for rule in map(without_commands, rules):
             build_needs = rule.build.needs if rule.build else ()
             if all(need.name in self.providers for need in (*rule.needs, *build_needs)):
@@ -96,9 +96,9 @@ class Rulebook:
                 self._rules.pop(rule.package, None)
 
     def remember(self, rule: Rule, state: Path, *, everywhere: bool) -> None:
-        """Save an inferred rule for one environment, and with `everywhere` for the others too.
+        """Save an inferred rule in an environment's `state` folder, and with `everywhere` for all environments.
 
-        The rule adds to a saved rule that has the same id.
+        The rule is merged with any saved rule that has the same id.
         """
         rule = save_rule(rule, StateFiles(state).rules)
         self.assume([rule])
@@ -107,7 +107,7 @@ class Rulebook:
                 save_rule(rule, self.learned_folder)
 
     def retract(self, rule_id: str) -> None:
-        """Take an inferred rule out of force for this run."""
+        """Disable an inferred rule for this run."""
         self._learned.pop(rule_id, None)
         self._rules.clear()
 
@@ -132,11 +132,11 @@ class Rulebook:
         return list({rule.id: rule for folder in self._folders for rule in folder.rules_for(package)}.values())
 
     def coverers(self, package: str) -> list[str]:
-        """Return the packages that stand in for this package, and whose files win over its files."""
+        """Return the packages that can replace this package, and whose files should overwrite this package's files."""
         return [name for folder in self._folders for name in folder.coverers.get(package, ())]
 
     def covered(self, package: str) -> list[str]:
-        """Return the packages that this package stands in for."""
+        """Return the packages that this package can replace, according to the `covers` key of its rules."""
         return [name for rule in self.rules_for(package) for name in rule.covers]
 
     def variants(self, package: str) -> list[str]:
@@ -194,7 +194,8 @@ class Rulebook:
     def is_skipped(self, rule: Rule) -> bool:
         """Return whether the user has lifted a rule.
 
-        An inferred rule also counts as lifted where it is about the same thing as a written rule that has been lifted.
+        An inferred rule also counts as lifted if the user has lifted a written rule that asks for the same package,
+        program or library.
         """
         lifted = self.settings.skip | self.declined
         if rule.id in lifted:

@@ -53,6 +53,6 @@ def _warn_once(message: str) -> None:
 
 
 def save(bundles: Sequence[Bundle]) -> None:
-    """Write the list of bundles. This one write puts an update or a rollback in force."""
+    """Write the list of bundles. This single write is what makes an update or a rollback take effect."""
     rows = [{"name": bundle.folder.name, "version": bundle.version} for bundle in bundles]
     BundleFiles.of_user().listing.write(bundles=rows)

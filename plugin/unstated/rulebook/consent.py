@@ -1,4 +1,4 @@
-"""This module lists what a new bundle of rules could run or install that the rules in force could not.
+"""This module lists what a new bundle of rules could run or install that the current rules could not.
 
 The user has to agree to that list.
 """
@@ -40,7 +40,10 @@ def new_powers(book: Rulebook, trusted: Rulebook) -> Iterator[str]:
 
 
 def _scope(rule: Rule) -> tuple[object, ...]:
-    """Return what decides where a rule acts. Consent to a command holds only for the installs that it was given for."""
+    """Return the fields that decide which installs a rule applies to.
+
+    The user's consent to a rule's command covers only those installs.
+    """
     return rule.id, rule.package, rule.versions, rule.when, rule.urls
 
 

@@ -1,4 +1,4 @@
-"""This module tells how well each rule is founded. A rule folder's evidence.json records the proofs that passed."""
+"""This module tells how strong the evidence for each rule is. A folder's evidence.json records the passed proofs."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MACHINES = {"gpu": "a GPU", "windows": "Windows", "macos": "macOS", "internet": 
 
 
 class Level(NamedTuple):
-    """A level says how well a rule is founded."""
+    """A level says how strong the evidence for a rule is."""
 
     name: Literal["proven", "refusal", "not-run", "reported", "inferred"]
     in_words: str
@@ -49,14 +49,14 @@ def on_record(rule: Rule) -> Mapping[str, Any]:
 
 
 def breaks(rule: Rule) -> str | None:
-    """Return how far the package gets without the rule, as a key of BREAKS, or None where no proof has shown that."""
+    """Return the stage at which the package fails without the rule, as a key of BREAKS, or None if unproven."""
     return next((key for key in BREAKS if key == on_record(rule).get("breaks")), None)
 
 
 def edges(rule: Rule) -> str | None:
-    """Return "proven" if the releases at every end of a rule's range and bounds have behaved as the rule says.
+    """Return "proven" if tests have confirmed the rule at both ends of its version range and at each of its bounds.
 
-    Return "partly" if no run could settle some of those ends, and None if none is settled.
+    Return "partly" if some of those tests were inconclusive, and None if none was conclusive.
     """
     entry = on_record(rule)
     if not entry.get("edges") or "open_edges" not in entry or entry["open_edges"] == entry["edges"]:
@@ -65,7 +65,7 @@ def edges(rule: Rule) -> str | None:
 
 
 def level(rule: Rule) -> Level:
-    """Return how well a rule is founded."""
+    """Return how strong the evidence for a rule is."""
     if rule.inferred:
         return Level("inferred", "inferred on this machine, and checked when it was applied")
     entry = on_record(rule)

@@ -64,7 +64,7 @@ def _load(path: Path, cache_dir: Path) -> bytes:
 def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], str]) -> bytes:
     """Return the text that `read` makes from some files, from the cache unless those files have changed.
 
-    The first line of the cached file says what it was made from, and shows whether the rest is whole.
+    The cache file's first line identifies the source files, and shows whether the rest of the cache file is complete.
     """
     stamp = hashlib.sha256(f"{__version__}{files}{[*map(stamp_of, files)]}".encode(errors="replace")).hexdigest()
     cache = cache_dir / "rules" / f"{digest(str(path))}.json"

@@ -16,20 +16,20 @@ from unstated.rulebook.files import read_document
 
 
 def inferred_rule(package: Package, topic: str, why: str, **keys: Any) -> Rule:
-    """Return a new inferred rule. It is about only the release that was seen, and never stops an install."""
+    """Return a new inferred rule, which applies only to this release of the package and never stops an install."""
     id = re.sub(r"[^A-Za-z0-9.]+", "-", f"inferred-{package.name}-{package.version}-{topic}")
     versions = "" if NEWEST in package.version else f"=={parse_version(package.version).public}"
     return Rule(id, package.name, why, versions=versions, soft=True, inferred=True, **keys)
 
 
 def about(package: Package, rule: Rule) -> Rule:
-    """Return a rule that was read from an error's text as an inferred rule for the package that failed."""
+    """Convert a rule that was derived from an error message into an inferred rule for the package that failed."""
     keys = {key: getattr(rule, key) for key in ("source", "requires", "constrains", "needs", "build")}
     return inferred_rule(package, rule.id, rule.why, **keys)
 
 
 def is_about_the_same(rule: Rule, other: Rule) -> bool:
-    """Return whether two rules for a package ask something of the same other package, program or library."""
+    """Return whether two rules for one package both have a requirement on the same package, program or library."""
 
     def topics(each: Rule) -> set[str]:
         return {
@@ -54,7 +54,7 @@ def without_commands(rule: Rule) -> Rule:
 def save_rule(rule: Rule, folder: Path) -> Rule:
     """Write a rule into a folder, and return the rule as written.
 
-    It keeps the bounds of a saved rule with the same id, as far as those agree with its own.
+    The bounds of a saved rule with the same id are kept, unless they conflict with the new rule's bounds.
     """
     path = folder / f"{rule.id}.toml"
     document, _ = read_document(path)

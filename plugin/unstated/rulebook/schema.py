@@ -1,7 +1,7 @@
 """This module checks a document against metadata/rule.schema.json.
 
-It runs inside pip, where no JSON Schema library can be had, so it knows just the keywords that our schema uses. The
-tests hold it to the verdicts of `jsonschema`.
+The module runs inside pip, where no JSON Schema library is available, so it supports only the keywords that our schema
+uses. The tests check that its results agree with those of `jsonschema`.
 """
 
 from __future__ import annotations

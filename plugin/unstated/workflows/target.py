@@ -39,7 +39,7 @@ class Machine(NamedTuple):
         return self
 
     def over(self, settings: Settings) -> Settings:
-        """Return the settings with the GPU flags applied. A GPU that a flag names overrules a setting of `none`."""
+        """Return the settings with the GPU flags applied. Either flag also cancels a `none` in the other's setting."""
         cuda = None if settings.cuda == "none" and self.gpu else settings.cuda
         gpu = None if settings.gpu == "none" and self.cuda else settings.gpu
         return settings._replace(cuda=self.checked().cuda or cuda, gpu=self.gpu or gpu)
@@ -60,7 +60,7 @@ class Target(NamedTuple):
     def environment(self, *, quiet: bool = False, made: Project | None = None) -> Environment:
         """Find the environment. `made` is a project whose environment has only just been made.
 
-        Unless `quiet`, tell the user if it is unstated's own environment, for want of any other.
+        If no other environment is found, use the one that unstated runs in, and tell the user so unless `quiet`.
         """
         # These come with all the backends, which lint can do without.
         from unstated.installers.conda.cli import named_prefix
@@ -113,7 +113,7 @@ class Target(NamedTuple):
         return own
 
     def unmade_project(self) -> Project | None:
-        """Return the project around the working folder, if the target means it and it has no environment yet."""
+        """Return the project around the working folder, if it has no environment and none is named or active."""
         project = current_project() if not any(self) else None
         is_unmade = project and project.program and not _environment_of(project)
         return project if is_unmade and not Environment.active(in_project=True) else None

@@ -1,4 +1,4 @@
-"""This module carries out a tool's install request, with the rules in its resolve and the executor after it."""
+"""This module runs another installer's request: it applies the rules to the resolve, and then runs the executor."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from unstated.rulebook import Rulebook
 def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rules_only: bool = False) -> int | None:
     """Resolve and install a tool's request under the rules, and return the tool's exit status.
 
-    Return None where the tool finds no solution even with no rule in force, so that it may say why itself.
-    `rules_only` is for a caller that checks the result itself: nothing is inspected, and only changes are told.
+    Return None if the tool finds no solution even without the rules, so that the tool can report the cause itself.
+    `rules_only` is for a caller that checks the result itself: no checks are run, and only changes are reported.
     """
     try:
         resolution, resolved = solve_with_rules(tool, book)

@@ -1,4 +1,4 @@
-"""This module does `unstated rules update`: it installs the rules of a newer release, or takes the last ones back."""
+"""This module does `unstated rules update`: it installs a newer release's rules, or rolls the last update back."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 class Update(NamedTuple):
-    """An update has put this bundle in force, and has added, changed and removed the rules with these ids."""
+    """This record describes an update: the bundle now in use, and the ids of the added, changed and removed rules."""
 
     bundle: Bundle
     added: list[str]
@@ -40,7 +40,7 @@ class Update(NamedTuple):
 
 
 def update_rules(source: str | None, console: Console, *, rollback: bool) -> Update:
-    """Install the rules in the wheel at `source`, by default the configured one, or take the last bundle back."""
+    """Install the rules from the wheel at `source`, by default the configured wheel, or roll the last update back."""
     settings = load_settings()._replace(rules=(), shipped_rules=True, infer=False)
     if rollback and source:
         raise InputError("--rollback takes no source")
@@ -67,7 +67,7 @@ def update_rules(source: str | None, console: Console, *, rollback: bool) -> Upd
 
 
 def _install(source: str | None, home: Path, settings: Settings, console: Console) -> None:
-    """Download a wheel, check its rules, ask for consent to what they would run, and put them in force."""
+    """Download a wheel, check its rules, ask for consent to the commands that they would run, and enable the rules."""
     address, _, sha256 = (source or settings.rules_source).partition("#sha256=")
     download = Index(settings.cache_dir).downloaded(File("bundle.whl", _url_of(address, sha256), sha256))
     with download as wheel, tempfile.TemporaryDirectory(dir=home, prefix=".partial") as scratch:
@@ -106,7 +106,7 @@ def _require_consent(powers: list[str], source: str | None, console: Console) ->
 
 
 def _retry_hint(source: str | None) -> str:
-    """Return the command that repeats the update with consent. A secret is never shown, so a word takes its place."""
+    """Return the command that repeats the update with `--yes`. A source that has a secret is shown as `SOURCE`."""
     command = ["unstated", "rules", "update", "--yes"]
     if not source:
         return command_line(command)

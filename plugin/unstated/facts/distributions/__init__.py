@@ -1,5 +1,5 @@
-"""This folder holds `Distribution`, through which every check reads a package, and the kinds in an open archive.
+"""This folder defines `Distribution`, through which every check reads a package, and its subclasses for archives.
 
-The kinds on an index or a channel are in facts/fetching/, the installed kinds are in facts/machine/installed.py, and
-the user's project is in checks/project/distribution.py.
+The subclasses for packages on an index or a channel are in facts/fetching/, those for installed packages are in
+facts/machine/installed.py, and the one for the user's project is in checks/project/distribution.py.
 """

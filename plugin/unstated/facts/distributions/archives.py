@@ -90,7 +90,7 @@ class SourceArchive(_Archive):
 
 
 def as_installed(name: str) -> str:
-    """Return the path from site-packages of a wheel's member."""
+    """Return the path, relative to site-packages, at which a member of a wheel is installed."""
     return _INSTALLED_AT_THE_TOP.sub("", name) if ".data/" in name else name
 
 

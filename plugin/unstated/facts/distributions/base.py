@@ -20,7 +20,7 @@ TEST_MODULES = ("test", "tests")  # many distributions ship these by mistake
 
 
 class Content(NamedTuple):
-    """A content identifies the bytes that a distribution ships as one file."""
+    """This record identifies the bytes of one file in a distribution, by their hash and size."""
 
     sha256: str  # in hexadecimal
     size: int
@@ -86,10 +86,10 @@ class Distribution(ABC):
         return io.BytesIO(self.read(path))
 
     def remembered(self, path: str, question: str, answer: Callable[[BinaryIO], Any]) -> Any:
-        """Return `answer(open file)`. A package on an index keeps the answer, and then fetches nothing for it again.
+        """Open a file and return `answer(file)`. A distribution on an index caches the result, to save a download.
 
-        The answer must follow from the file alone and fit into JSON, and `question` must change whenever its meaning
-        does. Raise OSError if the file can't be read.
+        `question` names the result in the cache, and must change whenever the meaning of `answer` does. The result must
+        depend on the file alone, and be serializable as JSON. Raise OSError if the file can't be read.
         """
         with self.open(path) as file:
             return answer(file)
@@ -103,7 +103,7 @@ class Distribution(ABC):
         return 0
 
     def prefetch(self, paths: Iterable[str]) -> None:  # noqa: B027 - only a package on an index has anything to do
-        """Say that some files will be read to their ends, so that they can be fetched together."""
+        """Announce that some files will be read in full, so that a remote distribution can download them together."""
 
     def size(self, path: str) -> int:
         """Return a file's size in bytes, or 0 if the file can't be read."""

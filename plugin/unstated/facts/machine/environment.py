@@ -102,7 +102,7 @@ class Environment(NamedTuple):
 
     @property
     def address(self) -> list[str]:
-        """Return the arguments that name this environment to the unstated command."""
+        """Return the command-line arguments that select this environment in an `unstated` command."""
         if self.is_conda and not self.scheme:
             return ["-p", str(self.prefix)]
         return ["--python", str(self.python), *self.scheme]
@@ -119,7 +119,7 @@ class Environment(NamedTuple):
 
     @classmethod
     def described(cls, description: Mapping[str, Any]) -> Environment:
-        """Return the environment that a JSON object of `describe` stands for."""
+        """Rebuild an environment from the JSON object that `describe` has returned."""
         return cls(
             Path(description["prefix"]),
             Path(description["python"]),

@@ -13,7 +13,10 @@ from unstated.facts.machine.project import is_set, read_toml
 
 
 def as_pips(index: str, extra: Sequence[str] = (), links: Sequence[str] = (), *, none: bool = False) -> dict[str, str]:
-    """Return the PIP_* variables for a main index, extra indexes and find-links pages, less those that are empty."""
+    """Return the PIP_* variables for a main index, extra indexes and find-links pages, omitting empty values.
+
+    `none` sets PIP_NO_INDEX.
+    """
     addresses = [_as_address(link, Path()) for link in links]
     found = {"INDEX_URL": index, "EXTRA_INDEX_URL": " ".join(extra), "FIND_LINKS": " ".join(addresses)}
     return {f"PIP_{name}": value for name, value in {**found, "NO_INDEX": "1" if none else ""}.items() if value}
@@ -51,7 +54,7 @@ def users_uv_addresses() -> list[str]:
 
 
 def _as_address(place: str, folder: Path) -> str:
-    """Return an address as it is, and a path as the `file:` address to which it leads from a folder."""
+    """Return a URL unchanged, or turn a path that is relative to `folder` into a `file:` URL."""
     return place if "://" in place else (folder / place).absolute().as_uri()
 
 

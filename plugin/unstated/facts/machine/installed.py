@@ -51,7 +51,7 @@ def facts_of(environment: Environment, book: Rulebook) -> Facts:
 
 
 def _declared_in(environment: Environment) -> Iterator[tuple[Package, Spec]]:
-    """Yield each installed distribution with each requirement that it declares for its Python, extras aside."""
+    """Yield each installed distribution with each requirement that applies to its Python, ignoring extras."""
     python = environment.python_version
     markers = {"extra": ""}
     if python:
@@ -65,7 +65,11 @@ def _declared_in(environment: Environment) -> Iterator[tuple[Package, Spec]]:
 
 
 def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
-    """Return the facts for a machine of another platform: it has nothing of this host's, and only a named GPU."""
+    """Return the facts for a machine of another platform.
+
+    That machine is taken to have none of this host's programs and libraries, and a GPU only if the settings or
+    CONDA_OVERRIDE_CUDA name one.
+    """
     is_named = book.settings.cuda or book.settings.gpu or os.environ.get("CONDA_OVERRIDE_CUDA")
     return facts._replace(
         platform=platform,
@@ -77,7 +81,7 @@ def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
 
 
 def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
-    """Return conda's and pip's packages by PyPI name. Where pip has put another version over conda's, pip's counts."""
+    """Return conda's and pip's packages by PyPI name. If pip has overwritten conda's version, return pip's."""
     packages: dict[str, Package] = {}
     asked = {name_in(spec.rpartition("::")[2]) for spec in history_specs(environment.prefix)}
     for name, version, build in conda_records(environment.prefix):
@@ -97,7 +101,10 @@ def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
 
 
 def _is_custom(package: Package, site: Path, environment: Environment, book: Rulebook) -> bool:
-    """Return whether a wheel has a plain version and yet another GPU stack than the index's, as JetPack's wheels do."""
+    """Return whether a wheel with no local version is built for another CUDA or ROCm than the index's wheel is.
+
+    JetPack's wheels are an example.
+    """
     file = book.cuda.version_file(package.name)
     text = read_text(site / file) if file and "+" not in package.version else ""
     stated = re.search(r"^(cuda|hip)\b.*= *['\"](\d+\.\d+)", text, re.MULTILINE)
@@ -146,7 +153,7 @@ def _metadata_folder(environment: Environment, name: str) -> Path | None:
 
 
 def source_of(environment: Environment, package: Package) -> list[str]:
-    """Return pip's arguments for getting an installed package again from where it came (PEP 610)."""
+    """Return pip's arguments for reinstalling a package from its original source (PEP 610)."""
     folder = _metadata_folder(environment, package.name)
     file = folder / "direct_url.json" if folder else None
     if not file or not file.exists():
@@ -314,7 +321,7 @@ class DistInfo(InstalledDistribution):
         self._is_in_a_project = is_in_a_project
 
     def list_files(self) -> list[str]:
-        """Return the files in RECORD. An .egg-info has none, so each of its modules' two possible files stands in."""
+        """Return the files in RECORD, or for an .egg-info both `NAME/__init__.py` and `NAME.py` of each module."""
         recorded = self._files_in_record()
         if recorded:
             return recorded
@@ -331,7 +338,10 @@ class DistInfo(InstalledDistribution):
 
     @property
     def was_requested(self) -> bool | None:
-        """Return what the project's file says, or else pip's mark. uv marks every distribution as requested."""
+        """Return whether the user has asked for the package, by the project's file or else by pip's REQUESTED file.
+
+        Outside a project, return None unless pip is the installer: uv writes REQUESTED for every distribution.
+        """
         if self._is_in_a_project:
             return self.package.requested
         return (self.folder / "REQUESTED").exists() if self.installer == "pip" else None
@@ -351,7 +361,7 @@ class CondaRecord(InstalledDistribution):
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        """Return the whole record. It is large, so the members that every check needs only search its text."""
+        """Return the parsed conda-meta record. It is large, so the much-used methods search its text instead."""
         return read_json(self.record_file)
 
     def list_files(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The journal lists what we have made in an environment, and what is still owed. docs/files.md gives the format."""
+"""The journal lists what unstated has done in an environment, and what is pending. See docs/files.md for its format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module clears away what a killed installer has left half done, and would later take for installed."""
+"""This module cleans up packages that a killed installer has left half written, and would later treat as installed."""
 
 from __future__ import annotations
 

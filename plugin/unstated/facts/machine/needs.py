@@ -29,7 +29,10 @@ class Needs:
     """This class tells whether a need is met for one environment, and by which file."""
 
     def __init__(self, environment: Environment, book: Rulebook, user: str = "") -> None:
-        """Look on behalf of the package `user`, if given: a side prefix then counts only if it serves that package."""
+        """Prepare to search an environment. `user` optionally names the package that has the needs.
+
+        With `user`, a side prefix is searched only if the prefix serves that package.
+        """
         self._environment, self._book, self._user = environment, book, user
 
     def met(self, need: Need) -> bool:

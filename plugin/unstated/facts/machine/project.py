@@ -18,7 +18,7 @@ _FREEZING = {UV: ("UV_FROZEN", "UV_LOCKED"), PIXI: ("PIXI_FROZEN", "PIXI_LOCKED"
 
 
 class Usage(NamedTuple):
-    """The user has run the project's tool in this way, which holds for our own runs of it too."""
+    """This record holds how the user has run uv, Poetry or pixi, so that unstated can run the tool in the same way."""
 
     program: str = ""
     folder: Path | None = None  # the paths in `options` are relative to it
@@ -73,7 +73,7 @@ def find_program(name: str) -> str | None:
 
 
 def project_at(folder: Path) -> Project | None:
-    """Return the project in a folder, or None. Its lock tells its tool, or else the tables of its file do."""
+    """Return the project in a folder, or None. The tool is identified by the lock file, or else by the TOML tables."""
     if (folder / "pixi.toml").is_file():
         return Project(PIXI, folder / "pixi.toml")
     manifest = folder / "pyproject.toml"
@@ -88,7 +88,7 @@ def project_at(folder: Path) -> Project | None:
 
 
 def project_around(folder: Path) -> Project | None:
-    """Return the nearest project in or above a folder. One that has a lock, as a workspace's root does, goes first."""
+    """Return the nearest project in or above a folder, preferring a project with a lock, such as a workspace's root."""
     found = [
         project for project in map(project_at, (folder, *folder.parents)) if project and is_trusted(project.manifest)
     ]

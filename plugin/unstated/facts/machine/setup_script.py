@@ -46,7 +46,7 @@ def is_python_2(error: SyntaxError) -> bool:
 
 
 def always_run(tree: ast.Module) -> Iterator[ast.AST]:
-    """Yield the nodes of a script that any Python 3 runs whatever the machine, also in the functions that it calls."""
+    """Yield the nodes of a script that run under every Python 3 on every machine, including in called functions."""
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef) and not node.decorator_list}
     pending: list[ast.AST] = [*reversed(tree.body)]
     while pending:
@@ -94,7 +94,7 @@ def strings_in(nodes: Iterable[ast.AST]) -> list[str]:
 
 
 class SetupScript:
-    """A setup script answers only for what it does on every machine. What depends on a condition is left out."""
+    """This class answers questions about what a setup.py does on every machine. Conditional code is not counted."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
@@ -105,12 +105,12 @@ class SetupScript:
         return [each.value for call in self._setups for each in call.keywords if each.arg == keyword]
 
     def leaves_out(self, keyword: str) -> bool:
-        """Return whether the script calls `setup`, and surely without a keyword."""
+        """Return whether the script calls `setup()` and certainly does not pass the given keyword argument."""
         is_spread = any(each.arg is None for call in self._setups for each in call.keywords)
         return bool(self._setups) and not is_spread and not self._given(keyword)
 
     def varies(self, keyword: str) -> bool:
-        """Return whether what `setup` gets for a keyword is evidently chosen by a condition."""
+        """Return whether the value of a keyword argument of `setup()` visibly depends on a condition."""
         given = self._given(keyword)
         if any(isinstance(node, ast.IfExp) for value in given for node in ast.walk(value)):
             return True
@@ -121,7 +121,7 @@ class SetupScript:
         return any(names.intersection(_changed_by(node)) for node in changes)
 
     def is_literal(self, keyword: str) -> bool:
-        """Return whether `setup` gets a plain list for a keyword, on the spot or by a name that is set only once."""
+        """Return whether a keyword argument of `setup()` is a list of constants, inline or in a variable set once."""
         given = self._given(keyword)
         if len(given) != 1:
             return False
@@ -153,7 +153,7 @@ class SetupScript:
         return any(alias.name == "Feature" for node in imports for alias in node.names)
 
     def spells(self, text: str) -> bool:
-        """Return whether the script always evaluates a string literal that is a text, but for spaces."""
+        """Return whether the script always evaluates a string literal that equals `text`, ignoring spaces."""
         literals = (node.value for node in self._always if isinstance(node, ast.Constant))
         return any(isinstance(each, str) and each.replace(" ", "") == text.replace(" ", "") for each in literals)
 
@@ -173,7 +173,7 @@ class SetupScript:
         return [name for name in names if _DOCUMENT.fullmatch(name) and everywhere.count(name) == 1]
 
     def extensions(self) -> list[ast.Call]:
-        """Return the calls that declare the extensions without which the build does not go on."""
+        """Return the calls that declare mandatory extension modules, whose failure to compile fails the build."""
         keywords = [each for each in ("ext_modules", "rust_extensions") if self._given(each)]
         is_one_plain_call = len(self._setups) == 1 and self._setups[0] in self._always
         if not is_one_plain_call or not keywords or any(map(self.varies, keywords)) or self._forgives_a_failed_build():

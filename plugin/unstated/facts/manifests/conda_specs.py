@@ -39,7 +39,7 @@ def _as_conda_reads(text: str) -> CondaSpec:
 
 
 def _as_rattler_reads(text: str) -> CondaSpec:
-    """Parse a spec with py-rattler. A version that is a regular expression, which only conda takes, is set aside."""
+    """Parse a spec with py-rattler, bypassing it for a regular expression as version, which only conda accepts."""
     import rattler
     from rattler.exceptions import InvalidMatchSpecError
 

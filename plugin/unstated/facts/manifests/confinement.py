@@ -1,4 +1,4 @@
-"""This module keeps a linted file from having us read, and then quote, any file of the user's that it cares to name."""
+"""This module stops a linted file from making the linter read, and then quote, arbitrary files of the user's."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ _SAYS_WHAT_IT_IS = re.compile(r"(?i)req(uirement|s?\b)|constraint")
 
 
 def require_within_reach(path: Path, linted: Path) -> None:
-    """Raise Unreadable unless a file may be read for `linted`, which may have named it or may be a link to it.
+    """Raise Unreadable unless `path` may be read on behalf of the file `linted`, which names or links to `path`.
 
-    Any file of the project may be, but for the hidden ones such as .env. Those, and the files outside the project,
-    may be read only if they are named as lists of packages are.
+    Any file in the project may be read, except hidden files such as .env. A hidden file, or a file outside the project,
+    may be read only if its name is typical of a list of requirements.
     """
     if path == linted and (not os.path.islink(path) or path.as_posix().startswith("/dev/")):
         return
@@ -38,7 +38,7 @@ def require_within_reach(path: Path, linted: Path) -> None:
 
 
 def _project_of(linted: Path) -> Path:
-    """Return the repository that a file lies in, or else the working folder if that holds it, or else its own."""
+    """Return a file's project folder: its git repository, else the working folder if above it, else its parent."""
     folder = Path(os.path.realpath(linted.absolute().parent))
     home = Path(os.path.realpath(Path.home()))
     around = [each for each in (folder, *folder.parents) if each != home and each not in home.parents]

@@ -51,9 +51,10 @@ def locked_versions(project: Project) -> dict[str, list[str]] | None:
 
 
 def with_requested(facts: Facts, project: Project, book: Rulebook) -> Facts:
-    """Return the facts with just those packages marked as requested that the project's file lists.
+    """Return the facts with a package marked as requested only if the project's file lists that package.
 
-    The environment can't tell: the project's tool keeps no history, and may mark every package as requested.
+    The environment itself can't show what was requested: uv, Poetry and pixi keep no history, and may mark every
+    package as requested.
     """
     listed = {key for spec in requirements_of(project) for key in (spec.name, *book.names.keys(spec.name))}
     packages = {name: package._replace(requested=name in listed) for name, package in facts.packages.items()}

@@ -67,7 +67,7 @@ class DeclaredIndex(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """A refusal names something that a file asks for and that no install of ours can honour."""
+    """A refusal records something that a file asks for and that unstated can't install as written."""
 
     place: Place
     what: str
@@ -133,7 +133,7 @@ class ExportFailed(Exception):
 
 
 class Reading(NamedTuple):
-    """A reading tells a reader how to open other files, and which platform to read for."""
+    """A reading holds the options for reading a manifest: how to open other files, and which platform to read for."""
 
     read: Callable[[Path], Source]
     platform: str

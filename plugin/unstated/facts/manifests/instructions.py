@@ -81,7 +81,7 @@ def _instruction(line: Excerpt) -> Instruction:
 
 
 def _announced_documents(instruction: Instruction) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Yield the name and span of each `<<NAME` that starts a word. One in quotes or in a word is the shell's."""
+    """Yield the name and span of each `<<NAME` that starts a word. In quotes or mid-word, it is left to the shell."""
     if instruction.keyword in ("RUN", "COPY", "ADD"):
         for word in _WORD.finditer(instruction.arguments.text):
             found = _HERE_DOCUMENT.fullmatch(word[0])

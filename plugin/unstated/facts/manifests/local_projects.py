@@ -1,4 +1,4 @@
-"""This module follows a project's requirements on local folders, whose built packages would not name their sources."""
+"""This module reads the local projects that a project requires, for the sources that their built packages omit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from unstated.model.specs import canonical
 
 
 def with_local_projects(manifest: Manifest, reading: Reading) -> Manifest:
-    """Return the manifest with each requirement of its local projects that has a source of its own.
+    """Return the manifest, extended by those requirements of its local projects that name an index, URL or path.
 
     A virtual project, which is not installed itself, is replaced by all of its requirements.
     """

@@ -20,7 +20,7 @@ def too_new(version: Node, major: int) -> list[Refusal]:
 
 
 def outdated(declared: Iterable[Entry], locked: list[Entry], tool: str) -> list[Refusal]:
-    """Return a refusal for each package that the lock takes from another source than the project now declares."""
+    """Return a refusal for each package whose source in the lock differs from the source that the project declares."""
     by_name: dict[str, list[Entry]] = {}
     for entry in locked:
         by_name.setdefault(canonical(entry.name), []).append(entry)

@@ -24,7 +24,10 @@ class Locked(NamedTuple):
 
 
 def needed(roots: Iterable[Entry], packages: list[Locked]) -> list[tuple[Locked, str, str]]:
-    """Return the releases that the roots lead to, each with its marker and the group of the first such root."""
+    """Return the locked releases that the `roots` require, directly or not, each with its marker and dependency group.
+
+    The group is that of the first root that leads to the release.
+    """
     by_name: dict[str, list[Locked]] = {}
     for package in sorted(packages, key=lambda each: parse_version(each.version), reverse=True):
         by_name.setdefault(canonical(package.entry.name), []).append(package)
@@ -64,9 +67,9 @@ def needed(roots: Iterable[Entry], packages: list[Locked]) -> list[tuple[Locked,
 
 
 def _shares(releases: list[Locked], asked: dict[Entry, BaseMarker]) -> Iterable[tuple[Locked, BaseMarker]]:
-    """Yield each release of a package with the marker of the machines that get it.
+    """Yield each locked release of a package, with a marker that selects the machines that install that release.
 
-    A machine gets the newest release that all the requirements on the package admit there.
+    A machine installs the newest release that satisfies all the requirements that apply on that machine.
     """
     left = _union(asked.values())
     if len(releases) == 1:

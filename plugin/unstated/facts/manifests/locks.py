@@ -1,4 +1,4 @@
-"""This module reads the versions in a project's lock, which tell what an open range really gets."""
+"""This module reads the versions in a project's lock, which show the release that an unpinned requirement gets."""
 
 from __future__ import annotations
 

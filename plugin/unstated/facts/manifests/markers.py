@@ -46,9 +46,9 @@ def is_valid(marker: str) -> bool:
 
 
 def settled(marker: str, extras: Collection[str] = (), groups: Collection[str] = ()) -> str | None:
-    """Decide the parts of a marker that are about extras and groups. Return the rest, or None if it can't hold.
+    """Evaluate a marker's conditions on extras and groups. Return the remaining marker, or None if it is always false.
 
-    A marker that can't be parsed is returned as it is, so that the entry that gets it names the fault.
+    An invalid marker is returned unchanged, so that the error is reported on the entry that has the marker.
     """
     if not re.search(r"\b(extras?|dependency_groups)\b", marker):
         return marker

@@ -38,7 +38,7 @@ def is_same_index(one: str, other: str) -> bool:
 
 
 def as_declared(address: str, indexes: Iterable[DeclaredIndex]) -> str:
-    """Return the address of an index in a lock as the project's file writes it, with its credentials."""
+    """Return an index's URL as the project's file writes it, with credentials, given that index's URL in a lock."""
     return next((index.address for index in indexes if is_same_index(index.address, address)), address)
 
 
@@ -65,7 +65,7 @@ def file_location(location: str, subdirectory: str = "") -> str:
 
 
 def moved(location: str, start: Path, to: Path) -> str:
-    """Return a path that is relative to the folder `start` as relative to the folder `to`. An address is unchanged."""
+    """Convert a path relative to the folder `start` into a path relative to the folder `to`. A URL is unchanged."""
     if is_address(location) or os.path.isabs(location) or start == to:
         return location
     return file_location(Path(os.path.relpath(start / location, to)).as_posix())
@@ -126,14 +126,14 @@ def strategy_in(table: Node) -> IndexStrategy:
 
 
 def unhonoured(table: Node, keys: Iterable[str], instead: str) -> list[Refusal]:
-    """Return a refusal for each of these keys that the table has, since they change what its tool installs."""
+    """Return a refusal for each of these unsupported keys in a table, since each changes what the tool installs."""
     return [
         Refusal(table.get(key).place, f"`{key}` can't be honoured here; {instead}") for key in keys if table.get(key)
     ]
 
 
 def refusals_of(entries: Iterable[Entry]) -> list[Refusal]:
-    """Return a refusal for each entry that no install of ours can honour."""
+    """Return a refusal for each entry that unstated can't install as written."""
     found = []
     for entry in entries:
         system = entry.location.partition("+")[0]
@@ -146,7 +146,7 @@ def refusals_of(entries: Iterable[Entry]) -> list[Refusal]:
 
 
 def finished(manifest: Manifest) -> Manifest:
-    """Return the manifest with its entries' refusals gathered, and with no index if it names only the public one."""
+    """Return the manifest with its entries' refusals collected, and with its indexes dropped if they are all PyPI."""
     manifest = replace(manifest, refusals=list(dict.fromkeys([*manifest.refusals, *refusals_of(manifest.pip)])))
     addresses = [index.address for index in manifest.indexes]
     addresses += [entry.index for entry in (*manifest.pip, *manifest.by_default) if entry.index]

@@ -14,8 +14,8 @@ from unstated.facts.manifests.toml_file import toml_at
 def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool) -> str:
     """Return the name of the file that builds the project in `folder`, or "" if the project is not to be installed.
 
-    It is to be installed if `manifest`, its list of requirements, asks for that (`is_asked_for`) or is the package's
-    own metadata, or if its modules or commands can't be used as they lie in the folder.
+    The project is installed if its list of requirements, `manifest`, asks for the project (`is_asked_for`), if
+    `manifest` is the package's own metadata, or if the project's modules or commands work only after an install.
     """
     setup_py = read_text(folder / "setup.py")
     calls_setup = "setup(" in setup_py

@@ -21,7 +21,7 @@ class _Source(NamedTuple):
 
 
 class PdmSources:
-    """This class holds a pdm project's sources. pdm's lock names no index, so their patterns decide for it too."""
+    """This class holds a pdm project's sources. Their package patterns also apply to pdm.lock, which names no index."""
 
     def __init__(self, root: Node, reading: Reading) -> None:
         pdm = root.get("tool", "pdm")

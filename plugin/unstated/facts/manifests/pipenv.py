@@ -35,7 +35,7 @@ _NEWEST_SPEC = 6
 
 
 class _JsonFile:
-    """This class parses a Pipfile.lock and finds the spans of its keys, so that it can be read as TOML files are."""
+    """This class parses a Pipfile.lock and finds the spans of its keys, to give it the interface of a TOML file."""
 
     def __init__(self, source: Source) -> None:
         self.source = source

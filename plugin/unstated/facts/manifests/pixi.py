@@ -75,7 +75,7 @@ def _platform(workspace: Node, features: list[Node], wanted: str) -> tuple[str, 
 
 
 def _take(feature: Node, platform_name: str, manifest: Manifest) -> None:
-    """Add a feature's packages to the manifest. A line for the manifest's platform replaces the feature's own line."""
+    """Add a pixi feature's packages to the manifest. A platform-specific line replaces a package's general line."""
     system = manifest.platform.partition("-")[0]
     selectors = (platform_name, manifest.platform, system, "win" if system == "win" else "unix")
     targets = [node for key, node in feature.get("target").pairs() if any(fnmatch(each, key) for each in selectors)]

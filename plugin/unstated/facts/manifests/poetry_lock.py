@@ -86,7 +86,7 @@ def _entry(row: Node, older_hashes: dict[str, Node], indexes: list[DeclaredIndex
 
 
 def _by_groups(row: Node, groups: list[str] | None) -> tuple[str | None, str]:
-    """Return a package's marker and group in a lock of format 2.1, which has a marker for each group."""
+    """Return a package's marker and group in a lock of format 2.1, which has one marker for each dependency group."""
     own, markers = row.get("groups").texts, row.get("markers")
     wanted = [name for name in own if groups is None or canonical(name) in groups]
     marker = any_of(
@@ -104,7 +104,7 @@ def _locked(row: Node, entry: Entry) -> Locked:
 
 
 def _requires(row: Node, extra: str) -> list[Entry]:
-    """Return a locked package's requirements with one extra. An optional one counts if that extra lists it."""
+    """Return a locked package's requirements for one extra, including the optional ones that the extra lists."""
     lists = (node.texts for name, node in row.get("extras").pairs() if canonical(name) == canonical(extra))
     of_extra = {canonical(re.split(r"[^\w.-]", text)[0]) for texts in lists for text in texts}
     found = []

@@ -14,14 +14,14 @@ _MOST_EXCLUSIONS = 100
 
 
 class Range(NamedTuple):
-    """A range of PEP 440 stands for one of Poetry's. PEP 440 has no alternatives, so it may be wider than exact."""
+    """This record holds the PEP 440 equivalent of a Poetry range. PEP 440 has no `||`, so the result may be wider."""
 
     versions: str
     is_exact: bool = True
 
 
 def poetry_range(written: str, *, of_python: bool = False) -> Range:
-    """Return the narrowest range that holds all that Poetry admits. Raise ValueError if Poetry rejects the text."""
+    """Return the narrowest PEP 440 range that covers a Poetry range. Raise ValueError if Poetry rejects the text."""
     from poetry.core.constraints.version import parse_constraint
 
     written = re.sub(r"^\s*\((.*)\)\s*$", r"\1", written)  # which Poetry 1.1 passed over

@@ -58,7 +58,7 @@ def read_pylock(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _entries(row: Node, indexes: list[DeclaredIndex], platform: str) -> list[Entry]:
-    """Return the entries of one package of the lock. Add its flat index to `indexes`, if that is not there yet."""
+    """Return the entries of one locked package. If the package has a flat index that `indexes` lacks, append it."""
     name = row.get("name")
     vcs = row.get("vcs")
     directory = row.get("directory")
@@ -111,7 +111,7 @@ def _index_of(files: list[Node], index: Node, indexes: list[DeclaredIndex]) -> s
 
 
 def _by_python(entry: Entry, nodes: list[Node], platform: str) -> Iterator[Entry]:
-    """Yield an entry for each Python with the file that suits it, since no index is known to list these files."""
+    """Yield an entry for each Python version that names the suitable file directly, for files with no known index."""
     files = {
         File(node.get("name").text or unquote(posixpath.basename(_where(node))), _where(node)): node for node in nodes
     }

@@ -98,9 +98,9 @@ class Pyproject:
         )
 
     def indexes(self) -> tuple[list[DeclaredIndex], IndexStrategy]:
-        """Return the indexes and strategy of the project's tool.
+        """Return the project's indexes, and the strategy by which its installer chooses among them.
 
-        Another tool's indexes serve only the packages that name them as their source.
+        An index that is declared for another installer serves only the packages that name that index as their source.
         """
         declared: dict[Tool, tuple[list[DeclaredIndex], IndexStrategy]] = {
             "uv": (self.uv.indexes, self.uv.strategy),
@@ -142,7 +142,7 @@ class Pyproject:
         return [replace(entry, group=part.name) for entry in found] if part.kind == "group" else found
 
     def feature(self, name: str) -> list[Entry]:
-        """Return the packages of the extra and the group that pixi takes for its feature of this name."""
+        """Return the packages of the extra and the dependency group called `name`, which pixi treats as one feature."""
         return [*self.entries(Part("extra", canonical(name))), *self.entries(Part("group", canonical(name)))]
 
     def default_groups(self) -> list[str]:

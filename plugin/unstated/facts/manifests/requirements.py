@@ -23,7 +23,7 @@ _EXTRAS = r"\s*\[([^\]]*)\]"
 
 
 class Unread(Refusal):
-    """This refusal names something that a file asks for, such as an include, whose packages we could not read."""
+    """This refusal records a part of a file, such as a `-r` include, whose packages could not be read."""
 
 
 def logical_lines(source: Source) -> Iterator[tuple[str, Place]]:

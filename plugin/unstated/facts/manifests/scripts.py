@@ -69,7 +69,7 @@ _NESTING_LIMIT = 5
 
 
 class Unchecked(NamedTuple):
-    """This class marks a place where a script may install something that only a run of the script could name."""
+    """This class marks a place where a script may install packages that can't be identified without running it."""
 
     place: Place
     what: str
@@ -387,7 +387,7 @@ def _index_entry(option: str, value: str, place: Place) -> Entry:
 def _written_entries(file: Excerpt, variables: Mapping[str, str]) -> Iterator[Entry]:
     """Yield the entries of a requirements file that the script itself writes.
 
-    Its lines can be edited by a fix unless they stand in a notebook's JSON.
+    `lint --fix` can edit these lines, unless they are inside a notebook's JSON.
     """
     for text, line in logical_lines(Source(file.source.path, file.text)):
         place = file.place(line.start, max(line.end, line.start + 1))

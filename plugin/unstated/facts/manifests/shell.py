@@ -24,7 +24,7 @@ _RANGE = re.compile(r"(?<=[\w\],*])[<>](=[\d$]|\d)")
 
 
 class Runs(Enum):
-    """This enum says what a script's text tells of whether a command is run."""
+    """This enum says whether a command in a script always runs, may run, or could not be parsed."""
 
     ALWAYS = auto()
     PERHAPS = auto()  # in a branch or a function, or after ||
@@ -55,7 +55,7 @@ class _Written:
 def commands(
     excerpt: Excerpt, variables: Mapping[str, str], documents: Mapping[int, Excerpt] | None = None
 ) -> Iterator[Command]:
-    """Yield the commands of a shell text in order. `documents` has what is read through the `<` at each offset."""
+    """Yield a shell text's commands in order. `documents` maps the offset of a `<` to the text that it reads."""
     # One byte for each character keeps the offsets of the tree and of the text the same.
     root = _parser().parse(excerpt.text.encode("ascii", "replace") + b"\n").root_node
     for written in _Walk(excerpt, documents or {}).through(root, ChainMap(dict(variables))):

@@ -1,4 +1,4 @@
-"""This module turns the indexes that uv, Poetry or pixi is set to into pip's variables, so that we ask the same."""
+"""This module turns the indexes that uv, Poetry or pixi uses into PIP_* variables, so that unstated uses them too."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def uv_settings(root: Path) -> list[Node]:
 
 
 def _of_poetry(poetry: Node) -> dict[str, str]:
-    """Make Poetry's first source pip's main index. Where that is the public one, pip's own setting stays."""
+    """Return the PIP_* variables for Poetry's sources. The first source becomes pip's main index, unless it is PyPI."""
     indexes, _ = poetry_indexes(poetry)
     addresses = [index.address for index in indexes if not index.is_explicit]
     if not addresses:
@@ -63,7 +63,7 @@ def _of_uv(root: Path) -> dict[str, str]:
 
 
 def _as_variables(indexes: Sequence[DeclaredIndex], links: Sequence[str] = (), *, none: bool = False) -> dict[str, str]:
-    """Return pip's variables for those of the indexes that serve any package, and for `--find-links`."""
+    """Return the PIP_* variables for `--find-links`, and for the indexes that are not limited to certain packages."""
     searched = [index for index in indexes if index.is_default or not index.is_explicit]
     default = next((index.address for index in searched if index.is_default and not index.is_flat), "")
     extra = [index.address for index in searched if not index.is_default and not index.is_flat]
@@ -72,5 +72,5 @@ def _as_variables(indexes: Sequence[DeclaredIndex], links: Sequence[str] = (), *
 
 
 def _absolute(node: Node) -> str:
-    """Return an address as it is written, and a path as it leads from the folder of its file."""
+    """Return a URL unchanged, or a path resolved against the folder of the file that has the path."""
     return node.text if is_address(node.text) else os.path.abspath(node.folder / node.text)

@@ -72,7 +72,7 @@ def read_uv_lock(source: Source, reading: Reading) -> list[Manifest]:
 
 
 def _entry(row: Node, indexes: list[DeclaredIndex]) -> Entry:
-    """Return the entry of one package of the lock. Add its flat index to `indexes`, if that is not there yet."""
+    """Return the entry of one locked package. If the package has a flat index that `indexes` lacks, append it."""
     name, source = row.get("name"), row.get("source")
     folder = next((source.get(key).text for key in _FOLDERS if source.get(key)), "")
     version = "" if folder or source.get("git") else row.get("version").text
@@ -141,7 +141,7 @@ def _key(entry: Entry) -> str:
 
 
 def _unfiltered(rows: dict[Entry, Node], every: list[Node]) -> Iterator[tuple[Entry, str]]:
-    """Yield each package with the marker under which any other package, extra or group asks for it."""
+    """Yield each locked package with the union of the markers under which packages, extras and groups require it."""
     asked: dict[str, list[str]] = {}
     for row in every:
         tables = [node for key in ("optional-dependencies", "dev-dependencies") for _, node in row.get(key).pairs()]

@@ -68,7 +68,7 @@ class UvTables:
         return found
 
     def links(self) -> list[DeclaredIndex]:
-        """Return the `find-links` as flat indexes, which is how a lock knows them."""
+        """Return the `find-links` as flat indexes, which is how uv.lock records them."""
         nodes = self._settings.get("find-links").one_or_more()
         return [DeclaredIndex(self._address(node), node.place, is_explicit=True, is_flat=True) for node in nodes]
 

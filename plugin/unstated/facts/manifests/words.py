@@ -36,7 +36,7 @@ class Word(NamedTuple):
 
 
 def is_computed(text: str) -> bool:
-    """Return whether only a run of the script can say what the text stands for."""
+    """Return whether the text's value can be known only by running the script."""
     return bool(re.search(r"[$`{]", text))
 
 

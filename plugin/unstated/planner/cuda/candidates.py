@@ -22,7 +22,8 @@ Lister = Callable[[VendorIndex, str, str], "Sequence[tuple[Package, File]] | Non
 class CudaCandidateFilter:
     """This filter narrows a package's files to the builds that suit the machine best.
 
-    It is a preference only: where the request admits nothing better, poor builds are offered, and the rules judge them.
+    The filter is only a preference. If the request allows nothing better, unsuitable builds are offered too, and the
+    rules then check the resolver's choice.
     """
 
     def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
@@ -65,7 +66,10 @@ class CudaCandidateFilter:
         return [file for package, file in offered if self._verdict(package).fit == best]
 
     def _wants_cpu(self, admitted: list[tuple[Package, File]], address_of: Callable[[File], str]) -> bool:
-        """Return whether the user has named an index of CPU builds, or put one before the same release's GPU build."""
+        """Return whether the user's indexes show a preference for CPU builds.
+
+        They do if they include an index of CPU builds, or offer a CPU build that outranks the same release's GPU build.
+        """
         labelled = [(variant_of(package), file) for package, file in admitted if variant_of(package)]
         if labelled and all(variant == CPU and "/cpu/" in address_of(file) for variant, file in labelled):
             return True
@@ -74,9 +78,9 @@ class CudaCandidateFilter:
         return variant_of(newest) == CPU and any(each == plain and self._uses_the_gpu(each) for each, _ in admitted)
 
     def _uses_the_gpu(self, package: Package) -> bool:
-        """Return whether the package's build runs on a card.
+        """Return whether the package's build runs on one of the machine's GPUs.
 
-        A build with an unknown local version, such as a vendor's own, is taken to run on one.
+        A build with an unknown local version, such as a vendor's own, is assumed to run.
         """
         is_for_cpu = variant_of(package) == CPU or self._is_cpu_only(package)
         return not is_for_cpu and self._verdict(package).fit is not Fit.RUNS_NOWHERE
@@ -113,9 +117,9 @@ class CudaCandidateFilter:
     def _following(
         self, spec: Spec, admitted: list[tuple[Package, File]], lister: Lister[File]
     ) -> list[tuple[Package, File]]:
-        """Return the vendor's builds that match the installed or pinned package which this one is compiled against.
+        """Return the vendor's builds that match the installed or pinned package that `spec` is compiled against.
 
-        Return none if a file that the spec admits already matches.
+        For torchvision, that package is torch. Return an empty list if one of the `admitted` files already matches.
         """
         facts = self._facts
         name = self._book.cuda.follows(spec.name)
@@ -184,7 +188,7 @@ class CudaCandidateFilter:
         return not variant_of(package) and not self._book.cuda.build_of(package, self._facts.platform)
 
     def _better_variants(self, spec: Spec, admitted: Sequence[tuple[Package, File]]) -> list[str]:
-        """Return up to three of the vendor's CUDA variants, such as cu121, that beat every file at hand, best first."""
+        """Return up to three vendor variants, such as cu121, that rank above all `admitted` files, best first."""
 
         def merit(package: Package) -> tuple[object, ...]:
             rank = -self._verdict(package).fit, not self._is_cpu_only(package), not self._may_not_run(package)
@@ -208,9 +212,9 @@ class CudaCandidateFilter:
         return list(dict.fromkeys(p.variant for p in better if self._verdict(p).fit is not Fit.RUNS_NOWHERE))[:3]
 
     def _may_not_run(self, package: Package) -> bool:
-        """Return whether a vendor's build may not run, where the machine's cards are unknown.
+        """Return whether a vendor's build might not run, on a machine whose driver is known but whose cards are not.
 
-        The build should then serve the newest card that the driver supports.
+        The build is tested against the newest card that the driver supports.
         """
         gpu = self._facts.gpu()
         tables = self._book.cuda
@@ -225,9 +229,10 @@ class CudaCandidateFilter:
         return judge(build, self._anchors(package.name), gpu, self._book) if gpu else Verdict(Fit.FITS)
 
     def _find_anchors(self, name: str) -> list[Neighbour]:
-        """Return the CUDA packages that the package `name` has to go with.
+        """Return the other CUDA packages with which the package `name` must be compatible.
 
-        Those are the installed ones and, for each requested one, its newest build that runs.
+        These are the installed CUDA packages and, for each requested CUDA package, its newest build that runs on this
+        machine.
         """
         facts = self._facts
         book = self._book
@@ -256,7 +261,7 @@ class CudaCandidateFilter:
         return min(releases, key=lambda p: judge(tables.build_of(p, platform), [], gpu, self._book).fit, default=None)
 
     def notes(self, arriving: Iterable[Package]) -> Iterable[str]:
-        """Yield a line that says why, for each arriving package that was taken in place of a likelier build."""
+        """Yield an explanation for each arriving package whose build was chosen instead of the expected build."""
         for package in arriving:
             other, why = self.passed_over.get(package.name, (package, ""))
             if other != package._replace(requested=False) and why:

@@ -25,9 +25,10 @@ from unstated.planner.knowledge import Knowledge
 
 
 def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]:
-    """Return a package's rules on its paired release, the driver, cuDNN and the CUDA libraries.
+    """Return the rules that the CUDA tables imply for a package.
 
-    NVIDIA's own packages get a rule where their release has dropped one of the machine's cards.
+    The rules cover the package that it is compiled against, the driver, cuDNN and the CUDA libraries. One of NVIDIA's
+    own packages gets a rule if its release no longer supports one of the machine's cards.
     """
     found = [*_within_limits(package, facts, book)]
     if package.is_wheel and (package.sonames or book.cuda.knows(package.name)):
@@ -36,9 +37,9 @@ def derived_rules(package: Package, facts: Facts, book: Knowledge) -> list[Rule]
 
 
 def _within_limits(package: Package, facts: Facts, book: Knowledge) -> Iterator[Rule]:
-    """Yield a rule that holds back a release of NVIDIA's that is too new for a card.
+    """Yield a rule with an upper bound for an NVIDIA package whose release is too new for one of the cards.
 
-    A release that is too old gets no rule, since it is there for a package that needs it.
+    A release that is too old gets no rule, since some other package needs that release.
     """
     for limit in book.cuda.limits(package.name):
         is_too_new = limit.versions.startswith(">") and contains(limit.versions, package.version)
@@ -88,7 +89,7 @@ def _without(spec: Spec, package: Package) -> Spec:
 
 
 def _span(every: Sequence[CudaBuild], suits: Callable[[CudaBuild], bool]) -> str:
-    """Return the range of the newest unbroken run of builds that pass the test `suits`."""
+    """Return the version range of the newest consecutive builds that all pass the test `suits`."""
     runs = [list(run) for good, run in groupby(every, suits) if good]
     if not runs:
         return NOTHING
@@ -114,8 +115,8 @@ def _one_cudnn(package: Package, build: CudaBuild, facts: Facts, book: Knowledge
 def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge) -> tuple[int, list[Library]]:
     """Return the CUDA major to supply for the package's missing sonames, and the libraries of that major.
 
-    A package may hold code for several majors. It gets the major of its neighbours, or else the newest that the driver
-    runs.
+    A package may have code for several CUDA major versions. Among those that the driver supports, prefer the version
+    that the environment's other packages use, and then the newest.
     """
     tables = book.cuda
     newest = parse_version(gpu.cuda).major
@@ -128,7 +129,7 @@ def _linked_libraries(package: Package, facts: Facts, gpu: Gpu, book: Knowledge)
 
 
 def _supplying(rule: Rule, package: Package, rows: Sequence[Library], facts: Facts, gpu: Gpu, book: Knowledge) -> Rule:
-    """Return the rule, made to require each library that nothing else supplies and to preload them all."""
+    """Return the rule, extended to require each CUDA library that nothing else supplies, and to preload all of them."""
     major = rows[0].cuda
     requires: dict[Spec, None] = {}
     if not _platform_provides(major, facts, gpu, book):
@@ -140,9 +141,9 @@ def _supplying(rule: Rule, package: Package, rows: Sequence[Library], facts: Fac
 
 
 def _platform_provides(major: int, facts: Facts, gpu: Gpu, book: Knowledge) -> bool:
-    """Return whether NVIDIA's library packages have no place here.
+    """Return whether NVIDIA's library packages should not be installed on this platform.
 
-    Their Arm wheels are for servers, and not for a Jetson. On Windows, torch holds the libraries itself.
+    NVIDIA's Arm wheels are for servers, and not for a Jetson. On Windows, torch bundles the libraries itself.
     """
     if any(map(is_tegra, gpu.cards)):
         return True

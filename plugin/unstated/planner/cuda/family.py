@@ -40,9 +40,10 @@ def broken_pair(name: str, asked: Callable[[str], str], book: Knowledge) -> Brok
 
 
 def foreign_release(page: str, vendor: VendorIndex, asked: Callable[[str], str]) -> str:
-    """Return the minor release, such as torch's, that a vendor's page is built for, if the request excludes it.
+    """Return the torch release that a vendor's page is built for, if the request excludes that release, or else "".
 
-    Otherwise return "".
+    The release is a minor version, such as 2.1. torch stands for whichever package the vendor's builds are compiled
+    against.
     """
     found = re.search(rf"{vendor.follows}-?(\d+\.\d+)", page) if vendor.follows and vendor.base in page else None
     return found[1] if found and not overlap(f"=={found[1]}.*", asked(vendor.follows)) else ""

@@ -31,7 +31,7 @@ class Fit(IntEnum):
 
 
 class Verdict(NamedTuple):
-    """A verdict grades a build, with words that complete "The package ..." unless the build fits."""
+    """A verdict grades a build. If the build does not fit, `why` completes the sentence "The package ..."."""
 
     fit: Fit
     why: str = ""
@@ -61,7 +61,7 @@ def needs_newer_driver(build: CudaBuild, gpu: Gpu) -> bool:
 
 
 def runs_on_newest_card(build: CudaBuild, gpu: Gpu, book: Knowledge) -> bool:
-    """Return whether the build runs on the newest card, which is the one that people compute on where cards differ."""
+    """Return whether the build runs on the machine's newest card, which people compute on if their cards differ."""
     return not unfit(build, gpu._replace(cards=gpu.cards[-1:]), book)
 
 
@@ -133,9 +133,9 @@ def neighbours(facts: Facts, book: Knowledge, but: str = "") -> list[Neighbour]:
 
 
 def conda_stack(facts: Facts, book: Knowledge) -> Neighbour | None:
-    """Return the CUDA of the environment's conda packages, or None.
+    """Return the CUDA that conda has installed in the environment, or None.
 
-    It counts as bundled, since it is kept apart from the wheels' libraries.
+    The result is marked as bundled, since conda's libraries are separate from those that wheels use.
     """
     found = (facts.packages.get(name) for name in book.cuda.toolkits["conda"]["cuda"])
     package = next((package for package in found if package and not package.is_wheel), None)
@@ -188,7 +188,7 @@ def _without_a_driver(arrivals: Iterable[Neighbour], facts: Facts, book: Knowled
 
 
 def _borrowed_code(stack: Iterable[Neighbour], gpu: Gpu, book: Knowledge) -> Iterator[Finding]:
-    """Yield a note where a Jetson is to run a server's machine code, which the package's makers do not vouch for."""
+    """Yield a note for each Arm server build that a Jetson would run, which the package's makers do not support."""
     for package, build in stack:
         if build.architectures and not unfit(build, gpu, book) and not book.cuda.follows(package.name):
             for card in gpu.cards:

@@ -1,4 +1,4 @@
-"""This module judges the CUDA that a file or an image declares against the builds that are to use it."""
+"""This module checks the CUDA version that a file or an image declares against the packages' CUDA builds."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LAST_WITH_MINOR_SONAMES = 10  # until CUDA 11, each minor release had sonames o
 
 
 class Libraries(Enum):
-    """This enum tells where the CUDA libraries come from, for a build that brings none."""
+    """This enum tells which wheels supply the CUDA libraries for a build that does not include them."""
 
     FROM_A_NEIGHBOUR = auto()  # another wheel requires NVIDIA's wheels of the same major
     LISTED = auto()  # some of NVIDIA's wheels are among the packages

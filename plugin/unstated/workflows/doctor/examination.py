@@ -71,7 +71,7 @@ def _one_for_each_problem(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _have_one_cure(one: Finding, other: Finding) -> bool:
-    """Return whether two findings' rules are about the same thing. Two written rules always count as two problems."""
+    """Return whether two findings' rules ask for the same package, program or library, and at least one is inferred."""
     if not one.rule or not other.rule:
         return False
     return (one.rule.inferred or other.rule.inferred) and is_about_the_same(one.rule, other.rule)

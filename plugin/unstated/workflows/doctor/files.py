@@ -106,9 +106,10 @@ def _graded(finding: Finding, snapshot: Snapshot, runner: Runner) -> Finding:
 
 
 def _severity(finding: Finding, snapshot: Snapshot) -> Severity:
-    """Return an error only where the fault stops the import of a package that is there for its own sake.
+    """Return a finding's severity. A failing import is an error only if it breaks a top-level package.
 
-    A package that is only there for another's sake often imports what that other package brings along.
+    A package is top-level if the user has named it or nothing requires it. Any other package often imports modules that
+    its dependents supply.
     """
     if not finding.sure:
         return NOTE

@@ -1,4 +1,4 @@
-"""This module runs the import check over a whole environment, and weighs its results against what was read."""
+"""This module runs the import check over a whole environment, and compares its results with the static checks'."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from unstated.workflows.doctor.files import Inspected
 
 
 def with_imports(session: Session, files: Inspected, seconds: float, *, everything: bool) -> list[Finding]:
-    """Return the findings of the reading, corrected and extended by real imports.
+    """Return the static checks' findings, corrected and extended by really importing the packages.
 
-    The packages that are there for their own sake are imported, or else `everything`, and so is each submodule in which
-    the reading has found a fault.
+    Import the packages that the user has named or that nothing requires, or with `everything` all packages. Also import
+    each submodule in which the static checks have found a fault.
     """
     owners = session.snapshot.owners
     check = ImportCheck(session.environment, session.book, session.runner.variables)
@@ -32,7 +32,7 @@ def with_imports(session: Session, files: Inspected, seconds: float, *, everythi
 
 
 def _is_disproved(finding: Finding, passed: set[str]) -> bool:
-    """Return whether every package whose import was to fail at the finding's line has really been imported."""
+    """Return whether a finding predicts that some packages fail to import, and all of them are among the `passed`."""
     is_on_import = bool(finding.place.line and finding.reached_from) and not finding.entry
     return is_on_import and passed.issuperset(finding.reached_from)
 
@@ -45,7 +45,7 @@ def _confirmed(finding: Finding, session: Session) -> Finding:
 def _graded(failure: Finding, session: Session) -> Finding:
     """Return a failed import with its severity and advice.
 
-    An import that is not sure to fail may only be slow, or may have needed what the check withholds.
+    A failure that is not `sure` may only mean that the import is slow, or needs something that the import check blocks.
     """
     is_wanted = session.snapshot.owners.is_wanted(failure.package)
     if failure.sure:

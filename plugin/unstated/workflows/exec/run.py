@@ -29,7 +29,10 @@ from unstated.workflows.tool_install import run_with_rules
 
 
 def run_command(words: Sequence[str], console: Console) -> int:
-    """Run a command, and return its exit status. One that installs nothing runs as it is, so an alias is safe."""
+    """Run a command, and return its exit status.
+
+    A command that installs nothing runs unchanged, so it is safe to alias a tool to `unstated exec TOOL`.
+    """
     if not shutil.which(words[0]):
         raise InputError(f"there is no command called {words[0]} on PATH")
     settings = load_settings()
@@ -72,7 +75,10 @@ def _with_uv_pip(command: ToolCommand, words: Sequence[str], book: Rulebook, con
 def _in_a_project(
     command: ToolCommand, words: Sequence[str], project: Project, book: Rulebook, console: Console
 ) -> int:
-    """Let a project's tool run, and then fix its environments: in the project's file too, unless that is frozen."""
+    """Run a uv, Poetry or pixi command, and then fix the project's environments.
+
+    The fixes also go into the project's file, unless the user has frozen that file.
+    """
     tool = tool_of(project)
     with turn_in(project, book.settings.cache_dir, console):
         status = run_attached(words, stdout=1).status

@@ -30,9 +30,10 @@ class ExportPlan(NamedTuple):
 
     @property
     def find_links(self) -> list[str]:
-        """Return the vendors' pages that an exported file should name.
+        """Return the vendors' find-links pages that an exported file should name.
 
-        A page serves one package, unlike an index. It helps only where a pin can name the build.
+        Unlike an index, such a page serves a single package. A page is omitted if its build has no local version, since
+        no pin could then select that build.
         """
         return [page for name, page in self.pages.items() if not self._is_unlabelled(name)]
 
@@ -78,14 +79,18 @@ class ExportPlan(NamedTuple):
     def suppliers(self, action: Supply, ecosystem: Ecosystem) -> list[Spec]:
         """Return an ecosystem's packages that meet a need.
 
-        A conda file is for any machine, so what this machine has does not count. An isolated build sees no wheel.
+        A conda file is meant for any machine, so what this machine already has is ignored. For pip, a build's need gets
+        no package, since an isolated build can't see installed wheels.
         """
         if not ecosystem.solves_needs:
             return [] if action.for_build else suppliers([action.need], ecosystem, self.plan.facts, self.book)
         return suppliers([action.need], ecosystem, self.plan.facts._replace(host_has=lambda need: False), self.book)
 
     def beyond_any_format(self) -> Iterator[str]:
-        """Yield words that complete "It can't ...", for what `unstated fix` does after the install or only offers."""
+        """Yield each thing that no exported file can do, as words that complete "It can't ...".
+
+        These are the things that `unstated fix` does after the install, or only offers.
+        """
         for action in self.plan.actions:
             if action.in_file in (InFile.NEVER, InFile.NOT_DONE):
                 yield action.explain()

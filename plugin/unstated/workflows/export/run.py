@@ -140,7 +140,10 @@ def _refuse_own_sources(manifests: Sequence[Manifest], kind: Format) -> None:
 
 
 def _solved_by_conda(conda: CondaCli, wanted: NewEnvironment, request: Planned) -> tuple[Plan, list[Spec]]:
-    """Return the plan for conda's solution, and the bounds by which the plugin has kept rules from applying to it."""
+    """Return the plan for conda's solution, and the bounds that avoid releases which would otherwise trigger a rule.
+
+    The bounds are found by comparing conda's solutions with and without the plugin.
+    """
     ruled = _conda_plan(conda, wanted, request, off=False)
     if request.book.pypi_only & ruled.facts.packages.keys():  # without the plugin, conda has no such package
         plain = ruled

@@ -1,4 +1,4 @@
-"""This module does what a fix takes in a uv, Poetry or pixi project, before and after the environment is repaired."""
+"""This module does the extra work that `fix` needs in a uv, Poetry or pixi project, before and after the repair."""
 
 from __future__ import annotations
 
@@ -48,10 +48,10 @@ def make_environment(project: Project, console: Console) -> None:
 
 @contextmanager
 def in_project(session: Session, *, is_behind: bool | None = None) -> Iterator[None]:
-    """Surround a fix with what a project needs before and after it. Outside a project, do nothing.
+    """Do a project's extra work before and after the block, which runs a fix. Outside a project, do nothing.
 
-    Raise Unfinished if the project's lock lacks the fix, since the next sync would undo it. `is_behind` says whether
-    the tool has still to install what its file asks for, where the caller knows that.
+    Raise Unfinished if the project's lock lacks the fix, since the next sync would undo the fix. `is_behind` says
+    whether the project's tool still has to install the project's requirements, or is None if the caller does not know.
     """
     project = session.environment.project
     if not project:
@@ -90,7 +90,7 @@ def in_project(session: Session, *, is_behind: bool | None = None) -> Iterator[N
 def _missing(snapshot: Snapshot, reviser: Reviser) -> list[str]:
     """Return the project's main requirements that the environment lacks.
 
-    An environment that was deliberately given only other groups lacks nothing.
+    Return an empty list if the environment was deliberately made with only other dependency groups.
     """
     lock = reviser.runner.read_lock()
     present = {*snapshot.facts.packages, *snapshot.journal.builds}
@@ -142,7 +142,8 @@ def _check_the_lock(session: Session, reviser: Reviser, before: Mapping[str, Pac
 def _changed_past_the_lock(snapshot: Snapshot, reviser: Reviser, before: Mapping[str, Package]) -> Iterator[Package]:
     """Yield each package that has changed since `before`, and that the lock should have and lacks.
 
-    If the user has installed packages from outside the lock, a package that is not locked may have come for those.
+    If the user has installed packages that are not in the lock, other unlocked packages may be their dependencies, and
+    are then skipped.
     """
     lock = reviser.runner.read_lock()
     locked_names = lock.names

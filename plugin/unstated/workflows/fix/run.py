@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
 
 def fix(target: Target, options: Options, console: Console) -> FixResult:
-    """Take the last fix back, or make the user's command pass, or else repair all that the checks find."""
+    """Run `unstated fix`: undo the last fix, make the user's command pass, or else repair all that the checks find."""
     settings = load_settings()
     must_infer = bool(options.command) or options.undo
     book = sound_rulebook(settings._replace(off=False, infer=settings.infer or must_infer))

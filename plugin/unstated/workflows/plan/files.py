@@ -1,4 +1,4 @@
-"""This module reads the request that a command line of `plan` or `export` and its files make."""
+"""This module reads the requirements that `plan` or `export` is given, as arguments and in files."""
 
 from __future__ import annotations
 

@@ -63,9 +63,10 @@ def resolve_request(
     in_conda: bool = False,
     sourced: Sequence[Manifest] = (),
 ) -> Planned:
-    """Resolve specs for an installer and a machine, and return the plan. Raise UnstatedError if there is none.
+    """Resolve specs for an installer and a machine, and return the plan. Raise UnstatedError if there is no solution.
 
-    The plan is for the target's environment if one is named, and else for a new one, which `in_conda` makes conda's.
+    The plan is for the environment that `target` names, or else for a new environment. With `in_conda`, the new
+    environment is a conda environment.
     """
     if installer not in ECOSYSTEMS:
         raise InputError(f"--installer is {installer!r}; expected {' or '.join(ECOSYSTEMS)}")
@@ -189,7 +190,7 @@ def _spec(text: str, ecosystem: Ecosystem, book: Rulebook) -> Spec:
 def _choose_python(
     fixed: str | None, specs: list[Spec], facts: Facts, book: Rulebook, index: Index | None, ecosystem: Ecosystem
 ) -> tuple[str, list[str]]:
-    """Return the usual Python if every spec has a build for it, or else the newest that does, with a note on that."""
+    """Return the default Python if every spec has a build for it, or else the newest such Python, with a note."""
     pins = [spec for spec in specs if spec.name == "python"]
     known = list(dict.fromkeys([minor(facts.python or PYTHONS[0]), *PYTHONS]))
     pythons = allowed = [fixed] if fixed else pythons_within((pin.versions for pin in pins), known)

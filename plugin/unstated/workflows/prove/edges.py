@@ -23,14 +23,20 @@ _NAME = re.compile(r"([\w.-]+)(\[.*?\])?")
 
 
 class Edge(NamedTuple):
-    """An edge says what came of trying one release. Where no run can tell, it is open, and its text says why."""
+    """An edge is the result of testing one release at a rule's boundary.
+
+    An inconclusive test has the outcome "open", and `text` then says why.
+    """
 
     text: str
     outcome: Literal["holds", "wrong", "open"] = HOLDS
 
 
 class Edges:
-    """This class yields the edges of one rule. `run` runs a proof with or without the rule, and never repeats a run."""
+    """This class tests the releases at the boundaries of one rule's version range and bounds.
+
+    `run` runs a proof with or without the rule, and never repeats a run.
+    """
 
     def __init__(
         self, rule: Rule, proof: Proof, book: Rulebook, index: Index, run: Callable[[Proof, bool], Run]
@@ -67,7 +73,7 @@ class Edges:
         return usable[: inside[0]], [usable[number] for number in inside], usable[inside[-1] + 1 :]
 
     def _inside(self, versions: Sequence[str]) -> Edge:
-        """Try the release at one end of the rule's range. `versions` begins there, and leads into the range."""
+        """Test the release at one end of the rule's range. `versions` starts with that release, and goes inward."""
         version = versions[0]
         at = self._at(self._rule.package, versions[0])
         without = self._run(at, False)
@@ -81,7 +87,7 @@ class Edges:
         return Edge(f"{version} fails either way: {self._run(at, True).last_line}", OPEN)
 
     def _outside(self, versions: Sequence[str], side: str) -> Iterator[Edge]:
-        """Try the release just outside the rule's range. `versions` begins there, and leads away from the range."""
+        """Test the release just outside the rule's range. `versions` starts with that release, and goes outward."""
 
         def is_affected(version: str) -> bool:
             at = self._at(self._rule.package, version)
@@ -139,7 +145,7 @@ class Edges:
         return not run.passed and bool(self._rule.error) and shows(self._rule.error, run.output)
 
     def _has_all(self, run: Run) -> bool:
-        """Return whether a release's own requirements have brought about all that the rule would."""
+        """Return whether a run without the rule has still installed all that the rule requires, within its bounds."""
         required = all(spec.name in run.versions for spec in self._rule.requires)
         bounded = all(spec.contains(run.versions[spec.name]) for spec in self._specs if spec.name in run.versions)
         return bool(self._specs) and required and bounded
@@ -174,5 +180,5 @@ class Edges:
 
 
 def _last_where(versions: Sequence[str], holds: Callable[[str], bool]) -> str:
-    """Return the last version of which something holds, given that it holds of the first."""
+    """Return the last of the `versions` for which `holds` is true, by bisection. It must be true for the first."""
     return versions[bisect(0, len(versions), lambda index: holds(versions[index]))]

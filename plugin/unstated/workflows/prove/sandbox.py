@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
     @property
     def last_line(self) -> str:
-        """Return the output's last error line, without folders and addresses, since that line goes on record."""
+        """Return the output's last error line, without folders and URLs, since the line is saved as evidence."""
         lines = [line.strip() for line in self.output.splitlines() if line.strip()]
         lines = [line for line in lines if not line.startswith("exit status")]
         errors = [line for line in lines if re.search(r"error|exception", line, re.I)]
@@ -66,7 +66,7 @@ class Sandbox:
         self._uv = uv
 
     def run(self, rule: Rule, proof: Proof, log: Path, seconds: float | None, *, is_in_force: bool) -> Run:
-        """Install and check a proof, with its rule in force or not. Inference is off, so only written rules count."""
+        """Run a proof's install and check, with its rule on or off. Inference is off, so only written rules apply."""
         variables = self._variables(rule, proof, is_in_force=is_in_force)
         log.parent.mkdir(parents=True, exist_ok=True)
         output = ""
@@ -99,7 +99,7 @@ class Sandbox:
             shutil.rmtree(prefix, ignore_errors=True)
 
     def _variables(self, rule: Rule, proof: Proof, *, is_in_force: bool) -> dict[str, str]:
-        """Return the environment variables of a proof's commands, which skip the rule unless it is in force."""
+        """Return the environment variables for a proof's commands. They switch the rule off unless `is_in_force`."""
         skipped = {*self._book.settings.skip, *proof.skip}
         if not is_in_force:
             skipped.add(rule.id)
@@ -137,7 +137,7 @@ class Sandbox:
         return all(start([str(environment.python), "-m", "pip", "install", *specs]) for specs in requests)
 
     def _copy_empty_venv(self, version: str, prefix: Path) -> None:
-        """Copy a venv that holds only pip. It is made once for each Python, which takes longer than many a proof."""
+        """Copy a venv that holds only pip. The original is made once for each Python, since making a venv is slow."""
         folder = self._book.settings.cache_dir / "proofs"
         venv = Environment.bare(folder / f"venv-{version}")
         folder.mkdir(parents=True, exist_ok=True)

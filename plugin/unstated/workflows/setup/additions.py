@@ -23,7 +23,7 @@ from unstated.workflows.setup.requirements import Requirements
 
 
 class Amendable(Protocol):
-    """This is the part of an attempt through which packages are added to it."""
+    """This protocol is the part of `Attempt` that the repair loop uses to add packages."""
 
     requirements: Requirements
     session: Session
@@ -110,7 +110,10 @@ class AdditionsRepair(Repair):
         return list(cures.values())
 
     def look_again(self, cures: Sequence[Cure]) -> Sequence[Finding]:
-        """Return the findings after an addition. The package stays if its import fails, since another date may help."""
+        """Return the findings after an addition. The package stays if its import fails, since another date may help.
+
+        An added package stays installed even if its import fails, since an attempt with another date may cure that.
+        """
         return self._look()
 
     def take_back(self, before: Mapping[str, Package], rule_ids: Sequence[str], error: UnstatedError) -> None:
@@ -130,7 +133,7 @@ class AdditionsRepair(Repair):
             self._attempt.requirements.withdraw(spec.name, headline(error))
 
     def keep(self, matches: Sequence[Match]) -> None:
-        """Drop the rules, since the request and the lock now hold their packages."""
+        """Disable the inferred rules that have worked, since the request and the lock now list their packages."""
         for rule, _ in matches:
             self._attempt.tried.update(spec.name for spec in rule.requires)
             self.session.book.retract(rule.id)

@@ -90,7 +90,7 @@ class Attempt:
 
     @property
     def score(self) -> Score:
-        """Return how well the attempt has done. An absent module counts only if another attempt may supply it."""
+        """Return the attempt's score. A missing module is a fault only if another attempt might supply it."""
         findings = self.trial.findings()
         faults = [each for each in findings if each.code != UNDECLARED or self._may_be_had(each.module)]
         return Score(
@@ -110,7 +110,7 @@ class Attempt:
 
     @property
     def blames_python(self) -> bool:
-        """Return whether all that fails is in the standard library, which no other date would change."""
+        """Return whether every curable failure is in a standard-library module, so that another date would not help."""
         findings = self.trial.curable_findings()
         return bool(findings) and all(is_standard(each.entry) for each in findings)
 
@@ -122,7 +122,7 @@ class Attempt:
 
     @property
     def by_hand(self) -> set[str]:
-        """Return the keys of the user's packages that have been carried over, and that the request has not led to."""
+        """Return the keys of the user's own installs that were carried over, and that the resolve did not include."""
         return set(self.user_content.carried) - self.resolved if self.user_content else set()
 
     def run(self, seconds: float) -> None:
@@ -185,7 +185,7 @@ class Attempt:
         )
 
     def use_python(self, python: str) -> None:
-        """Evaluate the request's markers now that the Python is known, and add what projects take for granted."""
+        """Evaluate the request's markers for this Python, and add what projects use unlisted, such as pytest."""
         requirements = self.requirements
         assumptions = self.session.book.assumptions
         if python != self.python.value:
@@ -275,7 +275,7 @@ class Attempt:
                 self.session.refresh()
 
     def _leave_out_failed_build(self, error: UnstatedError) -> bool:
-        """Drop a line whose build has failed, if the code does not import it, and return whether one was dropped.
+        """Drop a requirement that has failed to build, unless the code imports it. Return whether one was dropped.
 
         The output of `pip freeze` has many such lines.
         """
@@ -346,9 +346,9 @@ class Attempt:
         self.own_names = distributions(self.session.environment).keys() - before - self.origins.keys()
 
     def _with_its_logs_kept(self, error: UnstatedError) -> UnstatedError:
-        """Copy the logs that an error names into the cache, and drop its advice to run `fix`.
+        """Return the error with the logs that it names copied into the cache, and without its advice to run `fix`.
 
-        The prefix is about to be emptied, so neither would hold.
+        The prefix is about to be emptied, which deletes the logs and leaves nothing to fix.
         """
         environment = self.session.environment
         text = without_retry(error)
@@ -362,7 +362,10 @@ class Attempt:
         return error
 
     def _may_be_had(self, module: str) -> bool:
-        """Return whether another attempt may supply an absent module, which we have failed to add or conda has."""
+        """Return whether another attempt might supply a missing module.
+
+        That is so if this attempt has failed to add the module's package, or if the file lists that package for conda.
+        """
         row = self.session.book.modules.row(module)
         names = {canonical(module)}
         if row and row.package:

@@ -44,7 +44,7 @@ class SearchOptions(NamedTuple):
 
 
 class Via(Enum):
-    """This enum says where the packages come from that a file lists for conda."""
+    """This enum says where an attempt gets a file's conda packages: conda, the index, or conda as of years later."""
 
     CONDA = "conda"
     INDEX = "the index"
@@ -52,7 +52,7 @@ class Via(Enum):
 
 
 class Choices:
-    """This class makes the attempts for one project. Its session is for the still empty prefix."""
+    """This class creates the attempts for one project. Its session belongs to the prefix, which is still empty."""
 
     def __init__(self, project: ProjectFiles, wanted: SearchOptions, session: Session, uv: Callable[[], str]) -> None:
         self.project = project
@@ -89,7 +89,7 @@ class Choices:
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
 
     def allows(self, name: str, version: str, python: str) -> bool:
-        """Return whether the project's file would be content with a release that the user has installed by hand."""
+        """Return whether the project's file allows a release that the user has installed by hand."""
         listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
         due = [each for each in listed if applies(each, self._session.snapshot.facts.platform, python)]
         is_held = any(each.location or each.hashes or (each.index and not is_public(each.index)) for each in due)
@@ -149,7 +149,7 @@ class Choices:
     def _attempt(
         self, manifest: Manifest, listed: Manifest, requirements: Requirements, python: Choice, day: Choice
     ) -> Attempt:
-        """Return an attempt for the project's `manifest`, which installs what `listed` has: that file or our lock."""
+        """Return an attempt for the project's `manifest`. It installs `listed`: that manifest, or setup's lock."""
         session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
         trial = Trial(self.project, self.wanted.command)
         return Attempt(
@@ -174,7 +174,10 @@ class Choices:
         return replace(manifest, indexes=table.indexes, index_strategy=table.index_strategy)
 
     def _order(self) -> Iterator[tuple[Manifest, Via, int, int]]:
-        """Yield each attempt's file, the source of its conda packages, and the ranks of its date and its Python."""
+        """Yield each attempt's file, the source of its conda packages, and the positions of its date and Python.
+
+        The positions are indexes into the lists of likely dates and likely Pythons.
+        """
 
         def ways(manifest: Manifest, *of_conda: Via) -> list[Via]:
             if not manifest.conda:

@@ -73,7 +73,10 @@ def _origin(record: Mapping[str, Any], settings: Settings) -> Location:
 
 
 def _channels_used(sources: Sources, origins: Collection[Location]) -> dict[str, Location]:
-    """Return the channels that packages have come from, in the user's order and spelling, by unquoted address."""
+    """Return the channels that packages have come from, in the user's order and spelling.
+
+    The keys are the channels' percent-decoded URLs.
+    """
     used = {unquote(origin.clean) for origin in origins}
     channels: dict[str, Location] = {}
     for each in distinct([*sources.channels(), *sources.own, *origins]):
@@ -98,7 +101,7 @@ def _spelled(location: Location, folder: Path) -> str:
 
 
 def _tied(spec: str, channel: str, record: Mapping[str, Any]) -> str:
-    """Return a spec that names its channel, or its hash if the channel's address has a variable.
+    """Return a spec that names its channel, or that names the file's hash if the channel's URL has a variable.
 
     conda expands no variable in a spec.
     """

@@ -60,8 +60,8 @@ def _first_upload(files: list[File]) -> str:
 def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements) -> list[Choice]:
     """Return the dates to resolve a project for, the likeliest first.
 
-    Pinned requirements go with the date of their file. With no pins, the code has kept up with the releases of its own
-    date.
+    If the requirements are pinned, the date of their file comes first. Otherwise the date of the code comes first,
+    since the code has presumably kept up with new releases.
     """
     uploads = [_first_upload(files) for files in requirements.pinned_files()]
     newest = max(uploads, default="")

@@ -26,7 +26,7 @@ _FAR = (900, 1300, 1700, 2200, 2800, 9999)
 
 
 class DatedConda(RattlerResolver):
-    """A DatedConda installs a file's conda packages as of the project's date, or as soon after it as they solve."""
+    """This class installs a file's conda packages as of the project's date, or the first later date with a solution."""
 
     def __init__(
         self, requirements: Requirements, manifest: Manifest, python: str, day: str, session: Session, *, is_fixed: bool

@@ -76,7 +76,7 @@ class DatedUv:
         unbuildable: Collection[FailedBuild] = (),
         stand_ins: StandIns | None = None,
     ) -> None:
-        """Prepare a resolve as of `day`. With `stand_ins`, nothing is built."""
+        """Prepare a resolve as of `day`. With `stand_ins`, empty wheels replace source builds, so nothing is built."""
         self._requirements = requirements
         self._repositories = requirements.repositories
         self._day = day
@@ -102,7 +102,7 @@ class DatedUv:
 
     @property
     def is_dated(self) -> bool:
-        """Return whether another date could give other releases."""
+        """Return whether the resolve uses a cutoff date, so that another date could give other releases."""
         return bool(self._cutoffs.day)
 
     def before(self) -> Facts:
@@ -201,7 +201,10 @@ class DatedUv:
         return self._stand_ins is not None and pin.version in self._stand_ins.versions.get(pin.name, ())
 
     def _file_of(self, pin: Pin) -> PackageFile | None:
-        """Return the file that a pin would be installed from: never a stand-in, and one with a listed hash if any."""
+        """Return the file that a pin would be installed from, preferring a file whose hash the project lists.
+
+        The result is never one of the empty wheels that replace source builds in a dry run.
+        """
         if self._is_stand_in(pin):
             return pin._replace(files=self._candidates(pin.name, f"=={pin.version}")).file
         hashes = self._requirements.hashes(pin.name) or ()
@@ -215,9 +218,10 @@ class DatedUv:
         return loosen_after(failure, self._requirements, self._cutoffs, may_build=not self._stand_ins)
 
     def _relax_resolver(self, failure: InstallerFailure) -> bool:
-        """Get past a failure with no change to the requirements, and return whether that may have worked.
+        """Try to get past a failure without changing the requirements, and return whether a retry may succeed.
 
-        A package that uv builds only to learn its requirements has them read from its sdist. Otherwise the date moves.
+        If uv has failed to build a package just to learn its requirements, read those requirements from the sdist.
+        Otherwise move or remove the cutoff date.
         """
         package = failure.package if isinstance(failure, BuildFailure) else None
         if package and package.version and (package.name, package.version) not in self._described:
@@ -314,7 +318,7 @@ class DatedUv:
         return not answer.failure
 
     def _compile_relaxing(self, added: Sequence[Requirement]) -> Answer:
-        """Resolve, and again after each failure that a later date or a release's metadata may cure."""
+        """Resolve, and retry after each failure that a later date or a release's metadata may cure."""
         for _ in range(_MOST_RETRIES):
             answer = self._compile(added)
             if not answer.failure or not self._relax_resolver(answer.failure):
@@ -322,7 +326,7 @@ class DatedUv:
         return answer
 
     def _compile(self, added: Sequence[Requirement]) -> Answer:
-        """Resolve, and again for as long as uv has silently passed over a release. Raise Unreachable for an outage."""
+        """Resolve, and repeat for as long as uv has silently skipped a release. Raise Unreachable for an outage."""
         while True:
             answer = resolve_requirements(self._uv, self._requirements, self._request(added), self._stand_ins)
             self._check_for_outages(answer)
@@ -359,7 +363,7 @@ class DatedUv:
         return package_settings(metadata, config_settings_of(self._requirements))
 
     def _request(self, added: Sequence[Requirement]) -> Request:
-        """Return what a resolve gets on top of the project's lines: the rules' specs, our preferences and the date."""
+        """Return what a resolve adds to the project's requirements: the rules' specs, preferences and the date."""
         ruled = {each.spec.name for each in added}
         bounds = [each.spec for each in added if not each.required]
         bounds += [spec for spec in self._preferred.values() if spec.name not in ruled]

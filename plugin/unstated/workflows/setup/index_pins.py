@@ -20,7 +20,8 @@ from unstated.workflows.setup.requirements import Requirements, is_pin
 def drop_unreachable_vendors(requirements: Requirements) -> None:
     """Drop each vendor's index that does not answer, as pip would.
 
-    That is safe for a vendor's index, which hides no private name.
+    That is safe because a vendor's index has no private packages, which a public package of the same name could
+    replace.
     """
     repositories = requirements.repositories
     name = next(iter(requirements.pip), "")
@@ -58,7 +59,7 @@ def check_pins(requirements: Requirements) -> None:
 
 
 def _can_serve(requirements: Requirements, file: File, versions: str) -> bool:
-    """Return whether a file can be installed on this platform, under any Python that the file may be for."""
+    """Return whether a file can be installed on this platform, under at least one Python that it may support."""
     return not file.is_wheel or any(
         releases([file], requirements.platform, python, versions) for python in _pythons_of(file)
     )

@@ -74,7 +74,7 @@ class InlineRequirements:
         return found
 
     def _without_own_indexes(self, scripts: list[Manifest], like: Manifest | None = None) -> list[Manifest]:
-        """Return the scripts that search no index of their own, or the same indexes as `like`, and note the others.
+        """Return the scripts that name no index, or the same indexes as `like`. Record the others as unread.
 
         One script's index must not be searched for the packages of another file.
         """

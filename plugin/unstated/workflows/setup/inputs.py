@@ -1,4 +1,4 @@
-"""This module digests what an environment is made from, so that a later run can tell whether anything has changed."""
+"""This module hashes the inputs of an environment, so that a later run can tell whether any input has changed."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def machine_digest(project: ProjectFiles, sources: Sources) -> str:
 def _state_of(path: Path, *, is_editable: bool) -> Iterator[str]:
     """Yield values that change whenever a local package would have to be installed again.
 
-    An editable install follows its code by itself, so only the files of its build count.
+    An editable install picks up changes to its code by itself, so only its build files count.
     """
     if is_editable or not path.is_dir():
         yield from (sha256_of(file) for file in (path, *(path / name for name in _BUILD_FILES)) if file.is_file())

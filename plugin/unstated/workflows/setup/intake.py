@@ -22,10 +22,10 @@ _HONOURED = ("--hash", "--editable", "--config-settings")  # of the options that
 
 
 def take_manifest(requirements: Requirements, manifest: Manifest, sourced: Sequence[Manifest] = ()) -> None:
-    """Take in a manifest's requirements, correcting those that are wrong as written.
+    """Add a manifest's entries to the requirements, correcting the entries that are wrong as written.
 
-    A package that the manifest merely names comes from where the `sourced` files of its project say. Raise
-    InputError for a line that can't be honoured, and Unreachable if an index does not answer.
+    A package that the manifest lists without a source gets the source that the project's other files (`sourced`) give.
+    Raise InputError for a line that can't be installed as written, and Unreachable if an index does not answer.
     """
     if manifest.refusals:
         raise refusal(*manifest.refusals[0])
@@ -67,7 +67,7 @@ def apply_markers(requirements: Requirements, python: str) -> None:
 
 
 def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
-    """Ask the index for conda's packages, where their names are known to mean the same there, and drop the rest."""
+    """Turn the conda requirements into pip requirements where their names on the index are known, and drop the rest."""
     imported = {use.module.partition(".")[0] for use in code.uses}
     names = requirements.book.names
     left = []
@@ -91,7 +91,7 @@ def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
 
 
 def _put(requirements: Requirements, entry: Entry) -> None:
-    """File an entry under conda's packages, the constraints, the locations or the index's packages."""
+    """Add an entry to the right part of the requirements: conda's, the constraints, the paths and URLs, or pip's."""
     if entry.installer == CONDA:
         requirements.conda[canonical(entry.name)] = entry
     elif entry.constraint:
@@ -130,7 +130,7 @@ def _usable(requirements: Requirements, entry: Entry) -> Entry | None:
 
 
 def _repaired(requirements: Requirements, entry: Entry) -> Entry | None:
-    """Return an invalid line as the pin that it must mean, or None if the line has to be left out."""
+    """Return an invalid line such as `name=1.2` corrected to a pin, or None if the line has to be left out."""
     meant = re.fullmatch(r"([\w.-]+) *=? *(\d[\w.]*)(=\S+)?", entry.text) if entry.installer == PIP else None
     if meant:
         requirements.depart(f"read `{entry.text}` as a pin", entry)
@@ -141,7 +141,7 @@ def _repaired(requirements: Requirements, entry: Entry) -> Entry | None:
 
 
 def _around_obstacles(requirements: Requirements, entry: Entry) -> Entry | None:
-    """Return the entry under the name that was meant, or None if its package is known not to install here."""
+    """Return the entry, renamed if the obstacles table knows the intended package, or None if it can't install here."""
     has_own_source = bool(entry.index or entry.hashes or entry.channel)
     circumstances = Circumstances(requirements.platform)
     for obstacle in requirements.book.obstacles.judge(entry.installer, entry.name, entry.versions, circumstances):

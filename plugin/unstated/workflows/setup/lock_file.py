@@ -22,7 +22,7 @@ _DEPARTURE = "# Departure: "
 
 
 class Head(NamedTuple):
-    """A head is what the comments at the top of a lock say. Format 1 has only the Python and the platform."""
+    """This record holds the fields in a lock's header comments. Format 1 has only the Python and the platform."""
 
     python: str = ""
     platform: str = ""
@@ -42,7 +42,7 @@ class Lock(NamedTuple):
 
     @property
     def is_binding(self) -> bool:
-        """Return whether the user is known to have edited the lock, in which case no search may depart from it."""
+        """Return whether the user is known to have edited the lock, so that `setup` may try only that lock."""
         return self.is_edited and bool(self.head.request)
 
 
@@ -52,10 +52,10 @@ def content_of(path: Path) -> str:
 
 
 def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str, *, is_sourced: bool) -> Lock | None:
-    """Return the folder's lock if it was made for this very request. Raise InputError if that lock can't be read.
+    """Return the folder's lock if it was made for the same request. Raise InputError if that lock can't be read.
 
-    A lock of format 1 names no request and no sources. It is followed only if it meets the project's file, and that
-    file names no source either.
+    A lock of format 1 records no request and no sources. Such a lock is used only if it satisfies the project's file,
+    and that file names no source either.
     """
     for path in _locks_in(folder):
         head, is_edited = _head_of(path)

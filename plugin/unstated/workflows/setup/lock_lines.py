@@ -1,4 +1,4 @@
-"""This module words the lines from which plain pip or uv installs the very files that an attempt has installed."""
+"""This module writes the lock's lines from which plain pip or uv installs the same files as an attempt did."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _Line(NamedTuple):
 
 
 class PipLines:
-    """PipLines are the pip part of a lock: `lines` has options and requirements, and `remarks` what they can't say."""
+    """This class makes a lock's pip part: options and requirements in `lines`, and what those omit in `remarks`."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -53,7 +53,7 @@ class PipLines:
         self.lines = [*self._options(), *texts] if texts else []
 
     def _packages(self) -> Iterator[Package]:
-        """Yield the packages to lock. The project is left out, since on an index its name may be another package's."""
+        """Yield the packages to lock, without the project itself, whose name may be another package's on an index."""
         session = self._attempt.session
         others = self._attempt.by_hand | self._attempt.own_names
         for name, package in sorted(session.snapshot.owners.packages.items()):
@@ -61,7 +61,7 @@ class PipLines:
                 yield package
 
     def _origin_of(self, package: Package) -> Origin:
-        """Return where a package came from. One that a rule's step or a repair has installed is traced only now."""
+        """Return where a package came from. Look that up now if a rule's step or a repair has installed it."""
         origin = self._attempt.origins.get(package.name)
         version = parse_version(package.version)
         if origin and (origin.pin.location or parse_version(origin.pin.version) == version):
@@ -79,8 +79,9 @@ class PipLines:
     def _to_name(self, used: Sequence[Repository]) -> list[Repository]:
         """Return the repositories that the lock names in its options: those in use, and the default index.
 
-        The default index also serves builds. An index that serves only its own packages is never opened to the rest.
-        To name an index of the user's settings would hide the credentials that those give it, so its files are named.
+        The default index is also needed for builds. An index that is limited to certain packages is never named, since
+        it would then serve all packages. An index from the user's settings is not named if that would hide the
+        credentials that the settings give for it. The lock names that index's files by URL instead.
         """
         shared = [each for each in self._repositories.shared if each.is_private or not _has_a_secret(each.written)]
         return [each for each in shared if each.is_default or any(each.is_at(other.address) for other in used)]
@@ -113,7 +114,7 @@ class PipLines:
             self.remarks = list(dict.fromkeys([*self.remarks, remark]))
 
     def _listed(self, origin: Origin) -> _Line:
-        """Return the line for a package from an index: a pin, or its file's address where a pin could mislead."""
+        """Return the line for a package from an index: a pin, or the file's URL if a pin could select another file."""
         pin = origin.pin
         repository = origin.repository
         hashes = origin.hashes or sorted({f"sha256:{file.sha256}" for file in pin.files if file.sha256})

@@ -19,7 +19,7 @@ from unstated.workflows.setup.lock_lines import PipLines
 def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path, list[str]]:
     """Write an attempt's lock, and return its path with notes for the user.
 
-    A lock that the attempt followed to the letter stays as it is.
+    If the attempt has installed exactly what an existing lock says, that lock is left unchanged.
     """
     if attempt.lock and not _departs_from_lock(attempt, attempt.lock.head.departures):
         return attempt.lock.path, []
@@ -44,7 +44,7 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
 
 
 def _departs_from_lock(attempt: Attempt, known: Sequence[str]) -> bool:
-    """Return whether an attempt has installed a package that its lock lacks, or differs anew from the file."""
+    """Return whether an attempt has installed a package that its lock lacks, or has a departure that is not `known`."""
     requirements = attempt.requirements
     unlisted = [
         name for name, origin in attempt.origins.items() if not origin.pin.location and name not in requirements.pip

@@ -1,6 +1,7 @@
 """This module chooses the line of a project's request to loosen or drop, when no date lets the request resolve.
 
-A package that we have added goes first, then the project's own ranges, and then a package with no range.
+A package that unstated has added is dropped first. Next, one of the project's own version ranges is removed. Last, a
+package with no range is dropped.
 """
 
 from __future__ import annotations
@@ -57,7 +58,10 @@ def _loosen_a_line(requirements: Requirements, conflict: NoSolution, cutoffs: Cu
 
 
 def _first_to_give_way(requirements: Requirements, blamed: Sequence[str]) -> str | None:
-    """Choose among the blamed packages: one that we have added, else one with a range, else one to leave out."""
+    """Choose which package in a conflict to loosen or drop, or return None if none may be.
+
+    Prefer a package that unstated has added, then a package with a version range, and then a package with no range.
+    """
     for name in blamed:
         if requirements.is_ours(name):
             return name

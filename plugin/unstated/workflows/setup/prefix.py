@@ -1,4 +1,4 @@
-"""This module owns the folder of a project's environment: one run at a time leaves it either whole or as it was."""
+"""This module manages a project's environment folder. Runs take turns, and each completes or restores the folder."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from unstated.workflows.setup.user_content import SetupRecord, UserContent
 
 
 class Stamp(NamedTuple):
-    """A stamp is the record that `setup` leaves in an environment once it is whole. docs/files.md gives the fields."""
+    """A stamp is the record that `setup` writes into a finished environment. docs/files.md gives the fields."""
 
     inputs: str
     result: Mapping[str, Any]
@@ -28,7 +28,7 @@ class Stamp(NamedTuple):
 
 
 class Prefix:
-    """A prefix is the folder of a project's environment. Where the user has `named` a link, `path` is its target."""
+    """A prefix is the folder of a project's environment. If the user has `named` a symlink, `path` is its target."""
 
     def __init__(self, named: Path) -> None:
         self.named = named
@@ -104,7 +104,8 @@ class Prefix:
     def _made_so_far(self) -> SetupRecord | None:
         """Return what `setup` has put into the existing environment, or None if there is no environment.
 
-        After a kill, or with a damaged stamp, there is no record, so all but the conda packages may be the user's.
+        After a killed run, or with a damaged stamp, there is no record. Everything except the conda packages is then
+        treated as possibly the user's.
         """
         stamp = self.stamp()
         if stamp or not self._files.stamp.exists():

@@ -80,7 +80,7 @@ def read_project_files(folder: Path, file: Path | None, uv: Callable[[], str]) -
 
 
 def optional_parts(folder: Path) -> Iterator[Manifest]:
-    """Yield the extras and groups of the project's tables, which may give a source for a package of another list."""
+    """Yield the project's extras and groups, which may name the source of a package that another file lists."""
     for path in (folder / "pyproject.toml", folder / "Pipfile"):
         if path.is_file():
             with suppress(Unreadable):  # `ProjectFiles.unread` has it
@@ -132,7 +132,7 @@ def _mentions_dependencies(error: Unreadable) -> bool:
 
 
 def _asks_for_more_than_itself(manifest: Manifest) -> bool:
-    """Return whether a file asks for more than a bare `-e .`, which leaves all to the project's other files.
+    """Return whether a file asks for more than a bare `-e .`, which leaves the requirements to the project's metadata.
 
     An extra or an index counts as more.
     """

@@ -71,7 +71,7 @@ class Requirements:
         return set.intersection(*listed) if listed else None
 
     def is_firm(self, name: str) -> bool:
-        """Return whether a package must come as written, since another release could be an unrelated project's."""
+        """Return whether a requirement must not be loosened, since another release could be an unrelated project's."""
         if name in self.locked or name in self.repositories.ties or self.hashes(name) is not None:
             return True
         own = self.repositories.own_files(name) if len(self.repositories.shared) > 1 else {}
@@ -98,7 +98,7 @@ class Requirements:
             self.repositories.ties.pop(name, None)
 
     def tie(self, name: str) -> None:
-        """Take a requested package only from the index that its line names, if that is not the only index anyway."""
+        """Restrict a requested package to the index that its line names, unless that is already the only index."""
         tied = [self.sources.of_entry(entry) for entry in self.pip[name] if entry.index and not entry.marker]
         if tied and tied[:1] != self.repositories.shared:
             self.repositories.ties[name] = tied[0]
@@ -163,7 +163,7 @@ class Requirements:
                 yield files
 
     def files_of(self, spec: Spec) -> list[File]:
-        """Return the indexes' files of the releases that a spec admits, whatever their local versions."""
+        """Return the indexes' files for the releases that a spec admits, ignoring local versions such as `+cu121`."""
         public = spec.versions.partition("+")[0]
         return [file for file in self.repositories.files(spec.name) if contains(public, file.version)]
 

@@ -131,7 +131,7 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
 
 
 def _without_place(problem: str) -> str:
-    """Return a problem's line without its file and line number, which move whenever the code is edited."""
+    """Return a problem's text without the file and line number, which change whenever the code is edited."""
     return problem.partition(": ")[2]
 
 

@@ -74,7 +74,10 @@ class Search:
         return best
 
     def newest(self, best: Attempt) -> Attempt:
-        """Return an attempt with the latest date that does no worse than the best one. Pinned packages do not move."""
+        """Return the attempt with the latest date that scores no worse than `best`.
+
+        Pinned packages keep their versions.
+        """
         today = date_and_python.today().toordinal()
         made_before = len(self._made)
 
@@ -115,7 +118,8 @@ class Search:
     def _stop_if_final(self, attempt: Attempt) -> None:
         """Raise an attempt's error if it is a missing source, a wrong hash or an outage.
 
-        Another attempt could only go around such an error. A lock is the exception, since it may just be stale.
+        Another attempt could only hide such an error. A missing source in an attempt that installs a lock is the
+        exception, since the lock may just be stale.
         """
         is_stale = attempt.lock and isinstance(attempt.error, Unavailable)
         has_one = any(not each.error for each in self._made)
@@ -143,7 +147,7 @@ class Search:
         return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_there)
 
     def _may_differ(self, attempt: Attempt) -> bool:
-        """Return whether an attempt could end otherwise than those that have been made."""
+        """Return whether an attempt could have a different result from the attempts made so far."""
         installed = [each for each in self._made if not each.error and not each.lock]
         if attempt.requirements.conda_from_later and any(each.requirements.conda for each in installed):
             return False
@@ -166,7 +170,7 @@ class Search:
         return again
 
     def _fix(self, best: Attempt) -> None:
-        """Run `fix` on the best attempt, since what no date and no Python has cured may be one package's fault."""
+        """Run `fix` on the best attempt, since a failure that no date or Python has cured may lie in one package."""
         trial = best.trial
         seconds = max(60, self._left())
         session = replace(best.session, scope=Scope(pins=best.pins()))

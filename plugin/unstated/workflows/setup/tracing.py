@@ -64,7 +64,11 @@ def origin_of(requirements: Requirements, pin: Pin) -> Origin:
 
 
 def source_for_pip(requirements: Requirements, origin: Origin) -> list[str]:
-    """Return pip's arguments for a deferred build: a name and version only where no other index could serve it."""
+    """Return pip's arguments for a source build that is left to the executor.
+
+    The arguments are a plain `name==version` only if no other index could serve the package. Otherwise they have a URL
+    or a path.
+    """
     pin = origin.pin
     if pin.location:
         return ["-e", pin.location] if pin.is_editable else [pin.line]

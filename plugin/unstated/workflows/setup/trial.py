@@ -43,7 +43,7 @@ class Trial:
     _rule_for_the_command: Rule | None = None
 
     def try_imports(self, runner: Runner, book: Rulebook) -> None:
-        """Try what the project uses of other packages, unless the settings forbid running packages' code."""
+        """Test the project's uses of other packages by importing them, unless UNSTATED_VERIFY is off."""
         environment = runner.environment
         if book.settings.verify:
             target = TargetPython(environment.python_version or "", environment.platform())
@@ -79,21 +79,24 @@ class Trial:
 
     @property
     def missing_name(self) -> str:
-        """Return the module or program for want of which the command has failed, or "" if there is no such thing."""
+        """Return the missing module or program that has made the command fail, or "" if that was not the cause."""
         if self.start_error:
             return self.command[0] if self.command[0].isidentifier() else ""
         return next(iter(missing_modules(self.command_error)), "")
 
     def findings(self) -> list[Finding]:
-        """Return the uses that were tried and have failed. checks/project/uses.py says what their fields hold."""
+        """Return a finding for each use of a package that has surely failed.
+
+        checks/project/uses.py says what the findings' fields hold.
+        """
         return [each for each in self._failures if each.sure]
 
     def curable_findings(self) -> list[Finding]:
-        """Return the failures that are worth another date or Python, which an absent module is not."""
+        """Return the errors and warnings that another date or Python might cure, which excludes missing modules."""
         return [each for each in self.findings() if each.severity != NOTE and each.code != UNDECLARED]
 
     def command_findings(self) -> list[Finding]:
-        """Return a finding for the module or program that the command has lacked, if it has failed for want of one."""
+        """Return a finding for the missing module or program that has made the command fail, if that was the cause."""
         if not self.missing_name:
             return []
         message = self.command_error
@@ -112,7 +115,10 @@ class Trial:
         return found
 
     def verified(self, installed: Sequence[Check]) -> Literal["command", "imports"] | None:
-        """Return what success rests on, or None if nothing was verified. `installed` are the install's own checks."""
+        """Return what has verified the environment, "command" or "imports", or None if neither has.
+
+        `installed` holds the checks of the install itself.
+        """
         checks = [*installed, *self.checks()]
         if not is_success(checks):
             return None
@@ -135,7 +141,7 @@ class Trial:
         return found
 
     def _of_imports(self) -> Iterator[Check]:
-        """Yield one check each for the imports that run at the project's start, for the others, and for the excused.
+        """Yield one check each for the imports at the project's start, the other imports, and the excused imports.
 
         An import is excused if it needs a display, a network or settings.
         """
@@ -187,7 +193,10 @@ def _start_error(program: str, runner: Runner, prefix: Path, folder: Path) -> st
 
 
 def _check_of(subject: str, failures: Sequence[Finding], *, is_required: bool) -> Check:
-    """Return the check of some uses. One sure failure makes the check fail, whatever else could not be tried."""
+    """Return one check that sums up some failures. The check fails if any failure is sure, and else counts as not run.
+
+    With no failures, the check passes.
+    """
     if not failures:
         return Check(subject, Outcome.PASSED, "", is_required)
     first = min(failures, key=lambda each: not each.sure)

@@ -1,4 +1,4 @@
-"""This module carries what the user has put into an environment over to its replacement, or else sets it aside."""
+"""This module copies what the user has added to an environment into its replacement, or else saves it in a folder."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from unstated.workflows.setup.requirements import Requirements
 def resolve_requirements(
     uv: UvResolver, requirements: Requirements, more: Request, stand_ins: StandIns | None
 ) -> Answer:
-    """Resolve the requirements, with `more` on top. A lock is taken as it is, and the rest is resolved around it."""
+    """Resolve the requirements together with the request `more`. Locked packages stay fixed while the rest resolves."""
     ties = requirements.repositories.ties
     locked, loose = _lines_of(requirements, stand_ins)
     loose += more.requirements
