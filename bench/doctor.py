@@ -26,7 +26,8 @@ def examine(env: Path, cache: Path, *, cold: bool) -> tuple[float, float]:
     if cold:
         shutil.rmtree(cache, ignore_errors=True)
     argv = [sys.executable, "-m", "unstated", "doctor", "-p", str(env)]
-    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, env={**os.environ, "UNSTATED_CACHE_DIR": str(cache)})
+    variables = {**os.environ, "UNSTATED_CACHE_DIR": str(cache), "UNSTATED_VERIFY": "0"}
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, env=variables)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode in (0, 1)
