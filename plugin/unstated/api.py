@@ -108,10 +108,10 @@ def fix(
     yes: bool = False,
     interactive: bool = False,
 ) -> FixResult:
-    """Repair an environment, or search for a change under which `command` passes, or take the last fix back.
+    """Repair an environment, or search for a change under which `command` passes, or undo the last fix.
 
-    This asks on the terminal only if `interactive`. Otherwise it goes ahead, but it takes `yes` to change conda's base
-    or a project's file, or to make a side prefix.
+    This prompts on the terminal only if `interactive`. Otherwise it goes ahead without asking, but needs `yes=True` to
+    change conda's base environment or a project's file, or to make a side prefix.
     """
     from unstated.workflows.fix import run
 
@@ -181,7 +181,10 @@ def setup(
     yes: bool = False,
     interactive: bool = False,
 ) -> SetupResult:
-    """Make an environment that runs the project in `folder`, by default in its .venv, and a lock beside its files."""
+    """Make an environment that runs the project in `folder`, and write a lock beside the project's files.
+
+    By default the environment is the folder's `.venv`.
+    """
     from unstated.workflows.setup.choices import SearchOptions
     from unstated.workflows.setup.run import Options, set_up
 

@@ -1,4 +1,4 @@
-"""This module runs the commands that are one call each: plan, doctor, fix, lint, setup, export, exec and completion."""
+"""This module runs plan, doctor, fix, lint, setup, export, exec and completion, and prints their results."""
 
 from __future__ import annotations
 

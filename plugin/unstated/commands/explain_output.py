@@ -91,7 +91,7 @@ def _with_advice(cause: Finding, book: Rulebook) -> Finding:
 
 
 def _adds_nothing(cause: Finding, ruled: list[Finding]) -> bool:
-    """Return whether a written rule among `ruled` already asks for all that a cause asks for."""
+    """Return whether the rule of a finding in `ruled` already covers every package and need in a cause's cure."""
 
     def asked(rule: Rule) -> set[str]:
         return {spec.name for spec in (*rule.requires, *rule.constrains)} | {need.name for need in rule.needs}

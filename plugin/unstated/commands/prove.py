@@ -57,7 +57,10 @@ def _prove(prover: Prover, book: Rulebook, console: Console, arguments: Namespac
 
 
 def _record(results: list[tuple[Rule, Verdict, dict[str, Any]]], book: Rulebook) -> None:
-    """Record each proof that ran in the evidence of its rule's folder. A failed proof withdraws its record."""
+    """Save the result of each proof that ran in the evidence file of its rule's folder.
+
+    If a proof has failed, the rule's earlier entry is deleted instead.
+    """
     known = {rule.id for rule in book.all_rules()}
     for folder in {rule.file.parent for rule, _, _ in results}:
         ran = [(rule, verdict, run) for rule, verdict, run in results if run and rule.file.parent == folder]

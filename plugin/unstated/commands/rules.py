@@ -101,9 +101,10 @@ def _catalogue(rules: list[Rule]) -> Iterator[str]:
 
 
 def _fault_of(rule: Rule) -> tuple[str, str]:
-    """Return a key that the rules for one fault share.
+    """Return a key that is the same for the rules that describe the same fault.
 
-    Only the name's first part counts, so that tensorflow and tensorflow-cpu get the same key.
+    The key is the rule's `why` and its package's name up to the first hyphen, so that tensorflow and tensorflow-cpu get
+    the same key.
     """
     return rule.package.partition("-")[0], rule.why
 

@@ -42,9 +42,10 @@ class UnstatedCondaError(CondaError):  # type: ignore[misc]
 
 @contextmanager
 def doing_no_harm(console: Console, instead: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Stop conda if the block refuses the request, and let conda go on with a warning if our own code fails.
+    """Guard a block of our code: a refusal of the request stops conda, but a bug of ours only gives a warning.
 
-    After such a fault `instead` is called first. If that fails too, the fault was conda's, and its error is raised.
+    After such a bug, `instead` is called before the warning. If `instead` fails too, the fault was conda's own, and its
+    error is raised.
     """
     try:
         yield
@@ -98,8 +99,8 @@ class Command:
     def hook_pip(self, prefix: Path, *, is_new: bool) -> None:
         """Put the pip hook into an environment that is new, is about to run a `pip:` section, or has a new Python.
 
-        The last applies only if the hook was enabled under the old Python. An environment where the user has disabled
-        the hook is left alone.
+        An environment with a new Python gets the hook only if the hook was enabled under the old Python. An environment
+        where the user has disabled the hook is left alone.
         """
         environment = Environment.at(prefix)
         was_enabled = switch.leave_old_sites(environment)
@@ -119,7 +120,7 @@ class Command:
             change.begin(Environment.bare(prefix), self.change, arriving)
 
     def after_transaction(self, prefix: Path, *, is_new: bool) -> None:
-        """Put the pip hook in after conda's transaction, and finish at once if conda is about to print its JSON."""
+        """Install the pip hook after conda's transaction. Under `--json`, also call `finish` before conda reports."""
         if is_new:
             self.note_arrivals(prefix, ())
         self.hook_pip(prefix, is_new=is_new)

@@ -46,7 +46,8 @@ class Solution(NamedTuple):
 def is_ours(channel: Any) -> bool:
     """Return whether a channel is our local channel of repacked wheels.
 
-    Only its name counts, since an export from another machine names a folder that is not here.
+    Only the end of the channel's path is compared, since an environment exported on another machine names a folder that
+    does not exist here.
     """
     return bool(channel) and str(Channel(channel).canonical_name).rstrip("/").endswith(PYPI_CHANNEL)
 
@@ -129,9 +130,10 @@ class Passes:
                     return solution
 
     def _list_missing(self, error: Exception) -> bool:
-        """List for PyPI each PyPI-only package that a failed solve found missing, and return whether any is new.
+        """Add to `listed` each PyPI-only package that a failed solve found missing, and return whether any is new.
 
-        The installed packages that came from PyPI are listed too.
+        The installed packages that came from PyPI are added too. The next pass offers the listed packages to the
+        solver.
         """
         words = set(re.findall(r"[\w.-]+", str(error)))
         missing = self._command.book.pypi_only & words

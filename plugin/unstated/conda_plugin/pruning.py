@@ -1,4 +1,7 @@
-"""This module redoes conda's decisions on the dependency graph with the rules' requirements, which records lack."""
+"""This module corrects conda's choice of packages to keep or prune, using the requirements that rules add.
+
+conda's records do not contain those requirements.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +60,7 @@ def _reach(graph: Mapping[str, set[str]], roots: Iterable[str]) -> set[str]:
 
 
 def without_orphans(request: RequestState, records: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the records, less those that only a guard brought in for a package which the solver then left out."""
+    """Return the records, less the orphans: packages that a guard added for a package which is not in the solution."""
     named = [name for name, record in records.items() if any(spec.match(record) for spec in request.specs)]
     pinned = [spec.name for spec in get_pinned_specs(request.prefix)]
     roots = [*named, *pinned, *request.installed, *request.history, _PIP]
@@ -101,9 +104,10 @@ def _named_for_removal(request: RequestState) -> set[str]:
 
 
 def _without_harmful_updates(request: RequestState, remaining: dict[str, Any]) -> dict[str, Any]:
-    """Return the remaining packages as they were installed, if the solver has updated one past a rule's bound.
+    """Undo the updates that the solver has made during a removal, if one of them violates a rule's bound.
 
-    The classic solver updates other packages as it removes one.
+    The classic solver updates other packages as it removes one. The result is the records to keep: those in
+    `remaining`, or else the installed versions of the same packages.
     """
     installed = request.installed
     is_updated = any(record != installed.get(name) for name, record in remaining.items())

@@ -22,7 +22,7 @@ from unstated.planner.wording import Pin
 
 
 def pins_of(request: RequestState) -> list[Pin]:
-    """Return all that holds a package to a range: the command line, the history, the `pinned` file and the Python."""
+    """Return the pins from the command line, conda's history, the `pinned` file and the installed Python."""
     named = {spec.name for spec in request.specs}
     sources: list[tuple[Any, str]] = [(spec, "you asked for {}") for spec in request.specs]
     sources += [(spec, "you asked for {} earlier") for name, spec in request.history.items() if name not in named]
@@ -79,7 +79,7 @@ def explain_conflict(
 
 
 def explain_obstacles(request: RequestState, error: Exception) -> None:
-    """Say what to type, if conda has found no package under a name that is known to be wrong."""
+    """Tell the user what to type instead, if conda has not found a package whose name is a known mistake."""
     if not isinstance(error, (PackagesNotFoundError, ResolvePackageNotFound)):
         return
     asked = [

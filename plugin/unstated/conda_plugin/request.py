@@ -100,7 +100,7 @@ class Request:
         stop_if_warned(state.book.settings.strict, "nothing was changed")
 
     def _guards(self, matches: Iterable[Match], facts: Facts) -> dict[str, Guard]:
-        """Return a guard for each of these matches that still asks something of conda, by the guard's name."""
+        """Return, by name, a guard for each match that has requirements or bounds for conda's solver to enforce."""
         guards = (
             Guard(match, [each for each in self._state.actions(match, facts) if each.key not in self._overruled], facts)
             for match in matches
@@ -155,9 +155,10 @@ class Request:
             raise
 
     def _broken_history(self, solution: Solution) -> set[str]:
-        """Return the packages that the user asked for earlier, and that a solution removes or takes out of range.
+        """Return the packages in conda's history that a solution removes, or takes out of the requested range.
 
-        A spec that names an exact build, as a clone's history does, may move: conda itself lets go of those.
+        A package whose spec names an exact build, as in a cloned environment's history, may change version, since conda
+        itself relaxes such specs.
         """
         if self._passes.options.get("prune"):
             return set()
@@ -213,10 +214,10 @@ class Request:
         return {action.match.rule.id for action in make_plan(self._state.before, self._state.book).unmet}
 
     def _may_yield(self, guard: Guard) -> bool:
-        """Return whether a guard's rule may be dropped.
+        """Return whether a guard's rule may be left unmet.
 
-        If its package has steps, a rule that is not `soft` may be dropped only if it was already broken, and the
-        command names none of its packages.
+        It may if the rule is soft, or if its package has no steps. Any other rule may be left unmet only if it was
+        unmet before this command, and the command names neither its package nor a package that it requires or bounds.
         """
         rule, package = guard.match
         was_broken = rule.id in self._broken_before
@@ -227,9 +228,10 @@ class Request:
         )
 
     def _without_needless_detours(self, solution: Solution, guards: dict[str, Guard]) -> Solution:
-        """Return a better solution where the solver has dodged a rule by taking an older release of the rule's package.
+        """Return a better solution if the solver has avoided a rule by taking an older release of the rule's package.
 
-        The newer release is forced only if keeping its rule costs the user nothing.
+        The newer release is forced only if the result breaks no other rule and passes `_is_as_good`. Otherwise the
+        solution is returned unchanged.
         """
         for name, guard in guards.items():
             trigger = guard.match.package
@@ -244,9 +246,10 @@ class Request:
         return solution
 
     def _is_as_good(self, other: Solution, solution: Solution, guard: Guard) -> bool:
-        """Return whether `other` keeps each installed package that `solution` keeps, and has no older named package.
+        """Return whether `other` is no worse for the user than `solution`.
 
-        A package that the guard bounds may be older.
+        It must keep each installed package that `solution` keeps. It must not have an older version of a package that
+        the command names, unless the guard requires or bounds that package.
         """
         if not solution.records.keys() & self._state.installed.keys() <= other.records.keys():
             return False

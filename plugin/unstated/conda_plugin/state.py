@@ -86,7 +86,10 @@ class RequestState:
         return [Install(match, spec, facts.has(spec), CONDA_CHANNELS) for spec in specs]
 
     def _is_left_alone(self, action: Require, facts: Facts) -> bool:
-        """Return whether the command keeps an action's package at its version. An inferred rule must not move it."""
+        """Return whether the command leaves an action's package at its installed version.
+
+        An inferred rule must not change such a package.
+        """
         name = action.spec.name if action.spec.name in facts.packages else action.match.package.name
         old = self.before.packages.get(name)
         new = facts.packages.get(name)

@@ -120,7 +120,10 @@ class Stubs:
         return not any(learned)
 
     def adopt(self, record: Any, installed: Mapping[str, Any]) -> Any:
-        """Return a chosen record as one of our lasting channel, or the installed record if that is the same build."""
+        """Return a copy of a wheel's record that points to our permanent channel of repacked wheels.
+
+        If the same version and build is installed already, return the installed record instead.
+        """
         same = installed.get(record.name)
         if same and (same.version, same.build) == (record.version, record.build):
             return same

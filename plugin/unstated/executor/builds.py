@@ -32,7 +32,7 @@ class _BuildFailed(UnstatedError):
 
 
 def owed(session: Session) -> list[Build]:
-    """Return the builds that an install has left to us and that are not done. Their packages may be absent."""
+    """Return the source builds that the journal lists as unfinished. Their packages may not be installed yet."""
     return [
         Build(Match.unruled(Package(name, entry["version"], SOURCE, entry.get("requested", False))), BuildSettings())
         for name, entry in session.snapshot.journal.builds.items()
@@ -151,7 +151,7 @@ class _Builder:
         return not self.recipe.passes(session.runner.log(f"{self.package.name}.check"))
 
     def _complete(self) -> None:
-        """Install the requirements that only the build has revealed, since the resolve did not run the source."""
+        """Install the built package's missing requirements, which the resolve could not know without a build."""
         session, facts = self.session, self.session.snapshot.facts
         version, folder = distributions(session.environment)[self.package.name]
         self.package = self.package._replace(version=version)

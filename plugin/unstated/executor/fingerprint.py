@@ -28,9 +28,9 @@ def fingerprint(snapshot: Snapshot, recipe: object, against: Iterable[str]) -> s
 
 
 def cache_key(snapshot: Snapshot, variables: Mapping[str, str], stale_with: object, needs: Iterable[Need]) -> str:
-    """Return the name of a result in the cache, which covers its fingerprint, the compiler and the processor.
+    """Return the cache key for a build's or step's result: a digest of `stale_with`, the compiler and the CPU.
 
-    Another compiler does not make what is installed stale, but its results are kept apart.
+    A change of compiler does not make an installed result stale, but each compiler's results are cached separately.
     """
     prefix = str(snapshot.environment.prefix)
     flags = [variables.get(name, "").replace(prefix, "") for name in _COMPILER_VARIABLES]

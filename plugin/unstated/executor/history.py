@@ -44,7 +44,7 @@ def recorded(session: Session) -> Iterator[None]:
 
 
 def recover(session: Session) -> None:
-    """Take up what interrupted runs have left in the environment, in the order that `unstated.base.state` explains."""
+    """Finish or roll back what interrupted runs have left, in the order that `unstated.base.state` explains."""
     if session.is_recording:  # whatever is unfinished is this run's own work
         return
     session.environment.state_files.check_formats()
@@ -78,7 +78,11 @@ def _is_undoing(session: Session) -> bool:
 
 
 def _state(session: Session) -> dict[str, Any]:
-    """Return the state that is compared before and after a fix: the packages, the unmet rules, and what rules made."""
+    """Return the state that is compared before and after a fix.
+
+    It holds the installed packages, those that the user has named, the unmet rules, and digests of each rule's steps,
+    shims, side prefixes and stored rule file.
+    """
     owners, journal = session.snapshot.owners, session.snapshot.journal
     rules: dict[str, list[object]] = {}
     for action in session.snapshot.plan.actions:
@@ -104,10 +108,10 @@ def _state(session: Session) -> dict[str, Any]:
 
 
 def _close(session: Session, *, is_late: bool = False) -> None:
-    """Record the fix that the `fixing` marker has begun, if it has changed anything, and clear the marker.
+    """Add the fix in progress to the history, if it has changed anything, and remove the `fixing` marker file.
 
-    After a kill (`is_late`) the user may have installed more. Packages newly asked for by name are taken to be the
-    user's, and are left out of the fix.
+    `is_late` means that the run was killed, so the user may have installed more since. Packages that are newly marked
+    as requested by name are then taken to be the user's, and are left out of the fix.
     """
     marker = session.environment.state_files.fixing
     before = marker.read()
@@ -132,7 +136,7 @@ def _close(session: Session, *, is_late: bool = False) -> None:
 
 
 def undo(session: Session) -> None:
-    """Take back the last fix. Later installs then leave its faults alone, until the next `unstated fix`."""
+    """Undo the last fix. Later installs do not repair the same faults again, until the next `unstated fix`."""
     with locked(session):
         is_resumed = _is_undoing(session) and not session.dry_run
         recover(session)
@@ -204,7 +208,7 @@ def differences(before: Mapping[str, Package], session: Session) -> dict[str, Pa
 
 
 def restore(session: Session, earlier: Mapping[str, Package | None], rule_ids: Sequence[str]) -> None:
-    """Put back the packages that `differences` has returned, and take the given rules out of force."""
+    """Put back the packages that `differences` has returned, and switch the given rules off."""
     for rule_id in rule_ids:
         session.book.retract(rule_id)
     now = session.snapshot.facts.packages

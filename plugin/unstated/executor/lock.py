@@ -26,7 +26,7 @@ def locked(session: Session) -> Iterator[None]:
 
 @contextmanager
 def _held(session: Session) -> Iterator[None]:
-    """Hold the environment's lock, unless this is a dry run or an install that the lock's holder has started."""
+    """Hold the environment's lock, unless this is a dry run or a parent process of ours holds the lock already."""
     path = session.environment.state_files.lock
     if session.dry_run or os.environ.get(NESTED) == str(path):
         yield

@@ -37,7 +37,8 @@ def install_packages(session: Session, actions: Sequence[Require], policy: Upgra
 def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_host: bool = False) -> None:
     """Meet each need from the host, or else from a backend, or else from a side prefix.
 
-    Raise UnstatedError, with the command to type, for a need that is still not met.
+    Raise UnstatedError, with the command to type, for a need that is still not met. With `despite_the_host`, conda's
+    package is installed into a conda environment even if the host meets the need.
     """
 
     def missing() -> list[Supply]:
@@ -65,9 +66,10 @@ def supply_needs(session: Session, actions: Sequence[Supply], *, despite_the_hos
 
 
 def variables_for(session: Session, needs: Iterable[Need], variables: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables through which a build or a step finds the needs that are not the host's.
+    """Return the environment variables through which a build or a step finds its programs and libraries.
 
-    `variables` are those that the build or the step has so far.
+    These include PATH, CPPFLAGS and LDFLAGS for what lies in a conda or side prefix. `variables` are those that the
+    build or the step has so far.
     """
     inherited, finder = session.runner.variables, session.snapshot.needs
     found: dict[str, str] = {}

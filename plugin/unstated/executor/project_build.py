@@ -93,7 +93,10 @@ def _install(session: Session, action: BuildProject) -> Way:
 
 
 def _add_build_requirements(session: Session, action: BuildProject, requirements: Sequence[str]) -> None:
-    """Install the absent ones of a build's requirements into the environment. The build is tried even if that fails."""
+    """Install a build's missing requirements into the environment.
+
+    If that fails for any reason but an unreachable index, print the error and return, so the build is still tried.
+    """
     package, facts = action.match.package, session.snapshot.facts
     absent = tuple(spec for spec in map(Spec.parse, requirements) if spec.name not in facts.packages)
     rule = inferred_rule(package, "build", f"the project's {action.file} can't be built in isolation", requires=absent)

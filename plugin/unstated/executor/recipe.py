@@ -56,7 +56,7 @@ class Recipe:
     def is_current(self, recorded: object) -> bool:
         """Return whether a build with the recorded fingerprint is up to date.
 
-        A build that has its CUDA parts stays so, even where there is no GPU or toolkit now.
+        A build that was compiled with CUDA support still counts as up to date if there is no GPU or toolkit now.
         """
         return recorded in (self.fingerprint, self._fingerprint([each.cuda for each in self._toolchains]))
 

@@ -77,7 +77,7 @@ def _may_have_work(session: Session) -> bool:
 
 
 def enforce(session: Session, matches: Sequence[Match], actions: Sequence[Action], policy: UpgradePolicy) -> None:
-    """Put inferred rules in force, and carry out their actions with no more change than the policy allows."""
+    """Apply inferred rules and carry out their actions, changing installed packages only as the policy allows."""
     install_packages(session, [action for action in actions if isinstance(action, Require)], policy)
     session.book.assume(match.rule for match in matches)
     session.refresh()
@@ -119,7 +119,7 @@ def _carry_out(session: Session, deferred: Mapping[str, dict[str, Any]]) -> None
 
 
 def _report_what_is_left(session: Session) -> None:
-    """Tell of the requirements that are still not met. They fail `fix`, and earn a warning after an install."""
+    """Report the rules' requirements that are still unmet: raise UnstatedError under `fix`, or else warn."""
     scope = session.scope
     shortfalls = [
         action.shortfall(session.book)
@@ -135,9 +135,10 @@ def _report_what_is_left(session: Session) -> None:
 
 
 def _install(session: Session) -> None:
-    """Install the packages that the rules require, but replace none that came from a folder or an address.
+    """Install the packages that the rules require, but replace none that came from a folder or a URL.
 
-    After an install, whose own solve has kept the rules, only the libraries that its files turned out to need are left.
+    After a pip or conda install, the solve has already satisfied the rules. Only the packages that provide shared
+    libraries which the new files link to are then installed.
     """
     for ecosystem in session.snapshot.facts.ecosystems:
         due = [
@@ -155,7 +156,8 @@ def _install(session: Session) -> None:
 def _supply(session: Session) -> None:
     """Supply the programs and libraries that the rules need.
 
-    An install fails for want of one only if a step would fail without it. The user may install the others later.
+    After a pip or conda install, a need that can't be met is an error only if the package has steps to run. Otherwise
+    it is only reported, since the user may install the program or library later.
     """
     required: list[Supply] = []
     advised: list[Supply] = []

@@ -1,4 +1,4 @@
-"""Two distributions may own one folder. This module puts the files of the one that should win back on top."""
+"""This module restores the preferred distribution's files where two distributions install into one folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from unstated.planner.actions import RestoreFiles
 
 
 def is_whole(session: Session, action: RestoreFiles) -> bool:
-    """Return whether a package's own files are in place. A package outside the command's scope counts as whole."""
+    """Return whether a package's files are undamaged, or the current command does not concern that package."""
     return not session.scope.concerns(action.match.package.name, *action.variants) or not _damaged(session, action)
 
 

@@ -24,7 +24,7 @@ PACKAGE = "_unstated_shims"
 def write_shims(session: Session, without: Collection[str] = ()) -> None:
     """Write the shims that the plan asks for, and drop those of the rules named in `without`.
 
-    Any other shim lasts as long as its package, since this command may not know the rule that asked for it.
+    An existing shim whose rule this command does not know is kept until its package is removed or changes version.
     """
     journal, packages = session.snapshot.journal, session.snapshot.facts.packages
     entries = {

@@ -18,7 +18,7 @@ from unstated.planner.actions import RunStep
 
 
 def forget_gone(session: Session, lifted: Collection[str] = ()) -> None:
-    """Remove what steps have made for packages that are gone or have another version, and for the rules in `lifted`."""
+    """Remove the outputs of steps whose package is gone or has another version, or whose rule is in `lifted`."""
     for name, entry in list(session.snapshot.journal.steps.items()):
         package = session.snapshot.facts.packages.get(entry["package"])
         is_gone = not (package and package.version == entry["version"]) or name.rpartition(".")[0] in lifted
@@ -115,7 +115,8 @@ class _Task:
     def _clear(self, entry: dict[str, Any]) -> None:
         """Remove the outputs of the step's earlier run.
 
-        An interrupted run has listed none, so those are found by their time, in the package's folders.
+        An interrupted run has recorded no outputs, so the files in the package's folders that were modified since that
+        run began are removed, with the outputs that the step declares.
         """
         environment = self.session.environment
         _remove_outputs(self.session, entry)
@@ -125,7 +126,7 @@ class _Task:
             _remove_outputs(self.session, {"outputs": paths})
 
     def is_done(self) -> bool:
-        """Return whether the step's outputs are in place. Outputs that someone has made by hand are put on record."""
+        """Return whether the step's outputs are in place. If the user has done the step by hand, record it as done."""
         session = self.session
         entry = session.snapshot.journal.steps.get(self.name)
         if entry is None:

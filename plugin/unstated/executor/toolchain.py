@@ -1,4 +1,4 @@
-"""This module gives a build or a step with CUDA parts the nvcc of torch's own CUDA, and a gcc that it accepts."""
+"""This module finds an nvcc that matches torch's CUDA, and a gcc that this nvcc accepts, for a build or a step."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Toolchain:
         return minor(build.cuda) if build else ""
 
     def _for_the_driver(self, gpu: Gpu) -> str:
-        """Return the newest CUDA that both the driver and the cards can take, for a build with no package to match."""
+        """Return the newest CUDA that the driver and the cards support, for a build that need not match a package."""
         tables = self._session.book.cuda
         usable = [row["cuda"] for row in tables.toolkits["drivers"] if knows(gpu.cuda, row["cuda"])]
         return min([*usable[-1:], *map(tables.newest_cuda_for, gpu.cards)], key=parse_version, default="")
@@ -107,9 +107,10 @@ class Toolchain:
         return {**(found.variables() if found else {}), **chosen}
 
     def _as_it_is(self, parts: CudaParts, found: _Tools | None) -> dict[str, str]:
-        """Return the variables for a build whose GPU code the user controls.
+        """Return the variables for a build whose CUDA settings we leave to the user, and tell the user so.
 
-        Those are only what UNSTATED_GPU asks for, and the switches that our own scripts wait for.
+        If the user has switched CUDA off, there are none. Otherwise they select the toolkit only if UNSTATED_GPU is
+        set. Failing that, they are only CUDA_HOME and the variables that our own build scripts need to enable CUDA.
         """
         why = f"your {self._switched[0]} says" if self._switched else f"it would be for {self._leaders[0]} without us"
         self._session.console.say(f"  its GPU code is built as {why}")

@@ -39,7 +39,7 @@ def wheel_installer(session: Session) -> WheelInstaller:
 def installers_of(session: Session) -> dict[Ecosystem, Installer]:
     """Return the installer for each of the environment's ecosystems, the preferred ecosystem first.
 
-    A workflow's own installer, in `session.backends`, goes before the registered backend.
+    An installer that a workflow has put in `session.backends` is used instead of the registered backend.
     """
     found: dict[Ecosystem, Installer] = {}
     for ecosystem in session.snapshot.facts.ecosystems:
@@ -48,12 +48,15 @@ def installers_of(session: Session) -> dict[Ecosystem, Installer]:
 
 
 def side_prefixes(session: Session) -> SidePrefixes:
-    """Return the backend for the programs and libraries that neither the host nor an installer here has."""
+    """Return the backend that installs programs and libraries into side prefixes.
+
+    That backend supplies what the host lacks and the environment's own installers can't provide.
+    """
     return SidePrefixes(session)
 
 
 def _registered(session: Session, ecosystem: Ecosystem) -> Installer:
-    """Return the registered backend, behind the project's tool where fixes are to go into the project's file."""
+    """Return the registered backend, wrapped in `InProject` if fixes are to be written to the project's file."""
     backend = backend_of(session, ecosystem)
     project = session.environment.project
     if not project or not session.edits_project:

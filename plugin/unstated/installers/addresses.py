@@ -20,19 +20,19 @@ from unstated.rulebook import Rulebook
 
 
 class Address(NamedTuple):
-    """An address says where an index, a page or a package is, in two forms."""
+    """An address is the URL of an index, a page or a package, both ready for use and as a file spells it."""
 
     usable: str  # with its variables filled in, and a path as a `file:` address
     written: str  # with its variables, and a path relative to the project if the file gave it as relative
 
 
 def refusal(place: Place, what: str) -> InputError:
-    """Return the error for a line that can't be honoured."""
+    """Return the InputError for a line of a user's file that we can't follow, with its file and line number."""
     return InputError(at(place, what))
 
 
 def at(place: Place, what: str) -> str:
-    """Return a message with its file and line before it, where the place has them."""
+    """Return a message prefixed with the place's `path:line:`, or unchanged if the place has no source text."""
     return f"{place.source.path}:{place.line}: {what}" if place.source.text else what
 
 
@@ -76,7 +76,7 @@ def name_at(entry: Entry, project: Path) -> str:
 
 
 def relative(path: Path, project: Path) -> str:
-    """Return a path as pip takes it from the project's folder."""
+    """Return a path relative to the project's folder, spelled so that pip can use it there."""
     text = Path(os.path.relpath(path, project)).as_posix()
     return text if text.partition("/")[0] in (".", "..") else f"./{text}"
 

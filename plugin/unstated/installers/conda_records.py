@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 
 def as_packages(records: Iterable[Record], names: Names, requested: Collection[str]) -> dict[str, Package]:
-    """Return the records as packages, under each name by which the rules know them."""
+    """Return the records as packages by name. A package that rules know by several names appears under each."""
     return {
         key: Package(key, record.version, CONDA, key in requested, record.build, record.name)
         for record in records

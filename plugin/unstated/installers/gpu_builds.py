@@ -22,7 +22,10 @@ class GpuBuild(NamedTuple):
 
 
 def gpu_builds(names: Iterable[str], asked: Sequence[Spec], snapshot: Snapshot, index: Index) -> list[GpuBuild]:
-    """Return the fitting builds of the named packages that a tool would not take by itself, within `asked`."""
+    """Return the GPU builds of the named packages that suit the machine and that a tool would not pick unaided.
+
+    Each build satisfies the user's version ranges in `asked`.
+    """
     resolution = Resolution(snapshot.facts._replace(packages={}), snapshot.book)
     for name in names:
         resolution.ask(Spec(name, intersect(*(spec.versions for spec in asked if spec.name == name))))
@@ -50,9 +53,10 @@ def prefer_gpu_builds(
     index: Index,
     keep_if_solvable: Callable[[Sequence[Spec], Sequence[str]], bool],
 ) -> list[Spec]:
-    """Offer a resolver the builds of the named packages that fit the machine's GPU, and return those that it keeps.
+    """Offer a resolver pins for the named packages' builds that fit the GPU, and return the pins if it accepts.
 
-    `keep_if_solvable` gets the pins and the vendors' pages. It refuses where another pin leaves no room for them.
+    `keep_if_solvable` is called with the pins and the URLs of the packages' pages on the vendors' indexes. It returns
+    False if the request has no solution with those pins, as when another pin conflicts with them.
     """
     known = [name for name in names if snapshot.book.cuda.knows(name)]
     facts = snapshot.facts

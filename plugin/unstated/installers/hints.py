@@ -1,4 +1,4 @@
-"""This module words the pip or uv command that a user can type to install what we have not."""
+"""This module formats the pip or uv command with which a user can install packages that we did not install."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def uv_command(session: Session, specs: Sequence[Spec]) -> str:
 
 
 def _index_options(session: Session, default_flag: str, extra_flag: str) -> list[str]:
-    """Return options for the session's indexes and links, less those that the user's lasting settings give anyway."""
+    """Return command-line options for the session's indexes and find-links, less those configured anyway."""
     if not session.pip_settings:
         return []
     environment = session.environment

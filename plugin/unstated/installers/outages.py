@@ -22,7 +22,8 @@ _REFUSAL = re.compile(
 def outage_in(output: str, *, counts_refusals: bool = True) -> str:
     """Return the line of a failed command's output that tells of an outage, or an empty string.
 
-    A caller that asks each index for itself turns `counts_refusals` off, since a vendor's 403 means "not here".
+    With `counts_refusals` off, an HTTP refusal such as 403 is not an outage. A caller that queries each index itself
+    turns it off, since a vendor's index answers 403 for a package that it does not have.
     """
     if "Hash mismatch" in output:  # uv reports that as a failed download
         return ""

@@ -19,9 +19,10 @@ class UpgradePolicy(NamedTuple):
     along: frozenset[str] = frozenset()  # packages that move only where another package's change forces them to
 
     def allows(self, spec: Spec, snapshot: Snapshot) -> bool:
-        """Return whether meeting a spec moves only what may move.
+        """Return whether the policy allows the version change that a spec may require.
 
-        An installer upgrades a dependency that is too old, whoever installed it, and so may we.
+        Besides the `movable` packages, a dependency that is too old may be upgraded, whoever installed it, since pip
+        and conda do the same. That excludes Python, and packages that were installed from a URL.
         """
         package = snapshot.owners.packages.get(spec.name)
         if not package or spec.name in self.movable:
@@ -39,11 +40,14 @@ class UpgradePolicy(NamedTuple):
         return self._replace(movable=self.movable.union(names))
 
     def range_of(self, name: str, snapshot: Snapshot) -> str:
-        """Return the range of a package's versions that the pins, and the dependents that can't move, allow."""
+        """Return the versions of a package that are allowed by the pins and by the dependents that may not change."""
         return intersect(*(spec.versions for spec in self.limits(snapshot) if spec.name == name))
 
     def limits(self, snapshot: Snapshot) -> Iterator[Spec]:
-        """Yield the pins, and each bound that a package which can't move sets, by its metadata or by a rule."""
+        """Yield the user's pins, and the version ranges required by the packages that may not change version.
+
+        Such a range comes from the package's metadata or from a rule.
+        """
         facts = snapshot.facts
         owners = snapshot.owners
         free = self.movable | self.along

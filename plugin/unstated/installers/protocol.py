@@ -57,9 +57,10 @@ class Installer(Protocol):
     def install(
         self, specs: Sequence[Spec], reason: str, policy: UpgradePolicy | None = None, *, causes: Sequence[Match] = ()
     ) -> None:
-        """Announce and install the specs, asking first where that is due. Only what `policy` allows may move.
+        """Announce and install the specs, asking the user first where consent is needed.
 
-        `reason` ends the announcement, and `causes` are the rules that ask for the specs.
+        Installed packages change version only as `policy` allows. `reason` ends the announcement, and `causes` are the
+        rules that ask for the specs.
         """
 
     def add(self, specs: Sequence[Spec], reason: str, *, causes: Sequence[Match] = ()) -> bool:
@@ -69,7 +70,10 @@ class Installer(Protocol):
         """Remove the packages and nothing else, whatever depends on them."""
 
     def put_back(self, packages: Sequence[Package]) -> None:
-        """Install exactly these releases, without their requirements. One that was `requested` is marked so again."""
+        """Install exactly these releases, without their requirements.
+
+        A package whose `requested` flag is set is recorded again as requested by the user.
+        """
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
         """Write an installed package's own copy of the damaged files again."""
@@ -141,7 +145,10 @@ class WheelInstaller(Installer, Protocol):
         """Install one wheel without its requirements, and return whether that worked."""
 
     def resolve(self, specs: Sequence[Spec], policy: UpgradePolicy, folder: Path) -> list[Spec]:
-        """Return the releases that installing the specs would bring, whichever tool installed those they replace."""
+        """Return the releases that installing the specs would bring, without installing them.
+
+        The resolve may replace any package that `policy` allows, even one that conda installed.
+        """
 
 
 class ToolResolver(Protocol):

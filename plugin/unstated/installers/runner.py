@@ -89,12 +89,15 @@ class Runner:
         return UnstatedError(f"{_with_tail(what, log)}{_BEFORE_THE_RETRY} {self.retry}")
 
     def tell_failure(self, what: str, log: Path, name: str = "") -> None:
-        """Show a failure that another try is to follow, and keep its log where that try does not write."""
+        """Print a failure that is about to be retried, and copy its log so that the retry does not overwrite it."""
         if not self.dry_run:
             self.console.say(_with_tail(what, self._keep_failed(log, name or log.stem)))
 
     def _keep_failed(self, log: Path, name: str) -> Path:
-        """Copy a failed log to the next number, unless it is there already, and return the copy."""
+        """Copy a failed command's log to the next numbered file in `failed/NAME`, and return the copy's path.
+
+        If the latest copy has the same content, that copy is returned instead.
+        """
         folder = self.environment.state_files.logs / "failed" / name
         content = log.read_bytes()
         last = max((int(path.stem) for path in folder.glob("*.log") if path.stem.isdigit()), default=0)

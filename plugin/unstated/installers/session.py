@@ -77,7 +77,10 @@ class Session:
         return self.console.yes or self.console.edits or self.dry_run or self.console.can_ask()
 
     def is_locked(self, action: Require) -> bool:
-        """Return whether the project's lock keeps a requirement too. If not, the next sync may take it away."""
+        """Return whether the project's lock also satisfies a rule's requirement, so that the next sync keeps it.
+
+        The result is True as well if fixes do not go into a project's file, or the lock lacks the rule's package.
+        """
         if self._locked is None:
             project = self.environment.project
             self._locked = (locked_versions(project) if project and self.edits_project else None) or {}

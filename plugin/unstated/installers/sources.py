@@ -72,7 +72,7 @@ class Sources:
     def of_entry(self, entry: Entry) -> Repository:
         """Return the repository that an entry names as its only source.
 
-        If that is the public index, return the user's mirror of it, if any.
+        If the entry names the public index and the user has a mirror of that index, return the mirror.
         """
         if is_public(entry.index):
             return self._users_default()
@@ -109,7 +109,10 @@ class Sources:
             yield from read_manifest(path).index_options()
 
     def _arrange(self, manifest: Manifest) -> tuple[list[Repository], str]:
-        """Return the repositories in uv's order, and its strategy. Of two equal files, pip takes the later index's."""
+        """Return the repositories in the order that uv should search them, and uv's `index-strategy`.
+
+        pip's extra indexes are reversed, since pip takes the later index's file when two indexes have equal files.
+        """
         declared = [*map(self._of_declared, manifest.indexes)]
         first, extra, links = self._pip_repositories()
         by_tools = [each for each in (*declared, *self._of_uv) if not each.is_default]
@@ -132,7 +135,7 @@ class Sources:
         return list(unique.values()), strategy
 
     def _logins(self, others: Sequence[Manifest]) -> Iterator[Repository]:
-        """Yield the indexes for which the user's settings or the project's other files have a secret."""
+        """Yield the indexes whose URLs have credentials in the user's pip settings or the project's other files."""
         found = [self._of_setting(each, "simple") for each in (*self.index.pip.indexes, *self.index.pip.find_links)]
         for manifest in others:
             for index in manifest.indexes:
@@ -144,7 +147,7 @@ class Sources:
         yield from (each for each in found if without_secrets(each.address) != each.address)
 
     def _strategy_for(self, manifest: Manifest, by_tools: Sequence[Repository]) -> str:
-        """Return uv's `index-strategy`: the user's own, or else the one that searches as the file's tool would."""
+        """Return uv's `index-strategy`: the user's setting, or else the strategy that imitates the manifest's tool."""
         tables = [part for table, _ in self._uv_tables for part in (table, table.get("pip", {}))]
         told = [*(table.get("index-strategy") for table in tables), os.environ.get("UV_INDEX_STRATEGY")]
         if any(told):
@@ -244,7 +247,7 @@ class Sources:
 
 
 def _with_logins(ordered: Sequence[Repository], logins: Sequence[Repository]) -> list[Repository]:
-    """Return a lock's repositories with their credentials put back, since a lock names them without any."""
+    """Return a lock's repositories with the credentials from `logins` added, since a lock stores none."""
     whole = {without_secrets(each.address).rstrip("/"): each.address for each in logins}
     found = [each._replace(address=whole.get(each.address.rstrip("/"), each.address)) for each in ordered]
     return [*found, *(each._replace(is_explicit=True, is_default=False) for each in logins)]

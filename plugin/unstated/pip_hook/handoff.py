@@ -60,7 +60,7 @@ class Handoff(NamedTuple):
 
 
 def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook) -> Callable[[], int]:
-    """Return the function to call once pip has installed, which hands over if there is work left.
+    """Return the function to call once pip has installed. It starts the finishing process if work is left.
 
     `files` identify the wheels that are about to be installed. They are None if a package is built from source.
     """

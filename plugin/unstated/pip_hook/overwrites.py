@@ -59,9 +59,9 @@ def _refuse_if_unrelated(old: Distribution, new: Distribution, path: str, book: 
 
 
 def _are_unrelated(old: Distribution, new: Distribution, path: str, book: Rulebook) -> bool:
-    """Return whether two distributions that ship one file are separate projects, each with that module as its main one.
+    """Return whether two distributions that ship the same file are unrelated projects with the same main module.
 
-    They are not if one is a fork or another build of the other, or requires it.
+    They are related if one is a fork or a variant build of the other, or requires the other.
     """
     module = re.split(r"[/.]", path)[0]
     shorter, longer = sorted((old.name, new.name), key=len)

@@ -1,4 +1,4 @@
-"""This module holds what the hook refuses after pip's resolve, before anything is changed."""
+"""This module refuses an install whose builds or steps lack a need, after pip's resolve and before any change."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from unstated.rulebook import Rulebook
 
 
 def refuse_missing_needs(plan: Plan, arriving: frozenset[str], environment: Environment, book: Rulebook) -> None:
-    """Raise UnstatedError if a build or a step of an arriving package needs something that can't be had.
+    """Raise UnstatedError if an arriving package's build or step needs a program or library that we can't get.
 
-    What a package needs only when it is used is not refused, since the user may have installed it by then.
+    A need that matters only when the package is used is no error, since the user may install it before then.
     """
     new = [action for action in plan.of(Supply) if action.match.package.name in arriving and not action.match.rule.soft]
     new = [action for action in new if action.for_build or has_steps(action.match.package, book)]

@@ -1,4 +1,7 @@
-"""This module follows `pip uninstall`: what we made for a package goes too, and files that it shared come back."""
+"""This module cleans up after `pip uninstall`.
+
+It removes what we made for the uninstalled packages, and restores the files that they shared with other packages.
+"""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ def _starts_a_series(versions: Sequence[str], index: int) -> bool:
 
 
 def bound_at(working: str, installed: str, every: Sequence[str]) -> str:
-    """Return the loosest range that holds the working release and none nearer to the installed one.
+    """Return the loosest range that admits `working` but no release between it and `installed`, nor `installed`.
 
     `every` lists all releases, oldest first.
     """

@@ -99,7 +99,7 @@ def _has(modules: Modules, subject: str, name: str) -> bool:
 def ranges_in_extras(declared: Sequence[str], package: Package) -> list[str]:
     """Return the ranges in which a dependent's extras ask for a package, if the installed release is outside them all.
 
-    Otherwise return the one range that admits every release.
+    Otherwise return `[""]`, a single range that admits every release.
     """
     found = []
     for line in declared:

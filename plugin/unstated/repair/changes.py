@@ -16,17 +16,18 @@ from unstated.planner.plan import requirements_of
 
 
 def policy_after(change: Change, session: Session) -> UpgradePolicy:
-    """Return the policy for a repair after an install, which may move only what that install has brought."""
+    """Return the policy for a repair after an install: only the packages that the install has brought may change."""
     arrived = filter(None, map(session.snapshot.owners.packages.get, change.arrived))
     pins = [*map(Spec.parse, change.pins), *_earlier_pins(session)]
     return UpgradePolicy(_replaceable(arrived, session.snapshot), pins)
 
 
 def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradePolicy:
-    """Return the policy for `fix`, which may move every package that the user has not asked for by name.
+    """Return the policy for `fix`, which may change every package that the user has not asked for by name.
 
-    pip keeps no record of pins, so any name counts as one. `allowed` lifts the pins of earlier commands, but not those
-    of the session's own scope.
+    pip does not record the version ranges that the user typed, so every requested package is treated as pinned. The
+    packages in `allowed` may change anyway, and the pins of earlier commands on them are ignored. The pins in
+    `session.scope` always hold.
     """
     owners = session.snapshot.owners
     names = {key for name in allowed for key in (canonical(name), *session.book.names.keys(name))}
@@ -39,7 +40,10 @@ def policy_on_request(session: Session, allowed: Sequence[str] = ()) -> UpgradeP
 
 
 def _replaceable(packages: Iterable[Package], snapshot: Snapshot) -> frozenset[str]:
-    """Name the given packages, less Python and less any from a folder or an address, which no index could give back."""
+    """Return the names of these packages, except Python and any installed from a folder or a URL.
+
+    No index could restore such a package once it had been replaced.
+    """
     owners = snapshot.owners
     return frozenset(each.name for each in packages if each.name != "python" and not owners.is_from_a_url(each))
 

@@ -1,4 +1,7 @@
-"""This repair makes a command pass: it searches in an overlay, installs what passed there, and checks it for real."""
+"""This repair makes a command pass.
+
+It tries changes in an overlay, installs one that worked there, and runs the command in the real environment.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ def fix_command(session: Session, command: Sequence[str], seconds: float, allowe
 
 
 def _run_under_the_rules(session: Session, overlay: Overlay, seconds: float) -> Outcome:
-    """Run the command. If it fails while a written rule is not kept, carry the rules out and run it again."""
+    """Run the command. If it fails while a written rule has pending actions, do those and run the command again."""
     outcome = overlay.first_run(seconds)
     if outcome.passed or session.dry_run:
         return outcome
@@ -148,7 +151,7 @@ class CommandRepair(Repair):
         raise UnstatedError(f"{error}\nThe environment is as it was.") from None
 
     def keep(self, matches: Sequence[Match]) -> None:
-        """Store the rules that blame a package, for this environment alone."""
+        """Store the rules for this environment only, except those that belong to the command and not to a package."""
         for rule, package in matches:
             if package.name != THE_COMMAND:
                 self.session.book.remember(rule, self.session.environment.state, everywhere=False)

@@ -29,7 +29,10 @@ class FindingsRepair(Repair):
     def __init__(
         self, session: Session, policy: UpgradePolicy, look: Callable[[Survey], list[Finding]], *, may_change: bool
     ) -> None:
-        """Prepare to cure the findings that `look` returns. Without `may_change`, only work out what to type."""
+        """Prepare to cure the findings that `look` returns.
+
+        Without `may_change`, nothing is installed, and the repair only works out the commands for the user to run.
+        """
         super().__init__(session, policy)
         self._look = look
         self._may_change = may_change
@@ -80,7 +83,10 @@ class FindingsRepair(Repair):
         return Cure([match], group)
 
     def prepare(self, moved: Sequence[str], findings: Sequence[Finding]) -> None:
-        """Note which of the moved packages and their dependents have no finding now, so that new faults stand out."""
+        """Note which of the packages about to change, and of their dependents, have no finding yet.
+
+        `look_again` uses that to detect faults that the change has caused.
+        """
         survey = self.session.snapshot.survey()
         dependents = wanted_dependents(survey.owners, moved)
         broken = {root for finding in survey.findings(dependents) for root in finding.reached_from}
@@ -89,7 +95,11 @@ class FindingsRepair(Repair):
         self._sound_replaced = set(moved).intersection(survey.owners.packages) - at_fault
 
     def look_again(self, cures: Sequence[Cure]) -> list[Finding]:
-        """Return the findings after a change. Raise UnstatedError if a cured one is still there, or a new one is."""
+        """Return the findings after a change.
+
+        Raise UnstatedError if a finding that the change should have cured remains, or if the change has caused a new
+        one.
+        """
         survey = self.session.snapshot.survey()
         left = self._look(survey)
         cured = {finding.key for cure in cures for finding in cure.findings}
@@ -108,7 +118,7 @@ class FindingsRepair(Repair):
         self._excuse(cure.findings, f"Not fixed: {error}\n{advice}")
 
     def keep(self, matches: Sequence[Match]) -> None:
-        """Store the rules for this environment, and for every other one unless the package came from an address."""
+        """Store the rules for this environment, and for all others unless the package was installed from a URL."""
         session = self.session
         for rule, package in matches:
             is_from_an_index = not session.snapshot.owners.is_from_a_url(package)
@@ -118,7 +128,11 @@ class FindingsRepair(Repair):
         self._excuses.update({finding.key: excuse for finding in findings})
 
     def _with_its_bound(self, group: Sequence[Finding]) -> Match | None:
-        """Return the rule of a group of findings, after reading other releases for the bound that it may lack."""
+        """Return the match that should cure a group of findings, with its version bounds filled in.
+
+        If a package lacks an imported module or name, its other releases are read to find a bound under which it has
+        them. If there is no such bound, or the index does not answer, note the reason and return None.
+        """
         session = self.session
         first = min(group, key=lambda finding: not finding.provider)
         assert first.rule
@@ -183,7 +197,7 @@ class FindingsRepair(Repair):
         return ""
 
     def _has_usable_release(self, package: Package, spec: Spec) -> bool:
-        """Return whether a release within the spec needs no long compile, or whether that can't be known here."""
+        """Return whether a release within the spec needs no long compile. Return True if that can't be determined."""
         if not package.ecosystem.builds_from_source:
             return True
         try:

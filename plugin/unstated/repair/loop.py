@@ -100,7 +100,7 @@ class Repair(ABC):
         """Note what `look_again` will compare with, before the named packages change."""
 
     def take_back(self, before: Mapping[str, Package], rule_ids: Sequence[str], error: UnstatedError) -> None:
-        """Return the environment to the packages that it had before a failed change, and lift that change's rules."""
+        """Restore the packages that the environment had before a failed change, and switch that change's rules off."""
         self.session.refresh()
         history.restore(self.session, history.differences(before, self.session), rule_ids)
 

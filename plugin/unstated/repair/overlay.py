@@ -98,7 +98,7 @@ class Overlay:
         return self._outcomes[key]
 
     def dragged_along(self, edits: Sequence[Edit]) -> list[Spec]:
-        """Return the other packages that had to change with some edits, to meet the declared requirements."""
+        """Return the other packages that had to change along with these edits, to satisfy declared requirements."""
         return self._dragged.get(_key(edits), [])
 
     def has_run(self, edits: Sequence[Edit]) -> bool:
@@ -195,7 +195,10 @@ class Overlay:
         return CONDA_CHANNELS, self._staged[key]
 
     def _for(self, wanted: Spec | Release | Need, installer: Installer) -> Installer:
-        """Return an installer that takes a package from where the environment's own tool would, since a try runs it."""
+        """Return the installer to stage a package with, limited to the indexes that the environment's tool would use.
+
+        This matters because the overlay runs the staged package's code.
+        """
         if isinstance(wanted, Need) or installer.ecosystem is not PYPI:
             return installer
         home = with_serving_indexes(

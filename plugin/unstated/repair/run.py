@@ -48,10 +48,10 @@ class _Left(NamedTuple):
 def finish_install(
     session: Session, change: Change, mark: Path | None, deferred: Mapping[str, dict[str, Any]] | None = None
 ) -> None:
-    """Carry out the rules after an install, then check what it has brought and repair that.
+    """Carry out the rules after an install, then check the packages that it has brought and repair them.
 
-    What can't be repaired earns a warning. If nothing is found, the `mark` file is written, and saves the checks the
-    next time that the same files arrive in such an environment.
+    A fault that can't be repaired gives a warning. If the checks find nothing, the `mark` file is written, so that they
+    are skipped the next time that the same files are installed into an equivalent environment.
     """
     before = session.snapshot.facts.packages
     execute(session, deferred)
@@ -85,7 +85,10 @@ def check_cheaply(session: Session, change: Change) -> bool:
 
 
 def _repair_install(session: Session, change: Change, look: _Look, to_import: Sequence[str]) -> None:
-    """Repair an install's findings and failed imports, moving only what it has brought, and warn of the rest."""
+    """Repair an install's findings and failed imports, and warn of those that remain.
+
+    The repair follows `policy_after`, so it may change the packages that the install has brought.
+    """
     before = session.snapshot.facts.packages
 
     def policy() -> UpgradePolicy:
@@ -112,9 +115,9 @@ def _repair(
     *,
     may_change: bool = True,
 ) -> _Left:
-    """Repair what reading finds, and then each import that still fails for a cause that no finding explains.
+    """Repair the findings of the checks that read files, and then each failing import that they do not explain.
 
-    The names to import and the policy are asked for again after the first part, which may have added packages.
+    `to_import` and `policy` are called again for the imports, since the first part may have added packages.
     """
     repair = FindingsRepair(session, policy(), look, may_change=may_change)
     findings = repair.run(look(session.snapshot.survey()))
@@ -131,20 +134,21 @@ def _repair(
 
 
 def _look(session: Session, survey: Survey, change: Change | None = None, only_cheap: bool = False) -> list[Finding]:
-    """Run the checks that read the installed files, and return the findings that no written rule has told of."""
+    """Run the checks that read the installed files, and return the findings that repeat no unmet written rule."""
     findings = run_checks(survey, Purpose.REPAIR, change, only_cheap=only_cheap)
     return [finding for finding in findings if not _is_told(finding, session.snapshot)]
 
 
 def _with_arrivals(change: Change, before: Mapping[str, Package], snapshot: Snapshot) -> Change:
-    """Add to an install's change the packages that have arrived since `before`."""
+    """Return an install's `Change` with the packages that are new since `before` added to its `arrived`."""
     return change._replace(arrived=[*change.arrived, *(snapshot.facts.packages.keys() - before.keys())])
 
 
 def _warn(session: Session, change: Change) -> bool:
     """Print the findings of the checks that only warn, and return whether there are any.
 
-    A package whose rule about the driver has given way has had its warning, and so has one that follows that package.
+    A finding is skipped if the user was already warned of an unmet rule about the CUDA driver, for that package or for
+    the package that it is compiled against, such as torch for torchvision.
     """
     plan, book = session.snapshot.plan, session.book
     if not book.settings.infer:
@@ -160,7 +164,8 @@ def _warn(session: Session, change: Change) -> bool:
 def _report(session: Session, failures: Sequence[Finding]) -> None:
     """Warn of the imports that still fail after an install.
 
-    Raise UnstatedError only where a pin has overruled a rule, and the import has shown that rule to be right.
+    Raise UnstatedError only if a package in a failed import has a rule left unmet because of the user's pin, since the
+    failure then shows that the rule was needed.
     """
     pinned = []
     for failure in failures:
@@ -205,7 +210,7 @@ def fix_everything(session: Session, allowed: Sequence[str] = ()) -> list[Check]
 
 
 def _left_unchecked(session: Session) -> Iterator[Check]:
-    """Yield a check that was not run, if a setting or the platform has kept the imports from being tried."""
+    """Yield a NOT_RUN result for the import check, if a setting or the platform has prevented that check."""
     settings = session.book.settings
     if not session.environment.python:
         return
@@ -241,7 +246,7 @@ def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[st
 
 
 def _is_told(finding: Finding, snapshot: Snapshot) -> bool:
-    """Return whether a finding repeats a written rule that is not kept, which has had a warning of its own."""
+    """Return whether a finding repeats an unmet written rule, about which the user is warned separately."""
     lacking = [each for each in snapshot.plan.of(Supply) if not each.for_build and not snapshot.needs.met(each.need)]
     rules = [each.match.rule for each in (*snapshot.plan.unmet, *lacking) if not each.match.rule.inferred]
     return any(finding.rule and is_about_the_same(finding.rule, rule) for rule in rules)
@@ -250,7 +255,7 @@ def _is_told(finding: Finding, snapshot: Snapshot) -> bool:
 def _imports(session: Session, survey: Survey, names: Sequence[str]) -> dict[str, Finding | None]:
     """Run the import check on some packages, and return each one's failure, or None where it has passed.
 
-    A failure is not sure if the user has lifted a rule of a package in its traceback.
+    A failure's `sure` flag is cleared if the user has switched off a rule of a package in its traceback.
     """
     if not session.book.settings.verify:
         return {}
@@ -286,6 +291,9 @@ def _lacks_by_rule(failure: Finding, session: Session) -> bool:
 
 
 def _lacks_a_need(failure: Finding, session: Session) -> bool:
-    """Return whether a package in a failed import lacks a program, a library or a step, which has had its warning."""
+    """Return whether a package in a failed import has a pending step, or lacks a program or library it needs.
+
+    Those are reported separately, so the failed import needs no warning of its own.
+    """
     names = _involved(failure, session.snapshot)
     return any(each.match.package.name in names for kind in (Supply, RunStep) for each in pending(session, kind))

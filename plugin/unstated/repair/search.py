@@ -24,7 +24,7 @@ _COST_OF_RANKING = 0.9  # of the suspects, which asks the index and so waits for
 
 
 class _Step(NamedTuple):
-    """A step of the search either tries its edits, or has `propose` suggest more edits against their outcome."""
+    """A step is an item in the search's queue: edits to try, or a call of `propose` for edits to add to them."""
 
     cost: float
     order: int
@@ -89,7 +89,7 @@ class Search:
             heapq.heappush(self._queue, _Step(step.cost + proposal.cost, next(self._order), edits))
 
     def _build_upon(self, cost: float, edits: list[Edit], outcome: Outcome) -> None:
-        """Queue both ways of proposing more edits against the outcome that some edits have had."""
+        """Queue two steps that propose more edits after a failed try: from its error, and from the suspect packages."""
         from_the_error = partial(self._suspects.from_the_error, outcome)
         from_the_suspects = partial(self._suspects.from_the_suspects, outcome)
         heapq.heappush(self._queue, _Step(cost, next(self._order), edits, from_the_error))
@@ -131,7 +131,7 @@ class Search:
         return edits
 
     def _loosened(self, edits: list[Edit]) -> list[Edit]:
-        """Move each edit's release as near to the installed one as it can be while the command still passes."""
+        """Replace each edit's release by the one nearest to the installed release under which the command passes."""
         for index in range(len(edits)):
             edits[index] = self._nearest_passing(edits, index)
         return edits

@@ -71,9 +71,10 @@ class Suspects:
             self.policy = policy._replace(along=self._unpinned(failure, policy))
 
     def _unpinned(self, failure: Outcome, policy: UpgradePolicy) -> frozenset[str]:
-        """Name the packages that the policy holds in place, but that another package's change may still move.
+        """Name the packages that the policy keeps fixed, but that may still change along with another package.
 
-        pip keeps no record of pins, but a package that is at its newest release was hardly pinned.
+        These are at their newest release. pip keeps no record of pins, but such a package is unlikely to have been
+        pinned.
         """
         owners = self._owners
         used = {package.name for package in self._packages(failure.imported)}
@@ -87,7 +88,7 @@ class Suspects:
         return frozenset(unpinned)
 
     def is_allowed(self, edit: Edit) -> bool:
-        """Return whether the user's pins and names let an edit be made for real."""
+        """Return whether the policy allows an edit to be made in the real environment, not only in the overlay."""
         return not edit.release or self.policy.allows(Spec(edit.name, f"=={edit.release.version}"), self._snapshot)
 
     def from_the_error(self, outcome: Outcome) -> Iterator[Proposal]:
@@ -297,9 +298,10 @@ class Suspects:
         return edit._replace(blamed=self._blamed(edit.name, outcome), error=last_error(outcome.output))
 
     def _blamed(self, name: str, outcome: Outcome) -> Package | None:
-        """Return the package that fails because of the named one.
+        """Return the package that fails because of the named package, to which an inferred rule should belong.
 
-        That is a package in the traceback, or else one that was imported and requires the named one.
+        Packages in the traceback are preferred, then imported packages that require the named one, and then imported
+        packages that the user installed by name. Return None if there is none.
         """
         owners = self._owners
         dependents = owners.dependents.get(name, set())
@@ -316,7 +318,10 @@ class Suspects:
         return choices[0] if choices else None
 
     def _targets(self, package: Package, then: str) -> list[Release]:
-        """Return the releases to try in place of a package, given the date of the package that fails on it."""
+        """Return the releases to try in place of a package, the most promising first.
+
+        `then` is the release date of the package that fails with this one, or empty if that is unknown.
+        """
         releases = self.candidates(package)
         installed = parse_version(package.version)
         older = [each for each in releases if parse_version(each.version) < installed]

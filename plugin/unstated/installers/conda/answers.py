@@ -28,7 +28,10 @@ class Transaction(NamedTuple):
 
     @property
     def moved(self) -> set[str]:
-        """Return the installed packages that would go, or change their version. Another build is no move."""
+        """Return the names of the installed packages that would be removed or change version.
+
+        A package that only gets another build of the same version is not included.
+        """
         linked = {(record.name, record.version) for record in self.linked}
         return {record.name for record in self.unlinked if (record.name, record.version) not in linked}
 

@@ -37,7 +37,7 @@ from unstated.planner.plan import suppliers
 
 
 class _Solved(NamedTuple):
-    """A dry run with these specs, options and variables has given this transaction."""
+    """This holds the transaction from a successful dry run, and the specs, options and variables of that run."""
 
     transaction: Transaction
     specs: Sequence[str]
@@ -91,8 +91,8 @@ class Conda(Backend):
     ) -> None:
         """Install the specs with conda.
 
-        Under a policy the specs stay out of conda's history. conda is then also given the user's pins of the packages
-        that may move, since it feels free to bend a pin that is only in the history.
+        With a `policy`, the specs are not recorded in conda's history. The user's pins on the packages that may change
+        version are then passed as specs too, since conda may relax a pin that is only in the history.
         """
         movable = None
         pins = []
@@ -242,7 +242,10 @@ class Conda(Backend):
         return solve(options)
 
     def _carry_out(self, solved: _Solved, specs: Sequence[Spec], reason: str) -> None:
-        """Announce a solved install of these specs, ask where that is due, and run it."""
+        """Announce a solved install of these specs, ask the user to confirm it, and run it.
+
+        If nobody can be asked, the install goes ahead by default, except in conda's base environment.
+        """
         session = self._session
         action = f"install {' '.join(self._spelled(specs))}"
         if not session.begin(f"{action} with conda ({_summary(solved.transaction)}) {reason}"):
@@ -273,7 +276,7 @@ class Conda(Backend):
             raise session.runner.failure(f"conda could not {action}", log)
 
     def _spelled(self, specs: Sequence[Spec]) -> list[str]:
-        """Return the specs in conda's syntax. An installed package goes by the name that it was installed under."""
+        """Return the specs in conda's syntax, using the conda name of each package that conda has installed."""
         installed = {name: package.conda_name for name, package in self._session.snapshot.facts.packages.items()}
         named = (spec._replace(written=installed.get(spec.name) or spec.written) for spec in specs)
         return list(dict.fromkeys(self.ecosystem.spell(spec, self._session.book.names) for spec in named))

@@ -157,7 +157,7 @@ def named_prefix(name: str) -> Path:
 
 
 def _forget_logins(cache: Path) -> None:
-    """Remove from a package cache of ours each channel's index that conda has filed with its credentials."""
+    """Delete from our own package cache the repodata of each channel whose cached URL contains credentials."""
     for record in cache.glob("cache/*.info.json"):
         address = str(read_json(record).get("url", ""))
         if without_secrets(address) != address:

@@ -89,7 +89,10 @@ class Mamba:
         return Environment.at(self._prefix) if is_real else None
 
     def _specs(self, added: Sequence[Requirement]) -> list[str]:
-        """Return the specs to add to the command: every requirement, and the bounds on packages that have been seen."""
+        """Return the specs to add to the command: every required package, and some of the bounds.
+
+        A bound is included only if its package is installed, or an earlier dry run would have installed the package.
+        """
         given = (each.spec for each in added if each.required or each.spec.name in self._seen)
         return list(dict.fromkeys(CONDA_CHANNELS.spell(spec, self._book.names) for spec in given))
 

@@ -15,7 +15,10 @@ from unstated.model.facts import Package
 
 
 def tied(session: Session) -> set[str]:
-    """Return the packages to which the project gives a source, since pip might find another package of that name."""
+    """Return the names of the packages for which the project's file specifies a source.
+
+    pip must not install these, since it might find an unrelated package of the same name.
+    """
     project = session.environment.project
     return tied_names(project) if project else set()
 
@@ -48,9 +51,9 @@ def refuse_tied(session: Session, names: Collection[str]) -> None:
 
 
 def is_kept(session: Session, name: str, earlier: Package | None = None) -> bool:
-    """Return whether an undo must leave a package as it is, because the project has come to need it, and say so.
+    """Return whether an undo must leave a package alone, because the project now needs its locked release.
 
-    `earlier` is the release that the undo would put back.
+    If so, tell the user that the package stays. `earlier` is the release that the undo would put back.
     """
     project = session.environment.project
     now = session.snapshot.facts.packages.get(name)

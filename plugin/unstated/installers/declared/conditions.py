@@ -1,4 +1,7 @@
-"""A project may ask for a package only on some platforms or Pythons, and what that package needs then follows it."""
+"""This module finds the platforms and Pythons to which a project's file limits a package.
+
+A requirement that we add for that package is limited to the same ones.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,10 @@ def marker_of(names: Iterable[str], snapshot: Snapshot, tool: ProjectTool) -> st
 
 
 def is_for_some_targets(names: Iterable[str], snapshot: Snapshot, tool: ProjectTool) -> bool:
-    """Return whether the project brings in these installed packages only through its tables for single platforms."""
+    """Return whether the project requires these installed packages only in platform-specific tables.
+
+    pixi's `target` tables are an example. Indirect requirements count too.
+    """
     if not tool.has_targets:
         return False
     above = {each for name in names for each in with_dependents(name, snapshot)}

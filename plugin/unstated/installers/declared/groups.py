@@ -14,7 +14,10 @@ SEEDS = ("pip", "setuptools", "wheel")  # a new environment may have these
 
 
 def installed_groups(snapshot: Snapshot, tool: ProjectTool, lock: Lock) -> list[Group]:
-    """Return the groups that an environment has, judging by its packages. No tool notes what it was told to install."""
+    """Return the project's groups that are installed in an environment, judging by the installed packages.
+
+    This has to be inferred, since uv, Poetry and pixi do not record which groups they were told to install.
+    """
     packages = snapshot.facts.packages
     present = {*packages, *snapshot.journal.builds}
     rivals = tool.rival_groups()
@@ -34,7 +37,7 @@ def installed_groups(snapshot: Snapshot, tool: ProjectTool, lock: Lock) -> list[
 
 
 def with_dependents(name: str, snapshot: Snapshot) -> list[str]:
-    """Return an installed package's name, and the names of all the packages that bring it in."""
+    """Return an installed package's name, and the names of all packages that depend on it, even indirectly."""
     above = [name]
     for each in above:
         above += snapshot.owners.dependents.get(each, set()).difference(above)

@@ -49,7 +49,7 @@ def has_namesake(session: Session, name: str) -> bool:
 
 
 def _serving_indexes(session: Session, name: str) -> Sequence[str]:
-    """Return the indexes that may serve a package, or nothing where all of the indexes may."""
+    """Return the indexes from which the environment's tool would take a package, or none if any index will do."""
     ranks = index_ranks(session)
     if len(ranks) < 2:
         return ()
@@ -61,9 +61,9 @@ def _serving_indexes(session: Session, name: str) -> Sequence[str]:
 
 
 def index_ranks(session: Session) -> list[list[str]]:
-    """Return the indexes in the ranks in which the environment's tool asks them, or nothing if it asks all alike.
+    """Return the indexes grouped by the priority that the environment's tool gives them, highest first.
 
-    The releases of the indexes in one rank count together.
+    The releases of the indexes in one group are pooled. The list is empty if all indexes have equal priority.
     """
     project = session.environment.project
     is_under_pip = bool(session.pip_settings) and STRATEGY not in session.pip_settings

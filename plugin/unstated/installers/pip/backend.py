@@ -99,7 +99,7 @@ class Pip(Backend, WheelInstaller):
         self.install_again({package: [f"{package.name}=={package.version}"] for package in due})
 
     def install_again(self, sources: Mapping[Package, Sequence[str]]) -> None:
-        """Install packages that were here before, each by pip's arguments for the source that it came from."""
+        """Reinstall packages without their dependencies. `sources` gives the pip arguments for each one's source."""
         words = [word for source in sources.values() for word in source]
         variables = {**WITHOUT_RULES, UNREQUESTED: _listed(package.name for package in sources if package.requested)}
         if words:
@@ -114,7 +114,8 @@ class Pip(Backend, WheelInstaller):
     def recover(self) -> None:
         """Install again the wheels that an interrupted pip has left half written.
 
-        A package that is to be built is left to the journal, and one from a folder or an address to the user.
+        A package that needs a source build is skipped, since the journal already lists that build. For a package from a
+        folder or a URL, the user is told to run the original command again.
         """
         session = self._session
         marker = HookFiles(session.environment.site).installing
@@ -248,7 +249,8 @@ class Pip(Backend, WheelInstaller):
     ) -> Iterator[list[str]]:
         """Yield pip's arguments for installing the specs.
 
-        pip minds only the requirements of what it is asked for, so a file of constraints tells it of the rest.
+        pip respects only the requirements of the packages that it is asked to install, so the limits that other
+        installed packages set are passed in a constraints file.
         """
         asked = [spec.name for spec in specs]
         affected: list[str] = []
@@ -262,7 +264,11 @@ class Pip(Backend, WheelInstaller):
             yield ["-c", str(file), *map(str, specs), *(name for name in affected if name not in asked)]
 
     def _usual_limits(self) -> list[str]:
-        """Return the user's pins, and a pin for each package whose own source the index's copy must not replace."""
+        """Return the constraints for an install: the user's pins, and pins that protect packages from other sources.
+
+        An installed package is pinned to its version if it came from a URL or the project's file specifies its source.
+        Otherwise pip might replace it with the index's package of that name.
+        """
         owners = self._session.snapshot.owners
         tied = claims.tied(self._session)
         held = [
@@ -273,7 +279,7 @@ class Pip(Backend, WheelInstaller):
     def _limits_under(
         self, policy: UpgradePolicy, asked: Sequence[str], *, is_trial: bool
     ) -> tuple[list[str], list[str]]:
-        """Return the constraints that hold pip to a policy, and the installed packages that it must resolve again."""
+        """Return the constraints that make pip obey a policy, and the installed packages that pip must re-resolve."""
         session = self._session
         owners = session.snapshot.owners
         policy = policy.plus(policy.along)
@@ -297,7 +303,11 @@ class Pip(Backend, WheelInstaller):
         return limits, affected
 
     def _precedence(self, *, takes_dependencies: bool) -> dict[str, str]:
-        """Return the variable that holds pip to the order of indexes in which the environment's own tool searches."""
+        """Return the variable that makes pip search the indexes in the same order as the environment's own tool.
+
+        With `takes_dependencies`, the variable also lists the packages that no index may serve, because the project's
+        file specifies their source. The result is empty if neither applies.
+        """
         session = self._session
         ranks = [{url: absent_statuses(url, session.book) for url in rank} for rank in index_ranks(session)]
         tied = sorted(claims.tied(session)) if takes_dependencies else []

@@ -1,4 +1,4 @@
-"""This backend changes a project's environment through the project's file, and leaves the rest to another backend."""
+"""This backend installs packages by editing a project's file. It delegates other work to the backend it wraps."""
 
 from __future__ import annotations
 
@@ -54,9 +54,10 @@ def _marker(when: Conditions) -> str:
 
 
 class InProject:
-    """InProject is the Installer that writes into a project's file what the `inner` backend would install.
+    """InProject is an Installer that writes specs into a project's file, instead of passing them to `inner`.
 
-    In a frozen project, `inner` does everything.
+    In a frozen project, whose lock may not change (as under `--frozen` or `--locked`), the `inner` backend does
+    everything.
     """
 
     def __init__(self, session: Session, project: Project, inner: Installer) -> None:
@@ -166,7 +167,10 @@ class InProject:
         )
 
     def _groups(self, spec: Spec, users: Sequence[str], *, is_new: bool) -> Sequence[Group]:
-        """Return the groups that are to list a spec. What only a development tool needs stays out of the main list."""
+        """Return the dependency groups in which to list a spec. `users` names the packages that need it.
+
+        A package that only development tools need stays out of the main dependency list.
+        """
         snapshot = self._session.snapshot
         own = groups_with(spec.name, snapshot, self._tool)
         of_users = [group for name in users for group in groups_with(name, snapshot, self._tool)]
@@ -175,7 +179,10 @@ class InProject:
         return own
 
     def _revise(self, wanted: Sequence[Wanted], reason: str, causes: Sequence[Match]) -> None:
-        """Write the wanted packages into the file, with the machine's driver if they depend on it, and install."""
+        """Write the wanted packages into the project's file, and install them.
+
+        If the choice of packages depends on CUDA, the driver's CUDA version is written too, for a tool that needs it.
+        """
         facts = self._session.snapshot.facts
         is_about_cuda = any(match.rule.cuda_topic not in (None, CudaTopic.PAIR) for match in causes)
         gpu = facts.gpu() if is_about_cuda or any(each.spec.build for each in wanted) else None
@@ -190,7 +197,7 @@ class InProject:
             self._reviser.sync(wanted)  # the file has all of that already, so the lock is behind
 
     def _take_back(self, packages: Sequence[Package]) -> None:
-        """Take back the latest revisions, for as long as each has moved one of these packages."""
+        """Undo the latest revisions of the project's file, for as long as each one changed one of these packages."""
         rows = Revisions(self._session.environment.state).rows
         names = {package.name for package in packages}
         depth = len(rows)

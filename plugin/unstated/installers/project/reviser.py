@@ -84,7 +84,7 @@ class Reviser:
             self._sync([each.spec.name for each in wanted], self._groups_for(wanted), None)
 
     def lock(self) -> None:
-        """Bring the lock up to the file, after a revision that needed no install."""
+        """Update the lock to match the project's file, after a revision that needed no install."""
         with all_or_nothing(self._state, self.project):
             self._lock(())
 
@@ -93,9 +93,9 @@ class Reviser:
         self._leaving_builds_out(self.runner.catch_up)
 
     def take_back(self, depth: int, *, quietly: bool = False) -> None:
-        """Take the revisions from this depth on out of the file, the lock and the environment.
+        """Undo the revisions from index `depth` on, in the project's file, the lock and the environment.
 
-        What the user has done since stays. With `quietly`, a failure of the tool is ignored.
+        The user's later changes are kept. With `quietly`, a failure of the tool is ignored.
         """
         session = self._session
         project = self.project
@@ -111,7 +111,7 @@ class Reviser:
             self._take_back(depth, quietly=quietly)
 
     def describe(self, package: Package) -> None:
-        """Write a package's own requirements into the project's file, so that the tool need not build it to lock it."""
+        """Write a package's dependency metadata into the project's file, so that locking does not need to build it."""
         metadata = static_metadata(self._session.index, package)
         if metadata:
             why = f"so that {package} can be locked unbuilt"
@@ -167,9 +167,10 @@ class Reviser:
             yield from (line for line in lines if not line.startswith("@@"))
 
     def _groups_for(self, wanted: Sequence[Wanted]) -> list[Group]:
-        """Return the groups to install for these packages: those that the environment has, and the wanted main lists.
+        """Return the groups to install: those already installed, and some that the wanted packages are listed in.
 
-        An empty main list can't be recognised by its packages, and `groups` does not look for a workspace member's.
+        The latter are the main dependency list and the groups of workspace members. `runner.groups` misses the main
+        list if that was empty, and does not look for a member's groups.
         """
         target_groups = (group for each in wanted for group in each.groups if group == MAIN or group.member)
         return list(dict.fromkeys([*self.runner.groups(), *target_groups]))
@@ -187,7 +188,10 @@ class Reviser:
         self.runner.install(names, groups)
 
     def _sync(self, subjects: Sequence[str], groups: Sequence[Group], depth: int | None) -> None:
-        """Lock, and install the subjects with whatever else has moved. Record the moves in the revision at `depth`."""
+        """Update the lock, and install the `subjects` and every other package whose locked version has changed.
+
+        Unless `depth` is None, the version changes are recorded in the revision with that index.
+        """
         old = self.runner.read_lock()
 
         def run(left_out: Collection[str]) -> None:
@@ -200,9 +204,9 @@ class Reviser:
         self._leaving_builds_out(run)
 
     def _lock(self, subjects: Collection[str]) -> None:
-        """Lock, and raise UnstatedError if packages have moved that have nothing to do with the subjects.
+        """Update the lock, and raise UnstatedError if that changes packages unrelated to the `subjects`.
 
-        The tool moves more if the lock was behind the file, or was made with options that we can't know.
+        This happens if the lock was already out of date, or was made with options that we can't know.
         """
         old = self.runner.read_lock()
         project = self.project
@@ -217,7 +221,8 @@ class Reviser:
     def _lock_as_before(self, moves: Sequence[Move], groups: Sequence[Group]) -> None:
         """Return the lock to the versions from before these moves.
 
-        They are pinned in the file for one run of the tool, which keeps them of its own accord afterwards.
+        The old versions are pinned in the project's file for one run of the tool. The pins are then removed, since the
+        tool keeps locked versions without them.
         """
         project = self.project
         revisions = Revisions(self._state)
@@ -244,9 +249,9 @@ class Reviser:
         self.runner.lock()
 
     def _leaving_builds_out(self, run: Callable[[Collection[str]], None]) -> None:
-        """Call `run` until it gets through, leaving out each source build that fails.
+        """Call `run` with the packages to skip, and retry with one more skipped whenever a source build fails.
 
-        The executor does those builds.
+        Each such build is recorded in the journal, for the executor to do later.
         """
         session = self._session
         left_out = [name for name, entry in session.snapshot.journal.builds.items() if state_of(entry) != "done"]

@@ -73,7 +73,7 @@ class Revisions:
         return next((depth for depth, row in enumerate(self.rows) if "moved" not in row), None)
 
     def moves(self, depth: int) -> list[Move]:
-        """Return what the revisions from this depth on have done to the lock, taken together."""
+        """Return the combined version changes that the revisions from this depth on have made to the lock."""
         found: dict[object, Move] = {}
         moves = [Move(*fields) for row in self.rows[depth:] for fields in row["locked"]]
         for move in moves:
@@ -115,7 +115,10 @@ class Revisions:
 
 
 def _from_format_1(row: Mapping[str, Any], state: Path) -> dict[str, Any]:
-    """Convert a revision of format 1, which kept the whole earlier file and lock, but not what became of the lock."""
+    """Convert a stored revision from format 1 to the current format.
+
+    Format 1 stored the full earlier text of the project's file and lock, but not the versions locked afterwards.
+    """
     from unstated.installers.project.patches import patch_between
 
     text = row["lock"] or ""

@@ -1,4 +1,4 @@
-"""This module runs a project's tool, so that it locks what has changed and installs no group that was not there."""
+"""This module runs uv, Poetry or pixi to update a project's lock and install, without adding unwanted groups."""
 
 from __future__ import annotations
 
@@ -33,13 +33,17 @@ class ToolRunner:
         return installed_groups(self._session.snapshot, self._tool, self.read_lock())
 
     def lock(self, upgrading: Sequence[str] = ()) -> None:
-        """Bring the lock up to the file, and keep each version but those of `upgrading`. pixi also installs."""
+        """Update the lock to match the project's file, keeping the locked versions except those of `upgrading`.
+
+        pixi also installs when it locks.
+        """
         self._run(self._tool.locking(self._session.environment, upgrading))
 
     def catch_up(self, left_out: Collection[str]) -> None:
-        """Install what the file asks for, in the groups that the user's command or the environment has.
+        """Install what the project's file requires, in the groups that the user's command selects.
 
-        A new environment gets the tool's usual groups.
+        If the command selects none, the groups that are already installed are used, or in a new environment the tool's
+        default groups.
         """
         selection: Sequence[str] | None = self._tool.project.usage.selection
         if selection is None:
@@ -48,7 +52,7 @@ class ToolRunner:
         self._run(*self._tool.catching_up(self._session.environment, selection, left_out))
 
     def install(self, names: Collection[str], groups: Sequence[Group], left_out: Collection[str] = ()) -> None:
-        """Install these packages as the lock has them, with what they lack. Any other package stays, or stays away."""
+        """Install these packages and their missing dependencies at the locked versions, and change no other package."""
         if self._tool.can_skip_packages:
             self._run(*self._tool.installing(groups, self._to_skip(names, left_out)))
         elif invocations := self._tool.installing(groups, ()):
@@ -63,7 +67,11 @@ class ToolRunner:
         return sorted({*changed.difference(names), *absent, *left_out})
 
     def _run_and_put_back(self, invocations: Sequence[Invocation], names: Collection[str]) -> None:
-        """Run a tool that can skip no package, and put back what the user had changed by hand, apart from `names`."""
+        """Run a tool that has no option to skip packages, and then restore the packages that it has overwritten.
+
+        Those are the packages that the user had installed at another version than the lock's, or from a URL. The
+        packages in `names` are not restored.
+        """
         session = self._session
         lock = self.read_lock()
         before = session.snapshot.facts.packages

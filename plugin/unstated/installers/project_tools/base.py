@@ -56,9 +56,9 @@ class ProjectTool(ABC):
 
     @classmethod
     def project_in(cls, command: ToolCommand) -> Project | None:
-        """Return the project that a command installs, as this tool finds it, with the options that bind our runs.
+        """Return the project that a command installs, with the command's options that our own runs must repeat.
 
-        Return None if there is no project, or if the command only checks, rehearses or locks.
+        Return None if this tool finds no project, or if the command is only a check, a dry run or a lock.
         """
         manifest = None if cls.installs_nothing(command) else cls.find_manifest(command)
         if not manifest:
@@ -94,7 +94,7 @@ class ProjectTool(ABC):
 
     @classmethod
     def selection_in(cls, command: ToolCommand) -> tuple[str, ...] | None:
-        """Return the options by which a command chooses what is installed, or None if it leaves that open."""
+        """Return a command's options that select which groups to install, or None if the command does not choose."""
         return None
 
     @abstractmethod
@@ -102,7 +102,7 @@ class ProjectTool(ABC):
         """Return the environments that a command has installed into."""
 
     def hand_over_build(self, command: ToolCommand, console: Console) -> bool:
-        """Return whether a command has failed in a source build, which is now left to the rules."""
+        """Return whether a user's command has failed in a source build that we will retry with the rules applied."""
         return False
 
     # Reading the file and the lock
@@ -155,7 +155,10 @@ class ProjectTool(ABC):
         return ()
 
     def is_for_another_extra(self, lock: Lock, name: str, version: str, extra: str) -> bool:
-        """Return whether an extra brings another release than this one, as where `cpu` and `gpu` both list torch."""
+        """Return whether the lock gives this extra a different version of a package than `version`.
+
+        For example, the extras `cpu` and `gpu` may both list torch, each with its own build.
+        """
         return False
 
     def locked_indexes(self, name: str) -> list[str]:
@@ -164,7 +167,7 @@ class ProjectTool(ABC):
 
     @abstractmethod
     def rank_indexes(self, indexes: Sequence[str], strategy: str | None) -> list[list[str]]:
-        """Return pip's indexes in the ranks in which the tool asks them, or nothing if it asks all of them alike.
+        """Return the indexes grouped by the tool's priority, highest first, or no groups if all have equal priority.
 
         `strategy` is the `index-strategy` that a command of uv has given, if any.
         """
@@ -186,7 +189,7 @@ class ProjectTool(ABC):
         return
 
     def describe(self, document: Document, metadata: Mapping[str, Any]) -> None:
-        """Write down a package's own requirements, if the file can say those, so that locking needs no build."""
+        """Write a package's dependency metadata into the file, if the tool supports that, so locking needs no build."""
         return
 
     def take_from(self, document: Document, name: str, index: str, address: str, marker: str) -> bool:
@@ -212,13 +215,16 @@ class ProjectTool(ABC):
 
     @abstractmethod
     def locking(self, environment: Environment, upgrading: Sequence[str] = ()) -> Invocation:
-        """Return the run that brings the lock up to the file, and keeps each version but those of `upgrading`."""
+        """Return the invocation that updates the lock, keeping the locked versions except those of `upgrading`."""
 
     @abstractmethod
     def catching_up(
         self, environment: Environment, selection: Sequence[str], left_out: Collection[str]
     ) -> list[Invocation]:
-        """Return the runs that lock and install all that the file asks for, under options that select groups."""
+        """Return the invocations that lock and install what the file requires, in the groups of `selection`.
+
+        `selection` holds the tool's own options for selecting groups.
+        """
 
     def installing(self, groups: Sequence[Group], skipped: Sequence[str]) -> list[Invocation]:
         """Return the runs that install these groups from the lock, less `skipped` if the tool `can_skip_packages`."""
@@ -254,7 +260,7 @@ class ProjectTool(ABC):
         return InstallerFailure(message, output=output, log=log)
 
     def blames_another_python(self, failure: InstallerFailure) -> bool:
-        """Return whether a run has failed for one of the project's Pythons, so that a marker may help."""
+        """Return whether locking has failed for another Python that the project supports, so that a marker may help."""
         return False
 
     def _run_to_create(self, *arguments: str) -> None:
@@ -275,7 +281,7 @@ def pyprojects_from(start: Path) -> list[Path]:
 
 
 def ranks_under(strategy: str, indexes: Sequence[str]) -> list[list[str]]:
-    """Return the ranks of pip's indexes under an `index-strategy` of uv or pixi. The default index comes last."""
+    """Return the indexes grouped by priority under an `index-strategy` of uv or pixi. The default index is last."""
     if strategy != "first-index":
         return []
     return [[index] for index in (*indexes[1:], *indexes[:1])]

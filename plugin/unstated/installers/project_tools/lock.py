@@ -104,7 +104,11 @@ class Lock:
         return set(found)
 
     def unrelated_changes_in(self, other: Lock, subjects: Collection[str]) -> list[str]:
-        """Describe each change in the other lock to which no chain of changed requirements leads from the subjects."""
+        """Describe each change of version or source in the other lock that is unrelated to the `subjects`.
+
+        A changed package is related if dependencies, in either direction, link it to one of the named subjects,
+        directly or through other changed packages.
+        """
         changed = {name for name in self._rows.keys() | other._rows.keys() if self._stamp(name) != other._stamp(name)}
         changed -= self.own_packages | other.own_packages  # these require everything, so they explain nothing
         edges = {name: self.needs(name) | other.needs(name) for name in {*changed, *subjects}}

@@ -78,7 +78,10 @@ class Pixi(ProjectTool):
 
     @staticmethod
     def parse_lock(text: str, environment_name: str) -> Lock:
-        """Return one environment of a pixi.lock. Only the addresses at its top are read: the rest takes seconds."""
+        """Return the releases that a pixi.lock has for one environment.
+
+        Only the lists of URLs at the top of the file are parsed, since the `packages` section would take seconds.
+        """
         from ruamel.yaml import YAML  # YAML is slow to import
         from ruamel.yaml.error import YAMLError
 
@@ -216,7 +219,10 @@ def _want_in(document: Document, section: Keys, feature: Keys, wanted: Wanted) -
 
 
 def _narrow(document: Document, entry: Keys, wanted: Wanted) -> None:
-    """Bound an existing entry, field by field so that its layout stays. One with a source of its own is left."""
+    """Add the wanted range to an existing entry, field by field so that the entry keeps its layout.
+
+    An entry that names a repository, a folder or a file is left unchanged.
+    """
     old = document.get(entry)
     if is_direct(old):
         return

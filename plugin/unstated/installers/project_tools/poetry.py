@@ -219,7 +219,10 @@ def _is_poetrys_table(keys: Keys) -> bool:
 
 
 def _add_entry(document: Document, table: Keys, group: Group, wanted: Wanted) -> None:
-    """Add a package to one of Poetry's own tables, unless it is there, and to the group's extra if that is one."""
+    """Add a package to a dependency table under [tool.poetry], unless the table lists it already.
+
+    If the group is an extra, the package's name is also added to that extra's list.
+    """
     name = wanted.spec.name
     is_extra = group.kind == "extra"
     if not document.entry(table, name):
@@ -231,7 +234,10 @@ def _add_entry(document: Document, table: Keys, group: Group, wanted: Wanted) ->
 
 
 def _narrow(document: Document, keys: Keys, wanted: Wanted) -> bool:
-    """Bound the wanted package wherever a list or a table names it, and return whether that names it at all."""
+    """Add the wanted range to a package's entries in one list or table, and return whether there are any.
+
+    For a standard list, return False if the range has a marker, since it then needs a line of its own.
+    """
     if _is_poetrys_table(keys):
         entry = document.entry(keys, wanted.spec.name)
         if entry and wanted.spec.versions:
@@ -271,7 +277,10 @@ def _narrowed_line(line: str, bound: str) -> str:
 
 
 def _narrowed_range(old: str, bound: str) -> str:
-    """Return one of Poetry's ranges with each alternative bounded. An empty alternative goes, unless all are empty."""
+    """Return a Poetry version constraint with `bound` added to each of its `||` alternatives.
+
+    An alternative that then matches no version is dropped, unless that is true of all of them.
+    """
     from poetry.core.constraints.version import parse_constraint
 
     alternatives = [with_bound(each.strip(), bound) for each in re.split(r"\|\|?", old)]

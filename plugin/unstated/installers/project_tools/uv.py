@@ -112,9 +112,9 @@ class UvProject(ProjectTool):
         return self._environments_at([Path(active) if active else self.default_prefix()])
 
     def hand_over_build(self, command: ToolCommand, console: Console) -> bool:
-        """Return whether a command has failed in a source build, which is now left to the rules.
+        """Return whether a user's command has failed in a source build that we will retry with the rules applied.
 
-        uv takes a failed `add` back, so the `add` is then done again without locking.
+        uv reverts the edit of a failed `uv add`, so the `add` is then repeated without locking.
         """
         if self.project.frozen_by or not uv_errors.failed_build(query(*command.argv).stderr):
             return False
@@ -261,7 +261,10 @@ class UvProject(ProjectTool):
         return uv_errors.blames_another_python(failure)
 
     def _logins(self, settings: Settings) -> Iterator[tuple[str, str]]:
-        """Yield the login variables for each mirror that the file names without the login that our settings have."""
+        """Yield uv's credential variables for each named index in the file that is one of our configured mirrors.
+
+        The user name and password come from the mirror's URL in our settings, unless the variables are set already.
+        """
         named = [row for row in self.read_own_table().get("index", ()) if "name" in row]
         for mirror in settings.mirrors.values():
             parts = urlsplit(mirror)

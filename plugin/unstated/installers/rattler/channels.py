@@ -73,9 +73,9 @@ def connection() -> Connection:
 
 
 def user_channels(settings: Settings) -> list[Location]:
-    """Return the channels of the user's settings, but never `defaults`.
+    """Return the channels of the user's conda settings, except `defaults`.
 
-    If all are given by name, conda-forge is added, since such channels mostly depend on its packages.
+    If none is a URL or a path, conda-forge is added, since named channels mostly depend on its packages.
     """
     listed = [name for name in _conda_settings().get("channels", ()) if name not in (_DEFAULTS, NO_DEFAULTS)]
     if all(is_name(_filled_in(name)) for name in listed):
@@ -96,7 +96,10 @@ def configured_channels() -> list[str]:
 
 
 def listed_channels() -> list[str]:
-    """Return the channels that the user's settings list. Without any, conda's distributions differ in what they add."""
+    """Return the channels that the user's conda settings list, without adding a default.
+
+    The list may be empty, since the default channels differ from one distribution of conda to another.
+    """
     return [name for name in _conda_settings().get("channels", ()) if name != NO_DEFAULTS]
 
 
@@ -146,9 +149,10 @@ def locate_file(written: str, folder: Path) -> Location:
 
 
 def distinct(locations: Sequence[Location]) -> list[Location]:
-    """Return the locations without repeats.
+    """Return the locations without duplicates, comparing their URLs without credentials.
 
-    Each keeps its first place and spelling, and takes the credentials of whichever mention has some.
+    A location keeps the position and spelling of its first occurrence, and gets the credentials of the first occurrence
+    that has any.
     """
     found: dict[str, Location] = {}
     for location in locations:

@@ -13,10 +13,7 @@ Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priorit
 
 
 class Line(NamedTuple):
-    """A line is the way in which a user's file asks for one package.
-
-    Its addresses are clean: they have no credentials.
-    """
+    """A line is one package requirement from a user's file, in the solver's form. Its URLs have no credentials."""
 
     name: str
     spec: str
@@ -29,9 +26,9 @@ class Line(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A trial is a solve that only tells what a machine would get, which need not be this machine.
+    """A trial is a solve that installs nothing, for a platform that need not be this machine's.
 
-    A line that no channel has a record for is left out of it, so that one solve names all such lines.
+    A spec that matches no record in any channel is left out of the solve, so that one trial can report all such specs.
     """
 
     platform: str

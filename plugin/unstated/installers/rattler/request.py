@@ -67,10 +67,10 @@ def _stands_alone(manifest: Manifest) -> bool:
 
 
 class Sources:
-    """Sources knows where one file's conda packages come from.
+    """This class finds the channels and package files from which one file's conda packages come.
 
-    `listed` has the file's channels, `own` the user's, and `gone` the clean addresses of public sources that have not
-    answered.
+    `listed` has the file's channels, and `own` those of the user's conda settings. `gone` has the URLs, without
+    credentials, of public sources that have not answered.
     """
 
     def __init__(self, manifest: Manifest, settings: Settings) -> None:
@@ -91,10 +91,10 @@ class Sources:
         return any(map(is_defaults, named))
 
     def channels(self) -> list[Location]:
-        """Return the channels in conda's order: the file's, then the user's own, then any that only a line names.
+        """Return the channels in conda's order: the file's, the user's configured ones, then `channel::` prefixes.
 
-        Where the user's own stand in for one of the file's, they still come after the file's, so that they hide
-        nothing.
+        A configured channel that replaces one of the file's still comes after all the file's other channels, so that it
+        hides none of their packages.
         """
         manifest = self._manifest
         takes_own = self.names_defaults or self.gone or not _stands_alone(manifest)
@@ -105,9 +105,9 @@ class Sources:
         return [each for each in found if each.clean not in self.gone]
 
     def ties(self, entry: Entry) -> list[Location]:
-        """Return the channel that a line must come from, or the channels of a group that the user's settings define.
+        """Return the channel that a line names with a `channel::` prefix, or all the channels of a multichannel.
 
-        As in conda, a name also fits the end of an address.
+        As in conda, a channel's name also matches a known channel whose URL ends in that name.
         """
         name = "" if entry.location else source_of(entry)
         found = self._locate([name]) if name else []

@@ -53,10 +53,10 @@ class RattlerResolver:
         self._solutions: dict[object, Solution] = {}  # by what the rules have added
 
     def solve_as_of(self, python: str, day: str) -> Solution:
-        """Solve the file for a range of Pythons and a cutoff date, and keep that as the request to which rules add.
+        """Solve the file for a range of Pythons and a cutoff date, and store the request for later solves with rules.
 
-        Public channels and files that do not answer are left out. Raise NoSolution if there is no solution, and Outage
-        or ChannelOutage for an outage that nothing makes up for.
+        Public channels and package files that do not answer are left out. Raise NoSolution if there is no solution, and
+        Outage or ChannelOutage if a source that can't be left out does not answer.
         """
         while True:
             request = self._request_for(python, day)
@@ -139,7 +139,7 @@ class RattlerResolver:
         return self.request._replace(specs=[*self.request.specs, *required], constraints=bounds)
 
     def _dispensable(self) -> set[str]:
-        """Return the clean addresses of the public sources for which the user's own channels may stand in."""
+        """Return the URLs, without credentials, of the public sources that the user's own channels may replace."""
         if self.manifest.is_lock:
             return set()
         public = {each.clean for each in self.sources.listed if is_public(each.written)}
@@ -161,16 +161,18 @@ class RattlerResolver:
             raise self._as_failure(outage) from None
 
     def _as_failure(self, outage: ChannelOutage) -> UnstatedError:
-        """Return an outage as an Outage, which ends every attempt, unless the Python index may still serve.
+        """Return the error to raise for a channel outage.
 
-        The index may serve only if all the file's sources are public, and this network does not reach them at all.
+        That is normally an Outage, which stops all further attempts. The ChannelOutage itself is returned, so that the
+        caller may fall back on the Python index, only if no server was reached, all the file's sources are public, and
+        the file is not a lock.
         """
         is_final = outage.has_answered or self.manifest.is_lock or has_private_channels(self.manifest)
         return Outage(str(outage)) if is_final else outage
 
 
 def _settled(line: Line, solution: Solution) -> Line | None:
-    """Return a line as it was solved, with no looser form to fall back on, or None if it was left out."""
+    """Return a line with the spec that the solve really used and no fallback spec, or None if it was dropped."""
     if line not in solution.loosened:
         return line._replace(looser=None)
     if not line.looser:

@@ -154,9 +154,9 @@ class Solver:
         return self._offers(channel, name, records)
 
     async def _solve_in_order(self) -> list[Any]:
-        """Solve, and make sure that the cutoff date lets no later channel's package replace a private channel's.
+        """Solve, without letting the cutoff date replace a private channel's package by one from a later channel.
 
-        Where it has, exempt the private channel's package from the date, and solve again.
+        If the date has hidden such a package, exempt the package from the date, and solve again.
         """
         while True:
             records = await self._solve_once()

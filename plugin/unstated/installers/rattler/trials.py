@@ -1,7 +1,4 @@
-"""This module runs a command's trial solves, which install nothing.
-
-It remembers their answers, and the channels that are out of reach.
-"""
+"""This module runs trial solves, which install nothing, and remembers their results and the unreachable channels."""
 
 from __future__ import annotations
 
@@ -38,7 +35,10 @@ class Trials:
     """
 
     def __init__(self, settings: Settings, *, is_offline: bool, reuses_solutions: bool) -> None:
-        """With `reuses_solutions`, a solution from public channels is used again for a few minutes."""
+        """Prepare for trial solves.
+
+        With `reuses_solutions`, a solution from public channels is cached and used again for a few minutes.
+        """
         self.gone: dict[str, Cause] = {}
         self.is_from_cache = is_offline or connection().offline
         self._has_cache = (settings.cache_dir / "conda" / "repodata").is_dir()
@@ -53,7 +53,7 @@ class Trials:
         self._rattler.close()
 
     def answer(self, request: Request, deadline: float) -> Solution | Failure | None:
-        """Return the answer to a request with a trial, or None if some of its channels turn out to be gone.
+        """Return the result of a request's trial solve, or None if some of its channels prove unreachable.
 
         Raise TimeoutError at the deadline, which is on the monotonic clock.
         """

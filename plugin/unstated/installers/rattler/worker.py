@@ -101,7 +101,7 @@ async def do_job(job: Job, secret: Mapping[str, str], scratch: Path, known: Know
 
 
 async def _try(solver: Solver, trial: Trial) -> Solution | Failure:
-    """Do a trial, or list the records that it asks for."""
+    """Run a trial solve, or only list the records of the packages in `trial.only_lists` if there are any."""
 
     def described(records: Sequence[Any]) -> list[Record]:
         return [_as_record(each, f"{solver.folder_of(each)}/{each.file_name}") for each in records]
@@ -196,7 +196,10 @@ async def _install(records: Sequence[Any], prefix: Path, cache: Path, client: An
 
 
 def _rename(prefix: Path, record: Any, url: str) -> None:
-    """Make an installed record name a clean address, in place of a secret one or of a copy in our cache."""
+    """Set the URL and the channel in an installed package's conda-meta record from `url`.
+
+    This replaces a URL that has credentials, or that points to a copy in our cache.
+    """
     path = prefix / "conda-meta" / f"{record.name.normalized}-{record.version}-{record.build}.json"
     if stored := read_json(path):
         channel = url.rpartition("/")[0].removesuffix(f"/{record.subdir}")
@@ -237,9 +240,9 @@ async def _do_one_job() -> None:
 
 
 def main() -> int:
-    """Do the job that the driver has handed over and write the answer beside it, or else converse with the driver.
+    """Do the driver's one job and write the answer to a file, or answer a series of jobs from standard input.
 
-    A fault of our own ends in a traceback and exit status 1.
+    A bug in our own code ends in a traceback and exit status 1.
     """
     try:
         asyncio.run(_converse() if CONVERSE in sys.argv else _do_one_job())

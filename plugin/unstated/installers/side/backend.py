@@ -31,7 +31,7 @@ class SidePrefixes:
         self._session = session
 
     def offers(self, needs: Iterable[Need]) -> bool:
-        """Return whether side prefixes could meet all of these needs, given the user's consent."""
+        """Return whether side prefixes could meet all of these needs, if the user agreed to the download."""
         session = self._session
         if not all(side_supplier(need, session.snapshot.facts, session.book) for need in needs):
             return False
@@ -71,7 +71,7 @@ class SidePrefixes:
         return Staged(folder)
 
     def count_users(self, actions: Iterable[Supply]) -> None:
-        """Record the rule and the package of each action as a user of the side prefix that meets its need."""
+        """Record in the journal which rule and package use the side prefix that meets each action's need."""
         needs = self._session.snapshot.needs
         journal = self._session.snapshot.journal
         if self._session.dry_run or not journal.system:
@@ -158,7 +158,7 @@ class SidePrefixes:
     def _consents(self, need: Need, reason: str) -> bool:
         """Return whether the user agrees to a download for this need.
 
-        Where nobody can be asked, not even the channel's index is fetched.
+        If consent is required and there is nobody to ask, not even the channel's repodata is fetched.
         """
         session = self._session
         if session.book.settings.system == "auto" or session.console.yes:

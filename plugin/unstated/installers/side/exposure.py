@@ -63,8 +63,9 @@ def _hosts_libc() -> list[str]:
 def make_private(prefix: Path, exposed: Collection[str], python: Path | None, store: Path) -> None:
     """Rename each library of a prefix that the host or the Python has too, except the `exposed` sonames.
 
-    A process holds one library of each name. After `import ssl`, that is the host's libssl, which may be too old for
-    our libraries; and before it, our libssl would take the place of the host's, with other certificates.
+    A process loads only one library for each soname. After `import ssl`, libssl is the host's copy, which may be too
+    old for the prefix's libraries. If the prefix's libssl were loaded first, `ssl` would use that copy, with different
+    certificates.
     """
     libraries = _libraries_in(prefix)
     beside_python = [python.resolve().parents[1] / "lib"] if python else []

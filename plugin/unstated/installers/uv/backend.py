@@ -128,7 +128,7 @@ class Uv(Pip):
         return uv_settings(self._session.index, self._root, self._session.book.settings.cache_dir)
 
     def _index_variables(self) -> dict[str, str]:
-        """Return the session's indexes as uv's variables, with the strategy of the tool that they were named to."""
+        """Return the session's indexes, and the `index-strategy` to search them with, as uv's environment variables."""
         strategy = self._session.pip_settings.get(STRATEGY)
         if not strategy and index_ranks(self._session):
             strategy = "first-index"

@@ -68,15 +68,16 @@ def _given(command: ToolCommand, flag: str) -> list[str]:
 
 
 def _with_more(command: ToolCommand, flag: str, ours: Sequence[str]) -> ToolCommand:
-    """Return the command with our values for an option added to the user's."""
+    """Return the command with `ours` added to the values that the user has given for an option."""
     values = [*_given(command, flag), *ours]
     return command.without(flag).plus(*(Argument(flag, value) for value in values)) if ours else command
 
 
 def _pip_settings(command: ToolCommand, environment: Environment) -> dict[str, str]:
-    """Return the command's indexes and constraints as PIP_* variables, which bind the repairs after the install.
+    """Return the command's indexes and constraints as PIP_* variables, for the repairs after the install.
 
-    The result is empty where the command line names none, since uv's own settings then say it all.
+    The result is empty if the command names no index, constraint or index strategy, since uv's configuration then
+    applies unchanged.
     """
     lasting = index_variables(environment)
     default = without_name(command.value("--index-url", "--default-index"))
@@ -207,7 +208,10 @@ class UvPip:
         return True
 
     def _package(self, pin: Pin) -> Package:
-        """Return the package for a pin. Whether it would be built is looked up only where a rule cares."""
+        """Return the package for a pin, marked as a source build if it is known to be one.
+
+        The index is asked whether the release has a wheel only if a rule could affect the package's build.
+        """
         package = Package(pin.name, pin.version, is_direct=bool(pin.location))
         is_built = pin.name in self._deferrals.packages
         if not is_built and not pin.location and self._deferrals.has_rule_for(package):

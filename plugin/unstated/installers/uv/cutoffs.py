@@ -14,13 +14,16 @@ _HOURS_IN = {"h": 1, "d": 24, "w": 168}
 
 
 class Cutoffs:
-    """Cutoffs are the last days from which a resolve takes each package's files.
+    """Cutoffs hold, for each package, the last upload date whose files a resolve may use.
 
-    uv takes a file with no upload time for absent, so each package with such files is exempted from the date.
+    Under a cutoff, uv ignores a file that has no upload time, so packages with such files are exempt from the date.
     """
 
     def __init__(self, day: str | None, repositories: Repositories, users: object = None) -> None:
-        """Start with one cutoff date for all packages. None may be later than `users`, the user's `exclude-newer`."""
+        """Start with `day` as the cutoff date for all packages.
+
+        `users` is the user's own `exclude-newer` setting. No cutoff may be later than that.
+        """
         self.day = day
         self._repositories = repositories
         self.later: dict[str, str] = {}  # the packages that have a later day of their own
@@ -44,7 +47,10 @@ class Cutoffs:
         return {"exclude-newer": self._end_of(self.day), "exclude-newer-package": of_packages}
 
     def constraints(self) -> list[str]:
-        """Return constraints that keep each exempt package off the releases that another index dates as too late."""
+        """Return `!=` constraints for the packages that are exempt from the cutoff.
+
+        They exclude the releases that, according to an index with upload times, came out after the cutoff.
+        """
         return [name + ",".join(f"!={each}" for each in later) for name, later in self._excluded.items() if later]
 
     def lift(self, names: Iterable[str]) -> bool:
@@ -53,7 +59,7 @@ class Cutoffs:
         return any(dropped)
 
     def allow_undated(self, names: Iterable[str], asked: Iterable[str]) -> bool:
-        """Let in the named packages' files that no index dates, and return whether that changes the resolve."""
+        """Exempt the named packages with undated files from the cutoff, and return whether any is newly exempt."""
         new = [name for name in names if name not in self._seen]
         self._seen.update(new)
         self._repositories.fetch(new)
@@ -71,7 +77,7 @@ class Cutoffs:
     def _allow(self, name: str) -> list[Repository]:
         """Exempt a package from the cutoff if some of its files have no upload time, and return their repositories.
 
-        A file that another index has too counts as uploaded when that index says.
+        A file does not count as undated if another index has the same file with an upload time.
         """
         listing = self._repositories.listing(name)
         day = self.day_of(name)

@@ -24,7 +24,11 @@ class Deferrals:
     """Deferrals are the packages of one install that uv is to leave out, because the executor builds them later."""
 
     def __init__(self, snapshot: Snapshot, console: Console, *, takes_any_failure: bool) -> None:
-        """Start with no package. Without `takes_any_failure`, a failed build is deferred only if we may do better."""
+        """Start with no deferred packages.
+
+        With `takes_any_failure`, every failed build is deferred. Otherwise a failed build is deferred only if a rule
+        could affect it, or its error has a known cure.
+        """
         self._snapshot = snapshot
         self._console = console
         self._takes_any_failure = takes_any_failure
@@ -36,7 +40,7 @@ class Deferrals:
         return resolution.may_build(package.name, package.version)
 
     def defer_failed(self, failure: InstallerFailure) -> bool:
-        """Defer the package whose build has failed, if that is due, and return whether uv is worth another try."""
+        """Defer the package whose build has failed, if it qualifies, and return whether to run uv again."""
         package = failure.package if isinstance(failure, BuildFailure) else None
         if not package or package.name in self.packages:
             return False

@@ -14,9 +14,10 @@ from unstated.model.specs import name_in
 def resolve_around_lock(
     uv: UvResolver, locked: Sequence[str], request: Request, ties: Mapping[str, Repository], stand_ins: StandIns | None
 ) -> Answer:
-    """Take the `locked` lines as they are, with no dependencies, and resolve the request around them.
+    """Resolve a request while keeping the `locked` lines exactly as they are, without their dependencies.
 
-    `ties` gives the one repository of each package that has one. With `stand_ins`, nothing is built.
+    `ties` maps a package to the only repository that it may come from. With `stand_ins`, empty wheels take the place of
+    sdists, and nothing is built.
     """
     tied_names = set(ties)
     if stand_ins:

@@ -187,7 +187,7 @@ class UvResolver:
             yield argv, folder
 
     def _indexes(self) -> dict[str, Any]:
-        """Return the repositories as keys of uv.toml. uv asks its default index last, so ours ends with that."""
+        """Return the repositories as uv.toml settings. The last index is made the default, since uv asks that last."""
         repositories = self._repositories
         indexes = [_index_row(each) for each in repositories.shared if each.kind != "links"]
         links = [each.address for each in repositories.shared if each.kind == "links"]

@@ -1,4 +1,4 @@
-"""This module translates the user's pip settings for uv, which reads none of them, and adds their own for uv."""
+"""This module translates the user's pip settings for uv, which ignores them, and merges in the user's uv settings."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ def uv_settings(index: Index, root: Path, cache_dir: Path) -> UvSettings:
 
 
 def index_variables(index: Index, strategy: str | None = None) -> dict[str, str]:
-    """Return the indexes that `index` goes by as uv's variables.
+    """Return the indexes and find-links that `index` uses as uv's environment variables.
 
-    `strategy` is uv's `--index-strategy`, for indexes that were named to uv. Without one they are pip's, so uv is to
-    take the best release from any of them, and the later index's of two equal files.
+    `strategy` is uv's `--index-strategy`, given if the user configured the indexes for uv. Without it, uv is made to
+    act like pip: to take the best release from any index, and of two equal files the one from the later index.
     """
     pip = index.pip
     found = {"UV_FIND_LINKS": ",".join(pip.find_links), "UV_NO_INDEX": "" if pip.indexes else "1"}
@@ -51,9 +51,10 @@ def index_variables(index: Index, strategy: str | None = None) -> dict[str, str]
 
 
 def _connection(options: Any, cache_dir: Path) -> dict[str, str]:
-    """Return pip's proxy, certificates, keyring and timeout as uv's variables.
+    """Return pip's proxy, certificates, keyring and timeout as uv's environment variables.
 
-    Where the user has set both, their variable for uv holds, but the certificates and the trusted hosts add up.
+    A variable that the user has already set for uv is kept, except that pip's proxy takes precedence. The CA
+    certificates and the trusted hosts of both tools are combined.
     """
     of_pip = {
         "SSL_CLIENT_CERT": options.client_cert,
@@ -87,7 +88,8 @@ def _bundle(files: Sequence[str], cache_dir: Path) -> str:
 def _selection(options: Any) -> Iterator[str]:
     """Yield uv's flags for the user's constraints, overrides, binary formats and pre-releases.
 
-    A flag replaces its variable, so the files in uv's variables become flags too, to which a caller can add.
+    uv ignores a variable such as UV_CONSTRAINT when the matching flag is given. So the files in those variables are
+    passed as flags too, and a caller can safely add more.
     """
     for flag, variable, of_pip in (
         ("--constraint", "UV_CONSTRAINT", options.constraints),

@@ -77,7 +77,7 @@ class Deferrals:
         factory.get_wheel_cache_entry = get_wheel_cache_entry
 
     def _tell_of_older_pythons(self, requirement: Any, finder: Any) -> None:
-        """Name the older Pythons that have wheels for a pinned release, before it is compiled for this one."""
+        """Tell the user which older Pythons have wheels for a pinned release that is about to be built from source."""
         asked = self._resolution.roots.get(canonical(requirement.name or ""))
         if not asked or requirement.original_link or not re.fullmatch(r"==[^,*]+", asked.versions):
             return
@@ -99,7 +99,7 @@ class Deferrals:
         return [requirement for requirement in ordered if any(requirement is known for known in self._requirements)]
 
     def takes_over(self, name: str, link: Any, output: str) -> bool:
-        """Return whether a build that failed with this output is worth another try, and say what is known of it."""
+        """Return whether the executor should retry a build that failed with this output, and print any known cause."""
         from unstated.checks.symptoms import LONGEST_OUTPUT, cure_of, diagnose, explanation, of_its_day
 
         book = self._book
@@ -117,7 +117,11 @@ class Deferrals:
         return bool(usable)
 
     def _defer(self, requirement: Any, failure: str | None = None) -> bool:
-        """Put off a build that has a rule, or whose `failure` output has a cure, and return whether it is put off."""
+        """Defer a source build until after the install, if it qualifies, and return whether it was deferred.
+
+        Without `failure`, a build qualifies if a rule may affect it. With `failure`, the output of a failed build, it
+        qualifies if the error has a known cure.
+        """
         project = read_project(Path(requirement.unpacked_source_directory))
         name = requirement.name or project.name or self._book.package_at(requirement.link.url)
         if not name:
@@ -162,7 +166,11 @@ def journal_entry(requirement: Any, version: str, options: Any, hashed: bool) ->
 
 
 def follow_recipe(text: str, patches: ExitStack) -> None:
-    """Patch the second pip to add a JSON recipe's build requirements, some in place of the package's own."""
+    """Patch the pip that runs a deferred build, so that it adds the build requirements in the JSON `text`.
+
+    Those under `requires` are added to the package's own. Those under `stand_ins` replace the package's own
+    requirements of the same name.
+    """
     recipe = json.loads(text)
     load = InstallRequirement.load_pyproject_toml
     first: list[Any] = []

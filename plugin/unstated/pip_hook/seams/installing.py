@@ -89,7 +89,7 @@ class HookedInstall:
             patches.enter_context(patched(module, name, self._without_deferred(getattr(module, name))))
 
     def _with_second_chances(self, build: Any) -> Any:
-        """Wrap pip's `build`, so that a build that fails for a known reason is left to the executor and its cure."""
+        """Wrap pip's `build`, so that a build that fails for a known reason is retried by the executor with a cure."""
 
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
             self._guarded(self._check_wheels)  # all is downloaded by now, and pip has yet to forbid imports
@@ -134,7 +134,7 @@ class HookedInstall:
         return plain(roots)
 
     def _tell_of_obstacles(self, roots: Any, finder: Any) -> None:
-        """Say what to type instead, for each requested name that is known not to install."""
+        """Tell the user what to install instead, for each requested name that is known not to be installable."""
         try:
             platform = self._facts(Environment.current(scheme_of(self._options))).platform
             self._console.tell(obstacles_to(roots, finder, platform, self._book))

@@ -15,7 +15,10 @@ def is_default(indexes: Sequence[str]) -> bool:
 
 
 def passed_on(options: Any, finder: Any) -> dict[str, str]:
-    """Return this install's options, those of its requirements files too, as variables for the pips that we start."""
+    """Return this install's options as PIP_* variables, for the pip processes that we start.
+
+    Options that were set in requirements files are included.
+    """
     indexes = list(finder.index_urls)
     cutoff = getattr(options, "uploaded_prior_to", None)
     settings = {

@@ -61,7 +61,7 @@ def guard_install(install: Any, options: Any, console: Console, patches: ExitSta
 
 
 def _spec(requirement: Any) -> str:
-    """Return `name==version` for a wheel from an index, and an empty string for what can't be fetched again so."""
+    """Return `name==version` for a wheel from an index, or an empty string if that spec could not fetch it again."""
     link = requirement.link
     is_listed = link and link.is_wheel and not requirement.original_link and "-linux_" not in link.filename
     return "{}=={}".format(*link.filename.split("-")[:2]) if is_listed else ""

@@ -82,7 +82,10 @@ class Resolving:
         return str(requirement.spec) if requirement.required else requirement.spec.name + requirement.spec.versions
 
     def _rule_requirements(self, candidate: Any, declared: Any) -> Iterator[Any]:
-        """Yield a candidate's requirements with the rules' first, since pip fetches for each one as it meets it."""
+        """Yield the requirements that rules add to a candidate, and then the candidate's `declared` ones.
+
+        The rules' come first, after Requires-Python, since pip starts fetching for each requirement as it reads it.
+        """
         if candidate.name != candidate.project_name or not self._resolution.book.rules_for(candidate.name):
             yield from declared
             return
@@ -99,7 +102,7 @@ class Resolving:
         yield from (requirement for requirement in declared if not requirement.name.startswith("<"))
 
     def _blame(self, requirement: Any, parent: Any) -> list[Require]:
-        """Return the rules' requirements that are behind one cause of a conflict."""
+        """Return the requirements, added by rules, that led to one cause of a conflict in pip's resolver."""
         if isinstance(requirement, _RuleRequirement):
             return [requirement.action]
         return self._added.get(parent.project_name, []) if parent else []
