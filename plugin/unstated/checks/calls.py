@@ -75,7 +75,12 @@ class _Callees:
                 self._aliases[dotted(node.targets[0])] = node.value
 
     def members_in(self, call: ast.Call, values: dict[str, ast.expr]) -> Iterator[tuple[str, str]]:
-        """Yield the full name of each callee that a call uses, with the member's ending: `(keyword=)` or `.method`."""
+        """Yield each keyword argument and method that a call uses, after the full name of its class or function.
+
+        `httpx.Client(proxies=p)` gives `("httpx.Client", "(proxies=)")`, and `httpx.Client().close()` gives
+        `("httpx.Client", ".close")`. The name is "" if it can't be traced to an import. `values` maps variables to the
+        expressions assigned to them, so that a method called on a variable is traced too.
+        """
         for keyword in call.keywords:
             if keyword.arg:
                 yield self._full_name(call.func, keyword.arg), f"({keyword.arg}=)"

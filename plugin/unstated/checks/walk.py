@@ -146,9 +146,10 @@ class Walk:
         return faults
 
     def _branch(self, top: str, versions: str, body: Steps, orelse: Steps) -> Steps:
-        """Return the steps of the branch that a test of a package's version takes.
+        """Return the branch that an `if` on a package's version takes: `body` if it is in `versions`, else `orelse`.
 
-        There are none if a pre-release or a local version might tip the test.
+        `top` is the package's top-level module. Return an empty list if the package's version is unknown, or has a
+        suffix such as `rc1` or `+cu121`, since the real comparison might then go either way.
         """
         row = self._book.modules.row(top)
         package = self._versions.get(row.package.name if row and row.package else canonical(top))

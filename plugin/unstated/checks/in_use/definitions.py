@@ -141,7 +141,7 @@ class Function:
         return [name for name in self.decorators if name.rpartition(".")[2] not in _PLAIN]
 
     def has_decorator(self, ending: str) -> bool:
-        """Return whether the name of one of the decorators has an ending."""
+        """Return whether the function has a decorator whose name ends with `ending`."""
         return any(name.endswith(ending) for name in self.decorators)
 
     @cached_property

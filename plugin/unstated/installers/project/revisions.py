@@ -137,9 +137,10 @@ def _from_format_1(row: Mapping[str, Any], state: Path) -> dict[str, Any]:
 
 @contextmanager
 def all_or_nothing(state: Path, project: Project) -> Iterator[None]:
-    """Take back the revisions that begin inside the block, and restore the lock, if the block fails or we are killed.
+    """Undo the block's edits to the project's files, and restore its lock file, if the block raises or we are killed.
 
-    The copy of the lock is in a private folder, and lasts no longer than the block.
+    Only edits made through `Revisions.begin` are undone. The lock file is restored from a private, temporary copy.
+    After a kill, nothing is undone if the project's tool had already installed every edit.
     """
     depth = len(Revisions(state).rows)
     with scratch_folder() as folder:

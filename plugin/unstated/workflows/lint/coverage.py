@@ -28,7 +28,10 @@ def unread_in(manifest: Manifest) -> Iterator[Refusal]:
 
 
 def gaps_in(manifest: Manifest) -> Iterator[Check]:
-    """Yield a check that was not run for each part that lint can't judge. These checks do not affect the verdict."""
+    """Yield a `Check` marked "not run" for each part of the manifest that lint can't judge.
+
+    One such part is dynamic dependencies in pyproject.toml. These results do not affect whether lint passes.
+    """
     if isinstance(manifest, ScriptManifest):
         for place, what in manifest.unchecked:
             yield _gap(place, what)
