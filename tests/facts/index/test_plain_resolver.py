@@ -1,7 +1,8 @@
-"""The plain resolver takes the very files that pip takes."""
+"""The plain resolver takes the very files that a current pip takes."""
 
 import json
 import sys
+from importlib.metadata import version
 from urllib.parse import unquote
 
 import pytest
@@ -44,6 +45,7 @@ class Folder:
         pass
 
 
+@pytest.mark.skipif(int(version("pip").split(".")[0]) < 26, reason="an older pip backtracks in another order")
 @pytest.mark.parametrize("roots", REQUESTS, ids=lambda roots: " ".join(map(str, roots)))
 def test_against_pip(world, roots):
     world.wheels(*WHEELS, "future 1", "tagged 1")
