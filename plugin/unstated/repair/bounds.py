@@ -10,7 +10,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from unstated.checks.calls import has_member, is_member
 from unstated.checks.modules import PERHAPS, SOURCE, YES, Modules
-from unstated.checks.outline import RAISE
 from unstated.checks.trees import Tree
 from unstated.facts.index.client import Unreachable
 from unstated.installers.protocol import Release
@@ -84,7 +83,7 @@ def bound_where(
 def _has(modules: Modules, subject: str, name: str) -> bool:
     module = modules.find(subject)
     outline = modules.outline(module) if module else None
-    if not module or (outline and any(step[0] == RAISE for step in outline.steps)):
+    if not module or (outline and outline.refuses_import):
         return False
     if is_member(name):
         return has_member(modules, module, name) is True
