@@ -27,6 +27,7 @@ class Assumptions(NamedTuple):
     setup_py_backend: str
     beside_torch: Sequence[str]
     easy_builds: Sequence[str]
+    tied_to_a_python: Sequence[str]
     build_folders: Sequence[str]
     build_folder_hints: Sequence[str]
     conda_compiled: Sequence[str]

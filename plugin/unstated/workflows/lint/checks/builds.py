@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from unstated.facts.index.sdists import Sdist
 
 _LARGE = 1_000_000  # bytes; so much compiled code nearly always reaches into the internals that each Python changes
-_TIED_TO_A_PYTHON = {"cython", "numpy", "oldest-supported-numpy", "maturin", "setuptools-rust"}
 
 
 class SourceBuild(NamedTuple):
@@ -122,7 +121,8 @@ def _compiled_for_want_of_a_wheel(build: SourceBuild, context: LintContext) -> F
         advice = ", or ".join(filter(None, ["take a Debian image", _advice(build, context)]))
     elif pythons:
         is_older = parse_version(pythons[0]) < parse_version(context.python)
-        is_tied = build.is_large or not _TIED_TO_A_PYTHON.isdisjoint(map(name_in, build.sdist.build_requires))
+        tying = context.book.assumptions.tied_to_a_python
+        is_tied = build.is_large or any(name_in(text) in tying for text in build.sdist.build_requires)
         severity = WARNING if is_older and is_tied else NOTE
         ways = [_advice(build, context), f"{'take' if context.is_python_named else 'name'} Python {pythons[0]}"]
         advice = ", or ".join(filter(None, ways))
