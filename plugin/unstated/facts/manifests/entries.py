@@ -159,6 +159,28 @@ class SystemPackage(NamedTuple):
     with_recommended: bool
 
 
+# How a local project is built: as by `pip install -e`, by `pip install`, or by `setup.py build_ext --inplace`.
+BuildMode = Literal["editable", "install", "in place"]
+
+
+class LocalBuild(NamedTuple):
+    """A local build is one package or extension in the project's own tree, which is built after the installs."""
+
+    folder: Path  # that holds its setup.py or pyproject.toml
+    mode: BuildMode
+    place: Place
+    variables: tuple[tuple[str, str], ...] = ()  # that its command sets
+    is_optional: bool = False  # the instructions offer it, and the project runs without it
+
+
+class LeftOver(NamedTuple):
+    """A leftover is one of a project's instructions that `setup` does not carry out, such as a download of weights."""
+
+    place: Place
+    text: str  # as written
+    why: str
+
+
 @dataclass
 class Manifest:
     """A manifest is one environment that a file describes, read into conda's entries and pip's."""
@@ -188,6 +210,8 @@ class Manifest:
     image: Image | None = None
     system: list[SystemPackage] = field(default_factory=list)
     has_unseen_system: bool = False  # the same, for programs and libraries
+    builds: list[LocalBuild] = field(default_factory=list)  # in the order in which the instructions give them
+    left_over: list[LeftOver] = field(default_factory=list)
 
     def index_options(self) -> list[tuple[Entry, Option]]:
         """Return the options that tell pip where to look for the file's packages, each with its entry.
