@@ -1,11 +1,16 @@
-"""This module starts every child process: quick queries, and long, logged commands that end when unstated does."""
+"""This module starts every child process: quick queries, and long, logged commands that end when unstated does.
+
+Each of them honours the budget of base/budget.py, and raises OutOfTime when that runs out.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 import queue
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,12 +20,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Iterator, Mapping, NamedTuple, Sequence
 
+from unstated.base import budget
 from unstated.base.console import Console, command_line, logger, remember_secrets, without_secrets
 from unstated.base.storage import scratch_folder
 
 _OUT_OF_TIME = "stopped after"
 _FAILED = "exit status"
 _HEARTBEAT = 20  # seconds
+_LONGEST_WAIT = 2_000_000  # seconds; the system's calls take no longer time-out
 _TAIL_LINES = 25
 _LONGEST_LOG = 16 << 20  # bytes; past this, the start of the output is dropped
 _MOST_OUTPUT = 1 << 30
@@ -45,22 +52,83 @@ def query(
 ) -> Ended:
     """Run a command and capture its output. A command that can't be started fails, with the cause as its stderr."""
     logger.debug("running %s", command_line(argv))
+    budget.check(_named(argv))
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             [*map(str, argv)],
             env=variables,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            timeout=seconds,
         )
     except OSError as error:
         return Ended(127, stderr=error.strerror or "")
-    except subprocess.TimeoutExpired:
-        return Ended(1, stopped=True)
-    return Ended(done.returncode, done.stdout, done.stderr)
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=_within_budget(seconds))
+        except subprocess.TimeoutExpired:
+            _kill_tree(process)
+            budget.check(_named(argv))
+            return Ended(1, stopped=True)
+        except BaseException:
+            _kill_tree(process)
+            raise
+    return Ended(process.returncode, stdout, stderr)
+
+
+def _within_budget(seconds: float | None) -> float | None:
+    """Return a time-out that ends with the budget, if that comes before `seconds`."""
+    timeout = min(budget.left(), math.inf if seconds is None else seconds)
+    return timeout if timeout < _LONGEST_WAIT else None
+
+
+def _named(argv: Sequence[object]) -> str:
+    """Return the start of a command, for a message that says what was cut off."""
+    words = [os.path.basename(str(argv[0]))]
+    for word in map(str, argv[1:4]):
+        if os.path.isabs(word) or len(word) > 40 or "\n" in word:
+            break
+        words.append(word)
+    return f"`{command_line(words)}`"
+
+
+def _kill_tree(process: subprocess.Popen[Any]) -> None:
+    """Kill a child that shares our process group, so that it may ask on our terminal, with all that it has started."""
+    if os.name == "nt":
+        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
+    elif process.poll() is None:
+        family: set[int] = set()
+        newcomers = {process.pid}
+        while newcomers:  # a stopped process starts no more
+            _signal_each(newcomers, signal.SIGSTOP)
+            family |= newcomers
+            newcomers = {pid for pid, parent in _parents().items() if parent in family} - family
+        _signal_each(family, signal.SIGKILL)
+    with suppress(OSError):
+        process.kill()
+    process.wait()
+
+
+def _signal_each(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _parents() -> dict[int, int]:
+    """Return the parent of each running process."""
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            parents[int(path.name)] = int((path / "stat").read_bytes().rpartition(b")")[2].split()[1])
+    if not parents:
+        with suppress(OSError):
+            listed = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True).stdout
+            parents = {int(pid): int(parent) for pid, parent in map(bytes.split, listed.splitlines())}
+    return parents
 
 
 def precompile(python: Path | None, module: Path) -> None:
@@ -79,9 +147,14 @@ def run_attached(
 
     By default its stdout goes to our stderr, so that it can't spoil `--json` or pip's `--report -`.
     """
+    budget.check(_named(argv))
     with subprocess.Popen(argv, env=variables, cwd=cwd, stdout=stdout) as process:
         try:
-            return Ended(process.wait())
+            return Ended(process.wait(_within_budget(None)))
+        except subprocess.TimeoutExpired:
+            _kill_tree(process)
+            budget.check(_named(argv))
+            return Ended(1, stopped=True)
         except KeyboardInterrupt:
             process.wait()  # it got the same signal, and is stopping what it started
             raise
@@ -102,6 +175,7 @@ def run_logged(
     stopped after `seconds` in all, or after `silence` seconds with no output.
     """
     remember_secrets(argv)
+    budget.check(_named(argv))
     logger.debug("running %s", command_line(argv))
     with scratch_folder() as folder, log.open("ab", buffering=0) as output:
         output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
@@ -132,6 +206,8 @@ def run_logged(
         if stopped or process.returncode:
             ending = stopped or f"{_FAILED} {process.returncode}"
             output.write(f"{ending}\n".encode())
+        if stopped:
+            budget.check(_named(argv))
         return Ended(process.returncode, stopped=bool(stopped))
 
 
@@ -186,6 +262,8 @@ def _wait(
             process.wait(0 if copier.is_alive() else 0.25)
             return ""
         now = time.monotonic()
+        if not budget.left():
+            return f"{_OUT_OF_TIME} {now - start:.0f} s, at the end of the budget"
         if seconds and now - start >= seconds:
             return f"{_OUT_OF_TIME} {seconds:.0f} s"
         if silence and now - copier.heard >= silence:
@@ -207,7 +285,7 @@ class Conversation:
         self._errors = errors
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def ask(self, question: object, seconds: float | None) -> Any:
+    def ask(self, question: object, seconds: float | None, what: str = "the work on conda's packages") -> Any:
         """Send a question to the worker process, and return the answer.
 
         Raise TimeoutError after `seconds`. If the worker exits, raise EOFError with the last line of its stderr. The
@@ -215,8 +293,9 @@ class Conversation:
         """
         threading.Thread(target=self._exchange, args=[pickle.dumps(question)], daemon=True).start()
         try:
-            [answer] = self._answers.get(timeout=seconds)
+            [answer] = self._answers.get(timeout=_within_budget(seconds))
         except queue.Empty:
+            budget.check(what)
             raise TimeoutError from None
         except ValueError:
             self._errors.seek(0)
@@ -264,7 +343,7 @@ def _ending_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
         if watchdog:
             watchdog.communicate(b"" if process.poll() is None else b"\n")
         elif process.poll() is None:  # Windows has no groups, and a compiler would outlive its parent
-            query("taskkill", "/T", "/F", "/PID", process.pid)
+            _kill_tree(process)
         with suppress(OSError):
             process.kill()
         process.wait()
