@@ -10,8 +10,8 @@ from kit.faulty import publish, publish_to_channel
 from kit.libraries import offer_libbar
 from kit.packages import make_sdist, make_wheel
 from kit.steps import COMPILE
+from unstated.model.bisection import bound_at, nearest_working
 from unstated.model.versions import contains
-from unstated.repair.bisection import bound_at, nearest_working
 
 LATE = "import dep\ndef run():\n    assert dep.VERSION < '1.2', 'too new'"
 CHECK = ["--", "python", "-c", "import app; app.run()"]

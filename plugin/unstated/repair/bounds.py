@@ -13,11 +13,11 @@ from unstated.checks.modules import PERHAPS, SOURCE, YES, Modules
 from unstated.checks.trees import Tree
 from unstated.facts.index.client import Unreachable
 from unstated.installers.protocol import Release
+from unstated.model.bisection import bound_at, first_working, nearest_working
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.target_python import TargetPython
 from unstated.model.versions import contains, parse_version
-from unstated.repair.bisection import bound_at, first_working, nearest_working
 
 _PATIENCE = 90  # seconds for one package
 

@@ -20,13 +20,13 @@ from unstated.executor.run import execute, rehearse
 from unstated.installers import wheel_installer
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
+from unstated.model.bisection import bound_at
 from unstated.model.facts import THE_COMMAND, WHEEL, Package
 from unstated.model.findings import Finding
 from unstated.model.rules import Rule
 from unstated.model.specs import Spec
 from unstated.model.versions import NEWEST
 from unstated.planner.actions import Match, RestoreFiles
-from unstated.repair.bisection import bound_at
 from unstated.repair.catalog import Catalog
 from unstated.repair.changes import command_for, policy_on_request
 from unstated.repair.loop import Cure, Repair

@@ -12,8 +12,8 @@ from unstated.base.console import Console
 from unstated.base.errors import UnstatedError
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.tracebacks import last_error, signature
+from unstated.model.bisection import first_working
 from unstated.model.versions import parse_version
-from unstated.repair.bisection import first_working
 from unstated.repair.overlay import Edit, Outcome, Overlay
 from unstated.repair.suspects import Proposal, Suspects
 

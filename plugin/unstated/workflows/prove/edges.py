@@ -9,10 +9,10 @@ from unstated.checks.tracebacks import shows
 from unstated.facts.index.client import Index
 from unstated.facts.index.files import releases
 from unstated.facts.machine.host import host_platform
+from unstated.model.bisection import bisect
 from unstated.model.rules import Proof, Rule
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
-from unstated.repair.bisection import bisect
 from unstated.rulebook import Rulebook
 from unstated.workflows.prove.sandbox import OWN_PYTHON, Run
 

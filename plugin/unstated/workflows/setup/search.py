@@ -12,10 +12,10 @@ from typing import Iterator
 
 from unstated.base.errors import UnstatedError
 from unstated.installers.failures import Unavailable
+from unstated.model.bisection import bisect, halfway
 from unstated.model.checks import Outcome
 from unstated.model.facts import Package
 from unstated.model.scope import Scope
-from unstated.repair.bisection import bisect, halfway
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
 from unstated.workflows.setup import date_and_python

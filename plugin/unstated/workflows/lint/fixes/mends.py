@@ -14,6 +14,7 @@ from unstated.checks.trees import Site, Tree
 from unstated.facts.index.client import Unreachable
 from unstated.facts.index.errors import OutOfTime
 from unstated.installers.protocol import Release
+from unstated.model.bisection import bound_at
 from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.findings import Finding
 from unstated.model.rules import Rule
@@ -21,7 +22,6 @@ from unstated.model.specs import Spec
 from unstated.model.versions import intersect, overlap, parse_version
 from unstated.planner.actions import Require
 from unstated.planner.resolution import PackageFile
-from unstated.repair.bisection import bound_at
 from unstated.repair.bounds import bound_where, loosest_bound, ranges_in_extras
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.installs.solution import Solution

@@ -17,8 +17,8 @@ from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON, removed_names
 from unstated.checks.survey import Survey
 from unstated.installers.protocol import Release
+from unstated.model.bisection import bound_at, first_working
 from unstated.model.versions import clauses, contains, minor, parse_version
-from unstated.repair.bisection import bound_at, first_working
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.fixes.mends import as_of, file_of, keep_time
 from unstated.workflows.lint.installs.solution import Solution
