@@ -28,7 +28,7 @@ class MemberUse(NamedTuple):
     member: str
 
 
-class _Definition(NamedTuple):
+class Definition(NamedTuple):
     """A definition is the `class` or `def` statement of a name, with the module that holds the statement."""
 
     module: Module
@@ -111,7 +111,7 @@ def is_member(name: str) -> bool:
 def has_member(modules: Modules, module: Module, member: str) -> bool | None:
     """Return whether a module's class or function has a member, or None if the source does not settle that."""
     parts = _MEMBER.fullmatch(member)
-    owner = _definition(modules, module, parts["owner"]) if parts else None
+    owner = definition_of(modules, module, parts["owner"]) if parts else None
     if not parts or not owner:
         return None
     if parts["method"]:
@@ -121,9 +121,9 @@ def has_member(modules: Modules, module: Module, member: str) -> bool | None:
     return _takes(owner.node, parts["keyword"])
 
 
-def _has_method(modules: Modules, owner: _Definition, method: str) -> bool | None:
+def _has_method(modules: Modules, owner: Definition, method: str) -> bool | None:
     set_otherwise = re.compile(rf"""\b{method} *[:=][^=]|['"]{method}['"]|setattr\(""")
-    for each in _lineage(modules, owner):
+    for each in lineage(modules, owner):
         if not each or not isinstance(each.node, ast.ClassDef):
             return None
         if _method(each.node, method):
@@ -133,8 +133,8 @@ def _has_method(modules: Modules, owner: _Definition, method: str) -> bool | Non
     return None if hasattr(object, method) else False
 
 
-def _constructor_takes(modules: Modules, owner: _Definition, keyword: str) -> bool | None:
-    for each in _lineage(modules, owner):
+def _constructor_takes(modules: Modules, owner: Definition, keyword: str) -> bool | None:
+    for each in lineage(modules, owner):
         if not each or not isinstance(each.node, ast.ClassDef):
             return None
         init = _method(each.node, "__init__")
@@ -156,7 +156,7 @@ def _method(owner: ast.ClassDef, name: str) -> ast.FunctionDef | ast.AsyncFuncti
     return next((node for node in reversed(owner.body) if isinstance(node, FUNCTIONS) and node.name == name), None)
 
 
-def _lineage(modules: Modules, definition: _Definition | None, depth: int = 0) -> Iterator[_Definition | None]:
+def lineage(modules: Modules, definition: Definition | None, depth: int = 0) -> Iterator[Definition | None]:
     """Yield a class and then its bases, with None for a base that can't be read."""
     if depth > _DEEPEST:
         definition = None
@@ -168,10 +168,10 @@ def _lineage(modules: Modules, definition: _Definition | None, depth: int = 0) -
         if name.rpartition(".")[2] in ("object", "ABC", "Generic"):
             continue
         is_plain = name.isidentifier() and not hasattr(builtins, name)
-        yield from _lineage(modules, _definition(modules, definition.module, name) if is_plain else None, depth + 1)
+        yield from lineage(modules, definition_of(modules, definition.module, name) if is_plain else None, depth + 1)
 
 
-def _definition(modules: Modules, module: Module, name: str, depth: int = 0) -> _Definition | None:
+def definition_of(modules: Modules, module: Module, name: str, depth: int = 0) -> Definition | None:
     """Return the `class` or `def` of a module's name, following re-exports. A name bound otherwise has none."""
     tree = modules.syntax(module) if depth <= _DEEPEST and name in modules.plain_names(module) else None
     if not tree:
@@ -179,13 +179,13 @@ def _definition(modules: Modules, module: Module, name: str, depth: int = 0) -> 
     for node in reversed(tree.body):
         if isinstance(node, (ast.ClassDef, *FUNCTIONS)):
             if node.name == name:
-                return _Definition(module, node)
+                return Definition(module, node)
         elif isinstance(node, ast.ImportFrom):
             source = modules.find(module.absolute("." * node.level + (node.module or "")))
             for alias in node.names:
                 if (alias.asname or alias.name) == name:
-                    return _definition(modules, source, alias.name, depth + 1) if source else None
-                if alias.name == "*" and source and (found := _definition(modules, source, name, depth + 1)):
+                    return definition_of(modules, source, alias.name, depth + 1) if source else None
+                if alias.name == "*" and source and (found := definition_of(modules, source, name, depth + 1)):
                     return found
         elif name in Scope(ast.Module([node], [])).names:
             return None
