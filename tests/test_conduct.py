@@ -18,7 +18,8 @@ from unstated.rulebook import evidence
 
 
 def files_under(folder):
-    return {str(p.relative_to(folder)) for p in folder.rglob("*") if "__pycache__" not in p.parts and p.is_file()}
+    files = (p for p in folder.rglob("*") if "__pycache__" not in p.parts and p.is_file())
+    return {str(p.relative_to(folder)) for p in files if p.parent != folder / "share/unstated/history"}
 
 
 def test_no_harm_with_nothing_to_fix(venv, newest_pip):

@@ -20,6 +20,7 @@ TOOL_PYTHON = "UNSTATED_TOOL_PYTHON"  # tells a hooked pip which Python has our 
 NESTED = "UNSTATED_LOCK_HELD"  # the lock that the parent holds
 HANDOFF = "UNSTATED_HANDOFF"  # what a hooked pip has installed
 UNREQUESTED = "UNSTATED_UNREQUESTED"  # only the packages that it lists, or that were so before, count as asked for
+RECORDING = "UNSTATED_RECORDING"  # the file of the command that is being recorded in the history, by prefix
 BUILD_RECIPE = "UNSTATED_BUILD_RECIPE"  # for the pip that builds one package for us
 WITHOUT_RULES = {"UNSTATED_OFF": "1"}
 

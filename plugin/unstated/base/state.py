@@ -22,6 +22,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Iterator, Mapping, NamedTuple
@@ -31,7 +32,9 @@ from unstated.base.console import json_without_secrets
 from unstated.base.errors import NewerFormatError
 from unstated.base.storage import write_atomically
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import msvcrt
+else:
     import fcntl
 
 STATE_FOLDER = "share/unstated"  # outside conda-meta, so that `conda create --clone` copies it
@@ -42,6 +45,7 @@ SET_ASIDE_FOLDER = "unstated-set-aside"
 PIP_LOCK = "unstated-lock.txt"
 CONDA_LOCK = "unstated-lock.yml"
 LOCK_FORMAT = 2
+HISTORY_FORMAT = 1
 DOCKERFILE = "unstated.Dockerfile"
 CUT_OFF_SUFFIX = ".cut-off"  # replaces .json in the name of a conda record whose transaction was interrupted
 
@@ -157,6 +161,28 @@ def _lock(file: IO[bytes]) -> bool:
     return False
 
 
+def try_lock(file: IO[bytes]) -> bool:
+    """Lock an open file until it is closed, and return False only if another process holds its lock."""
+    try:
+        if sys.platform == "win32":
+            file.seek(2**30)  # Windows bars others from the locked bytes, so they lie past the file's end
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # any other error means that the file system has no locks
+        return not isinstance(error, (BlockingIOError, PermissionError))
+    return True
+
+
+def wait_for_lock(file: IO[bytes], seconds: float = 30) -> None:
+    """Lock an open file that others hold only for moments. Raise TimeoutError if one of them has got stuck."""
+    deadline = time.monotonic() + seconds
+    while not try_lock(file):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{file.name} is locked")
+        time.sleep(0.01)
+
+
 class StateFiles:
     """This class names the files in an environment's state folder, which is `Environment.state`."""
 
@@ -166,6 +192,8 @@ class StateFiles:
         self.revisions = Document(folder / "revisions.json", format=2)  # our edits to a project's file
         self.fixing = Marker(folder / "fixing.json", format=1)  # a fix is under way, and not yet in `fixes`
         self.arriving = Marker(folder / "arriving.json", format=1)  # an install's packages are not yet checked
+        self.rolling_back = Marker(folder / "rolling-back.json", format=1)  # a rollback has begun its changes
+        self.fetched = folder / "rollback"  # the files that it installs
         self.declined = folder / "declined"  # the ids of the rules that the user has taken back
         self.rules = folder / "rules"  # the inferred rules
         self.lock = folder / "lock"  # whoever changes the environment holds this file lock
@@ -175,8 +203,29 @@ class StateFiles:
 
     def check_formats(self) -> None:
         """Raise NewerFormatError if a later release has written any of the documents, before anything is changed."""
-        for document in (self.journal, self.fixes, self.revisions, self.fixing, self.arriving):
+        for document in (self.journal, self.fixes, self.revisions, self.fixing, self.arriving, self.rolling_back):
             document.check()
+
+
+class CompactDocument(Document):
+    """A compact document is written on one line, which is smaller and several times quicker."""
+
+    def _text(self, fields: Mapping[str, object]) -> str:
+        return json.dumps({"format": self.format, **fields}, separators=(",", ":"))
+
+
+class HistoryFiles:
+    """This class names the files in the folder of an environment's history."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.state = CompactDocument(folder / "state.json", HISTORY_FORMAT)  # what was installed at the last look
+        self.running = folder / "running"  # a file for each command that has begun, and has no entry yet
+        self.lock = folder / "lock"
+
+    def entry(self, number: int) -> Document:
+        """Return the document of the entry with this number."""
+        return CompactDocument(self.folder / f"{number}.json", HISTORY_FORMAT)
 
 
 class HookFiles:

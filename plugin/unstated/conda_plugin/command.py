@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Iterator
@@ -18,10 +19,12 @@ from unstated.base.settings import NESTED, as_variables, load_settings
 from unstated.checks import change
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.facts.machine.gpu import find_gpu, named_gpu
+from unstated.facts.machine.history.recording import Recording, recording
 from unstated.facts.machine.host import can_run
 from unstated.facts.machine.installed import facts_of
 from unstated.facts.machine.journal import has_journal
 from unstated.facts.machine.leftovers import set_aside_broken_record
+from unstated.model.history import Ending
 from unstated.model.scope import Scope
 from unstated.pip_hook import switch
 from unstated.planner.plan import has_work, make_plan
@@ -74,6 +77,25 @@ class Command:
         self.hashes: list[str] = []  # of the packages that are linked
         self.hints: set[str] = set()  # the hints that have been shown, since conda may fail to solve twice
         self._is_finished = False
+        self._recordings = ExitStack()
+        self._recorded: dict[Path, Recording] = {}
+
+    def record(self, prefix: Path, *, is_creation: bool = False) -> None:
+        """Begin the command's entry in the history of an environment, if that exists and the command may change it."""
+        is_idle = context.dry_run or context.download_only
+        if prefix in self._recorded or is_idle or not (prefix / "conda-meta").is_dir():
+            return
+        entry = recording(Environment.bare(prefix), "conda", ["conda", *sys.argv[1:]], is_creation=is_creation)
+        self._recorded[prefix] = self._recordings.enter_context(entry)
+        atexit.register(self.end_recording, "failed")  # conda calls no hook after a command that fails
+
+    def end_recording(self, ending: Ending) -> None:
+        """End the command's entries in the history."""
+        atexit.unregister(self.end_recording)
+        for each in self._recorded.values():
+            each.ending = ending
+            each.requested = self.change.pins
+        self._recordings.close()
 
     @property
     def files(self) -> list[Path]:
@@ -121,6 +143,7 @@ class Command:
 
     def after_transaction(self, prefix: Path, *, is_new: bool) -> None:
         """Install the pip hook after conda's transaction. Under `--json`, also call `finish` before conda reports."""
+        self.record(prefix, is_creation=True)  # unless it has begun before the transaction
         if is_new:
             self.note_arrivals(prefix, ())
         self.hook_pip(prefix, is_new=is_new)
@@ -150,9 +173,11 @@ class Command:
             change.end(environment)
 
 
-def begin() -> None:
+def begin(name: str) -> None:
     """Load the settings and the rules before a conda command, and set `current` unless we are switched off."""
     global current
+    if current:  # an earlier command of this process has failed
+        current.end_recording("failed")
     current = None
     show_messages(verbose=context.verbosity > 0)
     console = Console(yes=bool(context.always_yes))
@@ -169,6 +194,9 @@ def begin() -> None:
                 gpu = find_gpu(book) if settings.gpu else named_gpu(settings.cuda, None, book.cuda)
                 os.environ["CONDA_OVERRIDE_CUDA"] = gpu.cuda if gpu else ""
             current = Command(book, console)
+            is_deleting = name == "remove" and context._argparse_args.get("all")
+            if name in ("install", "update", "remove") and not is_deleting:  # with addresses, say, they use no solver
+                current.record(Path(context.target_prefix))
 
 
 def finish(name: str) -> None:
@@ -179,13 +207,18 @@ def finish(name: str) -> None:
     if not command or context.dry_run or context.download_only:
         return
     prefix = command.prefix or Path(context.target_prefix)
+    ending: Ending = "failed"
     try:
         with doing_no_harm(command.console):
+            command.record(prefix, is_creation=name.endswith("create"))
             if not command.prefix and name == "create" and (prefix / "conda-meta").is_dir():  # a clone, or URLs
                 command.hook_pip(prefix, is_new=True)
             command.finish(prefix)
+        ending = "done"
     except UnstatedCondaError as error:
         if not context.json:
             raise
         command.console.error(str(error))  # stdout already holds conda's one JSON document
         sys.exit(1)
+    finally:
+        command.end_recording(ending)

@@ -39,7 +39,7 @@ def conda_pre_commands() -> Iterator[Any]:
     def begin(name: str) -> None:
         from unstated.conda_plugin import command
 
-        command.begin()
+        command.begin(name)
 
     yield types.CondaPreCommand(name="unstated", action=begin, run_for=_CHANGING)
 

@@ -28,6 +28,8 @@ def accompany(transaction: Any, request: RequestState) -> None:
     linked = [record for setup in transaction.prefix_setups.values() for record in setup.link_precs]
     unlinked = [record for setup in transaction.prefix_setups.values() for record in setup.unlink_precs]
     _note_change(request, linked, unlinked)
+    if request.installed:
+        command.record(prefix)
     if UNREQUESTED in os.environ:
         transaction.prefix_setups.update(
             {key: setup._replace(update_specs=()) for key, setup in transaction.prefix_setups.items()}

@@ -13,6 +13,7 @@ from unstated.base.storage import digest, read_text, write_atomically
 from unstated.executor import steps
 from unstated.executor.lock import locked
 from unstated.executor.shims import write_shims
+from unstated.facts.machine.history.recording import note_fix
 from unstated.installers import installers_of, side_prefixes
 from unstated.installers.project.revisions import Revisions
 from unstated.installers.session import Session
@@ -130,7 +131,8 @@ def _close(session: Session, *, is_late: bool = False) -> None:
         known = {name for fix in fixes for name in fix.get("revisions", ())}
         revisions = [row["id"] for row in Revisions(session.environment.state).rows if row["id"] not in known]
         if packages or rules or revisions:
-            fix = {"rules": list(dict.fromkeys(rules)), "packages": packages, "revisions": revisions}
+            fix: dict[str, Any] = {"rules": list(dict.fromkeys(rules)), "packages": packages, "revisions": revisions}
+            fix["entry"] = "" if is_late else note_fix(session.environment, rules)
             _write(session, [*fixes, {**fix, "named": sorted(packages.keys() & before["named"])}])
     marker.clear()
 

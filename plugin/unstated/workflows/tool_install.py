@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from typing import Mapping, Sequence
+
 from unstated.base.console import Console, stop_if_warned
 from unstated.checks.change import Change
 from unstated.executor.run import execute
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.contents import Origins, origin_key
+from unstated.facts.machine.history.recording import Recording, note_origins, recording
 from unstated.installers.protocol import ToolResolver
 from unstated.installers.session import Session
 from unstated.installers.solving import solve_with_rules
+from unstated.model.ecosystems import PYPI
 from unstated.model.scope import Scope
+from unstated.planner.resolution import Resolved
 from unstated.planner.search import Unresolvable
 from unstated.repair.run import finish_install
 from unstated.rulebook import Rulebook
 
 
-def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rules_only: bool = False) -> int | None:
+def run_with_rules(
+    tool: ToolResolver, book: Rulebook, console: Console, *, rules_only: bool = False, command: Sequence[str] = ()
+) -> int | None:
     """Resolve and install a tool's request under the rules, and return the tool's exit status.
 
     Return None if the tool finds no solution even without the rules, so that the tool can report the cause itself.
     `rules_only` is for a caller that checks the result itself: no checks are run, and only changes are reported.
+    With `command`, the install gets an entry of its own in the environment's history.
     """
     try:
         resolution, resolved = solve_with_rules(tool, book)
@@ -26,11 +37,25 @@ def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rule
         return None
     console.tell(resolution.account(resolved, briefly=rules_only))
     stop_if_warned(book.settings.strict, "nothing was changed")
-    status = tool.install(resolved)
-    environment = None if status else tool.environment()
-    if environment:
+    pins = [pin.spec.name + pin.spec.versions for pin in resolution.pins]
+    with ExitStack() as stack:
+
+        def record(environment: Environment, *, is_creation: bool) -> Recording:
+            begun = stack.enter_context(recording(environment, "exec", command, is_creation=is_creation))
+            begun.requested = [*resolution.roots, *pins]
+            return begun
+
+        existing = tool.environment() if command else None
+        entry = record(existing, is_creation=False) if existing else Recording()
+        status = tool.install(resolved)
+        entry.ending = "failed" if status else "done"
+        environment = None if status else tool.environment()
+        if not environment:
+            return status
+        if command:
+            record(environment, is_creation=True)  # unless it has begun before the install
+        note_origins(environment, _origins(resolved, tool.pip_settings))
         arrived = resolved.arriving
-        pins = [pin.spec.name + pin.spec.versions for pin in resolution.pins]
         replaced = sorted(arrived & resolution.before.packages.keys())
         change = Change(sorted(resolution.roots), sorted(arrived), replaced, pins, may_import=tool.may_import)
         excused = sorted({rule_id for rule_id, _ in resolution.excused})
@@ -48,3 +73,18 @@ def run_with_rules(tool: ToolResolver, book: Rulebook, console: Console, *, rule
             finish_install(session, change, None, tool.deferred)
         stop_if_warned(book.settings.strict, "the packages are installed")
     return status
+
+
+def _origins(resolved: Resolved, settings: Mapping[str, str]) -> Origins:
+    """Return what is known of where an install's wheels come from: each file, or else the pages that may list it."""
+    files = resolved.files if isinstance(resolved.files, dict) else {}  # any other mapping would ask the indexes
+    indexes = f"{settings.get('PIP_EXTRA_INDEX_URL', '')} {settings.get('PIP_INDEX_URL', '')}".split()
+    origins = {}
+    for package in (resolved.packages[name] for name in resolved.arriving):
+        file = files.get(package.name)
+        pages = [f"{index.rstrip('/')}/{package.name}/" for index in indexes]
+        pages += settings.get("PIP_FIND_LINKS", "").split()
+        if package.ecosystem is PYPI:
+            origin = {"url": file.url, "sha256": file.sha256} if file else {"listed_at": " ".join(pages)}
+            origins[origin_key(package.name, package.version)] = origin
+    return origins

@@ -13,6 +13,7 @@ _RESOLVELIB = "resolution.resolvelib"
 SEAMS = (
     ("commands.install", "InstallCommand.run", ()),
     ("commands.install", "InstallCommand.make_resolver", ()),
+    ("commands.install", "InstallCommand.get_requirements", ()),
     ("commands.install", "build", ("requirements",)),
     ("commands.install", "install_given_reqs", ("requirements",)),
     ("distributions.sdist", "SourceDistribution.prepare_distribution_metadata", ("self",)),

@@ -8,8 +8,9 @@ from typing import Any, Callable
 
 from unstated.base.console import Console, show_messages
 from unstated.base.errors import UnstatedError
-from unstated.base.settings import BUILD_RECIPE, NESTED, UNREQUESTED, load_settings
+from unstated.base.settings import BUILD_RECIPE, NESTED, RECORDING, UNREQUESTED, load_settings
 from unstated.pip_hook.seams.check import moved_seam
+from unstated.pip_hook.seams.recording import PipRecorder
 from unstated.pip_hook.seams.recovering import guard_install
 from unstated.rulebook import Rulebook
 
@@ -21,11 +22,15 @@ def wrap_command(module: Any) -> None:
     plain = command.run
 
     def run(self: Any, options: Any, args: Any) -> Any:
+        with PipRecorder() as recorder:
+            return recorder.ended_with(run_hooked(self, options, args, recorder))
+
+    def run_hooked(self: Any, options: Any, args: Any, recorder: PipRecorder) -> Any:
         show_messages(verbose=self.verbosity > 0)
         console = Console(quiet=self.verbosity < 0)
         with ExitStack() as patches:
             try:
-                after = _prepare(self, module if installing else None, options, console, patches)
+                after = _prepare(self, module if installing else None, options, console, patches, recorder)
             except UnstatedError as error:
                 console.error(str(error))
                 return 1
@@ -40,7 +45,7 @@ def wrap_command(module: Any) -> None:
 
 
 def _prepare(
-    command: Any, install: Any, options: Any, console: Console, patches: ExitStack
+    command: Any, install: Any, options: Any, console: Console, patches: ExitStack, recorder: PipRecorder
 ) -> Callable[[], int] | None:
     """Patch pip for this command, and return what is to be done once it has succeeded.
 
@@ -51,7 +56,7 @@ def _prepare(
         from unstated.pip_hook.seams.precedence import follow_precedence
 
         follow_precedence(os.environ["UNSTATED_INDEX_PRECEDENCE"], patches)
-    if settings.off and not {NESTED, UNREQUESTED} & os.environ.keys():  # either marks a pip that we have started
+    if settings.off and not {NESTED, UNREQUESTED, RECORDING} & os.environ.keys():  # each marks a pip of our own
         return None
     moved = moved_seam() if install else None
     if moved:
@@ -63,6 +68,9 @@ def _prepare(
         return None
     if install:
         guard_install(install, options, console, patches)
+        recorder.watch_install(command, install, options, patches)
+    else:
+        recorder.watch_uninstall()
     if settings.off:
         return None
     if BUILD_RECIPE in os.environ:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Sequence
 
 from unstated.base.console import Console, stop_if_warned
@@ -11,10 +13,13 @@ from unstated.base.errors import InputError, UnstatedError
 from unstated.base.processes import run_attached
 from unstated.base.settings import load_settings
 from unstated.executor.run import pending
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.recording import Recording, recording
 from unstated.facts.machine.project import Project, is_set
 from unstated.installers.command_lines import ToolCommand
 from unstated.installers.conda.mamba import MAMBAS, Mamba
 from unstated.installers.known_commands import UV_PIP_INSTALL, folder_of, install_in
+from unstated.installers.project.locating import prefix_of
 from unstated.installers.project.turns import turn_in
 from unstated.installers.project_tools import TOOLS, tool_of
 from unstated.installers.protocol import ToolResolver
@@ -50,12 +55,27 @@ def run_command(words: Sequence[str], console: Console) -> int:
         project = TOOLS[command.tool].project_in(command)
     except InputError:  # the tool says what is wrong with its file
         project = None
-    return _in_a_project(command, words, project, book, console) if project else run_attached(words, stdout=1).status
+    if not project:
+        return run_attached(words, stdout=1).status
+    with ExitStack() as stack:
+        prefix = prefix_of(project)
+        entry = Recording()
+        with suppress(InputError):  # the tool has yet to make the environment
+            if prefix:
+                entry = stack.enter_context(recording(Environment.at(prefix), "exec", _typed(words)))
+        status = _in_a_project(command, words, project, book, console)
+        entry.ending = "failed" if status else "done"
+        return status
 
 
 def _with_rules(tool: ToolResolver | None, words: Sequence[str], book: Rulebook, console: Console) -> int:
-    status = run_with_rules(tool, book, console) if tool else None
+    status = run_with_rules(tool, book, console, command=_typed(words)) if tool else None
     return run_attached(words, stdout=1).status if status is None else status
+
+
+def _typed(words: Sequence[str]) -> list[str]:
+    """Return the whole command, as the history is to show it."""
+    return ["unstated", "exec", "--", Path(words[0]).name, *words[1:]]
 
 
 def _with_uv_pip(command: ToolCommand, words: Sequence[str], book: Rulebook, console: Console) -> int:
@@ -89,8 +109,9 @@ def _in_a_project(
         console.warn(f"no rules are applied, since the environment of {project.manifest} was not found")
     for environment in environments:
         session = Session(environment, book, console._replace(edits=True))
+        entry = recording(environment, "exec", _typed(words), is_creation=True)
         try:
-            with in_project(session, is_behind=bool(status)):
+            with entry, in_project(session, is_behind=bool(status)):
                 fix_everything(session)
         except Unfinished as error:
             console.warn(str(error))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import NamedTuple, Sequence
 
 from unstated.base.console import Console
 from unstated.base.settings import load_settings
 from unstated.executor import history
+from unstated.facts.machine.history.recording import recording
 from unstated.installers.session import Session
 from unstated.model.checks import Check
 from unstated.model.rule_json import as_json
@@ -36,7 +38,18 @@ def fix(target: Target, options: Options, console: Console) -> FixResult:
     unmade = None if options.dry_run or options.undo else target.unmade_project()
     if unmade:
         make_environment(unmade, console)
-    session = Session(target.environment(made=unmade), book, console, dry_run=options.dry_run, is_undo=options.undo)
+    environment = target.environment(made=unmade)
+    with nullcontext() if options.dry_run else recording(environment, "fix", _typed(options)):
+        return _fix(Session(environment, book, console, dry_run=options.dry_run, is_undo=options.undo), options)
+
+
+def _typed(options: Options) -> list[str]:
+    """Return the command, as the history is to show it."""
+    flags = ["--undo"] if options.undo else [f"--allow={name}" for name in options.allow]
+    return ["unstated", "fix", *flags, *(["--", *options.command] if options.command else [])]
+
+
+def _fix(session: Session, options: Options) -> FixResult:
     found = Result()
     checks: list[Check] = []
     if options.undo:

@@ -14,6 +14,7 @@ from unstated.base.console import Console, command_line
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
 from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.recording import catch_up, recording_rebuild
 from unstated.facts.machine.installed import packages_of
 from unstated.installers.session import Session
 from unstated.installers.uv.program import find_uv, using_uv
@@ -74,11 +75,13 @@ def set_up(
                 return _forecast(search, place)
             if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
                 raise UnstatedError("nothing was changed")
+            catch_up(place.path)
             with place.replaced() as user_content, using_uv(uv()):
                 choices.user_content = user_content
-                best = search.best()
-                if options.newest:
-                    best = search.newest(best)
+                with recording_rebuild(place.path, ["unstated", "setup", str(folder)]):
+                    best = search.best()
+                    if options.newest:
+                        best = search.newest(best)
                 result = _finish(best, place, request, inputs)
         if options.dockerfile:
             there = replace(session, environment=Environment.at(place.path))

@@ -1,0 +1,1 @@
+"""This package keeps an environment's history. `reading` gives its entries, and `recording` adds one."""

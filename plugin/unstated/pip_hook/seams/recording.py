@@ -1,0 +1,87 @@
+"""This module adds a `pip install` or `pip uninstall` to the history, with the source of each file."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from unstated.base.settings import BUILD_RECIPE
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.contents import origin_key
+from unstated.facts.machine.history.recording import Recording, note_origins, recording
+from unstated.model.specs import canonical
+from unstated.pip_hook.seams.check import patched
+from unstated.pip_hook.seams.recovering import scheme_of
+
+
+class PipRecorder(ExitStack):
+    """This stack holds the recordings of one pip command, which end when it is left."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._recordings: list[Recording] = []
+        self._requested: list[str] = []
+
+    def watch_install(self, command: Any, install: Any, options: Any, patches: ExitStack) -> None:
+        """Begin to record when pip is about to write, since only then has it settled where to."""
+        if options.dry_run or options.target_dir or options.prefix_path or options.root_path:
+            return
+        plain = install.install_given_reqs
+        plain_requirements = command.get_requirements
+        is_our_build = BUILD_RECIPE in os.environ
+
+        def get_requirements(*args: Any, **kwargs: Any) -> Any:
+            found = plain_requirements(*args, **kwargs)
+            named = (each for each in found if each.name and each.match_markers())
+            self._requested = [f"{canonical(each.name)}{each.specifier}" for each in named]
+            return found
+
+        def install_given_reqs(requirements: Any, *args: Any, **kwargs: Any) -> Any:
+            environment = Environment.current(scheme_of(options))
+            self._begin(environment)
+            note_origins(environment, _origins(requirements, environment, is_our_build=is_our_build))
+            return plain(requirements, *args, **kwargs)
+
+        patches.enter_context(patched(command, "get_requirements", get_requirements))
+        patches.enter_context(patched(install, "install_given_reqs", install_given_reqs))
+
+    def watch_uninstall(self) -> None:
+        """Begin to record in each place that pip may remove a package from."""
+        default = Environment.current()
+        of_user = Environment.current(["--user"])
+        self._begin(default)
+        if of_user.site in default.sites:
+            self._begin(of_user)
+
+    def ended_with(self, status: Any) -> Any:
+        """Note whether pip has failed, by its exit status, and return that status."""
+        for each in self._recordings:
+            each.ending = "failed" if status else "done"
+        return status
+
+    def _begin(self, environment: Environment) -> None:
+        begun = self.enter_context(recording(environment, "pip", ["pip", *sys.argv[1:]]))
+        begun.requested = self._requested
+        self._recordings.append(begun)
+
+
+def _origins(requirements: Any, environment: Environment, *, is_our_build: bool) -> dict[str, dict[str, Any]]:
+    """Return the source of each wheel that is about to be installed. A rollback has noted those of its own files."""
+    origins = {}
+    fetched = environment.state_files.fetched.as_uri()
+    for requirement in requirements:
+        with suppress(AttributeError, TypeError, ValueError):  # as for `setup.py develop`, which has no wheel
+            name, version, *_ = os.path.basename(requirement.local_file_path).split("-")
+            download = json.loads(requirement.download_info.to_json())  # the same in every pip, unlike its attributes
+            page = requirement.link.comes_from
+            if not download["url"].startswith(fetched):
+                origins[origin_key(name, version)] = {
+                    "url": download["url"] if "archive_info" in download else "",
+                    "sha256": download.get("archive_info", {}).get("hashes", {}).get("sha256", ""),
+                    "listed_at": str(getattr(page, "url", page) or ""),
+                    "is_built_by_us": is_our_build,
+                }
+    return origins
