@@ -34,7 +34,8 @@ def pythons() -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name in (f"python3.{number}" for number in range(6, 14)):
         if not (folder / name).exists():
-            (folder / name).symlink_to(tool(name, "create", "-qy", f"python={name[6:]}") / "bin" / name)
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).symlink_to(tool(name, "create", "-qy", f"python={name[6:]}").resolve() / "bin" / name)
     return folder
 
 
@@ -46,7 +47,7 @@ class Trial:
         shutil.copytree(checkout, self.root, symlinks=True)
         self.uv = tool("uv", "create", "-qy", "uv") / "bin" / "uv"
         self.variables = {**os.environ, "UV": str(self.uv), "UNSTATED_CUDA": "none", "CONDA_REGISTER_ENVS": "false"}
-        self.variables["PATH"] = f"{os.environ['PATH']}{os.pathsep}{pythons()}"
+        self.variables["PATH"] = f"{pythons()}{os.pathsep}{os.environ['PATH']}"
         # Downloads are kept, unless it is cold. Nothing that we have learned from one project helps the next.
         (folder / "cache").mkdir()
         (TOOLS / "side-cache").mkdir(exist_ok=True)

@@ -21,7 +21,7 @@ def code_stamp() -> object:
     return __version__, [stamp_of(file) for file in files]
 
 
-def contents_of(environment: Environment) -> object:
+def contents_of(environment: Environment) -> tuple[object, ...]:
     """Return a value that describes what is installed, and is equal for any two environments that hold the same."""
     records = {folder.name: stamp_of(folder / "RECORD")[:1] for _, folder in distributions(environment).values()}
     tops = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in environment.sites if site.is_dir()]

@@ -50,7 +50,7 @@ class Sources:
         self._declared = [index for each in (manifest, *others) for index in each.indexes]
         self._options = _own_options(manifest)
         words = [f"{o.name}={o.value}".rstrip("=") for _, o in self._options if o.name in _FOR_PIPS_PARSER]
-        self.index = Index(book.settings.cache_dir, options=words, prefix=environment.prefix)
+        self.index = Index(book.settings.cache_dir, options=words, prefix=environment.prefix, reuses_pages=True)
         self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
         self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]

@@ -20,7 +20,7 @@ EGG = {"PKG-INFO": OLD, "lib.egg-info/top_level.txt": "lib\n"}
 def sdist(world, book_of):
     def read(files):
         make_source_archive(world.index, "lib-1", files)
-        first, cached = (Index(book_of().settings.cache_dir, reuses_pages=True) for _ in range(2))
+        first, cached = (Index(book_of().settings.cache_dir, only_reads=True, reuses_pages=True) for _ in range(2))
         [file] = first.files("lib")
         found = read_sdist(first, file)
         assert read_sdist(cached, file) == found and len(world.server.requests) == 2

@@ -12,6 +12,7 @@ A use that does not pass becomes a finding with these fields:
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Sequence
 
 from unstated.checks.import_process import Ending, Probe, Result
@@ -20,6 +21,8 @@ from unstated.checks.judge import UNDECLARED
 from unstated.checks.project.branches import PYTHONS
 from unstated.checks.project.code import Use
 from unstated.checks.standard_library import is_standard, standard_modules
+from unstated.checks.verdicts import Verdicts
+from unstated.facts.machine.host import job_count
 from unstated.model.facts import THE_COMMAND, Package
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
 from unstated.model.module_table import ModuleTable
@@ -55,17 +58,29 @@ def failing_uses(
     table: ModuleTable,
     seconds_each: float = _SECONDS_EACH,
     seconds_in_all: float = _SECONDS_IN_ALL,
+    verdicts: Verdicts | None = None,
 ) -> list[Finding]:
     """Return a finding for each use that has not passed on a Python of the given version, in the order given.
 
-    The main code's uses are tried first, so that an example can neither use up their time nor disturb them. A use for
-    another Python is left out, and so is a fallback that is not needed.
+    The main code's uses have a process of their own, so that an example can neither use up their time nor disturb them.
+    A use for another Python is left out, and so is a fallback that is not needed.
     """
     due = [use for use in uses if minor(python) in use.pythons or minor(python) not in PYTHONS]
     preferred = [use._replace(module=module, name=name) for use in due for module, name in use.unless]
-    main_first = sorted([*preferred, *due], key=lambda use: not use.is_main)
-    probes = list(dict.fromkeys(map(_probe_of, main_first)))
-    results = dict(zip(probes, check.run(probes, seconds_each, seconds_in_all, is_own_environment=True)))
+    main = dict.fromkeys(_probe_of(use) for use in (*preferred, *due) if use.is_main)
+    others = dict.fromkeys(probe for probe in map(_probe_of, (*preferred, *due)) if probe not in main)
+
+    def results_of(probes: list[Probe]) -> dict[Probe, Result]:
+        found = verdicts.load(probes) if verdicts else None
+        if found is None:
+            found = check.run(probes, seconds_each, seconds_in_all, is_own_environment=True)
+            if verdicts:
+                verdicts.save(probes, found)
+        return dict(zip(probes, found))
+
+    with ThreadPoolExecutor(job_count()) as pool:
+        of_main, of_others = pool.map(results_of, [list(main), list(others)])
+    results = {**of_main, **of_others}
     passed = {(probe.module, probe.name) for probe, result in results.items() if result.ending is Ending.PASSED}
     findings = []
     for use in due:

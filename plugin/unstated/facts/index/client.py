@@ -63,7 +63,7 @@ class Index:
     Offline, it knows only the pages that earlier runs have saved. With `hosts`, it asks only the addresses that `hosts`
     allows, and goes by the user's own settings alone, since a file's options could name a proxy or a keyring.
 
-    With `hosts` or `reuses_pages`, it serves a run that reads much and installs nothing. It then caches the parts of
+    With `hosts` or `only_reads`, it serves a run that reads much and installs nothing. It then caches the parts of
     files that it fetches, stays within the download limit, and gives up quickly on a server that is down. The caller
     must then report the hosts in `saved`, for which saved pages have stood in. With `reuses_pages`, it also uses a page
     for as long as the index allows.
@@ -78,11 +78,12 @@ class Index:
         variables: Mapping[str, str] | None = None,
         prefix: Path | None = None,
         hosts: Hosts | None = None,
+        only_reads: bool = False,
         reuses_pages: bool = False,
     ) -> None:
         self.hosts = hosts
         self.saved: dict[str, date] = {}  # the hosts for which saved pages stood in, each with the oldest page's day
-        self._only_reads = bool(hosts) or reuses_pages
+        self._only_reads = bool(hosts) or only_reads
         traffic = Traffic(load_settings().download_limit if self._only_reads else None)
         self.transport = Transport(lambda: self.pip, hosts, traffic, offline=offline, is_hasty=self._only_reads)
         self.store = Store(cache_dir if self._only_reads else None)
@@ -92,6 +93,7 @@ class Index:
         self._arguments = ((), {}, None) if hosts else (options, variables or {}, prefix)
         self._files: dict[str, list[File]] = {}
         self._pages: dict[str, list[File]] = {}
+        self._listed: dict[tuple[str, str], list[File]] = {}  # a package's files, by page and name
         self._remotes: dict[tuple[str, str], RemoteFile] = {}
         self._keepers = 0
         self._locks: dict[str, threading.Lock] = {}
@@ -131,8 +133,10 @@ class Index:
         return self._files[name]
 
     def files_now_at(self, page: str, name: str, absent: Collection[int]) -> list[File]:
-        """Return a package's files on one page. Raise Unreachable in an outage, and never use a saved copy."""
-        return self._allowed(of_project(self._page_once(page, absent), name), name)
+        """Return a package's files on one page. Raise Unreachable in an outage, and never use an outdated copy."""
+        if (page, name) not in self._listed:
+            self._listed[page, name] = self._allowed(of_project(self._page_once(page, absent), name), name)
+        return self._listed[page, name]
 
     def _page_once(self, page: str, absent: Collection[int]) -> list[File]:
         with self._locks.setdefault(page, threading.Lock()):

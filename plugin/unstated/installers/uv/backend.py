@@ -22,7 +22,7 @@ from unstated.installers.protocol import SourceBuild
 from unstated.installers.pythons import base_python
 from unstated.installers.session import Session
 from unstated.installers.uv.answers import planned_pins
-from unstated.installers.uv.program import create_venv, find_python, find_uv
+from unstated.installers.uv.program import create_venv, find_uv, python_of_machine
 from unstated.installers.uv.resolver import editable_arguments, logged_failure
 from unstated.installers.uv.settings import UvSettings, index_variables, uv_settings
 from unstated.installers.uv_errors import read_failure
@@ -44,7 +44,7 @@ class Uv(Pip):
 
     def create(self, python: str) -> None:
         uv = find_uv(self._session.runner)
-        of_machine = find_python(uv, ["--system", "--no-python-downloads", f"cpython@{python}"])
+        of_machine = python_of_machine(uv, python)
         create_venv(uv, base_python(self._session.runner, python, of_machine), self._session.environment.prefix)
 
     def command(self, specs: Sequence[Spec]) -> str:

@@ -51,6 +51,19 @@ def find_python(uv: str, arguments: Sequence[str]) -> Path | None:
     return Path(found.stdout.strip()) if found else None
 
 
+def python_of_machine(uv: str, version: str) -> Path | None:
+    """Return the machine's CPython of a version, or None if it has none.
+
+    uv gives up at a shim of pyenv's or asdf's that is not switched on, so each program of that name is then tried.
+    """
+    options = ["--system", "--no-python-downloads"]
+    found = find_python(uv, [*options, f"cpython@{version}"])
+    if found:
+        return found
+    programs = (shutil.which(f"python{version}", path=folder) for folder in dict.fromkeys(os.get_exec_path()))
+    return next(filter(None, (find_python(uv, [*options, program]) for program in programs if program)), None)
+
+
 def create_venv(uv: str, python: Path, prefix: Path) -> None:
     """Create a virtual environment with no packages, based on a given Python."""
     made = query(uv, "venv", "--no-project", "--no-config", "--allow-existing", "--python", python, prefix)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
 import tomlkit
 
 from unstated.base.processes import Ended, end_of, query, run_logged
-from unstated.base.storage import scratch_folder
+from unstated.base.storage import scratch_folder, stamp_of
+from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File
-from unstated.facts.index.repositories import Repositories, Repository
+from unstated.facts.index.repositories import Repositories, Repository, bare
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.runner import Runner
 from unstated.installers.uv.answers import Pin, compiled_pins, malformed_releases, undated_packages
+from unstated.installers.uv.recent import RecentAnswer, settled_sources
 from unstated.installers.uv.settings import uv_settings
 from unstated.installers.uv_errors import distrusts_certificate, read_failure
 from unstated.model.facts import Package
@@ -76,10 +79,14 @@ class UvResolver:
 
         Unless the request says `no_build`, uv builds each source package that does not state its requirements.
         """
-        ended = self._compile(request)
-        if distrusts_certificate(ended.stderr) and "UV_NATIVE_TLS" not in self._variables:
-            self._variables.update(UV_NATIVE_TLS="1", UV_SYSTEM_CERTS="1")  # pip trusts the system's store too
+        recent = self._recent_answer(request)
+        ended = recent.load() if recent else None
+        if ended is None:
             ended = self._compile(request)
+            if self._comes_to_trust(ended.stderr):
+                ended = self._compile(request)
+            if recent and (ended or _is_plain_conflict(ended.stderr)):
+                recent.save(ended)
         undated = undated_packages(ended.stderr)
         malformed = malformed_releases(ended.stderr)
         if ended:
@@ -109,7 +116,8 @@ class UvResolver:
             if located:
                 files.append(_write(folder / "located.txt", "\n".join(pin.line for pin in located)))
             for file in files:
-                if not self._run([*argv, "-r", file], log):
+                command = [*argv, "-r", file]
+                if not self._run(command, log) and not (self._comes_to_trust(end_of(log)) and self._run(command, log)):
                     raise logged_failure(self._runner, "uv could not install the packages", log)
 
     def install_editable(
@@ -126,6 +134,27 @@ class UvResolver:
             argv += editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)
             if not self._run(argv, log, variables):
                 raise logged_failure(self._runner, f"uv could not install {folder}", log)
+
+    def _comes_to_trust(self, output: str) -> bool:
+        """Have uv trust the system's certificates as pip does, if it has failed for want of them, and say if so."""
+        if not distrusts_certificate(output) or "UV_NATIVE_TLS" in self._variables:
+            return False
+        self._variables.update(UV_NATIVE_TLS="1", UV_SYSTEM_CERTS="1")
+        return True
+
+    def _recent_answer(self, request: Request) -> RecentAnswer | None:
+        """Return where the cache keeps the answer to a request, or None if that answer may change at any time."""
+        environment = self._runner.environment
+        lines = [*request.requirements, *request.constraints, *request.overrides]
+        sources = settled_sources(
+            self._repositories, lines, self.settings.arguments, {**self.settings.table, **request.settings}
+        )
+        if sources is None or request.tied or "UV_NO_CACHE" in self._variables:
+            return None
+        own = {name: value for name, value in self._variables.items() if name.startswith("UV_")}
+        machine = environment.python_version, environment.platform(), platform.libc_ver(), stamp_of(self._program)
+        inputs = [request, self.settings, self._repositories.strategy, own, machine, sources]
+        return RecentAnswer(self._runner.settings.cache_dir / "resolves", inputs)
 
     def _run(self, argv: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> bool:
         runner = self._runner
@@ -203,10 +232,20 @@ class UvResolver:
             hashes = {"sha256": file.sha256} if file.sha256 else {}
             return {"name": file.filename, "url": self._repositories.with_credentials(file.url), "hashes": hashes}
 
+        row = {"name": pin.name, "version": pin.version}
+        if index := self._index_of(pin):
+            row["index"] = index
         wheels = [described(file) for file in pin.files if file.is_wheel]
-        if wheels:
-            return {"name": pin.name, "version": pin.version, "wheels": wheels}
-        return {"name": pin.name, "version": pin.version, "sdist": described(pin.files[0])}
+        return {**row, "wheels": wheels} if wheels else {**row, "sdist": described(pin.files[0])}
+
+    def _index_of(self, pin: Pin) -> str:
+        """Return the address of the index that has served a pin, if that is certain.
+
+        uv looks in its cache only for a file whose index it is told. The hash tells whether the cached file will do.
+        """
+        servers = [each for each in self._repositories.ordered if not local_path(each.address)]
+        is_served = all(file.sha256 and not local_path(file.url) for file in pin.files)
+        return bare(servers[0].address) if is_served and [each.kind for each in servers] == ["simple"] else ""
 
 
 def editable_arguments(
@@ -224,6 +263,12 @@ def logged_failure(runner: Runner, what: str, log: Path) -> InstallerFailure:
     """Return the typed failure of a log's last uv command, with a message that shows the log's end."""
     output = end_of(log).rpartition("\n$ ")[2].partition("\n")[2]
     return read_failure(output, message=str(runner.failure(what, log)), log=log)
+
+
+def _is_plain_conflict(output: str) -> bool:
+    """Return whether a resolve has failed on ranges alone, and not for an absent package, which may be an outage."""
+    conflict = read_failure(output).conflict
+    return bool(conflict and not conflict.absent)
 
 
 def _index_row(repository: Repository) -> dict[str, Any]:

@@ -151,7 +151,7 @@ class Choices:
     ) -> Attempt:
         """Return an attempt for the project's `manifest`. It installs `listed`: that manifest, or setup's lock."""
         session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
-        trial = Trial(self.project, self.wanted.command)
+        trial = Trial(self.project, self.wanted.command, is_untouched=not self.user_content)
         return Attempt(
             self.project,
             manifest,

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
+from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File, releases
 from unstated.facts.index.repositories import Repository
 from unstated.facts.index.sdists import metadata_in
@@ -133,6 +134,8 @@ class DatedUv:
     def resolve(self, added: Sequence[Requirement]) -> Resolved:
         key = request_key(added)
         named = {spec.name for spec in self.asked()}
+        if key not in self._answers and _meets(self._answers[()], added):
+            self._answers[key] = self._answers[()]
         if key not in self._answers:
             answer = self._compile_relaxing(added)
             if answer.failure:
@@ -350,8 +353,11 @@ class DatedUv:
             raise answer.failure
         if answer.failure and answer.failure.conflict:
             self._repositories.fetch(answer.failure.conflict.absent)
+        pins = [pin for pin in answer.pins.values() if pin.files]
+        if sum(not local_path(each.address) for each in self._repositories.shared) == 1:
+            pins = [pin for pin in pins if local_path(pin.files[0].url)]  # for the rest, the one server has answered
         if len(self._repositories.shared) > 1:
-            self._repositories.fetch(pin.name for pin in answer.pins.values() if pin.files)
+            self._repositories.fetch(pin.name for pin in pins)
 
     def _lenient_metadata(self, package: Package) -> Mapping[str, Any]:
         """Return the metadata of a release that uv has passed over, in a form that uv accepts."""
@@ -373,6 +379,17 @@ class DatedUv:
             overrides=overrides_without(self.left_to_conda),
             settings={**self._settings(), **self._cutoffs.settings()},
         )
+
+
+def _meets(pins: Mapping[str, Pin], added: Sequence[Requirement]) -> bool:
+    """Return whether a solution meets more requirements as it is, so that they call for no other resolve."""
+    for spec, is_required, _ in added:
+        pin = pins.get(spec.name)
+        if not pin and is_required:
+            return False
+        if pin and (pin.location or "[" in spec.written or not spec.contains(pin.version)):
+            return False
+    return True
 
 
 def _left_to_conda(session: Session, requirements: Requirements) -> list[str]:

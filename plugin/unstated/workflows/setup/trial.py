@@ -17,6 +17,7 @@ from unstated.checks.project.code import Use
 from unstated.checks.project.uses import PROJECT, failing_uses, rule_that_supplies, uses_worth_trying
 from unstated.checks.symptoms import missing_modules
 from unstated.checks.tracebacks import last_error
+from unstated.checks.verdicts import Verdicts
 from unstated.installers.runner import Runner
 from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import ERROR, NOTE, Finding
@@ -35,6 +36,7 @@ class Trial:
 
     project: ProjectFiles
     command: Sequence[str]
+    is_untouched: bool = False  # the environment holds only what we have installed, so an earlier verdict may do
     tried: Sequence[Use] | None = None  # None until the imports have been tried
     command_outcome: Outcome = Outcome.NOT_RUN
     command_error: str = ""  # why the command has failed, if it has
@@ -49,7 +51,8 @@ class Trial:
             target = TargetPython(environment.python_version or "", environment.platform())
             check = ImportCheck(environment, book, runner.variables)
             self.tried = uses_worth_trying(self.project.code.uses, target, book.modules)
-            self._failures = failing_uses(self.tried, check, target.version, book.modules)
+            verdicts = Verdicts.of(environment, book) if self.is_untouched else None
+            self._failures = failing_uses(self.tried, check, target.version, book.modules, verdicts=verdicts)
 
     def run_command(self, runner: Runner, book: Rulebook, seconds: float) -> bool:
         """Run the user's command in the project's folder, and return whether the command has passed."""

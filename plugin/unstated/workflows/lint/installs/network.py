@@ -77,7 +77,8 @@ class Network:
 
         self._leave_mark()
         is_offline = self.reach is Reach.OFFLINE
-        index = Index(self.book.settings.cache_dir, offline=is_offline, hosts=self.hosts, reuses_pages=True)
+        cache = self.book.settings.cache_dir
+        index = Index(cache, offline=is_offline, hosts=self.hosts, only_reads=True, reuses_pages=True)
         index.store.clear_abandoned()
         self._stack.enter_context(index.keeping_files())
         return index
