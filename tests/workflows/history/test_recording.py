@@ -32,7 +32,7 @@ def test_pip(each_venv):
     index = world.variables["PIP_INDEX_URL"].replace("//", "//me:hunter2hunter2@")
     world.pip("install", "app", "dep==1", "built", "--index-url", index)
     world.server.login = None
-    world.pip("install", "app")
+    world.pip("install", "app>=1")
     world.pip("install", "-U", "dep")
     world.pip("install", "--force-reinstall", "dep")
     world.pip("uninstall", "-y", "app")
@@ -44,6 +44,7 @@ def test_pip(each_venv):
         ("pip", ["went app 1"]),
         ("outside", ["moved dep 1"]),
     ]
+    assert History(Environment.at(world.env)).requested == {"built": "built", "dep": "dep"}
     first = entries(world.env)[0]
     assert first.requested == ["app", "dep==1", "built"] and first.command[:3] == ["pip", "install", "app"]
     _, built, dep = (change.after for change in first.changes)
@@ -90,7 +91,8 @@ def test_conda_with_pip_over_it_and_a_clone(world, newest_pip):
     assert [each.revisions for each in found] == [[0], [1], [2], ()] and found[0].is_creation
     assert found[1].command[:2] == ["conda", "install"] and found[1].changes[0].before.spec == "dep=1"
     world.conda("create", "--clone", world.env, env=world.folder / "clone")
-    assert [each.changes for each in entries(world.folder / "clone")] == [each.changes for each in found]
+    cloned = summary(world.folder / "clone")
+    assert cloned == [*summary(world.env), ("conda", ["came dep 1"])]  # conda has linked its own dep again
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from unstated.facts.machine.history.revisions import Revision, history_file, req
 from unstated.facts.machine.history.running import Running
 from unstated.facts.machine.history.store import State, Store, after
 from unstated.model.history import Ending, HistoryEntry, Installed, PackageChange, differences, with_changes
+from unstated.model.specs import name_in
 from unstated.model.versions import minor
 
 
@@ -56,7 +57,8 @@ class Look:
         if changes:
             stamps = [change.after.stamp / 1e9 for change in changes if change.after and change.after.stamp]
             self._add(HistoryEntry(0, timestamp(max(stamps, default=time.time())), "outside", (), changes), now)
-        self.state = now._replace(number=self.state.number)
+        requested = _requested_after(self.state.requested, changes, (), "done")
+        self.state = now._replace(number=self.state.number, requested=requested)
 
     def close(self, running: Running, ending: Ending) -> None:
         """Make the entry of a command, with all that has changed but what another running command is installing."""
@@ -83,7 +85,8 @@ class Look:
             described.update((name, fields[name]) for name in HistoryEntry._fields if name in fields)
             entry = HistoryEntry(0, changes=changes, ending=ending, id=running.id, files=files, **described)
             self._add(entry._replace(revisions=[each.number for each in revisions]), now)
-        self.state = now._replace(number=self.state.number)
+        requested = _requested_after(self.state.requested, changes, fields.get("requested", ()), ending)
+        self.state = now._replace(number=self.state.number, requested=requested)
 
     def save(self) -> None:
         """Write what the look has found, and delete the files of the commands that now have their entries."""
@@ -180,3 +183,14 @@ def _with_specs(packages: Mapping[str, Installed], specs: Mapping[str, str]) -> 
         if package.is_conda and spec != package.spec:
             result[key] = package._replace(spec=without_secrets(spec), requested=bool(spec))
     return result
+
+
+def _requested_after(
+    earlier: Mapping[str, str], changes: Sequence[PackageChange], named: Sequence[str], ending: Ending
+) -> dict[str, str]:
+    """Return the user's latest spec for each package, once a command has named some specs and made some changes."""
+    gone = {change.name for change in changes if not change.after}
+    requested = {name: spec for name, spec in earlier.items() if name not in gone}
+    if changes or ending == "done":
+        requested.update((name_in(spec), spec) for spec in sorted(named, key=len))  # a range outranks the bare name
+    return requested

@@ -25,6 +25,7 @@ class State(NamedTuple):
     number: int = 0  # of the last entry
     packages: Mapping[str, Installed] = {}
     files: Mapping[str, str] = {}  # the text of our rule files
+    requested: Mapping[str, str] = {}  # the spec by which the user has last named each package, by its name
     python: str = ""  # its minor version
     revisions: int = 0  # how many conda's history had
     revision_header: str = ""  # that of the last of them, which tells this history from a clone's
@@ -77,9 +78,10 @@ class Store:
         """Return the state after the last entry, or None if its file is absent or damaged."""
         try:
             fields = self.files.state.load()
-            state = State(**{name: fields[name] for name in State._fields})
+            state = State(**{name: fields[name] for name in State._fields if name in fields})
             packages = {package.key: package for package in map(Installed.from_json, fields["packages"])}
-            state = state._replace(number=int(state.number), packages=packages, files=dict(state.files))
+            state = state._replace(number=int(fields["number"]), packages=packages)
+            state = state._replace(files=dict(state.files), requested=dict(state.requested))
         except _DAMAGE:
             return None
         while self.files.entry(state.number + 1).exists():  # a kill has come between the two writes
