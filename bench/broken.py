@@ -21,6 +21,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
+from filelock import FileLock
+
 from unstated.base.settings import load_settings
 from unstated.facts.index.client import Index
 from unstated.model.specs import Spec
@@ -134,10 +136,12 @@ class Trial:
 
 def tool(name: str, *conda_arguments: str) -> Path:
     folder = TOOLS / name
-    if not (folder / "complete").exists():
-        variables = {**os.environ, "UNSTATED_OFF": "1", "CONDA_REGISTER_ENVS": "false"}
-        subprocess.run([*CONDA, *conda_arguments, "-p", str(folder)], check=True, env=variables, capture_output=True)
-        (folder / "complete").touch()
+    with FileLock(TOOLS / f"{name}.lock"):  # another benchmark may want the same tool
+        if not (folder / "complete").exists():
+            variables = {**os.environ, "UNSTATED_OFF": "1", "CONDA_REGISTER_ENVS": "false"}
+            create = [*CONDA, *conda_arguments, "-p", str(folder)]
+            subprocess.run(create, check=True, env=variables, capture_output=True)
+            (folder / "complete").touch()
     return folder
 
 
