@@ -25,6 +25,7 @@ requirements:
     - python >=3.10
     - backports.zstd >=1.0
     - filelock >=3.8
+    - markdown-it-py >=2.2
     - packaging >=23.2
     - pip >=23.2
     - platformdirs >=3

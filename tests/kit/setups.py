@@ -5,8 +5,21 @@ import sys
 
 from kit.packages import PYTHON, make_wheel, write_files
 from kit.tools import program
+from unstated.base.settings import load_settings
+from unstated.facts.manifests.guides.alternatives import Machine
+from unstated.rulebook import Rulebook
+from unstated.workflows.setup.project_files import read_project_files
 
 DATES = {"lib-1": "2024-02", "lib-2": "2025-02", "lib-3": "2026-02", "late": "2025-06", "": "2024-01"}
+
+
+def files_of(folder, platform="linux-64", cuda=""):
+    """Reads a project as `setup` does, in this process."""
+
+    def no_uv():
+        raise AssertionError("no file here needs uv")
+
+    return read_project_files(folder, None, no_uv, Rulebook(load_settings()), Machine(platform, cuda))
 
 
 def with_an_index(world):

@@ -92,6 +92,8 @@ def is_vendors(address: str, book: Rulebook) -> bool:
     bases = [index.base for index in book.cuda.indexes]
     if urlsplit(address).netloc in {urlsplit(base).netloc for base in bases}:
         return True
+    if any(re.search(page, address) for page in book.table("instructions")["vendor_pages"]):
+        return True
     return bare(address).startswith((*bases, *book.settings.mirrors.values()))
 
 

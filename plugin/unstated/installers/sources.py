@@ -46,6 +46,7 @@ class Sources:
         `others` are the project's other files, which may name an index and so lead to its credentials.
         """
         self.project = project
+        self.outages: dict[str, str] = {}  # why each other address that was asked does not answer; "" if it does
         self._book = book
         self._declared = [index for each in (manifest, *others) for index in each.indexes]
         self._options = _own_options(manifest)

@@ -10,6 +10,9 @@ from unstated.model.findings import NOTE
 
 _COMMON = ("code", "severity", "message", "file", "line", "rule", "mend")
 
+_INSTRUCTIONS = ("taken", "needs", "left_over")
+_MOST_LEFT_OVER = 15
+
 
 @dataclass(frozen=True)
 class FindingReport:
@@ -140,6 +143,20 @@ class FixResult:
 
 
 @dataclass(frozen=True)
+class Instruction:
+    """An instruction is a command or a remark in a README, a guide or a script. `file` is relative to the project."""
+
+    file: str
+    line: int
+    text: str
+    why: str = ""
+
+    def __str__(self) -> str:
+        text = self.text if len(self.text) < 120 else f"{self.text[:117]}…"
+        return f"{self.file}:{self.line}: {text}" + (f" ({self.why})" if self.why else "")
+
+
+@dataclass(frozen=True)
 class SetupResult:
     """This result describes the environment that was made for a project, or would be.
 
@@ -162,6 +179,9 @@ class SetupResult:
     ok: bool
     checks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    taken: list[Instruction] = field(default_factory=list)
+    needs: list[Instruction] = field(default_factory=list)  # the programs and libraries that the instructions install
+    left_over: list[Instruction] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
@@ -170,19 +190,33 @@ class SetupResult:
         )
         packages = [_fields(package, "name", "version", "origin") for package in self.packages]
         checks = [check.as_json() for check in self.checks]
-        return {**_fields(self, *names.split()), "packages": packages, "checks": checks}
+        instructions = {
+            key: [_fields(each, "file", "line", "text", "why") for each in getattr(self, key)] for key in _INSTRUCTIONS
+        }
+        return {**_fields(self, *names.split()), **instructions, "packages": packages, "checks": checks}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> SetupResult:
         """Read a result back from the document that `as_json` has made."""
         packages = [PlannedPackage(**package) for package in fields["packages"]]
-        return cls(**{**fields, "packages": packages, "checks": [*map(Check.from_json, fields.get("checks", ()))]})
+        instructions = {key: [Instruction(**each) for each in fields.get(key, ())] for key in _INSTRUCTIONS}
+        return cls(
+            **{
+                **fields,
+                **instructions,
+                "packages": packages,
+                "checks": [*map(Check.from_json, fields.get("checks", ()))],
+            }
+        )
 
     @property
     def text(self) -> str:
         """Return the account that `unstated setup` prints."""
         lines = [f"Python {self.python}: {self.python_why}.", f"The releases of {self.date}: {self.date_why}."]
         sections = {
+            "Taken from its instructions:": [*map(str, self.taken)],
+            "Needs of the system:": [*map(str, self.needs)],
+            "Left to you:": _first_few(self.left_over),
             "Departures from what is written:": self.departures,
             "Notes:": self.notes,
             "What fails:": self.problems,
@@ -200,6 +234,11 @@ class SetupResult:
         }
         verdict = verdicts.get(self.verified or "", "Not verified.")
         return "\n".join([*lines, verdict, f"The lock is {self.lock}. To use the environment: {self.activate}"])
+
+
+def _first_few(instructions: list[Instruction]) -> list[str]:
+    rest = len(instructions) - _MOST_LEFT_OVER
+    return [*map(str, instructions[:_MOST_LEFT_OVER]), *([f"and {rest} more, which --json lists"] if rest > 0 else [])]
 
 
 def _fields(result: object, *names: str) -> dict[str, Any]:

@@ -5,16 +5,16 @@ import json
 import pytest
 
 from kit.packages import PYTHON, write_files
+from kit.setups import files_of
 from kit.tools import program
 from unstated.base.errors import InputError
-from unstated.workflows.setup.project_files import read_project_files
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n'
 PRIVATE = "https://private.example/simple"
 
 
 def project_files(folder, files):
-    return read_project_files(write_files(folder, files), None, lambda: pytest.fail("no file here needs uv"))
+    return files_of(write_files(folder, files))
 
 
 def script(*requirements, more="", code="import os"):

@@ -6,7 +6,7 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Mapping
+from typing import Callable, Mapping
 
 from unstated.facts.manifests.entries import ARRAY, COPIED, DOCKER, UNEDITABLE, WORD, Entry, Image, Manifest, Reading
 from unstated.facts.manifests.instructions import Instruction, instructions
@@ -23,9 +23,12 @@ _PLATFORMS = {"amd64": "linux-64", "x86_64": "linux-64", "arm64": "linux-aarch64
 _OWN_FOLDER = "/${WORKDIR}"  # the base image's, which we don't know
 
 
-def read_dockerfile(source: Source, reading: Reading) -> list[Manifest]:
-    """Return a manifest for each stage that no other stage builds upon, the last stage first."""
-    return _Reader(source, reading).read()
+def read_dockerfile(source: Source, reading: Reading, new_script: Callable[..., Script] = Script) -> list[Manifest]:
+    """Return a manifest for each stage that no other stage builds upon, the last stage first.
+
+    `new_script` makes the script that follows a stage's commands.
+    """
+    return _Reader(source, reading, new_script).read()
 
 
 def _words(instruction: Instruction, variables: Mapping[str, str]) -> list[str]:
@@ -44,8 +47,9 @@ def _flags(instruction: Instruction, name: str, variables: Mapping[str, str]) ->
 
 
 class _Reader:
-    def __init__(self, source: Source, reading: Reading) -> None:
+    def __init__(self, source: Source, reading: Reading, new_script: Callable[..., Script]) -> None:
         self._source, self._reading = source, reading
+        self._new_script = new_script
         self._stages: dict[str, Script] = {}  # by name, and by number
         self._count = 0
         self._leaves: list[Script] = []
@@ -100,7 +104,7 @@ class _Reader:
             name = re.sub(r"^[^/]*[.:][^/]*/(.*\blibrary/)?|^library/", "", name)
             manifest = ScriptManifest(self._source, image=Image(name, tag or "latest", place))
             self._choose_platform(manifest, "".join(_flags(instruction, "--platform", self._arguments)), place)
-            script = Script(manifest, self._reading, folder=_OWN_FOLDER)
+            script = self._new_script(manifest, self._reading, folder=_OWN_FOLDER)
         self._stages.update(dict.fromkeys([str(self._count), *map(str.lower, words[2:3])], script))
         self._count += 1
         self._leaves.append(script)

@@ -100,6 +100,8 @@ class Entry:
     upgrades: bool = False  # its command has --upgrade
     is_alone: bool = False  # its command has --no-deps
     is_override: bool = False  # it is a constraint that replaces whatever range other packages ask for
+    is_instructed: bool = False  # a README, a guide or a script asks for it, and no list of requirements
+    command_sources: tuple[Option, ...] = ()  # the indexes and pages that only its own command is given
     redirects: str = ""  # the sign of its range that a shell would take for a redirection
 
     @property
@@ -181,6 +183,20 @@ class LeftOver(NamedTuple):
     why: str
 
 
+class NamedPython(NamedTuple):
+    """A named Python is the range of versions that a project's instructions name, with the place where they do."""
+
+    versions: str
+    place: Place
+
+
+class Taken(NamedTuple):
+    """This record names one of a project's instructions that `setup` follows."""
+
+    place: Place
+    text: str
+
+
 @dataclass
 class Manifest:
     """A manifest is one environment that a file describes, read into conda's entries and pip's."""
@@ -212,6 +228,10 @@ class Manifest:
     has_unseen_system: bool = False  # the same, for programs and libraries
     builds: list[LocalBuild] = field(default_factory=list)  # in the order in which the instructions give them
     left_over: list[LeftOver] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
+    named_python: NamedPython | None = None  # it is preferred, and binds only through `python`
+    instructed_by: Source | None = None  # the README, guide or script that makes it differ from the project's file
+    submodules: list[Path] = field(default_factory=list)  # those that the instructions need, and the checkout lacks
 
     def index_options(self) -> list[tuple[Entry, Option]]:
         """Return the options that tell pip where to look for the file's packages, each with its entry.

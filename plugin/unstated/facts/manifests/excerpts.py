@@ -38,6 +38,16 @@ class Excerpt(NamedTuple):
         """Return where a slice of the excerpt, which must not be empty, stands in the file."""
         return Place(self.source, self.spans[start][0], self.spans[end - 1][1])
 
+    def substituted(self, pattern: re.Pattern[str], template: str) -> Excerpt:
+        """Return the excerpt with each match of a pattern replaced. The new text stands where the match stood."""
+        characters: list[Character] = []
+        offset = 0
+        for found in pattern.finditer(self.text):
+            characters += self.characters(offset, found.start())
+            characters += self.standing_for(found.expand(template), *found.span())
+            offset = found.end()
+        return Excerpt.of(self.source, [*characters, *self.characters(offset, len(self.text))]) if offset else self
+
     def characters(self, start: int, end: int) -> Iterator[Character]:
         """Yield the characters of a slice of the excerpt."""
         return (Character(self.text[offset], *self.spans[offset]) for offset in range(start, end))

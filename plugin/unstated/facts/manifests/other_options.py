@@ -1,4 +1,4 @@
-"""This module lists the options of uv, conda, apt and apk, since those programs may be absent where a file is read.
+"""This module lists the options of uv, conda, apt, apk, git and make, which may be absent where a file is read.
 
 The tests compare uv's table and conda's with the programs' own.
 """
@@ -47,3 +47,8 @@ SYSTEM = OptionTable.of(
     with_value="-o --option, -t --target-release --virtual, -X --repository, -c --config-file",
     flags="-y --yes, -q --quiet, -f --fix-broken, -U --update-cache, -u --upgrade",
 )
+GIT_CLONE = OptionTable.of(
+    with_value="-b --branch, -c --config, -j --jobs, -o --origin, --depth, --filter, --reference",
+    flags="--recurse-submodules --recursive, -q --quiet, -v --verbose",
+)
+MAKE = OptionTable.of(with_value="-C --directory, -f --file", flags="-s --silent, -B --always-make")

@@ -46,6 +46,7 @@ from unstated.workflows.setup.own_build import OwnBuild, install_project
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.system_needs import supply_stated_needs
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
 from unstated.workflows.tool_install import run_with_rules
@@ -164,7 +165,7 @@ class Attempt:
     def install_checks(self) -> list[Check]:
         """Return the checks of the install itself: of the requirements, and of the project's own build."""
         requirements = self.requirements
-        found = []
+        found = [*requirements.unreachable]
         if requirements.lacking:
             detail = f"could not install {', '.join(requirements.lacking)}"
             found.append(Check("its requirements", Outcome.FAILED, detail, not requirements.has_a_line_left))
@@ -252,6 +253,7 @@ class Attempt:
             backend_of(bare, PYPI).create(self.python.value)
         self.session = replace(bare, environment=Environment.at(prefix))
         self.use_python(minor(self.session.environment.python_version or ""))
+        supply_stated_needs(self.session, self.manifest, self.requirements)
         self.install_requirements()
         if self.user_content:
             self.user_content.carry_over(prefix, self.python.value)

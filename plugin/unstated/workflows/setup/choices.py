@@ -18,12 +18,14 @@ from unstated.model.pythons import release_date
 from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
+from unstated.workflows.setup.account import title_of
 from unstated.workflows.setup.attempt import FINAL, Attempt
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_uv import FailedBuild
 from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
 from unstated.workflows.setup.project_files import ProjectFiles, optional_parts
+from unstated.workflows.setup.reach import leave_out_unreachable
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
@@ -62,13 +64,16 @@ class Choices:
         self._uv = uv
         self.user_content: UserContent | None = None  # those of the environment that is being replaced
         self._unbuildable: set[FailedBuild] = set()
+        self._why_not_instructed = ""
         self._sources: dict[int, Sources] = {}
         # A project's tables say where its packages come from, also to a requirements file that only names them.
-        self._tables = [each for each in project.manifests if not any(entry.layout == LINE for entry in each.pip)]
+        files = [each for each in project.manifests if not each.instructed_by]
+        self._tables = [each for each in files if not any(entry.layout == LINE for entry in each.pip)]
         self._tables += project.scripts
         self._optional = [*optional_parts(project.folder)]
         self._files = [*map(self._with_indexes, project.manifests)]
         self.first = self._files[0]
+        self.plain = next(each for each in self._files if not each.instructed_by)  # the best with no instructions
 
     def sources_of(self, manifest: Manifest) -> Sources:
         """Return the indexes of one file. All attempts with that file share them, so that no index is asked twice."""
@@ -82,8 +87,8 @@ class Choices:
     @cached_property
     def is_sourced(self) -> bool:
         """Return whether the project names sources or hashes for its packages. If so, only its first file is tried."""
-        first = self.first
-        entries = [each for file in (self.first, *self._tables) for each in file.pip]
+        first = self.plain
+        entries = [each for file in (first, *self._tables) for each in file.pip]
         is_tied = any(not is_public(each.index) if each.index else each.name and each.location for each in entries)
         has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
@@ -119,13 +124,16 @@ class Choices:
 
     def attempts(self) -> Iterator[Attempt]:
         """Yield each attempt once, the likeliest first. Pass over a file that can't be used, unless it is the first."""
-        seen = set()
+        seen: set[tuple[int, Via, str, str]] = set()
         for manifest, via, date_rank, python_rank in self._order():
             try:
                 requirements = self._requirements(manifest, via)
-            except FINAL:
-                if manifest is self.first:
+            except FINAL as error:
+                if manifest is self.plain and not (seen and self.first.instructed_by):
                     raise
+                if manifest.instructed_by and not self._why_not_instructed:
+                    self._why_not_instructed = str(error)
+                    self.console.say(f"its instructions can't be followed: {error}")
                 continue
             days = self._days(manifest, requirements)
             day = days[min(date_rank, len(days) - 1)]
@@ -185,7 +193,13 @@ class Choices:
             return [via for via in of_conda if not (via is Via.INDEX and has_private_channels(manifest))]
 
         first = self.first
-        others = [] if self.is_sourced else self._files[1 : 1 + _OTHER_FILES]
+        files = [each for each in self._files if not each.instructed_by]
+        others = [] if self.is_sourced else files[1 : 1 + _OTHER_FILES]
+        if first.instructed_by:
+            for via in ways(first, Via.CONDA, Via.INDEX):
+                yield first, via, 0, 0
+            for via in ways(self.plain, *Via):
+                yield self.plain, via, 0, 0
         for via in ways(first, *Via):
             yield first, via, 0, 0
         for via in ways(first, Via.INDEX):
@@ -196,6 +210,8 @@ class Choices:
         for date_rank, python_rank in _LATER_RANKS:
             for via in ways(first, Via.CONDA, Via.INDEX):
                 yield first, via, date_rank, python_rank
+            for via in ways(self.plain, Via.CONDA, Via.INDEX):
+                yield self.plain, via, date_rank, python_rank
 
     def _days(self, manifest: Manifest, requirements: Requirements) -> list[Choice]:
         """Return the dates to try with a file, the likeliest first."""
@@ -222,6 +238,7 @@ class Choices:
         requirements = Requirements(
             self._session.book, self.sources_of(manifest), self._session.snapshot.facts.platform
         )
+        requirements.has_gpu = bool(self._session.snapshot.facts.gpu())
         requirements.sourced = [*self._tables, *self._optional]
         if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
             take_manifest(requirements, manifest)
@@ -229,7 +246,10 @@ class Choices:
         others = [each for each in self._tables if each.source is not manifest.source]
         take_manifest(requirements, manifest, [*others, *self._optional])
         if manifest is not self.first:
-            requirements.depart(f"went by {manifest.source.path.name}, since {self.first.source.path.name} did worse")
+            taken, first = (title_of(each, self.project.folder) for each in (manifest, self.first))
+            cause = f"can't be followed: {self._why_not_instructed}" if self._why_not_instructed else "did worse"
+            requirements.depart(f"went by {taken}, since {first} {cause}")
+        leave_out_unreachable(requirements, lambda entry: entry.is_instructed or self._session.dry_run)
         requirements.conda_from_later = via is Via.LATER_CONDA
         if requirements.conda and via is Via.INDEX:
             move_from_conda_to_index(requirements, self.project.code)

@@ -108,10 +108,16 @@ def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirement
         each: file for file, each in reversed(project.hints.items()) if abs(_minor(each) - _minor(of_its_day)) < 3
     }
 
-    def rank(python: str) -> tuple[int, bool, float]:
+    named = manifest.named_python
+
+    def is_named(python: str) -> bool:
+        return named is not None and overlap(named.versions, f"=={python}.*")
+
+    def rank(python: str) -> tuple[int, bool, bool, float]:
         distance = _minor(python) - _minor(of_its_day)
         return (
             sum(_costs(pinned, requirements.platform, python)),
+            not is_named(python),
             python not in hinted,
             distance * 1.5 if distance > 0 else -distance,
         )
@@ -119,6 +125,8 @@ def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirement
     ranked = sorted(allowed or usable, key=rank)
 
     def why(python: str) -> str:
+        if named and is_named(python) and (named.versions.startswith("==") or not is_named(of_its_day)):
+            return f"named by {named.place.source.path.name}:{named.place.line}"
         if python in hinted or len(allowed) == 1:
             return f"named by {hinted.get(python, manifest.source.path.name)}"
         if python != ranked[0]:

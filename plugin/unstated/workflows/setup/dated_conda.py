@@ -10,7 +10,9 @@ from typing import Iterator
 from unstated.base.console import some_of
 from unstated.base.errors import UnstatedError
 from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.installers.failures import NoSolution
+from unstated.installers.rattler.driver import Request
 from unstated.installers.rattler.messages import Solution
 from unstated.installers.rattler.request import admits, without_secret_variables, written
 from unstated.installers.rattler.resolver import RattlerResolver
@@ -54,6 +56,23 @@ class DatedConda(RattlerResolver):
             version = next(record.version for record in solution.records if record.name == "python")
             return self.session.snapshot.facts._replace(python=version, in_conda=True, side_prefix=False)
         raise failures[0]
+
+    def _request_for(self, python: str, day: str) -> Request:
+        """Leave the CUDA runtime out if there is no GPU, and the vendor whose builds it is for does not answer."""
+        if not self._requirements.has_gpu and self._lacks_the_vendor():
+            vocabulary = Vocabulary(self.session.book)
+            unused = [entry for entry in self.entries if vocabulary.is_gpu_runtime(entry.name)]
+            if unused:
+                self.entries = [entry for entry in self.entries if entry not in unused]
+                self._requirements.depart(
+                    f"left out {some_of([each.name for each in unused])}: there is no GPU", unused[0]
+                )
+        return super()._request_for(python, day)
+
+    def _lacks_the_vendor(self) -> bool:
+        vendor = self.session.book.cuda.gpu_channel.channel
+        named = [*self.sources.listed, *(each for entry in self.entries for each in self.sources.ties(entry))]
+        return any(each.written == vendor and each.clean in self.sources.gone for each in named)
 
     def _tries(self) -> Iterator[tuple[str, str]]:
         """Yield each range of Pythons and each cutoff date to try, in order. A lock is solved with no cutoff."""

@@ -21,11 +21,13 @@ def drop_unreachable_vendors(requirements: Requirements) -> None:
     """Drop each vendor's index that does not answer, as pip would.
 
     That is safe because a vendor's index has no private packages, which a public package of the same name could
-    replace.
+    replace. A machine with a GPU keeps the index if a pin names one of its builds.
     """
     repositories = requirements.repositories
     name = next(iter(requirements.pip), "")
-    if not name or any("+" in entry.versions or entry.index for named in requirements.pip.values() for entry in named):
+    entries = [entry for named in requirements.pip.values() for entry in named]
+    names_a_build = any("+" in entry.versions for entry in entries)
+    if not name or any(entry.index for entry in entries) or (names_a_build and requirements.has_gpu):
         return
     vendors = [each for each in repositories.shared if each.absent == ABSENT_AT_A_VENDOR and not each.is_default]
     for each in vendors:
@@ -54,8 +56,19 @@ def check_pins(requirements: Requirements) -> None:
             _take_nearest(requirements, spec)
         elif requirements.hashes(spec.name) is not None:
             _tie_by_hash(requirements, spec)
+        elif _lacks_the_build(requirements, spec, files):
+            first = requirements.pip[spec.name][0]
+            requirements.pip[spec.name] = [replace(first, versions=public)]
+            requirements.depart(f"took {first.name}{public}: no index that answers has {spec.versions[2:]}", first)
         elif not requirements.is_firm(spec.name) and not any(_can_serve(requirements, file, public) for file in files):
             requirements.loosen(spec.name, f"it has no build for {requirements.platform}")
+
+
+def _lacks_the_build(requirements: Requirements, spec: Spec, files: list[File]) -> bool:
+    """Return whether a pin names a vendor's build, such as `+cu111`, where only the plain release is to be had."""
+    is_vendors = re.search(r"\+(pt\d+)?(cu|cpu|rocm)", spec.versions)
+    is_free = not requirements.is_firm(spec.name) or requirements.pip[spec.name][0].is_alone
+    return bool(is_vendors) and is_free and not any(spec.contains(file.version) for file in files)
 
 
 def _can_serve(requirements: Requirements, file: File, versions: str) -> bool:

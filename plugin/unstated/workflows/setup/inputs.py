@@ -25,11 +25,20 @@ def request_digest(project: ProjectFiles) -> str:
     def of_entry(entry: Entry) -> list[object]:
         words = [entry.text, entry.name, entry.versions, *entry.extras, entry.marker, entry.location, entry.index]
         words += [f"{option.name}={option.value}" for option in entry.options]
+        words += [f"{option.name}={option.value}" for option in entry.command_sources]
+        words += ["--no-deps"] if entry.is_alone else []
         return [entry.constraint, *(word.replace(folder.as_uri(), ".").replace(str(folder), ".") for word in words)]
 
     def of_manifest(each: Manifest) -> list[object]:
         indexes = [[index.address, index.is_explicit, index.is_default] for index in each.indexes]
-        return [[*map(of_entry, (*each.conda, *each.pip))], each.channels, indexes, each.python, each.variables]
+        entries = [*map(of_entry, (*each.conda, *each.pip))]
+        return [entries, each.channels, indexes, each.python, each.variables, *of_instructions(each)]
+
+    def of_instructions(each: Manifest) -> Iterator[object]:
+        yield from ([os.path.relpath(b.folder, folder), b.mode, b.variables, b.is_optional] for b in each.builds)
+        yield from (package.name for package in each.system)
+        if each.named_python:
+            yield each.named_python.versions
 
     return digest(json_without_secrets([[*map(of_manifest, (*project.manifests, *project.scripts))], project.hints]))
 

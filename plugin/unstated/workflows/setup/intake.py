@@ -10,11 +10,14 @@ from unstated.base.console import expanded
 from unstated.checks.project.code import Code
 from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.selection import applies
 from unstated.installers.addresses import location_of, name_at, refusal
 from unstated.model.obstacles import Circumstances, Kind
 from unstated.model.specs import Spec, canonical
+from unstated.model.versions import within
+from unstated.workflows.setup.command_sources import bind_command_sources
 from unstated.workflows.setup.index_pins import check_pins, drop_unreachable_vendors
 from unstated.workflows.setup.requirements import Requirements, is_pin, with_source
 
@@ -37,7 +40,10 @@ def take_manifest(requirements: Requirements, manifest: Manifest, sourced: Seque
     has_hashes = not manifest.is_lock and any(entry.hashes for entry in manifest.pip)
     requirements.requires_hashes = has_hashes or bool(requirements.sources.index.pip.options.require_hashes)
     drop_unreachable_vendors(requirements)
+    bind_command_sources(requirements)
     check_pins(requirements)
+    requirements.locked.update(name for name, entries in requirements.pip.items() if entries[0].is_alone)
+    requirements.locked.update(entry.location for entry in requirements.others if entry.is_alone)
 
 
 def take_also(requirements: Requirements, manifest: Manifest, whose: str) -> None:
@@ -70,6 +76,7 @@ def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
     """Turn the conda requirements into pip requirements where their names on the index are known, and drop the rest."""
     imported = {use.module.partition(".")[0] for use in code.uses}
     names = requirements.book.names
+    vocabulary = Vocabulary(requirements.book)
     left = []
     for entry in requirements.conda.values():
         if entry.name in ("python", "pip"):
@@ -77,10 +84,14 @@ def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
         # conda splits some packages, as seaborn into seaborn-base and the rest. The index has them whole.
         is_split = names.conda(Spec(canonical(entry.name))).startswith(f"{entry.name}-")
         key = canonical(entry.name) if is_split else names.keys(entry.name)[0]
+        key = vocabulary.on_the_index(key)
         is_known = key in requirements.tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
         if ":" not in key and (is_known or entry.build.startswith("py")):
             versions = re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)
-            requirements.pip.setdefault(key, [replace(entry, installer=PIP, name=key, versions=versions)])
+            moved = replace(entry, installer=PIP, name=key, versions=versions)
+            listed = requirements.pip.get(key, [])
+            if all(not each.extras and within(versions, each.versions) for each in listed):  # pip would leave it be
+                requirements.pip[key] = [moved]
         else:
             left.append(entry.name)
     requirements.conda.clear()

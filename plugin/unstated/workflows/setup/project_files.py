@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
@@ -11,13 +12,21 @@ from unstated.base.errors import InputError
 from unstated.checks.project.code import Code, Unread, read_code
 from unstated.checks.project.distribution import ProjectDistribution
 from unstated.facts.machine.host import host_platform
+from unstated.facts.manifests import YAML_SUFFIXES
 from unstated.facts.manifests.entries import Manifest, Reading
+from unstated.facts.manifests.guides.alternatives import Machine
+from unstated.facts.manifests.guides.checkout import BUILD_FILES, Checkout
+from unstated.facts.manifests.guides.finding import find_instructions
+from unstated.facts.manifests.guides.reading import Reader
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.uv.exporting import lock_exporter
+from unstated.rulebook import Rulebook
 from unstated.workflows.setup.git_dates import last_change, shallow_tip_date
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
+from unstated.workflows.setup.instructed import is_aside, with_instructions
 
 # These can tie a package to a source, so what another file means is in doubt while one of them is unread.
 _WITH_SOURCES = ("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "pipfile.lock", "pipfile", "pyproject.toml")
@@ -25,11 +34,11 @@ _WITH_SOURCES = ("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "pipfile.l
 _FILES = (
     *("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "requirements.txt", "Pipfile.lock"),
     *("environment.yml", "environment.yaml", "pixi.toml", "Pipfile", "pyproject.toml", "setup.py", "setup.cfg"),
-    *("pylock.*.toml", "requirements*.txt", "*env*.yml"),
+    *("pylock.*.toml", "requirements*.txt", "*env*.yml", "*env*.yaml"),
 )
 _BELOW = (
     *("binder/*", ".binder/*", "requirements/base.txt", "requirements/*.txt"),
-    *("*/requirements.txt", "*/environment.yml"),
+    *("*/requirements.txt", "*/environment.yml", "*/*env*.yml", "*/*env*.yaml"),
 )
 _MAY_LIST = re.compile(r"(?i).*\.(txt|ya?ml|toml|lock)|setup\.(py|cfg)|pipfile")
 _LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
@@ -52,10 +61,13 @@ class ProjectFiles(NamedTuple):
         return last_change(self.folder, manifest.source.path.absolute()) if manifest.source.text else self.code_date
 
 
-def read_project_files(folder: Path, file: Path | None, uv: Callable[[], str]) -> ProjectFiles:
+def read_project_files(
+    folder: Path, file: Path | None, uv: Callable[[], str], book: Rulebook, machine: Machine
+) -> ProjectFiles:
     """Read a project's folder without running its code. Raise InputError if it has nothing to go by.
 
-    `uv` finds the uv program, and is called only for a uv.lock.
+    `uv` finds the uv program, and is called only for a uv.lock. Among the alternatives that the project's instructions
+    offer, those for `machine` are taken. With a `file`, the instructions are not read.
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
@@ -69,6 +81,11 @@ def read_project_files(folder: Path, file: Path | None, uv: Callable[[], str]) -
     scripts = inline.of_main_scripts() if manifests and not file else []
     manifests = manifests or [inline.merged()]
     unread += inline.unread
+    if not file:
+        try:
+            manifests = _instructed(folder, manifests, code, uv, book, machine)
+        except Unreadable as error:
+            unread.append(unread_at(error.place, error.cause, folder, is_main=False))
     if not (file or manifests[0].source.text or manifests[0].pip or code.uses or code.installing):
         causes = "".join(f"; {each.place}: {each.why}" for each in (*unread, *code.unread)[:3])
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
@@ -87,6 +104,20 @@ def optional_parts(folder: Path) -> Iterator[Manifest]:
                 yield from read_all(path, Reading(read_source, host_platform()))[1:]
 
 
+def _instructed(
+    folder: Path, plain: list[Manifest], code: Code, uv: Callable[[], str], book: Rulebook, machine: Machine
+) -> list[Manifest]:
+    """Return the manifests with what the project's instructions say. Raise Unreadable if those can't be read."""
+    listed = [entry.name for each in plain for entry in (*each.conda, *each.pip) if entry.name]
+    vocabulary = Vocabulary(book, listed, (use.module for use in code.uses))
+    reader = Reader(Checkout(folder), machine, vocabulary, Reading(read_source, machine.platform))
+    has_a_file = bool(plain[0].source.text) or any((folder / name).is_file() for name in BUILD_FILES)
+    instructions = find_instructions(reader, has_a_file=has_a_file)
+    if not instructions:
+        return plain
+    return with_instructions(plain, instructions, reader, partial(read_any, export_uv_lock=lock_exporter(uv)))
+
+
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
     """Return the project's lists of requirements, in the order of `_FILES`, and the files that could not be read.
 
@@ -100,7 +131,7 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
             try:
                 manifest = read_any(path, export_uv_lock=lock_exporter(uv))
             except Unreadable as error:
-                is_guess = "env" in path.name[1:].lower() and path.suffix.lower() == ".yml"
+                is_guess = path.suffix.lower() in YAML_SUFFIXES and path.stem.lower() != "environment"
                 if not found and not is_guess:
                     raise
                 if not is_guess or _mentions_dependencies(error):
@@ -118,7 +149,7 @@ def _candidates(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
     for pattern in patterns:
         for path in sorted(folder.glob(_any_case(pattern))):
             is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(path.relative_to(folder).as_posix())
-            if is_wanted and not path.is_dir():
+            if is_wanted and not path.is_dir() and not is_aside(path, folder):
                 yield path
 
 

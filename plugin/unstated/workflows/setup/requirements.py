@@ -12,6 +12,7 @@ from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.installers.sources import Sources
+from unstated.model.checks import Check
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
 from unstated.rulebook import Rulebook
@@ -45,6 +46,8 @@ class Requirements:
     sourced: Sequence[Manifest] = ()  # the project's tables, which say where a package that we add comes from
     conda_from_later: bool = False  # years later, for want of anything nearer
     wants_itself: bool = False  # as `-e .` says
+    has_gpu: bool = False
+    unreachable: list[Check] = field(default_factory=list)  # one for each address that was left out
     requires_hashes: bool = False  # as in pip's hash-checking mode
     announced: dict[str, list[str]] = field(default_factory=dict)  # the departures that tell of each added package
 
@@ -157,9 +160,10 @@ class Requirements:
         ]
 
     def pinned_files(self) -> Iterator[list[File]]:
-        """Yield the index's files of each pinned release."""
+        """Yield the index's files of each pinned release. A pin such as `==1.9.*` counts too."""
         for spec in self.specs:
-            if is_pin(spec.versions) and (files := self.files_of(spec)):
+            is_pinned = is_pin(spec.versions) or re.fullmatch(r"==\d+\.[\d.]+\*", spec.versions)
+            if is_pinned and (files := self.files_of(spec)):
                 yield files
 
     def files_of(self, spec: Spec) -> list[File]:

@@ -16,6 +16,7 @@ from unstated.base.storage import digest
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.recording import catch_up, recording_rebuild
 from unstated.facts.machine.installed import packages_of
+from unstated.facts.manifests.guides.alternatives import Machine
 from unstated.installers.session import Session
 from unstated.installers.uv.program import find_uv, using_uv
 from unstated.model.checks import Check, is_success
@@ -23,6 +24,7 @@ from unstated.model.scope import Scope
 from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
 from unstated.workflows.results import PlannedPackage, SetupResult
+from unstated.workflows.setup.account import account_of, title_of
 from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
@@ -57,7 +59,7 @@ def set_up(
     session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
     uv = lru_cache(lambda: find_uv(session.runner))
     with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
-        project = read_project_files(folder, options.file, uv)
+        project = read_project_files(folder, options.file, uv, book, _machine(session))
         if project.code.is_python_2 and not wanted.python:
             raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
         stamp = place.stamp()
@@ -88,6 +90,12 @@ def set_up(
             notes = write_dockerfile(Path(result.lock), result.python, there.snapshot, console)
             result = replace(result, notes=[*result.notes, *notes])
         return result
+
+
+def _machine(session: Session) -> Machine:
+    facts = session.snapshot.facts
+    gpu = facts.gpu()
+    return Machine(facts.platform, gpu.cuda if gpu else "")
 
 
 def _is_up_to_date(stamp: Stamp, inputs: str, wanted: SearchOptions, options: Options) -> bool:
@@ -146,7 +154,7 @@ def _forecast(search: Search, place: Prefix) -> SetupResult:
         PlannedPackage(name, None if each.version == NEWEST else each.version, each.origin)
         for name, each in sorted(planned.items())
     ]
-    checks = [*attempt.trial.of_unread_files()]
+    checks = [*attempt.requirements.unreachable, *attempt.trial.of_unread_files()]
     return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
 
 
@@ -197,15 +205,17 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
         dry_run=False,
         ok=False,
         notes=attempt.requirements.notes,
+        **account_of(attempt.manifest, attempt.requirements),
     )
 
 
 def _files_of(project: ProjectFiles) -> str:
     """Return the name of the file that `setup` goes by, with those of the files that it passes over."""
-    folder = project.folder
-    first, *others = (os.path.relpath(manifest.source.path, folder) for manifest in project.manifests)
+    best, *rest = project.manifests
+    first = title_of(best, project.folder)
+    others = [title_of(each, project.folder) for each in rest if each.source.text and each.source is not best.source]
     also = f", and not by {', '.join(others)}; --file chooses" if others else ""
-    return f"{'its imports' if first == os.curdir else first}{also}"
+    return first + also
 
 
 def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:

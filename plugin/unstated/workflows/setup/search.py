@@ -123,7 +123,7 @@ class Search:
         """
         is_stale = attempt.lock and isinstance(attempt.error, Unavailable)
         has_one = any(not each.error for each in self._made)
-        if isinstance(attempt.error, FINAL) and attempt.manifest is self._choices.first and not (is_stale or has_one):
+        if isinstance(attempt.error, FINAL) and attempt.manifest is self._choices.plain and not (is_stale or has_one):
             raise attempt.error
 
     def _failure(self) -> UnstatedError:

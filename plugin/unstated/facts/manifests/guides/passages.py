@@ -1,0 +1,166 @@
+"""This module arranges a document as a tree of sections and runs of commands, and finds the sections on installing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Iterator
+
+from unstated.facts.manifests.excerpts import Character, Excerpt, characters_at
+from unstated.facts.manifests.guides.cues import Label, Topic, label_of, plain, sentences, topic_of
+from unstated.facts.manifests.guides.documents import SUMMARY_LEVEL, Block, Kind
+from unstated.model.source import Place
+
+_LONGEST_LINE = 10_000
+_PROMPT = re.compile(r"(\([\w.-]+\) ?)?(\[[^\[\]]*\]|[\w.-]+@\S+|~\S*)?[$%] +|>+ +|[!%](?=[a-z])|\$(?=(pip|conda)\b)")
+_STARTS_A_COMMAND = re.compile(
+    r"(sudo )?((pip[\d.]*|uv pip|conda|(micro)?mamba|apt(-get)?|yum|dnf|brew)( -\S+)*( env)? (install|create|update) "
+    r"|python[\d.]* (-m (pip|venv) |setup\.py )|git (clone|submodule) |(poetry|pipenv|pdm) install\b|uv sync\b)"
+)
+_STARTS_INLINE_CODE = re.compile(r"cd \S|((ba)?sh|source) \S+\.sh\b|\./\S+\.sh\b|make( [\w-]+)?$|(wget|curl|gdown) ")
+_INLINE_CODE = re.compile(r"(?<!`)`{1,3}(?!`)([^`]+)`{1,3}|<code>([^<]+)</code>")
+_PLACEHOLDER = re.compile(r"<[A-Za-z][\w ./-]*>")
+_OF_WINDOWS = ("bat", "batch", "cmd", "doscon", "powershell", "ps1", "pwsh")
+_NOT_SHELL = ("bibtex", "diff", "docker", "dockerfile", "json", "latex", "toml", "yaml", "yml")
+
+
+@dataclass(eq=False)
+class Passage:
+    """A passage is a section, a block of code, or a run of commands under one comment or sentence."""
+
+    label: Label
+    topic: Topic = Topic.UNKNOWN
+    level: int = 0  # of its heading; 0 if it is no section
+    children: list[Passage] = field(default_factory=list)
+    commands: list[Excerpt] = field(default_factory=list)
+    prose: list[Block] = field(default_factory=list)  # a section's own text, and its code, which may be a mere list
+
+    def sections(self) -> Iterator[Passage]:
+        """Yield this section and all below it, in the document's order, less those on another topic."""
+        yield self
+        for child in self.children:
+            if child.level and child.topic is not Topic.OTHER:
+                yield from child.sections()
+
+
+def passages_of(blocks: list[Block]) -> Passage:
+    """Return the tree of a document's passages. Its title is no topic, since it is the project's name."""
+    root = Passage(Label())
+    open_sections = [root]
+    lead_in = ""
+    headings = [block for block in blocks if block.kind is Kind.HEADING]
+    is_titled = bool(headings) and len(headings) > 1 and headings[0].level < min(each.level for each in headings[1:])
+    for block in blocks:
+        section = open_sections[-1]
+        if block.kind is Kind.HEADING:
+            open_sections = [each for each in open_sections if each.level < block.level]
+            section = Passage(label_of(block.text), topic_of(block.text), block.level)
+            if block is headings[0] and (is_titled or block.level == 1) and section.topic is not Topic.INSTALL:
+                section = Passage(Label(), level=block.level)
+            open_sections[-1].children.append(section)
+            open_sections.append(section)
+            section.prose.append(block)
+        elif block.kind is Kind.END_OF_FOLD:
+            open_sections = [each for each in open_sections if each.level < SUMMARY_LEVEL]
+        elif block.kind is Kind.CODE:
+            section.children.append(_of_code(block, lead_in))
+            section.prose.append(block)
+        else:
+            section.children += _of_prose(block)
+            section.prose.append(block)
+        lead_in = block.text if block.kind in (Kind.PARAGRAPH, Kind.ITEM) else ""
+    return root
+
+
+def _label_before(lead_in: str) -> Label:
+    """Return the label that a paragraph gives to what follows it: its last sentence's, or its opening "Optional"."""
+    *earlier, last = sentences(plain(lead_in[-1000:])) or [""]
+    opening = re.match(r"(?i)\W*(optional|(option|method) \w\b)", earlier[0]) if earlier else None
+    return label_of(f"{opening[0]} {last}" if opening else last)
+
+
+def _of_code(block: Block, lead_in: str) -> Passage:
+    """Return a block of code, with one child for each run of commands that a comment or a blank line sets apart."""
+    passage = Passage(_label_before(lead_in))
+    if block.language in _OF_WINDOWS:
+        passage.label = passage.label._replace(systems=frozenset(["win"]))
+    if block.language in _NOT_SHELL and not any(_STARTS_A_COMMAND.match(line.text) for line in block.lines):
+        return passage
+    has_prompts = any(line.text.startswith("$ ") for line in block.lines)
+    comment = ""
+    run: Passage | None = None
+    for lines in _logical_lines(block.lines):
+        text = lines[0].text
+        if not text or re.match(r"#|//|(?i:or)\W*$", text):
+            comment = f"{'' if run else comment} {text}" if text else ""
+            run = None
+        elif _PROMPT.match(text) or not has_prompts:
+            remark = lines[-1].text.partition(" #")[2]
+            if not run:
+                run = Passage(label_of(comment))
+                passage.children.append(run)
+            if remark:
+                # After a command, "or" offers other words for that command, and "if" mostly advises on it.
+                label = label_of(re.sub(r"(?i)\b(or|if|instead)\b.*", "", remark))
+                run.children.append(Passage(label, commands=[_command(lines)]))
+            else:
+                run.children.append(Passage(Label(), commands=[_command(lines)]))
+    return passage
+
+
+def _logical_lines(lines: list[Place]) -> Iterator[list[Place]]:
+    """Yield each line together with those that a backslash or `&&` joins to it."""
+    pending: list[Place] = []
+    for line in lines:
+        if len(line.text) < _LONGEST_LINE:
+            pending.append(line)
+        if pending and not line.text.endswith(("\\", "&&")):
+            yield pending
+            pending = []
+    if pending:
+        yield pending
+
+
+def _command(lines: list[Place]) -> Excerpt:
+    """Return a command as a shell would get it, without its prompt. A `<placeholder>` becomes an unknown variable."""
+    source = lines[0].source
+    characters: list[Character] = []
+    for line in lines:
+        characters += characters_at(source, line.start, line.start + len(line.text.removesuffix("\\")))
+        characters.append(Character(" ", line.end, line.end))
+    whole = Excerpt.of(source, characters[:-1])
+    whole = whole._replace(text=whole.text.replace("\xa0", " "))
+    prompt = _PROMPT.match(whole.text)
+    whole = whole.part(prompt.end() if prompt else 0)
+    return whole.substituted(_PLACEHOLDER, "${_}")
+
+
+def _of_prose(block: Block) -> Iterator[Passage]:
+    """Yield the commands in a paragraph: inline code, and lines that are commands though they are not marked so."""
+    before = ""
+    for lines in _logical_lines(block.lines):
+        line = lines[0]
+        if line.text.startswith("|"):  # a table offers a choice that only its reader can make
+            continue
+        if _STARTS_A_COMMAND.match(_without_prompt(line.text)) and not line.text.endswith((":", "`")):
+            yield Passage(_label_before(before), commands=[_command(lines)])
+            before = ""
+            continue
+        offset = 0
+        for found in _INLINE_CODE.finditer(line.text):
+            start, end = found.span(found.lastindex or 0)
+            code = _without_prompt(line.text[start:end].strip())
+            if _STARTS_A_COMMAND.match(code) or _STARTS_INLINE_CODE.match(code):
+                lead_in = f"{before} {line.text[offset : found.start()]}"
+                if re.match(r"(?i)\W*optional", line.text[found.end() :]):
+                    lead_in += " (optional)"
+                place = Place(line.source, line.start + start, line.start + end)
+                yield Passage(_label_before(lead_in), commands=[_command([place])])
+                before = ""
+                offset = found.end()
+        before = f"{before} {line.text[offset:]}"[-1000:]
+
+
+def _without_prompt(text: str) -> str:
+    prompt = _PROMPT.match(text)
+    return text[prompt.end() :] if prompt else text

@@ -1,0 +1,40 @@
+"""This module tells which of a project's instructions `setup` has followed, and which it leaves to the user."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Iterable
+
+from unstated.base.console import without_secrets
+from unstated.facts.manifests.entries import Manifest
+from unstated.model.source import Place
+from unstated.workflows.results import Instruction
+from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.system_needs import stated_needs
+
+
+def title_of(manifest: Manifest, folder: Path) -> str:
+    """Return the files that a manifest was read from, as messages name them."""
+    sources = [each for each in (manifest.instructed_by, manifest.source) if each and each.text]
+    return " with ".join(dict.fromkeys(os.path.relpath(each.path, folder) for each in sources)) or "its imports"
+
+
+def account_of(manifest: Manifest, requirements: Requirements) -> dict[str, Any]:
+    """Return the fields of the result that list the instructions: `taken`, `needs` and `left_over`."""
+
+    def listed(rows: Iterable[tuple[Place, str, str]]) -> list[Instruction]:
+        folder = requirements.sources.project
+        return [
+            Instruction(
+                Path(os.path.relpath(place.source.path, folder)).as_posix(), place.line, without_secrets(text), why
+            )
+            for place, text, why in rows
+        ]
+
+    needs = stated_needs(manifest, requirements)
+    return {
+        "taken": listed((each.place, each.text, "") for each in manifest.taken),
+        "needs": listed((each.place, each.need.name, f"for {each.package}") for each in needs),
+        "left_over": listed(manifest.left_over),
+    }
