@@ -30,6 +30,7 @@ class Change(NamedTuple):
     may_fix: bool = True
     may_import: bool = True  # the user has not asked that no package's code be run
     dates: Mapping[str, str] = {}  # when each release came out, as far as the installer knows
+    may_read_uses: bool = True  # `setup` has the project's own code to try, and leaves failures in use to that
 
 
 def is_inspectable(environment: Environment, book: Rulebook) -> bool:

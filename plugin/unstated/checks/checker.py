@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Callable, Iterable, Mapping, NamedTuple
 
 from unstated.checks.change import Change
+from unstated.checks.selection import Selection
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
@@ -26,6 +27,7 @@ class Inquiry(NamedTuple):
     survey: Survey
     purpose: Purpose
     change: Change | None = None  # the install that has just ended; None asks about every distribution
+    selection: Selection | None = None  # the request and the other releases, where an index may be asked
 
     @property
     def packages(self) -> list[Package]:

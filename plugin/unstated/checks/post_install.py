@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from datetime import date, timedelta
 from typing import Sequence
 
 from unstated.checks.change import Change
 from unstated.checks.owners import Owners
 from unstated.checks.survey import Survey
-from unstated.model.specs import name_in
+from unstated.model.specs import Spec, name_in
 
 _SHORTEST_LOCK = 6  # packages
+_HALF_A_YEAR = timedelta(days=182)
 
 
 def roots_of(change: Change, owners: Owners) -> list[str]:
@@ -49,6 +51,23 @@ def aged(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
         return name not in dates or max([survey.python_date or "?", *others]) > dates[name]
 
     return list(filter(is_aged, roots))
+
+
+def outgrown(roots: Sequence[str], change: Change, survey: Survey) -> list[str]:
+    """Return the aged packages whose functions are worth reading.
+
+    That takes seconds for a large package. Such a one is taken to be well kept, unless this install has bounded it or
+    has brought something that is half a year newer.
+    """
+    bounded = {spec.name for spec in map(Spec.parse, change.pins) if spec.versions}
+    newest = max(change.dates.values(), default="")
+
+    def is_well_kept(name: str) -> bool:
+        if name in bounded or name not in change.dates or not survey.owners.by_name[name].is_large:
+            return False
+        return date.fromisoformat(newest[:10]) - date.fromisoformat(change.dates[name][:10]) < _HALF_A_YEAR
+
+    return [name for name in aged(roots, change, survey) if not is_well_kept(name)]
 
 
 def wanted_dependents(owners: Owners, names: Sequence[str]) -> list[str]:

@@ -21,34 +21,41 @@ from typing import Iterable
 
 from unstated.checks.change import Change
 from unstated.checks.checker import Checker, Inquiry, Purpose
+from unstated.checks.selection import Selection
 from unstated.checks.survey import Survey
 from unstated.model.findings import Finding
 from unstated.model.source import Place
 
+_OF_USE = "in_use.checker"
 _MODULES = (
     "static_imports",
     "owned_twice",
     "kernels",
     "built_against",
+    _OF_USE,
 )
-_OF_USE = ("in_use.checker",)  # these cost too much for an install, and their findings are too unsure to act on
 
 
-def checkers(names: Iterable[str] = (*_MODULES, *_OF_USE)) -> list[Checker]:
+def checkers(names: Iterable[str] = _MODULES) -> list[Checker]:
     """Return the checkers of some modules, or else every registered checker, in the order of registration."""
     return [import_module(f"unstated.checks.{name}").CHECKER for name in names]
 
 
 def run_checks(
-    survey: Survey, purpose: Purpose, change: Change | None = None, *, only_cheap: bool = False
+    survey: Survey,
+    purpose: Purpose,
+    change: Change | None = None,
+    *,
+    only_cheap: bool = False,
+    selection: Selection | None = None,
 ) -> list[Finding]:
     """Return the findings of the checkers that serve a purpose, for one install's change or for every distribution."""
-    chosen = checkers(_OF_USE if purpose is Purpose.USE else _MODULES)
+    chosen = checkers([_OF_USE] if purpose is Purpose.USE else _MODULES)
     if purpose in (Purpose.REPAIR, Purpose.WARN):
         chosen = [checker for checker in chosen if checker.only_warns == (purpose is Purpose.WARN)]
     if only_cheap:
         chosen = [checker for checker in chosen if checker.is_cheap]
-    return findings_of(chosen, Inquiry(survey, purpose, change))
+    return findings_of(chosen, Inquiry(survey, purpose, change, selection))
 
 
 def findings_of(chosen: Iterable[Checker], inquiry: Inquiry) -> list[Finding]:

@@ -6,7 +6,7 @@ from typing import Sequence
 
 from unstated.checks.change import Change
 from unstated.checks.checker import Checker, Inquiry, Purpose
-from unstated.checks.post_install import aged, is_a_lock, roots_of
+from unstated.checks.post_install import is_a_lock, outgrown, roots_of
 from unstated.checks.survey import Survey
 from unstated.model.findings import Finding
 
@@ -70,7 +70,7 @@ def _after_an_install(survey: Survey, change: Change) -> list[Finding]:
     if is_a_lock(change):
         return found
     known = {finding.key for finding in found}
-    for finding in survey.beyond_the_import(aged(roots, change, survey)):
+    for finding in survey.beyond_the_import(outgrown(roots, change, survey)):
         rule = finding.rule
         if rule and finding.key not in known and (rule.requires or rule.constrains[0].name in change.arrived):
             found.append(finding)

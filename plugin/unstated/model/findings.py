@@ -53,6 +53,7 @@ class Finding(NamedTuple):
     module: str = ""  # the module, library or file that is missing, or that lacks `symbol`
     symbol: str = ""
     provider: Package | None = None  # another release of this would do; its releases have yet to be searched
+    companion: Package | None = None  # an optional dependency whose release the package's extras exclude
     platforms: tuple[str, ...] = ()  # those that a file was linted for, and on which the finding holds
 
     @property

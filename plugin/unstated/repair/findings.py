@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Callable, Sequence
 
 from unstated.base.errors import UnstatedError
+from unstated.checks.in_use.evidence import KINDS
 from unstated.checks.judge import OWNED_TWICE
 from unstated.checks.post_install import wanted_dependents
 from unstated.checks.survey import Survey
@@ -12,7 +13,7 @@ from unstated.facts.index.client import Unreachable
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.facts import Package
-from unstated.model.findings import Finding
+from unstated.model.findings import WARNING, Finding
 from unstated.model.pythons import release_date
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, overlap
@@ -20,6 +21,7 @@ from unstated.planner.actions import Match
 from unstated.repair.bounds import loosest_bound, ranges_in_extras
 from unstated.repair.catalog import Catalog
 from unstated.repair.changes import command_for, unmet
+from unstated.repair.holding_back import holding_back
 from unstated.repair.loop import Cure, Repair
 
 
@@ -27,25 +29,39 @@ class FindingsRepair(Repair):
     """This repair tries each finding's rule, and keeps it if the finding goes and nothing else breaks."""
 
     def __init__(
-        self, session: Session, policy: UpgradePolicy, look: Callable[[Survey], list[Finding]], *, may_change: bool
+        self,
+        session: Session,
+        policy: UpgradePolicy,
+        look: Callable[[Survey], list[Finding]],
+        failing_imports: Callable[[Survey, Sequence[str]], list[Finding]],
+        *,
+        may_change: bool,
     ) -> None:
-        """Prepare to cure the findings that `look` returns.
+        """Prepare to cure the findings that `look` returns. `failing_imports` really imports some packages.
 
         Without `may_change`, nothing is installed, and the repair only works out the commands for the user to run.
         """
         super().__init__(session, policy)
         self._look = look
+        self._failing_imports = failing_imports
         self._may_change = may_change
         self._catalog = Catalog(session)
         self._excuses: dict[object, str] = {}  # by a finding's key: why it is left, and what to type
         self._sound_dependents: set[str] = set()  # the dependents of the moved packages that had no finding before
         self._sound_replaced: set[str] = set()  # the moved packages that had no finding before
+        self._importable: list[str] = []  # the packages that really imported before a mend of a failure in use
+        self._moved: Sequence[str] = ()
+        self._sequels: dict[object, list[Match]] = {}  # by a finding's key: what the release that cures it needs
+        self._has_new_sequels = False
         self.has_lost_index = False
 
     def messages(self, left: Sequence[Finding]) -> list[str]:
         """Word the findings that are left. Findings of one package that have the same remedy share a message."""
         groups: dict[tuple[str, str], list[Finding]] = {}
+        likely = [finding for finding in left if _is_likely(finding)]
         for finding in left:
+            if finding in likely:
+                continue
             if self.session.dry_run and finding.key not in self._excuses:  # a real run would cure it
                 continue
             excuse = self._excuses.get(finding.key, "")
@@ -57,13 +73,19 @@ class FindingsRepair(Repair):
             if more:
                 head += f", and {len(more)} more like it"
             messages.append("\n  ".join(filter(None, [head, *excuse.splitlines(), first.advice])))
-        return messages
+        return [*messages, *map(self._warning_of, likely)]
+
+    def _warning_of(self, finding: Finding) -> str:
+        """Return the one line that tells of a likely failure, and of what to type against it."""
+        command = command_for(Match(finding.rule, finding.package), self.session) if finding.rule else ""
+        return f"{finding.message}. If you meet that, {f'type: {command}' if command else finding.advice}"
 
     def cures_for(self, findings: Sequence[Finding]) -> list[Cure]:
         """Return one cure for each group of findings that share a rule, unless something forbids its change."""
         groups: dict[str, list[Finding]] = {}
         for finding in findings:
-            if finding.rule and finding.code != OWNED_TWICE and finding.key not in self._excuses:
+            is_open = finding.key not in self._excuses and not _is_likely(finding)
+            if finding.rule and finding.code != OWNED_TWICE and is_open:
                 groups.setdefault(finding.rule.id, []).append(finding)
         cures = (self._cure_for([each for each in group if each.sure] or group) for group in groups.values())
         return [cure for cure in cures if cure]
@@ -75,12 +97,19 @@ class FindingsRepair(Repair):
             return None
         if not match:
             return None
-        obstacle = self._obstacle(match)
+        matches = [match, *self._sequels.get(group[0].key, ())]
+        obstacle = next(filter(None, map(self._obstacle, matches)), "")
+        companion = group[0].companion
+        if companion and self._may_change and (obstacle or companion.name not in self.policy.movable):
+            held_back = holding_back(group[0].package, companion, self._catalog, self.session)
+            if held_back and not self._obstacle(held_back):
+                return Cure([held_back], group)
+            obstacle = obstacle or f"that would change {companion}, and you installed it by name"
         if obstacle:
             command = command_for(match, self.session) or self.session.runner.retry
             self._excuse(group, f"Not fixed: {obstacle}. Type: {command}")
             return None
-        return Cure([match], group)
+        return Cure(matches, group)
 
     def prepare(self, moved: Sequence[str], findings: Sequence[Finding]) -> None:
         """Note which of the packages about to change, and of their dependents, have no finding yet.
@@ -93,6 +122,11 @@ class FindingsRepair(Repair):
         self._sound_dependents = set(dependents) - broken
         at_fault = {finding.package.name for finding in findings}
         self._sound_replaced = set(moved).intersection(survey.owners.packages) - at_fault
+        self._moved = moved
+        in_use = [finding.package.name for finding in findings if finding.sure and finding.code in KINDS]
+        users = sorted({*in_use, *dependents}) if in_use and not self.session.dry_run else []
+        failing = {failure.package.name for failure in self._failing_imports(survey, users)}
+        self._importable = [name for name in users if name not in failing]
 
     def look_again(self, cures: Sequence[Cure]) -> list[Finding]:
         """Return the findings after a change.
@@ -107,12 +141,31 @@ class FindingsRepair(Repair):
             raise UnstatedError("the change did not help, and was taken back")
         harm = [finding for finding in survey.findings(self._sound_dependents) if finding.sure]
         harm += [each for each in left if each.sure and not each.rule and each.package.name in self._sound_replaced]
+        harm += [each for each in left if each.sure and each.code in KINDS and _undoes(each, cures)]
+        if not harm and self._importable:
+            harm = self._failing_imports(survey, self._importable)
         if harm:
+            self._note_sequels(cures, harm)
             raise UnstatedError(f"after the change, {harm[0].message}, so it was taken back")
         return left
 
+    def _note_sequels(self, cures: Sequence[Cure], harm: Sequence[Finding]) -> None:
+        """Note the bounds that an older release needs in its turn, so that its cure is tried once more with them."""
+        key = cures[0].findings[0].key
+        if len(cures) > 1 or key in self._sequels:
+            return
+        groups: dict[str, list[Finding]] = {}
+        for finding in harm:
+            if finding.rule and finding.package.name in self._moved:
+                groups.setdefault(finding.rule.id, []).append(finding)
+        self._sequels[key] = list(filter(None, map(self._with_its_bound, groups.values())))
+        self._has_new_sequels = bool(self._sequels[key])
+
     def give_up(self, cure: Cure, error: UnstatedError) -> None:
         """Note why a cure's findings are left, with the command that would force its change."""
+        if self._has_new_sequels:
+            self._has_new_sequels = False
+            return
         command = command_for(cure.matches[0], self.session)
         advice = "" if command in str(error) else f"To force it: {command}"
         self._excuse(cure.findings, f"Not fixed: {error}\n{advice}")
@@ -205,3 +258,15 @@ class FindingsRepair(Repair):
         except Unreachable:
             return True
         return not releases or any(release.usable and spec.contains(release.version) for release in releases)
+
+
+def _is_likely(finding: Finding) -> bool:
+    """Return whether a finding is of a failure in use that is worth a warning, and too unsure for a change."""
+    return finding.severity == WARNING and not finding.sure
+
+
+def _undoes(finding: Finding, cures: Sequence[Cure]) -> bool:
+    """Return whether a finding asks for a release that one of the cures has just ruled out."""
+    applied = [spec for cure in cures for match in cure.matches for spec in match.rule.constrains]
+    wanted = finding.rule.constrains if finding.rule else ()
+    return any(old.name == new.name and not overlap(old.versions, new.versions) for old in applied for new in wanted)

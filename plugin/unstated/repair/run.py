@@ -24,13 +24,14 @@ from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome
 from unstated.model.facts import Package
-from unstated.model.findings import Finding
+from unstated.model.findings import WARNING, Finding
 from unstated.model.rules import CudaTopic
 from unstated.planner import wording
 from unstated.planner.actions import RunStep, Supply
 from unstated.repair.changes import policy_after, policy_on_request
 from unstated.repair.findings import FindingsRepair
 from unstated.repair.imports import advice_on, fix_import
+from unstated.repair.selection import InstalledSelection, Research
 from unstated.repair.verdict import conclude, import_checks, rule_checks
 from unstated.rulebook.learned import is_about_the_same
 
@@ -62,10 +63,15 @@ def finish_install(
         end(session.environment)
         return
     survey = session.snapshot.survey()
-    look = partial(_look, session, change=change)
+    research = Research(session, change) if change.may_read_uses else None
+    look = partial(_look, session, change=change, research=research)
     has_findings = bool(look(survey))
     roots = roots_of(change, survey.owners) if change.may_import else []
     to_import = roots if survey.is_unsure() else aged(roots, change, survey)
+    if research and (research.gaps or research.has_lost_index):
+        mark = None
+        for gap in research.gaps:
+            session.console.say(gap)
     if has_findings or _import_failures(session, survey, to_import):
         _repair_install(session, change, look, to_import)
         return
@@ -119,7 +125,7 @@ def _repair(
 
     `to_import` and `policy` are called again for the imports, since the first part may have added packages.
     """
-    repair = FindingsRepair(session, policy(), look, may_change=may_change)
+    repair = FindingsRepair(session, policy(), look, partial(_import_failures, session), may_change=may_change)
     findings = repair.run(look(session.snapshot.survey()))
     explained = {name for each in findings if each.sure or session.dry_run for name in each.reached_from}
     for_imports = policy()
@@ -133,9 +139,21 @@ def _repair(
     return _Left(repair.messages(findings), unexplained, repair.has_lost_index)
 
 
-def _look(session: Session, survey: Survey, change: Change | None = None, only_cheap: bool = False) -> list[Finding]:
-    """Run the checks that read the installed files, and return the findings that repeat no unmet written rule."""
-    findings = run_checks(survey, Purpose.REPAIR, change, only_cheap=only_cheap)
+def _look(
+    session: Session,
+    survey: Survey,
+    change: Change | None = None,
+    only_cheap: bool = False,
+    research: Research | None = None,
+) -> list[Finding]:
+    """Run the checks that read the installed files, and return the findings that repeat no unmet written rule.
+
+    With `research`, the failures in use count too. Only an install warns of those that are merely likely.
+    """
+    selection = InstalledSelection(research, survey) if research else None
+    findings = run_checks(survey, Purpose.REPAIR, change, only_cheap=only_cheap, selection=selection)
+    if not change:
+        findings = [finding for finding in findings if finding.sure or finding.severity != WARNING]
     return [finding for finding in findings if not _is_told(finding, session.snapshot)]
 
 
@@ -196,15 +214,17 @@ def fix_everything(session: Session, allowed: Sequence[str] = ()) -> list[Check]
             session.environment.state_files.declined.unlink(missing_ok=True)
         session.book.reconsider()
         session.refresh()
+        research = Research(session, None)
         with history.recorded(session):
             execute(session)
             may_look = is_inspectable(session.environment, session.book)
-            left, imports = _infer_everything(session, allowed) if may_look else ([], {})
+            left, imports = _infer_everything(research, allowed) if may_look else ([], {})
         if left:
             raise UnstatedError("\n".join(left))
         if session.dry_run and session.announced:
             return []
         checks = [*rule_checks(session), *import_checks(imports), *_left_unchecked(session)]
+        checks += [Check("the failures in use", Outcome.NOT_RUN, gap, is_required=False) for gap in research.gaps[:1]]
     conclude(session, checks)
     return checks
 
@@ -224,9 +244,10 @@ def _left_unchecked(session: Session) -> Iterator[Check]:
         yield Check("the imports", Outcome.NOT_RUN, cause, is_required=False)
 
 
-def _infer_everything(session: Session, allowed: Sequence[str]) -> tuple[list[str], dict[str, Finding | None]]:
+def _infer_everything(research: Research, allowed: Sequence[str]) -> tuple[list[str], dict[str, Finding | None]]:
     """Check and repair every package. Return a message for each fault that is left, and the result of each import."""
-    look = partial(_look, session)
+    session = research.session
+    look = partial(_look, session, research=research)
 
     def wanted() -> list[str]:
         return session.snapshot.owners.wanted()

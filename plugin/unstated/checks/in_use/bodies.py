@@ -13,7 +13,7 @@ from typing import Any, Callable, Collection, Iterator, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.guards import FUNCTIONS, Manager, catches, caught_by, exception_raised_by, is_probe, manager_of
-from unstated.checks.in_use.keywords import addition_in, keys_of
+from unstated.checks.in_use.keywords import addition_in, keys_of, left_by
 from unstated.checks.in_use.terms import (
     Annotated,
     Arguments,
@@ -30,6 +30,7 @@ from unstated.checks.outline import Scope, parse
 
 IsAbsent = Callable[[str], bool]  # whether importing a top-level module is sure to fail
 _LONGEST_CHAIN = 40  # of attributes and calls that make up one term
+_IMPORTER = re.compile(r"_?(import_module|import_optional(_dependency)?|(attempt|lazy|soft)_import)")
 _FLAG = re.compile(r"_*[A-Z][A-Z\d_]+|(?i:.*(legacy|compat|support|(?<![a-z])(old|new)(?![a-z])).*)")
 
 
@@ -429,9 +430,11 @@ class Body:
             return Super(self._owner) if not node.args or named_term(node.args[0]) == self._owner else None
         if self._now == _Circumstances() and not self._depth:
             self._make_usual(self._inner_uses.get(name, ()))
+        kept = {**self._spread_in(node), **left_by(node, self._keys)}
         callee = self._term(node.func, is_noted=False)
         spread_keys = [key for each in node.keywords if not each.arg for key in self._keys_in(each.value)]
         self._children([*node.args, *node.keywords])
+        self._keys.update(kept)
         if name == "isinstance" and node.args and isinstance(node.args[0], ast.Name):
             narrowed = node.args[0].id
             if narrowed in self.names and narrowed != "self":
@@ -445,7 +448,14 @@ class Body:
             len(node.args) - starred, keywords, bool(starred or spread), "".join(spread[:1]), defaulted
         )
         self._note(node, callee, arguments)
-        return Result(callee) if callee else None
+        return _imported_by(node) or (Result(callee) if callee else None)
+
+    def _spread_in(self, node: ast.Call) -> dict[str, tuple[str, ...]]:
+        """Return the keys of each dictionary that a call only spreads, since the callee gets a copy of that."""
+        spread = (dotted(each.value) for each in node.keywords if not each.arg)
+        known = [name for name in spread if name in self._keys]
+        names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)] if known else []
+        return {name: self._keys[name] for name in known if names.count(name) == 1}
 
     def _keys_in(self, node: ast.expr) -> tuple[str, ...]:
         return self._keys.get(node.id, ()) if isinstance(node, ast.Name) else keys_of(node)
@@ -476,6 +486,13 @@ class Body:
         else:
             self._children(ast.iter_child_nodes(node))
         return None
+
+
+def _imported_by(node: ast.Call) -> Term:
+    """Return the module that a call such as `import_optional_dependency("zarr")` gives, or None for any other call."""
+    first = node.args[0].value if node.args and isinstance(node.args[0], ast.Constant) else None
+    is_an_import = _IMPORTER.fullmatch(dotted(node.func).rpartition(".")[2])
+    return Imported(first) if is_an_import and isinstance(first, str) and first.isidentifier() else None
 
 
 def _length(term: Term) -> int:

@@ -1,34 +1,76 @@
-"""This checker reports what would fail in use. It reads no other releases, so all but a sure failure is a note."""
+"""This checker finds what would fail in use.
+
+For a repair it reads other releases, and yields the sure failures and the likely ones. For `doctor` it reads none, so
+all but a refusal on import is a note.
+"""
 
 from __future__ import annotations
 
 from typing import Iterator
 
-from unstated.checks.checker import Checker, Inquiry
-from unstated.checks.in_use.code import is_large
+from unstated.base.errors import UnstatedError
+from unstated.checks.checker import Checker, Inquiry, Purpose
+from unstated.checks.in_use.evidence import (
+    FAILS_IN_USE,
+    LATER_BOUND,
+    LATER_REQUIREMENT,
+    OUTSIDE_EXTRA,
+    REFUSED_VERSION,
+    UNDECLARED_USE,
+    Gatherer,
+)
 from unstated.checks.in_use.extras import Overstep, oversteps
 from unstated.checks.in_use.misfits import Misfit, Misfits
+from unstated.checks.in_use.pairs import by_pair, finding_of, rule_for
 from unstated.checks.in_use.reach import Nearness
+from unstated.checks.in_use.remedies import Remedies, Remedy
+from unstated.checks.in_use.suspicion import Suspicion
 from unstated.checks.in_use.tabled import PYTHON
-from unstated.model.facts import Package
-from unstated.model.findings import ERROR, NOTE, Finding
-from unstated.model.rules import Rule
+from unstated.checks.selection import Selection
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place
 from unstated.model.specs import Spec
-from unstated.rulebook.learned import inferred_rule
 
-FAILS_IN_USE = "fails-in-use"
-REFUSED_VERSION = "refused-version"
-OUTSIDE_EXTRA = "outside-extra"
 _FEW_PACKAGES = 10
 _CODES = {
     FAILS_IN_USE: "A package's function uses a name, a method or an argument that another's installed release lacks.",
     REFUSED_VERSION: "A package tests the version of another, and raises an error for the installed release.",
     OUTSIDE_EXTRA: "A package's extras ask for another package, and admit only other releases than the installed one.",
+    UNDECLARED_USE: "A package's function imports a module that the package does not declare, and that is absent.",
+    LATER_BOUND: "A later release of a package added a bound, which the installed release of its dependency breaks.",
+    LATER_REQUIREMENT: "A later release of a package declared a requirement that this release already imports.",
 }
 
 
 def find(inquiry: Inquiry) -> Iterator[Finding]:
+    """Yield the failures in use that the inquiry's purpose calls for. `lint` gathers and grades its own."""
+    if inquiry.selection:
+        yield from _to_act_on(inquiry.selection)
+    elif inquiry.purpose is not Purpose.REPAIR and not inquiry.change:
+        yield from _from_files_alone(inquiry)
+
+
+def _to_act_on(selection: Selection) -> Iterator[Finding]:
+    """Yield a sure error for each pair of packages that is to be mended, and a warning for each likely failure."""
+    drift = Suspicion(selection)
+    remedies = Remedies(selection, drift)
+    for group in by_pair(Gatherer(selection, drift).everything()):
+        first = group[0]
+        try:
+            remedy = remedies.of(group)
+        except UnstatedError as error:
+            selection.not_checked(f"{first.package} could not be checked for failures in use: {error}")
+            continue
+        if remedy is not Remedy.NONE:
+            is_sure = remedy is Remedy.MEND
+            package = selection.packages[first.package]
+            finding = finding_of(group, package, ERROR if is_sure else WARNING, selection.survey.book)
+            is_overstepped = any(each.kind == OUTSIDE_EXTRA for each in group)
+            companion = selection.packages[first.provider] if is_overstepped else None
+            yield finding._replace(sure=is_sure, module=first.provider, companion=companion)
+
+
+def _from_files_alone(inquiry: Inquiry) -> Iterator[Finding]:
     """Yield the refusals that stop an import, and each wanted package's likeliest failures in use."""
     survey = inquiry.survey
     owners = survey.owners
@@ -36,7 +78,7 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
     misfits = Misfits(survey, wanted)
     for package in inquiry.packages:
         # No dates tell which packages have aged, so among many the large ones are left out.
-        is_affordable = len(wanted) <= _FEW_PACKAGES or not is_large(owners.by_name[package.name])
+        is_affordable = len(wanted) <= _FEW_PACKAGES or not owners.by_name[package.name].is_large
         is_read = package.name in wanted and is_affordable
         yield from map(as_finding, misfits.refusals_of(package, only_on_import=not is_read))
         if package.name in wanted:
@@ -76,13 +118,6 @@ def _of_an_overstep(overstep: Overstep) -> Finding:
     return Finding(
         OUTSIDE_EXTRA, message, NOTE, Place.at(str(package)), package, rule, sure=False, module=overstep.companion.name
     )
-
-
-def rule_for(package: Package, bound: Spec, what: str) -> Rule | None:
-    """Return the rule that gives a package a bound on another package, or None for a bound on Python itself."""
-    if bound.name == PYTHON:
-        return None
-    return inferred_rule(package, bound.name, f"{what[0].upper()}{what[1:]}.", constrains=(bound,))
 
 
 CHECKER = Checker(find, _CODES, is_cheap=False)

@@ -15,7 +15,6 @@ from unstated.checks.survey import Survey
 from unstated.facts.distributions.base import Distribution
 
 _FEW_MODULES = 25
-_MANY_MODULES = 150
 _SHIMS = re.compile(r"compat|fixes|imports|dep(endencie)?s")
 _SIDE_CODE = re.compile(
     r"(^|/)(tests?|_?testing|docs?|examples?|samples?|demos?|bench(marks?)?|_?vendor(ed)?|_?extern(als?)?|third_?party)/"
@@ -130,11 +129,6 @@ class PackageCode:
     def readme(self) -> str:
         """Return the package's description, which is mostly its README."""
         return self.distribution.metadata_file("METADATA").partition("\n\n")[2]
-
-
-def is_large(distribution: Distribution) -> bool:
-    """Return whether a distribution has so many modules that reading or fetching it takes long."""
-    return distribution.listing.count(".py\n") > _MANY_MODULES
 
 
 def is_small(distribution: Distribution) -> bool:

@@ -84,6 +84,7 @@ class Class:
         self._methods: dict[str, Function | None] = {}
         body = Body(source.conditions, source.is_absent, define=self._define)
         body.read(node.body)
+        self.uses = body.uses  # those of the statement itself, which run along with it
         self.members: dict[str, Function | Term] = dict(body.names)
         for name, method in self._methods.items():
             self.members[name] = method if body.names.get(name) == Global(name) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 _MOST_KEYS = 30  # a larger dictionary is a table of data
 
@@ -47,6 +47,18 @@ def _assigned(target: ast.expr, value: ast.expr) -> Addition | None:
         return Addition(target.value.id, _texts([target.slice]), is_fresh=False)
     keys = keys_of(value)
     return Addition(target.id, keys, is_fresh=True) if keys and isinstance(target, ast.Name) else None
+
+
+def left_by(call: ast.Call, known: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Return the keys that a dictionary keeps when a call gets or pops one of them by its literal name."""
+    method = call.func
+    if not (isinstance(method, ast.Attribute) and isinstance(method.value, ast.Name) and method.value.id in known):
+        return {}
+    key = _texts(call.args[:1])
+    if not key or method.attr not in ("get", "pop"):
+        return {}
+    # Code that looks a key up may go on to drop it, so that key is forgotten either way.
+    return {method.value.id: tuple(each for each in known[method.value.id] if each not in key)}
 
 
 def keys_of(node: ast.expr) -> tuple[str, ...]:

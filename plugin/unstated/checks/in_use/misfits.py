@@ -19,8 +19,7 @@ from unstated.checks.in_use.undeclared import absent_imports, usual_imports_of
 from unstated.checks.in_use.values import Values
 from unstated.checks.modules import Module, Modules
 from unstated.checks.survey import Survey
-from unstated.checks.trees import Site
-from unstated.facts.distributions.base import Distribution
+from unstated.checks.trees import Tree
 from unstated.model.facts import Package
 from unstated.model.source import Place
 
@@ -46,6 +45,7 @@ class Misfit(NamedTuple):
     bound: str = ""  # the provider's releases that fit, where a table knows them
     is_optional: bool = False  # the package catches the failing import, and goes on as if the provider were absent
     trial: Trial | None = None
+    path: str = ""  # of the line's file, below site-packages
 
     @property
     def consequence(self) -> str:
@@ -239,7 +239,7 @@ class Misfits:
         code = self.code_of(package)
         places: list[Function | Source] = [source, *self._functions_of_interest(source, tables)]
         for where in places:
-            for use in where.body.uses:
+            for use in _uses_in(where):
                 if use.is_guarded:
                     continue
                 gone = tables.ruling_out(use, source, self.values, code)
@@ -295,6 +295,7 @@ class Misfits:
         method = where if isinstance(where, Function) else None
         place = Place.at(source.module.file, use.line if use else method.line if method else 0)
         blank = Misfit(package, package, "", verdict.symbol, "", verdict.raises, place, _NOWHERE, True)
+        blank = blank._replace(path=source.module.path)
         if isinstance(verdict, Gone):
             misfit = blank._replace(provider=verdict.provider, module=verdict.module, bound=verdict.bound)
             misfit = misfit._replace(is_firm=verdict.is_firm)
@@ -313,9 +314,9 @@ class Misfits:
             misfit._replace(what=verdict.what.format(misfit.provider)), Way(where, is_usual, use.assumes if use else ())
         )
 
-    def with_release(self, release: Distribution) -> Values:
+    def with_release(self, release: Tree) -> Values:
         """Return the values of the survey's modules, as they would be with another release of one package."""
-        trees = [Site([release]), *self._survey.modules.trees]
+        trees = [release, *self._survey.modules.trees]
         return Values(Modules(trees, self._survey.target))
 
 
@@ -324,6 +325,13 @@ def _nearest(places: list[_Found], reaches: Reaches) -> Misfit:
     usual_first = sorted(places, key=lambda found: not found.way.is_usual)[:_MOST_PLACES]
     misfits = (misfit._replace(reach=reaches.of(way, misfit.raises)) for misfit, way in usual_first)
     return max(misfits, key=lambda misfit: misfit.reach.nearness)
+
+
+def _uses_in(where: Function | Source) -> list[Use]:
+    """Return the uses that run with a function, or with a module's import, as those in its class statements do."""
+    if isinstance(where, Function):
+        return where.body.uses
+    return [*where.body.uses, *(use for each in where.classes if not each.is_guarded for use in each.uses)]
 
 
 def _first_name(term: Term) -> str:

@@ -16,6 +16,7 @@ _LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|pyd)$")
 _ANY_MODULE = re.compile(r"\n([^/.\n]+)[^\n]*\.(?:py|so|pyd)(?=\n)")
 _PLAIN_MODULE = re.compile(r"\n([A-Za-z_]\w*)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))(?=\n)")
 _PACKAGE = re.compile(r"\n((?:[A-Za-z_]\w*/){1,4})__init__\.")
+_MANY_MODULES = 150
 TEST_MODULES = ("test", "tests")  # many distributions ship these by mistake
 
 
@@ -150,6 +151,11 @@ class Distribution(ABC):
     def editable_folders(self) -> list[Path]:
         """Return the folders outside site-packages from which an editable install's modules are imported."""
         return []
+
+    @property
+    def is_large(self) -> bool:
+        """Return whether the distribution has so many modules that reading or fetching it takes long."""
+        return self.listing.count(".py\n") > _MANY_MODULES
 
     @property
     def libraries(self) -> list[str]:

@@ -324,7 +324,7 @@ class Attempt:
         is_for_a_gpu = any(map(book.cuda.knows, before.packages)) and before.gpu()  # no import runs the GPU code
         pins = self.pins()
         named = [name for name in (*self.requirements.pip, *self.requirements.conda) if name in before.packages]
-        change = Change(named, sorted(before.packages), pins=pins, may_import=False)
+        change = Change(named, sorted(before.packages), pins=pins, may_import=False, may_read_uses=False)
         session = replace(self.session, scope=Scope.of_install(before.packages, pins=pins))
         if fails or is_for_a_gpu or not book.settings.verify:
             finish_install(session, change, None)

@@ -1,4 +1,4 @@
-"""This module tells which resolved packages are far apart in age, and confirms a misfit by reading other releases.
+"""This module tells which selected packages are far apart in age, and confirms a misfit by reading other releases.
 
 A misfit is a line of one package that the release of another, its provider, does not support.
 """
@@ -11,77 +11,70 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import Sequence
 
-from unstated.checks.in_use.code import is_large
 from unstated.checks.in_use.misfits import Misfit, Misfits
 from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.tabled import PYTHON, removed_names
+from unstated.checks.outline import decoded
+from unstated.checks.selection import Published, Selection
 from unstated.checks.survey import Survey
-from unstated.installers.protocol import Release
+from unstated.checks.trees import UNREADABLE
 from unstated.model.bisection import bound_at, first_working
 from unstated.model.versions import clauses, contains, minor, parse_version
-from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.fixes.mends import as_of, file_of, keep_time
-from unstated.workflows.lint.installs.solution import Solution
-from unstated.workflows.lint.roots import is_frozen
 
-_YEAR = timedelta(days=365)
+YEAR = timedelta(days=365)
 _LONGEST_STATEMENT = 20  # lines
-FEW_LINES = 5  # of a file that asks for a few packages, each for its own sake
 
 
 class Drift:
-    """This class compares the dates and releases of one solution's packages."""
+    """This class compares the dates and releases of one selection's packages."""
 
-    def __init__(self, context: LintContext, solution: Solution) -> None:
-        self._context = context
-        self._solution = solution
-        self._is_frozen = is_frozen(solution)
-        self._listed: dict[str, list[Release]] = {}
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+        self._listed: dict[str, list[Published]] = {}
 
     @property
     def _survey(self) -> Survey:
-        assert self._context.survey
-        return self._context.survey
+        return self._selection.survey
 
-    def releases(self, key: str) -> list[Release]:
+    def is_worth_reading(self, key: str) -> bool:
+        """Return whether to look for any evidence in a package."""
+        return True
+
+    def releases(self, key: str) -> list[Published]:
         """Return a package's final releases and the resolved one, oldest first. Raise UnstatedError in an outage."""
         if key not in self._listed:
-            resolved = self._solution.pins[key].package.version
-            listed = reversed(self._solution.releases(key))
+            resolved = self._selection.packages[key].version
             self._listed[key] = [
-                r for r in listed if r.version == resolved or not parse_version(r.version).is_prerelease
+                release
+                for release in self._selection.releases(key)
+                if release.version == resolved or not parse_version(release.version).is_prerelease
             ]
         return self._listed[key]
 
-    def later(self, key: str) -> list[Release]:
+    def later(self, key: str) -> list[Published]:
         """Return the releases that follow the resolved one, oldest first."""
-        resolved = parse_version(self._solution.pins[key].package.version)
+        resolved = parse_version(self._selection.packages[key].version)
         return [release for release in self.releases(key) if parse_version(release.version) > resolved]
 
     def were_chosen_together(self, *keys: str) -> bool:
-        """Return whether a long file pins all these packages, which suggests that someone has used them together."""
-        lines = self._solution.lines
-        are_pinned = all(any(line.versions.startswith("==") for line in lines.get(key, ())) for key in keys)
-        return are_pinned and len(lines) > FEW_LINES
+        """Return whether a long request pins all these packages, which suggests that someone has used them together."""
+        return self._selection.are_pinned(*keys) and not self._selection.is_short
 
     def is_held_back(self, key: str) -> bool:
         """Return whether a package has a later release that a line or another package keeps it from.
 
-        Listing a conda package's releases takes long, so there any upper bound is taken to hold the package back.
+        Where listing the releases takes long, any upper bound is taken to hold the package back.
         """
-        ranges = (each.spec.versions for each in self._solution.ranges_on(key))
+        ranges = (each.versions for each in self._selection.limits_on(key))
         is_capped = any(operator in ("==", "<", "<=") for versions in ranges for operator, _ in clauses(versions))
-        return is_capped and (self._is_slow_to_list(key) or bool(self.later(key)))
-
-    def _is_slow_to_list(self, key: str) -> bool:
-        return bool(self._solution.pins[key].package.conda_name)
+        return is_capped and (self._selection.is_slow_to_list(key) or bool(self.later(key)))
 
     def is_well_kept(self, key: str) -> bool:
         """Return whether a package is large and not held back, so that a fault in a rare branch is not reported."""
         return self._is_large(key) and not self.is_held_back(key)
 
     def _is_large(self, key: str) -> bool:
-        return is_large(self._survey.owners.by_name[key])
+        return self._survey.owners.by_name[key].is_large
 
     def is_outdated(self, key: str, provider: str) -> bool:
         """Return whether a package is held back, or is over a year older than `provider`.
@@ -89,11 +82,11 @@ class Drift:
         If the dates are unknown, the package is taken to be outdated.
         """
         days = self.day_of(key), self.day_of(provider) if provider != PYTHON else None
-        return self.is_held_back(key) or not days[0] or not days[1] or days[1] - days[0] > _YEAR
+        return self.is_held_back(key) or not days[0] or not days[1] or days[1] - days[0] > YEAR
 
     def day_of(self, key: str) -> date | None:
         """Return the day on which a package's resolved file was uploaded, where the index or channel tells."""
-        return _day(self._solution.pins[key].date)
+        return _day(self._selection.date_of(key))
 
     def has_drifted(self, key: str, provider: str) -> bool:
         """Return whether there is reason to read what a package uses of another. With no dates, there always is."""
@@ -101,28 +94,28 @@ class Drift:
         if provider == PYTHON:
             return not day or str(day) < (self._survey.python_date or "9")
         are_pinned = self.were_chosen_together(key, provider)
-        if are_pinned and self._is_frozen:
+        if are_pinned and self._selection.is_frozen:
             return False
         other_day = self.day_of(provider)
         if not day or not other_day:
             return True
         if are_pinned:
-            return abs(other_day - day) > _YEAR
-        if self._is_slow_to_list(provider):
+            return abs(other_day - day) > YEAR
+        if self._selection.is_slow_to_list(provider):
             if other_day < day:
-                return provider in self._solution.lines and day - other_day > _YEAR / 2
-            return other_day - day > (_YEAR if self.is_well_kept(key) else _YEAR / 12)
+                return provider in self._selection.lines and day - other_day > YEAR / 2
+            return other_day - day > (YEAR if self.is_well_kept(key) else YEAR / 12)
         then = self._current(provider, day)
-        now = parse_version(self._solution.pins[provider].package.version)
+        now = parse_version(self._selection.packages[provider].version)
         if not then or minor(then.version) == minor(str(now)):
             return not then
         if now < parse_version(then.version):
-            return provider in self._solution.lines or self.is_held_back(provider)
+            return provider in self._selection.lines or self.is_held_back(provider)
         if not self.is_well_kept(key):
             return True
-        return now.major > parse_version(then.version).major or other_day - day > _YEAR / 2
+        return now.major > parse_version(then.version).major or other_day - day > YEAR / 2
 
-    def _current(self, key: str, day: date) -> Release | None:
+    def _current(self, key: str, day: date) -> Published | None:
         """Return the highest release of a package that was out on a day."""
         out = (release for release in reversed(self.releases(key)) if (_day(release.date) or date.max) <= day)
         return next(out, None)
@@ -133,16 +126,15 @@ class Drift:
         A line that no release supports is dead code or a misreading. Raise UnstatedError if releases can't be read.
         """
         provider = found[0].provider
-        usable = {each.version: each for each in self.releases(provider.name) if each.usable or each.file.is_wheel}
+        usable = {each.version: each for each in self.releases(provider.name) if each.is_usable or each.is_wheel}
 
         @lru_cache(maxsize=None)
         def mended(version: str) -> tuple[Misfit, ...]:
-            keep_time(self._context)
-            assert self._context.fetcher
-            package = as_of(provider, usable[version])
-            values = misfits.with_release(self._context.fetcher.open(package, file_of(usable[version])))
-            removed = removed_names(self._survey, {provider.name: package})
-            return tuple(each for each in found if each.trial and each.trial.fits(values, removed))
+            self._selection.keep_time()
+            removed = removed_names(self._survey, {provider.name: provider._replace(version=version)})
+            with self._selection.opened(provider.name, version) as tree:
+                values = misfits.with_release(tree)
+                return tuple(each for each in found if each.trial and each.trial.fits(values, removed))
 
         working = next(filter(mended, self._likeliest(found[0], list(usable))), None)
         if not working:
@@ -165,15 +157,15 @@ class Drift:
         A conda package's releases are not listed for this. Raise UnstatedError if the release can't be read.
         """
         key = misfit.package.name
-        if not self.is_held_back(key) or self._is_slow_to_list(key):
+        if not self.is_held_back(key) or self._selection.is_slow_to_list(key):
             return self.is_held_back(key) and misfit.is_firm
-        assert self._context.fetcher
-        newest = self.later(key)[-1]
-        later = self._context.fetcher.open(as_of(misfit.package, newest), file_of(newest))
-        path = misfit.place.file.partition("/")[2]
-        if path not in later.files:
-            return True
-        text = later.text(path)  # it is empty if the file can't be read, which shows nothing
+        path = misfit.path
+        folder, slash, file = path.rpartition("/")
+        with self._selection.opened(key, self.later(key)[-1].version) as later:
+            if file not in later.entries(folder + slash):
+                return True
+            data = later.read(path)
+        text = "" if data == UNREADABLE else decoded(data).replace("\r\n", "\n")  # an unread file shows nothing
         statement = _statement_of(misfit, self._survey.owners.by_name[key].text(path))
         return bool(text) and f"\n{statement}\n" not in f"\n{text}\n"
 
@@ -181,11 +173,11 @@ class Drift:
         """Return the few releases of a provider that a package was most likely written for."""
         key = misfit.package.name
         provider = misfit.provider
-        asked = [spec.versions for spec in self._solution.pins[key].requires if spec.name == provider.name]
+        asked = [spec.versions for spec in self._selection.requires(key) if spec.name == provider.name]
         admitted = [each for each in versions if all(contains(wanted, each) for wanted in asked)]
         day = self.day_of(key)
         chosen = []
-        for earlier in (timedelta(), _YEAR) if day else ():
+        for earlier in (timedelta(), YEAR) if day else ():
             then = self._current(provider.name, day - earlier) if day else None
             if then:  # the nearest release that suits the target, which an old one may not
                 chosen += [each for each in admitted if parse_version(each) >= parse_version(then.version)][:1]

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple
+from typing import Iterator, NamedTuple
 
 from unstated.checks.in_use.code import PackageCode
-from unstated.facts.index.files import File, applicable
-from unstated.installers.protocol import Release
+from unstated.checks.in_use.drift import Drift
+from unstated.checks.selection import Published, Selection
+from unstated.facts.index.files import applicable
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, contains, minor, parse_version
-from unstated.workflows.lint.context import LintContext
-from unstated.workflows.lint.in_use.drift import Drift
+from unstated.rulebook import Rulebook
 
 _NEXT_RELEASES = 2
 
 
 class Lesson(NamedTuple):
-    """A lesson is a requirement that a later release of a package added, and that the solution does not meet."""
+    """A lesson is a requirement that a later release of a package added, and that the selection does not meet."""
 
     spec: Spec
     release: str
@@ -28,43 +28,42 @@ class Lesson(NamedTuple):
         return f"{self.release} added the {'bound' if self.is_a_bound else 'requirement'} {self.spec}"
 
 
-def lessons(
-    code: PackageCode, drift: Drift, context: LintContext, requirements: Callable[[File], list[str]]
-) -> list[Lesson]:
-    """Return what a package's next releases, and the last of its series, require that the solution does not meet.
+def lessons(code: PackageCode, drift: Drift, selection: Selection) -> list[Lesson]:
+    """Return what a package's next releases, and the last of its series, require that the selection does not meet.
 
     Raise UnstatedError if the releases can't be read.
     """
     package = code.distribution.package
-    later = [release for release in drift.later(package.name) if release.file.is_wheel]
+    target = selection.survey.target
+    later = [release for release in drift.later(package.name) if release.is_wheel]
     patches = [release for release in later if minor(release.version) == minor(package.version)]
-    own = {spec.name: spec for spec in applicable(code.distribution.requirements, context.platform, context.python)}
+    own = {spec.name: spec for spec in applicable(code.distribution.requirements, target.platform, target.version)}
     found: dict[str, Lesson] = {}
     for release in dict.fromkeys([*later[:_NEXT_RELEASES], *patches[-1:]]):
         is_a_patch = release in patches
-        for spec in applicable(requirements(release.file), context.platform, context.python):
-            for lesson in _lessons_in(spec, release, own, drift, context):
-                if lesson.is_a_bound or (is_a_patch and _imports_unguarded(code, spec.name, context)):
+        for spec in applicable(selection.requirements(package.name, release.version), target.platform, target.version):
+            for lesson in _lessons_in(spec, release, own, drift, selection):
+                if lesson.is_a_bound or (is_a_patch and _imports_unguarded(code, spec.name, selection.survey.book)):
                     found.setdefault(spec.name, lesson)
     return list(found.values())
 
 
 def _lessons_in(
-    spec: Spec, release: Release, own: dict[str, Spec], drift: Drift, context: LintContext
+    spec: Spec, release: Published, own: dict[str, Spec], drift: Drift, selection: Selection
 ) -> Iterator[Lesson]:
-    assert context.solution
-    pin = context.solution.pins.get(spec.name)
-    if not pin:
-        if spec.name not in own and spec.name not in context.book.assumptions.with_python:
+    selected = selection.packages.get(spec.name)
+    if not selected:
+        if spec.name not in own and spec.name not in selection.survey.book.assumptions.with_python:
             yield Lesson(spec, release.version, is_a_bound=False)
         return
-    version = pin.package.version
+    version = selected.version
     caps = [
         f"{operator}{edge}"
         for operator, edge in clauses(spec.versions)
         if operator in ("<", "<=", "!=") and not contains(f"{operator}{edge}", version)
     ]
-    if not caps or not pin.file or spec.name not in own or not own[spec.name].contains(version):
+    was_admitted = spec.name in own and own[spec.name].contains(version)
+    if not caps or not was_admitted or not selection.has_index_file(spec.name):
         return
     # A cap that was set before the first release that it excludes had come out is a precaution, and shows nothing.
     excluded = [each for each in drift.releases(spec.name) if not contains(caps[0], each.version)]
@@ -73,9 +72,9 @@ def _lessons_in(
         yield Lesson(Spec(spec.name, caps[0]), release.version, is_a_bound=True)
 
 
-def _imports_unguarded(code: PackageCode, name: str, context: LintContext) -> bool:
+def _imports_unguarded(code: PackageCode, name: str, book: Rulebook) -> bool:
     """Return whether a package imports another's module, and nowhere as the first statement of a `try`."""
-    rows = filter(None, map(context.book.modules.row, context.book.modules.names))
+    rows = filter(None, map(book.modules.row, book.modules.names))
     tabled = [row.module for row in rows if row.package and row.package.name == name]
     for module in tabled or [name.replace("-", "_")]:
         statement = rf"(from|import) +{module}\b"

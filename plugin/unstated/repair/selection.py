@@ -1,0 +1,187 @@
+"""This module presents an environment, and the install that has changed it, to the checks for failures in use."""
+
+from __future__ import annotations
+
+import time
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Collection, Hashable, Mapping, Sequence
+
+from unstated.base.errors import UnstatedError
+from unstated.base.storage import digest
+from unstated.checks.change import Change
+from unstated.checks.post_install import is_a_lock, roots_of
+from unstated.checks.selection import FEW_LINES, Limit, Published, Selection
+from unstated.checks.stamps import host_stamp
+from unstated.checks.survey import Survey
+from unstated.checks.trees import Tree
+from unstated.facts.index import store
+from unstated.facts.index.client import Unreachable
+from unstated.facts.index.files import applicable
+from unstated.installers.protocol import Release
+from unstated.installers.session import Session
+from unstated.model.specs import Spec
+from unstated.repair.catalog import Catalog
+
+_PATIENCE = 90  # seconds, for one look at an environment
+
+
+class Research:
+    """This class holds what one command has learned of releases, across the changes that the command makes."""
+
+    def __init__(self, session: Session, change: Change | None) -> None:
+        """Take the install that has just ended, or None to ask about every package that is there for its own sake."""
+        self.session = session
+        self.change = change
+        self.readings: dict[Hashable, Any] = {}
+        self.gaps: list[str] = []  # what could not be checked
+        self.has_lost_index = False
+        packages = session.snapshot.facts.packages
+        dates = change.dates if change else {}
+        self.dates = {(name, packages[name].version): date for name, date in dates.items() if name in packages}
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        """Return the lister of other releases."""
+        return Catalog(self.session)
+
+    @cached_property
+    def stamp(self) -> str:
+        """Return a value that changes with the code, the tables and the settings of the checks."""
+        return digest(host_stamp(self.session.book))
+
+
+class InstalledSelection(Selection):
+    """This selection holds an environment's packages. After a change to them, a new one must be made.
+
+    A package that an earlier command has named counts as asked for at its release, since it stays there.
+    """
+
+    def __init__(self, research: Research, survey: Survey) -> None:
+        self._research = research
+        self._survey = survey
+        self._change = research.change
+        self._deadline = time.monotonic() + _PATIENCE
+        self.packages = survey.owners.packages
+        self.readings = research.readings
+        self.is_frozen = bool(self._change and is_a_lock(self._change))
+        self._pins = [*map(Spec.parse, self._change.pins if self._change else research.session.scope.pins)]
+        named = [*self._named, *self._named_earlier]
+        self.lines = {key: [pin.versions for pin in self._pins if pin.name == key] for key in named}
+
+    @cached_property
+    def _named(self) -> list[str]:
+        """Return the Python packages that this command has named."""
+        return self._of_users(self._change.named if self._change else self._survey.owners.wanted())
+
+    @cached_property
+    def _named_earlier(self) -> list[str]:
+        arrived = self._change.arrived if self._change else ()
+        older = [key for key in self.packages if key not in arrived]
+        return self._of_users([key for key in older if self._survey.owners.is_named(self.packages[key])])
+
+    def _of_users(self, keys: Sequence[str]) -> list[str]:
+        """Return the packages less Python itself, and those that came with the environment."""
+        seeded = set(self._survey.book.assumptions.with_python).difference(self._change.named if self._change else ())
+        return [key for key in keys if key in self.packages and key != "python" and key not in seeded]
+
+    @property
+    def survey(self) -> Survey:
+        return self._survey
+
+    @cached_property
+    def roots(self) -> Sequence[str]:
+        """Return the named packages, and the wanted ones that use what the install has replaced or named."""
+        owners = self._survey.owners
+        found = list(self._named)
+        if self._change:
+            newcomers = [key for key in self._named if key in self._change.arrived]
+            hosts = [key for key in self._named_earlier if any(key in owners.dependents[each] for each in newcomers)]
+            found = self._of_users([*roots_of(self._change, owners), *hosts])
+        found += [inner for key in found for inner in self._behind_a_metapackage(key)]
+        return list(dict.fromkeys(found))
+
+    def _behind_a_metapackage(self, key: str) -> list[str]:
+        """Return the packages that hold a metapackage's modules, as seaborn-base does for conda's seaborn."""
+        owners = self._survey.owners
+        parts = sorted(each for each in owners.requires(self.packages[key]) if key in each.split("-"))
+        return [] if not parts or owners.entries(self.packages[key]) else parts
+
+    @property
+    def is_short(self) -> bool:
+        return len(self._named) <= FEW_LINES
+
+    def is_asked_for_now(self, key: str) -> bool:
+        return any(key == each or key in self._behind_a_metapackage(each) for each in self._named)
+
+    def changed(self) -> Collection[str]:
+        return {*self._change.arrived, *self._named} if self._change else self.packages.keys()
+
+    def limits_on(self, key: str) -> Sequence[Limit]:
+        found = [Limit(pin.versions) for pin in self._pins if pin.name == key]
+        if key in self._named_earlier:
+            found.append(Limit(f"=={self.packages[key].version}"))
+        for dependent in sorted(self._survey.owners.dependents[key]):
+            found += [Limit(spec.versions, dependent) for spec in self.requires(dependent) if spec.name == key]
+        return found
+
+    def requires(self, key: str) -> Sequence[Spec]:
+        memo = "requires", self.identity_of(key)
+        if memo not in self.readings:
+            target = self._survey.target
+            declared = self._survey.owners.declared(self.packages[key])
+            self.readings[memo] = list(applicable(declared, target.platform, target.version))
+        found: list[Spec] = self.readings[memo]
+        return found
+
+    def identity_of(self, key: str) -> Hashable:
+        package = self.packages[key]
+        return key, package.version, package.conda_name, len(self._survey.owners.listing(package))
+
+    def date_of(self, key: str) -> str:
+        """Return a release's date. Where the installer has given none, only a named package's is looked up."""
+        package = self.packages[key]
+        dates = self._research.dates
+        is_named = key in self.lines or key in self.roots
+        if (key, package.version) not in dates and is_named and self.has_index_file(key):
+            try:
+                dates[key, package.version] = self._research.catalog.date_of(package)
+            except Unreachable:
+                dates[key, package.version] = ""
+                self._research.has_lost_index = True
+        return dates.get((key, package.version), "")
+
+    def releases(self, key: str) -> Sequence[Published]:
+        listed = self._research.catalog.releases(self.packages[key])
+        return [Published(each.version, each.date, each.file.is_wheel, each.usable) for each in listed]
+
+    def _release(self, key: str, version: str) -> Release:
+        return next(each for each in self._research.catalog.releases(self.packages[key]) if each.version == version)
+
+    def opened(self, key: str, version: str) -> AbstractContextManager[Tree]:
+        tops = self._survey.owners.entries(self.packages[key]) or [key]
+        return self._research.catalog.tree(self._release(key, version), tops[0].partition(".")[0])
+
+    def requirements(self, key: str, version: str) -> Sequence[str]:
+        return self._research.session.index.requirements(self._release(key, version).file)
+
+    def keep_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise UnstatedError(f"that takes more than {_PATIENCE} s")
+
+    def not_checked(self, what: str) -> None:
+        self._research.gaps.append(what)
+
+    def has_index_file(self, key: str) -> bool:
+        return not self._survey.owners.is_from_a_url(self.packages[key])
+
+    def recall_as_sound(self, setting: Hashable) -> Mapping[str, bool] | None:
+        found = store.load(self._path_of(setting))
+        return found if isinstance(found, dict) else None
+
+    def remember_as_sound(self, setting: Hashable, absences: Mapping[str, bool]) -> None:
+        store.save(self._path_of(setting), dict(absences))
+
+    def _path_of(self, setting: Hashable) -> Path:
+        return self._survey.book.settings.cache_dir / "sound" / digest([self._research.stamp, repr(setting)])
