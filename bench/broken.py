@@ -54,7 +54,7 @@ class Trial:
     def __init__(self, case: dict[str, Any], column: str, folder: Path, log: Path) -> None:
         self.case, self.column, self.log, self.prefix = case, column, log, folder / "env"
         self.python = self.prefix / "bin" / "python"
-        self.tries: int | None = None  # of the search, if there was one
+        self.runs: int | None = None  # of the command, if there was a fix
         self.is_ours = column in (INFERENCE, RULES, EXEC)
         self.variables = {
             **os.environ,
@@ -104,7 +104,7 @@ class Trial:
             *check[1:],
         ]
         if self.is_ours and self.run(*fix) and self.run(*check):
-            self.tries = int(re.findall(r'"tries": (\d+)', self.log.read_text(errors="replace"))[-1])
+            self.runs = int(re.findall(r'"runs": (\d+)', self.log.read_text(errors="replace"))[-1])
             return "fixed"
         was_told = "unstated: warning" in self.log.read_text(errors="replace").partition(" -c ")[0]
         return "broken" if installed and not was_told else "failed"
@@ -220,21 +220,16 @@ def main() -> None:
             print(f"{case['id']}, {column}: {result} ({time.monotonic() - start:.0f} s)", file=sys.stderr, flush=True)
             with results.open("a") as file:
                 file.write(
-                    json.dumps({"id": case["id"], "column": column, "result": result, "tries": trial.tries}) + "\n"
+                    json.dumps({"id": case["id"], "column": column, "result": result, "runs": trial.runs}) + "\n"
                 )
     found = {
         column: Counter(done[case["id"], column] for case in cases if (case["id"], column) in done)
         for column in arguments.columns
     }
     print(table(found))
-    # Beside its tries, a fix runs the command once at the start, once as a control, and once at the end.
-    runs = [
-        row["tries"] + 2 for row in map(json.loads, results.read_text().splitlines()) if row.get("tries") is not None
-    ]
+    runs = [row["runs"] for row in map(json.loads, results.read_text().splitlines()) if row.get("runs") is not None]
     if runs:
-        print(
-            f"\nRuns of the command for each fix, the control aside: {sorted(runs)}, median {statistics.median(runs)}"
-        )
+        print(f"\nRuns of the command for each fix, with any control: {sorted(runs)}, median {statistics.median(runs)}")
     if arguments.chart:
         arguments.chart.write_text(chart(found))
 

@@ -103,7 +103,7 @@ def fix(
     command: Sequence[str] = (),
     undo: bool = False,
     allow: Sequence[str] = (),
-    budget: float = 600,
+    budget: float | None = None,
     dry_run: bool = False,
     yes: bool = False,
     interactive: bool = False,
@@ -117,7 +117,8 @@ def fix(
 
     if undo and command:
         raise InputError("--undo takes no command")
-    _check_seconds("budget", budget)
+    if budget is not None:
+        _check_seconds("budget", budget)
     options = run.Options(_words_of(command), undo, allow, budget, dry_run)
     return run.fix(Target(prefix, name, python, user, target), options, Console(yes=yes, may_ask=interactive))
 

@@ -70,9 +70,9 @@ def test_with_no_luck_nothing_is_changed(venv):
     }
 
 
-def test_what_was_named_stays_until_it_is_allowed_to_move(venv):
+def test_what_was_pinned_stays_until_it_is_allowed_to_move(venv):
     publish(venv, LATE)
-    venv.pip("install", "app", "dep")
+    venv.pip("install", "app", "dep==2.1")
     assert "--allow dep" in fix(venv, *CHECK, status=1).stderr
     assert venv.pip_packages()["dep"] == "2.1"
     fix(venv, "--allow", "dep", *CHECK)
@@ -160,7 +160,8 @@ def test_the_known_cure_comes_first_and_takes_along_what_must_move(venv):
 
 def test_an_upgrade_is_tried(venv):
     publish(venv, "import dep\ndef run():\n    assert dep.VERSION >= '2'")
-    venv.pip("install", "app", "dep==1.0")
+    venv.pip("install", "dep==1.0")
+    venv.pip("install", "app")
     fix(venv, *CHECK)
     assert venv.pip_packages()["dep"] == "2.1"
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping, Sequence
 
+from unstated.checks.tracebacks import from_last_error
 from unstated.facts.machine.host import host_platform, package_managers
 from unstated.model.facts import Facts
 from unstated.model.findings import Finding
@@ -18,6 +20,7 @@ from unstated.rulebook import Rulebook
 
 LONGEST_OUTPUT = 60_000  # characters, from the end
 _SETUP = "`unstated setup` makes an environment with the Python of a project's own day."
+_NEWER_PYTHON = "Use Python {} or later, or an older release of the package that needs it."
 _BUILD = re.compile(
     r"subprocess-exited-with-error|Failed (building|to build)|build backend|Building wheel"
     r"|setup\.py|fatal error: |CMake Error"
@@ -45,6 +48,11 @@ _ON_THE_HOST = {
 }
 
 
+# Programs whose names are ordinary words too. An error must show that it speaks of a program.
+_EVERYDAY_WORDS = {"dot", "flex", "go", "make", "node", "patch", "R"}
+_OF_A_PROGRAM = r"command|execut|binary|program|PATH|install|No such file|: not found"
+
+
 def is_build_log(text: str) -> bool:
     """Return whether a text looks like the output of a source build, and not of a program's run."""
     return bool(_BUILD.search(text))
@@ -61,13 +69,21 @@ def diagnose(text: str, book: Rulebook, facts: Facts, *, building: bool) -> list
     Each cause has a rule that is about no package yet, and that may hold nothing but the reason.
     """
     text = re.sub(r"\x1b\[[\d;]*m", "", text[-LONGEST_OUTPUT:])
+    rows = [row for row in book.table("symptoms")["symptom"] if _applies(row, text, facts.python, building)]
+    known = [_from_row(row, building) for row in rows]
+    rest = _without_lines_of([row for row in rows if row.get("final")], text)
     causes = [
-        *_known(text, book, facts.python, building),
-        *_names(text, book, building),
-        *_modules(text, book, facts, building),
-        *_on_the_host(text, book, facts, building),
+        *known,
+        *_names(rest, book, building),
+        *_modules(rest, book, facts, building),
+        *_on_the_host(rest, book, facts, building),
     ]
-    causes.sort(key=lambda each: not (cure_of(each).build if building else is_fix(cure_of(each)) or each.module))
+    if building:
+        causes.sort(key=lambda each: not cure_of(each).build)
+    else:
+        ending = from_last_error(text)
+        of_the_end = {row["id"] for row in rows if re.search(row["pattern"], ending)}
+        causes.sort(key=lambda each: not (is_fix(cure_of(each)) or each.module or each.code in of_the_end))
     return list({each.code: each for each in reversed(causes)}.values())[::-1]
 
 
@@ -102,7 +118,8 @@ def remedy(cause: Finding, book: Rulebook) -> list[str]:
     lines = []
     build = rule.build or BuildSettings()
     if rule.requires or rule.constrains:
-        lines.append(f"Install: {' '.join(map(str, (*rule.requires, *rule.constrains)))}")
+        verb = "With conda, install" if rule.when.origin else "Install"
+        lines.append(f"{verb}: {' '.join(map(str, (*rule.requires, *rule.constrains)))}")
     if build.requires or build.against:
         lines.append(f"Its build needs: {' '.join((*build.requires, *build.against))}")
     if build.env:
@@ -128,14 +145,21 @@ def _wanting(topic: str, why: str, building: bool, key: str, wanted: Spec | Need
     return _cause(topic, why, build=build)
 
 
-def _known(text: str, book: Rulebook, python: str | None, building: bool) -> Iterator[Finding]:
-    for row in book.table("symptoms")["symptom"]:
-        applies = building or bool(row.keys() & {"requires", "constrains", "needs", "advice"})
-        if applies and contains(row.get("python", ""), python or "0") and re.search(row["pattern"], text):
-            unused = "needs" if building and "build" in row else "build"
-            table = {key: value for key, value in row.items() if key != unused}
-            [rule] = rules_of({"package": "", "rule": [table]}, Path())
-            yield Finding(rule.id, rule.why, rule=rule, advice=row.get("advice", ""))
+def _applies(row: Mapping[str, Any], text: str, python: str | None, building: bool) -> bool:
+    has_a_remedy = building or bool(row.keys() & {"requires", "constrains", "needs", "advice"})
+    return has_a_remedy and contains(row.get("python", ""), python or "0") and bool(re.search(row["pattern"], text))
+
+
+def _from_row(row: Mapping[str, Any], building: bool) -> Finding:
+    unused = "needs" if building and "build" in row else "build"
+    table = {key: value for key, value in row.items() if key != unused}
+    [rule] = rules_of({"package": "", "rule": [table]}, Path())
+    return Finding(rule.id, rule.why, rule=rule, advice=row.get("advice", ""))
+
+
+def _without_lines_of(rows: Sequence[Mapping[str, Any]], text: str) -> str:
+    """Return a text without the lines that some rows explain, so that no other cause is read into those."""
+    return "\n".join(line for line in text.split("\n") if not any(re.search(row["pattern"], line) for row in rows))
 
 
 def _names(text: str, book: Rulebook, building: bool) -> Iterator[Finding]:
@@ -144,6 +168,12 @@ def _names(text: str, book: Rulebook, building: bool) -> Iterator[Finding]:
         name = found["name"] or found["attribute"]
         topic = f"{module}.{name}"
         row = next((r for r in book.table("removed")["removed"] if r["module"] == module and name in r["names"]), None)
+        since = book.table("symptoms")["added_to_python"].get(topic)
+        if since:
+            yield _cause(topic, f"Uses {topic}, which came with Python {since}.", _NEWER_PYTHON.format(since))
+            continue
+        if not row and module.partition(".")[0] in sys.stdlib_module_names and not book.modules.row(module):
+            continue  # no package's release decides what it has
         if not row:
             why = f"Uses {topic}, which the installed release does not have."
             yield _cause(topic, why)._replace(module=module, symbol=name)
@@ -161,7 +191,10 @@ def _modules(text: str, book: Rulebook, facts: Facts, building: bool) -> Iterato
         row = book.modules.row(module)
         gone = f"Imports {module}, which Python {row.removed} removed." if row and row.removed else ""
         why = gone or f"{'Its build imports' if building else 'Imports'} {module}, and does not declare it."
-        if not row:
+        since = book.table("symptoms")["added_to_python"].get(module)
+        if since:
+            yield _cause(module, f"Imports {module}, which came with Python {since}.", _NEWER_PYTHON.format(since))
+        elif not row:
             advice = "" if "." in module else f"No table says which package has {module}."
             yield _cause(module, why, advice)._replace(module=module)
         elif not row.package:
@@ -197,6 +230,8 @@ def _on_the_host(text: str, book: Rulebook, facts: Facts, building: bool) -> Ite
         rows = {name: row for row in book.providers.values() if row.kind == kind for name in (*row.names, row.name)}
         what = kind.replace("pkg-config", "development files of")
         for name in dict.fromkeys("".join(groups).rstrip(".") for groups in re.findall(pattern, text)):
+            if name in _EVERYDAY_WORDS and not _is_called_a_program(name, text):
+                continue
             row = _provider_of(name, kind, rows)
             why = f"{'Its build needs' if building else 'Needs'} the {what} {name}."
             package = _package_with_header(name, book) if building and not row and kind == "header" else None
@@ -208,6 +243,11 @@ def _on_the_host(text: str, book: Rulebook, facts: Facts, building: bool) -> Ite
                 yield _cause(name, why, "Install this Python's headers: python3-dev or python3-devel.")
             elif not row and (kind == "header" or ".so" in name):
                 yield _cause(name, why, f"Install the package that has {name}.")
+
+
+def _is_called_a_program(name: str, text: str) -> bool:
+    lines = (line for line in text.splitlines() if re.search(rf"\b{name}\b", line))
+    return any(re.search(_OF_A_PROGRAM, line) for line in lines)
 
 
 def _provider_of(name: str, kind: str, rows: dict[str, Provider]) -> Provider | None:

@@ -45,6 +45,34 @@ def shows(error: str, output: str) -> bool:
 
 def error_text(output: str) -> str:
     """Return the last error in some output, with the lines over which its message goes on."""
+    return "\n".join(from_last_error(output).splitlines()[:8])
+
+
+def from_last_error(output: str) -> str:
+    """Return the output from the start of its last error on, since a long message ends with what to install."""
     error = last_error(output)
     start = error if error in output else error.partition(" ")[0]
-    return start + "\n".join(output.rpartition(start)[2].splitlines()[:8]) if error else ""
+    return (start + output.rpartition(start)[2])[:4000] if error else ""
+
+
+def last_failure(output: str) -> str:
+    """Return the output from its last chain of tracebacks on, since what a program printed earlier did not end it."""
+    for start in reversed([found.start() for found in re.finditer(r"Traceback \(most recent call last\)", output)]):
+        if not re.search(
+            r"(another exception occurred|the following exception):\s*$", output[max(0, start - 200) : start]
+        ):
+            return output[start:]
+    return output
+
+
+def root_failure(output: str) -> str:
+    """Return the output without a last traceback that only reports a failure whose own traceback stands before it.
+
+    That is a child process's failure, or one that a server has logged before the user's code asserted on its answer.
+    """
+    last = last_failure(output)
+    earlier = output[: len(output) - len(last)]
+    error = last_error(last)
+    is_the_users_assertion = error.startswith("AssertionError") and "-packages" not in last
+    is_a_report = is_the_users_assertion or error.startswith("subprocess.CalledProcessError")
+    return root_failure(earlier) if is_a_report and "Traceback (most recent call last)" in earlier else output

@@ -11,7 +11,7 @@ from typing import Iterator
 
 from unstated.base.errors import InputError, UnstatedError
 from unstated.checks.symptoms import cure_of, diagnose, explanation, is_build_log, remedy
-from unstated.checks.tracebacks import frames, last_error, shows, without_frames
+from unstated.checks.tracebacks import frames, last_error, last_failure, root_failure, shows, without_frames
 from unstated.commands.reporting import print_result
 from unstated.facts.machine.host import host_platform
 from unstated.model.facts import Facts
@@ -34,11 +34,11 @@ def explain_output(arguments: Namespace) -> int:
         raise InputError("there is nothing on standard input; pipe or paste a traceback or a build log")
     book = sound_rulebook()
     ruled = [_from_rule(rule) for rule in _rules_with_the_error(text, book)]
-    read = diagnose(text, book, Facts(host_platform(), None, {}), building=is_build_log(text))
+    read = causes_in(text, book)
     causes = [*ruled, *(_with_advice(cause, book) for cause in read if not _adds_nothing(cause, ruled))][:_MOST]
     if not causes:
         raise UnstatedError(
-            f"no rule or table knows this error: {last_error(text)}\n"
+            f"no known cause: no rule or table knows this error: {last_error(text)}\n"
             "To search for a change under which it goes away: unstated fix -- COMMAND"
         )
     fields = [
@@ -53,6 +53,24 @@ def explain_output(arguments: Namespace) -> int:
         arguments, {"causes": fields}, "\n\n".join(explanation(each, book).replace("\n", "\n  ") for each in causes)
     )
     return 0
+
+
+def causes_in(text: str, book: Rulebook) -> list[Finding]:
+    """Return the causes of the failure that ends a text. A warning that a program has printed before it is no cause."""
+    facts = Facts(host_platform(), None, {})
+    if is_build_log(text):
+        return diagnose(text, book, facts, building=True)
+    failure = last_failure(root_failure(text))
+    causes = diagnose(failure, book, facts, building=False)
+    return [cause for cause in causes if not cause.symbol or _is_of_a_package(cause.module, text, book)]
+
+
+def _is_of_a_package(module: str, text: str, book: Rulebook) -> bool:
+    """Return whether a module that lacks a name is an installed package's, and neither the user's own nor shadowed."""
+    top = re.escape(module.partition(".")[0])
+    if re.search(rf"-packages[/\\]{top}\b", text):
+        return True
+    return bool(book.modules.row(module)) and not re.search(rf"[/\\]{top}\.py\b", text)
 
 
 def _decoded(data: bytes) -> str:
@@ -87,7 +105,9 @@ def _with_advice(cause: Finding, book: Rulebook) -> Finding:
         return cause
     row = book.modules.row(cause.module)
     name = row.package.name if row and row.package else cause.module.partition(".")[0]
-    return cause._replace(advice=f"Most likely {name} is too new. To find the bound: unstated fix -- COMMAND")
+    return cause._replace(
+        advice=f"Most likely {name} is too new, or else too old. To find the bound: unstated fix -- COMMAND"
+    )
 
 
 def _adds_nothing(cause: Finding, ruled: list[Finding]) -> bool:

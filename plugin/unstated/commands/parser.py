@@ -81,8 +81,8 @@ def make_parser(prog: str) -> ArgumentParser:
     fix.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
     fix.add_argument("--dry-run", action="store_true", help="only say what would be done")
     fix.add_argument("--undo", action="store_true", help="take back the last fix")
-    fix.add_argument("--allow", action="append", default=[], metavar="NAME", help="let a package that you named move")
-    fix.add_argument("--budget", type=float, default=600, metavar="SECONDS", help="for the search (default: 600)")
+    fix.add_argument("--allow", action="append", default=[], metavar="NAME", help="lift your pin on a package")
+    fix.add_argument("--budget", type=float, metavar="SECONDS", help="time limit (default: 600, for the search)")
     fix.add_argument("--print-rule", action="store_true", help="print the search's result as a rule file")
     fix.add_argument(
         "command", nargs="*", metavar="COMMAND", help="after --: search for a change under which it passes"
@@ -122,6 +122,7 @@ def make_parser(prog: str) -> ArgumentParser:
         commands, "explain", "rules:explain", "show the rules for a package, one rule, a code, or an error"
     )
     explain.add_argument("subject", metavar="PACKAGE|RULE|CODE|-", help="- reads a traceback or a build log")
+    _environment(explain)
 
     _environment(_command(commands, "enable", "switch:enable", "put the pip hook into an environment"))
     _environment(_command(commands, "disable", "switch:disable", "take the pip hook out of an environment"))

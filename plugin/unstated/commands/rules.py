@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 import textwrap
 from argparse import Namespace
@@ -11,7 +12,8 @@ from pathlib import Path
 from typing import Any, Iterator
 from urllib.parse import quote
 
-from unstated.base.errors import InputError
+from unstated.base.console import command_line
+from unstated.base.errors import InputError, UnstatedError
 from unstated.base.settings import load_settings
 from unstated.commands.explain_output import explain_output
 from unstated.commands.reporting import print_result
@@ -23,7 +25,7 @@ from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook, evidence
 from unstated.workflows.doctor.codes import CODES as DOCTORS_CODES
 from unstated.workflows.lint.checks import CODES
-from unstated.workflows.target import sound_rulebook
+from unstated.workflows.target import Target, sound_rulebook
 
 
 def explain(arguments: Namespace) -> int:
@@ -37,18 +39,47 @@ def explain(arguments: Namespace) -> int:
             fields = {"code": code.id, "name": code.name, "explanation": text}
             print_result(arguments, fields, f"{title}\n\n{textwrap.fill(text, 100)}")
             return 0
+    folders = [book.learned_folder, *_enter_the_environment(arguments, book)]
     everything = [*book.all_rules(), *book.learned]
     names = {canonical(subject), *book.names.keys(subject)}
-    rules = [rule for rule in everything if rule.id == subject or rule.package in names]
+    rules = [rule for rule in everything if rule.id == subject or names & _subjects_of(rule)]
     obstacles = book.obstacles.about(subject)
     if not rules and not obstacles:
         close = difflib.get_close_matches(subject, {name for rule in everything for name in (rule.id, rule.package)}, 3)
-        raise InputError(f"no rule is about {subject}" + (f"; did you mean {' or '.join(close)}?" if close else ""))
+        hint = f"; did you mean {' or '.join(close)}?" if close else ""
+        if subject.startswith("inferred-"):
+            hint = "; if an environment has stored it, name that one with -p"
+        raise InputError(f"no rule is about {subject}{hint}")
     blocks = ["\n".join(_describe_obstacle(obstacle)) for obstacle in obstacles]
-    blocks += ["\n".join(_describe(rule, book.is_skipped(rule))) for rule in rules]
+    blocks += ["\n".join([*_describe(rule, book.is_skipped(rule)), *_how_to_drop(rule, folders)]) for rule in rules]
     document = {"rules": [*map(_with_evidence, rules)], "obstacles": [*map(_obstacle_as_json, obstacles)]}
     print_result(arguments, document, "\n\n".join(blocks))
     return 0
+
+
+def _enter_the_environment(arguments: Namespace, book: Rulebook) -> list[Path]:
+    """Load the rules that the named or active environment has stored, and return their folder, if there is one."""
+    target = Target(**{name: getattr(arguments, name) for name in Target._fields})
+    try:
+        environment = target.environment(quiet=True)
+    except UnstatedError:
+        if any(target):
+            raise
+        return []
+    book.enter(environment.state)
+    return [environment.state_files.rules]
+
+
+def _subjects_of(rule: Rule) -> set[str]:
+    """Return the packages under which a rule is listed. An inferred rule is also listed under those that it bounds."""
+    return {rule.package, *(spec.name for spec in rule.constrains if rule.inferred)}
+
+
+def _how_to_drop(rule: Rule, folders: list[Path]) -> Iterator[str]:
+    files = [folder / f"{rule.id}.toml" for folder in folders if (folder / f"{rule.id}.toml").exists()]
+    if rule.inferred and files:
+        yield f"  If it is wrong, drop it: {command_line(['del' if os.name == 'nt' else 'rm', *files])}"
+        yield f"  To lift it for one command: UNSTATED_SKIP={rule.id}"
 
 
 def list_rules(arguments: Namespace) -> int:

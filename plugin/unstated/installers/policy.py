@@ -16,7 +16,6 @@ class UpgradePolicy(NamedTuple):
 
     movable: frozenset[str]
     pins: Sequence[Spec] = ()
-    along: frozenset[str] = frozenset()  # packages that move only where another package's change forces them to
 
     def allows(self, spec: Spec, snapshot: Snapshot) -> bool:
         """Return whether the policy allows the version change that a spec may require.
@@ -50,13 +49,12 @@ class UpgradePolicy(NamedTuple):
         """
         facts = snapshot.facts
         owners = snapshot.owners
-        free = self.movable | self.along
         yield from (pin for pin in self.pins if pin.versions)
         for action in snapshot.plan.of(Require):
             rule, package = action.match
-            if action.met and action.spec.versions and not rule.soft and package.name not in free:
+            if action.met and action.spec.versions and not rule.soft and package.name not in self.movable:
                 yield action.spec
         for package in owners.packages.values():
-            if package.name not in free:
+            if package.name not in self.movable:
                 declared = applicable(owners.declared(package), facts.platform, facts.python)
                 yield from (spec for spec in declared if spec.versions and facts.has(spec))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
+from unstated.base import budget
 from unstated.checks.trees import Tree
 from unstated.facts.index.client import Unreachable
 from unstated.installers import installers_of
@@ -46,4 +47,5 @@ class Catalog:
 
     def tree(self, release: Release, top: str) -> AbstractContextManager[Tree]:
         """Open the files of a release that is not installed. `top` is a top-level module that it should hold."""
+        budget.check(f"the reading of {release.file.name} {release.version}")
         return self._installers[release.ecosystem].opened(release, top)

@@ -7,11 +7,13 @@ import os
 import shutil
 import time
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
+from unstated.base.console import command_line
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.processes import end_of, run_logged
 from unstated.base.storage import METADATA, digest, read_text
+from unstated.checks.tracebacks import root_failure
 from unstated.facts.index.files import applicable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import declared_requirements, distributions
@@ -21,24 +23,9 @@ from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Installer, Release, Staged
 from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
-from unstated.model.facts import Package
 from unstated.model.specs import Need, Spec, canonical, name_in
 from unstated.model.versions import minor
-
-
-class Edit(NamedTuple):
-    """An edit is one change to try: another release of an installed package, a package to add, or a need to meet."""
-
-    name: str
-    release: Release | None = None
-    spec: Spec | None = None
-    need: Need | None = None
-    blamed: Package | None = None  # the package that fails without this edit
-    bound: Spec | None = None  # the range that the release stands for, where that is known
-    error: str = ""  # the error that this edit is meant to cure
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.release.version}" if self.release else f"+{self.spec or self.need}"
+from unstated.repair.edits import Edit, key_of
 
 
 class Outcome(NamedTuple):
@@ -48,6 +35,10 @@ class Outcome(NamedTuple):
     output: str
     imported: Sequence[str] = ()  # the files of the modules that the command had loaded at its end
     was_stopped: bool = False
+    sites: Sequence[Path] = ()  # the real and staged site-packages folders, in the order of the run's path
+    laid: Mapping[str, str] = {}  # the version of each staged package
+    missed: Sequence[tuple[str, str]] = ()  # each module that was sought in vain and the file that sought it, in order
+    code: str = ""  # what the command gives to `python -c`
 
 
 class Flaky(UnstatedError):
@@ -73,6 +64,7 @@ class Overlay:
         self._outcomes: dict[str, Outcome] = {}
         self._dragged: dict[str, list[Spec]] = {}
         self._patience: float | None = None
+        self.runs = 0
         (folder / "start").mkdir()
         shutil.copy(METADATA / "shims" / "overlay.py", folder / "start" / "sitecustomize.py")
         if not shutil.which(command[0], path=session.runner.variables["PATH"]):
@@ -88,22 +80,25 @@ class Overlay:
         self._patience = max(60, 10 * (time.monotonic() - start))
         return outcome
 
-    def run(self, edits: Sequence[Edit], policy: UpgradePolicy, seconds: float) -> Outcome:
+    def run(self, edits: Sequence[Edit], policy: UpgradePolicy) -> Outcome:
         """Run the command with some edits, unless that has been done. Raise UnstatedError if they can't be staged."""
-        key = _key(edits)
+        key = key_of(edits)
         if key not in self._outcomes:
             prefixes = [self._stage(edit.need)[1].site for edit in edits if edit.need]
             before, behind = self._packages([edit for edit in edits if not edit.need], policy)
-            self._outcomes[key] = self._run(before, behind, prefixes, min(self._patience or seconds, seconds))
+            self._outcomes[key] = self._run(before, behind, prefixes, self._patience)._replace(
+                laid=self._laid(before, edits, behind)
+            )
         return self._outcomes[key]
+
+    def site_of(self, edit: Edit) -> Path:
+        """Return the folder that holds an edit's release. Raise UnstatedError if that can't be staged."""
+        assert edit.release
+        return self._stage(edit.release)[1].site
 
     def dragged_along(self, edits: Sequence[Edit]) -> list[Spec]:
         """Return the other packages that had to change along with these edits, to satisfy declared requirements."""
-        return self._dragged.get(_key(edits), [])
-
-    def has_run(self, edits: Sequence[Edit]) -> bool:
-        """Return whether the command has been run with exactly these edits."""
-        return _key(edits) in self._outcomes
+        return self._dragged.get(key_of(edits), [])
 
     def control(self) -> None:
         """Run the command in the unchanged environment again, and raise Flaky if it now passes."""
@@ -116,20 +111,30 @@ class Overlay:
         """Run the command in the environment as it is, with nothing laid over it."""
         return self._run([], [], [], 3 * (self._patience or 60))
 
-    def below_site(self, file: str) -> str:
-        """Return a file's path below the real or staged site-packages that holds it, or nothing if none does."""
-        roots = [*self._session.environment.sites, *(each.site for each in self._staged.values())]
-        return next((Path(file).relative_to(root).as_posix() for root in roots if root in Path(file).parents), "")
+    def _laid(self, before: Sequence[Path], edits: Sequence[Edit], behind: Sequence[Path]) -> dict[str, str]:
+        """Return the version of each package that the staged folders add to the environment, or replace in it."""
+        environment = self._session.environment
+        laid = {}
+        for name, (version, _) in distributions(environment._replace(sites=tuple(behind))).items():
+            if name not in self._session.snapshot.facts.packages:
+                laid[name] = version
+        for name, (version, _) in distributions(environment._replace(sites=tuple(before))).items():
+            laid[name] = version
+        return {**laid, **{edit.name: edit.release.version for edit in edits if edit.release}}
 
-    def _run(self, before: Sequence[Path], behind: Sequence[Path], prefixes: Sequence[Path], seconds: float) -> Outcome:
+    def _run(
+        self, before: Sequence[Path], behind: Sequence[Path], prefixes: Sequence[Path], seconds: float | None
+    ) -> Outcome:
         session = self._session
         log = self._folder / "run.log"
         imported = self._folder / "imported"
-        for path in (log, imported):
+        missed = self._folder / "missed"
+        for path in (log, imported, missed):
             path.write_bytes(b"")
         trial = {
             "python": minor(session.snapshot.facts.python or ""),
             "imported": imported,
+            "missed": missed,
             "before": before,
             "behind": behind,
         }
@@ -143,9 +148,18 @@ class Overlay:
             entries = [str(entry) for entry in (*first, variables.get(name), *last) if entry]
             if entries:
                 variables[name] = os.pathsep.join(entries)
+        self.runs += 1
         ended = run_logged(self._command, variables, log, session.console, seconds, cwd)
-        output = end_of(log)
-        return Outcome(bool(ended), output.partition("\n")[2], read_text(imported).splitlines(), ended.stopped)
+        lines = (line.partition("\t") for line in read_text(missed).splitlines())
+        return Outcome(
+            passed=bool(ended),
+            output=root_failure(end_of(log).removeprefix(f"$ {command_line(self._command)}\n")),
+            imported=read_text(imported).splitlines(),
+            was_stopped=ended.stopped,
+            sites=[*before, *session.environment.sites, *behind],
+            missed=[(module, file) for module, _, file in lines],
+            code=next((code for flag, code in zip(self._command, self._command[1:]) if flag == "-c"), ""),
+        )
 
     def _packages(self, edits: Sequence[Edit], policy: UpgradePolicy) -> tuple[list[Path], list[Path]]:
         """Stage the edits' packages, and return the folders that go before the environment's and those behind it."""
@@ -155,7 +169,7 @@ class Overlay:
         specs = []  # those that the index has given
         for edit in edits:
             spec = edit.spec or Spec(edit.name, f"=={edit.release and edit.release.version}")
-            ecosystem, staged = self._stage(edit.release or spec)
+            ecosystem, staged = self._stage(edit.release or spec, edit.only_from)
             if staged.is_alone or spec.name in self._session.snapshot.facts.packages:
                 before.append(staged.site)
             else:
@@ -165,17 +179,19 @@ class Overlay:
         if specs and not self._is_consistent(before):
             dragged = [spec for spec in wheels.resolve(specs, policy, self._folder) if spec not in specs]
             before = [*(self._stage(spec)[1].site for spec in dragged), *before]
-            self._dragged[_key(edits)] = dragged
+            self._dragged[key_of(edits)] = dragged
         return before, behind
 
-    def _stage(self, wanted: Spec | Release | Need) -> tuple[Ecosystem, Staged]:
+    def _stage(self, wanted: Spec | Release | Need, only_from: Ecosystem | None = None) -> tuple[Ecosystem, Staged]:
         """Stage a package or a need with the first installer that has it.
 
         A package is taken from the index if possible, since that is quickest.
         """
         installers = list(installers_of(self._session).values())
         if isinstance(wanted, Release):
-            installers = [each for each in installers if each.ecosystem is wanted.ecosystem]
+            only_from = wanted.ecosystem
+        if only_from:
+            installers = [each for each in installers if each.ecosystem is only_from]
         elif isinstance(wanted, Spec):
             installers.reverse()
         failures: list[UnstatedError] = []
@@ -217,7 +233,3 @@ class Overlay:
                 if spec.name not in everything or not spec.contains(everything[spec.name][0]):
                     return False
         return True
-
-
-def _key(edits: Sequence[Edit]) -> str:
-    return " ".join(sorted(map(str, edits)))

@@ -4,152 +4,222 @@ from __future__ import annotations
 
 import heapq
 import itertools
-import time
-from functools import partial
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
-from unstated.base.console import Console
+from unstated.base import budget
 from unstated.base.errors import UnstatedError
-from unstated.checks.snapshot import Snapshot
 from unstated.checks.tracebacks import last_error, signature
+from unstated.installers.session import Session
 from unstated.model.bisection import first_working
-from unstated.model.versions import parse_version
-from unstated.repair.overlay import Edit, Outcome, Overlay
-from unstated.repair.suspects import Proposal, Suspects
+from unstated.model.history import HistoryEntry
+from unstated.model.versions import intersect, parse_version, within
+from unstated.repair import asked, reading, recent, suspects
+from unstated.repair.companions import with_companions
+from unstated.repair.edits import Edit, Grounds, Lead, key_of
+from unstated.repair.latitude import Latitude
+from unstated.repair.overlay import Outcome, Overlay
+from unstated.repair.scene import Scene
 
-_MOST_EDITS = 12
-# These costs are measured in tries, as those of the proposals are.
-_COST_OF_BUILDING_UPON = 0.4  # on edits that have changed the error without curing it
-_COST_OF_RANKING = 0.9  # of the suspects, which asks the index and so waits for the error's own hints
+_MOST_DRAGGED = 3  # packages that came along with a guess, and are then tried alone
+_MOST_DOUBTED = 2  # further tries on top of a guess that has changed the error, before other guesses get a turn
 
 
-class _Step(NamedTuple):
-    """A step is an item in the search's queue: edits to try, or a call of `propose` for edits to add to them."""
+class _Branch(NamedTuple):
+    """A branch is the edits that have led to one error, with the leads against that error that are still to try."""
 
-    cost: float
+    rank: int  # the lowest goes next
     order: int
     edits: list[Edit]
-    propose: Callable[[], Iterator[Proposal]] | None = None
+    leads: Iterator[Lead]
+
+
+class _Trial(NamedTuple):
+    """A trial is some edits with their companions, and the run under them, or None if they could not be staged."""
+
+    edits: list[Edit]
+    outcome: Outcome | None
 
 
 class Search:
-    """The search tries the cheapest edits first.
+    """The search follows the leads against an error, the strongest first.
 
-    Edits that change the error may have cured one fault of several, so it adds more edits to those.
+    Edits that change the error may have cured one fault of several, so it goes on with the new error's leads.
     """
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        console: Console,
-        overlay: Overlay,
-        suspects: Suspects,
-        seconds: float,
-        most_tries: int,
+        self, session: Session, overlay: Overlay, latitude: Latitude, history: Sequence[HistoryEntry], most_tries: int
     ) -> None:
-        self._snapshot = snapshot
-        self._console = console
+        self._session = session
         self._overlay = overlay
-        self._suspects = suspects
+        self._latitude = latitude
+        self._history = history
         self._most_tries = most_tries  # until one passes; the tries that then shrink the change do not count
-        self._deadline = time.monotonic() + seconds
         self._order = itertools.count()
-        self._queue: list[_Step] = []
-        self._failure = Outcome(passed=False, output="")
+        self._tried: dict[str, _Trial] = {}
         self.tries = 0
+        self.is_out_of_time = False
+        self.passing: list[Edit] = []  # the least edits so far under which the command has passed
+        self.furthest: tuple[list[Edit], Scene] | None = None  # edits that have surely cured an error, and the next one
 
-    @property
-    def is_out_of_time(self) -> bool:
-        """Return whether the search has used up its budget."""
-        return time.monotonic() >= self._deadline
+    def find(self, scene: Scene, seconds: float) -> list[Edit]:
+        """Return the fewest and smallest edits under which the command passes, or none if none were found.
 
-    def find(self, failure: Outcome) -> list[Edit] | None:
-        """Return the fewest and smallest edits under which the command passes, or None if none were found."""
-        self._failure = failure
-        seen = {signature(failure.output)}
-        self._build_upon(0, [], failure)
-        while self._queue and self.tries < self._most_tries and not self.is_out_of_time:
-            step = heapq.heappop(self._queue)
-            if step.propose:
-                for proposal in step.propose():
-                    self._queue_with(step, proposal)
-            elif not self._overlay.has_run(step.edits):
-                outcome = self._try(step.edits)
-                if outcome and outcome.passed:
-                    self._overlay.control()
-                    return self._loosened(self._fewest(step.edits))
-                if outcome and signature(outcome.output) not in seen:
-                    seen.add(signature(outcome.output))
-                    self._build_upon(step.cost + _COST_OF_BUILDING_UPON, step.edits, outcome)
-        return None
-
-    def _queue_with(self, step: _Step, proposal: Proposal) -> None:
-        edits = list({edit.name: edit for edit in (*step.edits, *proposal.edits)}.values())
-        if len(edits) <= _MOST_EDITS:
-            heapq.heappush(self._queue, _Step(step.cost + proposal.cost, next(self._order), edits))
-
-    def _build_upon(self, cost: float, edits: list[Edit], outcome: Outcome) -> None:
-        """Queue two steps that propose more edits after a failed try: from its error, and from the suspect packages."""
-        from_the_error = partial(self._suspects.from_the_error, outcome)
-        from_the_suspects = partial(self._suspects.from_the_suspects, outcome)
-        heapq.heappush(self._queue, _Step(cost, next(self._order), edits, from_the_error))
-        heapq.heappush(self._queue, _Step(cost + _COST_OF_RANKING, next(self._order), edits, from_the_suspects))
-
-    def _try(self, edits: Sequence[Edit]) -> Outcome | None:
-        """Run the command with some edits, and say how that went. Return None if they can't be tried."""
-        left = self._deadline - time.monotonic()
-        if self._overlay.has_run(edits):
-            return self._overlay.run(edits, self._suspects.policy, left)
-        if left <= 0:
-            return None
-        self.tries += 1
+        If the time runs out while a passing change is being shrunk, that change stands. Raise Flaky if the command
+        passes in a control run with no edits.
+        """
+        is_controlled = False
         try:
-            outcome = self._overlay.run(edits, self._suspects.policy, left)
+            with budget.limit(seconds) as own:
+                self.passing = self._first_passing(scene)
+                if self.passing and not all(edit.is_explained for edit in self.passing):
+                    self._overlay.control()
+                    is_controlled = True
+                    self._shrink(scene)
+        except budget.OutOfTime as cut:
+            if cut.budget is not own:
+                raise
+            self._session.console.say(f"  {cut}")
+            self.is_out_of_time = True
+            if not is_controlled:
+                return []
+        return self._tried[key_of(self.passing)].edits if self.passing else []
+
+    def _leads(self, scene: Scene) -> Iterator[Lead]:
+        """Yield the leads against one failure, in the order of their evidence. Each is worked out in its turn."""
+        latitude = self._latitude
+        held_before = set(latitude.obstacles)
+        yield from asked.from_the_tables(scene, latitude)
+        if scene.is_a_slip:
+            return
+        yield from asked.from_a_demand(scene, latitude)
+        yield from asked.from_shared_files(scene, latitude)
+        if held_before == set(latitude.obstacles):
+            yield from reading.for_missing_names(scene, latitude)
+            yield from asked.from_the_message(scene, latitude)
+        held = sorted(set(latitude.obstacles) - held_before)
+        if held:  # the cause is known, so no other package is a suspect
+            yield from suspects.around_a_held_package(held[0], scene, latitude)
+            return
+        yield from recent.from_the_history(self._history, scene, latitude)
+        yield from asked.from_what_was_sought(scene)
+        if suspects.may_be_a_version(scene):
+            yield from reading.for_a_new_message(scene, latitude)
+            yield from suspects.from_the_traceback(scene, latitude)
+
+    def _first_passing(self, scene: Scene) -> list[Edit]:
+        seen = {signature(scene.outcome.output)}
+        queue = [_Branch(0, next(self._order), [], self._leads(scene))]
+        while queue and self.tries < self._most_tries:
+            budget.check("the search")
+            branch = heapq.heappop(queue)
+            lead = next(branch.leads, None)
+            if not lead:
+                continue
+            edits = _joined(branch.edits, lead.edits)
+            if key_of(edits) in self._tried:
+                heapq.heappush(queue, branch)
+                continue
+            heapq.heappush(queue, branch._replace(rank=branch.rank + 1))
+            outcome = self._try(edits, lead.why)
+            if outcome and outcome.passed:
+                return edits
+            if outcome and not outcome.was_stopped and signature(outcome.output) not in seen:
+                seen.add(signature(outcome.output))
+                following = Scene(scene.snapshot, outcome)
+                rank = branch.rank + 1 - _MOST_DOUBTED
+                if all(edit.is_explained for edit in edits):
+                    self.furthest = edits, following
+                    rank = branch.rank - self._most_tries  # no try without these edits can pass
+                heapq.heappush(queue, _Branch(rank, next(self._order), edits, self._leads(following)))
+        return []
+
+    def _try(self, edits: Sequence[Edit], why: str) -> Outcome | None:
+        """Run the command with some edits, and say how that went. Return None if they can't be tried."""
+        key = key_of(edits)
+        if key in self._tried:
+            return self._tried[key].outcome
+        self.tries += 1
+        left = budget.left()
+        try:
+            edits = with_companions(edits, self._session.snapshot, self._overlay, self._latitude)
+            outcome = self._overlay.run(edits, self._latitude.policy)
             result = "passes" if outcome.passed else f"fails: {last_error(outcome.output)[:100]}"
         except UnstatedError as error:
             outcome = None
             result = f"can't be had: {str(error).splitlines()[0][:100]}"
-        self._console.say(f"  try {self.tries} ({left:.0f} s left), {', '.join(map(str, edits))}: {result}")
+        self._tried[key] = _Trial(list(edits), outcome)
+        self._session.console.say(
+            f"  try {self.tries} ({why}; {left:.0f} s left), {', '.join(map(str, edits))}: {result}"
+        )
         return outcome
 
-    def _passes(self, edits: Sequence[Edit]) -> bool:
-        outcome = self._try(edits)
+    def _passes(self, edits: list[Edit], why: str) -> bool:
+        """Return whether the command passes under some edits, and if so keep those as the best so far."""
+        outcome = self._try(edits, why) if edits else None
+        if outcome and outcome.passed:
+            self.passing = edits
         return outcome is not None and outcome.passed
 
-    def _fewest(self, edits: list[Edit]) -> list[Edit]:
-        """Drop each edit without which the command still passes."""
-        for edit in list(edits):
-            rest = [other for other in edits if other is not edit]
-            if rest and self._passes(rest):
-                edits = rest
-        if all(edit.bound or not edit.release for edit in edits):  # no release among them is a guess
-            return edits
-        for spec in self._overlay.dragged_along(edits):  # one of these may be what really helps
-            alone = self._suspects.edit_to(spec, self._failure)
-            if alone and self._passes([alone]):
-                return [alone]
-        return edits
+    def _shrink(self, scene: Scene) -> None:
+        """Reduce the passing edits to the fewest, and bring each guessed release near to the installed one."""
+        self.passing = self._fewest([], self.passing)
+        if any(edit.release and not edit.bound and not edit.is_explained for edit in self.passing):
+            self._try_the_dragged(scene)
+        for index in range(len(self.passing)):
+            self._loosen(index)
 
-    def _loosened(self, edits: list[Edit]) -> list[Edit]:
-        """Replace each edit's release by the one nearest to the installed release under which the command passes."""
-        for index in range(len(edits)):
-            edits[index] = self._nearest_passing(edits, index)
-        return edits
+    def _fewest(self, kept: list[Edit], doubtful: list[Edit]) -> list[Edit]:
+        """Return the doubtful edits without which the command fails, by halving. It passes with all of both lists."""
+        if len(doubtful) == 1:
+            return [] if self._passes(kept, "fewer changes") else doubtful
+        first, second = doubtful[: len(doubtful) // 2], doubtful[len(doubtful) // 2 :]
+        for half in (first, second):
+            if self._passes([*kept, *half], "fewer changes"):
+                return self._fewest(kept, half)
+        first = self._fewest([*kept, *second], first)
+        return [*first, *self._fewest([*kept, *first], second)]
 
-    def _nearest_passing(self, edits: Sequence[Edit], index: int) -> Edit:
+    def _try_the_dragged(self, scene: Scene) -> None:
+        """Try alone the packages that had to move along with the passing edits, since one may be what really helps."""
+        dragged = self._overlay.dragged_along(self._tried[key_of(self.passing)].edits)
+        moved = [spec for spec in dragged if spec.name in scene.packages]
+        for spec in [spec for spec in moved if scene.packages[spec.name] in scene.imported][:_MOST_DRAGGED]:
+            for release in self._latitude.candidates(scene.packages[spec.name]):
+                alone = Edit(spec.name, Grounds.SUSPECTED, release)
+                if spec.contains(release.version) and self._passes([scene.blaming(alone)], "it had moved along"):
+                    return
+
+    def _loosen(self, index: int) -> None:
+        """Replace a guessed release by the one nearest to the installed release under which the command passes."""
+        edits = self.passing
         edit = edits[index]
-        package = self._snapshot.facts.packages.get(edit.name)
-        if not edit.release or edit.bound or not package or edit.release.version == package.version:
-            return edit
+        if not edit.release or edit.bound or edit.grounds is not Grounds.SUSPECTED:
+            return
+        package = self._session.snapshot.facts.packages[edit.name]
         passing = parse_version(edit.release.version)
         installed = parse_version(package.version)
+        if passing == installed:
+            return
         low, high = sorted((passing, installed))
-        between = [each for each in self._suspects.candidates(package) if low < parse_version(each.version) < high]
+        between = [each for each in self._latitude.candidates(package) if low < parse_version(each.version) < high]
         if passing < installed:
             between.reverse()
         releases = {each.version: each for each in [*between, edit.release]}
 
         def works(version: str) -> bool:
-            return self._passes([*edits[:index], edit._replace(release=releases[version]), *edits[index + 1 :]])
+            nearer = [*edits[:index], edit._replace(release=releases[version]), *edits[index + 1 :]]
+            return self._passes(nearer, "a nearer release")
 
-        return edit._replace(release=releases[first_working(list(releases), works)])
+        first_working(list(releases), works)
+
+
+def _joined(earlier: Sequence[Edit], later: Sequence[Edit]) -> list[Edit]:
+    """Return two lists of edits as one. A later edit of a package replaces the earlier one, and keeps its bound too."""
+    edits = {edit.name: edit for edit in earlier}
+    for edit in later:
+        old = edits[edit.name].bound if edit.name in edits else None
+        is_within = old and edit.release and old.contains(edit.release.version)
+        if old and is_within and edit.bound and not within(edit.bound.versions, old.versions):
+            edit = edit._replace(bound=old._replace(versions=intersect(old.versions, edit.bound.versions)))
+        edits[edit.name] = edit
+    return list(edits.values())

@@ -1,339 +1,202 @@
-"""This module proposes what to try next against a command's failure, and says how likely each try is to help."""
+"""This module finds the leads that the traceback and the release dates give, where the error itself names no cure."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterator, NamedTuple
 
-from unstated.base.storage import read_text
-from unstated.checks.programs import providers_named
-from unstated.checks.snapshot import Snapshot
-from unstated.checks.symptoms import cure_of, diagnose, is_fix
-from unstated.checks.tracebacks import error_text, frames, last_error
-from unstated.facts.index.client import Unreachable
-from unstated.installers.policy import UpgradePolicy
+from unstated.checks.symptoms import cure_of, is_fix
+from unstated.checks.tracebacks import error_text
 from unstated.installers.protocol import Release
 from unstated.model.facts import Package
-from unstated.model.findings import Finding
-from unstated.model.specs import Need, Spec, name_in
-from unstated.model.versions import contains, minor, parse_version
-from unstated.planner.actions import Refuse
-from unstated.repair.bounds import loosest_bound
-from unstated.repair.catalog import Catalog
-from unstated.repair.overlay import Edit, Outcome, Overlay
+from unstated.model.specs import Spec
+from unstated.model.versions import minor, parse_version
+from unstated.repair.edits import Edit, Grounds, Lead
+from unstated.repair.latitude import Latitude, day_of
+from unstated.repair.scene import Scene
 
-_MOST_SUSPECTS = 12
-_MOST_NEEDS = 3
-_OWN_SLIP = r"^(Syntax|Indentation|Tab|Name|FileNotFound|Permission|ZeroDivision|Connection\w*)Error|can't open file"
-_COST_OF_A_HELD_PACKAGE = 6  # a package that may not move is tried late, and only so that the user can be told
+_MOST_SUSPECTS = 8
+_TRIED_ALONE_FIRST = 3  # suspects, before several go back to a date together
+_MOST_DEPENDENTS = 3
 
 # A suspect's score is the sum of these. The error's own words count most, and then the traceback.
 _NAMED_IN_THE_ERROR = 8
 _INNERMOST_FRAME = 5  # the packages of the next two frames get one less each
-_NEWER_THAN_ITS_DEPENDENT = 4
-_REQUIRED_BY_WHAT_FAILS = 3
-_IMPORTED = 3
-
-
-class Proposal(NamedTuple):
-    """A proposal is some edits to try, with a cost that says roughly how many other tries should come first."""
-
-    cost: float
-    edits: list[Edit]
+_BEHIND_THE_FAILING_LINE = 5
+_NEWER_THAN_ITS_USER = 4
+_USED_BY_WHAT_FAILS = 3
+_IMPORTED_BY_THE_FAILING_FILE = 2
 
 
 class _Suspect(NamedTuple):
-    """A suspect is an installed package that may be at fault, with its other releases in the order to try them."""
+    """A suspect is a package that may be at fault, with the other releases that are worth a try, the best first."""
 
-    score: float
-    is_newer: bool  # than the package that fails on it
-    edits: list[Edit]
+    package: Package
+    score: int
+    why: str
+    targets: list[Release]
 
 
-class Suspects:
-    """This class proposes edits against a command's failure, from its error text and from the packages that it used."""
+def may_be_a_version(scene: Scene) -> bool:
+    """Return whether another release could cure a failure. None can where a program or a library is absent."""
+    needs = [need for cause in scene.causes[:1] for need in cure_of(cause).needs]
+    return not scene.is_a_slip and all(map(scene.snapshot.needs.met, needs))
 
-    def __init__(
-        self, snapshot: Snapshot, overlay: Overlay, catalog: Catalog, policy: UpgradePolicy, failure: Outcome
-    ) -> None:
-        self._snapshot = snapshot
-        self._overlay = overlay
-        self._catalog = catalog
-        self._survey = snapshot.survey()
-        self._owners = self._survey.owners
-        self._by_file: dict[str, Package | None] = {}
-        self.causes: list[Finding] = []  # the known causes of the first failure
-        self.unreachable = ""  # the error of an index that did not answer
-        self.policy = policy
-        if snapshot.scope.is_whole:
-            self.policy = policy._replace(along=self._unpinned(failure, policy))
 
-    def _unpinned(self, failure: Outcome, policy: UpgradePolicy) -> frozenset[str]:
-        """Name the packages that the policy keeps fixed, but that may still change along with another package.
+def from_the_traceback(scene: Scene, latitude: Latitude) -> Iterator[Lead]:
+    """Yield other releases of the packages that the traceback points at, and then all imports as of an earlier date."""
+    if any(cause.advice and not is_fix(cure_of(cause)) for cause in scene.causes[:1]):
+        yield from _newest_of_what_fails(scene, latitude)  # no older release helps against such a cause
+        return
+    suspects = _suspects(scene, latitude)
+    firsts = [_lead(suspect, suspect.targets[0], scene) for suspect in suspects]
+    yield from firsts[:_TRIED_ALONE_FIRST]
+    yield from _as_of_the_date(scene, latitude)
+    yield from firsts[_TRIED_ALONE_FIRST:]
+    for number in range(1, max((len(suspect.targets) for suspect in suspects), default=0)):
+        for suspect in suspects[:_TRIED_ALONE_FIRST]:
+            yield from (_lead(suspect, release, scene) for release in suspect.targets[number : number + 1])
 
-        These are at their newest release. pip keeps no record of pins, but such a package is unlikely to have been
-        pinned.
-        """
-        owners = self._owners
-        used = {package.name for package in self._packages(failure.imported)}
-        near = used.union(*(owners.dependents[name] for name in used)) - policy.movable
-        near -= {"python", *(pin.name for pin in policy.pins if pin.versions)}
-        unpinned = []
-        for package in (owners.packages[name] for name in sorted(near)):
-            releases = self._releases(package) if owners.requires(package) else []
-            if releases and releases[-1].version == package.version:
-                unpinned.append(package.name)
-        return frozenset(unpinned)
 
-    def is_allowed(self, edit: Edit) -> bool:
-        """Return whether the policy allows an edit to be made in the real environment, not only in the overlay."""
-        return not edit.release or self.policy.allows(Spec(edit.name, f"=={edit.release.version}"), self._snapshot)
+def around_a_held_package(name: str, scene: Scene, latitude: Latitude) -> Iterator[Lead]:
+    """Yield other releases of the package that fails on one which can't be moved: its newest, and that of its day."""
+    caller = scene.caller_of(name)
+    if caller:
+        older, newer = _around(caller, latitude.candidates(caller))
+        of_its_day = _out_by(older, latitude.date_of(scene.packages[name]))
+        for release in (*newer[-1:], *of_its_day[-1:]):
+            yield Lead([scene.blaming(Edit(caller.name, Grounds.SUSPECTED, release))], f"{name} has to stay")
 
-    def from_the_error(self, outcome: Outcome) -> Iterator[Proposal]:
-        """Propose the packages, bounds and needs that the error's text, or the code that raised it, asks for."""
-        snapshot = self._snapshot
-        causes = diagnose(outcome.output, snapshot.book, snapshot.facts, building=False)
-        self.causes = self.causes or causes
-        for rank, cause in enumerate(causes):
-            edits = [self._blaming(edit, outcome) for edit in self._edits_for(cause)]
-            if edits:
-                yield Proposal(rank * 0.3 + self._penalty(edits), edits)
-        if not any(cure_of(cause).needs for cause in causes):
-            for rank, need in enumerate(self._needs_in_sources(outcome)):
-                yield Proposal(0.8 + rank, [self._blaming(Edit(need.name, need=need), outcome)])
-        if not any(is_fix(cure_of(cause)) or cause.module for cause in causes):
-            for rank, spec in enumerate(self._optional_packages(outcome)):
-                yield Proposal(0.6 + rank, [self._blaming(Edit(spec.name, spec=spec), outcome)])
-        yield from self._reinstalls(outcome)
 
-    def _reinstalls(self, outcome: Outcome) -> Iterator[Proposal]:
-        """Propose to install again each package that shares its files with one that the command has imported."""
-        imported = {package.name for package in self._packages(outcome.imported)}
-        pairs = [finding.reached_from for finding in self._survey.shared()]
-        pairs += [(each.match.package.name, each.other.name) for each in self._snapshot.plan.of(Refuse)]
-        for name in (name for pair in pairs if imported.intersection(pair) for name in pair):
-            package = self._owners.packages[name]
-            for release in self._releases(package):
-                if release.version == package.version:
-                    yield Proposal(0.5, [Edit(name, release)])
+def _newest_of_what_fails(scene: Scene, latitude: Latitude) -> Iterator[Lead]:
+    for package in scene.in_frames[:2]:
+        _, newer = _around(package, latitude.candidates(package))
+        for release in newer[-1:]:
+            yield Lead([scene.blaming(Edit(package.name, Grounds.SUSPECTED, release))], "it is in the traceback")
+        if not newer and _around(package, latitude.usable(package))[1]:
+            later = Spec(package.name, f">{parse_version(package.version).public}")
+            latitude.note_obstacle(package, later, f"A newer {package.name} may help")
 
-    def from_the_suspects(self, outcome: Outcome) -> Iterator[Proposal]:
-        """Propose other releases of the likeliest packages: first one package at a time, and then several together."""
-        if not self._may_be_a_version(outcome):
-            return
-        found = [self._suspect(package, score, outcome) for score, package in self._ranked(outcome)[:_MOST_SUSPECTS]]
-        suspects = sorted((each for each in found if each.edits), key=lambda each: -each.score)
-        for rank, suspect in enumerate(suspects):
-            for number, edit in enumerate(suspect.edits):
-                yield Proposal(1 + rank + 2.5 * number + self._penalty([edit]), [edit])
-        together = [each.edits[0] for each in suspects if each.is_newer and not self._penalty(each.edits)]
-        for count in {2, 3, len(together)}:
-            if 1 < count <= len(together):
-                yield Proposal(3 + count, together[:count])
 
-    def _suspect(self, package: Package, score: float, outcome: Outcome) -> _Suspect:
-        blamed = self._blamed(package.name, outcome)
-        then = self._date(blamed) if blamed else ""
-        edits = [self._blaming(Edit(package.name, release), outcome) for release in self._targets(package, then)]
-        is_newer = not then or self._date(package) > then
-        return _Suspect(score + _NEWER_THAN_ITS_DEPENDENT * is_newer, is_newer, edits)
+def _lead(suspect: _Suspect, release: Release, scene: Scene) -> Lead:
+    return Lead([scene.blaming(Edit(suspect.package.name, Grounds.SUSPECTED, release))], suspect.why)
 
-    def _may_be_a_version(self, outcome: Outcome) -> bool:
-        """Return whether another release could cure a failure.
 
-        It can't where a program or a library is absent, or where the user's own code has a mistake, such as a
-        NameError.
-        """
-        snapshot = self._snapshot
-        places = frames(outcome.output)
-        is_the_users = not places or not self._overlay.below_site(places[-1][0])
-        if is_the_users and not self._in_frames(outcome) and re.search(_OWN_SLIP, last_error(outcome.output)):
-            return False
-        for cause in diagnose(outcome.output, snapshot.book, snapshot.facts, building=False)[:1]:
-            rule = cure_of(cause)
-            if rule.needs and not all(map(snapshot.needs.met, rule.needs)):
-                return False
-            if cause.advice and not is_fix(rule):  # only another release of what fails could do without it
-                culprits = self._in_frames(outcome)[:1]
-                return any(self._owners.dependents[each.name] or each.name in self.policy.movable for each in culprits)
+def _users(scene: Scene) -> list[Package]:
+    """Return the packages whose dependencies are suspect: those in the traceback, or else the imported roots."""
+    wanted = [package for package in scene.imported if scene.owners.is_wanted(package)]
+    return scene.in_frames[:_MOST_DEPENDENTS] or wanted
+
+
+def _suspects(scene: Scene, latitude: Latitude) -> list[_Suspect]:
+    """Return the imported packages that the error names, that have a frame, or that the failing code uses."""
+    words = set(re.findall(r"\w+", error_text(scene.outcome.output).lower()))
+    classes = set(re.findall(r"\b[A-Z]+[a-z]+(?:[A-Z][a-z]+)+\b", scene.error.partition(":")[2]))
+    by_the_file = scene.imported_by(scene.failing_source)
+    users = _users(scene)
+    suspects = []
+    for package in scene.imported:
+        user = next((each for each in users if package.name in scene.owners.requires(each)), None)
+        if not user and package in by_the_file and package != scene.raiser:
+            user = scene.raiser
+        is_named = _is_mentioned(package, words, classes, scene)
+        is_behind = not scene.raiser and package in scene.behind_the_line
+        is_shown = is_named or is_behind or package in scene.in_frames[:_MOST_DEPENDENTS]
+        if not (is_shown or user or package in by_the_file):
+            continue
+        then = _date_of_use(scene.caller_of(package.name) or user, scene, latitude)
+        released = latitude.date_of(package)
+        is_newer = released > then if released and then else bool(user)
+        score = _NAMED_IN_THE_ERROR * is_named + _NEWER_THAN_ITS_USER * is_newer + _USED_BY_WHAT_FAILS * bool(user)
+        score += _IMPORTED_BY_THE_FAILING_FILE * (package in by_the_file and package != scene.raiser)
+        score += _BEHIND_THE_FAILING_LINE * is_behind
+        if package in scene.in_frames:
+            score += _INNERMOST_FRAME - min(scene.in_frames.index(package), 2)
+        may_go_back = is_newer or is_named or is_behind or package == scene.raiser
+        targets = _targets(package, latitude.candidates(package), released, then, may_go_back)
+        if targets:
+            suspects.append(_Suspect(package, score, _why(package, is_named, user, scene), targets))
+        elif (is_named or is_newer) and _targets(package, latitude.usable(package), released, then, may_go_back):
+            others = Spec(package.name, f"!={package.version}")
+            latitude.note_obstacle(package, others, f"Another release of {package.name} may help")
+    return sorted(suspects, key=lambda each: (-each.score, each.package.name))[:_MOST_SUSPECTS]
+
+
+def _why(package: Package, is_named: bool, user: Package | None, scene: Scene) -> str:
+    if is_named:
+        return "the error names it"
+    if package in scene.in_frames:
+        return "it is in the traceback"
+    return f"{user.name if user else 'the failing file'} uses it"
+
+
+def _date_of_use(user: Package | None, scene: Scene, latitude: Latitude) -> str:
+    """Return when the code that uses a package was written: its release's date, or the user's file's."""
+    if user:
+        return latitude.date_of(user)
+    own = (Path(file) for file, _ in scene.frames if not scene.below_site(file))
+    return next((f"{day_of(path.stat().st_mtime)}T24" for path in own if path.is_file()), "")
+
+
+def _is_mentioned(package: Package, words: set[str], classes: set[str], scene: Scene) -> bool:
+    """Return whether an error's words name a package, one of its modules, or one of its classes."""
+    entries = scene.owners.entries(package)
+    if words & {package.name, *(entry.rpartition(".")[2].lower() for entry in entries)}:
         return True
+    modules = filter(None, map(scene.modules.find, entries))
+    return bool(classes) and any(classes & scene.modules.plain_names(module) for module in modules)
 
-    def edit_to(self, spec: Spec, outcome: Outcome) -> Edit | None:
-        """Return the edit that takes an installed package to its newest release within a spec, if it may move."""
-        package = self._owners.packages.get(spec.name)
-        release = self._newest_within(package, spec) if package and spec.name in self.policy.movable else None
-        return self._blaming(Edit(spec.name, release), outcome) if release else None
 
-    def _newest_within(self, package: Package, spec: Spec) -> Release | None:
-        return next((each for each in reversed(self.candidates(package)) if spec.contains(each.version)), None)
+def _around(package: Package, releases: list[Release]) -> tuple[list[Release], list[Release]]:
+    """Split releases into those before a package's version and those after it."""
+    version = parse_version(package.version)
+    older = [each for each in releases if parse_version(each.version) < version]
+    return older, [each for each in releases if parse_version(each.version) > version]
 
-    def candidates(self, package: Package) -> list[Release]:
-        """Return the releases that could be installed in place of a package, oldest first."""
-        allowed = self.policy.range_of(package.name, self._snapshot)
-        return [release for release in self._releases(package) if release.usable and contains(allowed, release.version)]
 
-    def _releases(self, package: Package) -> list[Release]:
-        """Return a package's releases, or none if it came from a folder or an address and not from the index."""
-        try:
-            return [] if self._owners.is_from_a_url(package) else self._catalog.releases(package)
-        except Unreachable as error:
-            self.unreachable = str(error)
-            return []
+def _out_by(releases: list[Release], date: str) -> list[Release]:
+    return [each for each in releases if each.date and each.date <= date]
 
-    def _date(self, package: Package) -> str:
-        return self._catalog.date_of(package) if self._releases(package) else ""
 
-    def _source_of_culprits(self, outcome: Outcome) -> str:
-        """Return the text of the loaded modules of the two innermost packages in the traceback."""
-        culprits = self._in_frames(outcome)[:2]
-        files = {*outcome.imported, *(file for file, _ in frames(outcome.output))}
-        sources = (file for file in sorted(files) if file.endswith(".py"))
-        own = (file for file in sources if any(package in culprits for package in self._packages([file])))
-        return "\n".join(read_text(Path(file)) for file in own)
+def _targets(package: Package, releases: list[Release], released: str, then: str, may_go_back: bool) -> list[Release]:
+    """Return the releases to try in place of a package, the most promising first.
 
-    def _needs_in_sources(self, outcome: Outcome) -> list[Need]:
-        """Return the absent libraries and programs that the failing package's source names."""
-        named = (Need(row.name) for row in providers_named(self._source_of_culprits(outcome), self._snapshot.book))
-        return [need for need in named if not self._snapshot.needs.met(need)][:_MOST_NEEDS]
+    `released` is the package's date, and `then` that of the code that fails with it. Each is empty if it is unknown.
+    """
+    older, newer = _around(package, releases)
+    if not may_go_back or not older:
+        return newer[-1:]
+    major = parse_version(package.version).major
+    last_major = [each for each in older if parse_version(each.version).major < major][-1:]
+    last_minor = [each for each in older if minor(each.version) != minor(package.version)][-1:]
+    if not (released and then):  # with no date to go by, the middle and the start of its history are tried too
+        targets = [*newer[-1:], *last_major, *last_minor, older[len(older) // 2], older[0]]
+    elif released > then:
+        targets = [*(_out_by(older, then)[-1:] or older[:1]), *last_major, *last_minor, *newer[-1:]]
+    else:
+        targets = [*newer[-1:], *last_major, *last_minor]
+    return list(dict.fromkeys(targets))
 
-    def _optional_packages(self, outcome: Outcome) -> list[Spec]:
-        """Return the absent packages that the error says to install, or that the failing file tries to import."""
-        book, culprits = self._snapshot.book, self._in_frames(outcome)[:1]
-        declared = {name_in(line) for package in culprits for line in self._owners.declared(package)}
-        told = re.findall(r"""(?:pip|conda) install (?:-\S+ )*['"]?([\w.-]*\w)""", outcome.output[-4000:])
-        tried = re.findall(r"try:\s+import (\w+)", read_text(Path(frames(outcome.output)[-1][0]))) if culprits else []
-        specs = []
-        for name in [*told, *(tried if len(tried) <= _MOST_NEEDS else ())]:
-            row = book.modules.row(name.replace("-", "_"))
-            if row and row.package and not row.by_hand and not row.removed:
-                specs.append(row.package)
-            elif not row and name in told and name_in(name) in declared:  # a name that it declares is no guess
-                specs.append(Spec.parse(name))
-        return [spec for spec in dict.fromkeys(specs) if spec.name not in self._owners.packages]
 
-    def _edits_for(self, cause: Finding) -> Iterator[Edit]:
-        facts, rule = self._snapshot.facts, cure_of(cause)
-        bounds = [spec for spec in (*rule.requires, *rule.constrains, *self._bound_for(cause)) if not facts.has(spec)]
-        for spec in bounds:
-            package = self._owners.packages.get(spec.name)
-            release = self._newest_within(package, spec) if package else None
-            if release:
-                yield Edit(spec.name, release, bound=spec)
-            elif not package and spec in rule.requires:
-                yield Edit(spec.name, spec=spec)
-        yield from (Edit(need.name, need=need) for need in rule.needs if not self._snapshot.needs.met(need))
+def _as_of_the_date(scene: Scene, latitude: Latitude) -> Iterator[Lead]:
+    """Yield, for the date of each piece of code that fails, the imported packages as they were on that day."""
+    for user in [*_users(scene)[:_MOST_DEPENDENTS], None]:
+        then = _date_of_use(user, scene, latitude)
+        below = _requirements_of(user, scene) if user else set(scene.packages)
+        edits = []
+        for package in scene.imported:
+            if then and package.name in below and latitude.date_of(package) > then:
+                older, _ = _around(package, latitude.candidates(package))
+                for release in _out_by(older, then)[-1:] or older[:1]:
+                    edits.append(scene.blaming(Edit(package.name, Grounds.SUSPECTED, release)))
+        if edits:
+            yield Lead(edits, f"as of {then[:10]}, the date of {user or 'your file'}")
 
-    def _bound_for(self, cause: Finding) -> list[Spec]:
-        modules = self._survey.modules
-        module = modules.find(cause.module) or modules.find(cause.module.rpartition(".")[0]) if cause.module else None
-        package = module and self._owners.owner(module.path, module.file)
-        with suppress(Unreachable):
-            python = self._snapshot.facts.python or ""
-            bound = package and loosest_bound(package, [(cause.module, cause.symbol)], [""], self._catalog, python)
-            return [bound] if bound else []
-        return []
 
-    def _penalty(self, edits: Sequence[Edit]) -> int:
-        return 0 if all(map(self.is_allowed, edits)) else _COST_OF_A_HELD_PACKAGE
-
-    def _packages(self, files: Sequence[str]) -> list[Package]:
-        """Return the packages that own some files, in the order of each package's last file."""
-        found: dict[str, Package] = {}
-        for file in files:
-            path = self._overlay.below_site(file)
-            top = "/".join(path.split("/")[: 3 if self._is_namespace(path) else 1])
-            if path and top not in self._by_file:
-                self._by_file[top] = self._owners.owner(f"{top}/") or self._owners.owner(top)
-            package = self._by_file.get(top)
-            if package:
-                found[package.name] = found.pop(package.name, package)
-        return list(found.values())
-
-    def _is_namespace(self, path: str) -> bool:
-        module = self._survey.modules.find(path.partition("/")[0]) if "/" in path else None
-        return module is not None and not module.family
-
-    def _in_frames(self, outcome: Outcome) -> list[Package]:
-        """Return the packages that have a frame in the traceback, innermost first."""
-        return self._packages([file for file, _ in frames(outcome.output)])[::-1]
-
-    def _ranked(self, outcome: Outcome) -> list[tuple[float, Package]]:
-        """Return the packages whose release may be at fault, each with its score, the likeliest first."""
-        owners = self._owners
-        in_frames = self._in_frames(outcome)
-        imported = self._packages(outcome.imported)
-        active = {package.name for package in (*in_frames, *imported)} or set(owners.packages)
-        named = [package for package in imported if owners.is_named(package)]
-        near = {name for package in in_frames or named or imported for name in owners.requires(package)}
-        words = set(re.findall(r"\w+", error_text(outcome.output).lower()))
-        classes = set(re.findall(r"\b(?:[A-Z][a-z]+){2,}\b", last_error(outcome.output).partition(":")[2]))
-        scored: list[tuple[float, Package]] = []
-        for name in active | near:
-            package = owners.packages[name]
-            is_called = bool(in_frames) and package != in_frames[-1] and (name in words or package in in_frames)
-            is_dependency = is_called or bool(owners.dependents[name] & active) or not owners.is_wanted(package)
-            is_replaceable = name != "python" and not owners.is_from_a_url(package)
-            is_worth_a_try = name in self.policy.movable or (is_dependency and is_replaceable)
-            if not is_worth_a_try or not owners.listing(package).strip():  # a conda package may have no Python code
-                continue
-            score = _REQUIRED_BY_WHAT_FAILS * (name in near) + _IMPORTED * (name in active)
-            if self._is_mentioned(package, words, classes):
-                score += _NAMED_IN_THE_ERROR
-            if package in in_frames:
-                score += _INNERMOST_FRAME - min(in_frames.index(package), 2)
-            scored.append((score, package))
-        return sorted(scored, key=lambda each: (-each[0], each[1].name))
-
-    def _is_mentioned(self, package: Package, words: set[str], classes: set[str]) -> bool:
-        """Return whether an error's words name a package, one of its modules, or one of its classes."""
-        modules = {entry.rpartition(".")[2].lower() for entry in self._owners.entries(package)}
-        if words & {package.name, *modules}:
-            return True
-        survey = self._survey
-        return bool(classes) and any(classes & survey.modules.plain_names(each) for each in survey.entries(package))
-
-    def _blaming(self, edit: Edit, outcome: Outcome) -> Edit:
-        return edit._replace(blamed=self._blamed(edit.name, outcome), error=last_error(outcome.output))
-
-    def _blamed(self, name: str, outcome: Outcome) -> Package | None:
-        """Return the package that fails because of the named package, to which an inferred rule should belong.
-
-        Packages in the traceback are preferred, then imported packages that require the named one, and then imported
-        packages that the user installed by name. Return None if there is none.
-        """
-        owners = self._owners
-        dependents = owners.dependents.get(name, set())
-        dependencies = owners.requires(owners.packages[name]) if name in owners.packages else ()
-        callers = [each for each in self._in_frames(outcome) if each.name != name and each.name not in dependencies]
-        imported = [each for each in self._packages(outcome.imported) if each.name != name]
-        imported.sort(key=lambda each: (not owners.is_named(each), each.name))
-        choices = [
-            *(each for each in callers if each.name in dependents),
-            *callers,
-            *(each for each in imported if each.name in dependents),
-            *(each for each in imported if owners.is_named(each)),
-        ]
-        return choices[0] if choices else None
-
-    def _targets(self, package: Package, then: str) -> list[Release]:
-        """Return the releases to try in place of a package, the most promising first.
-
-        `then` is the release date of the package that fails with this one, or empty if that is unknown.
-        """
-        releases = self.candidates(package)
-        installed = parse_version(package.version)
-        older = [each for each in releases if parse_version(each.version) < installed]
-        newest = [each for each in releases[-1:] if parse_version(each.version) > installed]
-        newest = [each for each in newest if self.is_allowed(Edit(package.name, each))]
-        if then and self._date(package) > then:
-            of_that_day = [each for each in older if each.date and each.date <= then]
-            targets = of_that_day[-1:] or older[:1]
-        else:
-            targets = list(newest)
-        targets += [each for each in older if parse_version(each.version).major < installed.major][-1:]
-        targets += [each for each in older if minor(each.version) != minor(package.version)][-1:]
-        if older and not then:  # with no date to go by, the middle and the start of its history are tried too
-            targets += [older[len(older) // 2], older[0]]
-        return list(dict.fromkeys([*targets, *older[-1:], *newest]))
+def _requirements_of(package: Package, scene: Scene) -> set[str]:
+    """Return the names of all the installed packages that a package depends on, at any depth."""
+    names = [package.name]
+    for name in names:  # the list grows
+        names += sorted(scene.owners.requires(scene.packages[name]).difference(names))
+    return set(names[1:])

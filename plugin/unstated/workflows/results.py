@@ -135,11 +135,12 @@ class FixResult:
     rules: list[dict[str, Any]]
     rule_files: str  # the `rules` as TOML; not in the JSON
     checks: list[Check] = field(default_factory=list)  # none after an undo, or a search with a command
+    runs: int = 0  # of the command, with the first one and any control
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
         checks = [check.as_json() for check in self.checks]
-        return {**_fields(self, "prefix", "dry_run", "actions", "tries", "rules"), "checks": checks}
+        return {**_fields(self, "prefix", "dry_run", "actions", "tries", "runs", "rules"), "checks": checks}
 
 
 @dataclass(frozen=True)

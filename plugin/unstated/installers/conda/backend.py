@@ -99,7 +99,7 @@ class Conda(Backend):
         variables = {}
         if policy:
             packages = self._session.snapshot.facts.packages
-            movable = {packages[name].conda_name for name in policy.movable | policy.along if name in packages}
+            movable = {packages[name].conda_name for name in policy.movable if name in packages}
             others = policy.movable.intersection(packages).difference(spec.name for spec in specs)
             pins = [pin for pin in policy.pins if pin.versions and pin.name in others and packages[pin.name].conda_name]
             variables[UNREQUESTED] = "-"

@@ -282,7 +282,6 @@ class Pip(Backend, WheelInstaller):
         """Return the constraints that make pip obey a policy, and the installed packages that pip must re-resolve."""
         session = self._session
         owners = session.snapshot.owners
-        policy = policy.plus(policy.along)
         free = {
             name
             for name, package in owners.packages.items()
@@ -296,7 +295,7 @@ class Pip(Backend, WheelInstaller):
         limits = [
             f"{name}=={version}" for name, (version, _) in session.snapshot.metadata_folders.items() if name not in free
         ]
-        of_the_others = policy._replace(movable=frozenset(affected), along=frozenset()).limits(session.snapshot)
+        of_the_others = policy._replace(movable=frozenset(affected)).limits(session.snapshot)
         for spec in (*map(Spec.parse, session.scope.pins), *of_the_others):
             if spec.name in free or spec.name not in owners.packages:
                 limits.append(spec.name + spec.versions)

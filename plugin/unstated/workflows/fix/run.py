@@ -26,7 +26,7 @@ class Options(NamedTuple):
     command: Sequence[str]
     undo: bool
     allow: Sequence[str]
-    budget: float
+    budget: float | None
     dry_run: bool
 
 
@@ -65,6 +65,7 @@ def _fix(session: Session, options: Options) -> FixResult:
         dry_run=options.dry_run,
         actions=session.announced,
         tries=found.tries,
+        runs=found.runs,
         rules=[*map(as_json, found.rules)],
         rule_files="\n".join(f"# {rule.package}.toml\n{as_toml(rule)}" for rule in found.rules),
         checks=checks,
