@@ -194,6 +194,7 @@ class StateFiles:
         self.arriving = Marker(folder / "arriving.json", format=1)  # an install's packages are not yet checked
         self.rolling_back = Marker(folder / "rolling-back.json", format=1)  # a rollback has begun its changes
         self.fetched = folder / "rollback"  # the files that it installs
+        self.built = Document(folder / "built.json", format=1)  # what the project's builds have made, and from what
         self.declined = folder / "declined"  # the ids of the rules that the user has taken back
         self.rules = folder / "rules"  # the inferred rules
         self.lock = folder / "lock"  # whoever changes the environment holds this file lock

@@ -21,7 +21,7 @@ from unstated.installers import wheel_installer
 from unstated.installers.protocol import SourceBuild
 from unstated.installers.session import Session
 from unstated.model.facts import Package
-from unstated.planner.actions import Build, Supply
+from unstated.planner.actions import Build, Match, Supply
 from unstated.planner.plan import actions_of, matches_for
 
 _JOBS = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "MAKEFLAGS": "-j{jobs}"}
@@ -31,11 +31,13 @@ _ADDED_UP = ("CFLAGS", "CXXFLAGS", "FFLAGS")
 class Recipe:
     """A recipe holds all the Build actions of one package, and the variables and cache entry that they lead to."""
 
-    def __init__(self, session: Session, package: Package) -> None:
+    def __init__(self, session: Session, package: Package, own: Sequence[Match] = ()) -> None:
+        """Gather the rules that apply to a package. `own` are matches that the caller has made for this one build."""
         self._session = session
         self._package = package
         facts, book = session.snapshot.facts, session.book
-        actions = [action for match in matches_for(package, facts, book) for action in actions_of(match, facts, book)]
+        matches = [*own, *matches_for(package, facts, book)]
+        actions = [action for match in matches for action in actions_of(match, facts, book)]
         self.builds = [action for action in actions if isinstance(action, Build)]
         self.needs = [action for action in actions if isinstance(action, Supply) and action.for_build]
         self._settings = [(build.match, build.settings) for build in self.builds]
@@ -47,6 +49,10 @@ class Recipe:
     def present(self) -> list[Package]:
         """Return the installed packages that the rules say to build against."""
         return [package for package in map(self._session.snapshot.facts.packages.get, self.against) if package]
+
+    def why_no_cuda(self) -> str:
+        """Return why the build can't compile CUDA code for this environment, or "" if it may."""
+        return next(filter(None, (each.why_off() for each in self._toolchains)), "")
 
     @property
     def fingerprint(self) -> str:

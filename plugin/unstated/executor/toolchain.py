@@ -21,6 +21,7 @@ from unstated.planner.actions import Match
 from unstated.planner.cuda.stack import conda_stack
 from unstated.planner.plan import suppliers
 
+NO_DRIVER = "no NVIDIA driver found. To build for another machine's cards, set UNSTATED_GPU, such as 8.0,9.0"
 _COMPILER = "g++"
 
 
@@ -144,10 +145,13 @@ class Toolchain:
                 f"{self.version}{gcc}. Install those, set CUDA_HOME, and run: {session.runner.retry}"
             )
         elif not is_on and (parts.on or parts.off):
-            why = "no NVIDIA driver found. To build for another machine's cards, set UNSTATED_GPU, such as 8.0,9.0"
-            if self._leaders and not self.cuda:
-                why = f"{self._leaders[0]} is a CPU build"
-            session.console.say(f"  {package} is built for the CPU only: {why}")
+            session.console.say(f"  {package} is built for the CPU only: {self.why_off()}")
+
+    def why_off(self) -> str:
+        """Return why there is no CUDA to compile for, or "" if there is one or the choice is not ours."""
+        if self.version or self._switched or self._is_foreign:
+            return ""
+        return f"{self._leaders[0]} is a CPU build" if self._leaders and not self.cuda else NO_DRIVER
 
     def available(self) -> str:
         """Return the CUDA that a build would be compiled for now, or nothing if it would be for the CPU only."""

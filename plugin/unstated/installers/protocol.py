@@ -132,10 +132,12 @@ class WheelInstaller(Installer, Protocol):
         is_isolated: bool,
         variables: Mapping[str, str],
         build_constraints: Sequence[str],
+        is_editable: bool = True,
     ) -> None:
         """Install a project's folder as editable, without its requirements. Raise BuildFailure if its build fails.
 
         `variables` are added to the build's, and `build_constraints` bind the requirements of an isolated build.
+        Without `is_editable`, a copy is installed.
         """
 
     def install_as_typed(self, arguments: Sequence[str]) -> None:

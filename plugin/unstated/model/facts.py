@@ -13,6 +13,7 @@ CONDA, WHEEL, SOURCE = "conda", "wheel", "source"
 REPACKED = "pypi"  # how the build string of a repacked wheel begins
 PYPI_CHANNEL = "unstated-pypi"  # the folder of repacked wheels, in the cache
 THE_COMMAND = "the command"  # stands for the package at fault, where it is the user's own code
+THE_PROJECT = "the project"  # stands for the package that is built from the user's own tree
 
 
 class Package(NamedTuple):

@@ -12,12 +12,13 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import ClassVar, Iterable, NamedTuple
 
+from unstated.model.build_table import BuildMode
 from unstated.model.details import Detail, build_details, download_detail, shim_detail, step_details
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import SOURCE, Facts, Package
 from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
 from unstated.model.specs import Need, Spec
-from unstated.model.versions import NEWEST, NOTHING
+from unstated.model.versions import NOTHING
 from unstated.planner.knowledge import Knowledge
 
 
@@ -210,20 +211,29 @@ class Build(Action):
 
 @dataclass(frozen=True)
 class BuildProject(Action):
-    """This action installs the user's own project as editable, which runs the project's build file."""
+    """This action builds a package or the extensions in the user's own tree, which runs the project's build file.
+
+    Its match holds the build's settings, for the package THE_PROJECT.
+    """
 
     folder: Path
-    file: str  # setup.py or pyproject.toml
-
-    @classmethod
-    def of(cls, folder: Path, file: str) -> BuildProject:
-        """Return the action for the project in `folder`. No rule applies to it, since its package has no real name."""
-        package = Package("the project", NEWEST, SOURCE, requested=True)
-        return cls(Match.unruled(package), folder, file)
+    file: str  # setup.py, pyproject.toml, another script that calls `setup()`, or a .pyx file
+    script: str  # the path of that file in the project
+    mode: BuildMode
+    day: str  # the project's date
+    in_environment: bool = False  # it takes the environment's packages, and not the newest in isolation
+    declares_tools: bool = False  # it says what an isolated build needs
+    runs_cython: bool = False
+    needs_cuda: bool = False
+    linked: tuple[str, ...] = ()  # the modules whose libraries its extensions use
 
     @property
     def title(self) -> str:
-        return f"install the project itself, which runs its {self.file}"
+        if self.mode == "in place":
+            return f"compile {self.script}" if self.file.endswith(".pyx") else f"run {self.script} to compile in place"
+        if self.script == self.file:
+            return f"install the project itself, which runs its {self.file}"
+        return f"install {self.script.rpartition('/')[0]} from the project's tree, which runs its {self.file}"
 
     @property
     def in_file(self) -> InFile:

@@ -12,6 +12,7 @@ from unstated.base.settings import Settings
 from unstated.base.state import StateFiles
 from unstated.base.storage import METADATA, read_text
 from unstated.model.assumptions import Assumptions
+from unstated.model.build_table import BuildTable
 from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
@@ -168,6 +169,11 @@ class Rulebook:
     def providers(self) -> dict[str, Provider]:
         """Return the provider of each program, library and header, by the need's name."""
         return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
+
+    @cached_property
+    def builds(self) -> BuildTable:
+        """Return the table of what the build of a user's own project is given."""
+        return BuildTable(**self.table("builds"))
 
     @cached_property
     def cuda(self) -> CudaTables:

@@ -158,6 +158,30 @@ class Instruction:
 
 
 @dataclass(frozen=True)
+class ProjectBuild:
+    """This record describes one build in a project's own tree, which works unless `skipped` or `error` is set."""
+
+    folder: str  # relative to the project's
+    file: str
+    mode: str  # "editable", "install" or "in place"
+    why: str
+    optional: bool
+    skipped: str  # why, if it is
+    error: str
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the build as `--json` prints it."""
+        return _fields(self, "folder", "file", "mode", "why", "optional", "skipped", "error")
+
+    def __str__(self) -> str:
+        path = self.file if self.folder == "." else f"{self.folder}/{self.file}"
+        line = f"{path} ({self.mode}{', optional' if self.optional else ''}): {self.why}"
+        if self.skipped:
+            return f"{line}. Skipped: {self.skipped}"
+        return f"{line}. It has failed" if self.error else line
+
+
+@dataclass(frozen=True)
 class SetupResult:
     """This result describes the environment that was made for a project, or would be.
 
@@ -183,6 +207,7 @@ class SetupResult:
     taken: list[Instruction] = field(default_factory=list)
     needs: list[Instruction] = field(default_factory=list)  # the programs and libraries that the instructions install
     left_over: list[Instruction] = field(default_factory=list)
+    builds: list[ProjectBuild] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
@@ -194,18 +219,27 @@ class SetupResult:
         instructions = {
             key: [_fields(each, "file", "line", "text", "why") for each in getattr(self, key)] for key in _INSTRUCTIONS
         }
-        return {**_fields(self, *names.split()), **instructions, "packages": packages, "checks": checks}
+        builds = [each.as_json() for each in self.builds]
+        return {
+            **_fields(self, *names.split()),
+            **instructions,
+            "packages": packages,
+            "checks": checks,
+            "builds": builds,
+        }
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> SetupResult:
         """Read a result back from the document that `as_json` has made."""
         packages = [PlannedPackage(**package) for package in fields["packages"]]
+        builds = [ProjectBuild(**build) for build in fields.get("builds", ())]
         instructions = {key: [Instruction(**each) for each in fields.get(key, ())] for key in _INSTRUCTIONS}
         return cls(
             **{
                 **fields,
                 **instructions,
                 "packages": packages,
+                "builds": builds,
                 "checks": [*map(Check.from_json, fields.get("checks", ()))],
             }
         )
@@ -218,6 +252,7 @@ class SetupResult:
             "Taken from its instructions:": [*map(str, self.taken)],
             "Needs of the system:": [*map(str, self.needs)],
             "Left to you:": _first_few(self.left_over),
+            "It would run the project's code, to build:" if self.dry_run else "Builds:": [*map(str, self.builds)],
             "Departures from what is written:": self.departures,
             "Notes:": self.notes,
             "What fails:": self.problems,

@@ -161,7 +161,7 @@ def test_a_dry_run_runs_no_code(world, line):
     line = line.format(folder=(world.project / "mine").as_uri(), sdist=sdist.as_uri())
     project(world, {"requirements.txt": f"lib\n{line}"})
     result = setup(world, "--dry-run")
-    assert result["has"]["lib"] == "1" and result["notes"] and not (world.folder / "ran").exists()
+    assert result["has"]["lib"] == "1" and (result["notes"] or result["builds"]) and not (world.folder / "ran").exists()
     assert world.run("git", "status", "--short", "--ignored").stdout == ""
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Collection, Iterable, Iterator, NamedTuple
+from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.checks.project.branches import PYTHONS
 from unstated.checks.project.code_files import is_notebook, read_file
 from unstated.checks.project.distribution import ProjectDistribution
+from unstated.checks.project.imported import Imported, imports_of
 from unstated.checks.project.layout import Layout, is_test_file, known_packages
 from unstated.checks.project.main_code import MainCode, is_sure
 from unstated.checks.project.own_modules import Found
@@ -64,6 +65,7 @@ class Code(NamedTuple):
     test_runner: str  # the package that its tests are written for, if they are plain functions
     unread: list[Unread]
     newest_python: str = ""  # where later ones can't compile it
+    imports: Sequence[Imported] = ()  # every import, also of its own modules
 
     @property
     def has_pytest_tests(self) -> bool:
@@ -99,6 +101,7 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
         test_runner=known_packages()["test_runner"] if has_tests else "",
         unread=unread,
         newest_python=max((files[path].newest_python for path in main.running), default=""),
+        imports=list(imports_of(main, live)),
     )
 
 

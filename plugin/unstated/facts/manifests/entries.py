@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Final, Literal, NamedTuple
 
+from unstated.model.build_table import BuildMode as BuildMode
 from unstated.model.source import Place, Source
 
 InstalledBy = Literal["conda", "pip", "docker"]
@@ -159,10 +160,6 @@ class SystemPackage(NamedTuple):
     layout: Layout
     step: int
     with_recommended: bool
-
-
-# How a local project is built: as by `pip install -e`, by `pip install`, or by `setup.py build_ext --inplace`.
-BuildMode = Literal["editable", "install", "in place"]
 
 
 class LocalBuild(NamedTuple):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unstated.base.storage import read_text
 from unstated.facts.manifests.entries import Manifest
+from unstated.facts.manifests.extensions import COMPILES, read_extensions
 from unstated.facts.manifests.pyproject import is_declared_no_package
 from unstated.facts.manifests.toml_file import toml_at
 
@@ -30,5 +31,22 @@ def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool) -> str:
     if pyproject.get("tool", "poetry").value is not None and listed_in in ("pyproject.toml", "poetry.lock"):
         return ""  # the readers of these two files ask for the project wherever Poetry would install it
     is_own_metadata = listed_in in ("setup.py", "setup.cfg", "pyproject.toml")
-    needs_install = (folder / "src").is_dir() or bool(re.search("ext_modules|console_scripts", setup_py))
+    compiles = read_extensions(folder, "setup.py").compiles
+    needs_install = (folder / "src").is_dir() or compiles or "console_scripts" in setup_py
     return name if is_own_metadata or needs_install else ""
+
+
+def is_only_compiled(folder: Path, *, is_stated_in_place: bool) -> bool:
+    """Return whether a folder's setup.py only compiles modules for the code around it, so that it needs no install.
+
+    That is so if it lists no Python code to install, or if the instructions build it in place and nothing of it works
+    only after an install.
+    """
+    setup_py = read_text(folder / "setup.py")
+    if not COMPILES.search(setup_py):
+        return False
+    tables = read_text(folder / "setup.cfg") + read_text(folder / "pyproject.toml")
+    if not re.search(r"packages|py[_-]modules|scripts|entry_points|\[project\]|\*\*\w", setup_py + tables):
+        return True
+    is_moved = (folder / "src").is_dir() or "package_dir" in setup_py + tables
+    return is_stated_in_place and not is_moved and not re.search(r"scripts|entry.points|\[project\]", setup_py + tables)

@@ -150,8 +150,9 @@ class Pip(Backend, WheelInstaller):
         is_isolated: bool,
         variables: Mapping[str, str],
         build_constraints: Sequence[str],
+        is_editable: bool = True,
     ) -> None:
-        arguments = ["install", "--no-deps", "--editable", str(folder)]
+        arguments = ["install", "--no-deps", "--editable" if is_editable else "--force-reinstall", str(folder)]
         variables = {**WITHOUT_RULES, **variables}
         with scratch_folder() as scratch:
             if not is_isolated:

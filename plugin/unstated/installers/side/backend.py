@@ -17,7 +17,7 @@ from unstated.installers.rattler.driver import Rattler, Request
 from unstated.installers.session import Session
 from unstated.installers.side.exposure import make_private, write_launchers
 from unstated.model.ecosystems import CONDA_CHANNELS
-from unstated.model.facts import THE_COMMAND
+from unstated.model.facts import THE_COMMAND, THE_PROJECT
 from unstated.model.specs import Need, Spec
 from unstated.planner.actions import Supply
 from unstated.planner.plan import side_supplier
@@ -96,7 +96,7 @@ class SidePrefixes:
         if session.dry_run or not (journal.system or side.exists()):
             return
         owed = (name for name, entry in journal.builds.items() if state_of(entry) != "done")
-        present = {*session.snapshot.facts.packages, *owed, THE_COMMAND}
+        present = {*session.snapshot.facts.packages, *owed, THE_COMMAND, THE_PROJECT}
         for key, entry in list(journal.system.items()):
             entry["users"] = [[rule, name] for rule, name in entry["users"] if name in present and rule not in without]
             if not (entry["users"] and entry["needs"] and (side / key).is_dir()):

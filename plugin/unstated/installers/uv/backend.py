@@ -76,9 +76,15 @@ class Uv(Pip):
         is_isolated: bool,
         variables: Mapping[str, str],
         build_constraints: Sequence[str],
+        is_editable: bool = True,
     ) -> None:
         with scratch_folder() as scratch:
-            arguments = ["install", *editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)]
+            arguments = [
+                "install",
+                *editable_arguments(
+                    folder, scratch, build_constraints, is_isolated=is_isolated, is_editable=is_editable
+                ),
+            ]
             done = self._uv(arguments, log, variables)
         self._session.refresh()
         if not done:

@@ -128,10 +128,13 @@ class UvResolver:
         is_isolated: bool,
         variables: Mapping[str, str],
         build_constraints: Sequence[str],
+        is_editable: bool = True,
     ) -> None:
         """Install a project's folder as editable, without its requirements. Raise BuildFailure if its build fails."""
         with self._command("install", {}) as (argv, scratch):
-            argv += editable_arguments(folder, scratch, build_constraints, is_isolated=is_isolated)
+            argv += editable_arguments(
+                folder, scratch, build_constraints, is_isolated=is_isolated, is_editable=is_editable
+            )
             if not self._run(argv, log, variables):
                 raise logged_failure(self._runner, f"uv could not install {folder}", log)
 
@@ -249,10 +252,10 @@ class UvResolver:
 
 
 def editable_arguments(
-    project: Path, scratch: Path, build_constraints: Sequence[str], *, is_isolated: bool
+    project: Path, scratch: Path, build_constraints: Sequence[str], *, is_isolated: bool, is_editable: bool
 ) -> list[str]:
     """Return the arguments of `uv pip install` that install a project as editable. Files go into `scratch`."""
-    arguments = ["--no-deps", "-e", str(project)]
+    arguments = ["--no-deps", "-e", str(project)] if is_editable else ["--no-deps", str(project)]
     if not is_isolated:
         return [*arguments, "--no-build-isolation"]
     (folder := scratch / "editable").mkdir()

@@ -12,6 +12,7 @@ from unstated.installers.policy import UpgradePolicy
 from unstated.installers.runner import headline
 from unstated.installers.session import Session
 from unstated.installers.uv.backend import Uv
+from unstated.installers.uv.origins import Origin
 from unstated.installers.uv.resolver import UvResolver
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
@@ -29,6 +30,7 @@ class Amendable(Protocol):
     session: Session
     uv: str
     tried: set[str]
+    origins: dict[str, Origin]
 
     def may_add(self, spec: Spec) -> bool:
         """Return whether a package is absent, has not been tried, and may be added to this request."""
@@ -67,12 +69,18 @@ class _RequestInstaller(Uv):
         for spec in filter(attempt.may_add, specs):
             if attempt.add_package(spec, whys.get(spec.name, reason)):
                 added.append(spec.name)
-        if not added:
+        installed = attempt.session.snapshot.facts.packages
+        outgrown = [
+            spec for spec in specs if spec.name in installed and not spec.contains(installed[spec.name].version)
+        ]
+        bounds = [entry for spec in outgrown if (entry := attempt.requirements.bound(spec))]
+        if not added and not bounds:
             return
         try:
             attempt.install_requirements()
         except UnstatedError:
             attempt.requirements.take_back(added)
+            attempt.requirements.lift(bounds)
             raise
         finally:
             self._session.refresh()
@@ -85,11 +93,17 @@ class _RequestInstaller(Uv):
         is_isolated: bool,
         variables: Mapping[str, str],
         build_constraints: Sequence[str],
+        is_editable: bool = True,
     ) -> None:
         """Install the project as editable, with its build requirements from the project's own indexes."""
         uv = UvResolver(self._attempt.uv, self._attempt.requirements.repositories, folder, self._session.runner)
         uv.install_editable(
-            folder, log, is_isolated=is_isolated, variables=variables, build_constraints=build_constraints
+            folder,
+            log,
+            is_isolated=is_isolated,
+            variables=variables,
+            build_constraints=build_constraints,
+            is_editable=is_editable,
         )
 
 

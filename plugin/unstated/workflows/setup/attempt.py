@@ -16,13 +16,10 @@ from unstated.checks.standard_library import is_standard
 from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import distributions
 from unstated.facts.machine.journal import Journal, state_of
 from unstated.facts.manifests.entries import LINE, Entry, Manifest
-from unstated.facts.manifests.own_package import build_file
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.installers import backend_of
-from unstated.installers.addresses import relative
 from unstated.installers.failures import Unavailable
 from unstated.installers.runner import headline, without_retry
 from unstated.installers.session import Session
@@ -36,13 +33,13 @@ from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import minor
 from unstated.repair.run import check_cheaply, finish_install
-from unstated.workflows.setup.additions import AdditionsRepair, session_for_additions
+from unstated.workflows.setup.additions import AdditionsRepair
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
 from unstated.workflows.setup.dated_uv import DatedUv, FailedBuild, Unbuildable
 from unstated.workflows.setup.intake import apply_markers
 from unstated.workflows.setup.lock_file import Lock
-from unstated.workflows.setup.own_build import OwnBuild, install_project
+from unstated.workflows.setup.own_build import OwnBuilds, add_build_tools
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
@@ -82,7 +79,7 @@ class Attempt:
     user_content: UserContent | None = None
     lock: Lock | None = None
     error: UnstatedError | None = None  # why the requirements could not be installed
-    own_build: OwnBuild | None = None  # None if the project itself is not to be installed
+    own_build: OwnBuilds | None = None  # None if nothing of the project's tree has been built
     is_dated: bool = True
     origins: dict[str, Origin] = field(default_factory=dict)
     resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
@@ -135,7 +132,6 @@ class Attempt:
             self.make_environment()
             AdditionsRepair(self, self._failed_imports).run(self._failed_imports())
             self._check_packages()
-            self._install_project()
             if self.trial.command:
                 failed_command = partial(self._failed_command, seconds)
                 AdditionsRepair(self, failed_command).run(failed_command())
@@ -174,8 +170,7 @@ class Attempt:
         for entry in requirements.unresolved:
             found.append(Check(f"the requirements of {entry.text}", Outcome.NOT_RUN, "its build fails"))
         if self.own_build:
-            outcome = Outcome.FAILED if self.build_error else Outcome.PASSED
-            found.append(Check("the project's own build", outcome, self.build_error))
+            found += self.own_build.checks()
         return found
 
     def conda(self) -> DatedConda:
@@ -195,6 +190,7 @@ class Attempt:
         if not requirements.conda:
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
+        add_build_tools(self, python)
         if self.project.code.has_pytest_tests and assumptions.test_runner not in requirements.conda:
             self.add(assumptions.test_runner, "its tests are written for it", is_main=True)
 
@@ -218,17 +214,13 @@ class Attempt:
 
     def may_add(self, spec: Spec) -> bool:
         """Return whether a package is absent, has not been tried, and may be added to this request."""
-        if self.requirements.requires_hashes:
+        if self.requirements.requires_hashes or spec.name in self.requirements.from_tree:
             return False
         return spec.name not in {*self.tried, *self.requirements.pip, *self.session.snapshot.facts.packages}
 
     def add_package(self, spec: Spec, why: str) -> bool:
         """Add a package to the request, and return whether that was possible."""
         return self.requirements.add(spec, self._entry(spec.name), why)
-
-    def own_build_file(self) -> str:
-        """Return the name of the file that builds the project, or nothing if the project is not to be installed."""
-        return build_file(self.project.folder, self.manifest, is_asked_for=self.requirements.wants_itself)
 
     def pins(self) -> list[str]:
         """Return the specs that no repair may break: the file's ranges, and a pin for each package with a source."""
@@ -302,6 +294,7 @@ class Attempt:
         return True
 
     def _failed_imports(self) -> list[Finding]:
+        self._install_project()
         self.trial.try_imports(self.session.runner, self.session.book)
         return self.trial.findings()
 
@@ -324,28 +317,25 @@ class Attempt:
         is_for_a_gpu = any(map(book.cuda.knows, before.packages)) and before.gpu()  # no import runs the GPU code
         pins = self.pins()
         named = [name for name in (*self.requirements.pip, *self.requirements.conda) if name in before.packages]
-        change = Change(named, sorted(before.packages), pins=pins, may_import=False, may_read_uses=False)
+        arrived = sorted(before.packages.keys() - self.own_names)
+        change = Change(named, arrived, pins=pins, may_import=False, may_read_uses=False)
         session = replace(self.session, scope=Scope.of_install(before.packages, pins=pins))
         if fails or is_for_a_gpu or not book.settings.verify:
             finish_install(session, change, None)
         elif not check_cheaply(session, change):
             return
         self.session.refresh()
+        self._install_project(retries=True)
         self.trial.try_imports(self.session.runner, self.session.book)
 
-    def _install_project(self) -> None:
-        """Install the project itself, if it is a package and is not installed yet."""
-        folder = self.project.folder
-        file = self.own_build_file()
-        if not file or self.own_build:
-            return
-        if any(origin.written == relative(folder, folder) for origin in self.origins.values()):
-            self.own_build = OwnBuild()  # the request has installed it, for the sake of its extras
-            return
-        before = {*distributions(self.session.environment)}
-        self.own_build = install_project(session_for_additions(self), folder, file, self.requirements)
-        self.session.refresh()
-        self.own_names = distributions(self.session.environment).keys() - before - self.origins.keys()
+    def _install_project(self, *, retries: bool = False) -> None:
+        """Do the builds of the project's own tree that are due. `OwnBuilds.run` explains `retries`."""
+        plan = self.requirements.builds
+        if plan and plan.builds:
+            has_command = bool(self.trial.command)
+            self.own_build = self.own_build or OwnBuilds(self, plan, self.day.value, has_command=has_command)
+            self.own_build.run(retries=retries)
+            self.own_names = self.own_build.names
 
     def _with_its_logs_kept(self, error: UnstatedError) -> UnstatedError:
         """Return the error with the logs that it names copied into the cache, and without its advice to run `fix`.

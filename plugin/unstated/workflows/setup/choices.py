@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from unstated.facts.manifests.entries import LINE, Manifest
+from unstated.facts.manifests.entries import LINE, Entry, Manifest
 from unstated.facts.manifests.origins import is_public
 from unstated.facts.manifests.selection import applies
 from unstated.installers.addresses import refusal
@@ -20,6 +20,8 @@ from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.account import title_of
 from unstated.workflows.setup.attempt import FINAL, Attempt
+from unstated.workflows.setup.build_plan import BuildPlan
+from unstated.workflows.setup.build_requests import take_packages
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_uv import FailedBuild
 from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
@@ -27,6 +29,7 @@ from unstated.workflows.setup.lock_file import Lock, lock_to_follow
 from unstated.workflows.setup.project_files import ProjectFiles, optional_parts
 from unstated.workflows.setup.reach import leave_out_unreachable
 from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.source_tree import SourceTree
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
 
@@ -93,6 +96,14 @@ class Choices:
         has_hashes = not first.is_lock and any(each.hashes for each in first.pip)
         return is_tied or has_hashes or has_private_channels(first) or self.sources_of(first).has_private
 
+    def builds_of(self, manifest: Manifest, locked: Sequence[Entry] = ()) -> BuildPlan:
+        """Return the builds of the project's own tree that go with one of its files, or with a lock made from that."""
+        return BuildPlan(self._tree, self.project.code.imports, manifest, self._session.book.modules, locked)
+
+    @cached_property
+    def _tree(self) -> SourceTree:
+        return SourceTree(self.project.folder)
+
     def allows(self, name: str, version: str, python: str) -> bool:
         """Return whether the project's file allows a release that the user has installed by hand."""
         listed = [each for each in (*self.first.pip, *self.first.conda) if canonical(each.name) == canonical(name)]
@@ -114,7 +125,6 @@ class Choices:
         requirements = self._requirements(lock.manifest, Via.CONDA)
         why = f"as {lock.path.name} says"
         requirements.departures[:0] = lock.head.departures
-        requirements.wants_itself |= any(entry.location in (".", "./") for entry in self.first.pip)
         day = Choice(lock.head.day, why, is_fixed=True) if lock.head.day else self._days(self.first, requirements)[0]
         if lock.head.python:
             python = Choice(lock.head.python, why, is_fixed=True)
@@ -240,7 +250,11 @@ class Choices:
         )
         requirements.has_gpu = bool(self._session.snapshot.facts.gpu())
         requirements.sourced = [*self._tables, *self._optional]
-        if not any(manifest is each for each in self._files):  # a lock of ours, which says everything
+        is_our_lock = not any(manifest is each for each in self._files)  # which says everything
+        requirements.builds = self.builds_of(self.first, manifest.pip) if is_our_lock else self.builds_of(manifest)
+        requirements.from_tree = requirements.builds.names
+        requirements.notes += requirements.builds.notes
+        if is_our_lock:
             take_manifest(requirements, manifest)
             return requirements
         others = [each for each in self._tables if each.source is not manifest.source]
@@ -260,4 +274,5 @@ class Choices:
             if script.refusals:
                 raise refusal(*script.refusals[0])
             take_also(requirements, script, script.source.path.name)
+        take_packages(requirements, self._session)
         return requirements

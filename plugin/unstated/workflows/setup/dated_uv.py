@@ -376,7 +376,7 @@ class DatedUv:
         return Request(
             [str(each.spec) for each in added if each.required],
             constraints=[*(spec.name + spec.versions for spec in bounds), *self._cutoffs.constraints()],
-            overrides=overrides_without(self.left_to_conda),
+            overrides=overrides_without([*self.left_to_conda, *sorted(self._requirements.from_tree)]),
             settings={**self._settings(), **self._cutoffs.settings()},
         )
 

@@ -72,8 +72,6 @@ def forecast(attempt: Attempt) -> list[Package]:
     requirements.notes += [
         f"{name} would be built, which may show more requirements" for name in stand_ins.versions if name in packages
     ]
-    if attempt.own_build_file():
-        requirements.notes.append(f"the project itself would be installed, which runs its {attempt.own_build_file()}")
     of_conda = {each.conda_name: each for name, each in condas.items() if name not in packages and ":" not in name}
     of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
     unbuilt = [Package(canonical(entry.name), NEWEST, SOURCE) for entry in requirements.unresolved if entry.name]

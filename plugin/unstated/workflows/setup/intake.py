@@ -110,7 +110,6 @@ def _put(requirements: Requirements, entry: Entry) -> None:
             requirements.constraints.append(entry)
     elif entry.location:
         is_itself = local_path(location_of(entry, requirements.sources.project).usable) == requirements.sources.project
-        requirements.wants_itself |= is_itself
         if entry.is_editable and entry.location.startswith("git+"):
             requirements.depart(f"installed {entry.name or entry.location} from its commit, and not as editable", entry)
         if entry.extras or not is_itself:  # only the project's build knows its extras
@@ -122,6 +121,8 @@ def _put(requirements: Requirements, entry: Entry) -> None:
 def _usable_entries(requirements: Requirements, entries: Iterable[Entry]) -> Iterator[Entry]:
     """Yield each entry as corrected, less those that have to be left out."""
     for entry in entries:
+        if entry.installer == PIP and requirements.builds and requirements.builds.installs(entry):
+            continue
         if usable := _usable(requirements, entry):
             yield usable
 

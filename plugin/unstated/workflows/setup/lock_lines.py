@@ -42,11 +42,9 @@ class PipLines:
         self._named = self._to_name([each.repository for each in listed if each.repository])
         self._repositories.fetch(each.pin.name for each in listed if len(self._named) > 1)
         found = [self._located(each) if each.pin.location else self._listed(each) for each in origins]
-        if attempt.own_build and (attempt.own_build.error or attempt.own_build.command):
-            how = f": run `{attempt.own_build.command}` afterwards" if attempt.own_build.command else ""
-            self.remarks.append(f"It can't install the project itself{how}.")
-        elif attempt.own_build and not any(line.text in (".", "-e .") for line in found):
-            found.append(_Line("-e ."))
+        if attempt.own_build:
+            self.remarks += attempt.own_build.remarks
+            found += map(_Line, attempt.own_build.lock_lines)
         # pip takes hashes for all lines or for none.
         with_hashes = any(each.hashes for each in origins) and all(line.hashes for line in found)
         texts = [" ".join([each.text, *(f"--hash={h}" for h in each.hashes if with_hashes)]) for each in found]

@@ -10,12 +10,15 @@ from typing import Iterable, Iterator, Sequence
 from unstated.base.console import without_secrets
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories
-from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.facts.manifests.entries import LINE, Entry, Manifest
+from unstated.facts.manifests.requirements import pip_entry
 from unstated.installers.sources import Sources
 from unstated.model.checks import Check
+from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
-from unstated.model.versions import contains
+from unstated.model.versions import contains, overlap
 from unstated.rulebook import Rulebook
+from unstated.workflows.setup.build_plan import BuildPlan
 
 
 def is_pin(versions: str) -> bool:
@@ -45,9 +48,10 @@ class Requirements:
     locked: set[str] = field(default_factory=set)  # what a lock pins, with all that it depends on
     sourced: Sequence[Manifest] = ()  # the project's tables, which say where a package that we add comes from
     conda_from_later: bool = False  # years later, for want of anything nearer
-    wants_itself: bool = False  # as `-e .` says
     has_gpu: bool = False
     unreachable: list[Check] = field(default_factory=list)  # one for each address that was left out
+    builds: BuildPlan | None = None  # of the project's own tree
+    from_tree: set[str] = field(default_factory=set)  # the packages that those builds install, and no index may
     requires_hashes: bool = False  # as in pip's hash-checking mode
     announced: dict[str, list[str]] = field(default_factory=dict)  # the departures that tell of each added package
 
@@ -85,6 +89,8 @@ class Requirements:
 
         A package that the project takes from an address or a folder is not added.
         """
+        if spec.name in self.from_tree:
+            return False
         entry = with_source(replace(like, name=spec.name, versions=spec.versions), self.sourced)
         if entry.location:
             self.depart(f"did not add {spec}, though {why}: it comes from {entry.location}, if asked for", entry)
@@ -93,6 +99,23 @@ class Requirements:
         self.tie(spec.name)
         self.announced.setdefault(spec.name, []).append(self.depart(f"added {spec}: {why}"))
         return True
+
+    def bound(self, spec: Spec) -> Entry | None:
+        """Narrow an installed package to a range and return the new entry, unless a pin or a source forbids that."""
+        listed = [*self.pip.get(spec.name, ()), *filter(None, [self.conda.get(spec.name)])]
+        is_allowed = all(overlap(entry.versions, spec.versions) for entry in listed)
+        if not is_allowed or self.requires_hashes or self.is_firm(spec.name) or spec.name in self.from_tree:
+            return None
+        entry = pip_entry(str(spec), Place.at(self.sources.project), LINE)
+        self.pip.setdefault(spec.name, []).append(entry)
+        return entry
+
+    def lift(self, bounds: Iterable[Entry]) -> None:
+        """Forget entries that `bound` has added."""
+        for bound in bounds:
+            name = canonical(bound.name)
+            if rest := [entry for entry in self.pip.pop(name, ()) if entry is not bound]:
+                self.pip[name] = rest
 
     def take_back(self, names: Iterable[str]) -> None:
         """Forget packages that `add` has added."""

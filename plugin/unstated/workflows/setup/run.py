@@ -26,12 +26,14 @@ from unstated.rulebook import Rulebook
 from unstated.workflows.results import PlannedPackage, SetupResult
 from unstated.workflows.setup.account import account_of, title_of
 from unstated.workflows.setup.attempt import Attempt
+from unstated.workflows.setup.built_files import why_stale
 from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
 from unstated.workflows.setup.inputs import machine_digest, request_digest
 from unstated.workflows.setup.inventory import Inventory
 from unstated.workflows.setup.lock_file import content_of
 from unstated.workflows.setup.locking import write_lock_of
+from unstated.workflows.setup.own_build import listed_builds, warning_of
 from unstated.workflows.setup.prefix import Prefix, Stamp
 from unstated.workflows.setup.project_files import ProjectFiles, read_project_files
 from unstated.workflows.setup.search import Search
@@ -75,6 +77,8 @@ def set_up(
             search = Search(choices, lock)
             if options.dry_run:
                 return _forecast(search, place)
+            if warning := warning_of(choices.builds_of(choices.first), session):
+                console.say(warning)
             if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
                 raise UnstatedError("nothing was changed")
             catch_up(place.path)
@@ -113,6 +117,9 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
 
     Return None if the environment must be made anew.
     """
+    if why := why_stale(place.path):
+        bare.console.say(why)
+        return None
     inventory = Inventory(place.path)
     if stamp.made.packages.keys() - inventory.packages.keys():
         return None
@@ -206,6 +213,7 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
         ok=False,
         notes=attempt.requirements.notes,
         **account_of(attempt.manifest, attempt.requirements),
+        builds=listed_builds(attempt.requirements.builds, attempt.session, attempt.own_build),
     )
 
 

@@ -1,0 +1,394 @@
+"""This module chooses which parts of a project's tree to build, and in which order. Nothing is run.
+
+A part is built if the project's files say so, if the code imports what only that part provides, if the main code lies
+in it, or if a part that is built requires it.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Iterator, Sequence
+
+from unstated.base.errors import InputError
+from unstated.checks.project.imported import Imported
+from unstated.checks.project.layout import is_test_file
+from unstated.checks.standard_library import is_standard
+from unstated.facts.index.client import local_path
+from unstated.facts.manifests.entries import BuildMode, Entry, Manifest
+from unstated.facts.manifests.origins import is_address
+from unstated.facts.manifests.own_package import build_file, is_only_compiled
+from unstated.facts.manifests.submodules import CHECK_OUT
+from unstated.installers.addresses import location_of
+from unstated.model.module_table import ModuleTable
+from unstated.model.source import Place
+from unstated.model.specs import canonical, name_in
+from unstated.workflows.setup.source_tree import METADATA_FILES, Part, SourceTree
+
+_MOST_MAIN_PACKAGES = 25  # that are installed only because the main code lies in them
+
+
+class Weight(IntEnum):
+    """A weight says what a build's failure means for the setup."""
+
+    OPTIONAL = 0
+    IMPORTED = 1  # the main code can't start without it, so it is required unless a command decides
+    STATED = 2  # the project's files ask for it
+
+
+@dataclass(eq=False)
+class PlannedBuild:
+    """A planned build is one part of the tree that is to be built, with the reason."""
+
+    part: Part
+    mode: BuildMode
+    weight: Weight
+    why: str
+    variables: dict[str, str] = field(default_factory=dict)
+    extras: set[str] = field(default_factory=set)
+    is_imported_by_main: bool = False  # the main code imports one of its compiled modules as it starts
+
+
+class BuildPlan:
+    """A build plan lists the builds for one of a project's files, each after those that it requires."""
+
+    def __init__(
+        self,
+        tree: SourceTree,
+        imports: Sequence[Imported],
+        manifest: Manifest,
+        table: ModuleTable,
+        locked: Sequence[Entry] = (),
+    ) -> None:
+        """Plan the builds for a file. `locked` are the lines of our own lock, if that is followed instead."""
+        self.tree = tree
+        self._imports = sorted(imports, key=lambda each: not each.is_main)
+        self._manifest = manifest
+        self._table = table
+        self._listed = {canonical(entry.name) for entry in (*manifest.pip, *manifest.conda) if not entry.constraint}
+        self._found: dict[Part, PlannedBuild] = {}
+        self.left_to_the_request: list[Part] = []  # the folders that the file lists, and that an installer can take
+        self.notes = [
+            f"the submodule {tree.name_of(each)} is not checked out; `{CHECK_OUT}` gets it" for each in tree.absent
+        ]
+        self._take_listed_folders(is_locked=bool(locked))
+        self._take_stated()
+        self._take_the_top([*manifest.pip, *locked])
+        self._take_main_packages()
+        self._take_imported()
+        self._take_required()
+        self._take_for_tests()
+        self._take_required()
+        self.builds = self._in_order()
+
+    @property
+    def names(self) -> set[str]:
+        """Return the names of the packages that the builds install, which must not come from an index."""
+        return {build.part.name for build in self.builds if build.mode != "in place"} - {""}
+
+    def installs(self, entry: Entry) -> bool:
+        """Return whether one of the builds stands for a requirement."""
+        if entry.constraint:
+            return False
+        if entry.location:
+            return any(build.part.folder == self.folder_of(entry) for build in self.builds)
+        return canonical(entry.name) in self.names
+
+    def folder_of(self, entry: Entry) -> Path | None:
+        """Return the folder of the tree that a requirement names, if it names one."""
+        if not entry.location or entry.constraint:
+            return None
+        try:
+            path = local_path(location_of(entry, self.tree.root).usable)
+        except InputError:  # the request will report it
+            return None
+        folder = self.tree.spelled(path) if path else None
+        is_known = folder and (folder == self.tree.root or self.tree.at(folder) or self.submodule_around(folder))
+        return folder if is_known else None
+
+    def submodule_around(self, folder: Path) -> Path | None:
+        """Return the submodule that would hold a folder, if that submodule is not checked out."""
+        return next((each for each in self.tree.absent if each == folder or each in folder.parents), None)
+
+    @cached_property
+    def _compiling(self) -> list[Part]:
+        return [part for part in self.tree.parts if part.extensions.compiles]
+
+    @cached_property
+    def _cython_files(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in self.tree.cython_files:
+            found.setdefault(path.stem, []).append(path)
+        return found
+
+    @cached_property
+    def _providers(self) -> dict[tuple[str, ...], list[Part]]:
+        """Return the packages that provide each module. The top's package provides only its extension modules."""
+        found: dict[tuple[str, ...], list[Part]] = {}
+        for part in (part for part in self.tree.parts if part.is_package):
+            compiled = {tuple(name.split(".")) for name in part.extensions.modules}
+            for words in compiled if part.folder == self.tree.root else part.modules:
+                found.setdefault(words, []).append(part)
+        return found
+
+    def _add(self, part: Part, mode: BuildMode, weight: Weight, why: str) -> PlannedBuild:
+        """Plan a build, or raise the weight of the one that is planned. An editable install serves every mode."""
+        build = self._found.setdefault(part, PlannedBuild(part, mode, weight, why))
+        build.weight = max(build.weight, weight)
+        if mode != build.mode:
+            build.mode = "editable"
+        return build
+
+    def _take_listed_folders(self, *, is_locked: bool) -> None:
+        """Plan the folders that the file lists and that compile something, which may need the environment."""
+        for entry in self._manifest.pip:
+            folder = self.folder_of(entry)
+            if not folder or (folder == self.tree.root and (is_locked or not entry.extras)):
+                continue
+            part = self.tree.at(folder) or Part(folder, "setup.py")
+            if self.submodule_around(folder) or (part.extensions.compiles and not entry.marker):
+                is_editable = entry.is_editable or folder == self.tree.root
+                build = self._add(
+                    part, "editable" if is_editable else "install", Weight.STATED, self._says(entry.place)
+                )
+                build.extras.update(map(canonical, entry.extras))
+            else:
+                self.left_to_the_request.append(part)
+
+    def _take_stated(self) -> None:
+        for stated in self._manifest.builds:
+            folder = self.tree.spelled(stated.folder)
+            part = self.tree.at(folder)
+            if not part and (self.submodule_around(folder) or (folder / "setup.py").is_file()):
+                part = Part(folder, "setup.py")
+            elif not part and (folder / "pyproject.toml").is_file():
+                part = Part(folder, "pyproject.toml")
+            if not part:
+                self.notes.append(
+                    f"{self._says(stated.place)} to build {self.tree.name_of(folder)}, which has no build file"
+                )
+            elif part not in self.left_to_the_request:
+                mode = self._mode_for(part, stated.mode)
+                weight = Weight.OPTIONAL if stated.is_optional else Weight.STATED
+                self._add(part, mode, weight, self._says(stated.place)).variables.update(stated.variables)
+
+    def _mode_for(self, part: Part, mode: BuildMode) -> BuildMode:
+        """Return the mode for a build. The top is editable, since its code in the working folder would hide a copy."""
+        if not part.is_package:
+            return "in place"
+        return "editable" if mode == "install" and part.folder == self.tree.root else mode
+
+    def _take_the_top(self, entries: Sequence[Entry]) -> None:
+        """Plan the project's own package, unless the request installs that for the sake of its extras."""
+        root = self.tree.root
+        is_asked_for = any(self.folder_of(entry) == root for entry in entries)
+        file = build_file(root, self._manifest, is_asked_for=is_asked_for)
+        if not file:
+            return
+        part = next((each for each in self.tree.parts if (each.folder, each.file) == (root, file)), Part(root, file))
+        if any(each.folder == root for each in self.left_to_the_request):
+            return
+        is_stated_in_place = part in self._found and self._found[part].mode == "in place"
+        if not is_asked_for and is_only_compiled(root, is_stated_in_place=is_stated_in_place):
+            self._add(part, "in place", Weight.STATED, "its setup.py compiles extension modules")
+        else:
+            self._add(part, "editable", Weight.STATED, "it is the project's own package")
+
+    def _take_main_packages(self) -> None:
+        """Plan the packages in subfolders, if the main code lies in those and nowhere else."""
+        around = [self.tree.package_around(path) for path in dict.fromkeys(i.file for i in self._imports if i.is_main)]
+        parts = [part for part in dict.fromkeys(around) if part and part.folder != self.tree.root]
+        listing = self._manifest.source.path.absolute()
+        own = self.tree.at(listing.parent) if listing.name in METADATA_FILES else None
+        if len(parts) < len(set(around)):
+            parts = []
+        elif len(parts) > _MOST_MAIN_PACKAGES:
+            self.notes.append(f"its tree has {len(parts)} packages; run setup in the folder of the one that you want")
+            parts = []
+        for part in (*parts, *filter(None, [own])):
+            is_wanted = part.folder != self.tree.root and not is_only_compiled(part.folder, is_stated_in_place=False)
+            if is_wanted and part not in self.left_to_the_request and part.is_package:
+                self._add(part, "editable", Weight.OPTIONAL, "the main code lies in it")
+
+    def _take_imported(self) -> None:
+        """Plan the builds that provide what the project's program imports."""
+        layout = self.tree.layout
+        for each in self._imports:
+            if each.is_main or not (layout.is_shown(each.file) or is_test_file(each.file)):
+                self._take_provider(each, Weight.IMPORTED if each.is_main else Weight.OPTIONAL)
+
+    def _take_for_tests(self) -> None:
+        """Plan the builds that provide what the tests import, for the tests of the top and of the planned packages."""
+        packages = [part for part, build in self._found.items() if build.mode != "in place"]
+        tested = {self.tree.at(self.tree.root), *self._found, *self.left_to_the_request}
+        has_own_tests = any(
+            self._is_a_test(each) and self.tree.package_around(each.file) in packages for each in self._imports
+        )
+        if has_own_tests:  # the tests outside any package are then those of the whole repository's services
+            tested.discard(None)
+        for each in self._imports:
+            if self._is_a_test(each) and not each.is_guarded and self.tree.package_around(each.file) in tested:
+                self._take_provider(each, Weight.OPTIONAL)
+
+    def _is_a_test(self, imported: Imported) -> bool:
+        return is_test_file(imported.file) or self.tree.layout.is_in_tests(imported.file)
+
+    def _take_provider(self, imported: Imported, weight: Weight) -> None:
+        """Plan the build that provides what one import asks for, if there is one."""
+        importer = self.tree.package_around(imported.file)
+        is_of_a_stranger = importer and importer.folder != self.tree.root and importer not in self._found
+        if is_of_a_stranger and not imported.is_main and not imported.is_own:
+            return
+        what = " from ".join(filter(None, [imported.name, ".".join(imported.module)]))
+        why = f"{self.tree.name_of(imported.file)}:{imported.line} imports {what}"
+        compiler = self._compiler_of(imported) if imported.is_own else None
+        part = compiler or self._package_of(imported)
+        if not part or part in self.left_to_the_request:
+            return
+        if compiler:
+            if is_of_a_stranger and not imported.is_main and part is not importer:
+                return
+            is_editable = part in self._found and self._found[part].mode == "editable"
+            build = self._add(part, "editable" if is_editable else "in place", weight, why)
+        elif part in self._found and self._found[part].mode != "in place":
+            build = self._add(part, self._found[part].mode, weight, why)
+        elif part is importer and not part.extensions.compiles:
+            return
+        else:
+            is_lone = tuple(imported.module[:1]) in {(name,) for name in part.extensions.modules}
+            build = self._add(part, "install" if is_lone else "editable", weight, why)
+        build.is_imported_by_main |= imported.is_main and bool(compiler or self._is_compiled(imported, part))
+
+    def _compiler_of(self, imported: Imported) -> Part | None:
+        """Return the part that compiles a module of the project's own, which has no .py file."""
+        for words in _names_of(imported):
+            beside = [
+                path for path in self._cython_files.get(words[-1], ()) if words[-2:-1] in ((), (path.parent.name,))
+            ]
+            has_source = imported.has_source and words == imported.module
+            if has_source or any(path.with_suffix(".py").exists() for path in beside):
+                continue
+            declaring = [part for part in self._compiling if _declares(part, words)]
+            if beside:
+                return self._compiler_of_file(max(beside, key=lambda path: _nearness(path, imported.file)), declaring)
+            if declaring:
+                return max(declaring, key=lambda part: _nearness(part.folder, imported.file))
+        return None
+
+    def _compiler_of_file(self, path: Path, declaring: Sequence[Part]) -> Part | None:
+        """Return the part that compiles a .pyx file, or else a part for the file alone.
+
+        Of the parts above the file, one that declares its module goes first, and then the nearest.
+        """
+        holding = [part for part in self._compiling if part.folder in path.parents and part.extensions.names_cython]
+        holding = [part for part in holding if part in declaring] or holding
+        if holding:
+            return next((part for part in holding if part in self._found), holding[-1])
+        if any(each.module[0] == "pyximport" for each in self._imports if each.module):
+            return None  # the code compiles the file as it runs
+        alone = (part for part in self._found if part.folder / part.file == path)
+        return next(alone, Part(path.parent, path.name, [path]))
+
+    def _package_of(self, imported: Imported) -> Part | None:
+        """Return the one package of the tree that has a module, unless the module is meant to come from elsewhere."""
+        if imported.is_own or not imported.module or is_standard(imported.module[0]):
+            return None
+        having = next(filter(None, (self._providers.get(words) for words in _names_of(imported))), [])
+        having = [part for part in having if part in self._found] or having
+        if len(having) != 1:
+            return None
+        [part] = having
+        if part in self._found:
+            return part
+        row = self._table.row(".".join(imported.module))
+        meant = row.package.name if row and row.package else ""
+        is_listed = not self._listed.isdisjoint({part.name, meant, canonical(imported.module[0])} - {""})
+        is_a_namesake = meant and meant != part.name and not self._is_a_sibling(part)
+        is_a_copy = meant and self.tree.is_aside(part) and not self._is_a_sibling(part)
+        return None if is_listed or is_a_namesake or is_a_copy else part
+
+    def _is_a_sibling(self, part: Part) -> bool:
+        """Return whether a package shares its top-level name, as a namespace, with one that is planned."""
+        tops = {words[0] for words in part.modules}
+        return any(words[0] in tops for other in self._found for words in other.modules)
+
+    def _is_compiled(self, imported: Imported, part: Part) -> bool:
+        """Return whether an import of a package needs that package's build to have compiled."""
+        is_from_outside = part.extensions.compiles and part.folder not in imported.file.parents
+        return is_from_outside or any(_declares(part, words) for words in _names_of(imported))
+
+    def _take_required(self) -> None:
+        """Plan the packages of the tree that the planned ones require, and so on."""
+        changed = True
+        while changed:
+            changed = False
+            weights = {part: build.weight for part, build in self._found.items() if build.mode != "in place"}
+            for part, weight in {**dict.fromkeys(self.left_to_the_request, Weight.STATED), **weights}.items():
+                for other in self._required_by(part):
+                    if other not in self.left_to_the_request and weights.get(other, -1) < weight:
+                        mode = self._found[other].mode if other in weights else "editable"
+                        self._add(other, mode, weight, f"{part.name or self.tree.name_of(part.folder)} requires it")
+                        changed = True
+
+    def _required_by(self, part: Part) -> Iterator[Part]:
+        """Yield the packages of the tree that a part requires, to run or to be built."""
+        for entry in part.entries:
+            folder = self.folder_of(entry)
+            other = self.tree.at(folder) if folder else None
+            if not (entry.index or entry.location or entry.constraint):
+                other = self.sibling(canonical(entry.name))
+            if other and other is not part and other.is_package:
+                yield other
+        for other in map(self.sibling, map(name_in, part.extensions.requires)):
+            if other and other is not part:
+                yield other
+
+    def sibling(self, name: str) -> Part | None:
+        """Return the tree's package of a name, unless a lock, a hash or an address says where that comes from."""
+        entries = [entry for entry in self._manifest.pip if canonical(entry.name) == name]
+        is_tied = any(entry.hashes or entry.index or is_address(entry.location) for entry in entries)
+        if is_tied or (self._manifest.is_lock and any(entry.versions for entry in entries)):
+            return None
+        planned = (part for part, build in self._found.items() if part.name == name and build.mode != "in place")
+        return next(planned, None) or self.tree.named(name)
+
+    def _in_order(self) -> list[PlannedBuild]:
+        """Return the builds in the order in which they were found, with each moved behind what it requires."""
+        ordered: dict[Part, PlannedBuild] = {}
+        for first in self._found:
+            path = [first]
+            while path:
+                due = (each for each in self._required_by(path[-1]) if each in self._found)
+                other = next((each for each in due if each not in ordered and each not in path), None)
+                if other:
+                    path.append(other)
+                else:
+                    part = path.pop()
+                    ordered.setdefault(part, self._found[part])
+        return list(ordered.values())
+
+    def _says(self, place: Place) -> str:
+        return f"{self.tree.name_of(place.source.path.absolute())}:{place.line} says"
+
+
+def _names_of(imported: Imported) -> list[tuple[str, ...]]:
+    """Return the modules that an import may ask for: what it takes from a package, and then the package."""
+    names = [(*imported.module, imported.name)] if imported.name else []
+    return [*names, imported.module] if imported.module else names
+
+
+def _declares(part: Part, words: tuple[str, ...]) -> bool:
+    """Return whether a part declares an extension module whose name agrees with these words at its end."""
+    for declared in (tuple(name.split(".")) for name in part.extensions.modules):
+        shared = min(len(declared), len(words))
+        if declared[-shared:] == words[-shared:]:
+            return True
+    return False
+
+
+def _nearness(folder: Path, path: Path) -> int:
+    """Return how many folders two paths have in common."""
+    return len(Path(os.path.commonpath([folder, path])).parts)
