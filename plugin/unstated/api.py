@@ -177,6 +177,7 @@ def setup(
     command: Sequence[str] = (),
     newest: bool = False,
     dockerfile: bool = False,
+    tests: bool = True,
     budget: float = 900,
     dry_run: bool = False,
     yes: bool = False,
@@ -202,7 +203,7 @@ def setup(
     if file:
         chosen = Path(file).absolute() if os.path.exists(file) else root / file
     wanted = SearchOptions(python and minor(python), day, words, budget)
-    options = Options(chosen, newest, dockerfile, dry_run)
+    options = Options(chosen, newest, dockerfile, dry_run, with_tests=tests)
     console = Console(yes=yes, may_ask=interactive)
     return set_up(root, place, wanted, options, sound_rulebook(), console)
 

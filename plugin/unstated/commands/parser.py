@@ -51,6 +51,7 @@ def make_parser(prog: str) -> ArgumentParser:
     setup.add_argument("--date", metavar="YYYY-MM-DD", help="take the releases of this day")
     setup.add_argument("--newest", action="store_true", help="then move the date forward as far as it still works")
     setup.add_argument("--dockerfile", action="store_true", help="also write unstated.Dockerfile")
+    setup.add_argument("--no-tests", dest="tests", action="store_false", help="leave out what only its tests need")
     setup.add_argument("--budget", type=float, default=900, metavar="SECONDS", help="for the search (default: 900)")
     setup.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
     setup.add_argument("--dry-run", action="store_true", help="only say what would be tried first")

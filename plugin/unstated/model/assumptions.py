@@ -23,7 +23,6 @@ class Assumptions(NamedTuple):
     needs_setting_up: Sequence[str]
     common: Sequence[str]
     with_python: Mapping[str, str]
-    test_runner: str
     setup_py_backend: str
     beside_torch: Sequence[str]
     easy_builds: Sequence[str]

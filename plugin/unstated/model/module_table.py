@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Mapping, NamedTuple
 
 from unstated.model.specs import Spec
@@ -22,6 +23,12 @@ class ModuleTable:
     def __init__(self, rows: Mapping[str, Any]) -> None:
         self._rows = rows
         self.names = rows.keys()
+
+    @cached_property
+    def large(self) -> set[str]:
+        """Return the names of the packages that are never added unasked."""
+        rows = (self.row(module) for module, fields in self._rows.items() if not isinstance(fields, str))
+        return {row.package.name for row in rows if row and row.package and row.by_hand}
 
     def row(self, module: str) -> ModuleRow | None:
         """Return the row of a module, or else of the nearest package around the module, or else None."""

@@ -10,11 +10,13 @@ from unstated.checks.project.branches import PYTHONS
 from unstated.checks.project.code_files import is_notebook, read_file
 from unstated.checks.project.distribution import ProjectDistribution
 from unstated.checks.project.imported import Imported, imports_of
-from unstated.checks.project.layout import Layout, is_test_file, known_packages
+from unstated.checks.project.layout import Layout, is_test_file
 from unstated.checks.project.main_code import MainCode, is_sure
 from unstated.checks.project.own_modules import Found
 from unstated.checks.project.references import AS_SCRIPT, ON_IMPORT, Kind, Reach, Reference
+from unstated.checks.project.suite import SuiteCode, SuiteFiles
 from unstated.checks.standard_library import ADDED_IN
+from unstated.facts.manifests.suites.table import default_runner
 from unstated.model.versions import parse_version
 
 MOST_FILES = 5000  # beside those of the main code, which are all read
@@ -66,13 +68,10 @@ class Code(NamedTuple):
     unread: list[Unread]
     newest_python: str = ""  # where later ones can't compile it
     imports: Sequence[Imported] = ()  # every import, also of its own modules
-
-    @property
-    def has_pytest_tests(self) -> bool:
-        return bool(self.test_runner)
+    suite: SuiteCode = SuiteCode()
 
 
-def read_code(project: ProjectDistribution, platform: str) -> Code:
+def read_code(project: ProjectDistribution, platform: str, *, with_tests: bool = True) -> Code:
     """Read a project's code for a platform: all of the main code, and as much of the rest as `MOST_FILES` allows."""
     root = project.root
     listed = project.code_files
@@ -82,6 +81,9 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
     files = main.files
     idle = main.idle()
     live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
+    suite_files = SuiteFiles(main, platform)
+    is_left_out = suite_files.is_data if with_tests else suite_files.is_for_tests
+    live = [path for path in live if not is_left_out(path)]
     central = [path for path in live if path in main.running or is_central_file(path, layout)]
     patched = {name for path in central for name in files[path].references.patched}
     uses = _distinct(use for path in live for use in _uses(main, path, patched))
@@ -98,7 +100,8 @@ def read_code(project: ProjectDistribution, platform: str) -> Code:
         ],
         oldest_python=max(["3.6", *floors], key=parse_version),
         is_python_2=is_mostly_python_2(main, central),
-        test_runner=known_packages()["test_runner"] if has_tests else "",
+        test_runner=default_runner() if has_tests else "",
+        suite=suite_files.read(live) if with_tests else SuiteCode(),
         unread=unread,
         newest_python=max((files[path].newest_python for path in main.running), default=""),
         imports=list(imports_of(main, live)),

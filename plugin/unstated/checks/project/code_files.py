@@ -15,6 +15,7 @@ from typing import Iterable, Iterator
 from unstated.checks.guards import FUNCTIONS
 from unstated.checks.outline import decoded, parse, top_level_statements
 from unstated.checks.project.references import References
+from unstated.checks.project.suite_file import SuiteFile, read_suite_file
 from unstated.facts.manifests.notebook_cells import NotANotebook, notebook_in
 from unstated.model.versions import parse_version
 
@@ -52,6 +53,7 @@ class CodeFile:
     is_doubtful: bool = False  # only the environment's own Python can tell whether it compiles
     is_python_2: bool = False
     has_tests: bool = False
+    suite: SuiteFile | None = None  # only for a file with "test" in its name
     calls_pip: bool = False
     lists_its_own: bool = False  # it is a script with its requirements in a comment
 
@@ -109,6 +111,8 @@ def read_file(path: Path, platform: str) -> CodeFile:
         file.why_unread = "its blocks are nested too deeply"
     file.oldest_python = max([file.oldest_python, *_floors(tree)], key=parse_version)
     file.has_tests = any(isinstance(node, FUNCTIONS) and node.name.startswith("test") for node in tree.body)
+    if "test" in path.name:
+        file.suite = read_suite_file(tree)
     return file
 
 

@@ -11,6 +11,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 from unstated._compat import parse_toml
 from unstated.base.storage import METADATA, read_text
 from unstated.checks.project.own_modules import OwnModules
+from unstated.facts.machine.sources import read_project
 from unstated.model.specs import canonical
 
 _LONGEST = 1 << 20  # of a file that is only searched
@@ -102,8 +103,9 @@ class Layout:
     @cached_property
     def name(self) -> str:
         """Return the canonical name that the build files give the project, or "" if they give none."""
-        found = re.search(r"""\bname *= *["']?([\w.-]+)""", self.build_text(self.root))
-        return canonical(found[1]) if found else ""
+        text = self.build_text(self.root)
+        found = re.search(r"""\bname *= *["']?([\w.-]+)""", text)
+        return canonical(read_project(self.root).name or found[1]) if found else ""
 
     def build_text(self, folder: Path) -> str:
         """Return the text of a folder's build files, or "" if they do not make the folder a distribution."""

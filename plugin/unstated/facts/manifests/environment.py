@@ -39,6 +39,11 @@ def read_environment(source: Source) -> Manifest:
     return manifest
 
 
+def composed(source: Source) -> Any:
+    """Parse any YAML file into nodes, which keep their places. Raise Unreadable if it is invalid or too large."""
+    return _Reader(source).compose()
+
+
 def _is_null(node: Any) -> bool:
     return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
 

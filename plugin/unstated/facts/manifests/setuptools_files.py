@@ -9,6 +9,7 @@ from typing import Iterator
 
 from unstated.facts.machine.sources import read_project
 from unstated.facts.manifests.entries import INDENTED, UNEDITABLE, Entry, Manifest, Reading
+from unstated.facts.manifests.ini_file import sections_of
 from unstated.facts.manifests.requirements import included, pip_entry
 from unstated.facts.manifests.source import Unreadable, check_count
 from unstated.model.source import Place, Source
@@ -34,9 +35,8 @@ def read_setup_cfg(source: Source, reading: Reading) -> list[Manifest]:
         line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
         place = source.line_at(source.line_starts[line - 1])
         raise Unreadable(place, f"not a valid setup.cfg: {type(error).__name__}") from None
-    values: dict[tuple[str, str], list[Place]] = {}
-    for section, key, place in _values(source):
-        values.setdefault((section, key), []).append(place)
+    sections = sections_of(source)
+    values = {(name, key): places for name, keys in sections.items() for key, places in keys.items() if places}
 
     def entries(places: list[Place]) -> Iterator[Entry]:
         for place in places:
@@ -52,20 +52,3 @@ def read_setup_cfg(source: Source, reading: Reading) -> list[Manifest]:
     extras = [places for (section, _), places in values.items() if section == "options.extras_require"]
     check_count(len(extras), source)
     return [main, *(replace(main, pip=[*entries(places)], base=main) for places in extras)]
-
-
-def _values(source: Source) -> Iterator[tuple[str, str, Place]]:
-    """Yield each line of each value in a setup.cfg, with its section and its key."""
-    section = key = ""
-    depth: int | None = None
-    for line in map(source.line_at, source.line_starts):
-        text = re.sub(r"^\s*[#;].*|\s+#.*", "", line.text).rstrip()
-        start = len(text) - len(text.lstrip())
-        if text and (depth is None or start <= depth):
-            header, pair = re.match(r"\s*\[(.+)\]", text), re.match(r"\s*([^=:]+?)\s*[=:]\s*", text)
-            if header:
-                section, depth, start = header[1], None, len(text)
-            elif pair:
-                key, depth, start = pair[1].lower().replace("-", "_"), start, pair.end()
-        if text[start:]:
-            yield section, key, Place(source, line.start + start, line.start + len(text))

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Callable, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
@@ -43,6 +43,7 @@ from unstated.workflows.setup.own_build import OwnBuilds, add_build_tools
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.suite_install import SuiteInstall
 from unstated.workflows.setup.system_needs import supply_stated_needs
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
@@ -59,6 +60,8 @@ class Score(NamedTuple):
     build_fails: bool
     main_faults: int  # the failed uses that run as the main code starts
     steering_faults: int  # those, and the failed uses in the main code's functions
+    failed_tests: float  # of the command's; infinite if it has failed before any test ran
+    test_faults: int  # the failed imports of test dependencies and plugins that another date might cure
     faults: int
     absent: int  # the main code's modules that nothing provides, which is no date's fault
 
@@ -85,6 +88,7 @@ class Attempt:
     resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
     own_names: set[str] = field(default_factory=set)  # what the install of the project itself has left, whole or not
     tried: set[str] = field(default_factory=set)  # the packages that we have added, or have failed to add
+    lacked_by_tests: Sequence[str] = ()  # the test dependencies that could not be installed
 
     @property
     def score(self) -> Score:
@@ -97,6 +101,8 @@ class Attempt:
             build_fails=bool(self.build_error),
             main_faults=sum(each.severity == ERROR for each in faults),
             steering_faults=sum(each.severity != NOTE for each in faults),
+            failed_tests=self.trial.failed_tests,
+            test_faults=len(self.trial.faults_of_tests()),
             faults=len(faults),
             absent=sum(each.severity == ERROR and each.code == UNDECLARED for each in findings),
         )
@@ -130,6 +136,7 @@ class Attempt:
         console.say(f"trying Python {python.value} ({python.why}), with {self._releases_in_words()}")
         try:
             self.make_environment()
+            self.add_for_tests(self.install_requirements, self.make_environment, self.session.snapshot.facts.packages)
             AdditionsRepair(self, self._failed_imports).run(self._failed_imports())
             self._check_packages()
             if self.trial.command:
@@ -167,6 +174,9 @@ class Attempt:
             found.append(Check("its requirements", Outcome.FAILED, detail, not requirements.has_a_line_left))
         elif requirements.has_a_line_left:
             found.append(Check("its requirements", Outcome.PASSED))
+        if self.lacked_by_tests:
+            detail = f"could not install {', '.join(self.lacked_by_tests)}"
+            found.append(Check("its test dependencies", Outcome.FAILED, detail, is_required=False))
         for entry in requirements.unresolved:
             found.append(Check(f"the requirements of {entry.text}", Outcome.NOT_RUN, "its build fails"))
         if self.own_build:
@@ -181,7 +191,7 @@ class Attempt:
         )
 
     def use_python(self, python: str) -> None:
-        """Evaluate the request's markers for this Python, and add what projects use unlisted, such as pytest."""
+        """Evaluate the request's markers for this Python, and add what projects use unlisted, such as setuptools."""
         requirements = self.requirements
         assumptions = self.session.book.assumptions
         if python != self.python.value:
@@ -191,8 +201,17 @@ class Attempt:
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
         add_build_tools(self, python)
-        if self.project.code.has_pytest_tests and assumptions.test_runner not in requirements.conda:
-            self.add(assumptions.test_runner, "its tests are written for it", is_main=True)
+
+    def add_for_tests(
+        self, install: Callable[[], object], reset: Callable[[], object], installed: Mapping[str, Package]
+    ) -> None:
+        """Add what the tests and the command need to the request, which has led to the packages `installed`."""
+        suite = self.project.suite
+        choose = suite.wanted_beyond_a_lock if self.lock else suite.wanted
+        wanted = choose(self.python.value, self.trial.command, self.session.book.modules)
+        versions = {name: package.version for name, package in installed.items()}
+        self.lacked_by_tests = SuiteInstall(self.requirements, install, reset).run(wanted, self.python.value, versions)
+        self.tried.update(self.lacked_by_tests)
 
     def note_resolve(self, tool: DatedUv) -> None:
         """Keep what a resolve has found out: where each package comes from, and whether the index has dates."""

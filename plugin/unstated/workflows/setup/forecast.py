@@ -57,6 +57,12 @@ def forecast(attempt: Attempt) -> list[Package]:
             return dict(resolved.packages), tool.origins_of(resolved).values()
 
         packages, origins = resolve()
+
+        def resolve_again() -> None:
+            nonlocal packages, origins
+            packages, origins = resolve()
+
+        attempt.add_for_tests(resolve_again, resolve_again, {**condas, **packages})
         added = _add_for_imports(attempt, {*condas, *packages}, origins)
         try:
             if added:

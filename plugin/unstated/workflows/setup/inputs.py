@@ -40,7 +40,8 @@ def request_digest(project: ProjectFiles) -> str:
         if each.named_python:
             yield each.named_python.versions
 
-    return digest(json_without_secrets([[*map(of_manifest, (*project.manifests, *project.scripts))], project.hints]))
+    manifests = [*map(of_manifest, (*project.manifests, *project.scripts))]
+    return digest(json_without_secrets([manifests, project.hints, *project.suite.as_inputs()]))
 
 
 def machine_digest(project: ProjectFiles, sources: Sources) -> str:

@@ -27,6 +27,7 @@ from unstated.rulebook import Rulebook
 from unstated.workflows.setup.git_dates import last_change, shallow_tip_date
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
 from unstated.workflows.setup.instructed import is_aside, with_instructions
+from unstated.workflows.setup.suite import Suite, read_suite
 
 # These can tie a package to a source, so what another file means is in doubt while one of them is unread.
 _WITH_SOURCES = ("pylock.toml", "uv.lock", "poetry.lock", "pdm.lock", "pipfile.lock", "pipfile", "pyproject.toml")
@@ -52,6 +53,7 @@ class ProjectFiles(NamedTuple):
     code: Code
     hints: dict[str, str]  # a Python, by the file that names it
     code_date: str
+    suite: Suite
     unread: Sequence[Unread] = ()  # the files that state requirements and could not be read
     scripts: Sequence[Manifest] = ()  # what the main code's scripts ask for in their own comments, beside any file
     tip_date: str = ""  # that of a shallow clone's newest commit, which may be long after any change that matters
@@ -62,7 +64,7 @@ class ProjectFiles(NamedTuple):
 
 
 def read_project_files(
-    folder: Path, file: Path | None, uv: Callable[[], str], book: Rulebook, machine: Machine
+    folder: Path, file: Path | None, uv: Callable[[], str], book: Rulebook, machine: Machine, *, with_tests: bool = True
 ) -> ProjectFiles:
     """Read a project's folder without running its code. Raise InputError if it has nothing to go by.
 
@@ -71,7 +73,8 @@ def read_project_files(
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    code = read_code(ProjectDistribution(folder), host_platform())
+    distribution = ProjectDistribution(folder)
+    code = read_code(distribution, host_platform(), with_tests=with_tests)
     unread: list[Unread] = []
     if file:
         manifests = [read_any(file, export_uv_lock=lock_exporter(uv))]
@@ -91,8 +94,10 @@ def read_project_files(
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
     hints = {file: python for file, python in named_pythons(folder, [*OWN, *OF_CI]).items() if python != "2.7"}
     tip_date = shallow_tip_date(folder)
+    suite = read_suite(distribution, code, manifests[0]) if with_tests else Suite(folder, distribution.layout.name)
+    unread += suite.unread_beside(unread)
     return ProjectFiles(
-        folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), unread, scripts, tip_date
+        folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), suite, unread, scripts, tip_date
     )
 
 

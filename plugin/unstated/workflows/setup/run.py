@@ -48,6 +48,7 @@ class Options(NamedTuple):
     newest: bool
     dockerfile: bool
     dry_run: bool
+    with_tests: bool = True
 
 
 def set_up(
@@ -61,7 +62,7 @@ def set_up(
     session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
     uv = lru_cache(lambda: find_uv(session.runner))
     with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
-        project = read_project_files(folder, options.file, uv, book, _machine(session))
+        project = read_project_files(folder, options.file, uv, book, _machine(session), with_tests=options.with_tests)
         if project.code.is_python_2 and not wanted.python:
             raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
         stamp = place.stamp()

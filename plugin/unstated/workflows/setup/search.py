@@ -24,6 +24,7 @@ from unstated.workflows.setup.choices import Choices
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock
+from unstated.workflows.setup.suite_search import OWN_VERDICT, may_change_the_verdict, points_at_nothing
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
 _NEWER_DATES = 5  # that --newest tries, at most
@@ -144,10 +145,13 @@ class Search:
         is_spent = len(since) >= (2 if may_be_a_slip else _WITHOUT_A_COMMAND) or self._left() < 0
         # What a lock has left out may be there by now.
         may_be_there = attempt.lock and attempt.lock.head.departures and attempt.score.absent
-        return is_spent or not (attempt.error or attempt.build_error or attempt.score.steering_faults or may_be_there)
+        has_faults = attempt.score.steering_faults or (attempt.score.test_faults and not attempt.lock)
+        return is_spent or not (attempt.error or attempt.build_error or has_faults or may_be_there)
 
     def _may_differ(self, attempt: Attempt) -> bool:
         """Return whether an attempt could have a different result from the attempts made so far."""
+        if not may_change_the_verdict(attempt, self._made):
+            return False
         installed = [each for each in self._made if not each.error and not each.lock]
         if attempt.requirements.conda_from_later and any(each.requirements.conda for each in installed):
             return False
@@ -177,7 +181,9 @@ class Search:
         before = dict(session.snapshot.facts.packages)
         may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
         with suppress(UnstatedError):
-            if trial.command_error and not trial.start_error:
+            if points_at_nothing(self._made):
+                best.requirements.notes.append(OWN_VERDICT)
+            elif trial.command_error and not trial.start_error:
                 here = os.getcwd()
                 os.chdir(best.project.folder)
                 try:

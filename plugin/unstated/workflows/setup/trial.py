@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -14,17 +15,21 @@ from unstated.base.processes import end_of
 from unstated.checks.imports import ImportCheck, is_excused
 from unstated.checks.judge import UNDECLARED
 from unstated.checks.project.code import Use
-from unstated.checks.project.uses import PROJECT, failing_uses, rule_that_supplies, uses_worth_trying
+from unstated.checks.project.runner_uses import runner_uses
+from unstated.checks.project.suite_output import SuiteOutput, read_output
+from unstated.checks.project.uses import failing_uses, uses_worth_trying
+from unstated.checks.standard_library import is_standard
 from unstated.checks.symptoms import missing_modules
 from unstated.checks.tracebacks import last_error
 from unstated.checks.verdicts import Verdicts
+from unstated.facts.machine.installed import distributions
 from unstated.installers.runner import Runner
 from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import ERROR, NOTE, Finding
-from unstated.model.rules import Rule
 from unstated.model.target_python import TargetPython
 from unstated.rulebook import Rulebook
 from unstated.workflows.setup.project_files import ProjectFiles
+from unstated.workflows.setup.suite_evidence import command_findings, rule_for_listed
 
 _IMPORTS = "what its main code imports"
 _COMMAND = "the command"
@@ -42,7 +47,9 @@ class Trial:
     command_error: str = ""  # why the command has failed, if it has
     start_error: str = ""  # why the command can't even start in the environment, which no other date would change
     _failures: list[Finding] = field(default_factory=list)  # the uses that have failed, or could not be tried
-    _rule_for_the_command: Rule | None = None
+    output: SuiteOutput = field(default_factory=SuiteOutput)  # what the failed command has said of a test run
+    _lacked: list[Finding] = field(default_factory=list)  # the packages that the failed command has shown a need of
+    _of_tests: set[tuple[str, str]] = field(default_factory=set)  # the modules and names that a test run starts with
 
     def try_imports(self, runner: Runner, book: Rulebook) -> None:
         """Test the project's uses of other packages by importing them, unless UNSTATED_VERIFY is off."""
@@ -50,17 +57,31 @@ class Trial:
         if book.settings.verify:
             target = TargetPython(environment.python_version or "", environment.platform())
             check = ImportCheck(environment, book, runner.variables)
-            self.tried = uses_worth_trying(self.project.code.uses, target, book.modules)
+            plugins = runner_uses(environment) if self.project.code.suite.has_tests else []
+            self._of_tests = {*self.project.code.suite.at_collection, *((use.module, use.name) for use in plugins)}
+            self.tried = uses_worth_trying([*self.project.code.uses, *plugins], target, book.modules)
             verdicts = Verdicts.of(environment, book) if self.is_untouched else None
-            self._failures = failing_uses(self.tried, check, target.version, book.modules, verdicts=verdicts)
+            failures = failing_uses(self.tried, check, target.version, book.modules, verdicts=verdicts)
+            self._failures = [*map(self._with_a_listed_package, failures)]
+
+    def _with_a_listed_package(self, failure: Finding) -> Finding:
+        """Give a failure the package that the project lists elsewhere for a missing module which no table knows."""
+        is_needed = failure.severity == ERROR or (failure.entry, failure.symbol) in self._of_tests
+        if failure.rule or failure.code != UNDECLARED or not is_needed:
+            return failure
+        why = f"{failure.place} imports {failure.entry}"
+        return failure._replace(rule=rule_for_listed(failure.entry, why, self.project.suite))
 
     def run_command(self, runner: Runner, book: Rulebook, seconds: float) -> bool:
         """Run the user's command in the project's folder, and return whether the command has passed."""
         prefix = runner.environment.prefix
+        self.output = SuiteOutput(programs=[self.command[0]])  # until it has started
         self.start_error = _start_error(self.command[0], runner, prefix, self.project.folder)
         self.command_error = self.start_error or self._error_of_the_command(runner, seconds)
         self.command_outcome = Outcome.FAILED if self.command_error else Outcome.PASSED
-        self._rule_for_the_command = rule_that_supplies(self.missing_name, "the command needs it", book.modules)
+        self._lacked = command_findings(
+            self.output, self.project.suite, book.modules, distributions(runner.environment)
+        )
         return not self.command_error
 
     def forget_command(self) -> None:
@@ -74,11 +95,22 @@ class Trial:
         variables = {"VIRTUAL_ENV": str(runner.environment.prefix)}
         runner.console.say("running the command")
         ended = runner.run(self.command, log, variables, seconds, self.project.folder)
+        self.output = SuiteOutput() if ended else read_output(end_of(log))
         if ended:
             return ""
         if ended.stopped:
             return "it was stopped, since the time had run out"
-        return last_error(end_of(log)) or "it fails"
+        error = last_error(end_of(log)) or "it fails"
+        if self.output.failures and self.output.summary not in error:
+            return f"{error} ({self.output.summary})"
+        return error
+
+    @property
+    def failed_tests(self) -> float:
+        """Return how many of the command's tests have failed, or infinity if it has failed before any test ran."""
+        if not self.command_error:
+            return 0
+        return self.output.failures or math.inf
 
     @property
     def missing_name(self) -> str:
@@ -98,14 +130,20 @@ class Trial:
         """Return the errors and warnings that another date or Python might cure, which excludes missing modules."""
         return [each for each in self.findings() if each.severity != NOTE and each.code != UNDECLARED]
 
+    def faults_of_tests(self) -> list[Finding]:
+        """Return the failed imports of test dependencies and plugins that another date might cure.
+
+        The lack of a whole package is no such failure.
+        """
+        found = (each for each in self.findings() if self._is_of_tests(each) and not is_standard(each.entry))
+        return [each for each in found if not each.module or "." in each.module or is_standard(each.module)]
+
+    def _is_of_tests(self, failure: Finding) -> bool:
+        return failure.severity == NOTE and (failure.entry, failure.symbol) in self._of_tests
+
     def command_findings(self) -> list[Finding]:
-        """Return a finding for the missing module or program that has made the command fail, if that was the cause."""
-        if not self.missing_name:
-            return []
-        message = self.command_error
-        return [
-            Finding(UNDECLARED, message, package=PROJECT, rule=self._rule_for_the_command, module=self.missing_name)
-        ]
+        """Return a finding for each module, tool and plugin whose lack has made the command fail."""
+        return self._lacked
 
     def checks(self) -> list[Check]:
         """Return how each check has ended.
@@ -160,8 +198,10 @@ class Trial:
         if main_uses:
             if main_uses > sum(each.severity == ERROR for each in excused):
                 yield _check_of(_IMPORTS, at_start, is_required=not self.command)
-            if rest:
-                yield _check_of("what its other code uses", rest, is_required=False)
+            if any(not use.steers and (use.module, use.name) in self._of_tests for use in self.tried):
+                yield _check_of("what its tests import", [*filter(self._is_of_tests, rest)], is_required=False)
+            if others := [each for each in rest if not self._is_of_tests(each)]:
+                yield _check_of("what its other code uses", others, is_required=False)
         elif len(self.tried) > len(excused):  # with no main code, all of the code stands for it
             yield _check_of(_IMPORTS, rest, is_required=not self.command and not rest)
         if excused:
