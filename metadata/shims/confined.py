@@ -1,15 +1,23 @@
-"""This script is the import check's child process: it imports modules with no network, on Python 3.6 or later.
+"""This script is the import check's child process: it imports modules with no network, on Python 2.7 or later.
 
 `confined.py MODULE...` imports the modules, and ends with the traceback of the first import that fails.
 `confined.py --probes` tries all that probes.json lists, and notes in results.txt how each try ends. A line is written
 before each try and after it, so the last line tells which import has ended the process. See checks/import_process.py.
 """
 
-import faulthandler
 import json
 import os
+import re
+import signal
 import sys
 import traceback
+
+if sys.version_info[0] > 2:
+    import faulthandler
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 del sys.path[0]  # this folder
 
@@ -19,7 +27,7 @@ _SET_FLAGS = 0x8914
 _UP = 0x41
 _LOCAL_HOSTS = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", os.uname()[1] if hasattr(os, "uname") else "")
 _NEXT = "unstated tries import number"
-_refused_hosts: "list[object]" = []
+_refused_hosts = []  # type: list[object]
 
 
 class _Arguments(list):  # type: ignore[type-arg]
@@ -29,47 +37,53 @@ class _Arguments(list):  # type: ignore[type-arg]
 
     def __getitem__(self, index):  # type: ignore[no-untyped-def]
         _Arguments.was_read |= index != 0
-        return super().__getitem__(index)
+        return list.__getitem__(self, index)
 
-    def __len__(self) -> int:
+    def __len__(self):
+        # type: () -> int
         _Arguments.was_read = True
-        return super().__len__()
+        return list.__len__(self)
 
-    def __reduce_ex__(self, protocol: object) -> "tuple[object, ...]":
+    def __reduce_ex__(self, protocol):
+        # type: (object) -> tuple[object, ...]
         return list, (list(iter(self)),)  # multiprocessing sends it to a process that lacks this class
 
 
 class _Result:
     """A result says how one try has ended. `ending` is a value of `Ending` in checks/import_process.py."""
 
-    def __init__(self, ending: str = "passed", error: str = "", absent: str = "", trace: str = "") -> None:
+    def __init__(self, ending="passed", error="", absent="", trace=""):
+        # type: (str, str, str, str) -> None
         self.ending = ending
         self.error = error
         self.absent = absent
         self.trace = trace
 
 
-_imported: "dict[str, _Result]" = {}
+_imported = {}  # type: dict[str, _Result]
 
 
-def _begin() -> None:
+def _begin():
+    # type: () -> None
     """Give the next try an empty command line that nothing has read, and forget the hosts that were refused."""
     sys.argv = _Arguments([__file__])
     _Arguments.was_read = False
     del _refused_hosts[:]
 
 
-def _wants_arguments(error: BaseException) -> bool:
+def _wants_arguments(error):
+    # type: (BaseException) -> bool
     """Return whether an import has ended for want of a command line."""
     if isinstance(error, SystemExit):
         return _Arguments.was_read
-    trace = error.__traceback__
+    trace = _traceback_of(error)
     while trace and trace.tb_next:
         trace = trace.tb_next
     return trace is not None and trace.tb_frame.f_code is _Arguments.__getitem__.__code__
 
 
-def _ending_of(error: BaseException) -> str:
+def _ending_of(error):
+    # type: (BaseException) -> str
     if _wants_arguments(error):
         return "wants arguments"
     if isinstance(error, SystemExit):
@@ -79,28 +93,57 @@ def _ending_of(error: BaseException) -> str:
     return "raised"
 
 
-def _result_of(error: BaseException) -> _Result:
+def _result_of(error):
+    # type: (BaseException) -> _Result
     """Return the result of a try that has raised. The trace has the causes and their frames, but no source lines."""
     lines = []
     seen = set()
     each = error
     while id(each) not in seen:
         seen.add(id(each))
-        for frame in traceback.extract_tb(each.__traceback__):
-            lines.append(f'File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+        for frame in traceback.extract_tb(_traceback_of(each)):
+            lines.append('File "{0}", line {1}, in {2}'.format(*frame))
         lines += traceback.format_exception_only(type(each), each)
-        each = each.__cause__ or each.__context__ or each
-    absent = error.name if isinstance(error, ModuleNotFoundError) else ""
-    return _Result(_ending_of(error), f"{type(error).__name__}: {error}", absent or "", "\n".join(lines))
+        each = getattr(each, "__cause__", None) or getattr(each, "__context__", None) or each
+    message = type(error).__name__ + ": " + _text(error)
+    return _Result(_ending_of(error), message, _absent(error), "\n".join(map(_text, lines)))
 
 
-def _print_traceback(error: BaseException) -> None:
+def _traceback_of(error):
+    # type: (BaseException) -> Any
+    """Return an error's traceback. Python 2 keeps only that of the error which is being handled."""
+    return error.__traceback__ if hasattr(error, "__traceback__") else sys.exc_info()[2]
+
+
+def _text(value):
+    # type: (object) -> str
+    """Return a value as text. In Python 2 that may be bytes of any encoding, and JSON takes only some."""
+    if sys.version_info[0] > 2:
+        return str(value)
+    try:
+        return str(value).decode("ascii", "replace").encode("ascii", "replace")
+    except UnicodeError:
+        return repr(value)
+
+
+def _absent(error):
+    # type: (BaseException) -> str
+    """Return the module that an error says is not there. Python 2 names only the part from the first missing name."""
+    if sys.version_info >= (3, 6):
+        return (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+    found = re.match(r"No module named (?:'([\w.]+)'|(\w+))", _text(error)) if isinstance(error, ImportError) else None
+    return (found.group(1) or found.group(2)) if found else ""
+
+
+def _print_traceback(error):
+    # type: (BaseException) -> None
     """Print an error to the process's own standard error, whatever an import has done to `sys.stderr`."""
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-    os.write(2, text.encode(errors="replace"))
+    text = "".join(traceback.format_exception(type(error), error, _traceback_of(error)))
+    os.write(2, _text(text).encode("utf-8", "replace"))
 
 
-def _import(module: str) -> _Result:
+def _import(module):
+    # type: (str) -> _Result
     """Import a module only once, since a module that is half imported gives another error the second time."""
     if module not in _imported:
         result = _import(module.rpartition(".")[0]) if "." in module else _Result()
@@ -110,47 +153,68 @@ def _import(module: str) -> _Result:
             except BaseException as error:
                 result = _result_of(error)
                 _print_traceback(error)
+                if sys.version_info[0] == 2 and result.absent == module.rpartition(".")[2]:
+                    result.absent = module
         _imported[module] = result
     return _imported[module]
 
 
-def _take(module: str, name: str) -> _Result:
+def _take(module, name):
+    # type: (str, str) -> _Result
     """Take a name from a module that has been imported, as `from module import name` does."""
     try:
         if hasattr(sys.modules[module], name):
             return _Result()
     except BaseException as error:
         return _result_of(error)
-    result = _import(f"{module}.{name}")
-    if result.absent == f"{module}.{name}":
-        return _Result(result.ending, f"{module} has no {name}", result.absent, result.trace)
+    result = _import(module + "." + name)
+    if result.absent == module + "." + name:
+        return _Result(result.ending, module + " has no " + name, result.absent, result.trace)
     return result
 
 
-def _compile(path: str) -> _Result:
+def _compile(path):
+    # type: (str) -> _Result
     """Compile a file of the user's project, and run none of its code."""
     try:
         with open(path, "rb") as file:
-            compile(file.read(), path, "exec", dont_inherit=True)
+            compile(file.read(), path, "exec", 0, True)
     except Exception as error:
-        return _Result("raised", f"Python {sys.version_info[0]}.{sys.version_info[1]} can't compile it: {error}")
+        return _Result("raised", "Python {0}.{1} can't compile it: ".format(*sys.version_info) + _text(error))
     return _Result()
 
 
-def _try_probes() -> None:
+def _end_after(seconds, hang):
+    # type: (float, Any) -> None
+    """Have the process end after some seconds, with a line in the file `hang`. Zero seconds call that off."""
+    if sys.version_info[0] > 2:
+        if seconds:
+            faulthandler.dump_traceback_later(seconds, file=hang, exit=True)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+    elif hasattr(signal, "setitimer"):
+        signal.signal(signal.SIGALRM, lambda *_: (os.write(hang.fileno(), b"hangs"), os._exit(1)))
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def _try_probes():
+    # type: () -> None
     """Try each probe in probes.json, and note in results.txt how far each has got."""
     process = os.getpid()
     with open("probes.json") as given, open("results.txt", "w", buffering=1) as results, open("hang.txt", "w") as hang:
         request = json.load(given)
 
-        def note(number: int, stage: str, result: _Result) -> None:
+        def note(number, stage, result):
+            # type: (int, str, _Result) -> None
             if os.getpid() != process:  # an import has forked
                 os._exit(0)
-            results.write(json.dumps({"number": number, "stage": stage, **vars(result)}) + "\n")
+            results.write(json.dumps(dict(vars(result), number=number, stage=stage)) + "\n")
 
-        for number, module, name, source in request["probes"]:
-            os.write(1, f"\n{_NEXT} {number}\n".encode())
-            faulthandler.dump_traceback_later(request["seconds"], file=hang, exit=True)
+        for probe in request["probes"]:
+            number = probe[0]
+            module, name, source = [each if isinstance(each, str) else each.encode("utf-8") for each in probe[1:]]
+            os.write(1, "\n{0} {1}\n".format(_NEXT, number).encode())
+            _end_after(request["seconds"], hang)
             note(number, "module", _Result())
             _begin()
             result = _compile(source) if source else _import(module)
@@ -158,10 +222,11 @@ def _try_probes() -> None:
                 note(number, "name", result)
                 result = _take(module, name)
             note(number, "ended", result)
-        faulthandler.cancel_dump_traceback_later()
+        _end_after(0, hang)
 
 
-def _import_or_exit(modules: "list[str]") -> None:
+def _import_or_exit(modules):
+    # type: (list[str]) -> None
     """Import the modules, and exit as Python does if one fails. A module that only wants arguments has not failed."""
     for module in modules:
         _begin()
@@ -169,8 +234,10 @@ def _import_or_exit(modules: "list[str]") -> None:
             sys.exit(1)
 
 
-def _leave_the_network() -> None:
+def _leave_the_network():
+    # type: () -> None
     """Move this process into a network namespace with only loopback. If the system refuses, `_refuse` alone is left."""
+    import contextlib
     import ctypes
     import fcntl
     import socket
@@ -188,11 +255,12 @@ def _leave_the_network() -> None:
         for name, text in maps:
             with open("/proc/self/" + name, "w") as file:
                 file.write(text)
-    with socket.socket() as handle:
+    with contextlib.closing(socket.socket()) as handle:
         fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH14x", b"lo", _UP))
 
 
-def _refuse(event: str, arguments: "tuple[object, ...]") -> None:
+def _refuse(event, arguments):
+    # type: (str, tuple[object, ...]) -> None
     """Raise OSError when Python is about to reach another host. Python calls this audit hook for every event."""
     if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
         place = arguments[1] if event == "socket.connect" else arguments
@@ -205,7 +273,7 @@ def _refuse(event: str, arguments: "tuple[object, ...]") -> None:
 if sys.platform == "linux":
     try:
         _leave_the_network()
-    except (ImportError, OSError):
+    except (ImportError, EnvironmentError):
         pass
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(_refuse)

@@ -69,10 +69,10 @@ def query(
     with process:
         try:
             stdout, stderr = process.communicate(timeout=_within_budget(seconds))
-        except subprocess.TimeoutExpired:
+        except subprocess.TimeoutExpired as expired:
             _kill_tree(process)
             budget.check(_named(argv))
-            return Ended(1, stopped=True)
+            return Ended(1, stderr=(expired.stderr or b"").decode(errors="replace"), stopped=True)
         except BaseException:
             _kill_tree(process)
             raise

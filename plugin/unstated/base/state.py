@@ -251,6 +251,7 @@ class SetupFiles:
         self._prefix = prefix
         self.stamp = Marker(prefix / SETUP_STAMP, format=2, alternative="name another place with -p")
         self.earlier = prefix.with_name(f".{prefix.name}.unstated-earlier")  # the environment that is being replaced
+        self.parked = prefix / ".unstated-best"  # the best attempt's environment, while another attempt is made
 
     def finish_swap(self) -> None:
         """Keep the new environment or restore the earlier one, if a killed `setup` has left both.
@@ -258,6 +259,8 @@ class SetupFiles:
         The new environment is kept if its stamp file has a `result` field, since `setup` writes that field before
         deleting the earlier environment.
         """
+        if self.stamp.exists():
+            shutil.rmtree(self.parked, ignore_errors=True)
         if not self.earlier.exists():
             return
         if "result" in self.stamp.read():

@@ -11,7 +11,6 @@ from unstated.facts.index.files import marker_values
 from unstated.model.target_python import TargetPython
 
 UNKNOWN = object()  # a value that only running the code would tell
-_BY_CONVENTION = {"TYPE_CHECKING": False, ".PY2": False, ".PY3": True}  # by the end of the name
 # A flag or a function of such a name tells the system, wherever it is defined. Each group is named for its systems.
 _FLAG = re.compile(
     r"(?i)_*(?:(?:is|on)_?)?"
@@ -54,6 +53,7 @@ class Conditions:
         self._system_name = markers["platform_system"]
         self._meanings = {} if meanings is None else meanings
         self.has_eager_annotations = (major, minor) < (3, 14)  # PEP 649
+        self._by_ending = {"TYPE_CHECKING": False, ".PY2": major == 2, ".PY3": major != 2}  # as is the convention
         self.values: dict[str, Any] = {
             "sys.version_info": (major, minor, micro, "final", 0),
             "sys.version_info.major": major,
@@ -111,7 +111,7 @@ class Conditions:
         flag = _FLAG.fullmatch(last)
         if flag and (last.isupper() or re.match(r"(?i)_*(is|on)", last)):  # a plain `win` is rather a window
             return self._system in str(flag.lastgroup).split("_")
-        return next((value for ending, value in _BY_CONVENTION.items() if name.endswith(ending)), UNKNOWN)
+        return next((value for ending, value in self._by_ending.items() if name.endswith(ending)), UNKNOWN)
 
     def _and_or(self, node: ast.BoolOp) -> Any:
         decisive = isinstance(node.op, ast.Or)

@@ -14,9 +14,11 @@ from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import mapped_by
 
-# Runs in any Python 3.
+# Runs in any Python from 2.7 on.
 _STANDARD = """
-import os, sys
+import sys
+sys.path = [p for p in sys.path if p]
+import os
 home = os.path.dirname(os.__file__)
 folders = [home] + [p for p in sys.path if os.path.basename(p) in ("lib-dynload", "DLLs") and os.path.isdir(p)]
 print("\\n".join(list(sys.builtin_module_names) + [n.partition(".")[0] for f in folders for n in os.listdir(f)]))
@@ -88,7 +90,7 @@ def _text(tree: Tree, path: str) -> str:
 
 def _standard_modules(environment: Environment) -> frozenset[str]:
     """Return the top-level standard modules of an environment's Python. Raise OSError if that Python does not run."""
-    result = query(environment.python, "-I", "-S", "-c", _STANDARD)
+    result = query(environment.python, "-E", "-s", "-S", "-c", _STANDARD)
     if not result:
         raise OSError(f"{environment.python} does not run: {last_error(result.stderr)}")
     return frozenset([*result.stdout.split(), "__main__"])

@@ -14,6 +14,7 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import import_names
 from unstated.facts.machine.needs import host_library
 from unstated.installers.session import Session
+from unstated.model.pythons import is_old
 from unstated.model.rules import Shim
 from unstated.model.specs import Need
 from unstated.planner.actions import WriteShim
@@ -69,6 +70,8 @@ def is_written(session: Session, action: WriteShim) -> bool:
 
 def _operations(snapshot: Snapshot, action: WriteShim) -> list[list[str]]:
     """Return a shim's operations. Each holds a module, `before` or `after` its import, a verb and an argument."""
+    if is_old(snapshot.facts.python):  # the shims' package can't be imported there
+        return []
     shim = action.shim
     operations = _for_a_need(snapshot, shim) if isinstance(shim, Need) else [*_for_a_rule(snapshot, shim)]
     if not operations:

@@ -18,6 +18,7 @@ from unstated.model.ecosystems import PYPI, Ecosystem
 BACKENDS = (
     "unstated.installers.conda.backend:Conda",
     "unstated.installers.uv.backend:Uv",
+    "unstated.installers.old_pip.backend:OldPip",
     "unstated.installers.pip.backend:Pip",
 )
 

@@ -26,6 +26,7 @@ class Assumptions(NamedTuple):
     setup_py_backend: str
     beside_torch: Sequence[str]
     easy_builds: Sequence[str]
+    only_for_python_2: Sequence[str]
     tied_to_a_python: Sequence[str]
     build_folders: Sequence[str]
     build_folder_hints: Sequence[str]

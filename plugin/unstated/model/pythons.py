@@ -22,16 +22,35 @@ _RELEASE_DATES = {
 # The oldest Python that conda-forge and uv have for a platform, where that is later than the table's oldest.
 _OLDEST_ON = {"osx-arm64": "3.8"}
 
-INSTALLABLE = tuple(_RELEASE_DATES)  # `setup` can make an environment for these
+# uv can't drive these, and `setup` takes one only where a project calls for it. Each has the day on which it came out.
+_OLD_RELEASE_DATES = {"3.5": "2015-09-13", "2.7": "2010-07-03"}
+# The platforms for which conda-forge has each of them, with a pip.
+_OLD_ON = {
+    "3.5": ("linux-64", "osx-64", "win-64"),
+    "2.7": ("linux-64", "linux-aarch64", "linux-ppc64le", "osx-64", "win-64"),
+}
+
+OLD = tuple(_OLD_RELEASE_DATES)
+INSTALLABLE = tuple(_RELEASE_DATES)  # `setup` can make a virtual environment for these
 OLDEST_INSTALLABLE = INSTALLABLE[-1]
-RELEASED = (*INSTALLABLE, "3.5", "2.7")  # a file that `lint` reads may be meant for any of these
+RELEASED = (*INSTALLABLE, *OLD)  # a file that `lint` reads may be meant for any of these
 _NEXT = f"3.{parse_version(INSTALLABLE[0]).minor + 1}"
 PYTHONS = (_NEXT, *INSTALLABLE[:-1])  # the planner looks for wheels of these
 
 
 def release_date(python: str) -> str:
     """Return the day on which a Python's minor version came out, as YYYY-MM-DD, or "" if the table lacks it."""
-    return _RELEASE_DATES.get(minor(python), "")
+    return {**_RELEASE_DATES, **_OLD_RELEASE_DATES}.get(minor(python), "")
+
+
+def is_old(python: str | None) -> bool:
+    """Return whether a version of Python is one of those that neither uv nor a current pip can drive."""
+    return minor(python or "") in OLD
+
+
+def old_on(platform: str) -> list[str]:
+    """Return the old Pythons that conda-forge has for a platform, newest first."""
+    return [python for python in OLD if platform in _OLD_ON[python]]
 
 
 def installable_on(platform: str) -> list[str]:

@@ -18,6 +18,7 @@ from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
 from unstated.model.obstacles import Obstacles
 from unstated.model.rules import Rule
+from unstated.model.slow_builds import SlowBuilds
 from unstated.model.specs import Need
 from unstated.model.tables import Names, Provider
 from unstated.model.versions import contains
@@ -189,6 +190,11 @@ class Rulebook:
     def assumptions(self) -> Assumptions:
         """Return the table of what projects and images take for granted."""
         return Assumptions.of(self.table("assumptions"))
+
+    @cached_property
+    def slow_builds(self) -> SlowBuilds:
+        """Return the table of how long source builds take."""
+        return SlowBuilds(self.table("slow_builds"))
 
     def table(self, name: str) -> Any:
         """Return a shipped table by its name, without a site's own rows."""

@@ -30,7 +30,7 @@ class Machine(NamedTuple):
         """Return the machine, or raise InputError if one of its flags is malformed."""
         for flag, value, pattern, expected in (
             ("platform", self.platform, r"(linux|osx|win)-\w+", "a conda subdir such as linux-64, osx-arm64 or win-64"),
-            ("python-version", self.python_version, r"3\.\d+(\.\d+)?", "a version such as 3.11"),
+            ("python-version", self.python_version, r"(3\.\d+|2\.7)(\.\d+)?", "a version such as 3.11"),
             ("cuda", self.cuda, *CUDA_FORMAT),
             ("gpu", self.gpu, *GPU_FORMAT),
         ):

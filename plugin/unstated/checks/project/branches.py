@@ -25,12 +25,16 @@ def is_named_for_another_platform(name: str, platform: str) -> bool:
 
 
 class Branches:
-    """This class evaluates one file's tests for every Python. `meanings` says what its imported names stand for."""
+    """This class evaluates one file's tests for every Python. `meanings` says what its imported names stand for.
 
-    def __init__(self, platform: str, meanings: Mapping[str, str]) -> None:
+    With `only`, a Python that is older than those of PYTHONS, that one answers for all of them.
+    """
+
+    def __init__(self, platform: str, meanings: Mapping[str, str], only: str = "") -> None:
         self._platform = platform
+        self._only = only
         self._meanings = meanings
-        self._any = Conditions(TargetPython(min(PYTHONS), platform), meanings)
+        self._any = Conditions(TargetPython(only or min(PYTHONS), platform), meanings)
         self._each: dict[str, Conditions] = {}  # made only for a file that tests the Python's version
         self._by_version = {"version_info"}  # the names whose value depends on the Python
 
@@ -57,7 +61,7 @@ class Branches:
     def _for_each_python(self) -> dict[str, Conditions]:
         if not self._each:
             for python in PYTHONS:
-                conditions = Conditions(TargetPython(python, self._platform), self._meanings)
+                conditions = Conditions(TargetPython(self._only or python, self._platform), self._meanings)
                 conditions.values = {**self._any.values, **conditions.values}
                 self._each[python] = conditions
         return self._each

@@ -8,6 +8,7 @@ from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.checks.project.branches import PYTHONS
 from unstated.checks.project.code_files import is_notebook, read_file
+from unstated.checks.project.dialect import Dialect
 from unstated.checks.project.distribution import ProjectDistribution
 from unstated.checks.project.imported import Imported, imports_of
 from unstated.checks.project.layout import Layout, is_test_file
@@ -17,6 +18,7 @@ from unstated.checks.project.references import AS_SCRIPT, ON_IMPORT, Kind, Reach
 from unstated.checks.project.suite import SuiteCode, SuiteFiles
 from unstated.checks.standard_library import ADDED_IN
 from unstated.facts.manifests.suites.table import default_runner
+from unstated.model import python_2
 from unstated.model.versions import parse_version
 
 MOST_FILES = 5000  # beside those of the main code, which are all read
@@ -48,6 +50,10 @@ class Use(NamedTuple):
         """Return whether the use runs on every Python, whatever else is installed."""
         return self.pythons == PYTHONS and not self.unless
 
+    def runs_on(self, python: str) -> bool:
+        """Return whether the use runs on a minor version of Python. For an old one, the code was read as that one."""
+        return python in self.pythons or python not in PYTHONS
+
 
 class Unread(NamedTuple):
     """This record names a file of the project that could not be read, and whose imports are therefore unchecked."""
@@ -69,15 +75,19 @@ class Code(NamedTuple):
     newest_python: str = ""  # where later ones can't compile it
     imports: Sequence[Imported] = ()  # every import, also of its own modules
     suite: SuiteCode = SuiteCode()
+    dialect: Dialect = Dialect()
 
 
-def read_code(project: ProjectDistribution, platform: str, *, with_tests: bool = True) -> Code:
-    """Read a project's code for a platform: all of the main code, and as much of the rest as `MOST_FILES` allows."""
+def read_code(project: ProjectDistribution, platform: str, old_python: str = "", *, with_tests: bool = True) -> Code:
+    """Read a project's code for a platform: all of the main code, and as much of the rest as `MOST_FILES` allows.
+
+    With `old_python`, which is 2.7 or 3.5, the code is read as that Python alone would run it.
+    """
     root = project.root
     listed = project.code_files
     layout = project.layout
     first = sorted(listed, key=layout.is_aside)[:MOST_FILES]
-    main = MainCode(project, {path: read_file(path, platform) for path in first}, platform)
+    main = MainCode(project, {path: read_file(path, platform, old_python) for path in first}, platform, old_python)
     files = main.files
     idle = main.idle()
     live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
@@ -105,7 +115,31 @@ def read_code(project: ProjectDistribution, platform: str, *, with_tests: bool =
         unread=unread,
         newest_python=max((files[path].newest_python for path in main.running), default=""),
         imports=list(imports_of(main, live)),
+        dialect=_dialect(main, needed or central, uses),
     )
+
+
+def _dialect(main: MainCode, paths: Collection[Path], uses: Collection[Use]) -> Dialect:
+    """Return what the files that the main code needs, and their uses of the standard library, show of old Pythons."""
+    root = main.layout.root
+    sure = [use for use in uses if use.steers and use.is_unconditional]
+    floors = [main.files[path].oldest_syntax for path in paths]
+    floors += ["3.5" for use in sure if python_2.LATER_MODULES.match(use.module)]
+    needs = []
+    leanings = []
+    for path in paths:
+        file = main.files[path]
+        if file.is_python_2:
+            needs.append(f"in {_name(root, path)}, {file.why_unread}")
+        elif file.python_2_builtin:
+            name, line = file.python_2_builtin
+            leanings.append(f"{_name(root, path)}:{line} uses {name}")
+    for use in sure:
+        if use.module.partition(".")[0] in python_2.OWN_MODULES:
+            (needs if use.is_main else leanings).append(f"{use.place} imports {use.module}")
+        elif use.name in python_2.OWN_NAMES.get(use.module, ()):
+            (needs if use.is_main else leanings).append(f"{use.place} uses {use.module}.{use.name}")
+    return Dialect(max(floors, key=parse_version, default="2.7"), "".join(needs[:1]), "".join(leanings[:1]))
 
 
 def _distinct(uses: Iterable[Use]) -> list[Use]:

@@ -10,13 +10,15 @@ import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 from unstated.checks.guards import FUNCTIONS
 from unstated.checks.outline import decoded, parse, top_level_statements
+from unstated.checks.project.dialect import oldest_syntax, python_2_builtin
 from unstated.checks.project.references import References
 from unstated.checks.project.suite_file import SuiteFile, read_suite_file
 from unstated.facts.manifests.notebook_cells import NotANotebook, notebook_in
+from unstated.model.python_2 import as_python_3
 from unstated.model.versions import parse_version
 
 LARGEST_SCRIPT = 20 << 20
@@ -52,6 +54,8 @@ class CodeFile:
     newest_python: str = ""
     is_doubtful: bool = False  # only the environment's own Python can tell whether it compiles
     is_python_2: bool = False
+    oldest_syntax: str = "2.7"  # among 2.7, 3.5 and 3.6
+    python_2_builtin: tuple[str, int] | None = None  # the first that it uses, with the line
     has_tests: bool = False
     suite: SuiteFile | None = None  # only for a file with "test" in its name
     calls_pip: bool = False
@@ -91,8 +95,11 @@ def walk(folder: Path, errors: list[OSError]) -> Iterator[tuple[Path, list[str],
         yield Path(root), folders, names
 
 
-def read_file(path: Path, platform: str) -> CodeFile:
-    """Read one script or notebook for a platform. What is wrong with the file is in the result, and is not raised."""
+def read_file(path: Path, platform: str, old_python: str = "") -> CodeFile:
+    """Read one script or notebook for a platform. What is wrong with the file is in the result, and is not raised.
+
+    With `old_python`, which is 2.7 or 3.5, the file is read as that Python would read it.
+    """
     nothing = References(ast.Module([], []), platform)
     largest = LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_SCRIPT
     try:
@@ -104,12 +111,20 @@ def read_file(path: Path, platform: str) -> CodeFile:
     except OSError as error:
         return CodeFile(nothing, why_unread=f"it can't be read: {error.strerror}")
     file = CodeFile(nothing, lists_its_own=bool(re.search(rb"(?m)^# /// script\r?$", data)))
-    tree = _read_notebook(data, file) if is_notebook(path) else _read_script(decoded(data), file)
+    adapt = as_python_3 if old_python == "2.7" else str
+    tree = _read_notebook(data, file, adapt) if is_notebook(path) else _read_script(adapt(decoded(data)), file)
     try:
-        file.references = References(tree, platform)
+        file.references = References(tree, platform, old_python)
     except RecursionError:
         file.why_unread = "its blocks are nested too deeply"
     file.oldest_python = max([file.oldest_python, *_floors(tree)], key=parse_version)
+    if old_python:
+        file.is_doubtful = True
+    elif file.oldest_python != "3.6":
+        file.oldest_syntax = "3.6"
+    else:
+        file.oldest_syntax = oldest_syntax(tree)
+        file.python_2_builtin = python_2_builtin(tree) if file.oldest_syntax == "2.7" else None
     file.has_tests = any(isinstance(node, FUNCTIONS) and node.name.startswith("test") for node in tree.body)
     if "test" in path.name:
         file.suite = read_suite_file(tree)
@@ -171,7 +186,7 @@ def _salvage(text: str) -> tuple[list[ast.stmt], int]:
     return body, lost
 
 
-def _read_notebook(data: bytes, file: CodeFile) -> ast.Module:
+def _read_notebook(data: bytes, file: CodeFile, adapt: Callable[[str], str]) -> ast.Module:
     cells = []
     try:
         cells = _python_cells(data)
@@ -181,7 +196,7 @@ def _read_notebook(data: bytes, file: CodeFile) -> ast.Module:
         file.why_unread = "it is not valid JSON"
     file.calls_pip = any(re.search(r"pip[\d.]* install", cell) for cell in cells)
     body: list[ast.stmt] = []
-    for cell in (_ESCAPE.sub(r"\1pass", cell) for cell in cells if not _CELL_MAGIC.match(cell)):
+    for cell in (adapt(_ESCAPE.sub(r"\1pass", cell)) for cell in cells if not _CELL_MAGIC.match(cell)):
         tree = parse(cell)
         if tree:
             body += tree.body

@@ -30,11 +30,14 @@ class MainCode:
     `files` holds the files that have been read so far. Any other file that the main code imports is read and added.
     """
 
-    def __init__(self, project: ProjectDistribution, files: dict[Path, CodeFile], platform: str) -> None:
+    def __init__(
+        self, project: ProjectDistribution, files: dict[Path, CodeFile], platform: str, old_python: str = ""
+    ) -> None:
         self.modules = project.modules
         self.layout = project.layout
         self.files = files
         self._platform = platform
+        self._old_python = old_python
         self.running: dict[Path, set[str]] = {}  # the scopes of each file that run at the start, in the order of import
         self.named: list[Entry] = []  # the entry points that its build files and its instructions name
         self.entries: dict[Entry, list[tuple[Path, str]]] = {}  # all entry points, with the scopes that each starts
@@ -59,6 +62,8 @@ class MainCode:
             path = self._paths[file]
             if is_standard(reference.module):
                 path = path[:1]  # the other folders are guesses, and too weak to shadow the standard library
+            if self._old_python == "2.7":
+                path = [file.parent, *path]  # Python 2 looks beside the importing file first, in a package too
             self._found[key] = self.modules.find(*key, path)
         return self._found[key]
 
@@ -345,7 +350,7 @@ class MainCode:
 
     def _read(self, path: Path) -> CodeFile:
         if path not in self.files:
-            self.files[path] = read_file(path, self._platform)
+            self.files[path] = read_file(path, self._platform, self._old_python)
         return self.files[path]
 
     def _targets(self, path: Path, reaches: Collection[Reach]) -> Iterator[Path]:

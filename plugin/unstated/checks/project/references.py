@@ -80,7 +80,7 @@ class Chain(NamedTuple):
 class References:
     """This class collects the references in a file's syntax tree. It uses no recursion where real code nests deeply."""
 
-    def __init__(self, tree: ast.Module, platform: str) -> None:
+    def __init__(self, tree: ast.Module, platform: str, old_python: str = "") -> None:
         self.found: list[Reference] = []
         self.chains: list[Chain] = []
         self.launched: set[str] = set()  # the modules that it is sure to hand to a server or a framework by name
@@ -99,7 +99,7 @@ class References:
         self._defined: set[str] = set()  # by a `def` or a `class`, in any scope
         self._functions = {node.name: node for node in tree.body if isinstance(node, FUNCTIONS)}
         self._waiting: list[tuple[Sequence[ast.stmt], When]] = [(tree.body, When())]
-        self._branches = Branches(platform, self._meanings)
+        self._branches = Branches(platform, self._meanings, old_python)
         self._survey(tree)
         for body, when in self._waiting:  # a function sees the imports and constants below it too
             self._block(body, when)

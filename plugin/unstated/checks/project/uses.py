@@ -18,7 +18,6 @@ from typing import Sequence
 from unstated.checks.import_process import Ending, Probe, Result
 from unstated.checks.imports import IMPORT_FAILS, ImportCheck
 from unstated.checks.judge import UNDECLARED
-from unstated.checks.project.branches import PYTHONS
 from unstated.checks.project.code import Use
 from unstated.checks.standard_library import is_standard, standard_modules
 from unstated.checks.verdicts import Verdicts
@@ -65,7 +64,7 @@ def failing_uses(
     The main code's uses have a process of their own, so that an example can neither use up their time nor disturb them.
     A use for another Python is left out, and so is a fallback that is not needed.
     """
-    due = [use for use in uses if minor(python) in use.pythons or minor(python) not in PYTHONS]
+    due = [use for use in uses if use.runs_on(minor(python))]
     preferred = [use._replace(module=module, name=name) for use in due for module, name in use.unless]
     main = dict.fromkeys(_probe_of(use) for use in (*preferred, *due) if use.is_main)
     others = dict.fromkeys(probe for probe in map(_probe_of, (*preferred, *due)) if probe not in main)

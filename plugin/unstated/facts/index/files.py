@@ -63,7 +63,7 @@ class File(NamedTuple):
         with suppress(InvalidSpecifier):
             if not contains(self.requires_python, python if python.count(".") > 1 else f"{python}.99"):
                 return False
-        usable = _usable_tags(python)
+        usable = _usable_tags(python, platform)
         return not self.is_wheel or any(
             (t.interpreter, t.abi) in usable and _runs_on(t.platform, platform) for t in self.tags
         )
@@ -105,16 +105,18 @@ def _release(name: str, version: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=None)
-def _usable_tags(python: str) -> set[tuple[str, str]]:
+def _usable_tags(python: str, platform: str) -> set[tuple[str, str]]:
     number = tuple(map(int, minor(python).split(".")))
     interpreter = f"cp{number[0]}{number[1]}"
-    tags = [*cpython_tags(number, [abi_tag(python)], ["any"]), *compatible_tags(number, interpreter, ["any"])]
+    tags = [*cpython_tags(number, [abi_tag(python, platform)], ["any"]), *compatible_tags(number, interpreter, ["any"])]
     return {(tag.interpreter, tag.abi) for tag in tags}
 
 
-def abi_tag(python: str) -> str:
+def abi_tag(python: str, platform: str = "") -> str:
     """Return the ABI tag of a CPython version, such as cp312. Before 3.8 the tag ended in `m`."""
     tag = f"cp{minor(python).replace('.', '')}"
+    if tag == "cp27" and platform.startswith("linux"):  # conda's and the distributions' builds have wide characters
+        return "cp27mu"
     return f"{tag}m" if contains("<3.8", minor(python)) else tag
 
 

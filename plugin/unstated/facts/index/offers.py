@@ -127,7 +127,7 @@ def _build_number(file: File) -> int:
 @lru_cache(maxsize=None)
 def _ranks(platform: str, python: str, is_musl: bool) -> dict[Tag, int]:
     number = tuple(map(int, python.split(".")))
-    abis = ["cp27mu", "cp27m"] if python == "2.7" else [abi_tag(python)]
+    abis = [abi_tag(python, platform)]
     platforms = _platform_tags(platform, is_musl)
     tags = [*cpython_tags(number, abis, platforms), *compatible_tags(number, f"cp{number[0]}{number[1]}", platforms)]
     return {tag: rank for rank, tag in enumerate(dict.fromkeys(tags))}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 from urllib.parse import urlsplit
 
+from unstated.base import budget
 from unstated.base.storage import digest, sha256_of, stamp_of
 from unstated.facts.index.errors import OverLimit, Unreachable, Unsound
 from unstated.facts.index.files import File
@@ -198,6 +199,7 @@ class RemoteFile:
             with path.open("wb") as output:
                 for chunk in chunks:
                     self.keep_time()
+                    budget.check(f"the download of {self.file.filename}")
                     output.write(chunk)
                 return output.tell()
         except OSError as error:

@@ -76,6 +76,11 @@ class SourceTree:
         """Return the path of every file, whether or not it was kept."""
         return frozenset(name[len(self._root) :] for name in self._pack.sizes)
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Return the size in bytes of every file, by its path."""
+        return {name[len(self._root) :]: size for name, size in self._pack.sizes.items()}
+
     def read(self, path: str) -> bytes | None:
         """Return a file's bytes, or None if the file is absent, or is neither code nor metadata."""
         name = self._root + path

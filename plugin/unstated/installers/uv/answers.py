@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from unstated._compat import parse_toml
 from unstated.facts.index.files import SDIST_ENDINGS, File
 from unstated.facts.machine.sources import read_project
-from unstated.model.facts import Package
+from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, parse_version
 from unstated.planner.resolution import PackageFile
@@ -71,6 +71,16 @@ def malformed_releases(output: str) -> list[Package]:
     """Return each package's first release that uv has passed over for a requirement such as `pytz>=2011k`."""
     found = re.findall(r"([\w.-]+)==([\w.!+]+)`? has (?:an )?invalid (?:metadata|package format)", output)
     return [Package(name, version) for name, version in dict(reversed(found)).items()]
+
+
+def unfinished_build(output: str, settings: Mapping[str, Any]) -> Package | None:
+    """Return the first release that a stopped uv was still building, and of which its settings had no metadata."""
+    built = set(re.findall(r"(?m)^ *Built ([\w.-]+)==(\S+)$", output))
+    described = {row["name"] for row in settings.get("dependency-metadata", ())}
+    for name, version in re.findall(r"(?m)^ *Building ([\w.-]+)==(\S+)$", output):
+        if (name, version) not in built and canonical(name) not in described:
+            return Package(canonical(name), version, SOURCE)
+    return None
 
 
 def _specificity(file: File) -> tuple[bool, bool, object]:

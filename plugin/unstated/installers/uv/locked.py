@@ -6,13 +6,13 @@ from typing import Mapping, Sequence
 
 from unstated.facts.index.repositories import Repository
 from unstated.installers.uv.deferrals import overrides_without
-from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv.resolver import Answer, Request, Resolver
 from unstated.installers.uv.stand_ins import StandIns
 from unstated.model.specs import name_in
 
 
 def resolve_around_lock(
-    uv: UvResolver, locked: Sequence[str], request: Request, ties: Mapping[str, Repository], stand_ins: StandIns | None
+    uv: Resolver, locked: Sequence[str], request: Request, ties: Mapping[str, Repository], stand_ins: StandIns | None
 ) -> Answer:
     """Resolve a request while keeping the `locked` lines exactly as they are, without their dependencies.
 

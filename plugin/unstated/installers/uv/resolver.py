@@ -6,7 +6,7 @@ import platform
 import re
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Iterator, Mapping, NamedTuple, Protocol, Sequence
 
 import tomlkit
 
@@ -15,15 +15,16 @@ from unstated.base.storage import scratch_folder, stamp_of
 from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repositories, Repository, bare
-from unstated.installers.failures import InstallerFailure
+from unstated.installers.failures import BuildFailure, InstallerFailure
 from unstated.installers.runner import Runner
-from unstated.installers.uv.answers import Pin, compiled_pins, malformed_releases, undated_packages
+from unstated.installers.uv.answers import Pin, compiled_pins, malformed_releases, undated_packages, unfinished_build
 from unstated.installers.uv.recent import RecentAnswer, settled_sources
 from unstated.installers.uv.settings import uv_settings
 from unstated.installers.uv_errors import distrusts_certificate, read_failure
 from unstated.model.facts import Package
 from unstated.model.specs import name_in
 
+_LONGEST_FOR_METADATA = 40  # seconds, after which a resolve that is building an sdist is given its static metadata
 _PROJECT = "unstated-request"
 _FIXED = {"UV_NO_WRAP": "1", "NO_COLOR": "1", "UV_PYTHON_DOWNLOADS": "never"}  # a dry run must fetch no Python
 # These variables would override our config file, which already holds what they say.
@@ -54,6 +55,20 @@ class Answer(NamedTuple):
     malformed: Sequence[Package]  # the releases that uv passed over for a requirement such as `pytz>=2011k`
 
 
+class Resolver(Protocol):
+    """A resolver answers requests and installs their pins. It is uv, unless the Python is too old for uv."""
+
+    @property
+    def users_cutoff(self) -> object:
+        """Return the time after which the user wants no uploads, if the caller must apply that."""
+
+    def resolve(self, request: Request) -> Answer:
+        """Resolve a request, and install nothing."""
+
+    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any], installed: Collection[str]) -> None:
+        """Install the pins and nothing else. Raise InstallerFailure."""
+
+
 class UvResolver:
     """A uv resolver runs `uv pip` for one environment, with a request's repositories and all the user's settings."""
 
@@ -82,7 +97,12 @@ class UvResolver:
         recent = self._recent_answer(request)
         ended = recent.load() if recent else None
         if ended is None:
-            ended = self._compile(request)
+            ended = self._compile(request, None if request.no_build else _LONGEST_FOR_METADATA)
+            if ended.stopped:
+                if slow := unfinished_build(ended.stderr, request.settings):
+                    message = f"{slow} is still being built, only to learn what it requires"
+                    return Answer({}, BuildFailure(message, slow, output=message), (), ())
+                ended = self._compile(request)
             if self._comes_to_trust(ended.stderr):
                 ended = self._compile(request)
             if recent and (ended or _is_plain_conflict(ended.stderr)):
@@ -164,7 +184,7 @@ class UvResolver:
         merged = {**self._variables, **(variables or {})}
         return bool(run_logged(argv, merged, log, runner.console, None, Path.cwd(), runner.settings.patience))
 
-    def _compile(self, request: Request) -> Ended:
+    def _compile(self, request: Request, seconds: float | None = None) -> Ended:
         """Run `uv pip compile` on a request, and return how it ended. The output is a pylock.toml."""
         # An override loses the index of the requirement that it replaces.
         tied = {name_in(line) for line, _ in request.tied}
@@ -185,7 +205,7 @@ class UvResolver:
             argv.append(_write(folder / "requirements.in", "\n".join(request.requirements or ["#"])))
             if request.tied:
                 argv.append(_write(folder / "pyproject.toml", _project_of(request.tied)))
-            return query(*argv, variables={**self._variables, "RUST_LOG": "warn"})
+            return query(*argv, variables={**self._variables, "RUST_LOG": "warn"}, seconds=seconds)
 
     @contextmanager
     def _command(self, name: str, settings: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:

@@ -70,7 +70,7 @@ class StandIns:
                 if not Pep508(line).url:
                     requires.append(line)
         stem = f"{project.name.replace('-', '_')}-{project.version}"
-        with zipfile.ZipFile(self.folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        with zipfile.ZipFile(self.folder / f"{stem}-py2.py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/METADATA", project._replace(requires=tuple(requires)).metadata())
             wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{stem}.dist-info/RECORD", "")

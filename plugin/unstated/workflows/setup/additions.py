@@ -8,6 +8,8 @@ from typing import Callable, Mapping, Protocol, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import Unreachable
+from unstated.installers.old_pip.backend import OldPip
+from unstated.installers.pip.backend import Pip
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.runner import headline
 from unstated.installers.session import Session
@@ -17,6 +19,7 @@ from unstated.installers.uv.resolver import UvResolver
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.findings import Finding
+from unstated.model.pythons import is_old
 from unstated.model.specs import Spec
 from unstated.planner.actions import Match
 from unstated.repair.loop import Cure, Repair
@@ -48,11 +51,12 @@ class Amendable(Protocol):
 def session_for_additions(attempt: Amendable) -> Session:
     """Return a session in which the executor's installs go through the attempt's request."""
     session = replace(attempt.session)
-    session.backends = {PYPI: _RequestInstaller(session, attempt)}
+    kind = _OldRequestInstaller if is_old(session.environment.python_version) else _UvRequestInstaller
+    session.backends = {PYPI: kind(session, attempt)}
     return session
 
 
-class _RequestInstaller(Uv):
+class _RequestInstaller(Pip):
     """This backend installs with the project's own indexes and date, so that what it adds can be locked."""
 
     def __init__(self, session: Session, attempt: Amendable) -> None:
@@ -84,6 +88,14 @@ class _RequestInstaller(Uv):
             raise
         finally:
             self._session.refresh()
+
+
+class _OldRequestInstaller(_RequestInstaller, OldPip):
+    """This backend adds to the request, and builds with the pip of an old Python."""
+
+
+class _UvRequestInstaller(_RequestInstaller, Uv):
+    """This backend adds to the request, and builds with uv."""
 
     def install_editable(
         self,

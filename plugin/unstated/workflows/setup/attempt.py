@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Callable, Mapping, NamedTuple, Sequence
 
+from unstated.base import budget
+from unstated.base.budget import OutOfTime
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
 from unstated.checks.change import Change
@@ -17,10 +20,12 @@ from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.journal import Journal, state_of
+from unstated.facts.manifests.conda_specs import conda_entry
 from unstated.facts.manifests.entries import LINE, Entry, Manifest
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.installers import backend_of
 from unstated.installers.failures import Unavailable
+from unstated.installers.old_pip.backend import SEEDS, OldPip
 from unstated.installers.runner import headline, without_retry
 from unstated.installers.session import Session
 from unstated.installers.uv.origins import Origin
@@ -28,6 +33,8 @@ from unstated.model.checks import Check, Outcome
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.findings import ERROR, NOTE, Finding
+from unstated.model.python_2 import OWN_MODULES
+from unstated.model.pythons import is_old
 from unstated.model.scope import Scope
 from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
@@ -47,6 +54,7 @@ from unstated.workflows.setup.suite_install import SuiteInstall
 from unstated.workflows.setup.system_needs import supply_stated_needs
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
+from unstated.workflows.setup.wheels import LongBuild
 from unstated.workflows.tool_install import run_with_rules
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
@@ -56,6 +64,7 @@ class Score(NamedTuple):
     """A score ranks an attempt among the others. The lower score is the better one, field by field."""
 
     is_not_installed: bool
+    is_unfinished: bool  # the budget has cut it off, or has kept a build from starting
     command_fails: bool
     build_fails: bool
     main_faults: int  # the failed uses that run as the main code starts
@@ -89,6 +98,9 @@ class Attempt:
     own_names: set[str] = field(default_factory=set)  # what the install of the project itself has left, whole or not
     tried: set[str] = field(default_factory=set)  # the packages that we have added, or have failed to add
     lacked_by_tests: Sequence[str] = ()  # the test dependencies that could not be installed
+    other_pythons: Sequence[str] = ()  # those to change to, if one has a wheel that would take long to build on this
+    put_off: dict[str, LongBuild] = field(default_factory=dict)  # the builds that the budget had no time for
+    build_seconds: float = 0  # how long the project's own build has taken
 
     @property
     def score(self) -> Score:
@@ -97,6 +109,7 @@ class Attempt:
         faults = [each for each in findings if each.code != UNDECLARED or self._may_be_had(each.module)]
         return Score(
             is_not_installed=bool(self.error),
+            is_unfinished=bool(self.trial.cut_by or self.put_off),
             command_fails=bool(self.trial.command_error),
             build_fails=bool(self.build_error),
             main_faults=sum(each.severity == ERROR for each in faults),
@@ -129,8 +142,11 @@ class Attempt:
         """Return the keys of the user's own installs that were carried over, and that the resolve did not include."""
         return set(self.user_content.carried) - self.resolved if self.user_content else set()
 
-    def run(self, seconds: float) -> None:
-        """Make the environment, repair it and check it. An error is kept in `error`, and not raised."""
+    def run(self) -> None:
+        """Make the environment, repair it and check it, for as long as the budget lasts.
+
+        An error is kept in `error`, and not raised.
+        """
         console = self.session.console
         python = self.python
         console.say(f"trying Python {python.value} ({python.why}), with {self._releases_in_words()}")
@@ -140,18 +156,44 @@ class Attempt:
             AdditionsRepair(self, self._failed_imports).run(self._failed_imports())
             self._check_packages()
             if self.trial.command:
-                failed_command = partial(self._failed_command, seconds)
-                AdditionsRepair(self, failed_command).run(failed_command())
+                AdditionsRepair(self, self._failed_command).run(self._failed_command())
                 self._install_project()  # a failed addition has made the environment anew
         except UnstatedError as error:
             self.error = self._with_its_logs_kept(error)
+        except OutOfTime as cut:
+            self.stop(cut)
         if failure := self._first_failure():
             console.say(f"  {headline(failure)}")
+
+    def stop(self, cut: OutOfTime) -> None:
+        """Note that the budget has run out while the environment was changing. What is installed by then stays."""
+        self.trial.cut_short(f"{cut}; --budget SECONDS gives it more")
+        self.session.refresh()
+        if not self.session.environment.python:
+            self.error = UnstatedError(self.trial.cut_by)
+
+    def run_command(self) -> bool:
+        """Run the user's command, and return whether it has passed. One that the budget has ended has not."""
+        trial = self.trial
+        budget.check("the preparations for the command")
+        try:
+            return trial.run_command(self.session.runner, self.session.book, math.inf)
+        except OutOfTime:
+            trial.command_outcome = Outcome.FAILED
+            trial.command_error = "it was stopped, since the time had run out; --budget SECONDS gives it more"
+            return False
+
+    def build_again(self) -> None:
+        """Build the project again, since a later attempt has built in the project's folder too."""
+        self.own_build = None
+        self._install_project()
 
     def _first_failure(self) -> str:
         """Return why the install, the command, the build or an import has failed, whichever comes first, if any."""
         if self.error:
             return str(self.error)
+        if self.trial.cut_by:
+            return self.trial.cut_by
         failing = (f"{each.place}: {each.message}" for each in self.trial.findings() if each.severity != NOTE)
         return self.trial.command_error or self.build_error or next(failing, "")
 
@@ -169,7 +211,15 @@ class Attempt:
         """Return the checks of the install itself: of the requirements, and of the project's own build."""
         requirements = self.requirements
         found = [*requirements.unreachable]
-        if requirements.lacking:
+        if self.trial.cut_by:
+            found.append(Check("the install", Outcome.FAILED, self.trial.cut_by))
+        elif self.put_off:
+            needed = round(sum(build.seconds for build in self.put_off.values()) * 1.5 + 600, -2)
+            builds = "; ".join(map(str, self.put_off.values()))
+            found.append(
+                Check("its requirements", Outcome.FAILED, f"{builds}; --budget {needed:.0f} gives it the time")
+            )
+        elif requirements.lacking:
             detail = f"could not install {', '.join(requirements.lacking)}"
             found.append(Check("its requirements", Outcome.FAILED, detail, not requirements.has_a_line_left))
         elif requirements.has_a_line_left:
@@ -186,8 +236,12 @@ class Attempt:
     def conda(self) -> DatedConda:
         """Return the resolver for the request's conda packages."""
         manifest = self.lock.manifest if self.lock else self.manifest
+        is_fixed = self.python.is_fixed or is_old(self.python.value)
+        if is_old(self.python.value) and not self.lock:
+            for name in SEEDS:
+                self.requirements.conda.setdefault(name, conda_entry(name, Place.at(self.project.folder), LINE))
         return DatedConda(
-            self.requirements, manifest, self.python.value, self.day.value, self.session, is_fixed=self.python.is_fixed
+            self.requirements, manifest, self.python.value, self.day.value, self.session, is_fixed=is_fixed
         )
 
     def use_python(self, python: str) -> None:
@@ -197,7 +251,7 @@ class Attempt:
         if python != self.python.value:
             self.python = Choice(python, "the one that conda's packages are for")
         apply_markers(requirements, python)
-        if not requirements.conda:
+        if not requirements.conda and not is_old(python):
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
         add_build_tools(self, python)
@@ -218,6 +272,8 @@ class Attempt:
         self.origins = tool.origins
         self.resolved = tool.resolved
         self.is_dated = tool.is_dated
+        self.put_off = tool.put_off
+        self.tried.update(tool.put_off)
         self.requirements.notes += [note for note in dict.fromkeys(tool.notes) if note not in self.requirements.notes]
 
     def add(self, module: str, why: str, *, is_main: bool) -> str:
@@ -260,6 +316,8 @@ class Attempt:
         self.session = bare
         if self.requirements.conda:
             run_with_rules(self.conda(), bare.book, bare.console, rules_only=True)
+        elif is_old(self.python.value):
+            OldPip(bare).create(self.python.value)
         else:
             backend_of(bare, PYPI).create(self.python.value)
         self.session = replace(bare, environment=Environment.at(prefix))
@@ -277,6 +335,7 @@ class Attempt:
         """Resolve the request as of its date, and install what the environment lacks."""
         while self.requirements.pip or self.requirements.others:
             tool = DatedUv(self.uv, self.requirements, self.day.value, self.session, self.origins, self.unbuildable)
+            tool.other_pythons = () if self.origins else self.other_pythons  # an addition is not worth a new start
             try:
                 run_with_rules(tool, self.session.book, self.session.console, rules_only=True)
                 return
@@ -317,19 +376,17 @@ class Attempt:
         self.trial.try_imports(self.session.runner, self.session.book)
         return self.trial.findings()
 
-    def _failed_command(self, seconds: float) -> list[Finding]:
+    def _failed_command(self) -> list[Finding]:
         self._install_project()
-        return (
-            []
-            if self.trial.run_command(self.session.runner, self.session.book, seconds)
-            else self.trial.command_findings()
-        )
+        return [] if self.run_command() else self.trial.command_findings()
 
     def _check_packages(self) -> None:
         """Check and repair the installed packages as after any install.
 
         Reading all their code takes long, so the slow checks run only where the project's imports leave a doubt.
         """
+        if self.put_off:  # a repair would start that very build
+            return
         book = self.session.book
         before = self.session.snapshot.facts
         fails = any(each.code != UNDECLARED and not is_standard(each.entry) for each in self.trial.findings())
@@ -353,7 +410,9 @@ class Attempt:
         if plan and plan.builds:
             has_command = bool(self.trial.command)
             self.own_build = self.own_build or OwnBuilds(self, plan, self.day.value, has_command=has_command)
+            start = time.monotonic()
             self.own_build.run(retries=retries)
+            self.build_seconds += time.monotonic() - start
             self.own_names = self.own_build.names
 
     def _with_its_logs_kept(self, error: UnstatedError) -> UnstatedError:
@@ -377,6 +436,8 @@ class Attempt:
 
         That is so if this attempt has failed to add the module's package, or if the file lists that package for conda.
         """
+        if module in OWN_MODULES:
+            return self.project.code.dialect.oldest == "2.7" and not is_old(self.python.value)
         row = self.session.book.modules.row(module)
         names = {canonical(module)}
         if row and row.package:

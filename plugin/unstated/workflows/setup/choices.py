@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
@@ -14,7 +15,6 @@ from unstated.installers.addresses import refusal
 from unstated.installers.rattler.request import has_private_channels
 from unstated.installers.session import Session
 from unstated.installers.sources import Sources
-from unstated.model.pythons import release_date
 from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup import date_and_python
@@ -68,6 +68,7 @@ class Choices:
         self.user_content: UserContent | None = None  # those of the environment that is being replaced
         self._unbuildable: set[FailedBuild] = set()
         self._why_not_instructed = ""
+        self._projects: dict[str, ProjectFiles] = {}
         self._sources: dict[int, Sources] = {}
         # A project's tables say where its packages come from, also to a requirements file that only names them.
         files = [each for each in project.manifests if not each.instructed_by]
@@ -148,30 +149,40 @@ class Choices:
             days = self._days(manifest, requirements)
             day = days[min(date_rank, len(days) - 1)]
             python = self._python(manifest, requirements, day, python_rank)
-            released = release_date(python.value) or day.value
-            if day.value < date_and_python.later(released, 90) and not day.is_fixed:
-                day = Choice(date_and_python.later(released, 180), f"soon after Python {python.value}")
+            day = date_and_python.within_the_life_of(python.value, day)
             if (id(manifest), via, day.value, python.value) not in seen:
                 seen.add((id(manifest), via, day.value, python.value))
-                yield self._attempt(manifest, manifest, requirements, python, day)
+                attempt = self._attempt(manifest, manifest, requirements, python, day)
+                if not python.is_fixed and not requirements.conda:
+                    ranked = date_and_python.pythons(self.project, manifest, requirements, day.value)
+                    attempt.other_pythons = [each.value for each in ranked if each.value != python.value]
+                yield attempt
 
-    def again(self, like: Attempt, day: Choice) -> Attempt:
-        """Return a new attempt that differs from an earlier one by its date alone."""
+    def project_for(self, python: str) -> ProjectFiles:
+        """Return the project with its code as a version of Python reads it."""
+        if python not in self._projects:
+            self._projects[python] = self.project.for_python(python)
+        return self._projects[python]
+
+    def again(self, like: Attempt, day: Choice, python: Choice | None = None) -> Attempt:
+        """Return a new attempt that differs from an earlier one by its date and Python alone, and keeps its Python."""
         if like.lock:
             return self.following(like.lock)
         via = Via.CONDA if like.requirements.conda else Via.INDEX
         if like.requirements.conda_from_later:
             via = Via.LATER_CONDA
-        return self._attempt(like.manifest, like.manifest, self._requirements(like.manifest, via), like.python, day)
+        requirements = self._requirements(like.manifest, via)
+        return self._attempt(like.manifest, like.manifest, requirements, python or like.python, day)
 
     def _attempt(
         self, manifest: Manifest, listed: Manifest, requirements: Requirements, python: Choice, day: Choice
     ) -> Attempt:
         """Return an attempt for the project's `manifest`. It installs `listed`: that manifest, or setup's lock."""
         session = replace(self._session, pip_settings=self.sources_of(listed).pip_settings())
-        trial = Trial(self.project, self.wanted.command, is_untouched=not self.user_content)
+        project = self.project_for(python.value)
+        trial = Trial(project, self.wanted.command, is_untouched=not self.user_content)
         return Attempt(
-            self.project,
+            project,
             manifest,
             requirements,
             python,
@@ -180,7 +191,7 @@ class Choices:
             self._uv(),
             trial,
             self._unbuildable,
-            self.user_content,
+            copy(self.user_content),  # which notes what this attempt has carried over
         )
 
     def _with_indexes(self, manifest: Manifest) -> Manifest:
@@ -239,7 +250,7 @@ class Choices:
     def _python(self, manifest: Manifest, requirements: Requirements, day: Choice, rank: int) -> Choice:
         """Return the Python that the user has asked for, or else the one of this rank among the likely Pythons."""
         if self.wanted.python:
-            return Choice(self.wanted.python, "as you asked", is_fixed=True)
+            return date_and_python.as_asked(self.wanted.python, requirements.platform)
         ranked = date_and_python.pythons(self.project, manifest, requirements, day.value)
         return ranked[min(rank, len(ranked) - 1)]
 

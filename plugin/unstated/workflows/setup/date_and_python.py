@@ -10,14 +10,18 @@ from typing import Iterator, NamedTuple
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.files import File
 from unstated.facts.manifests.entries import Manifest
-from unstated.model.pythons import OLDEST_INSTALLABLE, installable_on, release_date
+from unstated.model.pythons import installable_on, is_old, old_on, release_date
 from unstated.model.versions import contains, intersect, overlap, parse_version
+from unstated.workflows.setup import old_pythons
+from unstated.workflows.setup.old_pythons import Urgency
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements, is_pin
 
 _WHEELS_LAG = 270  # days from a Python's release until most packages have wheels for it
 _COST_OF_A_COMPILE = 1
+_COST_OF_A_SLOW_BUILD = 4
 _COST_OF_A_REFUSAL = 10
+_YEARS = 730  # days
 
 
 class Choice(NamedTuple):
@@ -64,11 +68,13 @@ def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements)
     since the code has presumably kept up with new releases.
     """
     uploads = [_first_upload(files) for files in requirements.pinned_files()]
-    newest = max(uploads, default="")
+    code_date = project.settled_date or project.code_date
+    newest = _newest_typical([*filter(None, uploads)], code_date)
     name = manifest.source.path.name
     of_pins = Choice(newest, "that of its newest pin")
     of_file = Choice(project.date_of(manifest), f"when {name} was last changed")
     of_code = Choice(project.code_date, "when its code was last changed")
+    of_work = Choice(project.settled_date, "when its code was last changed in substance")
     ranges = [
         *(spec.versions for spec in requirements.specs),
         *(entry.versions for entry in requirements.conda.values()),
@@ -78,28 +84,80 @@ def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements)
     near = []
     if newest and of_file.value > later(newest, 365):
         near.append(Choice(later(newest, 180), "soon after its newest pin"))
-    found = [*near, of_file, of_code, of_pins] if is_pinned else [of_code, of_file, of_pins]
+    found = [*near, of_file, of_work, of_code, of_pins] if is_pinned else [of_work, of_code, of_file, of_pins]
     # No day before the newest pin can serve. A day that comes twice takes its later place and its first reason.
     found = [max(choice, of_pins, key=lambda each: each.value) for choice in found if choice.value]
     distinct = {choice.value: choice for choice in reversed(found)}
     return [*reversed(distinct.values())] or [Choice(today().isoformat(), "nothing dates it")]
 
 
+def _newest_typical(uploads: list[str], code_date: str) -> str:
+    """Return the day of the newest pin, less the few that are years younger than both the code and the other pins.
+
+    Such a pin was moved later, for a security alert or a newer system, and the other packages were not moved with it.
+    """
+    days = sorted(uploads)
+    for number in range(len(days) // 2 + 1, len(days)):
+        if code_date and days[number] > later(max(days[number - 1], code_date), _YEARS):
+            return days[number - 1]
+    return days[-1] if days else ""
+
+
+def within_the_life_of(python: str, day: Choice) -> Choice:
+    """Return a date, moved if need be to a time when packages were released for a Python."""
+    if day.is_fixed:
+        return day
+    released = release_date(python)
+    if released and day.value < later(released, 90):
+        return Choice(later(released, 180), f"soon after Python {python}")
+    last = old_pythons.LAST_DAYS.get(python, day.value)
+    return Choice(last, f"the end of Python {python}'s life") if day.value > last else day
+
+
+def as_asked(python: str, platform: str) -> Choice:
+    """Return the Python that the user has asked for. Raise UnstatedError for an old one that the platform lacks."""
+    if is_old(python) and python not in old_on(platform):
+        raise UnstatedError(f"you asked for Python {python}, {old_pythons.lack_in_words(platform)}")
+    return Choice(python, "as you asked", is_fixed=True)
+
+
 def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
-    """Return the Pythons to try, the best first.
+    """Return the Pythons to try, the best first. An old one is among them only if the project calls for it."""
+    stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
+    calls = old_pythons.calls_of(project, requirements, stated, manifest.source.path.name, day)
+    if calls and calls[0].urgency is Urgency.ONLY:
+        return [Choice(calls[0].python, calls[0].why, is_fixed=True)]
+    first = [Choice(call.python, call.why) for call in calls if call.urgency is Urgency.FIRST]
+    newer = _newer_pythons(project, manifest, requirements, stated, day)
+    if not first and not overlap(stated, f"=={newer[0].value}.*"):
+        requirements.depart(f"took another Python than {stated}, which can't be had or can't run its code")
+    if first and not overlap(stated, f"=={newer[0].value}.*"):
+        newer = [Choice(each.value, f"Python {first[0].value}, {first[0].why}, did worse") for each in newer]
+    pinned = list(requirements.pinned_files())
+
+    def cost(python: str) -> float:
+        return sum(_costs(pinned, requirements, python))
+
+    fallbacks = sorted((call for call in calls if call.urgency is Urgency.FALLBACK), key=lambda call: cost(call.python))
+    later_ones = []
+    for call in fallbacks:
+        if cost(newer[0].value) - cost(call.python) >= _COST_OF_A_SLOW_BUILD:
+            first.append(Choice(call.python, "the releases that it pins have no wheels for later ones"))
+        else:
+            later_ones.append(Choice(call.python, f"{call.why}, and a newer one did worse"))
+    return [*first, newer[0], *later_ones, *newer[1:]]
+
+
+def _newer_pythons(
+    project: ProjectFiles, manifest: Manifest, requirements: Requirements, stated: str, day: str
+) -> list[Choice]:
+    """Return the Pythons from 3.6 on, the best first.
 
     They rank by the wheels of the project's pins, then by whether the project names them, then by nearness to `day`.
     """
     released = installable_on(requirements.platform)[::-1]
-    stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
     usable = _able_to_run(project, released, requirements)
     allowed = [each for each in usable if overlap(stated, f"=={each}.*")]
-    if not allowed and stated and not overlap(stated, ">=3"):
-        raise UnstatedError(
-            f"{manifest.source.path} is for Python 2, and setup knows Python {OLDEST_INSTALLABLE} and later"
-        )
-    if not allowed:
-        requirements.depart(f"took another Python than {stated}, which can't be had or can't run its code")
     settled_by = later(day, -_WHEELS_LAG)
     of_its_day = next((each for each in reversed(released) if release_date(each) <= settled_by), released[0])
     pinned = list(requirements.pinned_files())
@@ -116,7 +174,7 @@ def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirement
     def rank(python: str) -> tuple[int, bool, bool, float]:
         distance = _minor(python) - _minor(of_its_day)
         return (
-            sum(_costs(pinned, requirements.platform, python)),
+            sum(_costs(pinned, requirements, python)),
             not is_named(python),
             python not in hinted,
             distance * 1.5 if distance > 0 else -distance,
@@ -156,12 +214,13 @@ def _minor(python: str) -> int:
     return parse_version(python).minor
 
 
-def _costs(pinned: list[list[File]], platform: str, python: str) -> Iterator[int]:
+def _costs(pinned: list[list[File]], requirements: Requirements, python: str) -> Iterator[int]:
     """Yield a cost for each pinned release that refuses a Python, and a lower one for each that needs a compile."""
     for files in pinned:
-        suited = [file for file in files if file.suits(platform, python)]
+        suited = [file for file in files if file.suits(requirements.platform, python)]
         is_compiled = any("linux" in file.filename or "macosx" in file.filename for file in files)
         if not suited:
             yield _COST_OF_A_REFUSAL
         elif is_compiled and not any(file.is_wheel for file in suited):
-            yield _COST_OF_A_COMPILE
+            is_slow = files[0].name in requirements.book.slow_builds.names
+            yield _COST_OF_A_SLOW_BUILD if is_slow else _COST_OF_A_COMPILE

@@ -5,8 +5,11 @@ Where no date helps, loosening.py chooses the line to loosen or drop. installers
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
+from unstated.base import budget
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File, releases
@@ -20,18 +23,21 @@ from unstated.installers.failures import (
     Unavailable,
 )
 from unstated.installers.gpu_builds import prefer_gpu_builds
+from unstated.installers.old_pip.resolver import OldPipResolver
 from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin
 from unstated.installers.uv.cutoffs import Cutoffs
 from unstated.installers.uv.deferrals import Deferrals, journal_entry, overrides_without
 from unstated.installers.uv.origins import Origin, first_with, has_rivals
 from unstated.installers.uv.packages import lenient_metadata, package_settings
-from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv.resolver import Answer, Request, Resolver, UvResolver
 from unstated.installers.uv.stand_ins import StandIns
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
+from unstated.model.pythons import is_old
+from unstated.model.slow_builds import LONG
 from unstated.model.specs import Spec
-from unstated.model.versions import NEWEST, intersect, minor, parse_version
+from unstated.model.versions import NEWEST, intersect, minor
 from unstated.planner.resolution import PackageFile, Resolved
 from unstated.planner.search import Requirement, Unresolvable, request_key
 from unstated.workflows.setup.date_and_python import later
@@ -39,6 +45,13 @@ from unstated.workflows.setup.loosening import loosen_after
 from unstated.workflows.setup.requirements import Requirements, is_pin
 from unstated.workflows.setup.tracing import check_locations, lacks_a_hash, origin_of, source_for_pip
 from unstated.workflows.setup.uv_requests import config_settings_of, resolve_requirements
+from unstated.workflows.setup.wheels import (
+    LongBuild,
+    WheelsElsewhere,
+    nearest_wheels,
+    pythons_with_a_wheel,
+    seconds_to_build,
+)
 
 _MOST_RETRIES = 60  # of one resolve, each after a change to the date or to the request
 
@@ -84,7 +97,13 @@ class DatedUv:
         self._session = session
         self._unbuildable = unbuildable
         self._stand_ins = stand_ins
-        self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
+        self._uv: Resolver
+        if is_old(session.environment.python_version):
+            self._uv = OldPipResolver(self._repositories, session)
+        else:
+            self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
+        self.other_pythons: Sequence[str] = ()  # those that the attempt would rather change to than build for long
+        self.put_off: dict[str, LongBuild] = {}  # the builds that were not started, since they would break the budget
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
         self.pip_settings = session.pip_settings
@@ -109,6 +128,8 @@ class DatedUv:
     def before(self) -> Facts:
         """Loosen the request until it resolves, and return the environment's facts. Raise InstallerFailure."""
         check_locations(self._requirements)
+        if not self._stand_ins:
+            self._describe_slow_pins()
         for _ in range(_MOST_RETRIES):
             answer = self._compile(())
             if not answer.failure or not self._get_past(answer.failure):
@@ -117,10 +138,8 @@ class DatedUv:
             said = " ".join(answer.failure.output.split())[:600]
             raise answer.failure.reworded(f"its requirements can't be resolved: {said}")
         self._answers[()] = answer.pins
-        sdists = [pin for pin in answer.pins.values() if pin.files and self._package(pin).origin == SOURCE]
-        for pin in sdists:
-            if self._requirements.hashes(pin.name) is None:
-                self._prefer_a_wheel(pin)
+        self._prefer_wheels()
+        self._avoid_long_builds()
         self._prefer_gpu_builds()
         return self._session.snapshot.facts
 
@@ -174,12 +193,22 @@ class DatedUv:
             if not origin.pin.has_wheel and not origin.pin.is_editable and deferrals.has_rule_for(package):
                 deferrals.packages[name] = package
 
-        def run_uv() -> None:
-            pins = [origin.pin for name, origin in arriving.items() if name not in deferrals.packages]
+        def run_uv(names: Collection[str]) -> None:
+            pins = [arriving[name].pin for name in names if name not in deferrals.packages]
             if pins:
                 self._uv.install(pins, self._settings(), self._session.snapshot.facts.packages)
 
-        deferrals.retrying(run_uv)
+        # All that is quick goes first, so that it is there if the time runs out.
+        long = {name: build for name, origin in arriving.items() if (build := self._long_build(origin.pin))}
+        deferrals.retrying(partial(run_uv, [name for name in arriving if name not in long]))
+        for name, build in sorted(long.items(), key=lambda item: item[1].seconds):
+            if build.seconds > budget.left():
+                self.put_off[name] = build
+                deferrals.packages.pop(name, None)
+                del arriving[name]
+            else:
+                self._session.console.say(str(build))
+                deferrals.retrying(partial(run_uv, [name]))
         for name in deferrals.packages:
             source = source_for_pip(self._requirements, arriving[name])
             self.deferred[name] = journal_entry(name, arriving[name].pin.version, source)
@@ -264,27 +293,89 @@ class DatedUv:
         day = self._cutoffs.day_of(name)
         return [file for file in self._candidates(name, self._asked_of(name)) if not day or file.uploaded[:10] <= day]
 
-    def _prefer_a_wheel(self, pin: Pin) -> None:
-        """Replace a release that would be compiled by the nearest in time that has a wheel for this Python."""
+    def _sdists(self) -> list[Pin]:
+        """Return the pins of the latest answer that come from an index, and would be built."""
+        pins = self._answers[()].values()
+        return [pin for pin in pins if pin.files and self._package(pin).origin == SOURCE and not self._has(pin)]
+
+    def _prefer_wheels(self) -> None:
+        """Replace each release that would be compiled by a near one with a wheel, and so those that this brings in."""
+        seen: set[str] = set()
+        while fresh := [pin for pin in self._sdists() if pin.name not in seen]:
+            seen.update(pin.name for pin in fresh)
+            self._repositories.fetch(pin.name for pin in fresh)
+            options = [found for pin in fresh if (found := self._wheels_for(pin, self._asked_of(pin.name)))]
+            if len(options) > 1 and self._take([found[0] for found in options]):
+                continue
+            for found in options:
+                is_slow = found[0].name in self._session.book.slow_builds.names
+                any(self._take([file]) for file in (found if is_slow else found[:1]))
+
+    def _wheels_for(self, pin: Pin, versions: str) -> list[File]:
+        """Return the wheels within a range that may replace a pin's sdist, the best first."""
+        requirements = self._requirements
+        is_held = len(self._repositories.shared) > 1 and requirements.is_firm(pin.name)
+        if is_held or requirements.hashes(pin.name) is not None:
+            return []
         facts = self._session.snapshot.facts
-        asked = self._asked_of(pin.name)
-        days = self._cutoffs.later
-        if len(self._repositories.shared) > 1 and self._requirements.is_firm(pin.name):
-            return
         files = [file for file in self._repositories.files(pin.name) if file.is_wheel]
-        wheels = releases(files, facts.platform, facts.python or "", asked)
-        same = [file for file in wheels if parse_version(file.version) == parse_version(pin.version)]
-        if same:
-            days[pin.name] = max(days.get(pin.name, self._day), *(file.uploaded[:10] for file in same))
-            self._prefer(Spec(pin.name, f"=={pin.version}"))
-        elif any(not file.filename.endswith("-any.whl") for file in wheels) and not is_pin(asked):
-            newer = [file for file in wheels if parse_version(file.version) > parse_version(pin.version)]
-            if newer and (newer[-1].uploaded < later(self._day, 730) or newer == wheels):
-                nearest = newer[-1]
-            else:
-                nearest = wheels[len(newer)]  # the newest of the older ones
-            days[pin.name] = max(self._day, nearest.uploaded[:10])
-            self._prefer(Spec(pin.name, f"=={nearest.version}"))
+        return nearest_wheels(releases(files, facts.platform, facts.python or "", versions), pin.version, self._day)
+
+    def _take(self, wheels: Sequence[File]) -> bool:
+        """Prefer the wheels' releases, with dates that admit them, and return whether there is a solution then."""
+        days = self._cutoffs.later
+        before = dict(days)
+        days.update({file.name: max(days.get(file.name, self._day), file.uploaded[:10]) for file in wheels})
+        is_solved = self._prefer(*(Spec(file.name, f"=={file.version}") for file in wheels))
+        if not is_solved:
+            self._cutoffs.later = before
+        return is_solved
+
+    def _long_build(self, pin: Pin) -> LongBuild | None:
+        """Return the estimate for a pin, if it has to be built from an index's sdist and that takes long."""
+        if not pin.files or self._package(pin).origin != SOURCE:
+            return None
+        sdists = self._candidates(pin.name, f"=={pin.version}", sdists=True)
+        seconds = seconds_to_build(sdists[0], self._repositories, self._session.book) if sdists else 0
+        return LongBuild(Package(pin.name, pin.version), seconds) if seconds >= LONG else None
+
+    def _avoid_long_builds(self) -> None:
+        """Raise WheelsElsewhere if another Python spares a long build. Loosen a pin whose build breaks the budget."""
+        platform = self._session.snapshot.facts.platform
+        for pin in self._sdists():
+            build = self._long_build(pin)
+            if not build:
+                continue
+            served = pythons_with_a_wheel(self._repositories.files(pin.name), pin.version, platform)
+            if pythons := [python for python in self.other_pythons if python in served]:
+                raise WheelsElsewhere(build, pythons)
+            is_moved = build.seconds > budget.left() and self._move_to_a_wheel(pin, build)
+            if self._stand_ins and not is_moved:
+                self._cutoffs.notes.append(str(build))
+
+    def _move_to_a_wheel(self, pin: Pin, build: LongBuild) -> bool:
+        """Replace the project's range for a package by the nearest release with a wheel, if that has a solution."""
+        requirements = self._requirements
+        entries = requirements.pip.get(pin.name)
+        if not entries or requirements.is_firm(pin.name):
+            return False
+        for file in self._wheels_for(pin, ""):
+            requirements.pip[pin.name] = [replace(entries[0], versions=f"=={file.version}")]
+            if self._take([file]):
+                requirements.depart(f"took {pin.name} {file.version}: {build}, which the budget lacks", entries[0])
+                return True
+        requirements.pip[pin.name] = entries
+        return False
+
+    def _describe_slow_pins(self) -> None:
+        """Give uv the static metadata of each pinned sdist that is slow to build, so that a resolve builds none."""
+        for spec in self._requirements.specs:
+            if spec.name in self._session.book.slow_builds.names and is_pin(spec.versions):
+                for file in self._candidates(spec.name, spec.versions)[:1]:
+                    if not file.is_wheel:
+                        self._described[file.name, file.version] = self._metadata_of_sdist(
+                            Package(file.name, file.version)
+                        )
 
     def _prefer_gpu_builds(self) -> None:
         """Take the builds that fit the machine's GPU, for the packages whose source and files are not fixed."""

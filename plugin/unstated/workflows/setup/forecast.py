@@ -49,6 +49,7 @@ def forecast(attempt: Attempt) -> list[Package]:
             tool = DatedUv(
                 attempt.uv, requirements, attempt.day.value, replace(session, environment=bare), {}, (), stand_ins
             )
+            tool.other_pythons = attempt.other_pythons
             tool.left_to_conda = [
                 name for name in of_python if requirements.leaves_to_conda(name, condas[name].version)
             ]
@@ -76,7 +77,9 @@ def forecast(attempt: Attempt) -> list[Package]:
         f"only its build can tell what {entry.location} requires" for entry in requirements.unresolved
     ]
     requirements.notes += [
-        f"{name} would be built, which may show more requirements" for name in stand_ins.versions if name in packages
+        f"{name} would be built, which may show more requirements"
+        for name in stand_ins.versions
+        if name in packages and packages[name].origin == SOURCE
     ]
     of_conda = {each.conda_name: each for name, each in condas.items() if name not in packages and ":" not in name}
     of_conda.update({each.conda_name: each for name, each in condas.items() if ":" in name})
@@ -96,7 +99,7 @@ def _add_for_imports(attempt: Attempt, resolved: Collection[str], origins: Itera
     due = []
     for use in attempt.project.code.uses:
         row = book.modules.row(use.module)
-        if python not in use.pythons or use.unless or not row or not row.package:
+        if not use.runs_on(python) or use.unless or not row or not row.package:
             continue
         is_still_standard = row.removed and contains(f"<{row.removed}", python)
         if row.package.name not in resolved and not is_still_standard:

@@ -106,7 +106,7 @@ def _content(lines: Iterable[str]) -> str:
 def _head_of(path: Path) -> tuple[Head, bool]:
     """Return the head of a lock, and whether the lock may have been edited."""
     lines = read_text(path).splitlines()
-    written = re.search(r"(?m)^# Written by `unstated setup`, for Python (3\.\d+) on ([\w-]+)", "\n".join(lines))
+    written = re.search(r"(?m)^# Written by `unstated setup`, for Python ([23]\.\d+) on ([\w-]+)", "\n".join(lines))
     fields = dict(re.findall(r"(\w+)=(\S+)", next((line for line in lines if line.startswith(_FIELDS)), "")))
     if fields.get("format", "").isdecimal():
         check_format(path, int(fields["format"]), LOCK_FORMAT, alternative="move that file away")

@@ -116,9 +116,9 @@ class Prefix:
 
 
 def empty(prefix: Path) -> None:
-    """Delete what an earlier attempt of this run has made in the prefix, except the stamp."""
+    """Delete what an earlier attempt of this run has made in the prefix, except the stamp and a parked one."""
     for path in prefix.iterdir():
-        if path.name == SETUP_STAMP:
+        if path.name == SETUP_STAMP or path == SetupFiles(prefix).parked:
             continue
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

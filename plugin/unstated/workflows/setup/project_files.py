@@ -23,8 +23,9 @@ from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.uv.exporting import lock_exporter
+from unstated.model.pythons import is_old
 from unstated.rulebook import Rulebook
-from unstated.workflows.setup.git_dates import last_change, shallow_tip_date
+from unstated.workflows.setup.git_dates import last_change, last_substantial_change, shallow_tip_date
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
 from unstated.workflows.setup.instructed import is_aside, with_instructions
 from unstated.workflows.setup.suite import Suite, read_suite
@@ -57,6 +58,15 @@ class ProjectFiles(NamedTuple):
     unread: Sequence[Unread] = ()  # the files that state requirements and could not be read
     scripts: Sequence[Manifest] = ()  # what the main code's scripts ask for in their own comments, beside any file
     tip_date: str = ""  # that of a shallow clone's newest commit, which may be long after any change that matters
+    settled_date: str = ""  # when work on its code ended, if only housekeeping has followed since
+    with_tests: bool = True  # whether its test suite counts
+
+    def for_python(self, python: str) -> ProjectFiles:
+        """Return the project with its code as a version of Python reads it, which differs for an old one."""
+        if not is_old(python):
+            return self
+        code = read_code(ProjectDistribution(self.folder), host_platform(), python, with_tests=self.with_tests)
+        return self._replace(code=code)
 
     def date_of(self, manifest: Manifest) -> str:
         """Return the day on which a manifest's file was last changed, or "" if git does not know."""
@@ -96,8 +106,10 @@ def read_project_files(
     tip_date = shallow_tip_date(folder)
     suite = read_suite(distribution, code, manifests[0]) if with_tests else Suite(folder, distribution.layout.name)
     unread += suite.unread_beside(unread)
+    code_date = last_change(folder, "*.py", "*.ipynb")
+    settled_date = last_substantial_change(folder)
     return ProjectFiles(
-        folder, manifests, code, hints, last_change(folder, "*.py", "*.ipynb"), suite, unread, scripts, tip_date
+        folder, manifests, code, hints, code_date, suite, unread, scripts, tip_date, settled_date, with_tests
     )
 
 

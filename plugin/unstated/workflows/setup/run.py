@@ -63,8 +63,6 @@ def set_up(
     uv = lru_cache(lambda: find_uv(session.runner))
     with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
         project = read_project_files(folder, options.file, uv, book, _machine(session), with_tests=options.with_tests)
-        if project.code.is_python_2 and not wanted.python:
-            raise UnstatedError(f"most of the code in {folder} is Python 2's, and setup knows Python 3.6 and later")
         stamp = place.stamp()
         choices = Choices(project, wanted, session, uv)
         request = request_digest(project)
@@ -133,7 +131,7 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
         session = replace(bare, environment=Environment.at(place.path))
     except InputError:  # its Python is gone
         return None
-    trial = Trial(choices.project, choices.wanted.command)
+    trial = Trial(choices.project_for(stamp.result["python"]), choices.wanted.command)
     trial.try_imports(session.runner, session.book)
     if trial.command:
         trial.run_command(session.runner, session.book, max(60, choices.wanted.seconds))

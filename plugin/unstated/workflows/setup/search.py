@@ -7,14 +7,18 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from functools import cached_property
 from itertools import dropwhile
+from pathlib import Path
 from typing import Iterator
 
+from unstated.base import budget
+from unstated.base.budget import OutOfTime
 from unstated.base.errors import UnstatedError
 from unstated.installers.failures import Unavailable
 from unstated.model.bisection import bisect, halfway
-from unstated.model.checks import Outcome
 from unstated.model.facts import Package
+from unstated.model.pythons import is_old
 from unstated.model.scope import Scope
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
@@ -24,9 +28,15 @@ from unstated.workflows.setup.choices import Choices
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock
+from unstated.workflows.setup.parking import discard_parked, park, unpark
 from unstated.workflows.setup.suite_search import OWN_VERDICT, may_change_the_verdict, points_at_nothing
+from unstated.workflows.setup.wheels import WheelsElsewhere
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
+_LEAST_SECONDS = 20  # that the first attempt gets, however small the budget
+_LEAST_TO_FIX = 5  # seconds
+_SHARE_TO_FIX = 0.85  # of the time that is left; the rest is for checking the result
+_TO_BUILD_AGAIN = 1.5  # times as long as the project's own build has taken
 _NEWER_DATES = 5  # that --newest tries, at most
 _NEAR_ENOUGH = 90  # days between a date that works and one that fails
 
@@ -38,17 +48,21 @@ class Search:
         self._choices = choices
         self._lock = lock
         self._wanted = choices.wanted
-        self._deadline = time.monotonic() + choices.wanted.seconds
         self._made: list[Attempt] = []
+        self._installed: Attempt | None = None  # the attempt whose environment is in the prefix
+        self._newest: Attempt | None = None  # the one that `newest` would keep
 
     def first_that_resolves(self) -> tuple[Attempt, list[Package]]:
         """Return the attempt that a real run would keep if its checks passed, and its packages. Install nothing."""
         found = []
         for attempt in self._attempts():
             try:
-                found.append((attempt, forecast(attempt)))
+                with budget.limit(self._left() if self._made else max(self._left(), _LEAST_SECONDS)):
+                    found.append((attempt, forecast(attempt)))
             except UnstatedError as error:
                 attempt.error = error
+            except OutOfTime as cut:
+                attempt.error = UnstatedError(f"{cut}; --budget SECONDS gives it more")
             self._made.append(attempt)
             self._stop_if_final(attempt)
             if not attempt.error and not attempt.lacks_a_needed_package:
@@ -66,11 +80,12 @@ class Search:
             self._stop_if_final(attempt)
             if self._is_over(attempt):
                 break
-        best = min(self._made, key=lambda each: each.score)
-        if best.error:
+        best = self._best_so_far()
+        if not best or best.error:
             raise self._failure()
-        if best is not self._made[-1]:
-            best = self._restored(best)
+        if best.trial.cut_by and best.user_content:
+            raise UnstatedError(f"{best.trial.cut_by}. The earlier environment stays")
+        self._restore(best)
         self._fix(best)
         return best
 
@@ -81,6 +96,7 @@ class Search:
         """
         today = date_and_python.today().toordinal()
         made_before = len(self._made)
+        self._newest = best
 
         def next_day(working: int, failing: int) -> int | None:
             tries = len(self._made) - made_before
@@ -94,13 +110,11 @@ class Search:
             choice = Choice(date.fromordinal(day).isoformat(), "the latest at which it still works")
             attempt = self._run(self._choices.again(best, choice))
             if attempt.score <= best.score:
-                best = attempt
+                best = self._newest = attempt
             return attempt is best
 
         bisect(date.fromisoformat(best.day.value).toordinal(), today + 1, works, next_day)
-        if best is not self._made[-1]:
-            best = self._restored(best)
-            self._fix(best)
+        self._restore(best)
         return best
 
     def _attempts(self) -> Iterator[Attempt]:
@@ -114,7 +128,17 @@ class Search:
                 self._choices.console.say(f"{self._lock.path.name} can't be followed: {error}")
             if self._lock.is_binding:
                 return
-        yield from self._choices.attempts()
+        for attempt in self._choices.attempts():
+            yield attempt
+            if isinstance(attempt.error, WheelsElsewhere):
+                yield from self._around_a_long_build(attempt, attempt.error.pythons[0])
+
+    def _around_a_long_build(self, attempt: Attempt, python: str) -> Iterator[Attempt]:
+        """Yield an attempt with a Python that has the wheel, and then the same attempt with leave to build."""
+        self._made.remove(attempt)  # it has not failed
+        day = date_and_python.within_the_life_of(python, attempt.day)
+        yield self._choices.again(attempt, day, Choice(python, "it has wheels that the likeliest one lacks"))
+        yield self._choices.again(attempt, attempt.day)
 
     def _stop_if_final(self, attempt: Attempt) -> None:
         """Raise an attempt's error if it is a missing source, a wrong hash or an outage.
@@ -130,10 +154,21 @@ class Search:
     def _failure(self) -> UnstatedError:
         """Return the error of the first attempt with the project's own files, or else of the attempt with its lock."""
         errors = [each.error for each in sorted(self._made, key=lambda each: bool(each.lock)) if each.error]
+        if self._left() > 0 or "--budget" in str(errors[0]):
+            return errors[0]
+        errors[0].args = (
+            f"{errors[0]}\nThe time ran out before another attempt worked; --budget SECONDS gives it more.",
+        )
         return errors[0]
 
     def _is_over(self, attempt: Attempt) -> bool:
         """Return whether the latest attempt is good enough, or the search has used up its tries or its time."""
+        if isinstance(attempt.error, WheelsElsewhere):
+            return False
+        if attempt.trial.cut_by or self._left() <= 0:
+            return True
+        if attempt.put_off:  # another date or Python may have the wheel
+            return len(self._made) >= _WITHOUT_A_COMMAND
         since = list(dropwhile(lambda each: each.error, self._made))  # the first that could be installed
         if self._wanted.command:
             # The last third of the time is for single packages.
@@ -162,46 +197,85 @@ class Search:
         return bool(self._wanted.command) or not any(each.blames_python for each in alike)
 
     def _run(self, attempt: Attempt) -> Attempt:
-        attempt.run(max(60, self._left()))
+        """Make an attempt, with the best environment so far kept aside, and the time to finish that one in reserve."""
+        best = self._best_so_far()
+        if best and best is self._installed and not best.error:
+            park(self._prefix_of(best))
+        self._installed = attempt
+        seconds = self._left() - (best.build_seconds * _TO_BUILD_AGAIN if best else 0)
+        if not self._made:
+            seconds = max(seconds, _LEAST_SECONDS)
+        with budget.limit(seconds):
+            attempt.run()
         self._made.append(attempt)
         return attempt
 
-    def _restored(self, best: Attempt) -> Attempt:
-        """Make an earlier attempt's environment again, and raise UnstatedError if that fails this time."""
-        again = self._run(self._choices.again(best, best.day))
-        if again.error:
-            raise again.error
-        return again
+    def _best_so_far(self) -> Attempt | None:
+        """Return the attempt with the best score. Of equals, that is the first, or under `newest` the latest."""
+        return self._newest or min(self._made, key=lambda each: each.score, default=None)
+
+    def _restore(self, best: Attempt) -> None:
+        """Put the best attempt's environment back into the prefix, if a later attempt has taken its place."""
+        prefix = self._prefix_of(best)
+        if best is self._installed:
+            discard_parked(prefix)
+            return
+        unpark(prefix)
+        self._installed = best
+        best.session.refresh()
+        self._choices.console.say(f"going back to Python {best.python.value} with the releases of {best.day.value}")
+        if best.build_seconds:
+            try:
+                with budget.limit(max(self._left(), best.build_seconds * _TO_BUILD_AGAIN, _LEAST_SECONDS)):
+                    best.build_again()
+            except OutOfTime as cut:
+                best.stop(cut)
+
+    def _prefix_of(self, attempt: Attempt) -> Path:
+        return attempt.session.environment.prefix
 
     def _fix(self, best: Attempt) -> None:
         """Run `fix` on the best attempt, since a failure that no date or Python has cured may lie in one package."""
         trial = best.trial
-        seconds = max(60, self._left())
+        if points_at_nothing(self._made):
+            best.requirements.notes.append(OWN_VERDICT)
+            return
+        may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
+        may_pass = trial.command_error and not trial.start_error and not is_old(best.python.value)
+        if not (may_be_fixed or may_pass) or best.score.is_unfinished or self._left() < _LEAST_TO_FIX:
+            return
         session = replace(best.session, scope=Scope(pins=best.pins()))
         before = dict(session.snapshot.facts.packages)
-        may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
-        with suppress(UnstatedError):
-            if points_at_nothing(self._made):
-                best.requirements.notes.append(OWN_VERDICT)
-            elif trial.command_error and not trial.start_error:
+        has_passed = False
+        with suppress(UnstatedError, OutOfTime), budget.limit(self._left() * _SHARE_TO_FIX):
+            if may_pass:
                 here = os.getcwd()
                 os.chdir(best.project.folder)
                 try:
-                    fix_command(session, trial.command, seconds, list(before))
+                    fix_command(session, trial.command, budget.left(), list(before))
                 finally:
                     os.chdir(here)
-                trial.forget_command()
-            elif may_be_fixed:
+                has_passed = True
+            else:
                 fix_everything(session, list(before))
         best.session.refresh()
         after = best.session.snapshot.facts.packages
         moved = [each for name, each in after.items() if name not in before or before[name].version != each.version]
         for package in moved:
             best.requirements.depart(f"took {package}, without which it fails")
-        if moved or may_be_fixed:
-            trial.try_imports(best.session.runner, best.session.book)
-        if trial.command and (moved or trial.command_outcome is Outcome.NOT_RUN):
-            trial.run_command(best.session.runner, best.session.book, seconds)
+        try:
+            with budget.limit(self._left()):
+                if moved or may_be_fixed:
+                    trial.try_imports(best.session.runner, best.session.book)
+                if trial.command and (moved or has_passed):
+                    best.run_command()
+        except OutOfTime as cut:
+            best.stop(cut)
 
     def _left(self) -> float:
         return self._deadline - time.monotonic()
+
+    @cached_property
+    def _deadline(self) -> float:
+        """Return when the budget ends. It starts on first use, which is after the user has agreed to go ahead."""
+        return time.monotonic() + self._wanted.seconds

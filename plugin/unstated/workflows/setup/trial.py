@@ -46,6 +46,7 @@ class Trial:
     command_outcome: Outcome = Outcome.NOT_RUN
     command_error: str = ""  # why the command has failed, if it has
     start_error: str = ""  # why the command can't even start in the environment, which no other date would change
+    cut_by: str = ""  # why no check has been made on the environment as it is now, if none has
     _failures: list[Finding] = field(default_factory=list)  # the uses that have failed, or could not be tried
     output: SuiteOutput = field(default_factory=SuiteOutput)  # what the failed command has said of a test run
     _lacked: list[Finding] = field(default_factory=list)  # the packages that the failed command has shown a need of
@@ -83,6 +84,12 @@ class Trial:
             self.output, self.project.suite, book.modules, distributions(runner.environment)
         )
         return not self.command_error
+
+    def cut_short(self, why: str) -> None:
+        """Discard every result, since the time has run out while the environment was changing."""
+        self.cut_by = why
+        self._failures = []
+        self.forget_command()
 
     def forget_command(self) -> None:
         """Discard the command's result, because the environment has been repaired since."""
@@ -152,7 +159,7 @@ class Trial:
         """
         found = [*self._of_imports(), *self.of_unread_files()]
         if self.command:
-            found.append(Check(_COMMAND, self.command_outcome, self.command_error))
+            found.append(Check(_COMMAND, self.command_outcome, self.command_error or self.cut_by))
         return found
 
     def verified(self, installed: Sequence[Check]) -> Literal["command", "imports"] | None:
@@ -186,6 +193,9 @@ class Trial:
 
         An import is excused if it needs a display, a network or settings.
         """
+        if self.cut_by:
+            yield Check(_IMPORTS, Outcome.NOT_RUN, self.cut_by, is_required=not self.command)
+            return
         if not self.tried:
             why = "UNSTATED_VERIFY is off" if self.tried is None else "no code was found that imports a package"
             yield Check(_IMPORTS, Outcome.NOT_RUN, why, is_required=False)

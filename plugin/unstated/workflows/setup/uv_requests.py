@@ -8,15 +8,13 @@ from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import Entry
 from unstated.installers.addresses import location_of
 from unstated.installers.uv.locked import resolve_around_lock
-from unstated.installers.uv.resolver import Answer, Request, UvResolver
+from unstated.installers.uv.resolver import Answer, Request, Resolver
 from unstated.installers.uv.stand_ins import StandIns
 from unstated.model.specs import canonical
 from unstated.workflows.setup.requirements import Requirements
 
 
-def resolve_requirements(
-    uv: UvResolver, requirements: Requirements, more: Request, stand_ins: StandIns | None
-) -> Answer:
+def resolve_requirements(uv: Resolver, requirements: Requirements, more: Request, stand_ins: StandIns | None) -> Answer:
     """Resolve the requirements together with the request `more`. Locked packages stay fixed while the rest resolves."""
     ties = requirements.repositories.ties
     locked, loose = _lines_of(requirements, stand_ins)
