@@ -178,6 +178,9 @@ def setup(
     newest: bool = False,
     dockerfile: bool = False,
     tests: bool = True,
+    check: bool = False,
+    kernel: bool = False,
+    wheelhouse: PathLike | None = None,
     budget: float = 900,
     dry_run: bool = False,
     yes: bool = False,
@@ -185,7 +188,8 @@ def setup(
 ) -> SetupResult:
     """Make an environment that runs the project in `folder`, and write a lock beside the project's files.
 
-    By default the environment is the folder's `.venv`.
+    By default the environment is the folder's `.venv`. With `check`, only verify the lock. A `wheelhouse` is saved if
+    its folder is new, and is otherwise the only source of the install.
     """
     from unstated.workflows.setup.choices import SearchOptions
     from unstated.workflows.setup.run import Options, set_up
@@ -203,7 +207,13 @@ def setup(
     if file:
         chosen = Path(file).absolute() if os.path.exists(file) else root / file
     wanted = SearchOptions(python and minor(python), day, words, budget)
-    options = Options(chosen, newest, dockerfile, dry_run, with_tests=tests)
+    writing = {"--newest": newest, "--dockerfile": dockerfile, "--kernel": kernel, "a command": words}
+    if check and (given := [name for name, is_given in writing.items() if is_given]):
+        raise InputError(f"--check changes nothing and runs nothing, so it does not go with {given[0]}")
+    saved = None if wheelhouse is None else Path(os.path.abspath(os.path.expanduser(wheelhouse)))
+    if saved and saved.resolve().is_relative_to(place.resolve()):
+        raise InputError(f"the wheelhouse {saved} can't lie in the environment, which setup may replace")
+    options = Options(chosen, newest, dockerfile, dry_run, tests, check, kernel, saved)
     console = Console(yes=yes, may_ask=interactive)
     return set_up(root, place, wanted, options, sound_rulebook(), console)
 

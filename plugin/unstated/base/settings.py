@@ -22,6 +22,7 @@ HANDOFF = "UNSTATED_HANDOFF"  # what a hooked pip has installed
 UNREQUESTED = "UNSTATED_UNREQUESTED"  # only the packages that it lists, or that were so before, count as asked for
 RECORDING = "UNSTATED_RECORDING"  # the file of the command that is being recorded in the history, by prefix
 BUILD_RECIPE = "UNSTATED_BUILD_RECIPE"  # for the pip that builds one package for us
+WHEELHOUSE = "UNSTATED_FROM_WHEELHOUSE"  # the folder that stands in for every index and channel
 WITHOUT_RULES = {"UNSTATED_OFF": "1"}
 
 # Each is a pattern, and what it admits in words.

@@ -46,6 +46,7 @@ PIP_LOCK = "unstated-lock.txt"
 CONDA_LOCK = "unstated-lock.yml"
 LOCK_FORMAT = 2
 HISTORY_FORMAT = 1
+WHEELHOUSE_INDEX = "unstated-wheelhouse.json"
 DOCKERFILE = "unstated.Dockerfile"
 CUT_OFF_SUFFIX = ".cut-off"  # replaces .json in the name of a conda record whose transaction was interrupted
 

@@ -106,7 +106,8 @@ def run(arguments: Namespace) -> int:
 def setup(arguments: Namespace) -> int:
     """Run `unstated setup`, and return its exit status."""
     names = "prefix", "file", "python_version", "date", "command", "newest", "dockerfile", "budget", "dry_run", "yes"
-    result = api.setup(arguments.folder, **flags(arguments, *names, "tests"), interactive=True)
+    options = flags(arguments, *names, "tests", "check", "kernel", "wheelhouse")
+    result = api.setup(arguments.folder, **options, interactive=True)
     print_result(arguments, result.as_json(), result.text)
     return int(not result.ok)
 

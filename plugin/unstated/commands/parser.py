@@ -10,7 +10,7 @@ from unstated.base.console import without_secrets
 
 _EXAMPLES = {
     "": ["enable", "setup path/to/project", "lint"],
-    "setup": ["setup --yes", "setup path/to/project -- python -m pytest"],
+    "setup": ["setup --yes", "setup path/to/project -- python -m pytest", "setup --check"],
     "plan": ["plan flask==2.2.2", "plan -r requirements.txt --cuda 12.4 --gpu 8.6"],
     "export": ["export --format constraints -r requirements.txt -o constraints.txt"],
     "fix": ["fix", "fix -- python train.py", "fix --undo"],
@@ -52,6 +52,11 @@ def make_parser(prog: str) -> ArgumentParser:
     setup.add_argument("--newest", action="store_true", help="then move the date forward as far as it still works")
     setup.add_argument("--dockerfile", action="store_true", help="also write unstated.Dockerfile")
     setup.add_argument("--no-tests", dest="tests", action="store_false", help="leave out what only its tests need")
+    setup.add_argument("--check", action="store_true", help="only verify the lock, and the environment against it")
+    setup.add_argument("--kernel", action="store_true", help="also register the environment as a Jupyter kernel")
+    setup.add_argument(
+        "--wheelhouse", metavar="FOLDER", help="save all that an offline machine needs there; or install from there"
+    )
     setup.add_argument("--budget", type=float, default=900, metavar="SECONDS", help="for the search (default: 900)")
     setup.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
     setup.add_argument("--dry-run", action="store_true", help="only say what would be tried first")

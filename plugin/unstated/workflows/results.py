@@ -208,11 +208,15 @@ class SetupResult:
     needs: list[Instruction] = field(default_factory=list)  # the programs and libraries that the instructions install
     left_over: list[Instruction] = field(default_factory=list)
     builds: list[ProjectBuild] = field(default_factory=list)
+    check: bool = False  # whether it is the result of `--check`, whose packages are the lock's
+    kernel: str | None = None  # the name of the Jupyter kernel that `--kernel` has registered
+    wheelhouse: str | None = None  # the folder that `--wheelhouse` has saved or used
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
         names = (
             "prefix file python python_why date date_why departures problems verified lock activate dry_run ok notes"
+            " check kernel wheelhouse"
         )
         packages = [_fields(package, "name", "version", "origin") for package in self.packages]
         checks = [check.as_json() for check in self.checks]
@@ -247,6 +251,9 @@ class SetupResult:
     @property
     def text(self) -> str:
         """Return the account that `unstated setup` prints."""
+        if self.check:
+            lines = [f"{check.outcome.value.capitalize()}: {check}" for check in self.checks]
+            return "\n".join([*lines, f"{self.lock} is in order." if self.ok else "The check has not passed."])
         lines = [f"Python {self.python}: {self.python_why}.", f"The releases of {self.date}: {self.date_why}."]
         sections = {
             "Taken from its instructions:": [*map(str, self.taken)],
@@ -268,6 +275,8 @@ class SetupResult:
             "command": "Verified: the command passes.",
             "imports": "Verified: what its code imports, and the names that it uses. The code itself was not run.",
         }
+        if self.kernel:
+            lines.append(f"Its Jupyter kernel starts, and is named {self.kernel}.")
         verdict = verdicts.get(self.verified or "", "Not verified.")
         return "\n".join([*lines, verdict, f"The lock is {self.lock}. To use the environment: {self.activate}"])
 

@@ -9,6 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from unstated.base.settings import WHEELHOUSE
 from unstated.base.storage import read_text
 from unstated.model.versions import contains
 
@@ -82,6 +83,8 @@ def package_managers(subdir: str = "") -> dict[str, str]:
 
 
 def is_offline() -> bool:
-    """Return whether an environment variable tells pip, uv or conda to stay off the network."""
+    """Return whether a variable tells pip, uv or conda to stay off the network, and no wheelhouse stands in for it."""
+    if os.environ.get(WHEELHOUSE):
+        return False
     names = "PIP_NO_INDEX", "UV_OFFLINE", "UV_NO_INDEX", "CONDA_OFFLINE", "MAMBA_OFFLINE"
     return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in names)

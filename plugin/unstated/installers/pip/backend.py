@@ -338,6 +338,10 @@ class Pip(Backend, WheelInstaller):
         self._session.refresh()
         return done
 
+    def _pip_to_run(self) -> str:
+        """Return the variable that offers our own pip to the runner: as a spare, or in place of the environment's."""
+        return "UNSTATED_SPARE_PIP"
+
     def _run(
         self,
         arguments: Sequence[str],
@@ -352,7 +356,7 @@ class Pip(Backend, WheelInstaller):
         fixed.update(self._precedence(takes_dependencies="--no-deps" not in arguments))
         ours = importlib.util.find_spec("pip")
         if ours and ours.origin:
-            fixed["UNSTATED_SPARE_PIP"] = str(Path(ours.origin).with_name("__pip-runner__.py"))
+            fixed[self._pip_to_run()] = str(Path(ours.origin).with_name("__pip-runner__.py"))
         return bool(self._session.runner.run(argv, log, {**fixed, **variables}, seconds, cwd))
 
 

@@ -26,6 +26,7 @@ from unstated.installers.rattler.messages import (
     Solution,
     Trial,
     Unread,
+    path_of_file,
 )
 from unstated.installers.runner import Runner
 
@@ -80,6 +81,13 @@ class Rattler:
     def create(self, prefix: Path, request: Request) -> Solution:
         """Install the packages that meet a request into a new prefix, and return them."""
         return self._run(request, prefix)
+
+    def download(self, files: Mapping[Location, Sequence[str]]) -> dict[Location, Path]:
+        """Put package files into the cache, each checked against its hashes, and return where they lie."""
+        lines = [Line("", "", file=file.clean, hashes=hashes) for file, hashes in files.items()]
+        if lines:
+            self.solve(Request((), channels=(), lines=lines, files=list(files)))
+        return {file: path_of_file(file.clean, self._runner.settings.cache_dir / "conda") for file in files}
 
     def create_python(self, prefix: Path, version: str) -> Path:
         """Install a minor version of Python from the user's channels into a new prefix, and return its executable."""

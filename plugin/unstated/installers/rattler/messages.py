@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Literal, Mapping, NamedTuple, Sequence, Union
+from urllib.parse import unquote, urlsplit
 
+from unstated.base.storage import digest
+from unstated.facts.index.remote import local_path
 from unstated.installers.conda_records import Record
 from unstated.installers.failures import InstallerFailure
 
 CONVERSE = "--converse"  # with this argument, the worker takes one job after another
 Priority = Literal["strict", "flexible", "disabled"]  # conda's `channel_priority`
+
+
+def path_of_file(clean: str, cache: Path) -> Path:
+    """Return where the worker reads a single package file: in its own place on this machine, or else in the cache."""
+    return local_path(clean) or cache / "files" / digest(clean) / Path(unquote(urlsplit(clean).path)).name
 
 
 class Line(NamedTuple):

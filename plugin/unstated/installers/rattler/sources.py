@@ -9,8 +9,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Awaitable, Callable, Sequence
-from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 import rattler
 from rattler.exceptions import GatewayError
@@ -18,7 +16,7 @@ from rattler.package_streaming import download_to_path
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest
-from unstated.installers.rattler.messages import Cause, ChannelOutage, Line
+from unstated.installers.rattler.messages import Cause, ChannelOutage, Line, path_of_file
 
 PLATFORMS = (str(rattler.Platform.current()), "noarch")
 
@@ -120,14 +118,12 @@ async def read_file(line: Line, address: str, client: Any, cache: Path) -> Any:
 
     Raise ChannelOutage if the file can't be read, and UnstatedError if its hash or its platform is wrong.
     """
+    path = path_of_file(line.file, cache)
     if address.startswith("file:"):
-        path = Path(url2pathname(urlsplit(address).path))
         if not path.is_file():
             raise ChannelOutage({line.file: Cause("there is no such file")})
-    else:
-        path = cache / "files" / digest(line.file) / Path(unquote(urlsplit(line.file).path)).name
-        if not path.is_file() or _other_hash(path, line.hashes):
-            await _download(line, address, client, path)
+    elif not path.is_file() or _other_hash(path, line.hashes):
+        await _download(line, address, client, path)
     if found := _other_hash(path, line.hashes):
         raise UnstatedError(f"{path.name} has the hash {found}, and the file asks for {', '.join(line.hashes)}")
     record = await rattler.RepoDataRecord.from_package_archive(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Collection, Iterable, Sequence
 
 from unstated.base.console import counted, megabytes
 from unstated.base.errors import UnstatedError
+from unstated.base.settings import WHEELHOUSE
 from unstated.facts.machine.elf import read_elf
 from unstated.facts.machine.journal import state_of
 from unstated.facts.machine.needs import host_library
@@ -35,6 +37,8 @@ class SidePrefixes:
         session = self._session
         if not all(side_supplier(need, session.snapshot.facts, session.book) for need in needs):
             return False
+        if os.environ.get(WHEELHOUSE):
+            return True
         from unstated.installers.rattler.channels import connection  # YAML is slow to import
 
         return not (session.index.vendors({}).no_index or connection().offline)

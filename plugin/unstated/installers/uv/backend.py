@@ -1,15 +1,17 @@
-"""This module is the uv backend, for an environment that uv has made and that has no pip.
+"""This module is the uv backend, for an environment that uv has made and that has no pip, or that `setup` has made.
 
 Builds and trials take our own pip, which follows a rule's recipe more closely, unless the Python is too old for it.
 """
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Mapping, Sequence
 
 import tomlkit
 
+from unstated.base.state import SetupFiles
 from unstated.base.storage import read_text, scratch_folder
 from unstated.facts.index.files import File
 from unstated.facts.machine.project import UV, find_program
@@ -40,7 +42,9 @@ class Uv(Pip):
         environment = session.environment
         if not environment.python and not environment.owns_prefix:  # uv creates each new virtual environment
             return True
-        return environment.is_made_by_uv and "pip" not in session.snapshot.facts.packages and bool(find_program(UV))
+        is_setups = SetupFiles(environment.prefix).stamp.exists()  # its pip is for the user
+        has_pip = "pip" in session.snapshot.facts.packages and not is_setups
+        return environment.is_made_by_uv and not has_pip and bool(find_program(UV))
 
     def create(self, python: str) -> None:
         uv = find_uv(self._session.runner)
@@ -116,6 +120,9 @@ class Uv(Pip):
             if not self._uv(["install", *own], folder / "log"):
                 raise read_failure(read_text(folder / "log"))
         return None
+
+    def _pip_to_run(self) -> str:
+        return "UNSTATED_PIP" if self._runs_our_pip and "UNSTATED_PIP" not in os.environ else super()._pip_to_run()
 
     def _change(self, arguments: Sequence[str], action: str, variables: Mapping[str, str]) -> None:
         log = self._session.runner.log(UV)

@@ -32,6 +32,17 @@ def find_uv(runner: Runner) -> str:
     return str(shutil.which(UV, path=private / "bin"))
 
 
+def standalone_uv(uv: str, runner: Runner) -> Path:
+    """Return a uv that can be copied to another machine. If `uv` is a launcher script, that is the private copy."""
+    with open(uv, "rb") as file:
+        if file.read(2) != b"#!":
+            return Path(uv)
+    private = runner.settings.cache_dir / UV
+    if not shutil.which(UV, path=private / "bin"):
+        install_program(UV, _VERSIONS, private, runner.variables)
+    return Path(str(shutil.which(UV, path=private / "bin")))
+
+
 @contextmanager
 def using_uv(uv: str) -> Iterator[None]:
     """Set $UV for a while, so that the uv backend also finds a private copy of uv."""

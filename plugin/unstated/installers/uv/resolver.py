@@ -117,10 +117,12 @@ class UvResolver:
         failure = read_failure(output.replace(f"{_PROJECT} depends on", "you require"), requested=requested)
         return Answer({}, failure, undated, malformed)
 
-    def install(self, pins: Sequence[Pin], settings: Mapping[str, Any], installed: Collection[str]) -> None:
+    def install(
+        self, pins: Sequence[Pin], settings: Mapping[str, Any], installed: Collection[str], target: Path | None = None
+    ) -> None:
         """Install the pins and nothing else, each file checked against its hash. Raise InstallerFailure.
 
-        `installed` names the packages that the environment has already.
+        `installed` names the packages that the environment has already. A `target` folder takes the pins in its place.
         """
         listed = [pin for pin in pins if pin.files]
         located = [pin for pin in pins if not pin.files]
@@ -129,6 +131,8 @@ class UvResolver:
         log = self._runner.log("uv")
         with self._command("install", settings) as (argv, folder):
             argv += ["--no-deps", *(f"--reinstall-package={pin.name}" for pin in replaced)]
+            if target:
+                argv.append(f"--target={target}")
             files = []
             if listed:
                 lock = {"lock-version": "1.0", "created-by": "unstated", "packages": [*map(self._row, listed)]}

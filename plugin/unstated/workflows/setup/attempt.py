@@ -40,6 +40,7 @@ from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import minor
 from unstated.repair.run import check_cheaply, finish_install
+from unstated.workflows.setup import kernel
 from unstated.workflows.setup.additions import AdditionsRepair
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_conda import DatedConda
@@ -47,6 +48,7 @@ from unstated.workflows.setup.dated_uv import DatedUv, FailedBuild, Unbuildable
 from unstated.workflows.setup.intake import apply_markers
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.own_build import OwnBuilds, add_build_tools
+from unstated.workflows.setup.own_pip import install_pip
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
@@ -90,6 +92,7 @@ class Attempt:
     unbuildable: set[FailedBuild]  # the builds that have failed, in this attempt or in another
     user_content: UserContent | None = None
     lock: Lock | None = None
+    wants_kernel: bool = False
     error: UnstatedError | None = None  # why the requirements could not be installed
     own_build: OwnBuilds | None = None  # None if nothing of the project's tree has been built
     is_dated: bool = True
@@ -255,6 +258,9 @@ class Attempt:
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
         add_build_tools(self, python)
+        if self.wants_kernel and kernel.PACKAGE not in requirements.conda and self.may_add(Spec(kernel.PACKAGE)):
+            self.tried.add(kernel.PACKAGE)
+            self.add_package(Spec(kernel.PACKAGE), "it runs the project's Jupyter kernel")
 
     def add_for_tests(
         self, install: Callable[[], object], reset: Callable[[], object], installed: Mapping[str, Package]
@@ -378,6 +384,7 @@ class Attempt:
 
     def _failed_command(self) -> list[Finding]:
         self._install_project()
+        install_pip(self.session, self.requirements, self.uv)  # or a `pip` in the command would be another Python's
         return [] if self.run_command() else self.trial.command_findings()
 
     def _check_packages(self) -> None:

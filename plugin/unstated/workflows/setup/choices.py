@@ -46,6 +46,7 @@ class SearchOptions(NamedTuple):
     day: str | None
     command: Sequence[str]
     seconds: float
+    has_kernel: bool = False  # whether the environment is to run a Jupyter kernel
 
 
 class Via(Enum):
@@ -78,6 +79,15 @@ class Choices:
         self._files = [*map(self._with_indexes, project.manifests)]
         self.first = self._files[0]
         self.plain = next(each for each in self._files if not each.instructed_by)  # the best with no instructions
+
+    @property
+    def session(self) -> Session:
+        """Return the session of the prefix, as it is before any attempt."""
+        return self._session
+
+    def uv(self) -> str:
+        """Return the path of the uv program, which is found on first need."""
+        return self._uv()
 
     def sources_of(self, manifest: Manifest) -> Sources:
         """Return the indexes of one file. All attempts with that file share them, so that no index is asked twice."""
@@ -192,6 +202,7 @@ class Choices:
             trial,
             self._unbuildable,
             copy(self.user_content),  # which notes what this attempt has carried over
+            wants_kernel=self.wanted.has_kernel,
         )
 
     def _with_indexes(self, manifest: Manifest) -> Manifest:

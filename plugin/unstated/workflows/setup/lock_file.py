@@ -6,14 +6,16 @@ import re
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Iterable, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
 from unstated.base.state import CONDA_LOCK, LOCK_FORMAT, PIP_LOCK, check_format
 from unstated.base.storage import digest, read_text, write_atomically
 from unstated.facts.manifests import read_manifest
-from unstated.facts.manifests.entries import Entry, Manifest
+from unstated.facts.manifests.entries import PIP, Entry, Manifest
 from unstated.facts.manifests.selection import applies
+from unstated.facts.manifests.source import read_source
+from unstated.model.source import Source
 from unstated.model.specs import canonical
 from unstated.model.versions import overlap
 
@@ -39,11 +41,12 @@ class Lock(NamedTuple):
     head: Head
     is_edited: bool
     manifest: Manifest
+    saved_at: Path | None = None  # its copy in a wheelhouse, whose packages the manifest then names
 
     @property
     def is_binding(self) -> bool:
-        """Return whether the user is known to have edited the lock, so that `setup` may try only that lock."""
-        return self.is_edited and bool(self.head.request)
+        """Return whether `setup` may try only this lock, since it is a wheelhouse's or the user has edited it."""
+        return bool(self.saved_at) or (self.is_edited and bool(self.head.request))
 
 
 def content_of(path: Path) -> str:
@@ -57,16 +60,50 @@ def lock_to_follow(folder: Path, project: Manifest, request: str, platform: str,
     A lock of format 1 records no request and no sources. Such a lock is used only if it satisfies the project's file,
     and that file names no source either.
     """
-    for path in _locks_in(folder):
+    for path in locks_in(folder):
         head, is_edited = _head_of(path)
         is_current = head.request == request and (head.is_whole or is_edited)
         may_be_current = not head.request and not is_sourced  # format 1 does not say
         if head.platform not in ("", platform) or not (is_current or may_be_current):
             continue
-        manifest = replace(read_manifest(path), is_lock=True)
-        if is_current or _meets(manifest, project, platform, head.python):
-            return Lock(path, head, is_edited, _with_the_secrets_of(project, manifest))
+        lock = read_lock(path, project)
+        if is_current or _meets(lock.manifest, project, platform, head.python):
+            return lock
     return None
+
+
+def read_lock(path: Path, project: Manifest, stored_at: Path | None = None) -> Lock:
+    """Read the lock at a path, current or not. With `stored_at`, read that copy as if it lay at the path."""
+    head, is_edited = _head_of(stored_at or path)
+
+    def read(file: Path) -> Source:
+        return replace(read_source(stored_at), path=path) if stored_at and file == path else read_source(file)
+
+    manifest = replace(read_manifest(path, read), is_lock=True)
+    return Lock(path, head, is_edited, _with_the_secrets_of(project, manifest))
+
+
+def unmet_lines(lock: Lock, project: Manifest, platform: str) -> Iterator[str]:
+    """Yield each line of the project's file that the lock does not meet, unless a departure in the lock names it."""
+    entries = [each for each in (*lock.manifest.conda, *lock.manifest.pip) if each.name and not each.constraint]
+    departed = {canonical(word) for line in lock.head.departures for word in re.findall(r"\w[\w.-]*\w|\w", line)}
+    paths = [canonical(each.location.rpartition("/")[2]) for each in lock.manifest.pip if not each.name]
+    # conda's names mean nothing to a lock that has taken the file's packages from the index.
+    listed = [*project.conda, *project.pip] if lock.manifest.conda else project.pip
+    for entry in listed:
+        name = canonical(entry.name)
+        if not name or entry.constraint or name in departed:
+            continue
+        if lock.head.python and not applies(entry, platform, lock.head.python):
+            continue
+        pins = [each for each in entries if canonical(each.name) == name]
+        asked = f"{entry.place.source.path.name}:{entry.place.line} asks for {entry.requirement}"
+        may_be_a_path = any(path.startswith(name) for path in paths) or (entry.location and any(paths))
+        may_be_condas = lock.manifest.conda and entry.installer == PIP  # under conda's name for it
+        if not (pins or may_be_a_path or may_be_condas):
+            yield f"{asked}, which the lock lacks"
+        elif pins and not any(overlap(entry.versions, each.versions) for each in pins):
+            yield f"{asked}, and the lock has {pins[-1].requirement}"
 
 
 def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body: Sequence[str]) -> list[str]:
@@ -83,7 +120,7 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
     fields = f"format={LOCK_FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
-    for path in _locks_in(folder):
+    for path in locks_in(folder):
         _, is_edited = _head_of(path)
         if is_edited:
             aside = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old{n}")).exists())
@@ -95,7 +132,8 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
     return notes
 
 
-def _locks_in(folder: Path) -> list[Path]:
+def locks_in(folder: Path) -> list[Path]:
+    """Return the paths of the locks in a folder."""
     return [path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()]
 
 

@@ -19,6 +19,7 @@ from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import parse_version
 from unstated.workflows.setup.attempt import Attempt
+from unstated.workflows.setup.own_pip import PIP
 
 
 class _Line(NamedTuple):
@@ -54,6 +55,8 @@ class PipLines:
         """Yield the packages to lock, without the project itself, whose name may be another package's on an index."""
         session = self._attempt.session
         others = self._attempt.by_hand | self._attempt.own_names
+        if PIP not in self._attempt.resolved:  # it is only the environment's own tool
+            others.add(PIP)
         for name, package in sorted(session.snapshot.owners.packages.items()):
             if not package.conda_name and name in session.snapshot.metadata_folders and name not in others:
                 yield package

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from unstated.base.state import CONDA_LOCK, PIP_LOCK
+from unstated.base.storage import write_if_possible
 from unstated.checks.snapshot import Snapshot
 from unstated.facts.machine.environment import conda_records
 from unstated.model.specs import Need
@@ -21,6 +22,8 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
 
     If the attempt has installed exactly what an existing lock says, that lock is left unchanged.
     """
+    if attempt.lock and attempt.lock.saved_at:
+        return _copy_of_the_saved(attempt.lock.path, attempt.lock.saved_at), []
     if attempt.lock and not _departs_from_lock(attempt, attempt.lock.head.departures):
         return attempt.lock.path, []
     snapshot = attempt.session.snapshot
@@ -41,6 +44,13 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
     except OSError as error:
         notes = [f"put the lock into the environment, since {folder} can't be written: {error.strerror}"]
         return prefix / name, [*notes, *write_lock(prefix, name, head, remarks, body)]
+
+
+def _copy_of_the_saved(path: Path, saved_at: Path) -> Path:
+    """Give the project a wheelhouse's lock unless it has that lock already, and return where the lock lies."""
+    if not path.exists():
+        write_if_possible(path, saved_at.read_bytes())
+    return path if path.exists() else saved_at
 
 
 def _departs_from_lock(attempt: Attempt, known: Sequence[str]) -> bool:

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 from unstated.base.console import Console, command_line
 from unstated.base.errors import InputError, UnstatedError
@@ -31,14 +31,20 @@ from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
 from unstated.workflows.setup.inputs import machine_digest, request_digest
 from unstated.workflows.setup.inventory import Inventory
-from unstated.workflows.setup.lock_file import content_of
+from unstated.workflows.setup.kernel import has_kernel, register_kernel, registered_kernel
+from unstated.workflows.setup.lock_check import check_lock
+from unstated.workflows.setup.lock_file import Lock, content_of
 from unstated.workflows.setup.locking import write_lock_of
 from unstated.workflows.setup.own_build import listed_builds, warning_of
+from unstated.workflows.setup.own_pip import PIP, hook_pip, install_pip
 from unstated.workflows.setup.prefix import Prefix, Stamp
 from unstated.workflows.setup.project_files import ProjectFiles, read_project_files
 from unstated.workflows.setup.search import Search
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import by_hand, made_in
+from unstated.workflows.setup.wheelhouse.contents import open_wheelhouse
+from unstated.workflows.setup.wheelhouse.offline import as_only_source, saved_lock, saved_uv
+from unstated.workflows.setup.wheelhouse.saving import save_wheelhouse
 
 
 class Options(NamedTuple):
@@ -49,6 +55,9 @@ class Options(NamedTuple):
     dockerfile: bool
     dry_run: bool
     with_tests: bool = True
+    check: bool = False
+    kernel: bool = False
+    wheelhouse: Path | None = None
 
 
 def set_up(
@@ -59,40 +68,94 @@ def set_up(
     An environment in which something still fails is kept. Raise UnstatedError if none could be made.
     """
     place = Prefix(prefix)
-    session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=options.dry_run)
-    uv = lru_cache(lambda: find_uv(session.runner))
-    with nullcontext() if options.dry_run else place.turn(folder, book.settings.cache_dir, console):
+    only_reads = options.dry_run or options.check
+    session = Session(Environment.bare(place.path), book, console, Scope.of_install(), dry_run=only_reads)
+    with nullcontext() if only_reads else place.turn(folder, book.settings.cache_dir, console):
+        saved = open_wheelhouse(options.wheelhouse) if options.wheelhouse and not options.check else None
+        source = None if options.newest else saved  # the wheelhouse to install from
+        if source:
+            source.verify()
+        uv = lru_cache(lambda: saved_uv(source, session.runner) if source else find_uv(session.runner))
         project = read_project_files(folder, options.file, uv, book, _machine(session), with_tests=options.with_tests)
-        stamp = place.stamp()
-        choices = Choices(project, wanted, session, uv)
         request = request_digest(project)
-        inputs = digest([request, machine_digest(project, choices.sources_of(choices.first))])
-        result = None
-        if stamp and _is_up_to_date(stamp, inputs, wanted, options):
-            result = _checked_again(place, stamp, choices, session)
-        if not result:
-            lock = None if options.newest else choices.lock(request)
-            console.say(f"going by {lock.path.name if lock else _files_of(project)}")
-            search = Search(choices, lock)
-            if options.dry_run:
-                return _forecast(search, place)
-            if warning := warning_of(choices.builds_of(choices.first), session):
-                console.say(warning)
-            if not console.confirm(f"Make an environment in {prefix}?", unattended=True):
-                raise UnstatedError("nothing was changed")
-            catch_up(place.path)
-            with place.replaced() as user_content, using_uv(uv()):
-                choices.user_content = user_content
-                with recording_rebuild(place.path, ["unstated", "setup", str(folder)]):
-                    best = search.best()
-                    if options.newest:
-                        best = search.newest(best)
-                result = _finish(best, place, request, inputs)
+        if options.check:
+            return check_lock(Choices(project, wanted, session, uv), request, place, options.wheelhouse)
+        # A kernel that was registered earlier must survive a rebuild.
+        wanted = wanted._replace(has_kernel=options.kernel or bool(registered_kernel(place.path)))
+        choices = Choices(project, wanted, session, uv)
+        inputs = _inputs(choices, request, is_offline=bool(source))
+        if source:
+            with as_only_source(source):
+                choices = Choices(project, wanted, replace(session), uv)
+                lock = saved_lock(source, choices, request)
+                result = _environment(place, choices, lambda: lock, request, inputs, options)
+        else:
+            result = _environment(place, choices, lambda: choices.lock(request), request, inputs, options)
+        if options.dry_run:
+            return result
+        there = replace(session, environment=Environment.at(place.path))
         if options.dockerfile:
-            there = replace(session, environment=Environment.at(place.path))
             notes = write_dockerfile(Path(result.lock), result.python, there.snapshot, console)
             result = replace(result, notes=[*result.notes, *notes])
+        if options.kernel:
+            result = _with_kernel(result, folder, there)
+        if options.wheelhouse and not source:
+            notes = save_wheelhouse(options.wheelhouse, choices, Path(result.lock), request, saved)
+            result = replace(result, notes=[*result.notes, *notes])
+        return replace(result, wheelhouse=str(options.wheelhouse) if options.wheelhouse else None)
+
+
+def _inputs(choices: Choices, request: str, *, is_offline: bool) -> str:
+    """Return a digest of all that the environment is made from, or "" if that can't be told.
+
+    An install from a wheelhouse does without the project's own sources, which may need a variable that is not set.
+    """
+    try:
+        return digest([request, machine_digest(choices.project, choices.sources_of(choices.first))])
+    except InputError:
+        if is_offline:
+            return ""
+        raise
+
+
+def _environment(
+    place: Prefix, choices: Choices, find_lock: Callable[[], Lock | None], request: str, inputs: str, options: Options
+) -> SetupResult:
+    """Check the existing environment if it is up to date, and otherwise make one, or forecast it in a dry run."""
+    console = choices.console
+    stamp = place.stamp()
+    lacks_its_kernel = options.kernel and not has_kernel(place.path)
+    result = None
+    if stamp and not lacks_its_kernel and _is_up_to_date(stamp, inputs, choices.wanted, options):
+        result = _checked_again(place, stamp, choices, choices.session)
+    if result:
         return result
+    lock = None if options.newest else find_lock()
+    console.say(f"going by {(lock.saved_at or lock.path.name) if lock else _files_of(choices.project)}")
+    search = Search(choices, lock)
+    if options.dry_run:
+        return _forecast(search, place)
+    if warning := warning_of(choices.builds_of(choices.first), choices.session):
+        console.say(warning)
+    if not console.confirm(f"Make an environment in {place.named}?", unattended=True):
+        raise UnstatedError("nothing was changed")
+    catch_up(place.path)
+    with place.replaced() as user_content, using_uv(choices.uv()):
+        choices.user_content = user_content
+        with recording_rebuild(place.path, ["unstated", "setup", str(choices.project.folder)]):
+            best = search.best()
+            if options.newest:
+                best = search.newest(best)
+        return _finish(best, place, request, inputs)
+
+
+def _with_kernel(result: SetupResult, folder: Path, session: Session) -> SetupResult:
+    """Register the environment as a Jupyter kernel, and return the result with that kernel's check."""
+    name, check, notes = register_kernel(folder, session.runner)
+    result = replace(result, kernel=name, checks=[*result.checks, check], notes=[*result.notes, *notes])
+    if check.has_failed:
+        return replace(result, problems=[*result.problems, str(check)], verified=None, ok=False)
+    return result
 
 
 def _machine(session: Session) -> Machine:
@@ -103,7 +166,7 @@ def _machine(session: Session) -> Machine:
 
 def _is_up_to_date(stamp: Stamp, inputs: str, wanted: SearchOptions, options: Options) -> bool:
     """Return whether the existing environment was made for this very request, by an install that succeeded."""
-    if stamp.inputs != inputs or options.dry_run or options.newest:
+    if not inputs or stamp.inputs != inputs or options.dry_run or options.newest:
         return False
     result = stamp.result
     is_as_asked = wanted.python in (None, result["python"]) and wanted.day in (None, result["date"])
@@ -144,7 +207,8 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
         return None
     session.console.say("nothing has changed in its requirements since the last time, so the environment stays")
     notes = [*earlier.notes, *by_hand(inventory, stamp.made)]
-    return replace(earlier, packages=_packages(place.path, session.book), notes=notes, **verdict)
+    packages = _packages(place.path, session.book, lists_pip=any(each.name == PIP for each in earlier.packages))
+    return replace(earlier, packages=packages, notes=notes, **verdict)
 
 
 def _without_place(problem: str) -> str:
@@ -169,9 +233,12 @@ def _finish(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupRes
     book = best.session.book
     user_content = best.user_content
     installed = best.install_checks()
-    result = replace(_result(best, place, _packages(place.path, book)), **_verdict(best.trial, installed, book))
+    packages = _packages(place.path, book, lists_pip=PIP in best.resolved)
+    result = replace(_result(best, place, packages), **_verdict(best.trial, installed, book))
     lock, notes = write_lock_of(best, request, is_whole=is_success(installed))
     result = replace(result, lock=str(lock))
+    notes += install_pip(best.session, best.requirements, best.uv)
+    hook_pip(best.session.environment)
     if user_content:
         notes += user_content.set_the_rest_aside(place.path)
     inventory = Inventory(place.path)
@@ -225,6 +292,9 @@ def _files_of(project: ProjectFiles) -> str:
     return first + also
 
 
-def _packages(prefix: Path, book: Rulebook) -> list[PlannedPackage]:
+def _packages(prefix: Path, book: Rulebook, *, lists_pip: bool) -> list[PlannedPackage]:
+    """Return the installed packages. The index's pip is one of them only if the request has led to it."""
     found = {each.conda_name or each.name: each for each in packages_of(Environment.at(prefix), book).values()}
+    if not lists_pip and PIP in found and not found[PIP].conda_name:
+        del found[PIP]
     return [PlannedPackage(name, each.version, each.origin) for name, each in sorted(found.items())]

@@ -1,0 +1,80 @@
+"""This module gives a project's environment a pip of its own, with the hook where the hook can run.
+
+That pip is a tool and not a requirement, so it is not dated, and the lock does not list it.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Iterator
+
+from unstated.base.errors import UnstatedError
+from unstated.base.processes import precompile, query
+from unstated.base.state import HookFiles
+from unstated.facts.index.files import File
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import distributions
+from unstated.installers.runner import headline
+from unstated.installers.session import Session
+from unstated.installers.uv.answers import Pin
+from unstated.installers.uv.resolver import Request, UvResolver
+from unstated.model.versions import contains, parse_version
+from unstated.pip_hook import switch
+from unstated.workflows.setup.requirements import Requirements
+
+PIP = "pip"
+_HOOKABLE = ">=23.2"
+_MODERN = ">=20.3"  # the first that takes today's manylinux wheels
+# Debian and Fedora keep ensurepip's wheels in a folder of their own.
+_FOLDERS_OF_WHEELS = """
+import os, sysconfig
+print(os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled"))
+print(sysconfig.get_config_var("WHEEL_PKG_DIR") or "")
+"""
+
+
+def install_pip(session: Session, requirements: Requirements, uv: str) -> list[str]:
+    """Install pip unless the environment has one, and return a note if none could be installed."""
+    if PIP in distributions(session.environment):
+        return []
+    resolver = UvResolver(uv, requirements.repositories, requirements.sources.project, session.runner)
+    cause = "neither its Python nor an index has one"
+    for pin in _candidates(session.environment, resolver, may_use_index=not requirements.requires_hashes):
+        try:
+            resolver.install([pin], {}, ())
+        except UnstatedError as error:
+            cause = headline(error)
+        else:
+            session.refresh()
+            return []
+    return [f"the environment has no pip: {cause}"]
+
+
+def hook_pip(environment: Environment) -> None:
+    """Enable the hook, if the environment's Python and pip are new enough for it and the user has not disabled it."""
+    version, _ = distributions(environment).get(PIP, ("0", None))
+    if switch.supports(environment) and contains(_HOOKABLE, version) and not switch.is_disabled(environment):
+        switch.enable(environment)
+        precompile(environment.python, HookFiles(environment.site).module)
+
+
+def _candidates(environment: Environment, resolver: UvResolver, *, may_use_index: bool) -> Iterator[Pin]:
+    """Yield the releases of pip to try. The one that comes with Python costs no download, so it goes first if good."""
+    wanted = _HOOKABLE if switch.supports(environment) else _MODERN
+    bundled = _bundled(environment)
+    if may_use_index and not (bundled and contains(wanted, bundled.version)):
+        with suppress(UnstatedError):
+            yield from resolver.resolve(Request([PIP + wanted], no_deps=True, no_build=True)).pins.values()
+    if bundled:
+        yield bundled
+
+
+def _bundled(environment: Environment) -> Pin | None:
+    """Return the newest wheel of pip that comes with the environment's Python, if there is any."""
+    folders = query(environment.python, "-E", "-c", _FOLDERS_OF_WHEELS, cwd=environment.prefix).stdout.splitlines()
+    for folder in map(Path, filter(None, folders)):
+        if files := [File(path.name, path.as_uri()) for path in folder.glob("pip-*.whl")]:
+            newest = max(files, key=lambda file: parse_version(file.version))
+            return Pin(PIP, newest.version, [newest])
+    return None
