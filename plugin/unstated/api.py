@@ -10,6 +10,7 @@ from __future__ import annotations
 import datetime
 import os
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
@@ -17,6 +18,7 @@ from unstated.base.collector import collecting_rarely
 from unstated.base.console import Console
 from unstated.base.errors import InputError, UnstatedError
 from unstated.model.versions import minor
+from unstated.workflows.history.results import ChangeReport, HistoryResult, InstallReport, PackageReport, RollbackResult
 from unstated.workflows.results import (
     DoctorResult,
     FindingReport,
@@ -30,6 +32,7 @@ from unstated.workflows.target import Machine, PathLike, Target, sound_rulebook
 
 __all__ = ["DoctorResult", "FindingReport", "FixResult", "InputError", "LintResult", "PlanResult", "PlannedPackage"]
 __all__ += ["SetupResult", "UnstatedError", "doctor", "fix", "lint", "plan", "setup"]
+__all__ += ["ChangeReport", "HistoryResult", "InstallReport", "PackageReport", "RollbackResult", "history", "rollback"]
 
 
 @contextmanager
@@ -80,8 +83,12 @@ def doctor(
     probe: bool = False,
     timeout: float = 60,
     verbose: bool = False,
+    report: bool = False,
 ) -> DoctorResult:
-    """Return what is wrong with an environment. This changes nothing, but runs the import check."""
+    """Return what is wrong with an environment. This changes nothing, but runs the import check.
+
+    With `report`, the result's `text` is a bug report in Markdown.
+    """
     from unstated.installers.session import Session
     from unstated.workflows.doctor.examination import examine, result_of
 
@@ -89,7 +96,52 @@ def doctor(
     session = Session(
         Target(prefix, name, python, user, target).environment(), sound_rulebook(), Console(), dry_run=True
     )
-    return result_of(examine(session, timeout, probe=probe), session.environment.prefix, with_notes=verbose)
+    result = result_of(examine(session, timeout, probe=probe), session.environment.prefix, with_notes=verbose)
+    if not report:
+        return result
+    from unstated.workflows.doctor.report import bug_report
+
+    text = bug_report(session, result)
+    return replace(result, text=text, report=text)
+
+
+@_own_errors()
+def history(
+    prefix: PathLike | None = None,
+    *,
+    number: int | None = None,
+    name: str | None = None,
+    python: PathLike | None = None,
+    user: bool = False,
+    target: PathLike | None = None,
+) -> HistoryResult:
+    """Return the installs into an environment, the oldest first, or only the one with this number."""
+    from unstated.workflows.history.listing import show_history
+
+    return show_history(Target(_path(prefix), name, python, user, target), number)
+
+
+@_own_errors()
+def rollback(
+    prefix: PathLike | None = None,
+    *,
+    number: int | None = None,
+    name: str | None = None,
+    python: PathLike | None = None,
+    user: bool = False,
+    target: PathLike | None = None,
+    dry_run: bool = False,
+    yes: bool = False,
+    interactive: bool = False,
+) -> RollbackResult:
+    """Return an environment to its state before the install with this number, or else before the last.
+
+    This prompts on the terminal only if `interactive`. Otherwise it needs `yes=True` only in conda's base environment.
+    """
+    from unstated.workflows.history.rollback import roll_back
+
+    console = Console(yes=yes, may_ask=interactive)
+    return roll_back(Target(_path(prefix), name, python, user, target), number, console, dry_run=dry_run)
 
 
 @_own_errors()
@@ -216,6 +268,12 @@ def setup(
     options = Options(chosen, newest, dockerfile, dry_run, tests, check, kernel, saved)
     console = Console(yes=yes, may_ask=interactive)
     return set_up(root, place, wanted, options, sound_rulebook(), console)
+
+
+def _path(prefix: PathLike | None) -> PathLike | None:
+    if prefix is not None and not isinstance(prefix, (str, os.PathLike)):
+        raise InputError(f"the first argument is the environment's folder; name an install with number={prefix!r}")
+    return prefix
 
 
 def _words_of(command: Sequence[str]) -> list[str]:

@@ -11,6 +11,8 @@ order, because each step relies on the steps before it:
 6. An undo (a row of `StateFiles.fixes` with `undoing`), which is finished.
 7. Arriving packages (`StateFiles.arriving`), which the next install checks together with its own packages.
 
+A rollback (`StateFiles.rolling_back`) is finished before step 2, since it writes all of its own packages anew.
+
 `SetupFiles.finish_swap` does step 1, before there is an environment to open. `executor.history.recover` does steps 2
 to 6. `checks.change.resumed` reads step 7. A hooked conda also does step 2 as it starts, and a hooked pip step 3,
 because their own solves must not see the half-installed packages.

@@ -37,4 +37,6 @@ def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     atexit.register(gc.freeze)  # a last search for cycles would only delay the exit
 
     is_fix = function == "fix"
-    return reporting_errors(run, as_json=arguments.json, resumable=is_fix, is_undo=is_fix and arguments.undo)
+    return reporting_errors(
+        run, as_json=arguments.json, resumable=is_fix or function == "rollback", is_undo=is_fix and arguments.undo
+    )

@@ -1,4 +1,4 @@
-"""This module runs plan, doctor, fix, lint, setup, export, exec and completion, and prints their results."""
+"""This module runs the commands that have no module of their own, and prints their results."""
 
 from __future__ import annotations
 
@@ -31,9 +31,23 @@ def plan(arguments: Namespace) -> int:
 
 def doctor(arguments: Namespace) -> int:
     """Run `unstated doctor`, and return its exit status."""
-    result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", *Target._fields))
+    result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", "report", *Target._fields))
     print_result(arguments, result.as_json(), result.text)
     return int(not result.ok)
+
+
+def history(arguments: Namespace) -> int:
+    """Run `unstated history`, and return its exit status."""
+    result = api.history(**flags(arguments, "number", *Target._fields))
+    print_result(arguments, result.as_json(), result.text)
+    return 0
+
+
+def rollback(arguments: Namespace) -> int:
+    """Run `unstated rollback`, and return its exit status."""
+    result = api.rollback(**flags(arguments, "number", "dry_run", "yes", *Target._fields), interactive=True)
+    print_result(arguments, result.as_json(), result.text)
+    return 0
 
 
 def fix(arguments: Namespace) -> int:

@@ -15,7 +15,9 @@ _EXAMPLES = {
     "export": ["export --format constraints -r requirements.txt -o constraints.txt"],
     "fix": ["fix", "fix -- python train.py", "fix --undo"],
     "exec": ["exec -- uv pip install flask==2.2.2"],
-    "doctor": ["doctor -p .venv"],
+    "history": ["history", "history 3"],
+    "rollback": ["rollback", "rollback 3 --yes"],
+    "doctor": ["doctor -p .venv", "doctor --report > report.md"],
     "lint": ["lint", "lint --fix Dockerfile pyproject.toml"],
     "explain": ["explain flask", "explain U211", "explain - < error.log"],
     "enable": ["enable -p .venv"],
@@ -99,11 +101,22 @@ def make_parser(prog: str) -> ArgumentParser:
     run.add_argument("-y", "--yes", action="store_true", help="do not ask before installing more")
     run.add_argument("command", nargs="+", metavar="COMMAND", help="after --: such as `uv pip install flask`")
 
+    history = _command(commands, "history", "calls:history", "show what each install has changed in an environment")
+    history.add_argument("number", nargs="?", type=int, metavar="N", help="show this install alone, and in full")
+    _environment(history)
+
+    rollback = _command(commands, "rollback", "calls:rollback", "return an environment to its state before an install")
+    rollback.add_argument("number", nargs="?", type=int, metavar="N", help="as `history` shows it (default: the last)")
+    rollback.add_argument("-y", "--yes", action="store_true", help="do not ask before changing anything")
+    rollback.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    _environment(rollback)
+
     doctor = _command(commands, "doctor", "calls:doctor", "show what is wrong with an environment")
     doctor.add_argument(
         "--probe", action="store_true", help="import every package, and not only those that no other needs"
     )
     doctor.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each import (default: 60)")
+    doctor.add_argument("--report", action="store_true", help="print what a bug report needs, as Markdown")
     _environment(doctor)
 
     lint = _command(commands, "lint", "calls:lint", "find what will break in the files that list or install packages")

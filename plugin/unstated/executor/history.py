@@ -10,7 +10,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest, read_text, write_atomically
-from unstated.executor import steps
+from unstated.executor import rollback, steps
 from unstated.executor.lock import locked
 from unstated.executor.shims import write_shims
 from unstated.facts.machine.history.recording import note_fix
@@ -49,6 +49,9 @@ def recover(session: Session) -> None:
     if session.is_recording:  # whatever is unfinished is this run's own work
         return
     session.environment.state_files.check_formats()
+    rollback.resume(session)
+    if not session.dry_run:
+        rollback.clean_up(session.environment)
     for installer in installers_of(session).values():  # conda's transaction, and then pip's write
         installer.recover()
     _take_back_unfinished_revision(session)

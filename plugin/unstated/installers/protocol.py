@@ -17,6 +17,7 @@ from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import Facts, Package
+from unstated.model.history import Installed
 from unstated.model.specs import Need, Spec
 from unstated.planner.actions import Match
 from unstated.planner.resolution import Resolved
@@ -38,6 +39,14 @@ class Staged(NamedTuple):
 
     site: Path  # for a program or a library, the prefix whose bin or lib holds it
     is_alone: bool = True  # False where the package's requirements are in the folder too
+
+
+class Fetched(NamedTuple):
+    """A fetched package was once installed, and is at hand to be installed again."""
+
+    package: Installed
+    location: str = ""  # of its wheel, or of an editable package's folder; conda keeps its own files
+    source: Sequence[str] = ()  # pip's arguments, for a package that the executor has to build instead
 
 
 class Installer(Protocol):
@@ -104,6 +113,21 @@ class Backend(Installer, Protocol):
         """Create the session's environment with a minor version of Python, such as 3.11.
 
         The session still describes an empty prefix afterwards, so the caller starts a new one.
+        """
+
+    def fetch_again(self, packages: Sequence[Installed], folder: Path) -> list[Fetched]:
+        """Get the very files of packages that were once installed, into `folder` or the tool's cache.
+
+        Change nothing in the environment. Raise UnstatedError, which says what is lacking, unless all can be had.
+        """
+
+    def exchange(self, gone: Sequence[Installed], fetched: Sequence[Fetched]) -> None:
+        """Remove some packages, and install fetched ones over any of their names, with no solve and no rules."""
+
+    def forget(self, packages: Sequence[Installed], since: int) -> None:
+        """Make any release of these packages count as absent, after an `exchange` was killed.
+
+        `since` is a time before that began, in nanoseconds. The caller deletes the packages' files.
         """
 
 

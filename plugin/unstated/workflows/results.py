@@ -86,11 +86,13 @@ class DoctorResult(_Findings):
     """This result lists what is wrong with an environment, the gravest finding first."""
 
     prefix: str
+    report: str = ""  # in the JSON only if it was asked for
 
     def as_json(self) -> dict[str, Any]:
         """Return the document that `--json` prints."""
         names = (*_COMMON, "sure", "package", "version", "reached_from")
-        return {"prefix": self.prefix, "findings": [_fields(finding, *names) for finding in self.findings]}
+        findings = [_fields(finding, *names) for finding in self.findings]
+        return {"prefix": self.prefix, "findings": findings, **({"report": self.report} if self.report else {})}
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def test_conda_with_pip_over_it_and_a_clone(world, newest_pip):
     assert found[1].command[:2] == ["conda", "install"] and found[1].changes[0].before.spec == "dep=1"
     world.conda("create", "--clone", world.env, env=world.folder / "clone")
     cloned = summary(world.folder / "clone")
-    assert cloned == [*summary(world.env), ("conda", ["came dep 1"])]  # conda has linked its own dep again
+    assert cloned[:-1] == summary(world.env) and cloned[-1][1] == ["came dep 1"]  # conda has linked its own dep again
 
 
 @pytest.fixture

@@ -15,21 +15,25 @@ from unstated.base.settings import UNREQUESTED, WITHOUT_RULES, as_variables
 from unstated.base.storage import read_text, scratch_folder, write_atomically
 from unstated.checks.trees import Folder, Tree
 from unstated.facts.index.client import Unreachable
-from unstated.facts.machine.environment import Environment, is_conda_base
+from unstated.facts.machine.environment import Environment, conda_records, is_conda_base
+from unstated.facts.machine.history.revisions import history_file
 from unstated.facts.machine.installed import channel_of, conda_record, history_specs
 from unstated.facts.machine.leftovers import set_aside_broken_record
 from unstated.facts.manifests.conda_specs import parse_conda_spec
 from unstated.installers.conda.answers import Transaction
 from unstated.installers.conda.cli import CondaCli, Run, channel_options
+from unstated.installers.conda.restoring import explicit, located, restore_specs
 from unstated.installers.conda_records import Record
 from unstated.installers.failures import InstallerFailure, NoSolution
 from unstated.installers.pip.backend import Pip
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Backend, Release, Staged
+from unstated.installers.protocol import Backend, Fetched, Release, Staged
 from unstated.installers.rattler.driver import Rattler, Request, write_history
+from unstated.installers.runner import without_retry
 from unstated.installers.session import Session
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import Package
+from unstated.model.history import Installed
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import from_conda, minor, parse_version
 from unstated.planner.actions import Match
@@ -137,6 +141,55 @@ class Conda(Backend):
             {UNREQUESTED: "-", "UNSTATED_INFER": "0"},
             lambda conda, run: conda.install(self._prefix, specs, run, options),
         )
+
+    def fetch_again(self, packages: Sequence[Installed], folder: Path) -> list[Fetched]:
+        conda = CondaCli.find(self._prefix)
+        if not conda:
+            raise UnstatedError("no conda or mamba was found")
+        found = []
+        for package in packages:
+            try:
+                found.append(located(conda, package))
+            except UnstatedError as error:
+                raise UnstatedError(f"{package} can no longer be had: {error}") from None
+        lines = explicit(found, self._session.book.settings)
+        try:
+            if lines:
+                self._change("get all the files", WITHOUT_RULES, lambda conda, run: conda.fetch(lines, run))
+        except UnstatedError as error:
+            raise UnstatedError(without_retry(error)) from None
+        return [*map(Fetched, found)]
+
+    def exchange(self, gone: Sequence[Installed], fetched: Sequence[Fetched]) -> None:
+        """Remove the packages, and then link the others, since a later removal could take files that they share.
+
+        In base, conda may not run without a package that is to go, so only the package's record is dropped there.
+        """
+        packages = [each.package for each in fetched]
+        present = {record.name: record for record in conda_records(self._prefix)}
+        names = [package.name for package in gone if package.name in present]
+        earlier = read_text(history_file(self._prefix))
+        if names and not (packages and is_conda_base(self._prefix)):
+            self._change(
+                f"remove {' '.join(names)}", WITHOUT_RULES, lambda conda, run: conda.remove(self._prefix, names, run)
+            )
+        # conda would not link again a package that it has a record of.
+        again = [each for each in packages if present.get(each.name) == (each.name, each.version, each.build)]
+        self.forget([*again, *gone], 0)
+        if packages:
+            lines = explicit(packages, self._session.book.settings)
+            variables = {**WITHOUT_RULES, "CONDA_PATH_CONFLICT": "clobber"}
+            self._change(
+                "put the earlier packages back", variables, lambda conda, run: conda.install(self._prefix, lines, run)
+            )
+        restore_specs(self._prefix, earlier, gone, packages)
+
+    def forget(self, packages: Sequence[Installed], since: int) -> None:
+        names = {package.name for package in packages}
+        for path in (self._prefix / "conda-meta").glob("*-*-*.json*"):  # conda renames what it unlinks to NAME.c~
+            if path.name.rsplit("-", 2)[0] in names:
+                path.unlink()
+        self._session.refresh()
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
         """Write a package's damaged files again, from conda's package cache."""

@@ -95,6 +95,17 @@ class CondaCli(NamedTuple):
         """Remove these packages alone from an environment, whatever depends on them."""
         return run(self._command("remove", prefix, ["--force", *names]))
 
+    def fetch(self, addresses: Sequence[str], run: Run) -> Ended:
+        """Put the files at these addresses into the package cache, unless they are there. Each may end in `#SHA256`."""
+        if not self.runs_plugins:
+            with scratch_folder() as folder:
+                return run(self._command("create", folder / "env", ["--download-only", *addresses]))
+        program = Path(self.argv[0]).resolve()
+        pythons = [program.parents[1] / "bin" / "python", program.parents[1] / "python.exe"]
+        own = [[str(python), "-I"] for python in pythons if python.exists()]
+        python = self.argv[:2] if len(self.argv) > 1 else next(iter(own), [*self.argv, "python"])  # conda-standalone
+        return run([*python, str(Path(__file__).with_name("fetcher.py")), *addresses])
+
     def solve_install(
         self, prefix: Path, specs: Sequence[str], options: Sequence[str], variables: Mapping[str, str]
     ) -> Transaction:

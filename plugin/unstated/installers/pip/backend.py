@@ -6,6 +6,7 @@ import importlib.util
 import json
 import os
 import platform
+import shutil
 import sys
 import tarfile
 import zipfile
@@ -31,12 +32,15 @@ from unstated.installers.declared.precedence import index_ranks
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.hints import pip_command
 from unstated.installers.pip.errors import read_failure
+from unstated.installers.pip.fetching import WheelFetcher
+from unstated.installers.pip.metadata import delete_stashes, folders_of, restore_origin
 from unstated.installers.policy import UpgradePolicy
-from unstated.installers.protocol import Backend, Release, SourceBuild, Staged, WheelInstaller
+from unstated.installers.protocol import Backend, Fetched, Release, SourceBuild, Staged, WheelInstaller
 from unstated.installers.pythons import base_python
 from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
+from unstated.model.history import Installed
 from unstated.model.specs import Need, Spec, canonical
 from unstated.model.versions import minor
 from unstated.planner.actions import Match
@@ -44,6 +48,7 @@ from unstated.planner.plan import suppliers
 from unstated.rulebook.schema import has_format
 
 _PRECEDENCE = "UNSTATED_INDEX_PRECEDENCE"  # pip_hook/seams/precedence.py reads it
+_UNCONSTRAINED = {"PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_HASHES": "0"}
 _LONGEST_TRIAL = 180  # seconds, for an install into a scratch folder
 
 
@@ -104,6 +109,52 @@ class Pip(Backend, WheelInstaller):
         variables = {**WITHOUT_RULES, UNREQUESTED: _listed(package.name for package in sources if package.requested)}
         if words:
             self._change(["install", "--no-deps", *words], f"put back {_listed(words)}", variables)
+
+    def fetch_again(self, packages: Sequence[Installed], folder: Path) -> list[Fetched]:
+        def run(arguments: Sequence[str]) -> None:
+            log = self._session.runner.log("pip")
+            if not self._run(arguments, log, {**WITHOUT_RULES, **_UNCONSTRAINED}):
+                raise UnstatedError(f"its build fails; see {log}")
+
+        fetched = []
+        lacking = []
+        for package in packages:
+            try:
+                fetched.append(WheelFetcher(self._session, package, folder / package.name, run).fetch())
+            except UnstatedError as error:
+                lacking.append(f"\n  {package}: {error}")
+        if lacking:
+            raise UnstatedError(f"these can no longer be had:{''.join(lacking)}")
+        return fetched
+
+    def exchange(self, gone: Sequence[Installed], fetched: Sequence[Fetched]) -> None:
+        if gone:
+            names = [package.name for package in gone]
+            self._change(["uninstall", "-y", *names], f"remove {_listed(names)}", WITHOUT_RULES)
+        wheels = [each for each in fetched if not each.package.is_editable]
+        if wheels:
+            self._install_wheels([each.location for each in wheels])
+        for package, location, _ in fetched:
+            if package.is_editable:
+                log = self._session.runner.log(self.name)
+                self.install_editable(Path(location), log, is_isolated=True, variables={}, build_constraints=())
+                continue
+            for folder in folders_of(self._session.environment, [package.name]):
+                restore_origin(folder, package)
+        self._session.refresh()
+
+    def _install_wheels(self, paths: Sequence[str]) -> None:
+        """Install wheels as they are. The user's constraints and hashes choose files, and these are chosen."""
+        arguments = ["install", "--no-deps", "--no-index", "--force-reinstall", *paths]
+        self._change(arguments, "put the earlier wheels back", {**WITHOUT_RULES, **_UNCONSTRAINED})
+
+    def forget(self, packages: Sequence[Installed], since: int) -> None:
+        environment = self._session.environment
+        delete_stashes(environment, since)
+        for folder in folders_of(environment, [package.name for package in packages]):
+            if read_text(folder / "INSTALLER").strip() != "conda":
+                shutil.rmtree(folder)
+        self._session.refresh()
 
     def restore_files(self, package: Package, damaged: Sequence[Path]) -> None:
         if not self._session.snapshot.owners.is_from_a_url(package):

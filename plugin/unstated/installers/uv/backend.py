@@ -108,6 +108,15 @@ class Uv(Pip):
                 raise read_failure(read_text(log))
         return [Spec(pin.name, f"=={pin.version}") for pin in planned_pins(read_text(log)).values() if not pin.location]
 
+    def _install_wheels(self, paths: Sequence[str]) -> None:
+        session = self._session
+        log = session.runner.log(UV)
+        options = ["--no-config", "--no-cache", "--no-deps", "--no-index", "--reinstall"]
+        argv = [str(find_program(UV)), "pip", "install", *options, "--python", str(session.environment.python), *paths]
+        variables = {"UV_CONSTRAINT": os.devnull, "UV_OVERRIDE": os.devnull, "UV_REQUIRE_HASHES": "0"}
+        if not session.runner.run(argv, log, {**variables, "UV_LINK_MODE": "copy"}):
+            raise logged_failure(session.runner, "uv could not put the earlier wheels back", log)
+
     @property
     def _runs_our_pip(self) -> bool:
         return contains(">=3.10", self._session.snapshot.facts.python or "")

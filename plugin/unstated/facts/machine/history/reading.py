@@ -24,6 +24,7 @@ class History:
         with self._store.locked() if may_write else nullcontext(False) as is_writable:
             look = Look(environment, self._store)
             look.catch_up()
+            self.is_busy = any(each.is_alive() for each in self._store.running())  # a command is under way
             if is_writable:
                 with suppress(OSError):
                     look.save()

@@ -115,6 +115,12 @@ def note_continuation(environment: Environment, entry_id: str) -> None:
     _note(environment, {"continues": entry_id})
 
 
+def recording_id(environment: Environment) -> str:
+    """Return the id that this command's entry will have, or "" if the command is not being recorded."""
+    running = Running.around(environment)
+    return running.id if running else ""
+
+
 def _note(environment: Environment, fields: Mapping[str, object]) -> str:
     running = Running.around(environment)
     if not running:

@@ -1,0 +1,1 @@
+"""This package is `unstated history` and `unstated rollback`."""
