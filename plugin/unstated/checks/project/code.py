@@ -89,9 +89,9 @@ def read_code(project: ProjectDistribution, platform: str, old_python: str = "",
     first = sorted(listed, key=layout.is_aside)[:MOST_FILES]
     main = MainCode(project, {path: read_file(path, platform, old_python) for path in first}, platform, old_python)
     files = main.files
-    idle = main.idle()
-    live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
     suite_files = SuiteFiles(main, platform)
+    idle = main.idle(suite_files.collected())
+    live = [path for path in {**main.running, **files} if path not in idle and path.name != "setup.py"]
     is_left_out = suite_files.is_data if with_tests else suite_files.is_for_tests
     live = [path for path in live if not is_left_out(path)]
     central = [path for path in live if path in main.running or is_central_file(path, layout)]

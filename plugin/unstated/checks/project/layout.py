@@ -179,6 +179,6 @@ def searchable_text(path: Path) -> str:
     """Return the first part of a file that is only searched for words, or "" unless it is a readable plain file."""
     with suppress(OSError):
         if path.is_file():
-            with path.open(encoding="utf-8", errors="replace") as file:
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
                 return file.read(_LONGEST)
     return ""

@@ -77,11 +77,15 @@ class MainCode:
             queue += new
         return found
 
-    def idle(self) -> set[Path]:
-        """Return the files that would never be imported on this platform: other platforms' code, and tests' data."""
-        named = {path for path in self.files if self._is_for_another_platform(path) or self._is_test_data(path)}
-        never = {target for path in self.files for target in self._targets(path, [Reach.NEVER])}
-        doubted = self._closure(named | never, list(Reach)) - self.running.keys()
+    def idle(self, collected: Collection[Path] = ()) -> set[Path]:
+        """Return the files that would never be imported on this platform: other platforms' code, and tests' data.
+
+        `collected` are the files that a test runner imports.
+        """
+        foreign = {path for path in self.files if self._is_for_another_platform(path)}
+        foreign |= {target for path in self.files for target in self._targets(path, [Reach.NEVER])}
+        data = {path for path in self.files if self._is_test_data(path)}
+        doubted = self._closure(foreign | data, list(Reach)) - self.running.keys() - (set(collected) - foreign)
         return doubted - self._closure(self.files.keys() - doubted, set(Reach) - {Reach.NEVER})
 
     def _start(self) -> None:

@@ -67,6 +67,11 @@ class SuiteFiles:
         in_data = any(_DATA.fullmatch(folder.name) and self._main.layout.is_in_tests(folder) for folder in above)
         return in_data or self._matches(path, self._not_entered, by_name=True)
 
+    def collected(self) -> list[Path]:
+        """Return the files that the runner would import, whatever platform they are for."""
+        files = self._main.files
+        return [path for path in files if files[path].suite and self._is_collected(path) and not self.is_data(path)]
+
     def read(self, live: Iterable[Path]) -> SuiteCode:
         """Return what the collected tests use. `live` are the files that may run on this platform."""
         files = self._main.files

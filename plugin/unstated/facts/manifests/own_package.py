@@ -12,11 +12,12 @@ from unstated.facts.manifests.pyproject import is_declared_no_package
 from unstated.facts.manifests.toml_file import toml_at
 
 
-def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool) -> str:
+def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool, is_tested: bool = False) -> str:
     """Return the name of the file that builds the project in `folder`, or "" if the project is not to be installed.
 
     The project is installed if its list of requirements, `manifest`, asks for the project (`is_asked_for`), if
     `manifest` is the package's own metadata, or if the project's modules or commands work only after an install.
+    A library whose tests are to run (`is_tested`) is installed too, since they may ask for its version or its plugins.
     """
     setup_py = read_text(folder / "setup.py")
     calls_setup = "setup(" in setup_py
@@ -33,7 +34,7 @@ def build_file(folder: Path, manifest: Manifest, *, is_asked_for: bool) -> str:
     is_own_metadata = listed_in in ("setup.py", "setup.cfg", "pyproject.toml")
     compiles = read_extensions(folder, "setup.py").compiles
     needs_install = (folder / "src").is_dir() or compiles or "console_scripts" in setup_py
-    return name if is_own_metadata or needs_install else ""
+    return name if is_own_metadata or needs_install or is_tested else ""
 
 
 def is_only_compiled(folder: Path, *, is_stated_in_place: bool) -> bool:

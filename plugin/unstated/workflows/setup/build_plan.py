@@ -62,6 +62,8 @@ class BuildPlan:
         manifest: Manifest,
         table: ModuleTable,
         locked: Sequence[Entry] = (),
+        *,
+        is_tested: bool = False,
     ) -> None:
         """Plan the builds for a file. `locked` are the lines of our own lock, if that is followed instead."""
         self.tree = tree
@@ -80,6 +82,8 @@ class BuildPlan:
         self._take_main_packages()
         self._take_imported()
         self._take_required()
+        if is_tested:
+            self._take_the_tested_top()
         self._take_for_tests()
         self._take_required()
         self.builds = self._in_order()
@@ -196,6 +200,15 @@ class BuildPlan:
             self._add(part, "in place", Weight.STATED, "its setup.py compiles extension modules")
         else:
             self._add(part, "editable", Weight.STATED, "it is the project's own package")
+
+    def _take_the_tested_top(self) -> None:
+        """Plan the install of a library that needs none but for its tests, unless that would compile something."""
+        root = self.tree.root
+        part = self.tree.at(root)
+        is_open = part not in self._found and part not in self.left_to_the_request
+        may_be_installed = build_file(root, self._manifest, is_asked_for=False, is_tested=True)
+        if part and part.is_package and is_open and may_be_installed and not part.extensions.compiles:
+            self._add(part, "editable", Weight.OPTIONAL, "its tests run against the installed package")
 
     def _take_main_packages(self) -> None:
         """Plan the packages in subfolders, if the main code lies in those and nowhere else."""

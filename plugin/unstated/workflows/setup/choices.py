@@ -109,7 +109,10 @@ class Choices:
 
     def builds_of(self, manifest: Manifest, locked: Sequence[Entry] = ()) -> BuildPlan:
         """Return the builds of the project's own tree that go with one of its files, or with a lock made from that."""
-        return BuildPlan(self._tree, self.project.code.imports, manifest, self._session.book.modules, locked)
+        imports, modules = self.project.code.imports, self._session.book.modules
+        return BuildPlan(
+            self._tree, imports, manifest, modules, locked, is_tested=self.project.suite.is_taken_by_default
+        )
 
     @cached_property
     def _tree(self) -> SourceTree:

@@ -77,6 +77,7 @@ def set_up(
             source.verify()
         uv = lru_cache(lambda: saved_uv(source, session.runner) if source else find_uv(session.runner))
         project = read_project_files(folder, options.file, uv, book, _machine(session), with_tests=options.with_tests)
+        wanted = wanted._replace(python=wanted.python or project.suite.python_of(wanted.command))
         request = request_digest(project)
         if options.check:
             return check_lock(Choices(project, wanted, session, uv), request, place, options.wheelhouse)

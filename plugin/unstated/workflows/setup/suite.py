@@ -23,7 +23,9 @@ from unstated.facts.manifests.suites import table
 from unstated.facts.manifests.suites.dependency_list import Call, DependencyList
 from unstated.facts.manifests.suites.lists import StatedLists, read_lists
 from unstated.facts.manifests.suites.steps import Steps
+from unstated.facts.manifests.suites.tox import pythons_asked_for
 from unstated.model.module_table import ModuleTable
+from unstated.model.pythons import INSTALLABLE
 from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import intersect
@@ -94,12 +96,22 @@ class Suite:
 
     def calls_of(self, command: Sequence[str]) -> list[Call]:
         """Return the test tools that the user's command starts, also through a shell, a script or `make`."""
+        return self._followed(command).calls
+
+    def python_of(self, command: Sequence[str]) -> str | None:
+        """Return the one Python that a command asks for, as `python3.9 -m pytest` and `tox -e py39` do."""
+        found = self._followed(command)
+        of_tox = (pythons_asked_for(call.arguments) for call in found.calls if call.tool == "tox")
+        pythons = found.interpreters.union(*of_tox)
+        return pythons.pop() if len(pythons) == 1 and pythons <= {*INSTALLABLE} else None
+
+    def _followed(self, command: Sequence[str]) -> DependencyList:
         found = DependencyList("", _COMMAND)
         place = Place.at(_COMMAND)
         with suppress(Unreadable):  # the command's own failure will tell what it lacks
             if command:
                 Steps(found, self.folder, Reading(read_source, host_platform()), place).run_words(command, place)
-        return found.calls
+        return found
 
     @cached_property
     def reserve(self) -> dict[str, Entry]:

@@ -39,6 +39,7 @@ class DependencyList:
     parts: list[Part] = field(default_factory=list)  # the project's extras and groups that it installs too
     calls: list[Call] = field(default_factory=list)
     python: str = ""  # the one that it is for, if it is not for every one
+    interpreters: set[str] = field(default_factory=set)  # the Pythons that its commands start by their version
 
     @property
     def runs_tests(self) -> bool:

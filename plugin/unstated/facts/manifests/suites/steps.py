@@ -21,6 +21,7 @@ from unstated.model.source import Place
 from unstated.model.specs import canonical
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*|\$\{?(?i:\w*python\w*)\}?")
+_VERSIONED_PYTHON = re.compile(r"python(\d\.\d+)")
 _STARTS_ANOTHER = re.compile(r"sudo|env|time|timeout|exec|nice|xvfb-run|catchsegv|travis_\w+|retry|uvx|pipx")
 _MANAGERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "rye", "pixi", "conda", "mamba", "micromamba")
 _TEST_SCRIPT = re.compile(r"(run[_-]?)?tests?(_all|_\w+)?(\.py)?")
@@ -63,6 +64,9 @@ class Steps:
             if command.runs is not Runs.UNPARSED:
                 self._install(command)
                 self._found.calls += _calls([word.text for word in command.words], command.words[0].place)
+                versioned = _VERSIONED_PYTHON.fullmatch(unwrapped(command).words[0].text)
+                if versioned and command.runs is Runs.ALWAYS:
+                    self._found.interpreters.add(versioned[1])
                 if depth < _DEEPEST:
                     self._follow(unwrapped(command), depth + 1)
 

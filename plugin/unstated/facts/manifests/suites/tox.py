@@ -57,6 +57,12 @@ def read_tox(folder: Path, reading: Reading) -> list[DependencyList]:
     return _best(names, others, lambda name, key: _toml_lines(table, name, key), folder, reading)
 
 
+def pythons_asked_for(arguments: Sequence[str]) -> set[str]:
+    """Return the Pythons of the environments that tox's arguments select, as `-e py39-unit` selects 3.9."""
+    words = re.findall(r"(?:^| )-e[ =]?(\S+)", " ".join(arguments).partition(" -- ")[0])
+    return {_python_of(name) for word in words for name in _names_in(word)} - {""}
+
+
 def _of_ini(source: Source, folder: Path, reading: Reading) -> list[DependencyList]:
     ini = _Ini(sections_of(source))
     core = ini.sections.get("tox") or ini.sections.get("tox:tox", {})

@@ -1,0 +1,74 @@
+"""`unstated setup` on projects with tests, with real uv and a real pytest."""
+
+import pytest
+
+from kit.packages import make_sdist, make_wheel
+from kit.setups import project, setup, with_an_index
+from kit.suites import LIBRARY, add_plugin, add_pytest
+from unstated.workflows.setup.suite_search import OWN_VERDICT
+
+PYTEST = "--", "sh", "-c", "python -m pytest -q"
+APPLICATION = {"requirements.txt": "lib", "main.py": "import lib"}
+
+
+@pytest.fixture
+def world(world):
+    add_pytest(with_an_index(world).index)
+    return world
+
+
+def test_a_library_gets_its_test_dependencies_unless_told_not_to(world):
+    project(world, {**LIBRARY, "requirements.txt": "lib", "tox.ini": "[testenv]\ndeps = six\ncommands = pytest\n"})
+    result = setup(world, "--dry-run")
+    assert result["has"].keys() == {"lib", "six", "pytest"}
+    assert "tox.ini:2: took for its tests (tox's py): six" in result["notes"]
+    assert setup(world, "--dry-run", "--no-tests")["has"].keys() == {"lib"}
+
+
+def test_a_library_is_installed_for_its_tests_and_a_failure_of_that_is_only_reported(world):
+    backend = '[build-system]\nrequires = []\nbuild-backend = "absent"\n'
+    files = {**LIBRARY, "pyproject.toml": LIBRARY["pyproject.toml"] + backend, "pkg/__init__.py": "import lib"}
+    project(world, {**files, "requirements.txt": "lib"})
+    [build] = setup(world)["builds"]
+    assert build["optional"] and "absent" in build["error"]
+
+
+def test_a_missing_fixture_an_unknown_option_and_a_failed_collection_are_evidence(world):
+    add_plugin(world.index, "pyfakefs 1", "@pytest.fixture\ndef fs(): pass")
+    add_plugin(world.index, "pytest-acme 1", "def pytest_addoption(parser): parser.addoption('--acme')")
+    world.wheels("helper 1", "unused 1")
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --acme=1",
+        "requirements-more.txt": "helper\npytest-acme\nunused",
+        "tests/test_a.py": "__import__('hel' + 'per')\ndef test_a(fs): pass",
+    }
+    project(world, {**APPLICATION, **files})
+    result = setup(world, *PYTEST)
+    assert result["has"].keys() == {"lib", "pytest", "pyfakefs", "pytest-acme", "helper"}
+    assert result["verified"] == "command" and result["said"].count("trying Python") == 1
+
+
+def test_a_test_dependency_never_costs_the_project_its_own_requirements(world):
+    make_sdist(world.index, "broken 1", "raise SystemExit('no')")
+    files = {"requirements.txt": "lib==1", "requirements-test.txt": "app\nbroken\nsix", "test_a.py": "def test_a(): 1"}
+    project(world, {**APPLICATION, **files})
+    result = setup(world, *PYTEST)
+    assert result["has"].keys() == {"lib", "pytest", "six"} and result["has"]["lib"] == "1"
+    [check] = [each for each in result["checks"] if each["outcome"] == "failed"]
+    assert check["detail"] == "could not install app, broken"
+
+
+def test_tests_that_fail_by_their_own_assertions_end_the_search(world):
+    project(world, {**APPLICATION, "test_a.py": "def test_a(): assert 1 == 2\ndef test_b(): pass"})
+    result = setup(world, *PYTEST, status=1)
+    assert result["verified"] is None and result["date"] == "2024-09-01" and OWN_VERDICT in result["notes"]
+    assert result["said"].count("trying Python") == 3  # its own date, one other, and its own again
+    assert "1 failed, 1 passed" in result["problems"][0]
+
+
+def test_a_package_of_a_list_with_its_own_index_is_not_taken_from_the_public_one(world):
+    make_wheel(world.index, "inhouse 1")
+    listed = f"--extra-index-url {(world.folder / 'private').as_uri()}\ninhouse\npytest"
+    project(world, {**LIBRARY, "requirements.txt": "lib", "requirements-test.txt": listed})
+    assert setup(world, "--dry-run")["has"].keys() == {"lib", "pytest"}
+    assert not [path for path in world.server.requests if "inhouse" in path]
