@@ -38,6 +38,7 @@ def book(tmp_path_factory):
         (f"{TRACEBACK}OSError: [E050] Can't find model 'en_core_web_sm'.", "spacy download en_core_web_sm"),
         (f"{TRACEBACK}ApplicationError: No executable found for solver 'ipopt'", "conda install ipopt"),
         (f"{TRACEBACK}{WEIGHTS}\n{TRACEBACK}subprocess.CalledProcessError: Command 'a' returned 1.", "torch<2.6"),
+        (f"{TRACEBACK}gym.error.DependencyNotInstalled: No module named 'mujoco_py'. (HINT:", "mujoco210"),
         ("/bin/sh: 1: node: not found", "program node"),
     ],
 )
@@ -51,6 +52,7 @@ def test_an_error_has_one_cause(book, text, said):
     [
         DATACLASS.format("list"),  # refused by every Python
         "AttributeError: module 'helpers' has no attribute 'load'",
+        "ModuleNotFoundError: No module named 'utils.helpers'",
         "AttributeError: module 'os' has no attribute 'mkdirs'",
         "ImportError: cannot import name 'load' from 'yaml' (/home/u/yaml.py)",
         "ValueError: Could not find node 7 in the graph",
@@ -58,6 +60,11 @@ def test_an_error_has_one_cause(book, text, said):
 )
 def test_no_cause_is_made_up(book, error):
     assert causes_in(TRACEBACK + error, book) == []
+
+
+def test_a_header_that_shares_its_folder_with_another_librarys_has_its_own_provider(book):
+    [cause] = causes_in("a.c:1:10: fatal error: GL/osmesa.h: No such file or directory", book)
+    assert [need.name for need in cause.rule.build.needs] == ["GL/osmesa.h"]
 
 
 def test_every_need_of_a_symptom_has_a_provider(book):

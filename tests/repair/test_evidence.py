@@ -110,6 +110,16 @@ def test_an_import_that_fails_under_try_is_blamed_on_the_package_that_lacks_it(v
     assert f"drop it: rm {next(venv.env.rglob(f'{name}.toml'))}" in said
 
 
+def test_a_dependency_in_which_the_error_arises_is_not_blamed(venv):
+    make_wheel(venv.index, "base 1; frames if extra == 'test'", {"base.py": "def check(ok): assert ok"})
+    for version in (1, 2):
+        source = f"import base\ndef run(): base.check({version} == 1)"
+        make_wheel(venv.index, f"frames {version}; base if python_version > '3'", {"frames.py": source})
+    venv.pip("install", "frames==1")
+    venv.pip("install", "-U", "frames")
+    assert fix(venv, "import frames; frames.run()").runs == 3 and not stored(venv)
+
+
 def test_a_chain_blames_the_release_that_stays(venv):
     make_wheel(venv.index, "frames 1; base", {"frames.py": "import base\ndef old(): base.Array().item()"})
     make_wheel(venv.index, "frames 2; base", {"frames.py": "import base"})
@@ -181,6 +191,7 @@ def test_an_old_release_takes_along_the_bound_that_it_does_not_state(venv, known
     [
         ("Pandas requires version '3.1.0' or newer of 'openpyxl' (version '3.0.5' currently", ("openpyxl", ">=3.1.0")),
         ("tokenizers>=0.11.1,!=0.11.3,<0.14 is required", ("tokenizers", ">=0.11.1,!=0.11.3,<0.14")),
+        ("needs lib>=1.*, or other~=2", ("lib", ">=1")),
         ("Numba needs NumPy 1.24 or less", ("NumPy", "<1.25")),
         ("requires `accelerate>=0.26.0`: run pip", ("accelerate", ">=0.26.0")),
         ("A NumPy version >=1.17.3 and <1.25.0 is required", ("NumPy", ">=1.17.3,<1.25.0")),

@@ -62,11 +62,11 @@ def causes_in(text: str, book: Rulebook) -> list[Finding]:
         return diagnose(text, book, facts, building=True)
     failure = last_failure(root_failure(text))
     causes = diagnose(failure, book, facts, building=False)
-    return [cause for cause in causes if not cause.symbol or _is_of_a_package(cause.module, text, book)]
+    return [each for each in causes if not each.module or each.advice or _is_of_a_package(each.module, text, book)]
 
 
 def _is_of_a_package(module: str, text: str, book: Rulebook) -> bool:
-    """Return whether a module that lacks a name is an installed package's, and neither the user's own nor shadowed."""
+    """Return whether a module that lacks a part is an installed package's, and neither the user's own nor shadowed."""
     top = re.escape(module.partition(".")[0])
     if re.search(rf"-packages[/\\]{top}\b", text):
         return True

@@ -7,7 +7,7 @@ from typing import Iterator
 
 _NAME = r"""['"`]?(?P<name>[A-Za-z][\w.-]{0,60})['"`]?"""
 _VERSION = r"""['"`]?v?(?P<version>\d+(?:\.\d+){0,3})['"`]?"""
-_CLAUSE = r"""(?:[<>=!~]=|[<>]) ?['"]?\d+(?:\.\d+){0,3}(?:\.\*)?"""
+_CLAUSE = r"""(?:[=!]= ?['"]?\d+(?:\.\d+)*(?:\.\*)?|[<>]=? ?['"]?\d+(?:\.\d+)*|~= ?['"]?\d+(?:\.\d+)+)"""
 _OR_NEWER = r"(?:\+| (?:or|and) (?:newer|later|higher|greater|above|up)\b)"
 _AS_A_REQUIREMENT = re.compile(rf"{_NAME}(?: version)? ?\(?(?P<range>{_CLAUSE}(?:(?:, ?| and ){_CLAUSE})*)")
 _AT_LEAST = [

@@ -158,9 +158,14 @@ class Scene:
         """
         if name not in self.owners.packages:
             return self.raiser
+        packages = [self.package_of(file) for file, _ in self.frames]
+        names = [package and package.name for package in packages]
+        called = packages[: names.index(name)] if name in names else []
+        below = self.owners.requires(self.packages[name])
+        if all(package and package.name in below for package in called):  # these only did what the named one asked
+            packages = packages[len(called) :]
         inside = {name, *self.owners.always_requires(name)}
-        for file, _ in self.frames:
-            package = self.package_of(file)
+        for package in packages:
             if not package:
                 return None
             if package.name not in inside:
