@@ -77,10 +77,11 @@ def test_the_package_to_blame_is_bisected_out_of_one_install(venv):
 
 def test_a_pin_in_the_way_is_named_at_once(venv):
     publish_frames(venv)
+    venv.pip("install", "frames==1.0")
     venv.pip("install", "frames>=2", "other")
     result = fix(venv, f"import other\n{APPEND}", status=1)
     assert result.runs == 1 and "It takes frames<2, but you asked for frames>=2" in result.text
-    assert "--allow frames" in result.text
+    assert "--allow frames" in result.text and "has changed frames. If the command passed before" in result.text
     fix(venv, APPEND, "--allow", "frames")
     assert venv.pip_packages()["frames"] == "1.5"
 

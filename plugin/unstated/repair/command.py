@@ -25,6 +25,7 @@ from unstated.installers import wheel_installer
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.findings import Finding
+from unstated.model.history import HistoryEntry
 from unstated.model.rules import Rule
 from unstated.planner.actions import Match, RestoreFiles
 from unstated.repair.blame import Blame, blames_for
@@ -35,6 +36,7 @@ from unstated.repair.latitude import Latitude
 from unstated.repair.loop import Cure, Repair
 from unstated.repair.overlay import Flaky, Outcome, Overlay
 from unstated.repair.proofs import with_proof
+from unstated.repair.recent import way_back
 from unstated.repair.scene import Scene
 from unstated.repair.search import Search
 
@@ -153,7 +155,7 @@ class CommandRepair(Repair):
         self._edits = search.find(scene, self._seconds)
         self.tries = search.tries
         if not self._edits:
-            raise UnstatedError(self._no_luck(search, scene, latitude))
+            raise UnstatedError(self._no_luck(search, scene, latitude, entries))
         self._passed = Scene(session.snapshot, self._overlay.run(self._edits, latitude.policy))
         reinstalls = [edit for edit in self._edits if self._is_reinstall(edit)]
         changes = [edit for edit in self._edits if edit not in reinstalls]
@@ -224,7 +226,7 @@ class CommandRepair(Repair):
         others = tuple(package for package in packages.values() if package.name != name)
         return RestoreFiles(Match.unruled(packages[name]), (), others)
 
-    def _no_luck(self, search: Search, scene: Scene, latitude: Latitude) -> str:
+    def _no_luck(self, search: Search, scene: Scene, latitude: Latitude, entries: Sequence[HistoryEntry]) -> str:
         """Word a search that has found nothing: the error, how far it got, and what stood in its way."""
         lines = [f"nothing was changed: no change was found under which it passes ({search.tries} tried). It ends:"]
         lines += [f"  | {line[:300]}" for line in self._failure.output.strip().splitlines()[-6:]]
@@ -238,4 +240,6 @@ class CommandRepair(Repair):
             lines.append(f"Other releases could not be tried: {latitude.unreachable}")
         if search.is_out_of_time or self._failure.was_stopped:
             lines.append(f"The time ran out; {_MORE_TIME}.")
+        if entries and not scene.is_a_slip:
+            lines += way_back(entries[-1], self.session.environment.address)
         return "\n".join(lines)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from unstated.base.console import command_line
 from unstated.checks.symptoms import missing_modules
 from unstated.model.history import HistoryEntry, Installed, PackageChange
 from unstated.model.specs import Spec
@@ -13,6 +14,7 @@ from unstated.repair.latitude import Latitude
 from unstated.repair.scene import Scene
 
 _MOST_STATES = 4  # to go back to; they lie 1, 2, 4 and 8 installs back
+_MOST_NAMED = 5
 
 
 def from_the_history(entries: Sequence[HistoryEntry], scene: Scene, latitude: Latitude) -> Iterator[Lead]:
@@ -34,6 +36,18 @@ def from_the_history(entries: Sequence[HistoryEntry], scene: Scene, latitude: La
         is_a_power_of_two = count & (count - 1) == 0
         if is_a_power_of_two or count == len(relevant):
             yield Lead(list(edits.values()), why)
+
+
+def way_back(last: HistoryEntry, address: Sequence[str]) -> Iterator[str]:
+    """Yield a line on how to take the last install back, if that has moved or removed packages.
+
+    A rollback also restores what no overlay can try, such as Python itself and conda's libraries.
+    """
+    names = [change.name for change in last.changes if change.movement in ("moved", "went")]
+    if names and last.actor != "rollback":
+        listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if len(names) > _MOST_NAMED else "")
+        command = command_line(["unstated", "rollback", str(last.number), *address])
+        yield f"The last install has changed {listed}. If the command passed before that: {command}"
 
 
 def _edits_for(entry: HistoryEntry, scene: Scene, latitude: Latitude) -> list[Edit]:
