@@ -56,6 +56,18 @@ LISTS = {
         },
         "a d f h pytest",
     ),
+    "tox that leaves the install to Poetry": (
+        {
+            "pyproject.toml": '[tool.poetry]\nname = "pkg"\n[tool.poetry.dev-dependencies]\na = "*"\n',
+            "tox.ini": "[testenv]\ndeps = pytest\ncommands =\n  poetry install -v\n  poetry run pytest\n",
+        },
+        "a pytest",
+    ),
+    "tox that lists only tools": (
+        {"tox.ini": "[testenv]\ndeps = pip-tools\ncommands = pytest\n", "test-requirements.txt": "a"},
+        "a pytest",
+    ),
+    "tox with a runner of the project's own": ({"tox.ini": "[testenv]\ndeps = a\ncommands = just go\n"}, "a pytest"),
     "tox in TOML": (
         {"tox.toml": 'env_list = ["3.9"]\n[env_run_base]\ndeps = ["a"]\ncommands = [["pytest"]]\n'},
         "a pytest",
@@ -126,6 +138,7 @@ COMMANDS = {
     "python -m unittest discover": "a",
     "nosetests --with-coverage": "a coverage nose",
     "python manage.py test": "a",
+    "python -m pkg.runtests": "a",
     "poetry run pytest": "a poetry pytest",
     "make test": "a coverage pytest",
     "./check.sh": "a nose2",
@@ -170,11 +183,21 @@ def test_a_broken_list_is_reported_and_the_others_are_read(tmp_path, book_of, na
     assert unread.place == f"{name}:2"
 
 
+def test_a_tool_with_environments_of_its_own_gets_a_note(tmp_path):
+    suite = suite_of(tmp_path, LIBRARY)
+    [note] = suite.remarks_on(["sh", "-c", "python -m tox -e py"])
+    assert note.startswith("tox makes environments") and not suite.remarks_on(["pytest"])
+
+
+@pytest.mark.parametrize("text", ["script: &a [pytest, *a]", "a: &a {<<: *a}\njobs: {<<: *a}\n# test"])
+def test_a_ci_file_that_contains_itself_is_passed_over(wanted, text):
+    assert wanted({".travis.yml": text}) == "pytest"
+
+
 def test_lists_that_refer_to_themselves_or_multiply_come_to_an_end(wanted):
     files = {
         "tox.ini": "[testenv]\ndeps =\n  {[testenv]deps}\n  a\ncommands = make test\n[tox]\nenvlist = py39\n",
         "Makefile": "A = $(A) $(A)\ntest: test\n\tmake test\n\tpytest $(A)\n",
-        ".travis.yml": "script: &a [pytest, *a]\n",
     }
     assert "pytest" in wanted(files).split()
     assert wanted({"tox.ini": "[tox]\nenvlist = " + "{a,b}" * 40}) == "pytest"

@@ -272,6 +272,7 @@ class Attempt:
         versions = {name: package.version for name, package in installed.items()}
         self.lacked_by_tests = SuiteInstall(self.requirements, install, reset).run(wanted, self.python.value, versions)
         self.tried.update(self.lacked_by_tests)
+        self.requirements.notes += suite.remarks_on(self.trial.command)
 
     def note_resolve(self, tool: DatedUv) -> None:
         """Keep what a resolve has found out: where each package comes from, and whether the index has dates."""

@@ -98,6 +98,15 @@ class Suite:
         """Return the test tools that the user's command starts, also through a shell, a script or `make`."""
         return self._followed(command).calls
 
+    def remarks_on(self, command: Sequence[str]) -> list[str]:
+        """Return a note for each tool of a command whose result says little about our environment."""
+        tools = {call.tool: table.tool_named(call.tool) for call in self.calls_of(command)}
+        return [
+            f"{name} makes environments of its own, to which neither the date nor the lock applies"
+            for name, tool in tools.items()
+            if tool and tool.makes_environments
+        ]
+
     def python_of(self, command: Sequence[str]) -> str | None:
         """Return the one Python that a command asks for, as `python3.9 -m pytest` and `tox -e py39` do."""
         found = self._followed(command)
@@ -195,7 +204,7 @@ class Suite:
         if self.is_library and not runs and not any(map(table.is_a_runner, listed)):
             runner = self.code.settings[0].runner if self.code.settings else table.default_runner()
             yield [runner], "it has tests, and lists nothing that runs them"
-        yield from self._of_settings(modules, with_keys=not any(each.entries for each in self.lists.runs))
+        yield from self._of_settings(modules, with_keys=not any(each.has_packages for each in self.lists.runs))
         yield from self._plugins(self.code.usages, modules, table.default_runner())
 
     def _of_settings(self, modules: ModuleTable, *, with_keys: bool) -> Iterator[tuple[Sequence[str], str]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from unstated.facts.manifests.entries import Entry
 from unstated.facts.manifests.pyproject import Part
+from unstated.facts.manifests.suites.table import is_not_for_tests
 from unstated.model.source import Place
 
 EVERY = "*"  # in place of a part's name, as for `--all-extras`
@@ -44,6 +45,11 @@ class DependencyList:
     @property
     def runs_tests(self) -> bool:
         return any(call.runs_tests for call in self.calls)
+
+    @property
+    def has_packages(self) -> bool:
+        """Return whether the list names anything but tools such as Poetry, which may install the rest unseen."""
+        return any(entry.location or (entry.name and not is_not_for_tests(entry.name)) for entry in self.entries)
 
     @property
     def oddity(self) -> tuple[int, bool]:

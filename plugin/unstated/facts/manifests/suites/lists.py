@@ -45,7 +45,7 @@ class StatedLists:
         A run of tox, nox or Hatch is complete. A CI job may install more than can be read, so the lists that are named
         for tests come with it. A list for development is the last resort.
         """
-        if any(each.entries for each in self.runs):
+        if any(each.has_packages for each in self.runs):
             return [min(self.runs, key=lambda each: (each.oddity, _distance(each.python, python)))]
         for_tests = self._named_for(_FOR_TESTS)
         found = [*self.runs[:1], *self.jobs, *for_tests]
@@ -90,9 +90,9 @@ def read_lists(folder: Path, own_name: str, reading: Reading) -> StatedLists:
         name = path.relative_to(folder).with_suffix("").as_posix()
         found.named.append(whole(DependencyList(name, "", tried(partial(_entries_of_file, path)) or [])))
     for read_runs in (read_tox, read_noxfile, declared.hatch_environments):
-        if not any(each.entries for each in found.runs):
+        if not any(each.has_packages for each in found.runs):
             found.runs = [*map(whole, tried(read_runs) or ())] or found.runs
-    if not any(each.entries for each in found.runs):
+    if not any(each.has_packages for each in found.runs):
         for path in ci_files(folder)[:_MOST_FILES]:
             if not found.jobs or any(found.jobs[0].oddity):
                 jobs = [*found.jobs, *map(whole, tried(partial(read_ci, path)) or ())]

@@ -27,6 +27,7 @@ _MANAGERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "rye", "pixi", "conda", "
 _TEST_SCRIPT = re.compile(r"(run[_-]?)?tests?(_all|_\w+)?(\.py)?")
 _OF_EXTRAS = ("--extra", "--extras", "-E")
 _OF_GROUPS = ("--group", "--only-group", "--with", "--only", "-G", "-dG")
+_WITHOUT_DEFAULT_GROUPS = ("--no-dev", "--only", "--only-group", "--no-default-groups", "--prod", "--production")
 _DEEPEST = 4  # scripts and targets that start one another
 _MOST_FOLLOWED = 50
 
@@ -83,6 +84,7 @@ class Steps:
             self._found.parts += _parts_among(texts)
         elif program_of(command.words[0]) in _MANAGERS and {"install", "sync", "run"}.intersection(texts[1:3]):
             self._found.parts += _parts_among(texts)
+            self._found.parts += _default_groups(program_of(command.words[0]), texts[1:])
 
     def _follow(self, command: Command, depth: int) -> None:
         """Follow the text of `sh -c`, a shell script of the project, or the targets of `make`."""
@@ -160,6 +162,18 @@ def _parts_among(texts: Sequence[str]) -> Iterator[Part]:
                 yield Part("group", name)
 
 
+def _default_groups(manager: str, arguments: Sequence[str]) -> list[Part]:
+    """Return the groups for tests and development that a manager's command installs without naming them."""
+    options = {word.partition("=")[0] for word in arguments}
+    if manager == "pipenv":
+        names = ["dev"] if options & {"--dev", "-d"} else []
+    elif manager in ("poetry", "pdm") and "run" not in arguments[:1]:
+        names = ["test", "tests", "testing", "dev"]
+    else:
+        names = ["dev"] if manager in ("uv", "rye") else []
+    return [Part("group", name) for name in names if options.isdisjoint(_WITHOUT_DEFAULT_GROUPS)]
+
+
 def _calls(words: Sequence[str], place: Place) -> Iterator[Call]:
     """Yield the tools that a command starts, as `coverage run -m pytest` starts two."""
     while words:
@@ -183,11 +197,13 @@ def _calls(words: Sequence[str], place: Place) -> Iterator[Call]:
 
 
 def _is_a_test_script(program: str, arguments: Sequence[str]) -> bool:
-    """Return whether a command runs a script of tests, or the `test` command of a setup.py or of Django."""
+    """Return whether a command runs a script or a module of tests, or the `test` command of a setup.py or of Django."""
     name = PurePosixPath(program).name
     if name in ("setup.py", "manage.py", "django", "django-admin", "django-admin.py"):
         return not {"test", "pytest", "nosetests"}.isdisjoint(arguments)
-    return bool(_TEST_SCRIPT.fullmatch(name)) and (name.endswith(".py") or "/" in program)
+    if name.endswith(".py") or "/" in program:
+        return bool(_TEST_SCRIPT.fullmatch(name))
+    return "." in name and bool(_TEST_SCRIPT.fullmatch(name.rpartition(".")[2]))  # a module, such as pkg.tests
 
 
 def _started_by(arguments: Sequence[str], with_value: Sequence[str]) -> Sequence[str]:

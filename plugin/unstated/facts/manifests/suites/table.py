@@ -19,6 +19,7 @@ class Tool(NamedTuple):
 
     package: str = ""
     runs_tests: bool = False
+    makes_environments: bool = False  # it runs its commands in environments of its own
 
 
 @lru_cache(maxsize=None)

@@ -11,7 +11,7 @@ from unstated.facts.manifests.entries import Reading
 from unstated.facts.manifests.ini_file import Sections, sections_of
 from unstated.facts.manifests.pyproject import Part
 from unstated.facts.manifests.source import VARIANT_LIMIT, check_count
-from unstated.facts.manifests.suites.dependency_list import DependencyList, words_in
+from unstated.facts.manifests.suites.dependency_list import Call, DependencyList, words_in
 from unstated.facts.manifests.suites.steps import Steps
 from unstated.facts.manifests.toml_file import Node, toml_at
 from unstated.model.source import Place, Source
@@ -21,6 +21,7 @@ _CONDITION = re.compile(r"((?:[\w.!,{}-]|(?<=,) )+) ?:(?:\s+(.*)|$)")
 _REFERENCE = re.compile(r"\{\[([^\]]+)\]([\w-]+)\}")
 _SUBSTITUTION = re.compile(r"\{([^{}]*)\}")
 _PYTHON_FACTOR = re.compile(r"(?:py|cpython|python)([23])\.?(\d+)t?|([23])\.(\d+)t?")
+_PLAIN_NAME = re.compile(r"py[\d.]*|3\.\d+")
 _FIXED = {"toxinidir": ".", "toxroot": ".", "envpython": "python", "/": "/", ":": ":", "packages": "", "opts": ""}
 _UNKNOWN = "${UNKNOWN}"
 _TRIED_FOR_A_PYTHON = 12  # environments, at most
@@ -110,6 +111,8 @@ def _environment(name: str, setting: _Setting, folder: Path, reading: Reading) -
     variables = {key.strip(): value.strip() for key, _, value in assigned}
     for text, place in commands:
         steps.run_text(_substituted(text, variables).lstrip("-! "), place)
+    if not found.calls and _PLAIN_NAME.fullmatch(name):  # such an environment is for tests, whatever runs them
+        found.calls.append(Call("", "", (), commands[0].place, runs_tests=True))
     if not found.runs_tests:
         return found
     for text, place in setting(name, "deps"):
