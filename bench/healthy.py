@@ -50,7 +50,10 @@ def trial(request: str, python_version: str, folder: Path) -> dict[str, Any]:
     pip = [str(prefix / "bin" / "python"), "-m", "pip"]
 
     def plainly(*arguments: str) -> Any:
-        return json.loads(subprocess.check_output([*pip, *arguments], env={**variables, "UNSTATED_OFF": "1"}))
+        said = subprocess.run(
+            [*pip, *arguments], env={**variables, "UNSTATED_OFF": "1"}, check=True, capture_output=True
+        )
+        return json.loads(said.stdout)
 
     def versions(records: Sequence[Mapping[str, str]]) -> dict[str, str]:
         return {canonicalize_name(each["name"]): each["version"] for each in records}

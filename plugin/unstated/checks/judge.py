@@ -87,12 +87,12 @@ class Judge:
         if installed and spec.contains(installed.version):
             return _lacking(blank, f"imports {name}, which {installed} does not have", installed)
         if installed:
-            return _supplied(blank, f"imports {name}, which {installed} no longer has", spec, row)
+            return supplied(blank, f"imports {name}, which {installed} no longer has", spec, row)
         required = self._requirement_on(spec.name, blank.package)
         if required:
             what = f"requires {spec.written}, which is not installed"
             return _said(blank._replace(code=UNINSTALLED), what, requires=(required,))
-        return _supplied(blank._replace(code=UNDECLARED), undeclared, spec, row)
+        return supplied(blank._replace(code=UNDECLARED), undeclared, spec, row)
 
     def _removed_module(self, blank: Finding, name: str, row: ModuleRow) -> Finding | None:
         """Return the finding for a standard module that Python has removed, or None if its backport is installed."""
@@ -103,7 +103,7 @@ class Judge:
         installed = self._owners.packages.get(backport.name)
         if installed and backport.contains(installed.version):  # it supplies the module through an import hook
             return None
-        return _supplied(blank, what, backport, row)
+        return supplied(blank, what, backport, row)
 
     def _requirement_on(self, name: str, package: Package) -> Spec | None:
         """Return a package's declared requirement on another, unless that is in an extra or has a marker."""
@@ -186,7 +186,7 @@ def only_beside(rule: Rule, root: str) -> Rule:
     return rule._replace(id=f"{rule.id}-for-{root}", when=rule.when._replace(present=(Spec(root),)))
 
 
-def _supplied(blank: Finding, what: str, spec: Spec, row: ModuleRow | None) -> Finding:
+def supplied(blank: Finding, what: str, spec: Spec, row: ModuleRow | None) -> Finding:
     """Return a finding that installing a package would cure. A package that the user must choose is only advised."""
     if row and row.by_hand:
         return _said(blank, what, f"Install the build of {spec} that you want.")

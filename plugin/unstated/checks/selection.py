@@ -61,6 +61,10 @@ class Selection(ABC):
         """Return whether this request, and not only an earlier one, is for a root package."""
         return True
 
+    def may_use(self, key: str, other: str) -> bool:
+        """Return whether a package may use another that the user has asked for, and that it does not declare."""
+        return True
+
     def are_pinned(self, *keys: str) -> bool:
         """Return whether the user has asked for one exact release of each of some packages."""
         return all(any(versions.startswith("==") for versions in self.lines.get(key, ())) for key in keys)

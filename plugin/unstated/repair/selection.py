@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -21,10 +22,12 @@ from unstated.facts.index.client import Unreachable
 from unstated.facts.index.files import applicable
 from unstated.installers.protocol import Release
 from unstated.installers.session import Session
+from unstated.model.facts import Package
 from unstated.model.specs import Spec
 from unstated.repair.catalog import Catalog
 
 _PATIENCE = 90  # seconds, for one look at an environment
+_MOST_LOOKUPS = 6  # of dates on an index, after one install
 
 
 class Research:
@@ -39,7 +42,25 @@ class Research:
         self.has_lost_index = False
         packages = session.snapshot.facts.packages
         dates = change.dates if change else {}
-        self.dates = {(name, packages[name].version): date for name, date in dates.items() if name in packages}
+        self._dates = {(name, packages[name].version): date for name, date in dates.items() if name in packages}
+        self._lookups_left = _MOST_LOOKUPS if change else len(packages)
+
+    def date_of(self, package: Package, *, may_ask: bool) -> str:
+        """Return when a release came out, or "" if that is unknown. What an index has told is kept in the cache."""
+        release = package.name, package.version
+        if release not in self._dates and may_ask:
+            path = self.session.book.settings.cache_dir / "sound" / digest(["date", *release, package.conda_name])
+            date = store.load(path) or ""
+            if not date and self._lookups_left:
+                self._lookups_left -= 1
+                try:
+                    date = self.catalog.date_of(package)
+                except Unreachable:
+                    self.has_lost_index = True
+                if date:
+                    store.save(path, date)
+            self._dates[release] = date
+        return self._dates.get(release, "")
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -97,10 +118,23 @@ class InstalledSelection(Selection):
         found = list(self._named)
         if self._change:
             newcomers = [key for key in self._named if key in self._change.arrived]
-            hosts = [key for key in self._named_earlier if any(key in owners.dependents[each] for each in newcomers)]
+            hosts = [key for key in self._named_earlier if any(self._knows(key, each) for each in newcomers)]
             found = self._of_users([*roots_of(self._change, owners), *hosts])
         found += [inner for key in found for inner in self._behind_a_metapackage(key)]
         return list(dict.fromkeys(found))
+
+    def _knows(self, key: str, other: str) -> bool:
+        """Return whether a package declares another, or has a module named after it, such as `io/_kaleido.py`."""
+        owners = self._survey.owners
+        if key in owners.dependents[other]:
+            return True
+        listing = owners.listing(self.packages[key])
+        tops = (top for top in owners.entries(self.packages[other]) if top in listing)
+        return any(re.search(rf"/_?{re.escape(top)}\.py\n", listing) for top in tops)
+
+    def may_use(self, key: str, other: str) -> bool:
+        """Return whether two packages were named together, or one knows the other. Many may have been named before."""
+        return (key in self._named and other in self._named) or self._knows(key, other)
 
     def _behind_a_metapackage(self, key: str) -> list[str]:
         """Return the packages that hold a metapackage's modules, as seaborn-base does for conda's seaborn."""
@@ -140,17 +174,18 @@ class InstalledSelection(Selection):
         return key, package.version, package.conda_name, len(self._survey.owners.listing(package))
 
     def date_of(self, key: str) -> str:
-        """Return a release's date. Where the installer has given none, only a named package's is looked up."""
-        package = self.packages[key]
-        dates = self._research.dates
+        """Return a release's date. Where the installer has given none, only a named package's is looked up.
+
+        A large package that this install has brought at its newest release is taken to be recent.
+        """
+        is_free = not any(pin.name == key and pin.versions for pin in self._pins)
+        is_recent = (
+            self._change and key in self._change.arrived and is_free and self._survey.owners.by_name[key].is_large
+        )
         is_named = key in self.lines or key in self.roots
-        if (key, package.version) not in dates and is_named and self.has_index_file(key):
-            try:
-                dates[key, package.version] = self._research.catalog.date_of(package)
-            except Unreachable:
-                dates[key, package.version] = ""
-                self._research.has_lost_index = True
-        return dates.get((key, package.version), "")
+        return self._research.date_of(
+            self.packages[key], may_ask=is_named and not is_recent and self.has_index_file(key)
+        )
 
     def releases(self, key: str) -> Sequence[Published]:
         listed = self._research.catalog.releases(self.packages[key])

@@ -26,6 +26,7 @@ from unstated.checks.in_use.reach import Nearness
 from unstated.checks.in_use.remedies import Remedies, Remedy
 from unstated.checks.in_use.suspicion import Suspicion
 from unstated.checks.in_use.tabled import PYTHON
+from unstated.checks.judge import supplied
 from unstated.checks.selection import Selection
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place
@@ -65,6 +66,9 @@ def _to_act_on(selection: Selection) -> Iterator[Finding]:
             is_sure = remedy is Remedy.MEND
             package = selection.packages[first.package]
             finding = finding_of(group, package, ERROR if is_sure else WARNING, selection.survey.book)
+            row = selection.survey.book.modules.row(first.name) if first.provider == PYTHON else None
+            if row and row.removed and row.package:
+                finding = supplied(finding, first.what, row.package, row)
             is_overstepped = any(each.kind == OUTSIDE_EXTRA for each in group)
             companion = selection.packages[first.provider] if is_overstepped else None
             yield finding._replace(sure=is_sure, module=first.provider, companion=companion)

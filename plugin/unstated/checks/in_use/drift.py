@@ -105,7 +105,7 @@ class Drift:
             if other_day < day:
                 return provider in self._selection.lines and day - other_day > YEAR / 2
             return other_day - day > (YEAR if self.is_well_kept(key) else YEAR / 12)
-        then = self._current(provider, day)
+        then = self.current(provider, day)
         now = parse_version(self._selection.packages[provider].version)
         if not then or minor(then.version) == minor(str(now)):
             return not then
@@ -115,7 +115,7 @@ class Drift:
             return True
         return now.major > parse_version(then.version).major or other_day - day > YEAR / 2
 
-    def _current(self, key: str, day: date) -> Published | None:
+    def current(self, key: str, day: date) -> Published | None:
         """Return the highest release of a package that was out on a day."""
         out = (release for release in reversed(self.releases(key)) if (_day(release.date) or date.max) <= day)
         return next(out, None)
@@ -178,7 +178,7 @@ class Drift:
         day = self.day_of(key)
         chosen = []
         for earlier in (timedelta(), YEAR) if day else ():
-            then = self._current(provider.name, day - earlier) if day else None
+            then = self.current(provider.name, day - earlier) if day else None
             if then:  # the nearest release that suits the target, which an old one may not
                 chosen += [each for each in admitted if parse_version(each) >= parse_version(then.version)][:1]
         if not chosen:

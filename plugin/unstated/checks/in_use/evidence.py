@@ -45,6 +45,7 @@ class Evidence(NamedTuple):
     full_name: str = ""  # `name` after its module, if it is a name of a module
     is_rewritten: bool = False  # the package's newest release has changed the line; read only for a short request
     is_optional: bool = False  # the package catches a failing import, and goes on as if the provider were absent
+    is_enforced: bool = False  # the package's code, too, states the lowest release that an extra admits
 
 
 class _Reading(NamedTuple):
@@ -125,7 +126,8 @@ class Gatherer:
         code = self._misfits.code_of(self._survey.owners.packages[key])
         listed = [each for each in self._readable if each in self._selection.lines]
         for each in oversteps(code, listed, self._survey):
-            yield Evidence(OUTSIDE_EXTRA, key, each.companion.name, each.what, each.bound, is_firm=each.is_in_step)
+            found = Evidence(OUTSIDE_EXTRA, key, each.companion.name, each.what, each.bound, is_firm=each.is_in_step)
+            yield found._replace(is_enforced=each.is_enforced)
 
     def _lessons(self, key: str) -> Iterator[Evidence]:
         code = self._misfits.code_of(self._survey.owners.packages[key])
@@ -136,7 +138,7 @@ class Gatherer:
                 yield Evidence(LATER_REQUIREMENT, key, name, what, lesson.spec.versions)
             elif not self._drift.were_chosen_together(key, name):
                 what = f"gets {self._selection.packages[name]}, and its release {lesson.what}"
-                yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions)
+                yield Evidence(LATER_BOUND, key, name, what, lesson.spec.versions, is_firm=lesson.is_in_step)
 
     def _confirmed_misfits(self, key: str, least: Nearness, overstepped: tuple[str, ...]) -> list[Misfit]:
         """Return a package's misfits, reusing those from another environment of the run with the same `_setting`.

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Iterator, NamedTuple
 
 from unstated.checks.in_use.code import PackageCode
 from unstated.checks.in_use.drift import Drift
 from unstated.checks.selection import Published, Selection
 from unstated.facts.index.files import applicable
+from unstated.model.facts import Package
 from unstated.model.specs import Spec
-from unstated.model.versions import clauses, contains, minor, parse_version
+from unstated.model.versions import clauses, contains, minor, parse_version, within
 from unstated.rulebook import Rulebook
 
 _NEXT_RELEASES = 2
+_MONTH = timedelta(days=31)  # by which one of two companions may lag behind the other
 
 
 class Lesson(NamedTuple):
@@ -21,10 +24,13 @@ class Lesson(NamedTuple):
     spec: Spec
     release: str
     is_a_bound: bool  # otherwise the required package is absent
+    is_in_step: bool = False  # the release ties a companion to its own version, and `spec` does so for the selected one
 
     @property
     def what(self) -> str:
         """Return the words that complete the sentence "Its release ..."."""
+        if self.is_in_step:
+            return f"{self.release} keeps {self.spec.name} to its own version"
         return f"{self.release} added the {'bound' if self.is_a_bound else 'requirement'} {self.spec}"
 
 
@@ -45,7 +51,35 @@ def lessons(code: PackageCode, drift: Drift, selection: Selection) -> list[Lesso
             for lesson in _lessons_in(spec, release, own, drift, selection):
                 if lesson.is_a_bound or (is_a_patch and _imports_unguarded(code, spec.name, selection.survey.book)):
                     found.setdefault(spec.name, lesson)
+    for release in later[-1:]:
+        for spec in applicable(selection.requirements(package.name, release.version), target.platform, target.version):
+            is_admitted = spec.name in own or spec.name in selection.lines
+            if is_admitted and (bound := _in_step(package, spec, release, drift, selection)):
+                found[spec.name] = Lesson(Spec(spec.name, bound), release.version, is_a_bound=True, is_in_step=True)
     return list(found.values())
+
+
+def _in_step(package: Package, spec: Spec, release: Published, drift: Drift, selection: Selection) -> str:
+    """Return the bound that takes a companion back to a package's series, or "" if the two have not drifted apart.
+
+    Two packages are companions if a later `release` of one admits only its own series of the other, and if they also
+    had the same series when the selected release came out.
+    """
+    companion = selection.packages.get(spec.name)
+    day = drift.day_of(package.name)
+    series, later_series = minor(package.version), minor(release.version)
+    if not companion or not day or series == later_series or not selection.has_index_file(spec.name):
+        return ""
+    is_ahead = parse_version(minor(companion.version)) > parse_version(series)
+    if not is_ahead or not within(spec.versions, f">={later_series}.dev0,<{_after(later_series)}"):
+        return ""
+    then = (drift.current(spec.name, each) for each in (day, day + _MONTH))
+    return f"<{_after(series)}" if any(each and minor(each.version) == series for each in then) else ""
+
+
+def _after(series: str) -> str:
+    version = parse_version(series)
+    return f"{version.major}.{version.minor + 1}"
 
 
 def _lessons_in(

@@ -50,8 +50,8 @@ class Remedies:
     def of(self, group: Sequence[Evidence]) -> Remedy:
         """Return the remedy for the evidence against one pair of packages, the strongest of which comes first."""
         first = group[0]
-        if first.provider == PYTHON:  # no bound can mend that
-            return Remedy.NONE if self._exposure.severity(group) == NOTE else Remedy.WARN
+        if first.provider == PYTHON:
+            return self._for_python(group)
         if first.kind in _READ and first.is_firm and first.nearness == Nearness.IMPORT:
             return Remedy.MEND
         if self._selection.is_frozen or self._drift.were_chosen_together(first.package, first.provider):
@@ -68,6 +68,17 @@ class Remedies:
         if is_graded or any(self._is_sure(each, group) for each in group):
             return Remedy.MEND
         return Remedy.WARN if any(map(self._is_likely, group)) else Remedy.NONE
+
+    def _for_python(self, group: Sequence[Evidence]) -> Remedy:
+        """Return the remedy for the use of what Python has removed. Only a backport can mend that."""
+        first = group[0]
+        row = self._selection.survey.book.modules.row(first.name)
+        is_graded = self._exposure.severity(group) != NOTE
+        if not (row and row.removed and row.package):
+            return Remedy.WARN if is_graded else Remedy.NONE
+        # A backport moves no other package, so it takes less evidence than a bound does.
+        is_wanted = self._selection.is_short and self._selection.is_asked_for_now(first.package)
+        return Remedy.MEND if is_graded or (is_wanted and first.nearness >= Nearness.PART) else Remedy.NONE
 
     def _is_sure(self, evidence: Evidence, group: Sequence[Evidence]) -> bool:
         """Return whether the package's authors have owned to a fault, or it fails a function that users call."""
@@ -91,7 +102,8 @@ class Remedies:
         if evidence.kind == UNDECLARED_USE:
             return True
         if evidence.kind == OUTSIDE_EXTRA:
-            return self._drift.is_held_back(evidence.package) or self._is_a_major_behind(evidence)
+            is_far_behind = evidence.is_enforced or self._is_a_major_behind(evidence)
+            return is_far_behind or self._drift.is_held_back(evidence.package)
         distribution = self._selection.survey.owners.by_name[evidence.package]
         is_outdated = self._drift.is_outdated(evidence.package, evidence.provider)
         return is_small(distribution) and is_outdated and (evidence.is_firm or evidence.nearness >= Nearness.PART)
@@ -104,4 +116,4 @@ class Remedies:
 
 
 def _is_in_step(evidence: Evidence) -> bool:
-    return evidence.kind == OUTSIDE_EXTRA and evidence.is_firm
+    return evidence.kind in (OUTSIDE_EXTRA, LATER_BOUND) and evidence.is_firm

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from unstated.checks.in_use.code import is_small
 from unstated.checks.in_use.drift import YEAR, Drift
+from unstated.checks.in_use.extras import excluded_by_extras
 from unstated.checks.in_use.tabled import PYTHON
 from unstated.checks.selection import Selection
 
@@ -34,7 +35,8 @@ class Suspicion(Drift):
         if key not in selection.roots:
             users = owners.dependents[key].intersection(self._outdated_roots if selection.is_short else ())
             return bool(users) and any(each.by in users and each.versions for each in selection.limits_on(key))
-        others = owners.requires(owners.packages[key]).union(selection.lines if selection.is_short else ())
+        companions = [each for each in selection.lines if selection.is_short and selection.may_use(key, each)]
+        others = owners.requires(owners.packages[key]).union(companions)
         return any(self.has_drifted(key, each) for each in (PYTHON, *sorted(others - {key})))
 
     @cached_property
@@ -55,6 +57,9 @@ class Suspicion(Drift):
             return False
         if key not in self._changed and provider not in self._changed:
             return False
+        is_listed = provider in self._selection.lines and not self.were_chosen_together(key, provider)
+        if is_listed and excluded_by_extras(owners.by_name[key], [provider], self._survey):
+            return True
         day = self.day_of(key)
         if not day:
             return is_small(owners.by_name[key]) or self.is_held_back(key)
