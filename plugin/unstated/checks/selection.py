@@ -14,6 +14,7 @@ from unstated.checks.survey import Survey
 from unstated.checks.trees import Tree
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
+from unstated.model.versions import clauses
 
 FEW_LINES = 5  # of a request that asks for a few packages, each for its own sake
 
@@ -32,6 +33,11 @@ class Limit(NamedTuple):
 
     versions: str
     by: str = ""  # the other package
+
+    @property
+    def is_a_cap(self) -> bool:
+        """Return whether the range has an upper end."""
+        return any(operator in ("==", "<", "<=") for operator, _ in clauses(self.versions))
 
 
 class Selection(ABC):

@@ -19,7 +19,7 @@ from unstated.checks.selection import Published, Selection
 from unstated.checks.survey import Survey
 from unstated.checks.trees import UNREADABLE
 from unstated.model.bisection import bound_at, first_working
-from unstated.model.versions import clauses, contains, minor, parse_version
+from unstated.model.versions import contains, minor, parse_version
 
 YEAR = timedelta(days=365)
 _LONGEST_STATEMENT = 20  # lines
@@ -65,8 +65,7 @@ class Drift:
 
         Where listing the releases takes long, any upper bound is taken to hold the package back.
         """
-        ranges = (each.versions for each in self._selection.limits_on(key))
-        is_capped = any(operator in ("==", "<", "<=") for versions in ranges for operator, _ in clauses(versions))
+        is_capped = any(each.is_a_cap for each in self._selection.limits_on(key))
         return is_capped and (self._selection.is_slow_to_list(key) or bool(self.later(key)))
 
     def is_well_kept(self, key: str) -> bool:

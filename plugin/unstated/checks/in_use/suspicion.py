@@ -28,13 +28,19 @@ class Suspicion(Drift):
         self._today = date.today()
 
     def is_worth_reading(self, key: str) -> bool:
+        """Return whether a root has drifted from what it uses, or an outdated root keeps a dependency old.
+
+        Among many roots, only the small and the pinned ones count.
+        """
         selection = self._selection
         owners = self._survey.owners
         if not owners.has_python_files(owners.packages[key]):
             return False
         if key not in selection.roots:
             users = owners.dependents[key].intersection(self._outdated_roots if selection.is_short else ())
-            return bool(users) and any(each.by in users and each.versions for each in selection.limits_on(key))
+            return bool(users) and any(each.by in users and each.is_a_cap for each in selection.limits_on(key))
+        if not (selection.is_short or is_small(owners.by_name[key]) or self._is_capped_by_the_user(key)):
+            return False
         companions = [each for each in selection.lines if selection.is_short and selection.may_use(key, each)]
         others = owners.requires(owners.packages[key]).union(companions)
         return any(self.has_drifted(key, each) for each in (PYTHON, *sorted(others - {key})))
@@ -48,10 +54,13 @@ class Suspicion(Drift):
 
     def is_held_back(self, key: str) -> bool:
         """Return whether a package is kept from a later release. Another's cap on a recent one is taken not to bind."""
-        is_capped_by_the_user = any(each.versions and not each.by for each in self._selection.limits_on(key))
-        return (is_capped_by_the_user or self._age(key) > 2 * _QUARTER) and super().is_held_back(key)
+        return (self._is_capped_by_the_user(key) or self._age(key) > 2 * _QUARTER) and super().is_held_back(key)
+
+    def _is_capped_by_the_user(self, key: str) -> bool:
+        return any(each.is_a_cap and not each.by for each in self._selection.limits_on(key))
 
     def has_drifted(self, key: str, provider: str) -> bool:
+        """Return whether the dates or the extras of a package give reason to read what it uses of another."""
         owners = self._survey.owners
         if provider != PYTHON and not owners.has_python_files(owners.packages[provider]):
             return False
@@ -69,8 +78,7 @@ class Suspicion(Drift):
         if self.were_chosen_together(key, provider):
             return abs(gap) > YEAR
         if gap < timedelta():
-            is_held = any(each.versions and not each.by for each in self._selection.limits_on(provider))
-            return is_held and -gap > 2 * _QUARTER
+            return self._is_capped_by_the_user(provider) and -gap > 2 * _QUARTER
         if gap > YEAR:
             return True
         if gap > _QUARTER and self._selection.is_short and not owners.by_name[key].is_large:
