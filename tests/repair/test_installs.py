@@ -85,8 +85,8 @@ def test_an_upgrade_that_breaks_a_dependent_is_held_back(venv):
     assert venv.pip_packages() == FIXED
 
 
-@pytest.mark.parametrize(("released", "version"), [("2021-01", "1.2.1"), ("2024-01", "2.1"), (None, "2.1")])
-def test_a_name_in_a_function_counts_if_it_went_after_the_release(venv, released, version):
+@pytest.mark.parametrize(("released", "version"), [("2021-01", "1.2.1"), ("2024-01", "2.1"), (None, "1.2.1")])
+def test_a_name_in_a_function_counts_unless_it_went_before_the_release(venv, released, version):
     publish(venv, "import dep\ndef run():\n    return dep.old")
     venv.server.dates = {"app": released, "dep-2": "2023-01", "dep": "2020-01"} if released else {}
     assert "warning" not in venv.pip("install", "app").stderr
