@@ -28,7 +28,7 @@ def bind_command_sources(requirements: Requirements) -> None:
     outages = requirements.sources.outages
     moved: dict[str, list[Entry]] = {}
     for name, (entry, *_) in requirements.pip.items():
-        for option in filter(_is_usable, entry.command_sources):
+        for option in (each for each in entry.command_sources if _is_usable(each, vocabulary)):
             repository = _repository(requirements, entry, option)
             try:
                 if option.value not in outages:
@@ -40,15 +40,17 @@ def bind_command_sources(requirements: Requirements) -> None:
             except Unreachable as outage:
                 outages[option.value] = str(outage)
             if repository.is_private and not vocabulary.is_well_known(name):
-                raise Unavailable(at(entry.place, f"{name} can't be looked up: {outages[option.value]}"))
+                cause = f"{name} can't be looked up where the instructions say: {outages[option.value]}"
+                raise Unavailable(at(entry.place, f"{cause}. With --file, setup does not read them"))
             moved.setdefault(option.value, []).append(entry)
     for address, entries in moved.items():
         names = some_of([entry.name for entry in entries])
         requirements.depart(f"took {names} from the index, since {without_secrets(address)} did not answer", entries[0])
 
 
-def _is_usable(option: Option) -> bool:
-    return "://" in option.value and not is_computed(option.value) and not is_public(option.value)
+def _is_usable(option: Option, vocabulary: Vocabulary) -> bool:
+    is_the_usual = is_public(option.value) or vocabulary.is_mirror(option.value)
+    return "://" in option.value and not is_computed(option.value) and not is_the_usual
 
 
 def _repository(requirements: Requirements, entry: Entry, option: Option) -> Repository:

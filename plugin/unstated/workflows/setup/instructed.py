@@ -19,6 +19,7 @@ from unstated.facts.manifests.entries import (
     SystemPackage,
     Taken,
 )
+from unstated.facts.manifests.guides.checkout import BUILD_FILES
 from unstated.facts.manifests.guides.reading import Instructions, Reader
 from unstated.facts.manifests.guides.steps import SUBMODULES, Step
 from unstated.facts.manifests.source import Unreadable
@@ -56,7 +57,14 @@ def with_instructions(
 
 
 def _with_the_rest(manifest: Manifest, joined: Manifest, reader: Reader) -> Manifest:
-    """Give a file the instructions' needs, leftovers and extensions. It decides on the project's own install."""
+    """Give a file the instructions' needs, leftovers, extensions and indexes. It decides on the project's own install.
+
+    Without those indexes, an attempt with the file alone could take a stranger's package for a private one.
+    """
+    sources = {canonical(each.name): each.command_sources for each in joined.pip if each.name and each.command_sources}
+    if sources:
+        pip = [replace(each, command_sources=sources.get(canonical(each.name), ())) for each in manifest.pip]
+        manifest = replace(manifest, pip=pip)
     builds = [each for each in joined.builds if each.folder != reader.checkout.folder or each.mode == "in place"]
     return replace(
         manifest, system=joined.system, builds=builds, left_over=joined.left_over, submodules=joined.submodules
@@ -114,7 +122,7 @@ class _Request:
             system=self._system,
             builds=builds,
             submodules=submodules,
-            taken=self._taken,
+            taken=[*{(each.place.source.path, each.place.line, each.text): each for each in self._taken}.values()],
             left_over=self._left_over(submodules),
         )
 
@@ -229,7 +237,8 @@ class _Request:
     def _is_known(self, package: SystemPackage, step: Step) -> bool:
         if self._vocabulary.needs_of(package.name) is not None:
             return True
-        if step.label.suits(self._reader.machine.platform):
+        platform = self._reader.machine.platform
+        if step.label.suits(platform) and (step.manager == "brew") == platform.startswith("osx"):
             step.left.append(LeftOver(package.place, f"{step.manager} install {package.name}", "it takes root"))
         return False
 
@@ -255,14 +264,19 @@ class _Request:
             self._entries[key] = own
 
     def _add_prose(self) -> None:
-        """Add the packages that the prose names. Its release only narrows what a command or a file leaves open."""
+        """Add the packages that the prose names. Its release only narrows what a command or a file leaves open.
+
+        Beside a file, a bare name is left to the check of the code's imports, since the file may bring it in.
+        """
+        has_a_file = any(each.source.text for each in self._used)
         for entry in [] if self._is_library else self._instructions.packages:
             keys = [
                 (installer, name) for installer in ("pip", CONDA) for name in self._vocabulary.namesakes(entry.name)
             ]
             key = next((each for each in keys if each in self._entries), None)
             if not key:
-                if any(entry.name in each.location.lower() for named in self._entries.values() for each in named):
+                is_located = any(entry.name in each.location.lower() for own in self._entries.values() for each in own)
+                if is_located or (has_a_file and not entry.versions):
                     continue
                 self._entries["pip", entry.name] = [entry]
             elif narrowed := _narrowed(self._entries[key], entry):
@@ -291,6 +305,11 @@ class _Request:
             key = build.folder, build.mode == "in place"
             if key not in found or (found[key].is_optional and not build.is_optional):
                 found[key] = build
+        published = next((step for step in self._steps if step.installs_itself and step.text), None)
+        is_a_package = any((self._folder / name).is_file() for name in BUILD_FILES)
+        if published and is_a_package and not any(folder == self._folder for folder, _ in found):
+            # The checkout stands in for the release that the instructions install.
+            return [*found.values(), LocalBuild(self._folder, "editable", published.place, is_optional=True)]
         return list(found.values())
 
     def _submodules(self, builds: Sequence[LocalBuild], entries: Sequence[Entry]) -> list[Path]:

@@ -21,6 +21,7 @@ from unstated.facts.manifests.guides.reading import Reader
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.projects import read_all, read_any
 from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
+from unstated.facts.manifests.requirements import unread_includes, with_includes
 from unstated.facts.manifests.source import Unreadable, read_source
 from unstated.installers.uv.exporting import lock_exporter
 from unstated.model.pythons import is_old
@@ -43,6 +44,7 @@ _BELOW = (
     *("*/requirements.txt", "*/environment.yml", "*/*env*.yml", "*/*env*.yaml"),
 )
 _MAY_LIST = re.compile(r"(?i).*\.(txt|ya?ml|toml|lock)|setup\.(py|cfg)|pipfile")
+_UPKEEP = re.compile(r"(?i)(tests?|testing|tasks|tools|scripts|dev|release|maint\w*)/")  # folders beside a package
 _LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
 
 
@@ -87,7 +89,7 @@ def read_project_files(
     code = read_code(distribution, host_platform(), with_tests=with_tests)
     unread: list[Unread] = []
     if file:
-        manifests = [read_any(file, export_uv_lock=lock_exporter(uv))]
+        manifests = [_read(file, uv)]
     else:
         manifests, unread = _manifests(folder, uv)
     inline = InlineRequirements(folder, code)
@@ -125,14 +127,23 @@ def _instructed(
     folder: Path, plain: list[Manifest], code: Code, uv: Callable[[], str], book: Rulebook, machine: Machine
 ) -> list[Manifest]:
     """Return the manifests with what the project's instructions say. Raise Unreadable if those can't be read."""
-    listed = [entry.name for each in plain for entry in (*each.conda, *each.pip) if entry.name]
+    listed = [entry for each in plain for entry in (*each.conda, *each.pip)]
     vocabulary = Vocabulary(book, listed, (use.module for use in code.uses))
     reader = Reader(Checkout(folder), machine, vocabulary, Reading(read_source, machine.platform))
     has_a_file = bool(plain[0].source.text) or any((folder / name).is_file() for name in BUILD_FILES)
     instructions = find_instructions(reader, has_a_file=has_a_file)
     if not instructions:
         return plain
-    return with_instructions(plain, instructions, reader, partial(read_any, export_uv_lock=lock_exporter(uv)))
+    return with_instructions(plain, instructions, reader, partial(_read, uv=uv))
+
+
+def _read(path: Path, uv: Callable[[], str]) -> Manifest:
+    """Read a list of requirements. All `pip:` lists of an environment.yml count, though conda keeps only the last."""
+    manifest = read_any(path, export_uv_lock=lock_exporter(uv))
+    if len(manifest.pip_sections) > 1:
+        manifest.pip = with_includes([each for part in manifest.pip_sections for each in part.items], path, read_source)
+        manifest.refusals = [*dict.fromkeys([*manifest.refusals, *unread_includes(manifest.pip)])]
+    return manifest
 
 
 def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], list[Unread]]:
@@ -146,7 +157,7 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
     for patterns in (_FILES, _BELOW):
         for path in dict.fromkeys(_candidates(folder, patterns)):
             try:
-                manifest = read_any(path, export_uv_lock=lock_exporter(uv))
+                manifest = _read(path, uv)
             except Unreadable as error:
                 is_guess = path.suffix.lower() in YAML_SUFFIXES and path.stem.lower() != "environment"
                 if not found and not is_guess:
@@ -163,10 +174,13 @@ def _manifests(folder: Path, uv: Callable[[], str]) -> tuple[list[Manifest], lis
 
 
 def _candidates(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
+    is_a_package = any((folder / name).is_file() for name in BUILD_FILES)
     for pattern in patterns:
         for path in sorted(folder.glob(_any_case(pattern))):
-            is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(path.relative_to(folder).as_posix())
-            if is_wanted and not path.is_dir() and not is_aside(path, folder):
+            written = path.relative_to(folder).as_posix()
+            is_wanted = _MAY_LIST.fullmatch(path.name) and not _LISTS_NONE.search(written)
+            is_for_upkeep = is_a_package and _UPKEEP.match(written)
+            if is_wanted and not path.is_dir() and not is_aside(path, folder) and not is_for_upkeep:
                 yield path
 
 

@@ -69,10 +69,12 @@ def _are_rivals(first: Way, second: Way) -> bool:
     return all(is_whole) or not _subjects(first.steps).isdisjoint(_subjects(second.steps))
 
 
-def _merit(way: Way, machine: Machine) -> tuple[bool, bool]:
-    """Rank a way: one that sets the checkout up comes before one that installs the project's published release."""
+def _merit(way: Way, machine: Machine) -> tuple[bool, bool, bool]:
+    """Rank a way. It should set the checkout up and not install a published release, and suit the hardware."""
     steps = [step for step in way.steps if _counts(step, machine) and step.label.necessity < Necessity.OPTIONAL]
-    return any(step.uses_the_checkout for step in steps), not any(step.installs_itself for step in steps)
+    is_misfit = any(step.label.hardware and (step.label.hardware == CPU) == bool(machine.cuda) for step in steps)
+    uses_the_checkout = any(step.uses_the_checkout for step in steps)
+    return uses_the_checkout, not any(step.installs_itself for step in steps), not is_misfit
 
 
 def _subjects(steps: Sequence[Step]) -> set[str]:
@@ -109,7 +111,11 @@ def _without_optional(steps: Sequence[Step]) -> list[Step]:
     has_stated = any(step.uses_the_checkout and step.label.necessity is Necessity.STATED for step in steps)
     conditional = [step for step in steps if step.uses_the_checkout and step.label.necessity is Necessity.CONDITIONAL]
     # "If you want to run the code" is no condition where nothing else sets the checkout up.
-    promoted = [] if has_stated else [step for step in conditional if step.label is conditional[0].label]
+    first = conditional[0] if conditional and not has_stated else None
+    promoted = [each for each in conditional if first and (each.label, each.section) == (first.label, first.section)]
+    # Nor is there a condition on the environment with which the instructions begin.
+    opening = next((step for step in steps if step.installs), None)
+    promoted += [step for step in conditional if step is opening and step.creates]
     kept = []
     for step in steps:
         necessity = step.label.necessity

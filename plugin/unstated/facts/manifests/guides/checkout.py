@@ -36,7 +36,8 @@ class Checkout:
         below = sorted({path.parent for name in BUILD_FILES for path in self.folder.glob(f"*/{name}")})
         names = {read_project(folder).name or folder.name for folder in below[:100]}
         if any((self.folder / name).is_file() for name in BUILD_FILES):
-            names.add(read_project(self.folder).name or self.folder.name)
+            stated = read_project(self.folder).name
+            names.update([stated] if stated else self.names)
         return {*map(canonical, names)}
 
     @cached_property
@@ -45,9 +46,8 @@ class Checkout:
         remotes = re.findall(
             r"(?m)^\s*url *= *(\S+)", read_text(self.folder / ".git" / "config").split("[submodule")[0]
         )
-        return {*map(canonical, [self.folder.name, read_project(self.folder).name, *map(repository_name, remotes)])} - {
-            ""
-        }
+        names = [self.folder.name, read_project(self.folder).name, *map(repository_name, remotes)]
+        return {canonical(name) for name in names if name}
 
     @cached_property
     def absent_submodules(self) -> list[Path]:

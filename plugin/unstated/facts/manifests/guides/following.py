@@ -28,7 +28,8 @@ _DEEPEST = 5  # scripts that call each other
 _HAS_NO_EFFECT = re.compile(
     r"(cd|pushd|popd|echo|printf|ls|pwd|cat|mkdir|rm|set|SET|unset|exit|true|:|\[+|test|which|chmod|deactivate|workon"
     r"|nvidia-smi|nvcc|hash|local|read|sleep|return|shift|trap)( |$)|(source|\.) \S*(activate|rc|profile|conda\.sh)\b"
-    r"|activate\b|(conda|(micro)?mamba) (?!config)|(apt(-get)?|yum|dnf|brew) |(poetry|pipenv) shell|\S+ (--version|-V)$"
+    r"|activate\b|(conda|(micro)?mamba) (?!config)|(poetry|pipenv) shell|\S+ (--version|-V)$"
+    r"|(apt(-get)?|yum|dnf|brew|pacman|zypper|port|choco|scoop|winget) "
 )
 _DOWNLOADS = re.compile(
     r"(?i)(wget|curl|gdown|aria2c|gsutil|kaggle|azcopy) |aws s3|git lfs (pull|fetch)|git clone \S*huggingface"
@@ -41,6 +42,9 @@ _OWN_FOLDER = re.compile(
     r"""\$\( *cd +"?\$\( *dirname [^()]*\)"?[^()/]*pwd[^()]*\)|\$\( *dirname [^()]*(0|SOURCE)[^()]*\)"""
 )
 _OF_THE_AUTHORS_MACHINE = re.compile(r"(OLD)?PWD|\w*(PATH|HOME|ROOT|DIR)|CC|CXX|MAKE|(PIP|UV|CONDA|DEBIAN)_\w+")
+_PLACES_A_BUILD = re.compile(r"--(user|inplace|force|prefix|record|verbose|quiet|single-version)")
+# Output, prose, Python and the lines of a folder's listing are no commands.
+_LOOKS_LIKE_A_COMMAND = re.compile(r"(?!\$\S*$|\S+\.(?!sh$)\w+$)[a-z./~$][^\s:(]*( [^=]|$)")
 _CLONE = other_options.GIT_CLONE
 
 
@@ -49,6 +53,7 @@ class Clone(NamedTuple):
 
     address: str
     revision: str = ""
+    is_installed: bool = False
 
     def requirement(self, subfolder: str) -> str:
         """Return pip's address for the package in a folder of the repository."""
@@ -82,6 +87,13 @@ class Follower(Script):
 
     def finish(self) -> Manifest:
         return Followed(self.manifest.source, image=self.manifest.image, steps=self.steps)
+
+    def start_a_block(self) -> None:
+        """Go back to the top from a folder that has served its purpose, as instructions leave their reader to do."""
+        clone = self._clone_at(self.folder)
+        is_in_the_checkout = isinstance(self.files, CheckoutFiles) and self.files.folder_at(self.folder)
+        if self._clones[clone].is_installed if clone else not is_in_the_checkout:
+            self.folder = TOP
 
     def type_in(self, text: Excerpt) -> None:
         """Follow a line that is typed at a terminal, where its `cd` and `export` hold for the lines after it."""
@@ -288,6 +300,12 @@ class Follower(Script):
             self._build(folder, "in place", command)
         else:
             self._step.leave(UNKNOWN)
+        step = self._step
+        if folder != ".":  # the script may count on the working folder, and our build runs in the script's own
+            step.builds = [build._replace(is_optional=True) for build in step.builds]
+        options = [each for each in texts if each.startswith("--") and not _PLACES_A_BUILD.match(each)]
+        if options and step.installs:
+            step.leave(f"it is built without {' '.join(options)}")
 
     def _build(self, written: str, mode: BuildMode, command: Command, extras: tuple[str, ...] = ()) -> None:
         """Note the build of a folder: as a local build if it is the project's, or else as a git requirement."""
@@ -295,6 +313,7 @@ class Follower(Script):
         path = folder_after(command.variables["PWD"], written)
         if root := self._clone_at(path):
             address = self._clones[root].requirement(PurePosixPath(path).relative_to(root).as_posix())
+            self._clones[root] = self._clones[root]._replace(is_installed=True)
             step.pip.append(replace(argument_entry(address, step.place, UNEDITABLE, False), is_instructed=True))
             return
         folder = self._folder_to_build(path)
@@ -377,7 +396,7 @@ class Follower(Script):
         file = self.files.find(path) if path.endswith((".sh", ".bash")) and not self._clone_at(path) else None
         if isinstance(file, Path) and file.is_relative_to(self.checkout.folder):
             self.follow_script(file, command)
-        elif re.match(r"[a-z./~$][^\s:]*( |$)", line_of(command.words)):  # output and prose are no commands
+        elif _LOOKS_LIKE_A_COMMAND.match(line_of(command.words)):
             self._step.leave(UNKNOWN)
 
 

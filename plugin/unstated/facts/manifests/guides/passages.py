@@ -19,6 +19,7 @@ _STARTS_A_COMMAND = re.compile(
 )
 _STARTS_INLINE_CODE = re.compile(r"cd \S|((ba)?sh|source) \S+\.sh\b|\./\S+\.sh\b|make( [\w-]+)?$|(wget|curl|gdown) ")
 _INLINE_CODE = re.compile(r"(?<!`)`{1,3}(?!`)([^`]+)`{1,3}|<code>([^<]+)</code>")
+_REMARK_IN_BRACKETS = re.compile(r"(?<=[\w.]) +\([A-Za-z][^()$]*\) *$")
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w ./-]*>")
 _OF_WINDOWS = ("bat", "batch", "cmd", "doscon", "powershell", "ps1", "pwsh")
 _NOT_SHELL = ("bibtex", "diff", "docker", "dockerfile", "json", "latex", "toml", "yaml", "yml")
@@ -92,16 +93,21 @@ def _of_code(block: Block, lead_in: str) -> Passage:
     for lines in _logical_lines(block.lines):
         text = lines[0].text
         if not text or re.match(r"#|//|(?i:or)\W*$", text):
-            comment = f"{'' if run else comment} {text}" if text else ""
+            is_disabled = _STARTS_A_COMMAND.match(text.lstrip("#/ "))  # such a line says nothing of the next
+            comment = f"{'' if run else comment} {text}" if text and not is_disabled else ""
             run = None
         elif _PROMPT.match(text) or not has_prompts:
             remark = lines[-1].text.partition(" #")[2]
+            if bracketed := _REMARK_IN_BRACKETS.search(lines[-1].text.partition(" #")[0]):
+                remark = bracketed[0]
+                lines[-1] = Place(lines[-1].source, lines[-1].start, lines[-1].start + bracketed.start())
             if not run:
                 run = Passage(label_of(comment))
                 passage.children.append(run)
             if remark:
                 # After a command, "or" offers other words for that command, and "if" mostly advises on it.
                 label = label_of(re.sub(r"(?i)\b(or|if|instead)\b.*", "", remark))
+                label = label._replace(hardware=label_of(remark).hardware)
                 run.children.append(Passage(label, commands=[_command(lines)]))
             else:
                 run.children.append(Passage(Label(), commands=[_command(lines)]))

@@ -17,7 +17,7 @@ from unstated.model.versions import minor, parse_version
 _NUMBER = r"\d{1,4}\.(?:\d{1,4}|[x*])(?:\.(?:\d{1,4}|[x*]))?(?:\.\d{1,4})?(?!\d)"
 _NAMED_RELEASE = re.compile(
     rf"(?i)(?<![\w./-])(?P<name>[a-z][\w-]{{0,40}}?)[ (:]{{0,3}}(?:versions? ?)?(?P<sign>[<>=~]=|=>|[<>=])? ?[v=]?"
-    rf"(?P<first>{_NUMBER})(?P<others>(?:(?:,? (?:and|or) |, ?| ?/ ?)v?{_NUMBER}){{0,8}})"
+    rf"(?P<first>{_NUMBER})(?P<others>(?:(?:,? (?:and|or|&) |, ?| ?/ ?)v?{_NUMBER}){{0,8}})"
     rf"(?: ?(?:-|\u2013|~|to|through) ?v?(?P<last>{_NUMBER}))?"
     rf"(?P<open>\+(?!\w)|\)? ?\(?(?:or|and) (?:any )?(?:later|higher|above|newer|greater|up)\b| ?(?:及|或)?以上)?"
     rf"(?:,? ?(?:and )?(?P<cap><=?) ?(?P<limit>{_NUMBER}))?"
@@ -65,7 +65,8 @@ class Prose:
     def _read_list(self, line: Place) -> None:
         """Read a line that holds nothing but one package, perhaps with its release."""
         text = plain(line.text.partition(" #")[0]).lstrip("- ")
-        if re.fullmatch(r"[A-Za-z][\w.-]*[ :(]*([<>=~ v]*\d[\w.+*]*\)?)?", text):
+        is_a_command = re.search(r"\s\w+://", line.text)
+        if not is_a_command and re.fullmatch(r"[A-Za-z][\w.-]*[ :(]*([<>=~ v]*\d[\w.+*]*\)?)?", text):
             block = Block(Kind.ITEM, [line])
             self._read_releases(text, block)
             self._read_names(text, block)

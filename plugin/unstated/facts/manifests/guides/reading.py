@@ -105,6 +105,8 @@ class _Walk:
         self.labels[passage] = label
         if passage.level:
             section = passage
+        elif passage in section.children:
+            follower.start_a_block()
         start = len(follower.steps)
         follower.label = label
         for command in passage.commands:

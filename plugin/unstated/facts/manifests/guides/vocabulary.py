@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Collection, Iterable
+from typing import Collection, Iterable, Sequence
 
+from unstated.facts.manifests.entries import PIP, Entry
 from unstated.model.specs import Need, canonical
 from unstated.rulebook import Rulebook
 
@@ -13,19 +14,22 @@ from unstated.rulebook import Rulebook
 class Vocabulary:
     """A vocabulary holds the names that the tables know, and those that one project lists or imports."""
 
-    def __init__(self, book: Rulebook, listed: Iterable[str] = (), imported: Iterable[str] = ()) -> None:
+    def __init__(self, book: Rulebook, listed: Sequence[Entry] = (), imported: Iterable[str] = ()) -> None:
         self._book = book
         self._table = book.table("instructions")
-        self._listed = {*map(canonical, listed)}
+        self._listed = {self.on_the_index(entry.name) for entry in listed if entry.name}
+        self._listed_for_pip = {canonical(entry.name) for entry in listed if entry.name and entry.installer == PIP}
         self._imported = {module.partition(".")[0] for module in imported}
 
     def package_called(self, word: str) -> str:
         """Return the package that a word of prose stands for, or "" if no table and none of the project's files has it.
 
-        A mere import does not do, since a package of that name may be a stranger's.
+        Neither an import nor a conda package will do, since the index's package of that name may be a stranger's.
         """
         name = self.on_the_index(word)
-        if name in self._listed:
+        if name == "python":
+            return ""
+        if name in self._listed_for_pip:
             return name
         name = name if name in self._packages else self._by_module.get(name, "")
         is_misleading = any(each.installer == "pip" and not each.versions for each in self._book.obstacles.about(name))
@@ -53,6 +57,11 @@ class Vocabulary:
     def namesakes(self, name: str) -> list[str]:
         """Return a package's name, and those of the packages that can take its place, as its `-gpu` build can."""
         return [name, *self._book.variants(name), f"{name}-gpu", f"{name}-cpu"]
+
+    def is_mirror(self, address: str) -> bool:
+        """Return whether an address is that of a public mirror of the package index."""
+        host = address.partition("://")[2].partition("/")[0]
+        return host.lower() in self._table["mirrors"] and address.rstrip("/").endswith("/simple")
 
     def is_installer(self, name: str) -> bool:
         return canonical(name) in self._table["installers"]

@@ -1,0 +1,238 @@
+"""How `setup` reads the install that a README, a guide, a script, a Makefile or a Dockerfile states."""
+
+import pytest
+
+from kit.packages import write_files
+from kit.server import serve
+from kit.setups import files_of, mark_of, marked, project, setup, with_an_index
+
+SETUP_PY = "from setuptools import setup\nsetup(name='app', packages=['app'])\n"
+VENDOR = "https://download.pytorch.org/whl"
+
+
+def fenced(*lines):
+    return "\n".join(["```sh", *lines, "```\n"])
+
+
+def readme(*lines):
+    return "# App\n\n## Installation\n\n" + fenced(*lines)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Returns the first manifest of a project, whose README may be given alone."""
+
+    def read(text, files=(), **machine):
+        written = {"main.py": "import os", **({"README.md": text} if text else {}), **dict(files)}
+        return files_of(write_files(tmp_path / "app", written), **machine).manifests[0]
+
+    return read
+
+
+def asked(manifest):
+    return [entry.text for entry in (*manifest.conda, *manifest.pip)]
+
+
+def built(manifest):
+    return [(each.folder.name, each.mode, each.is_optional) for each in manifest.builds]
+
+
+def left(manifest):
+    return {each.text: each.why for each in manifest.left_over}
+
+
+MARKDOWN = readme("$ pip install one==1 \\", "    two", "Collecting one")
+
+
+@pytest.mark.parametrize(
+    ("files", "line"),
+    [
+        ({"README.md": MARKDOWN}, 6),
+        ({"readme.MD": "\ufeff" + MARKDOWN.replace("\n", "\r\n")}, 6),
+        ({"README.md": "## Setup\n\n\n\nRun `pip install one==1 two` first."}, 5),
+        ({"README.md": "## 安装\n\n    pip3 install one==1 two"}, 3),
+        ({"README.rst": "Install\n=======\n\n.. code-block:: bash\n\n   pip install one==1 two\n"}, 6),
+        ({"README.rst": "Install\r\n-------\r\n\r\nType::\r\n\r\n  python -m pip install one==1 two\r\n"}, 6),
+        ({"README.org": "* Install\n#+BEGIN_SRC sh\npip install one==1 two\n#+END_SRC"}, 3),
+        ({"README.md": "See [how to install](docs/a.md).", "docs/a.md": MARKDOWN}, 6),
+        ({"INSTALL.md": fenced("pip install one==1 two")}, 2),
+        ({"install.sh": "#!/bin/sh\r\nV=1\r\npip install one==$V two\r\n"}, 3),
+        ({"Makefile": "PIP = pip\ninstall: deps\ndeps:\n\t@$(PIP) install one==1 two\ndocs:\n\tpip install no"}, 4),
+        ({"Dockerfile": "FROM python:3.9\nRUN pip install one==1 two"}, 2),
+    ],
+)
+def test_each_format_gives_the_same_request_with_its_line(read, files, line):
+    manifest = read("", files)
+    assert asked(manifest) == ["one==1", "two"]
+    assert manifest.taken[0].place.line == line
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (readme("pip install one==1", "pip install one==2"), ["one==2"]),
+        (readme("pip install one==1", "pip install one"), ["one==1"]),
+        (readme("pip install one two", "pip uninstall -y one"), ["two"]),
+        (readme("pip install -U pip", "pip install one"), ["one"]),
+        (readme("# pip install no  # optional", "pip install one"), ["one"]),
+        (readme("pip install one", "pip install no (only for plots)"), ["one"]),
+        (readme("pip install one", "# optional", "pip install no"), ["one"]),
+        (readme("pip install one") + "\nOr with conda:\n" + fenced("conda install one"), ["one"]),
+        (readme("pip install one") + "\nOn Windows:\n" + fenced("pip install no"), ["one"]),
+        (readme("pip install one") + "\n## FAQ\n" + fenced("pip install no"), ["one"]),
+        (readme("pip install one") + "\n<!--\n" + fenced("pip install no") + "-->", ["one"]),
+        (readme("pip install one flash-attn"), ["one"]),
+    ],
+)
+def test_commands_count_in_order_and_only_where_they_are_meant(read, text, expected):
+    assert asked(read(text)) == expected
+
+
+@pytest.mark.parametrize(("cuda", "build"), [("", "cpu"), ("11.8", "cu118"), ("12.4", "cu121")])
+def test_the_build_for_this_machine_is_chosen(read, cuda, build):
+    lines = [f"pip install torch --index-url {VENDOR}/{each}" for each in ("cu118", "rocm5.6", "cu121", "cpu")]
+    [entry] = read(readme(*lines), cuda=cuda).pip
+    assert [option.value for option in entry.command_sources] == [f"{VENDOR}/{build}"]
+
+
+@pytest.mark.parametrize(("cuda", "expected"), [("", "tensorflow"), ("12.4", "tensorflow-gpu")])
+def test_an_alternative_with_no_label_serves_a_machine_with_no_gpu(read, cuda, expected):
+    text = readme("pip install tensorflow-gpu") + "\nor\n" + fenced("pip install tensorflow")
+    assert asked(read(text, cuda=cuda)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "python", "expected"),
+    [
+        ("Tested with Python 3.7.4 and PyTorch 1.7.1.", "==3.7.*", ["torch==1.7.1"]),
+        ("* Python 3.8 or later\n* PyTorch >= 1.5", ">=3.8", ["torch>=1.5"]),
+        ("It needs Python 3.8-3.10.", ">=3.8,<3.11", []),
+        ("It supports Python 3.7 & 3.9+.", ">=3.7", []),
+        ("Python 3.9 is fine. PyTorch 1.2 does not work.", "==3.9.*", []),
+    ],
+)
+def test_prose_names_the_python_and_releases(read, sentence, python, expected):
+    manifest = read(f"## Requirements\n\n{sentence}\n", {"main.py": "import torch"})
+    assert (manifest.named_python.versions, asked(manifest)) == (python, expected)
+
+
+def test_prose_narrows_an_open_requirement_and_never_moves_a_pin(read):
+    manifest = read("## Setup\n\nWe use gym (0.10.5) and numpy 1.14.5.", {"requirements.txt": "gym\nnumpy==1.16.0"})
+    assert asked(manifest) == ["gym==0.10.5", "numpy==1.16.0"]
+
+
+def test_prose_takes_no_name_for_the_index_from_an_import_or_from_conda(read):
+    files = {
+        "requirements.txt": "one",
+        "environment.yml": "dependencies: [python=3.6, inhouse]",
+        "main.py": "import unheard",
+    }
+    assert asked(read("## Requirements\n\n- Python 3.6\n- inhouse 1.0\n- unheard 2.0", files)) == ["one"]
+
+
+def test_builds_have_their_folder_their_variables_and_their_order(read):
+    text = readme(
+        "git clone https://example.org/me/app && cd app",
+        "cd ops",
+        "FORCE_CUDA=1 sh make.sh",
+        "cd ..",
+        "pip install -e .",
+    )
+    files = {"setup.py": SETUP_PY, "ops/setup.py": "", "ops/make.sh": "python setup.py build_ext --inplace"}
+    manifest = read(text, files)
+    assert built(manifest) == [("ops", "in place", False), ("app", "editable", False)]
+    assert manifest.builds[0].variables == (("FORCE_CUDA", "1"),)
+
+
+def test_a_new_block_starts_at_the_top_once_a_folder_has_served(read):
+    clones = ("git clone https://example.org/a/app", "git clone https://example.org/b/dep", "cd dep")
+    text = readme(*clones, "git checkout v2", "pip install .") + "\nThen:\n" + fenced("pip install -r lists/a.txt")
+    text += "\nThen:\n" + fenced("mkdir weights && cd weights") + "\nLast:\n" + fenced("pip install -e .")
+    manifest = read(text, {"lists/a.txt": "one", "setup.py": SETUP_PY})
+    assert asked(manifest) == ["git+https://example.org/b/dep@v2", "one"]
+    assert built(manifest) == [("app", "editable", False)]
+
+
+def test_the_checkout_stands_in_for_the_published_release(read):
+    manifest = read(readme("pip install app"), {"setup.py": SETUP_PY, "requirements.txt": "one"})
+    assert (asked(manifest), built(manifest)) == (["one"], [("app", "editable", True)])
+
+
+def test_what_is_not_done_is_listed_with_the_reason(read):
+    lines = ["pip install one", "wget https://example.org/w.pt", "sudo apt-get install -y unheard ffmpeg", "cmake .."]
+    manifest = read(readme(*lines, "python setup.py develop --no_ext", "weights.pth"), {"setup.py": SETUP_PY})
+    assert left(manifest) == {
+        "wget https://example.org/w.pt": "a download, which is never started",
+        "apt install unheard": "it takes root",
+        "cmake ..": "setup does not run it",
+        "python setup.py develop --no_ext": "it is built without --no_ext",
+    }
+    assert [each.name for each in manifest.system] == ["ffmpeg"]
+
+
+def test_the_file_that_the_readme_points_at_comes_first(read):
+    text = "## Install\n\nUse mamba for faster installs:\n" + fenced("mamba env create -f envs/a.yml")
+    text += "\n### Robot\n" + fenced("conda env create -f envs/b.yml")
+    files = {"requirements.txt": "no", "envs/a.yml": "dependencies: [one]", "envs/b.yml": "dependencies: [no]"}
+    manifest = read(text, files)
+    assert (manifest.source.path.name, asked(manifest)) == ("a.yml", ["one"])
+    assert left(manifest) == {"conda env create -f envs/b.yml": "it is for another environment"}
+
+
+@pytest.mark.parametrize(
+    "name", ["docs/requirements.txt", "requirements-lint.txt", "examples/requirements.txt", "tasks/requirements.txt"]
+)
+def test_a_file_for_something_else_is_never_the_main_one(read, name):
+    assert asked(read("", {name: "no", "setup.py": SETUP_PY})) == []
+
+
+def test_every_pip_list_of_an_environment_counts(read):
+    assert asked(read("", {"environment.yml": "dependencies:\n- pip: [one]\n- pip: [two]"})) == ["one", "two"]
+
+
+def test_no_file_outside_the_checkout_is_read(read, tmp_path):
+    write_files(tmp_path, {"other.txt": "no", "other.sh": "pip install no"})
+    text = readme("pip install one", "pip install -r ../other.txt", f"sh {tmp_path}/other.sh", "sh loop.sh")
+    assert asked(read(text, {"loop.sh": "sh loop.sh"})) == ["one"]
+
+
+def test_a_readme_is_followed_and_none_of_its_lines_is_run(world):
+    with_an_index(world)
+    mirror = "https://pypi.tuna.tsinghua.edu.cn/simple"
+    text = readme("touch ran", "pip install lib==1 $(touch ran)", f"pip install six -i {mirror}")
+    project(world, {"README.md": text, "main.py": "from lib import OLD"}, "2026-03-01")
+    found = setup(world, https_proxy="http://127.0.0.1:9", no_proxy="127.0.0.1,localhost")
+    assert (found["has"]["lib"], found["has"]["six"]) == ("1", "1")
+    assert [(each["file"], each["line"]) for each in found["taken"]] == [("README.md", 7), ("README.md", 8)]
+    assert found["left_over"][0]["text"] == "touch ran"
+    assert not list(world.folder.rglob("ran"))
+
+
+@pytest.mark.parametrize("status", [200, 503])
+def test_a_package_of_the_readmes_own_index_never_comes_from_the_public_one(world, status):
+    with_an_index(world)
+    marked(world.index, "acme-core 9", "public")
+    with serve(world.folder / "private") as private:
+        marked(private.folder / "simple", "acme-core 1", "private")
+        private.status = status
+        text = readme(f"pip install -r requirements.txt -i {private.url}/simple")
+        project(world, {"README.md": text, "requirements.txt": "acme-core", "main.py": "import acme_core"})
+        if status == 200:
+            setup(world)
+            assert mark_of(world, "acme_core") == "private"
+        else:
+            assert "acme-core can't be looked up" in setup(world, status=1)["error"]
+            assert not world.venv_path.exists()
+
+
+def test_without_the_vendors_index_and_a_git_host_the_rest_comes_from_the_index(world):
+    with_an_index(world)
+    world.wheels("torch 1.9.1")
+    with serve(world.folder / "away") as away:
+        away.status = 503
+        text = readme(f"pip install torch==1.9.1+cu111 -f {away.url}/whl.html", f"pip install git+{away.url}/dep.git")
+        project(world, {"README.md": text, "main.py": "import torch"})
+        found = setup(world, "--dry-run")
+    assert found["has"]["torch"] == "1.9.1"
+    for expected in ("README.md:6: took torch from the index", "README.md:7: left out git+"):
+        assert any(line.startswith(expected) for line in found["departures"]), found["departures"]
