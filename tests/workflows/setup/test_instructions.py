@@ -198,10 +198,12 @@ def test_no_file_outside_the_checkout_is_read(read, tmp_path):
 
 def test_a_readme_is_followed_and_none_of_its_lines_is_run(world):
     with_an_index(world)
-    mirror = "https://pypi.tuna.tsinghua.edu.cn/simple"
+    mirror = "http://pypi.tuna.tsinghua.edu.cn/simple"
     text = readme("touch ran", "pip install lib==1 $(touch ran)", f"pip install six -i {mirror}")
     project(world, {"README.md": text, "main.py": "from lib import OLD"}, "2026-03-01")
-    found = setup(world, https_proxy="http://127.0.0.1:9", no_proxy="127.0.0.1,localhost")
+    with serve(world.folder / "proxy") as proxy:
+        found = setup(world, http_proxy=proxy.url, no_proxy="127.0.0.1,localhost")
+    assert not proxy.requests
     assert (found["has"]["lib"], found["has"]["six"]) == ("1", "1")
     assert [(each["file"], each["line"]) for each in found["taken"]] == [("README.md", 7), ("README.md", 8)]
     assert found["left_over"][0]["text"] == "touch ran"
