@@ -31,6 +31,7 @@ from unstated.workflows.setup.reach import leave_out_unreachable
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.source_tree import SourceTree
 from unstated.workflows.setup.trial import Trial
+from unstated.workflows.setup.untagged import give_versions
 from unstated.workflows.setup.user_content import UserContent
 
 _OTHER_FILES = 2  # that are tried, at most
@@ -110,9 +111,11 @@ class Choices:
     def builds_of(self, manifest: Manifest, locked: Sequence[Entry] = ()) -> BuildPlan:
         """Return the builds of the project's own tree that go with one of its files, or with a lock made from that."""
         imports, modules = self.project.code.imports, self._session.book.modules
-        return BuildPlan(
+        plan = BuildPlan(
             self._tree, imports, manifest, modules, locked, is_tested=self.project.suite.is_taken_by_default
         )
+        give_versions(plan, self._session.book)
+        return plan
 
     @cached_property
     def _tree(self) -> SourceTree:

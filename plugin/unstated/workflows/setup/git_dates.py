@@ -85,6 +85,16 @@ def _is_shallow(folder: Path) -> bool:
     return _git(folder, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
 
 
+def is_in_git(folder: Path) -> bool:
+    """Return whether a folder is part of a git checkout."""
+    return bool(_git(folder, "rev-parse", "--git-dir"))
+
+
+def has_version_tag(folder: Path) -> bool:
+    """Return whether a tag with a number in it leads to the commit that is checked out."""
+    return bool(_git(folder, "describe", "--tags", "--abbrev=0", "--match=*[0-9]*"))
+
+
 def _git(folder: Path, *arguments: object) -> Ended:
     """Run git in a folder, overriding the settings by which a checkout could run programs or reach a server."""
     options = ["-c", "log.showSignature=false", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never"]

@@ -88,7 +88,7 @@ class SuiteInstall:
         name = wanted.name
         is_located = any(name == canonical(each.name) for each in requirements.others if name)
         of_conda = {key for each in requirements.conda for key in requirements.book.names.keys(each)}
-        if is_located or name in of_conda or name in requirements.locked:
+        if is_located or name in of_conda or name in requirements.locked or name in requirements.from_tree:
             return False
         if name not in requirements.pip:
             return name not in installed or not (requirements.conda or wanted.entry.location)
