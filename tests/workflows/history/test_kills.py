@@ -58,6 +58,8 @@ def test_a_kill_loses_nothing(world, newest_pip, upgrade):
         has_begun = (world.env / "share/unstated/rolling-back.json").exists()
         if not has_begun:
             assert state_of(world.env) == (after if status else before), point
+        elif turn == 1:
+            assert "rollback-not-done" in world.unstated("doctor", "-p", world.env, status=1).text
         world.server.status = 403 if has_begun else 200  # the files are at hand by then
         command = [["rollback"], ["fix"], ["rollback", number]][turn % 3 if has_begun else 2]
         world.unstated(*command, "--yes", "-p", world.env)

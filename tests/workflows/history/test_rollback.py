@@ -221,6 +221,22 @@ def test_an_install_that_only_condas_own_history_knows(world):
     assert state_of(world.env) == before
 
 
+def test_with_micromamba_alone(world):
+    world.conda_argv = (program("micromamba"),)
+    world.channel.add_python()
+    publish_to_channel(world, "dep 1", "dep 2; extra", "extra 1", "pip 1")
+    world.conda("create", "python", "dep=1")
+    before = state_of(world.env)
+    world.unstated("history", "-p", world.env)
+    world.conda("install", "dep=2")
+    code = "import sys, unstated.installers.conda.cli as cli; cli.RUNS_IN_CONDA = False; from unstated import api\n"
+    code += (
+        "print([each.movement for each in api.rollback(sys.argv[1]).changes], len(api.history(sys.argv[1]).installs))"
+    )
+    assert world.run(sys.executable, "-c", code, world.env).text == "['moved', 'went'] 3\n"
+    assert state_of(world.env) == before and "micromamba" in (world.env / "share/unstated/logs/conda.log").read_text()
+
+
 def test_bad_requests(venv):
     assert "no install to take back" in roll_back(venv, status=1)
     publish(venv, "dep 1", "dep 2")

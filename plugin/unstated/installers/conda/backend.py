@@ -173,14 +173,15 @@ class Conda(Backend):
             self._change(
                 f"remove {' '.join(names)}", WITHOUT_RULES, lambda conda, run: conda.remove(self._prefix, names, run)
             )
-        # conda would not link again a package that it has a record of.
+        # conda would not link again a package that it has a record of, and mamba would keep the record of another.
         again = [each for each in packages if present.get(each.name) == (each.name, each.version, each.build)]
-        self.forget([*again, *gone], 0)
+        conda = CondaCli.find(self._prefix)
+        self.forget([*gone, *(again if conda and conda.runs_plugins else packages)], 0)
         if packages:
             lines = explicit(packages, self._session.book.settings)
             variables = {**WITHOUT_RULES, "CONDA_PATH_CONFLICT": "clobber"}
             self._change(
-                "put the earlier packages back", variables, lambda conda, run: conda.install(self._prefix, lines, run)
+                "put the earlier packages back", variables, lambda conda, run: conda.link(self._prefix, lines, run)
             )
         restore_specs(self._prefix, earlier, gone, packages)
 

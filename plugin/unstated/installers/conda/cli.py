@@ -99,12 +99,17 @@ class CondaCli(NamedTuple):
         """Put the files at these addresses into the package cache, unless they are there. Each may end in `#SHA256`."""
         if not self.runs_plugins:
             with scratch_folder() as folder:
-                return run(self._command("create", folder / "env", ["--download-only", *addresses]))
+                return run(self._command("create", folder / "env", ["--download-only", *_listed(addresses, folder)]))
         program = Path(self.argv[0]).resolve()
         pythons = [program.parents[1] / "bin" / "python", program.parents[1] / "python.exe"]
         own = [[str(python), "-I"] for python in pythons if python.exists()]
         python = self.argv[:2] if len(self.argv) > 1 else next(iter(own), [*self.argv, "python"])  # conda-standalone
         return run([*python, str(Path(__file__).with_name("fetcher.py")), *addresses])
+
+    def link(self, prefix: Path, addresses: Sequence[str], run: Run) -> Ended:
+        """Install the files at these addresses with no solve. Only conda unlinks other releases of their packages."""
+        with scratch_folder() as folder:
+            return self.install(prefix, _listed(addresses, folder), run)
 
     def solve_install(
         self, prefix: Path, specs: Sequence[str], options: Sequence[str], variables: Mapping[str, str]
@@ -150,6 +155,15 @@ def channel_options(channels: Sequence[str], *, overrides: bool = False) -> list
     for channel in channels:
         options += ["-c", channel]
     return options
+
+
+def _listed(addresses: Sequence[str], folder: Path) -> list[str]:
+    """Write an explicit file into a private folder, and return the options that name it.
+
+    Given as arguments, the addresses would be solved by mamba, and conda would store their credentials in its history.
+    """
+    (folder / "explicit.txt").write_text("\n".join(["@EXPLICIT", *addresses, ""]), encoding="utf-8")
+    return ["--file", str(folder / "explicit.txt")]
 
 
 def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> Transaction:

@@ -25,9 +25,13 @@ _CODES = {Concern.UNMET_NEED: "unmet-rule", Concern.SHARED_FILES: OWNED_TWICE, C
 
 
 def check_actions(session: Session) -> Iterator[Finding]:
-    """Yield a finding for each of the executor's pending actions, without repeats."""
+    """Yield a finding for each of the executor's pending actions, without repeats, and for an unfinished rollback."""
     found = (_finding(action, session) for action in pending(session))
     yield from {(each.code, each.package.name, each.message): each for each in found}.values()
+    marker = session.environment.state_files.rolling_back
+    if marker.exists():
+        advice = f"To finish it: {session.runner.retry}"
+        yield Finding("rollback-not-done", "a rollback was interrupted", place=Place.at(marker.path), advice=advice)
 
 
 def advice_for(needs: list[Need], snapshot: Snapshot, runner: Runner) -> str:

@@ -58,7 +58,7 @@ def without_homes(text: str) -> str:
     if home.is_absolute() and home.name:
         spellings = {form for path in (home, home.resolve()) for form in (str(path), path.as_uri()[len("file://") :])}
         for spelling in sorted(spellings, key=len, reverse=True):
-            text = re.sub(rf"{re.escape(spelling)}(?![\w-]|\.\w)", "~", text)
+            text = re.sub(rf"(?<![\w.-]){re.escape(spelling)}(?![\w-]|\.\w)", "~", text)
     text = _ANY_HOME.sub("~", text)
     # On a cluster, the same name recurs in /scratch/NAME and the like.
     return re.sub(rf"(?<=[\\/]){re.escape(home.name)}(?![\w-]|\.\w)", "USER", text) if home.name else text

@@ -16,7 +16,7 @@ from unstated.base.console import Console
 from unstated.base.errors import InputError, NewerFormatError
 from unstated.base.state import STATE_FOLDER, SetupFiles
 from unstated.base.storage import scratch_folder
-from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.environment import Environment, fix_command
 from unstated.facts.machine.history.contents import Origins
 from unstated.facts.machine.history.look import Look, timestamp
 from unstated.facts.machine.history.reading import History, has_history
@@ -46,6 +46,8 @@ def recording(
     if Running.around(environment) or not has_history(environment):
         yield result
         return
+    if actor in ("pip", "conda", "exec") and environment.state_files.rolling_back.exists():
+        Console().warn(f"a rollback was interrupted. To finish it: {fix_command(environment)}")
     store = Store(history_files(environment))
     running = Running(store.files.running / _new_name())
     with ExitStack() as stack:
