@@ -18,6 +18,7 @@ from unstated.facts.machine.history.contents import contents_of
 from unstated.facts.machine.history.reading import History, has_history
 from unstated.installers.session import Session
 from unstated.model.history import HistoryEntry, Installed
+from unstated.model.secrets import MASK, is_secret_name
 from unstated.workflows.history.wording import install_lines, report_of
 from unstated.workflows.results import DoctorResult
 
@@ -76,8 +77,9 @@ def _machine(session: Session) -> dict[str, str]:
         "Environment": f"{environment.prefix} ({_kind(environment)})",
         "Python": environment.python_version or "none",
     }
-    rows.update((name, value) for name, value in sorted(os.environ.items()) if _VARIABLES.fullmatch(name))
-    return {name: without_secrets(f"{name}={value}").partition("=")[2] for name, value in rows.items()}
+    for name in sorted(filter(_VARIABLES.fullmatch, os.environ)):
+        rows[name] = MASK if is_secret_name(name) or name.endswith("_USERNAME") else os.environ[name]
+    return rows
 
 
 def _kind(environment: Environment) -> str:
