@@ -55,7 +55,8 @@ def test_no_search_goes_around_an_edit(world, pin, has):
     setup(world)
     edited = edit(world.lock, "lib==1", pin)
     setup(world, status=1)
-    assert world.pip_packages(world.site(world.venv_path)) == {"lib": has} and world.lock.read_bytes() == edited
+    installed = world.pip_packages(world.site(world.venv_path))
+    assert installed == {"lib": has, "pip": installed["pip"]} and world.lock.read_bytes() == edited
 
 
 def test_what_a_lock_has_left_out_is_installed_once_it_can_be(world):

@@ -115,7 +115,7 @@ def test_a_linked_environment_stays_a_link(world, is_there):
     for lines in (["lib"], ["lib", "six"]):
         ask_for(world, *lines)
         assert setup(world)["prefix"] == str(world.venv_path)
-        assert world.venv_path.is_symlink() and set(world.pip_packages(world.site(target))) == set(lines)
+        assert world.venv_path.is_symlink() and set(world.pip_packages(world.site(target))) == {*lines, "pip"}
 
 
 def test_two_runs_at_once_take_turns(world):

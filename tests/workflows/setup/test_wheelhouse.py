@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from kit.libraries import make_library
 from kit.packages import make_sdist, make_wheel, source_files, write_files
 from kit.setups import project, setup, with_an_index
 from unstated.base.errors import InputError, NewerFormatError
@@ -77,6 +78,73 @@ def test_a_node_gets_a_conda_environment(world):
     assert "is not the lock that" in setup(world, "--wheelhouse", house, status=2)["error"]
 
 
+README = """# Install
+For the CPU:
+```
+pip install lib==1
+```
+With CUDA 12.1:
+```
+pip install lib==2
+```
+Then:
+```
+sudo apt-get install barify
+cd native && python setup.py build_ext --inplace
+```
+"""
+# It stands for a build that compiles, and needs the supplied program to do so.
+NATIVE = """import subprocess
+if False:
+    from setuptools import Extension, setup
+    setup(ext_modules=[Extension("fast", ["fast.c"])])
+open("made.txt", "w").write(subprocess.check_output(["barify"], text=True))
+"""
+
+
+def test_a_node_with_a_gpu_gets_the_instructions_packages_programs_and_builds(world):
+    world.providers('barify = { kind = "program", conda = "bar-tools", apt = "barify" }')
+    world.channel.add("bar-tools 1", {"bin/barify": "#!/bin/sh\nprintf bar"})
+    native = {"native/setup.py": NATIVE, "native/fast.c": "", ".gitignore": "made.txt"}
+    project(world, {"README.md": README, "main.py": "import lib", **native})
+    first = setup(world, "--wheelhouse", "../house", UNSTATED_CUDA="none")
+    assert first["has"]["lib"] == "1" and "a compiler" in first["notes"][-1]
+    (world.project / "native/made.txt").unlink()
+    house = move_to_a_node(world)
+    node = {"UNSTATED_CUDA": "12.4"}
+    there = setup(world, "--wheelhouse", house, **node)
+    assert there["has"] == first["has"] and world.server.requests == []
+    assert (world.project / "native/made.txt").read_text() == "bar"
+
+    setup(world, "--check", "--wheelhouse", house, **node)
+    write_files(world.project, {"native/fast.c": "int x;"})
+    shutil.rmtree(world.venv_path / "share/unstated/system")
+    [problem] = setup(world, "--check", "--wheelhouse", house, status=1, **node)["problems"]
+    assert "it lacks barify" in problem and "fast.c has changed" in problem
+
+
+LINKS = """
+import subprocess
+flags = f"{os.environ.get('CPPFLAGS', '')} {os.environ.get('LDFLAGS', '')}"
+source = b'#include <bar.h>\\nint twice() { return 2 * bar(); }'
+subprocess.run(f"cc -shared -fPIC -xc - {flags} -lbar -o made.so", shell=True, check=True, input=source)
+files = {"built/made.so": open("made.so", "rb").read()}
+"""
+
+
+def test_a_node_gets_the_library_that_a_saved_build_links_to(world):
+    bar = make_library(world.folder / "libbar.so.0", code="int bar() { return 21; }").read_bytes()
+    world.channel.add("bar 1", {"lib/libbar.so.0": bar, "lib/libbar.so": bar, "include/bar.h": "int bar();"})
+    world.providers('"bar.h" = { kind = "header", conda = "bar", apt = "libbar-dev" }')
+    make_sdist(world.index, "built 1", LINKS)
+    world.rule("built", 'build.needs = ["bar.h"]')
+    project(world, {"requirements.txt": "built", "main.py": "import built"})
+    setup(world, "--wheelhouse", "../house")
+    setup(world, "--wheelhouse", move_to_a_node(world))
+    twice = "import built, ctypes; print(ctypes.CDLL(built.__path__[0] + '/made.so').twice())"
+    assert world.python(twice, env=world.venv_path) == "42" and world.builds() == ["built"]
+
+
 def test_newest_renews_a_wheelhouse_and_keeps_the_users_files(world):
     project(world, {"requirements.txt": "lib", "main.py": "import lib"})
     house = world.folder / "house"
@@ -91,7 +159,7 @@ def house(tmp_path):
     folder = write_files(tmp_path / "house", {"unstated-lock.txt": "lib==1"})
     make_wheel(folder / "wheels", "lib 1")
     files = {path.relative_to(folder).as_posix(): sha256_of(path) for path in folder.rglob("*.*")}
-    finish(folder, Contents(host_platform(), "", "r", "unstated-lock.txt", ["lib==1"], [], [], files), None)
+    finish(folder, Contents(host_platform(), "", "r", "unstated-lock.txt", ["lib==1"], [], [], [], files), None)
     open_wheelhouse(folder).verify()
     return folder
 

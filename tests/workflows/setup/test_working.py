@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from kit.packages import make_wheel, write_files
+from kit.packages import make_wheel, source_files, write_files
 from kit.setups import project, setup, with_an_index
 from kit.tools import fetched
 
@@ -39,6 +39,15 @@ def test_the_environment_has_a_hooked_pip_that_the_lock_does_not_list(world):
     assert "it has late 1, which the lock lacks" in failures(world)["the environment"]
 
 
+def test_an_old_python_gets_a_pip_that_runs_on_it(world, any_python):
+    for version, pythons in (("21.3", ">=3.6"), ("26", ">=3.10")):
+        metadata = f"Metadata-Version: 2.1\nName: pip\nVersion: {version}\nRequires-Python: {pythons}\n"
+        make_wheel(world.index, f"pip {version}", info={"METADATA": metadata})
+    project(world, FILES)
+    world.unstated("setup", "--python-version", "3.6", PATH=f"{any_python('3.6').parent}:{world.variables['PATH']}")
+    assert [path.name for path in world.venv_path.glob("lib/*/site-packages/pip-*")] == ["pip-21.3.dist-info"]
+
+
 def test_check_names_a_missing_stale_or_unfit_lock_and_a_differing_environment(world):
     project(world, FILES)
     assert "has neither" in failures(world)["the lock"]
@@ -62,6 +71,19 @@ def test_check_names_a_missing_stale_or_unfit_lock_and_a_differing_environment(w
     write_files(world.project, {"requirements.txt": "lib>1"})
     assert "have changed" in failures(world)["the lock's freshness"]
     assert "--newest" in setup(world, "--check", "--newest", status=2)["error"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-tests",)])
+def test_the_lock_covers_the_test_dependencies_unless_it_was_made_without(world, flags):
+    build = '[project]\nname = "own"\nversion = "1"\ndependencies = ["lib"]\n[dependency-groups]\ntest = ["six"]\n'
+    own = source_files("own 1; lib", "")
+    build = own["pyproject.toml"] = own["pyproject.toml"] + build
+    project(world, {**own, "own/__init__.py": "import lib", "tests/test_own.py": "import unittest"})
+    setup(world, *flags)
+    assert ("six==1" in world.lock.read_text()) is not bool(flags) and failures(world, status=0) == {}
+    shutil.rmtree(world.venv_path)
+    write_files(world.project, {"pyproject.toml": build.replace('"six"', '"six", "late"')})
+    assert [*failures(world, status=0 if flags else 1)] == ([] if flags else ["the lock's freshness"])
 
 
 def test_a_shallow_clone_with_crlf_has_a_current_lock(world):

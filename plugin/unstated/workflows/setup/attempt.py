@@ -57,6 +57,7 @@ from unstated.workflows.setup.system_needs import supply_stated_needs
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
 from unstated.workflows.setup.wheels import LongBuild
+from unstated.workflows.setup.wheelhouse.supplied import supply_saved
 from unstated.workflows.tool_install import run_with_rules
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these
@@ -329,6 +330,7 @@ class Attempt:
             backend_of(bare, PYPI).create(self.python.value)
         self.session = replace(bare, environment=Environment.at(prefix))
         self.use_python(minor(self.session.environment.python_version or ""))
+        supply_saved(self.session, self.lock.supplied if self.lock else ())
         supply_stated_needs(self.session, self.manifest, self.requirements)
         self.install_requirements()
         if self.user_content:

@@ -20,10 +20,12 @@ from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.facts import CONDA, WHEEL
 from unstated.model.specs import canonical
 from unstated.workflows.results import PlannedPackage, SetupResult
+from unstated.workflows.setup.built_files import why_stale
 from unstated.workflows.setup.choices import Choices
 from unstated.workflows.setup.drift import differences, name_of
 from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock, locks_in, read_lock, unmet_lines
+from unstated.workflows.setup.locking import system_needs
 from unstated.workflows.setup.prefix import Prefix
 from unstated.workflows.setup.wheelhouse.contents import open_wheelhouse
 from unstated.workflows.setup.wheelhouse.offline import saved_lock
@@ -45,11 +47,11 @@ def check_lock(choices: Choices, request: str, place: Prefix, wheelhouse: Path |
         detail = f"{folder} has neither {PIP_LOCK} nor {CONDA_LOCK}; `unstated setup` writes one"
         return _result(choices, place, None, [Check(_EXISTS, Outcome.FAILED, detail)])
     lock = choices.lock(request) or read_lock(paths[0], choices.first)
-    staleness = "; ".join(_why_stale(lock, choices, request))
+    staleness = "; ".join(_why_not_followed(lock, choices, request))
     checks = [Check(_EXISTS, Outcome.PASSED), _check(_IS_CURRENT, staleness and f"{staleness}; run `unstated setup`")]
     if lock.is_edited:
         checks.append(_check_edits(lock, choices))
-    checks.append(_check_environment(lock, place, folder))
+    checks.append(_check_environment(lock, place, choices))
     if wheelhouse:
         checks.append(_check_wheelhouse(wheelhouse, choices, request))
     return _result(choices, place, lock, checks)
@@ -59,7 +61,7 @@ def _check(subject: str, fault: str) -> Check:
     return Check(subject, Outcome.FAILED if fault else Outcome.PASSED, without_secrets(fault))
 
 
-def _why_stale(lock: Lock, choices: Choices, request: str) -> Iterator[str]:
+def _why_not_followed(lock: Lock, choices: Choices, request: str) -> Iterator[str]:
     """Yield each reason for which `setup` would not follow the lock."""
     head = lock.head
     wanted = choices.wanted
@@ -117,7 +119,7 @@ def _is_named_by_a_path(name: str, lock: Lock, project: Path) -> bool:
     return any(canonical(name_of(entry, project)) == name for entry in lock.manifest.pip if entry.location)
 
 
-def _check_environment(lock: Lock, place: Prefix, project: Path) -> Check:
+def _check_environment(lock: Lock, place: Prefix, choices: Choices) -> Check:
     path = place.path
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return Check(_MATCHES, Outcome.NOT_RUN, f"there is no environment at {place.named}", is_required=False)
@@ -127,8 +129,10 @@ def _check_environment(lock: Lock, place: Prefix, project: Path) -> Check:
         environment = Environment.at(path)
     except InputError as error:
         return _check(_MATCHES, str(error))
-    found = differences(lock, environment, project)
-    return _check(_MATCHES, some_of([*found.unmet, *found.extra], _NAMED))
+    found = differences(lock, environment, choices.project.folder)
+    snapshot = replace(choices.session, environment=environment).snapshot
+    lost = [f"it lacks {need}" for need in system_needs(snapshot) if not snapshot.needs.met(need)]
+    return _check(_MATCHES, some_of([*found.unmet, *found.extra, *lost, *filter(None, [why_stale(path)])], _NAMED))
 
 
 def _check_wheelhouse(folder: Path, choices: Choices, request: str) -> Check:

@@ -32,6 +32,8 @@ class Head(NamedTuple):
     request: str = ""  # a digest of the project's files that it was made from
     is_whole: bool = True  # whether its install succeeded
     departures: Sequence[str] = ()
+    cuda: str = ""  # the driver's, for which the alternatives in the project's instructions were chosen
+    with_tests: bool = True
 
 
 class Lock(NamedTuple):
@@ -42,6 +44,7 @@ class Lock(NamedTuple):
     is_edited: bool
     manifest: Manifest
     saved_at: Path | None = None  # its copy in a wheelhouse, whose packages the manifest then names
+    supplied: Sequence[str] = ()  # the needs that side prefixes from that wheelhouse meet
 
     @property
     def is_binding(self) -> bool:
@@ -118,6 +121,7 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
     lines = [*map(without_secrets, lines)]
     body = [*map(without_secrets, body)]
     fields = f"format={LOCK_FORMAT} date={head.day} request={head.request} whole={'yes' if head.is_whole else 'no'}"
+    fields += f" cuda={head.cuda or 'none'} tests={'yes' if head.with_tests else 'no'}"
     text = "".join(f"{line}\n" for line in [*lines, f"{_FIELDS} {fields} content={_content([*lines, *body])}", *body])
     notes = []
     for path in locks_in(folder):
@@ -135,6 +139,11 @@ def write_lock(folder: Path, name: str, head: Head, remarks: Iterable[str], body
 def locks_in(folder: Path) -> list[Path]:
     """Return the paths of the locks in a folder."""
     return [path for path in (folder / CONDA_LOCK, folder / PIP_LOCK) if path.is_file()]
+
+
+def head_among(paths: Iterable[Path]) -> Head | None:
+    """Return the head of the first of these locks, or None if there is no lock."""
+    return next((_head_of(path)[0] for path in paths), None)
 
 
 def _content(lines: Iterable[str]) -> str:
@@ -156,6 +165,8 @@ def _head_of(path: Path) -> tuple[Head, bool]:
         request=fields.get("request", ""),
         is_whole=fields.get("whole") != "no",
         departures=[line.removeprefix(_DEPARTURE) for line in lines if line.startswith(_DEPARTURE)],
+        cuda=fields["cuda"] if re.fullmatch(r"\d+(\.\d+)*", fields.get("cuda", "")) else "",
+        with_tests=fields.get("tests") != "no",
     )
     return head, fields.get("content") != _content(lines)
 

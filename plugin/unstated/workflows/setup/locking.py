@@ -17,7 +17,7 @@ from unstated.workflows.setup.lock_file import Head, write_lock
 from unstated.workflows.setup.lock_lines import PipLines
 
 
-def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Path, list[str]]:
+def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool, with_tests: bool) -> tuple[Path, list[str]]:
     """Write an attempt's lock, and return its path with notes for the user.
 
     If the attempt has installed exactly what an existing lock says, that lock is left unchanged.
@@ -37,7 +37,9 @@ def write_lock_of(attempt: Attempt, request: str, *, is_whole: bool) -> tuple[Pa
         name = CONDA_LOCK
         body = conda_lock_lines(attempt.session.environment, attempt.manifest, pip.lines, folder, without=users)
     departures = attempt.requirements.departures
+    gpu = snapshot.facts.gpu()
     head = Head(attempt.python.value, snapshot.facts.platform, attempt.day.value, request, is_whole, departures)
+    head = head._replace(cuda=gpu.cuda if gpu else "", with_tests=with_tests)
     remarks = [*pip.remarks, *(f"It can't {line}" for line in _beyond_the_lock(snapshot))]
     try:
         return folder / name, write_lock(folder, name, head, remarks, body)

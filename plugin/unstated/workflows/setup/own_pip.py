@@ -1,6 +1,6 @@
 """This module gives a project's environment a pip of its own, with the hook where the hook can run.
 
-That pip is a tool and not a requirement, so it is not dated, and the lock does not list it.
+That pip is a tool and not a requirement, so it is not of the project's date, and the lock does not list it.
 """
 
 from __future__ import annotations
@@ -19,13 +19,15 @@ from unstated.installers.runner import headline
 from unstated.installers.session import Session
 from unstated.installers.uv.answers import Pin
 from unstated.installers.uv.resolver import Request, UvResolver
-from unstated.model.versions import contains, parse_version
+from unstated.model.pythons import release_date
+from unstated.model.versions import contains, minor, parse_version
 from unstated.pip_hook import switch
 from unstated.workflows.setup.requirements import Requirements
 
 PIP = "pip"
 _HOOKABLE = ">=23.2"
 _MODERN = ">=20.3"  # the first that takes today's manylinux wheels
+_YEARS_SERVED = 4  # for which pip has supported each Python, at the least
 # Debian and Fedora keep ensurepip's wheels in a folder of their own.
 _FOLDERS_OF_WHEELS = """
 import os, sysconfig
@@ -64,10 +66,23 @@ def _candidates(environment: Environment, resolver: UvResolver, *, may_use_index
     wanted = _HOOKABLE if switch.supports(environment) else _MODERN
     bundled = _bundled(environment)
     if may_use_index and not (bundled and contains(wanted, bundled.version)):
-        with suppress(UnstatedError):
-            yield from resolver.resolve(Request([PIP + wanted], no_deps=True, no_build=True)).pins.values()
+        for settings in _cutoffs(environment, resolver):
+            # With `no_deps`, uv would not read which Pythons a release is for, and not every index lists that.
+            with suppress(UnstatedError):
+                yield from resolver.resolve(Request([PIP + wanted], settings=settings, no_build=True)).pins.values()
     if bundled:
         yield bundled
+
+
+def _cutoffs(environment: Environment, resolver: UvResolver) -> Iterator[dict[str, str]]:
+    """Yield uv's settings for a day on which pip still served this Python, and then those for today.
+
+    The answer for a past day is cached, and uv need not read each later release to reject it.
+    """
+    released = release_date(minor(environment.python_version or "0.0"))
+    if released and not resolver.users_cutoff:
+        yield {"exclude-newer": f"{int(released[:4]) + _YEARS_SERVED}-12-31T23:59:59Z"}
+    yield {}
 
 
 def _bundled(environment: Environment) -> Pin | None:

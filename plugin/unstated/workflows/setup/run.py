@@ -33,7 +33,7 @@ from unstated.workflows.setup.inputs import machine_digest, request_digest
 from unstated.workflows.setup.inventory import Inventory
 from unstated.workflows.setup.kernel import has_kernel, register_kernel, registered_kernel
 from unstated.workflows.setup.lock_check import check_lock
-from unstated.workflows.setup.lock_file import Lock, content_of
+from unstated.workflows.setup.lock_file import Lock, content_of, head_among, locks_in
 from unstated.workflows.setup.locking import write_lock_of
 from unstated.workflows.setup.own_build import listed_builds, warning_of
 from unstated.workflows.setup.own_pip import PIP, hook_pip, install_pip
@@ -43,7 +43,7 @@ from unstated.workflows.setup.search import Search
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import by_hand, made_in
 from unstated.workflows.setup.wheelhouse.contents import open_wheelhouse
-from unstated.workflows.setup.wheelhouse.offline import as_only_source, saved_lock, saved_uv
+from unstated.workflows.setup.wheelhouse.offline import as_only_source, gpu_notes, saved_lock, saved_uv
 from unstated.workflows.setup.wheelhouse.saving import save_wheelhouse
 
 
@@ -76,7 +76,12 @@ def set_up(
         if source:
             source.verify()
         uv = lru_cache(lambda: saved_uv(source, session.runner) if source else find_uv(session.runner))
-        project = read_project_files(folder, options.file, uv, book, _machine(session), with_tests=options.with_tests)
+        # A lock that is only verified or copied is judged by the choices of the machine that made it.
+        locks = [*locks_in(folder), *locks_in(place.path)] if options.check else []
+        head = head_among([source.folder / source.contents.lock] if source else locks)
+        machine = _machine(session)._replace(cuda=head.cuda) if head else _machine(session)
+        with_tests = head.with_tests if head else options.with_tests
+        project = read_project_files(folder, options.file, uv, book, machine, with_tests=with_tests)
         wanted = wanted._replace(python=wanted.python or project.suite.python_of(wanted.command))
         request = request_digest(project)
         if options.check:
@@ -90,6 +95,7 @@ def set_up(
                 choices = Choices(project, wanted, replace(session), uv)
                 lock = saved_lock(source, choices, request)
                 result = _environment(place, choices, lambda: lock, request, inputs, options)
+            result = replace(result, notes=[*result.notes, *gpu_notes(lock, _machine(session).cuda, result, book)])
         else:
             result = _environment(place, choices, lambda: choices.lock(request), request, inputs, options)
         if options.dry_run:
@@ -147,7 +153,8 @@ def _environment(
             best = search.best()
             if options.newest:
                 best = search.newest(best)
-        return _finish(best, place, request, inputs)
+            best.requirements.notes += install_pip(best.session, best.requirements, best.uv)
+        return _finish(best, place, request, inputs, options)
 
 
 def _with_kernel(result: SetupResult, folder: Path, session: Session) -> SetupResult:
@@ -229,16 +236,15 @@ def _forecast(search: Search, place: Prefix) -> SetupResult:
     return replace(_result(attempt, place, listed), checks=checks, dry_run=True, ok=is_success(checks))
 
 
-def _finish(best: Attempt, place: Prefix, request: str, inputs: str) -> SetupResult:
+def _finish(best: Attempt, place: Prefix, request: str, inputs: str, options: Options) -> SetupResult:
     """Write the lock, set aside the user's files that do not fit, and only then mark the environment as whole."""
     book = best.session.book
     user_content = best.user_content
     installed = best.install_checks()
     packages = _packages(place.path, book, lists_pip=PIP in best.resolved)
     result = replace(_result(best, place, packages), **_verdict(best.trial, installed, book))
-    lock, notes = write_lock_of(best, request, is_whole=is_success(installed))
+    lock, notes = write_lock_of(best, request, is_whole=is_success(installed), with_tests=options.with_tests)
     result = replace(result, lock=str(lock))
-    notes += install_pip(best.session, best.requirements, best.uv)
     hook_pip(best.session.environment)
     if user_content:
         notes += user_content.set_the_rest_aside(place.path)

@@ -31,6 +31,7 @@ class Contents(NamedTuple):
     lock: str  # the name of its copy of the project's lock
     pip: Sequence[str]  # the pins that stand for the lock's lines, but for folders that are built on the spot
     conda: Sequence[str]
+    supplied: Sequence[str]  # the needs that side prefixes meet
     needs: Sequence[str]  # what it does not hold, so that the other machine must have it
     files: Mapping[str, str]  # the SHA-256 of each path below the folder
 
@@ -110,7 +111,7 @@ def _index_of(folder: Path) -> Document:
 
 def _checked(fields: Mapping[str, Any]) -> Contents:
     """Return the contents that an index file's fields describe. Raise ValueError or KeyError if they are unsound."""
-    shapes = {"pip": list, "conda": list, "needs": list, "files": dict}
+    shapes = {"pip": list, "conda": list, "supplied": list, "needs": list, "files": dict}
     for name in Contents._fields:
         value = fields[name]
         if not isinstance(value, shapes.get(name, str)) or not all(isinstance(each, str) for each in value):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Iterator
 
-from unstated.base.console import without_secrets
+from unstated.base.console import some_of, without_secrets
 from unstated.base.errors import InputError
 from unstated.base.processes import query
 from unstated.base.settings import WHEELHOUSE
@@ -22,6 +22,9 @@ from unstated.installers.addresses import location_of
 from unstated.installers.runner import Runner
 from unstated.installers.uv.program import find_uv
 from unstated.model.source import Place
+from unstated.model.versions import contains
+from unstated.rulebook import Rulebook
+from unstated.workflows.results import SetupResult
 from unstated.workflows.setup.choices import Choices
 from unstated.workflows.setup.lock_file import Lock, content_of, locks_in, read_lock
 from unstated.workflows.setup.wheelhouse.contents import CHANNEL, PROGRAMS, RENEW, SIMPLE, Wheelhouse
@@ -105,7 +108,19 @@ def saved_lock(wheelhouse: Wheelhouse, choices: Choices, request: str) -> Lock:
         conda=[conda_entry(spec, place, LINE) for spec in contents.conda],
         channels=[channel_url(wheelhouse.folder / CHANNEL)] if contents.conda else [],
     )
-    return lock._replace(manifest=manifest, saved_at=copy)
+    return lock._replace(manifest=manifest, saved_at=copy, supplied=contents.supplied)
+
+
+def gpu_notes(lock: Lock, cuda: str, result: SetupResult, book: Rulebook) -> list[str]:
+    """Return a note if packages with GPU builds were chosen for no driver, or for a newer one than this machine's."""
+    names = [package.name for package in result.packages if book.cuda.knows(package.name)]
+    if not (cuda and names) or (lock.head.cuda and contains(f">={lock.head.cuda}", cuda)):
+        return []
+    saved_for = f"CUDA {lock.head.cuda}" if lock.head.cuda else "a machine with no GPU"
+    return [
+        f"the wheelhouse's {some_of(names)} may not use this machine's GPU, since it was saved for {saved_for}; "
+        f"to save one for this machine, set UNSTATED_CUDA={cuda} and give --newest"
+    ]
 
 
 def _is_built_here(entry: Entry, project: Path) -> bool:

@@ -20,6 +20,7 @@ from unstated.installers.rattler.request import Sources
 from unstated.installers.runner import headline
 from unstated.installers.uv.program import standalone_uv
 from unstated.installers.uv.resolver import UvResolver
+from unstated.model.pythons import is_old
 from unstated.model.specs import canonical
 from unstated.model.versions import parse_version
 from unstated.workflows.setup.attempt import Attempt
@@ -29,6 +30,7 @@ from unstated.workflows.setup.inventory import Inventory
 from unstated.workflows.setup.lock_file import Lock, read_lock
 from unstated.workflows.setup.locking import system_needs
 from unstated.workflows.setup.own_pip import PIP
+from unstated.workflows.setup.system_needs import stated_needs
 from unstated.workflows.setup.wheelhouse import contents
 from unstated.workflows.setup.wheelhouse.build_requirements import build_files
 from unstated.workflows.setup.wheelhouse.channel import Record, records_in, save_channel
@@ -93,6 +95,7 @@ class _Saving:
             lock=self._lock.path.name,
             pip=[f"{name}=={versions[name][0]}" for name in names if name != PIP or has_pip],
             conda=[f"{record['name']}={record['version']}={record['build']}" for record in own_records],
+            supplied=[name for entry in self._session.snapshot.journal.system.values() for name in entry["needs"]],
             needs=self._needs,
             files={path.relative_to(self._folder).as_posix(): sha256_of(path) for path in sorted(paths)},
         )
@@ -110,8 +113,8 @@ class _Saving:
         folders = []
         for package in Inventory(self._environment.prefix).packages.values():
             name = canonical(package.name)
-            if package.from_conda:
-                continue
+            if package.from_conda or name not in self._session.snapshot.metadata_folders:
+                continue  # `setup.py develop` keeps its record in the tree, where the other machine runs it again
             origin = origin_of(self._session.snapshot.metadata_folders[name][1])
             folder = folder_of(origin)
             if folder and folder.is_relative_to(self._project.resolve()):
@@ -126,6 +129,8 @@ class _Saving:
         return sorted(names), folders
 
     def _build_files(self, folder: Path) -> list[File]:
+        if is_old(self._lock.head.python):  # its pip builds with the environment's own packages
+            return []
         runner = self._session.runner
         uv = UvResolver(self._attempt.uv, self._attempt.requirements.repositories, self._project, runner)
         files, notes = build_files(folder, self._lock.head.day, uv, runner)
@@ -176,12 +181,15 @@ class _Saving:
     def _note_what_the_host_has_given(self, folders: list[Path]) -> None:
         """Note the programs and libraries that come from this machine itself, and not from a saved side prefix."""
         snapshot = self._session.snapshot
-        for need in system_needs(snapshot):
+        stated = [each.need for each in stated_needs(self._attempt.manifest, self._attempt.requirements)]
+        for need in dict.fromkeys([*system_needs(snapshot), *stated]):
             found = snapshot.needs.find(need)
             if found and not found.is_relative_to(self._environment.prefix):
                 self._needs.append(str(need))
         prefix = self._environment.prefix
         built = (path for folder in folders for path in folder.rglob("*.so") if not path.is_relative_to(prefix))
         has_compiler = any(self._environment.side.glob("*/bin/*cc")) or any(prefix.glob("bin/*-cc"))
-        if not has_compiler and any(built):
+        plan = self._attempt.requirements.builds
+        compiles = bool(plan and any(build.part.extensions.compiles for build in plan.builds))
+        if not has_compiler and (compiles or any(built)):
             self._needs.append("a compiler, for the project's own extensions")

@@ -36,7 +36,7 @@ class Wheels:
 
     def save_installed(self, name: str) -> Path:
         """Save the wheel that an installed package came from. If it was built here, save the result of that build."""
-        file = self._original(name)
+        file = self._original(name) if wheel_tags(self._installed[name][1]) else self._sdist(name)
         if file:
             return self.download(file)
         return repack(self._session.environment, self._installed[name][1], self._folder / WHEELS)
@@ -87,6 +87,12 @@ class Wheels:
         same = [file for file in files if tags.intersection(map(str, file.tags))]
         # Some wheels have other tags inside than in their names.
         return next(iter(same or releases(files, facts.platform, python, f"=={version}")), None)
+
+    def _sdist(self, name: str) -> File | None:
+        """Return the sdist of a package that an old pip has installed without making a wheel of it."""
+        version = parse_version(self._installed[name][0])
+        sdists = (file for file in self._repositories.files(name) if not file.is_wheel)
+        return next((file for file in sdists if parse_version(file.version) == version), None)
 
     def _at_its_address(self, address: str) -> File | None:
         """Return the wheel that a line of the lock names by this address, with the line's credentials and hash."""
