@@ -10,6 +10,7 @@ from kit.setups import project, setup, with_an_index
 from kit.tools import fetched
 
 FILES = {"requirements.txt": "lib<3\nabsent\n", "main.py": "import lib"}
+TEST = "import unittest\nclass Own(unittest.TestCase):\n    def test_it(self): pass"
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_the_lock_covers_the_test_dependencies_unless_it_was_made_without(world,
     build = '[project]\nname = "own"\nversion = "1"\ndependencies = ["lib"]\n[dependency-groups]\ntest = ["six"]\n'
     own = source_files("own 1; lib", "")
     build = own["pyproject.toml"] = own["pyproject.toml"] + build
-    project(world, {**own, "own/__init__.py": "import lib", "tests/test_own.py": "import unittest"})
+    project(world, {**own, "own/__init__.py": "import lib", "tests/test_own.py": TEST})
     setup(world, *flags)
     assert ("six==1" in world.lock.read_text()) is not bool(flags) and failures(world, status=0) == {}
     shutil.rmtree(world.venv_path)
