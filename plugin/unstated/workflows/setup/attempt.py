@@ -52,12 +52,12 @@ from unstated.workflows.setup.own_pip import install_pip
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
 from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.saved_needs import supply_saved
 from unstated.workflows.setup.suite_install import SuiteInstall
 from unstated.workflows.setup.system_needs import supply_stated_needs
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import UserContent
 from unstated.workflows.setup.wheels import LongBuild
-from unstated.workflows.setup.wheelhouse.supplied import supply_saved
 from unstated.workflows.tool_install import run_with_rules
 
 FINAL = (InputError, Unavailable, Unreachable)  # no other date or Python would cure these

@@ -76,12 +76,8 @@ def set_up(
         if source:
             source.verify()
         uv = lru_cache(lambda: saved_uv(source, session.runner) if source else find_uv(session.runner))
-        # A lock that is only verified or copied is judged by the choices of the machine that made it.
         locks = [*locks_in(folder), *locks_in(place.path)] if options.check else []
-        head = head_among([source.folder / source.contents.lock] if source else locks)
-        machine = _machine(session)._replace(cuda=head.cuda) if head else _machine(session)
-        with_tests = head.with_tests if head else options.with_tests
-        project = read_project_files(folder, options.file, uv, book, machine, with_tests=with_tests)
+        project = _read(folder, options, uv, session, [source.folder / source.contents.lock] if source else locks)
         wanted = wanted._replace(python=wanted.python or project.suite.python_of(wanted.command))
         request = request_digest(project)
         if options.check:
@@ -110,6 +106,19 @@ def set_up(
             notes = save_wheelhouse(options.wheelhouse, choices, Path(result.lock), request, saved)
             result = replace(result, notes=[*result.notes, *notes])
         return replace(result, wheelhouse=str(options.wheelhouse) if options.wheelhouse else None)
+
+
+def _read(
+    folder: Path, options: Options, uv: Callable[[], str], session: Session, locks: Sequence[Path]
+) -> ProjectFiles:
+    """Read the project's files for this machine, or else with the choices under which the first of `locks` was made.
+
+    A lock that is only verified or copied must not count as stale because this machine has another GPU.
+    """
+    machine, with_tests = _machine(session), options.with_tests
+    if head := head_among(locks):
+        machine, with_tests = machine._replace(cuda=head.cuda), head.with_tests
+    return read_project_files(folder, options.file, uv, session.book, machine, with_tests=with_tests)
 
 
 def _inputs(choices: Choices, request: str, *, is_offline: bool) -> str:
