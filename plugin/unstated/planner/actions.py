@@ -225,6 +225,7 @@ class BuildProject(Action):
     declares_tools: bool = False  # it says what an isolated build needs
     runs_cython: bool = False
     needs_cuda: bool = False
+    cuda_modules: tuple[str, ...] = ()  # if these are given, the others are built even where CUDA can't be used
     linked: tuple[str, ...] = ()  # the modules whose libraries its extensions use
 
     @property

@@ -15,7 +15,7 @@ class Imported(NamedTuple):
     file: Path
     line: int
     module: tuple[str, ...]  # a relative import starts with the folders from the project's top down
-    name: str  # what it takes from the module, which may be a module too
+    name: str  # what it takes from the module, if that may be a module too
     is_own: bool  # it leads into the project's tree, as the tree is
     has_source: bool  # the project has a .py file for the module
     is_main: bool  # it runs when the main code starts
@@ -32,11 +32,12 @@ def imports_of(main: MainCode, paths: Iterable[Path]) -> Iterator[Imported]:
             own = main.find(path, each)
             level = len(each.module) - len(each.module.lstrip("."))
             above = path.parts[len(root.parts) : -level] if level else ()
+            is_from_a_file = own and own.module and own.module.name != "__init__.py"
             yield Imported(
                 path,
                 each.line,
                 (*above, *filter(None, each.module.split("."))),
-                each.name,
+                "" if is_from_a_file else each.name,
                 is_own=bool(own),
                 has_source=bool(own and own.module),
                 is_main=is_sure(each) and each.when.scope in main.running.get(path, ()),

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
+from unstated.facts.manifests.extensions import read_extensions
+from unstated.facts.manifests.source import Unreadable
+
 _COMPILED = re.compile(r"(\w+)(\.pyx|\.pyc|(\.[\w-]+)?\.(so|pyd))")
+_MOST_DOTS = 5  # in the name of an extension module
 
 
 class Found(NamedTuple):
@@ -24,6 +29,7 @@ class OwnModules:
     def __init__(self) -> None:
         self._names: dict[Path, frozenset[str]] = {}
         self._compiled: dict[Path, set[str]] = {}
+        self._declared: dict[Path, set[Path]] = {}
 
     def names(self, folder: Path) -> frozenset[str]:
         """Return the names in a folder, or no names if the path is not a folder that can be listed."""
@@ -66,7 +72,7 @@ class OwnModules:
         candidates = [[*parts, name], parts] if name else [parts]
         for *above, last in candidates:
             for folder in (each.joinpath(*above) for each in folders if above):
-                if self._has_module(folder, last) or any(n.endswith(".py") for n in self.names(folder / last)):
+                if self._has_submodule(folder, last) or any(n.endswith(".py") for n in self.names(folder / last)):
                     return True
         return False
 
@@ -77,7 +83,7 @@ class OwnModules:
         for number, part in enumerate(steps):
             is_named = number < len(parts)
             is_folder = part in self.names(folder) and bool(self.names(folder / part))
-            if not (is_folder and self.is_package(folder / part)) and self._has_module(folder, part):
+            if not (is_folder and self.is_package(folder / part)) and self._has_submodule(folder, part):
                 source = folder / f"{part}.py" if f"{part}.py" in self.names(folder) else None
                 return Found([*files, source] if source else files, source if is_named else module)
             if not is_folder:
@@ -89,6 +95,21 @@ class OwnModules:
             if is_named:
                 module = source
         return Found(files, module)
+
+    def _has_submodule(self, folder: Path, name: str) -> bool:
+        """Return whether a folder has a module, or will have it once a setup.py there or above has run in place."""
+        if self._has_module(folder, name):
+            return True
+        return any(folder / name in self._declared_in(each) for each in (folder, *folder.parents[:_MOST_DOTS]))
+
+    def _declared_in(self, folder: Path) -> set[Path]:
+        """Return the paths, without a suffix, of the extension modules that a folder's setup.py declares."""
+        if folder not in self._declared:
+            self._declared[folder] = set()
+            with suppress(Unreadable):
+                modules = read_extensions(folder, "setup.py").modules if "setup.py" in self.names(folder) else ()
+                self._declared[folder] = {folder.joinpath(*name.split(".")) for name in modules}
+        return self._declared[folder]
 
     def _has_module(self, folder: Path, name: str) -> bool:
         if folder not in self._compiled:

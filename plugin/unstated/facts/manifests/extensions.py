@@ -17,10 +17,11 @@ _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core.build", "maturin")
 _MODULE = re.compile(r"[A-Za-z_]\w*([./][A-Za-z_]\w*)*")
 _SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|cu|pyx|h|hpp|rs|[fF](77|90|95)?)")
 _LANGUAGES = {
-    "c++": r"""["']c\+\+["']|\.(cpp|cc|cxx|cu)["']|CppExtension|CUDAExtension|Pybind11Extension""",
+    "c++": r"""["']c\+\+["']|\.(cpp|cc|cxx|cu)["']|CppExtension|CUDAExtension|Pybind11Extension|(?i:cmake)""",
     "fortran": r"""\.[fF](77|90|95)?["']""",
     "rust": r"RustExtension",
 }
+_PROGRAMS = ("cmake", "make", "ninja", "swig", "pkg-config")
 _CUDA_CODE = re.compile(r"""CUDAExtension|\.cu["']|\bnvcc\b""")
 _ABOUT_CUDA = re.compile(r"(?i)cuda|nvcc")
 _NEGATIVE = re.compile(r"\bnot (?!None)|\bis None|== None")
@@ -42,10 +43,17 @@ class Extensions(NamedTuple):
     languages: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()  # as the linker's -l takes them
     cuda: Cuda = Cuda.NONE
+    cuda_modules: tuple[str, ...] = ()  # those of `modules` that have CUDA code
+    programs: tuple[str, ...] = ()  # the build tools that its script starts
     imports: tuple[str, ...] = ()  # the top-level modules that its script always imports
     requires: tuple[str, ...] = ()  # the build requirements that it declares
     backend: str = ""
     names_cython: bool = False  # its script mentions Cython or a .pyx file
+
+    @property
+    def is_partly_for_the_cpu(self) -> bool:
+        """Return whether the build insists on CUDA for some modules, and has others that need none."""
+        return self.cuda is Cuda.REQUIRED and 0 < len(self.cuda_modules) < len(self.modules)
 
 
 def read_extensions(folder: Path, script: str) -> Extensions:
@@ -73,8 +81,11 @@ def read_extensions(folder: Path, script: str) -> Extensions:
             imports=tuple(dict.fromkeys(re.findall(r"(?m)^(?:import|from) +(\w+)", text))),
         )
     always = list(always_run(tree))
+    modules = dict(_modules(tree))
     return found._replace(
-        modules=tuple(dict.fromkeys(_modules(tree))),
+        modules=tuple(modules),
+        cuda_modules=tuple(name for name, call in modules.items() if _has_cuda_code(call, tree)),
+        programs=tuple(filter(set(strings_in([tree])).__contains__, _PROGRAMS)) if compiles else (),
         libraries=tuple(dict.fromkeys(_libraries(tree))),
         cuda=_cuda_of(tree, always) if compiles and _CUDA_CODE.search(ast.unparse(tree)) else Cuda.NONE,
         imports=tuple(dict.fromkeys(_imports(always))),
@@ -82,8 +93,14 @@ def read_extensions(folder: Path, script: str) -> Extensions:
     )
 
 
-def _modules(tree: ast.Module) -> Iterator[str]:
-    """Yield the name in each call that declares an extension, also through a helper such as `make_cuda_ext`."""
+def _has_cuda_code(call: ast.Call, tree: ast.Module) -> bool:
+    sources = (text for argument in _without_options(call).args[1:] for text in _strings_of(argument, tree))
+    named = (text for each in _without_options(call).keywords for text in _strings_of(each.value, tree))
+    return bool(_ABOUT_CUDA.search(called(call))) or any(text.endswith(".cu") for text in (*sources, *named))
+
+
+def _modules(tree: ast.Module) -> Iterator[tuple[str, ast.Call]]:
+    """Yield each call that declares an extension, also through a helper such as `make_cuda_ext`, after its name."""
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         given = {each.arg: each.value for each in call.keywords}
         name = given.get("name") or next(iter(call.args), None)
@@ -91,7 +108,7 @@ def _modules(tree: ast.Module) -> Iterator[str]:
             text = next(_strings_of(name, tree), "") if isinstance(name, (ast.Constant, ast.Name)) else ""
             if _MODULE.fullmatch(text) and not _SOURCE.fullmatch(text):
                 package = getattr(given.get("module"), "value", "")
-                yield f"{package}.{text}" if package and isinstance(package, str) else text.replace("/", ".")
+                yield f"{package}.{text}" if package and isinstance(package, str) else text.replace("/", "."), call
 
 
 def _libraries(tree: ast.Module) -> Iterator[str]:

@@ -7,6 +7,7 @@ in it, or if a part that is built requires it.
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -15,7 +16,7 @@ from typing import Iterator, Sequence
 
 from unstated.base.errors import InputError
 from unstated.checks.project.imported import Imported
-from unstated.checks.project.layout import is_test_file
+from unstated.checks.project.layout import is_housekeeping, is_test_file
 from unstated.checks.standard_library import is_standard
 from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import BuildMode, Entry, Manifest
@@ -29,6 +30,7 @@ from unstated.model.specs import canonical, name_in
 from unstated.workflows.setup.source_tree import METADATA_FILES, Part, SourceTree
 
 _MOST_MAIN_PACKAGES = 25  # that are installed only because the main code lies in them
+_FEW_PACKAGES = 8  # up to so many are all installed, where nothing tells which are wanted
 
 
 class Weight(IntEnum):
@@ -50,6 +52,7 @@ class PlannedBuild:
     variables: dict[str, str] = field(default_factory=dict)
     extras: set[str] = field(default_factory=set)
     is_imported_by_main: bool = False  # the main code imports one of its compiled modules as it starts
+    is_cuda_imported_by_main: bool = False  # that is one with CUDA code
 
 
 class BuildPlan:
@@ -62,6 +65,7 @@ class BuildPlan:
         manifest: Manifest,
         table: ModuleTable,
         locked: Sequence[Entry] = (),
+        command: Sequence[str] = (),
         *,
         is_tested: bool = False,
     ) -> None:
@@ -79,6 +83,7 @@ class BuildPlan:
         self._take_listed_folders(is_locked=bool(locked))
         self._take_stated()
         self._take_the_top([*manifest.pip, *locked])
+        self._take_named_by(command)
         self._take_main_packages()
         self._take_imported()
         self._take_required()
@@ -152,7 +157,7 @@ class BuildPlan:
             folder = self.folder_of(entry)
             if not folder or (folder == self.tree.root and (is_locked or not entry.extras)):
                 continue
-            part = self.tree.at(folder) or Part(folder, "setup.py")
+            part = self._part_in(folder) or Part(folder, "setup.py")
             if self.submodule_around(folder) or (part.extensions.compiles and not entry.marker):
                 is_editable = entry.is_editable or folder == self.tree.root
                 build = self._add(
@@ -165,11 +170,7 @@ class BuildPlan:
     def _take_stated(self) -> None:
         for stated in self._manifest.builds:
             folder = self.tree.spelled(stated.folder)
-            part = self.tree.at(folder)
-            if not part and (self.submodule_around(folder) or (folder / "setup.py").is_file()):
-                part = Part(folder, "setup.py")
-            elif not part and (folder / "pyproject.toml").is_file():
-                part = Part(folder, "pyproject.toml")
+            part = self._part_in(folder)
             if not part:
                 self.notes.append(
                     f"{self._says(stated.place)} to build {self.tree.name_of(folder)}, which has no build file"
@@ -178,6 +179,15 @@ class BuildPlan:
                 mode = self._mode_for(part, stated.mode)
                 weight = Weight.OPTIONAL if stated.is_optional else Weight.STATED
                 self._add(part, mode, weight, self._says(stated.place)).variables.update(stated.variables)
+
+    def _part_in(self, folder: Path) -> Part | None:
+        """Return the part in a folder that a file tells us to build, also if the tree's listing has passed it over."""
+        part = self.tree.at(folder) or next((each for each in self._found if each.folder == folder), None)
+        if not part and (self.submodule_around(folder) or (folder / "setup.py").is_file()):
+            return Part(folder, "setup.py")
+        if not part and (folder / "pyproject.toml").is_file():
+            return Part(folder, "pyproject.toml")
+        return part
 
     def _mode_for(self, part: Part, mode: BuildMode) -> BuildMode:
         """Return the mode for a build. The top is editable, since its code in the working folder would hide a copy."""
@@ -196,7 +206,9 @@ class BuildPlan:
         if any(each.folder == root for each in self.left_to_the_request):
             return
         is_stated_in_place = part in self._found and self._found[part].mode == "in place"
-        if not is_asked_for and is_only_compiled(root, is_stated_in_place=is_stated_in_place):
+        has_scripts = any(path.parent == root and _is_a_script(path) for path in part.sources)
+        is_a_library = bool(part.name) and not has_scripts and not self._is_compiled_for_its_folder(part)
+        if not (is_asked_for or is_a_library) and is_only_compiled(root, is_stated_in_place=is_stated_in_place):
             self._add(part, "in place", Weight.STATED, "its setup.py compiles extension modules")
         else:
             self._add(part, "editable", Weight.STATED, "it is the project's own package")
@@ -210,21 +222,54 @@ class BuildPlan:
         if part and part.is_package and is_open and may_be_installed and not part.extensions.compiles:
             self._add(part, "editable", Weight.OPTIONAL, "its tests run against the installed package")
 
+    def _is_compiled_for_its_folder(self, part: Part) -> bool:
+        """Return whether a part installs none of the Python code that lies around its extensions and uses them."""
+        uses_them = any(each.is_own and self._compiler_of(each) is part for each in self._imports)
+        return uses_them and is_only_compiled(part.folder, is_stated_in_place=False)
+
+    def _take_named_by(self, command: Sequence[str]) -> None:
+        """Plan the packages in subfolders whose files the user's command names, as `pytest libs/core/tests` does."""
+        for word in dict.fromkeys(re.findall(r"[\w./-]+", " ".join(command))):
+            path = Path(os.path.normpath(self.tree.root / word))
+            part = self.tree.package_around(path / "setup.py") if os.path.exists(path) else None
+            if part and part.folder != self.tree.root and not self.tree.is_aside(part):
+                self._take_package(part, "the command names it")
+
+    def _take_package(self, part: Part, why: str) -> None:
+        """Plan the install of a package in a subfolder, unless it only compiles or the request installs it."""
+        is_ours_to_install = part.is_package and part not in self.left_to_the_request
+        if is_ours_to_install and not is_only_compiled(part.folder, is_stated_in_place=False):
+            self._add(part, "editable", Weight.OPTIONAL, why)
+
     def _take_main_packages(self) -> None:
-        """Plan the packages in subfolders, if the main code lies in those and nowhere else."""
-        around = [self.tree.package_around(path) for path in dict.fromkeys(i.file for i in self._imports if i.is_main)]
-        parts = [part for part in dict.fromkeys(around) if part and part.folder != self.tree.root]
+        """Plan the packages in subfolders, if those are what the project consists of."""
         listing = self._manifest.source.path.absolute()
-        own = self.tree.at(listing.parent) if listing.name in METADATA_FILES else None
-        if len(parts) < len(set(around)):
-            parts = []
-        elif len(parts) > _MOST_MAIN_PACKAGES:
+        if (
+            listing.name in METADATA_FILES
+            and listing.parent != self.tree.root
+            and (own := self.tree.at(listing.parent))
+        ):
+            self._take_package(own, "its requirements are the project's")
+        main_files = dict.fromkeys(each.file for each in self._imports if each.is_main)
+        if any(map(self._is_of_the_top, main_files)):
+            return
+        parts = [part for part in dict.fromkeys(map(self.tree.package_around, main_files)) if part]
+        if len(parts) > _MOST_MAIN_PACKAGES:
             self.notes.append(f"its tree has {len(parts)} packages; run setup in the folder of the one that you want")
-            parts = []
-        for part in (*parts, *filter(None, [own])):
-            is_wanted = part.folder != self.tree.root and not is_only_compiled(part.folder, is_stated_in_place=False)
-            if is_wanted and part not in self.left_to_the_request and part.is_package:
-                self._add(part, "editable", Weight.OPTIONAL, "the main code lies in it")
+            return
+        is_untold = not (self._found or self.left_to_the_request)
+        for part in parts:
+            self._take_package(part, "the main code lies in it")
+        packages = [part for part in self.tree.parts if part.is_package and not self.tree.is_aside(part)]
+        if is_untold and len(packages) <= _FEW_PACKAGES and not self.tree.at(self.tree.root):
+            for part in packages:
+                self._take_package(part, "it is one of the packages that the project consists of")
+
+    def _is_of_the_top(self, path: Path) -> bool:
+        """Return whether a file belongs to a program in the project's top folder, and not to a package below it."""
+        if package := self.tree.package_around(path):
+            return package.folder == self.tree.root
+        return len(path.parts) - len(self.tree.root.parts) <= 2 or (path.parent / "__init__.py").is_file()
 
     def _take_imported(self) -> None:
         """Plan the builds that provide what the project's program imports."""
@@ -274,6 +319,8 @@ class BuildPlan:
             is_lone = tuple(imported.module[:1]) in {(name,) for name in part.extensions.modules}
             build = self._add(part, "install" if is_lone else "editable", weight, why)
         build.is_imported_by_main |= imported.is_main and bool(compiler or self._is_compiled(imported, part))
+        has_cuda = any(_agrees(name, words) for name in part.extensions.cuda_modules for words in _names_of(imported))
+        build.is_cuda_imported_by_main |= imported.is_main and has_cuda
 
     def _compiler_of(self, imported: Imported) -> Part | None:
         """Return the part that compiles a module of the project's own, which has no .py file."""
@@ -288,6 +335,7 @@ class BuildPlan:
             if beside:
                 return self._compiler_of_file(max(beside, key=lambda path: _nearness(path, imported.file)), declaring)
             if declaring:
+                declaring = [part for part in declaring if part in self._found] or declaring
                 return max(declaring, key=lambda part: _nearness(part.folder, imported.file))
         return None
 
@@ -387,6 +435,11 @@ class BuildPlan:
         return f"{self.tree.name_of(place.source.path.absolute())}:{place.line} says"
 
 
+def _is_a_script(path: Path) -> bool:
+    """Return whether a file at the top of a project is a program, and does not only serve its build or its tests."""
+    return path.suffix == ".py" and not is_housekeeping(path)
+
+
 def _names_of(imported: Imported) -> list[tuple[str, ...]]:
     """Return the modules that an import may ask for: what it takes from a package, and then the package."""
     names = [(*imported.module, imported.name)] if imported.name else []
@@ -394,12 +447,15 @@ def _names_of(imported: Imported) -> list[tuple[str, ...]]:
 
 
 def _declares(part: Part, words: tuple[str, ...]) -> bool:
-    """Return whether a part declares an extension module whose name agrees with these words at its end."""
-    for declared in (tuple(name.split(".")) for name in part.extensions.modules):
-        shared = min(len(declared), len(words))
-        if declared[-shared:] == words[-shared:]:
-            return True
-    return False
+    """Return whether a part declares an extension module that may have these words for a name."""
+    return any(_agrees(name, words) for name in part.extensions.modules)
+
+
+def _agrees(module: str, words: tuple[str, ...]) -> bool:
+    """Return whether a dotted name and some words are the same, as far back from their ends as both go."""
+    declared = tuple(module.split("."))
+    shared = min(len(declared), len(words))
+    return declared[-shared:] == words[-shared:]
 
 
 def _nearness(folder: Path, path: Path) -> int:

@@ -35,9 +35,16 @@ def why_skipped(build: PlannedBuild, plan: BuildPlan, session: Session) -> str:
     """Return why a build can't even be tried on this machine, or "" if it can."""
     if submodule := plan.submodule_around(build.part.folder):
         return f"the submodule {plan.tree.name_of(submodule)} is not checked out. Run `{CHECK_OUT}`, and setup again"
-    if build.part.extensions.cuda is Cuda.REQUIRED and not (session.snapshot.facts.gpu() or switched_by_user(session)):
-        return f"it compiles CUDA code, and there is {NO_DRIVER}"
+    needs_cuda = build.part.extensions.cuda is Cuda.REQUIRED and not _modules_to_do_without(build)
+    if needs_cuda and not (session.snapshot.facts.gpu() or switched_by_user(session)):
+        return f"it compiles CUDA code: {NO_DRIVER}"
     return ""
+
+
+def _modules_to_do_without(build: PlannedBuild) -> tuple[str, ...]:
+    """Return a build's CUDA modules, if its other modules can be compiled without those."""
+    extensions = build.part.extensions
+    return extensions.cuda_modules if extensions.is_partly_for_the_cpu and build.mode == "in place" else ()
 
 
 def take_packages(requirements: Requirements, session: Session) -> None:
@@ -118,10 +125,12 @@ def action_for(
     tools = tools_of(build, book, facts.platform, facts.python or "")
     linked = [name for name in table.linked if name in extensions.imports and name in facts.packages]
     compilers = [Need(table.compilers[language]) for language in extensions.languages]
+    programs = [Need(name) for name in extensions.programs if all(spec.name != name for spec in tools)]
+    libraries = [*extensions.libraries, *_linked_by_cython_files(build)]
     has_cuda = extensions.cuda is not Cuda.NONE
     settings = BuildSettings(
         against=tuple(filter(book.cuda.knows, linked)),
-        needs=(*compilers, *table.needs_of_libraries(extensions.libraries)),
+        needs=(*compilers, *programs, *table.needs_of_libraries(libraries)),
         env=_stated_variables(build, book),
         memory_per_job=table.memory_per_job if has_cuda else 1,
         cuda=table.cuda_parts if has_cuda else None,
@@ -141,8 +150,16 @@ def action_for(
         declares_tools=(build.part.folder / "pyproject.toml").is_file() and bool(extensions.requires),
         runs_cython=extensions.names_cython,
         needs_cuda=extensions.cuda is Cuda.REQUIRED,
+        cuda_modules=_modules_to_do_without(build),
         linked=tuple(linked),
     )
+
+
+def _linked_by_cython_files(build: PlannedBuild) -> Iterator[str]:
+    """Yield the libraries that the comments at the head of a build's .pyx files name."""
+    for path in build.part.cython_files:
+        for names in re.findall(r"(?m)^#\s*distutils:\s*libraries\s*=(.*)", read_text(path)):
+            yield from re.findall(r"[\w+-]+", names)
 
 
 def _stated_variables(build: PlannedBuild, book: Rulebook) -> dict[str, str]:

@@ -82,7 +82,7 @@ def _script_of(build: PlannedBuild, plan: BuildPlan) -> str:
 
 @dataclass(eq=False)
 class _Result:
-    """This record says how one build has ended. It has succeeded if it has `built`."""
+    """This record says how one build has ended. It has succeeded if it has `built`, though a part may be skipped."""
 
     build: PlannedBuild
     skipped: str = ""
@@ -133,7 +133,11 @@ class OwnBuilds:
             script = _script_of(result.build, self._plan)
             is_the_top = script in METADATA_FILES
             subject = "the project's own build" if is_the_top else f"the build of {script}"
-            if result.built:
+            if result.built and result.skipped:
+                yield Check(f"{subject}, for the CPU", Outcome.PASSED)
+                is_required = result.build.is_cuda_imported_by_main and not self._has_command
+                yield Check(f"{subject}, for the GPU", Outcome.NOT_RUN, result.skipped, is_required)
+            elif result.built:
                 yield Check(subject, Outcome.PASSED, "", self._is_required(result))
             elif result.error:
                 yield Check(subject, Outcome.FAILED, result.error, self._is_required(result))
@@ -155,7 +159,7 @@ class OwnBuilds:
         lines = []
         plain = self._plain()
         for result in self.results:
-            if result.built and result not in plain:
+            if result.built and result.built.commands and result not in plain:
                 line = " && ".join(result.built.commands)
                 folder = self._plan.tree.name_of(result.build.part.folder)
                 lines.append(line if folder == "." else f"({command_line(['cd', folder])} && {line})")
@@ -165,8 +169,8 @@ class OwnBuilds:
     def remarks(self) -> list[str]:
         """Return what the head of the lock says of the builds that its lines do not repeat."""
         lines = [f"It can't build the project itself: run `{line}` afterwards." for line in self.commands]
-        unbuilt = [_script_of(each.build, self._plan) for each in self.results if not each.built]
-        return [*lines, *(f"The build of {script} was not done." for script in unbuilt)]
+        unbuilt = [_script_of(each.build, self._plan) for each in self.results if each.skipped or not each.built]
+        return [*lines, *(f"It leaves out the build of {script}." for script in unbuilt)]
 
     def _plain(self) -> list[_Result]:
         def is_plain(result: _Result) -> bool:
@@ -207,7 +211,7 @@ class OwnBuilds:
         except Unreachable:
             raise
         except NoCuda as why:
-            result.skipped = f"it compiles CUDA code, and {why}"
+            result.skipped = f"it compiles CUDA code: {why}"
         except BuildFailure as failure:
             self._note_failure(result, failure.cause[:200], f"; see {session.environment.state_files.logs}")
         except UnstatedError as error:  # a compiler or a library that the build needs can't be had
@@ -224,6 +228,9 @@ class OwnBuilds:
         if result.built:
             result.versions = {name: versions[name] for name in book.builds.linked if is_compiled and name in versions}
             result.made = watch.made
+            if why_no_cuda := result.built.why_no_cuda:
+                modules = ", ".join(build.part.extensions.cuda_modules)
+                result.skipped = f"its CUDA code in {modules}: {why_no_cuda}"
             sources = [path for path in watch.present if is_compiled and built_files.is_compiled_from(path)]
             result.sources = [*(path for path in sources if folder in path.parents), folder / build.part.file]
             result.sources += [folder / name for name in METADATA_FILES if build.part.is_package]

@@ -1,0 +1,97 @@
+"""`setup` compiles a project's extensions with the real setuptools and compiler, and takes siblings from the tree."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import setuptools
+
+from kit.packages import make_wheel, write_files
+from kit.setups import project, setup, with_an_index
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+ONCE = ("--date", "2024-09-01", "--budget", "5")
+HEAD = "from setuptools import setup, Extension\n"
+
+
+def c_module(name, value):
+    return (
+        f'#include <Python.h>\nstatic PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "{name}", NULL, -1}};\n'
+        f"PyMODINIT_FUNC PyInit_{name}(void) {{ PyObject *made = PyModule_Create(&definition);\n"
+        f'PyModule_AddIntConstant(made, "VALUE", {value}); return made; }}\n'
+    )
+
+
+@pytest.fixture
+def world(world):
+    """The index's setuptools is the real one."""
+    site = Path(setuptools.__file__).parent.parent
+    paths = [path for name in ("setuptools", "_distutils_hack") for path in (site / name).rglob("*")]
+    files = {
+        path.relative_to(site).as_posix(): path.read_bytes()
+        for path in paths
+        if path.is_file() and not {"__pycache__", "tests"} & set(path.relative_to(site).parts)
+    }
+    entry_points = next(site.glob("setuptools-*-info/entry_points.txt")).read_text()
+    with_an_index(world).wheels("wheel 1")
+    make_wheel(world.index, "setuptools 80", files, info={"entry_points.txt": entry_points})
+    return world
+
+
+def checks(result):
+    return {check["subject"]: check["outcome"] for check in result["checks"]}
+
+
+def test_an_extension_in_a_subfolder_is_compiled_in_place_and_again_once_it_changes(world):
+    script = HEAD + "setup(ext_modules=[Extension('sample', ['sample.c'])])"
+    files = {"native/grid/setup.py": script, "native/grid/sample.c": c_module("sample", 1)}
+    project(world, {**files, "requirements.txt": "lib", "train.py": "import lib, native.grid.sample"})
+    show = "import native.grid.sample as s; print(s.VALUE)"
+    result = setup(world, *ONCE)
+    assert result["verified"] == "imports" and world.run(world.venv_path / "bin/python", "-c", show).stdout == "1\n"
+    assert result["said"].index("own code will run") < result["said"].index("trying Python")
+    assert "(cd native/grid && python setup.py build_ext --inplace)" in world.lock.read_text()
+    write_files(world.project, {"native/grid/sample.c": c_module("sample", 2)})
+    assert "sample.c has changed" in setup(world, *ONCE)["said"]
+    assert world.run(world.venv_path / "bin/python", "-c", show).stdout == "2\n"
+
+
+def test_a_module_that_compiles_and_does_not_load_is_a_failure(world):
+    code = "int gone(void);\n" + c_module("fast", "gone()")
+    script = HEAD + "setup(ext_modules=[Extension('net.fast', ['fast.c'])])"
+    files = {"setup.py": script, "fast.c": code, "net/__init__.py": "", "train.py": "import lib, net.fast"}
+    project(world, {**files, "requirements.txt": "lib"})
+    assert "undefined symbol: gone" in setup(world, *ONCE, status=1)["problems"][0]
+
+
+@pytest.mark.parametrize(("imported", "status"), [("cpu", 0), ("gpu", 1)])
+def test_with_no_gpu_the_modules_that_need_no_cuda_are_still_compiled(world, imported, status):
+    script = HEAD + "import os\nhome = os.environ['CUDAHOME']\n"
+    script += "setup(ext_modules=[Extension('nms.cpu', ['cpu.c']), Extension('nms.gpu', ['kernel.cu'])])"
+    files = {"setup.py": script, "cpu.c": c_module("cpu", 1), "kernel.cu": "", "nms/__init__.py": ""}
+    project(world, {**files, "requirements.txt": "lib", "train.py": f"import lib, nms.cpu, nms.{imported}"})
+    result = setup(world, *ONCE, status=status, UNSTATED_CUDA="none")
+    assert checks(result)["the project's own build, for the GPU"] == "not run"
+    assert "nms.gpu" in result["builds"][0]["skipped"]
+    world.run(world.venv_path / "bin/python", "-c", "import nms.cpu")
+
+
+@pytest.mark.parametrize(("code", "status"), [("import ops", 1), ("try:\n import ops\nexcept ImportError:\n pass", 0)])
+def test_an_extension_with_only_cuda_code_is_skipped_and_never_run(world, code, status):
+    script = f"open('ran', 'w')\n{HEAD}setup(name='ops', ext_modules=[Extension('ops', ['kernel.cu'])])"
+    project(world, {"cuda/setup.py": script, "requirements.txt": "lib", "train.py": f"import lib\n{code}"})
+    result = setup(world, *ONCE, status=status, UNSTATED_CUDA="none")
+    assert "UNSTATED_GPU" in result["builds"][0]["skipped"] and not (world.project / "cuda/ran").exists()
+
+
+def test_a_sibling_comes_from_the_tree_though_the_index_has_its_name(world):
+    world.wheels("api 1")
+    files = {}
+    for name, requires in (("sdk", ["api==2.dev0", "six"]), ("api", [])):
+        fields = f"name={name!r}, version='2.dev0', packages=[{name!r}], install_requires={requires}"
+        files.update({f"{name}-dir/setup.py": f"{HEAD}setup({fields})", f"{name}-dir/{name}/__init__.py": "import os"})
+    project(world, files)
+    result = setup(world, *ONCE)
+    assert [each["folder"] for each in result["builds"]] == ["api-dir", "sdk-dir"] and result["has"]["six"] == "1"
+    found = world.run(world.venv_path / "bin/python", "-I", "-c", "import sdk, api; print(api.__file__)")
+    assert "api-dir" in found.stdout
