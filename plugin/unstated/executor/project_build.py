@@ -37,7 +37,9 @@ _FIRST_ERROR = re.compile(
 _NO_FOLDER = re.compile(r"could not create '([^']+\.(?:so|pyd))': No such file")
 _WITHOUT_CUDA = METADATA / "scripts" / "without_cuda.py"
 _REGENERATE = "CYTHON_FORCE_REGEN"
-_NUMPY_HEADERS = "import numpy; print(numpy.get_include())"
+_NO_HEADER = re.compile(r"fatal error: '?(\w+)/[\w/]+\.h(?:: No such file|' file not found)")
+# A script that imports only distutils has no `develop` command, unless setuptools is imported first.
+_WITH_SETUPTOOLS = "import setuptools, runpy; runpy.run_path('setup.py', run_name='__main__')"
 # It loads each file as an import would, and does not run the module's own start-up code.
 _LOAD = """import ctypes, sys
 for name in sys.argv[1].split():
@@ -117,6 +119,7 @@ class _Builder:
         self._action = action
         self._watch = watch
         self._made_folders: list[Path] = []
+        self._with_headers: list[str] = []  # the packages whose headers the build needs and does not name
         self.retries = Retries(session, action.match.package, is_private=True, written_on=action.day)
 
     def run(self) -> BuiltProject:
@@ -131,7 +134,7 @@ class _Builder:
             except Outage:
                 raise
             except InstallerFailure as failure:
-                if failure.log and self._make_missing_folder(failure.log):
+                if failure.log and (self._make_missing_folder(failure.log) or self._add_headers(failure.log)):
                     continue
                 first = first or failure
                 if failure.log and self.retries.learn_from(failure.log):
@@ -162,9 +165,10 @@ class _Builder:
         for way in ways:
             if way is not Way.ISOLATED:
                 backend = [session.book.assumptions.setup_py_backend] if action.file.endswith(".py") else []
-                self._add_tools([*backend, *recipe.requires])
+                self._add_tools([*backend, *recipe.requires, *self._with_headers])
             variables = recipe.variables()
             variables.update(compiler_variables(session, variables))
+            variables.update(self._headers(variables))
             log = session.runner.log("project")  # the log of an earlier try is kept under failed/
             try:
                 with self._watch:
@@ -188,7 +192,7 @@ class _Builder:
             self._regenerate(log)
         if way in (Way.DEVELOP, Way.IN_PLACE, Way.WITHOUT_CUDA):
             argv = [str(session.environment.python), *self._arguments(way)]
-            if not session.runner.run(argv, log, {**variables, **self._headers(variables)}, cwd=action.folder):
+            if not session.runner.run(argv, log, variables, cwd=action.folder):
                 raise self._failure(log)
             return
         try:
@@ -208,20 +212,35 @@ class _Builder:
         """Return Python's arguments for a way that needs no installer."""
         file = self._action.file
         if way is Way.DEVELOP:
-            return [file, "develop", "--no-deps"]
+            has_develop = "setuptools" in read_text(self._action.folder / file)
+            return [*([file] if has_develop else ["-c", _WITH_SETUPTOOLS]), "develop", "--no-deps"]
         if file.endswith(".pyx"):
             return ["-m", "Cython.Build.Cythonize", "--inplace", file]
         wrapper = [str(_WITHOUT_CUDA), ",".join(self._action.cuda_modules)] if way is Way.WITHOUT_CUDA else []
         return [*wrapper, file, "build_ext", "--inplace"]
 
     def _headers(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """Return CPATH with NumPy's headers, for a .pyx file that has no build script to name them."""
+        """Return CPATH with the headers of the packages that the build has failed to find."""
         runner = self._session.runner
-        if not self._action.file.endswith(".pyx"):
+        folders = [
+            query(str(runner.environment.python), "-E", "-c", code).stdout.strip() for code in self._header_finders
+        ]
+        if not any(folders):
             return {}
-        folder = query(str(runner.environment.python), "-E", "-c", _NUMPY_HEADERS).stdout.strip()
-        folders = [{**runner.variables, **variables}.get("CPATH", ""), folder]
-        return {"CPATH": os.pathsep.join(filter(None, folders))} if folder else {}
+        folders.insert(0, {**runner.variables, **variables}.get("CPATH", ""))
+        return {"CPATH": os.pathsep.join(filter(None, folders))}
+
+    @property
+    def _header_finders(self) -> list[str]:
+        return [self._session.book.builds.headers[name] for name in self._with_headers]
+
+    def _add_headers(self, log: Path) -> bool:
+        """Return whether the build has failed for want of a package's headers, which the next try will have."""
+        found = _NO_HEADER.search(read_text(log))
+        if not found or found[1] not in self._session.book.builds.headers or found[1] in self._with_headers:
+            return False
+        self._with_headers.append(found[1])
+        return True
 
     def _regenerate(self, log: Path) -> None:
         """Run Cython anew, for a build that only compiles the C files which an older Cython has generated."""
@@ -273,6 +292,9 @@ class _Builder:
             words = ["python", *self._arguments(way)]
         stated = dict.fromkeys(name for build in recipe.builds for name in build.settings.env if name in variables)
         settings = [f"{name}={command_line([variables[name]])}" for name in stated]
+        if self._with_headers:
+            asked = (f"$({command_line(['python', '-c', code])})" for code in self._header_finders)
+            settings.append(f'CPATH="{":".join(asked)}"')
         folders = [command_line(["mkdir", "-p", each.relative_to(action.folder)]) for each in self._made_folders]
         commands = [*folders, " ".join([*settings, command_line(words)])]
         if way is Way.WITHOUT_CUDA:  # no command of the project's does that

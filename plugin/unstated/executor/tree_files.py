@@ -150,7 +150,7 @@ class TreeWatch:
             self.notes.append(f"the project's build has written over {', '.join(names[:5])}{more}")
 
     def _is_an_output(self, path: Path) -> bool:
-        """Return whether a file is of a kind that only builds make. Any other may be one that the user has just saved."""
+        """Return whether a file is of a kind that only builds make. The user may have just saved any other."""
         return is_extension_module(path) or self._is_intermediate(path) or path.parent.suffix == ".egg-info"
 
     def _is_intermediate(self, path: Path) -> bool:

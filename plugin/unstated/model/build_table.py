@@ -18,6 +18,7 @@ class BuildTable(NamedTuple):
     linked: Sequence[str]
     cython: str
     cimports: Mapping[str, str]
+    headers: Mapping[str, str]
     wheel_builder: str
     editable_since: str
     cxxflags_since: str

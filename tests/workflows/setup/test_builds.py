@@ -56,6 +56,25 @@ def test_an_extension_in_a_subfolder_is_compiled_in_place_and_again_once_it_chan
     assert world.run(world.venv_path / "bin/python", "-c", show).stdout == "2\n"
 
 
+def test_a_script_that_forgets_numpys_headers_gets_them(world):
+    files = {"numpy/__init__.py": "def get_include(): return __path__[0] + '/include'"}
+    make_wheel(world.index, "numpy 1", {**files, "numpy/include/numpy/arrayobject.h": "#define SEVEN 7"})
+    script = HEAD + "setup(ext_modules=[Extension('net.fast', ['fast.c'])])"
+    code = "#include <numpy/arrayobject.h>\n" + c_module("fast", "SEVEN")
+    project(
+        world,
+        {
+            "setup.py": script,
+            "fast.c": code,
+            "net/__init__.py": "",
+            "train.py": "import lib, net.fast",
+            "requirements.txt": "lib",
+        },
+    )
+    assert setup(world, *ONCE)["has"]["numpy"] == "1" and "get_include()" in world.lock.read_text()
+    world.run(world.venv_path / "bin/python", "-c", "import net.fast; assert net.fast.VALUE == 7")
+
+
 def test_a_module_that_compiles_and_does_not_load_is_a_failure(world):
     code = "int gone(void);\n" + c_module("fast", "gone()")
     script = HEAD + "setup(ext_modules=[Extension('net.fast', ['fast.c'])])"
