@@ -49,6 +49,16 @@ CASES = {
         {**APP, "train.py": "from ops.nms import run", "ops/nms.pyx": "", "ops/build.py": CYTHONIZE},
         ["ops/build.py in place"],
     ),
+    "a script for each system": (
+        {
+            **APP,
+            "train.py": "import ops.nms",
+            "ops/nms.pyx": "",
+            "ops/build_windows.py": CYTHONIZE,
+            "ops/setup_ext.py": CYTHONIZE,
+        },
+        ["ops/setup_ext.py in place"],
+    ),
     "a .pyx file with no script": ({**APP, "train.py": "import walks", "walks.pyx": ""}, ["walks.pyx in place"]),
     "a .pyx file that the code compiles itself": ({**APP, "train.py": "import pyximport, walks", "walks.pyx": ""}, []),
     "a C module in folders with no __init__.py": (

@@ -103,14 +103,28 @@ def test_an_extension_with_only_cuda_code_is_skipped_and_never_run(world, code, 
     assert "UNSTATED_GPU" in result["builds"][0]["skipped"] and not (world.project / "cuda/ran").exists()
 
 
+def test_cuda_code_is_compiled_for_the_users_cards(world):
+    nvcc = "#!/bin/sh\necho 'Cuda compilation tools, release 12.4, V12.4.1'"
+    toolkit = write_files(world.folder / "cuda", {"bin/nvcc": nvcc, "include/cuda_runtime.h": ""})
+    host = write_files(world.folder / "host", {"c++": "#!/bin/sh\necho 'g++ (Any) 12.1.0'"})
+    script = (
+        "import os\nopen('../seen', 'w').write(os.environ['TORCH_CUDA_ARCH_LIST'] + ' ' + os.environ['CUDA_HOME'])\n"
+    )
+    script += f"if not os.environ:\n {HEAD} setup(ext_modules=[Extension('ops', ['kernel.cu'])])"
+    project(world, {"cuda/setup.py": script, "requirements.txt": "lib", "train.py": "import lib, cuda.ops"})
+    machine = {"UNSTATED_CUDA": "12.4", "UNSTATED_GPU": "8.6,9.0", "PATH": f"{host}:{world.variables['PATH']}"}
+    setup(world, *ONCE, CUDA_HOME=str(toolkit), **machine)
+    assert (world.project / "seen").read_text() == f"8.6;9.0 {toolkit}"
+
+
 def test_a_sibling_comes_from_the_tree_though_the_index_has_its_name(world):
     world.wheels("api 1")
     files = {}
-    for name, requires in (("sdk", ["api==2.dev0", "six"]), ("api", [])):
+    for name, requires in (("sdk", ["api==2.dev0", "lib<2"]), ("api", ["lib"])):
         fields = f"name={name!r}, version='2.dev0', packages=[{name!r}], install_requires={requires}"
         files.update({f"{name}-dir/setup.py": f"{HEAD}setup({fields})", f"{name}-dir/{name}/__init__.py": "import os"})
     project(world, files)
-    result = setup(world, *ONCE)
-    assert [each["folder"] for each in result["builds"]] == ["api-dir", "sdk-dir"] and result["has"]["six"] == "1"
+    result = setup(world, "--date", "2026-06-01")
+    assert [each["folder"] for each in result["builds"]] == ["api-dir", "sdk-dir"] and result["has"]["lib"] == "1"
     found = world.run(world.venv_path / "bin/python", "-I", "-c", "import sdk, api; print(api.__file__)")
     assert "api-dir" in found.stdout

@@ -20,6 +20,7 @@ from unstated.checks.project.layout import is_housekeeping, is_test_file
 from unstated.checks.standard_library import is_standard
 from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import BuildMode, Entry, Manifest
+from unstated.facts.manifests.extensions import Cuda
 from unstated.facts.manifests.origins import is_address
 from unstated.facts.manifests.own_package import build_file, is_only_compiled
 from unstated.facts.manifests.submodules import CHECK_OUT
@@ -335,19 +336,23 @@ class BuildPlan:
             if beside:
                 return self._compiler_of_file(max(beside, key=lambda path: _nearness(path, imported.file)), declaring)
             if declaring:
-                declaring = [part for part in declaring if part in self._found] or declaring
-                return max(declaring, key=lambda part: _nearness(part.folder, imported.file))
+                return max(declaring, key=lambda part: self._fitness(part, imported.file))
         return None
+
+    def _fitness(self, part: Part, path: Path) -> tuple[bool, int, bool, bool]:
+        """Rank the parts that compile one module: a planned one, the nearest, one for the CPU, and then a setup.py."""
+        runs_anywhere = part.extensions.cuda is not Cuda.REQUIRED
+        return part in self._found, _nearness(part.folder, path), runs_anywhere, part.is_package
 
     def _compiler_of_file(self, path: Path, declaring: Sequence[Part]) -> Part | None:
         """Return the part that compiles a .pyx file, or else a part for the file alone.
 
-        Of the parts above the file, one that declares its module goes first, and then the nearest.
+        Of the parts above the file, one that declares its module goes first.
         """
         holding = [part for part in self._compiling if part.folder in path.parents and part.extensions.names_cython]
         holding = [part for part in holding if part in declaring] or holding
         if holding:
-            return next((part for part in holding if part in self._found), holding[-1])
+            return max(holding, key=lambda part: self._fitness(part, path))
         if any(each.module[0] == "pyximport" for each in self._imports if each.module):
             return None  # the code compiles the file as it runs
         alone = (part for part in self._found if part.folder / part.file == path)

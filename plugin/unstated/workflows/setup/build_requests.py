@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from unstated.base.storage import read_text
 from unstated.checks.standard_library import is_standard
@@ -21,12 +21,12 @@ from unstated.model.facts import SOURCE, THE_PROJECT, Package
 from unstated.model.rules import BuildSettings, Rule
 from unstated.model.source import Place
 from unstated.model.specs import Need, Spec, canonical
-from unstated.model.versions import NEWEST
+from unstated.model.versions import NEWEST, overlap
 from unstated.planner.actions import BuildProject, Match
 from unstated.rulebook import Rulebook
 from unstated.workflows.setup.build_plan import BuildPlan, PlannedBuild, Weight
 from unstated.workflows.setup.intake import take_also
-from unstated.workflows.setup.requirements import Requirements
+from unstated.workflows.setup.requirements import Requirements, is_pin
 
 _CIMPORT = re.compile(r"(?m)^[ \t]*(?:from +(\w+)[\w.]* +cimport|cimport +(\w+))")
 
@@ -60,7 +60,23 @@ def take_packages(requirements: Requirements, session: Session) -> None:
             entries = [each for each in (*part.entries, *_of_extras(build)) if not plan.folder_of(each)]
             usable = [each for each in entries if not (each.refusal or each.fault or each.index)]
             whose = "the project's own package" if is_top else plan.tree.name_of(part.folder)
+            _take_ranges(requirements, usable)
             take_also(requirements, Manifest(Place.at(part.folder).source, pip=usable), whose)
+
+
+def _take_ranges(requirements: Requirements, entries: Iterable[Entry]) -> None:
+    """Narrow the packages that the request has already to a part's ranges, wherever the request leaves room."""
+    for entry in entries:
+        name = canonical(entry.name)
+        listed = requirements.pip.get(name, [])
+        is_open = listed and not (requirements.is_firm(name) or entry.location or entry.constraint)
+        is_new = entry.versions and all(each.versions != entry.versions for each in listed)
+        if (
+            is_open
+            and is_new
+            and all(overlap(each.versions, entry.versions) and not is_pin(each.versions) for each in listed)
+        ):
+            listed.append(entry)
 
 
 def _of_extras(build: PlannedBuild) -> Iterator[Entry]:
