@@ -455,7 +455,7 @@ def test_the_environments_python_must_compile_the_main_code(check):
 
 def project_of(folder, book, files, platform="linux-64", python="", uploaded=()):
     code = read_code(write_files(folder, files))
-    evidence = SimpleNamespace(code=code, hints={}, code_date="", date_of=lambda _: "")
+    evidence = SimpleNamespace(folder=folder, code=code, hints={}, code_date="", settled_date="", date_of=lambda _: "")
     pinned = [[File._make([""] * len(File._fields))._replace(uploaded=each) for each in uploaded]] if uploaded else []
     requirements = SimpleNamespace(
         book=book, platform=platform, specs=[], conda={}, pinned_files=lambda: pinned, departures=[]
@@ -497,3 +497,10 @@ def test_today_is_in_utc(world, zone):
     text = "from unstated.workflows.setup.date_and_python import later; print(later('9999-12-31', 365))"
     said = world.run(sys.executable, "-c", text, TZ=zone).stdout.strip()
     assert said in (before, datetime.now(timezone.utc).date().isoformat())
+
+
+@pytest.mark.parametrize(("day", "first"), [("2025-03-17", "3.12"), ("2025-11-01", "3.14")])
+def test_a_python_that_ci_tested_before_its_release_is_passed_over(tmp_path, book_of, day, first):
+    found = project_of(tmp_path, book_of(), {"main.py": ""})
+    found[0].hints = {".github/workflows/tests.yml": "3.14"}
+    assert date_and_python.pythons(*found, day)[0].value == first

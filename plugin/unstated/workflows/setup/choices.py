@@ -112,7 +112,13 @@ class Choices:
         """Return the builds of the project's own tree that go with one of its files, or with a lock made from that."""
         imports, modules = self.project.code.imports, self._session.book.modules
         plan = BuildPlan(
-            self._tree, imports, manifest, modules, locked, self.wanted.command, is_tested=self.project.suite.is_taken_by_default
+            self._tree,
+            imports,
+            manifest,
+            modules,
+            locked,
+            self.wanted.command,
+            is_tested=self.project.suite.is_taken_by_default,
         )
         give_versions(plan, self._session.book)
         return plan

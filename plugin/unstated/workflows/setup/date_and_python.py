@@ -10,6 +10,7 @@ from typing import Iterator, NamedTuple
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.files import File
 from unstated.facts.manifests.entries import Manifest
+from unstated.facts.manifests.pythons import OWN
 from unstated.model.pythons import installable_on, is_old, old_on, release_date
 from unstated.model.versions import contains, intersect, overlap, parse_version
 from unstated.workflows.setup import old_pythons
@@ -161,9 +162,12 @@ def _newer_pythons(
     settled_by = later(day, -_WHEELS_LAG)
     of_its_day = next((each for each in reversed(released) if release_date(each) <= settled_by), released[0])
     pinned = list(requirements.pinned_files())
-    # A file that names a Python may be much older or newer than the requirements.
+    # A file that names a Python may be much older or newer than the requirements, and CI may test a prerelease.
     hinted = {
-        each: file for file, each in reversed(project.hints.items()) if abs(_minor(each) - _minor(of_its_day)) < 3
+        each: file
+        for file, each in reversed(project.hints.items())
+        if abs(_minor(each) - _minor(of_its_day)) < 3
+        and (file in OWN or release_date(each) <= max(day, project.code_date))
     }
 
     named = manifest.named_python
