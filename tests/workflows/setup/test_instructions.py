@@ -82,6 +82,7 @@ def test_each_format_gives_the_same_request_with_its_line(read, files, line):
         (readme("pip install one") + "\n## FAQ\n" + fenced("pip install no"), ["one"]),
         (readme("pip install one") + "\n<!--\n" + fenced("pip install no") + "-->", ["one"]),
         (readme("pip install one flash-attn"), ["one"]),
+        (readme("pip install -U openmim", "mim install one==1"), ["one==1"]),
     ],
 )
 def test_commands_count_in_order_and_only_where_they_are_meant(read, text, expected):
@@ -158,6 +159,12 @@ def test_the_checkout_stands_in_for_the_published_release(read):
     assert (asked(manifest), built(manifest)) == (["one"], [("app", "editable", True)])
 
 
+def test_the_top_of_a_monorepo_is_no_package(read):
+    files = {"pyproject.toml": "[tool.black]", "api/setup.py": SETUP_PY}
+    text = readme("pip install app") + "\nTo develop it, use the clone instead:\n" + fenced("pip install -e ./api")
+    assert built(read(text, files)) == [("api", "editable", False)]
+
+
 def test_what_is_not_done_is_listed_with_the_reason(read):
     lines = ["pip install one", "wget https://example.org/w.pt", "sudo apt-get install -y unheard ffmpeg", "cmake .."]
     manifest = read(readme(*lines, "python setup.py develop --no_ext", "weights.pth"), {"setup.py": SETUP_PY})
@@ -168,6 +175,14 @@ def test_what_is_not_done_is_listed_with_the_reason(read):
         "python setup.py develop --no_ext": "it is built without --no_ext",
     }
     assert [each.name for each in manifest.system] == ["ffmpeg"]
+
+
+def test_a_variable_that_is_not_set_for_the_user_is_named(read):
+    lines = ["V=1", "pip install one==$V", "export WITH_OPS=1", "pip install two", "export PYTHONPATH=src"]
+    assert left(read(readme(*lines))) == {
+        "pip install two": "its packages are installed without WITH_OPS being set",
+        "export PYTHONPATH=src": "it is for your own shell",
+    }
 
 
 def test_the_file_that_the_readme_points_at_comes_first(read):

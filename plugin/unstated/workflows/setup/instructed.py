@@ -19,7 +19,6 @@ from unstated.facts.manifests.entries import (
     SystemPackage,
     Taken,
 )
-from unstated.facts.manifests.guides.checkout import BUILD_FILES
 from unstated.facts.manifests.guides.reading import Instructions, Reader
 from unstated.facts.manifests.guides.steps import SUBMODULES, Step
 from unstated.facts.manifests.source import Unreadable
@@ -306,8 +305,7 @@ class _Request:
             if key not in found or (found[key].is_optional and not build.is_optional):
                 found[key] = build
         published = next((step for step in self._steps if step.installs_itself and step.text), None)
-        is_a_package = any((self._folder / name).is_file() for name in BUILD_FILES)
-        if published and is_a_package and not any(folder == self._folder for folder, _ in found):
+        if published and self._reader.checkout.is_a_package and not any(folder == self._folder for folder, _ in found):
             # The checkout stands in for the release that the instructions install.
             return [*found.values(), LocalBuild(self._folder, "editable", published.place, is_optional=True)]
         return list(found.values())

@@ -31,11 +31,16 @@ class Checkout:
         self.folder = folder
 
     @cached_property
+    def is_a_package(self) -> bool:
+        """Return whether a package is built at the top, where a pyproject.toml may hold only the settings of tools."""
+        return (self.folder / "setup.py").is_file() or bool(read_project(self.folder).name)
+
+    @cached_property
     def package_names(self) -> set[str]:
         """Return the names of the packages that are built from this tree: its own, and those one folder down."""
         below = sorted({path.parent for name in BUILD_FILES for path in self.folder.glob(f"*/{name}")})
         names = {read_project(folder).name or folder.name for folder in below[:100]}
-        if any((self.folder / name).is_file() for name in BUILD_FILES):
+        if self.is_a_package:
             stated = read_project(self.folder).name
             names.update([stated] if stated else self.names)
         return {*map(canonical, names)}

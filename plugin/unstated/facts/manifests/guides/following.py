@@ -41,7 +41,11 @@ _MAKES_A_VENV = re.compile(r"(python\S* -m (venv|virtualenv)|(mk)?virtualenv|uv 
 _OWN_FOLDER = re.compile(
     r"""\$\( *cd +"?\$\( *dirname [^()]*\)"?[^()/]*pwd[^()]*\)|\$\( *dirname [^()]*(0|SOURCE)[^()]*\)"""
 )
-_OF_THE_AUTHORS_MACHINE = re.compile(r"(OLD)?PWD|\w*(PATH|HOME|ROOT|DIR)|CC|CXX|MAKE|(PIP|UV|CONDA|DEBIAN)_\w+")
+_OF_THE_AUTHORS_MACHINE = re.compile(
+    r"(OLD)?PWD|\w*(PATH|HOME|ROOT|DIR)|CC|CXX|MAKE|SHELL|LANG\w*|TZ|PYTHON\w*|(PIP|UV|CONDA|DEBIAN|LC|NVIDIA)_\w+"
+)
+_SETS_A_SEARCH_PATH = re.compile(r"export (PYTHONPATH|LD_LIBRARY_PATH)=")
+_WRAPS_PIP = re.compile(r"(?<![\w/-])(python[\d.]* -m )?mim install")  # OpenMMLab's front end to pip
 _PLACES_A_BUILD = re.compile(r"--(user|inplace|force|prefix|record|verbose|quiet|single-version)")
 # Output, prose, Python and the lines of a folder's listing are no commands.
 _LOOKS_LIKE_A_COMMAND = re.compile(r"(?!\$\S*$|\S+\.(?!sh$)\w+$)[a-z./~$][^\s:(]*( [^=]|$)")
@@ -99,6 +103,10 @@ class Follower(Script):
         """Follow a line that is typed at a terminal, where its `cd` and `export` hold for the lines after it."""
         if not text.text.strip():
             return
+        if _SETS_A_SEARCH_PATH.match(text.text):
+            self.steps.append(Step(text.place(0, len(text.text)), self.label))
+            self._step.leave("it is for your own shell")
+        text = text.substituted(_WRAPS_PIP, "pip install")
         # The variables of a last command that does nothing are those that the line leaves behind.
         ended = Excerpt(text.source, f"{text.text}\n:", [*text.spans, *text.spans[-1:] * 2])
         for command in commands(ended, self.variables):
@@ -128,6 +136,7 @@ class Follower(Script):
         source = self.reading.read(path)
         text = Excerpt.of(source, characters_at(source, 0, len(source.text)))
         text = text.substituted(re.compile(r"\r"), "").substituted(_OWN_FOLDER, "${_OWN_FOLDER}")
+        text = text.substituted(_WRAPS_PIP, "pip install")
         own_folder = folder_after(TOP, path.parent.relative_to(self.checkout.folder).as_posix())
         self._follow(path, [text], {**command.variables, "_OWN_FOLDER": own_folder})
 
@@ -199,8 +208,8 @@ class Follower(Script):
         if not step.sources:  # with only a file to install, the command had no entries to give its variables to
             variables = {**self._configured, **command.variables}
             self.take(self._entries_of_variables(variables, pip, command))
-        own = [name for name in _build_variables(command) if name not in self.manifest.variables]
-        if own and step.pip and not self._open:
+        own = _build_variables(command)
+        if own and step.pip:
             step.leave(f"its packages are installed without {' and '.join(own)} being set")
 
     def _argument(self, word: Word, command: Command, layout: Layout, *, is_editable: bool = False) -> Iterator[Entry]:
@@ -401,10 +410,15 @@ class Follower(Script):
 
 
 def _build_variables(command: Command) -> dict[str, str]:
-    """Return the variables that steer a command's build, less those that describe its author's machine."""
+    """Return the variables that steer a command's build, less those that describe its author's machine.
+
+    A variable that the text itself expands only saves its author some typing.
+    """
+    text = command.words[0].place.source.text
     return {
         name: value
         for name, value in command.variables.items()
         if re.fullmatch(r"[A-Z][A-Z\d_]*", name) and not _OF_THE_AUTHORS_MACHINE.fullmatch(name)
         if not is_computed(value) and not value.startswith(("/", "~"))
+        if not re.search(rf"\$[{{(]?{name}\b", text)
     }

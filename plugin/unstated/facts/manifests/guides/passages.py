@@ -14,8 +14,9 @@ from unstated.model.source import Place
 _LONGEST_LINE = 10_000
 _PROMPT = re.compile(r"(\([\w.-]+\) ?)?(\[[^\[\]]*\]|[\w.-]+@\S+|~\S*)?[$%] +|>+ +|[!%](?=[a-z])|\$(?=(pip|conda)\b)")
 _STARTS_A_COMMAND = re.compile(
-    r"(sudo )?((pip[\d.]*|uv pip|conda|(micro)?mamba|apt(-get)?|yum|dnf|brew)( -\S+)*( env)? (install|create|update) "
-    r"|python[\d.]* (-m (pip|venv) |setup\.py )|git (clone|submodule) |(poetry|pipenv|pdm) install\b|uv sync\b)"
+    r"(sudo )?((pip[\d.]*|uv pip|mim|conda|(micro)?mamba|apt(-get)?|yum|dnf|brew)( -\S+)*( env)? "
+    r"(install|create|update) |python[\d.]* (-m (pip|venv) |setup\.py )|git (clone|submodule) "
+    r"|(poetry|pipenv|pdm) install\b|uv sync\b)"
 )
 _STARTS_INLINE_CODE = re.compile(r"cd \S|((ba)?sh|source) \S+\.sh\b|\./\S+\.sh\b|make( [\w-]+)?$|(wget|curl|gdown) ")
 _INLINE_CODE = re.compile(r"(?<!`)`{1,3}(?!`)([^`]+)`{1,3}|<code>([^<]+)</code>")
