@@ -10,17 +10,14 @@ import os
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from unstated.base.errors import InputError
 from unstated.checks.project.imported import Imported
 from unstated.checks.project.layout import is_housekeeping, is_test_file
-from unstated.checks.standard_library import is_standard
 from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import BuildMode, Entry, Manifest
-from unstated.facts.manifests.extensions import Cuda
 from unstated.facts.manifests.origins import is_address
 from unstated.facts.manifests.own_package import build_file, is_only_compiled
 from unstated.facts.manifests.submodules import CHECK_OUT
@@ -28,6 +25,7 @@ from unstated.installers.addresses import location_of
 from unstated.model.module_table import ModuleTable
 from unstated.model.source import Place
 from unstated.model.specs import canonical, name_in
+from unstated.workflows.setup.build_lookup import BuildLookup, needs_compiling, needs_cuda_module
 from unstated.workflows.setup.source_tree import METADATA_FILES, Part, SourceTree
 
 _MOST_MAIN_PACKAGES = 25  # that are installed only because the main code lies in them
@@ -74,9 +72,8 @@ class BuildPlan:
         self.tree = tree
         self._imports = sorted(imports, key=lambda each: not each.is_main)
         self._manifest = manifest
-        self._table = table
-        self._listed = {canonical(entry.name) for entry in (*manifest.pip, *manifest.conda) if not entry.constraint}
         self._found: dict[Part, PlannedBuild] = {}
+        self._lookup = BuildLookup(tree, imports, manifest, table, self._found)
         self.left_to_the_request: list[Part] = []  # the folders that the file lists, and that an installer can take
         self.notes = [
             f"the submodule {tree.name_of(each)} is not checked out; `{CHECK_OUT}` gets it" for each in tree.absent
@@ -122,27 +119,6 @@ class BuildPlan:
     def submodule_around(self, folder: Path) -> Path | None:
         """Return the submodule that would hold a folder, if that submodule is not checked out."""
         return next((each for each in self.tree.absent if each == folder or each in folder.parents), None)
-
-    @cached_property
-    def _compiling(self) -> list[Part]:
-        return [part for part in self.tree.parts if part.extensions.compiles]
-
-    @cached_property
-    def _cython_files(self) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        for path in self.tree.cython_files:
-            found.setdefault(path.stem, []).append(path)
-        return found
-
-    @cached_property
-    def _providers(self) -> dict[tuple[str, ...], list[Part]]:
-        """Return the packages that provide each module. The top's package provides only its extension modules."""
-        found: dict[tuple[str, ...], list[Part]] = {}
-        for part in (part for part in self.tree.parts if part.is_package):
-            compiled = {tuple(name.split(".")) for name in part.extensions.modules}
-            for words in compiled if part.folder == self.tree.root else part.modules:
-                found.setdefault(words, []).append(part)
-        return found
 
     def _add(self, part: Part, mode: BuildMode, weight: Weight, why: str) -> PlannedBuild:
         """Plan a build, or raise the weight of the one that is planned. An editable install serves every mode."""
@@ -225,7 +201,7 @@ class BuildPlan:
 
     def _is_compiled_for_its_folder(self, part: Part) -> bool:
         """Return whether a part installs none of the Python code that lies around its extensions and uses them."""
-        uses_them = any(each.is_own and self._compiler_of(each) is part for each in self._imports)
+        uses_them = any(each.is_own and self._lookup.compiler_of(each) is part for each in self._imports)
         return uses_them and is_only_compiled(part.folder, is_stated_in_place=False)
 
     def _take_named_by(self, command: Sequence[str]) -> None:
@@ -303,8 +279,8 @@ class BuildPlan:
             return
         what = " from ".join(filter(None, [imported.name, ".".join(imported.module)]))
         why = f"{self.tree.name_of(imported.file)}:{imported.line} imports {what}"
-        compiler = self._compiler_of(imported) if imported.is_own else None
-        part = compiler or self._package_of(imported)
+        compiler = self._lookup.compiler_of(imported) if imported.is_own else None
+        part = compiler or self._lookup.package_of(imported)
         if not part or part in self.left_to_the_request:
             return
         if compiler:
@@ -319,72 +295,8 @@ class BuildPlan:
         else:
             is_lone = tuple(imported.module[:1]) in {(name,) for name in part.extensions.modules}
             build = self._add(part, "install" if is_lone else "editable", weight, why)
-        build.is_imported_by_main |= imported.is_main and bool(compiler or self._is_compiled(imported, part))
-        has_cuda = any(_agrees(name, words) for name in part.extensions.cuda_modules for words in _names_of(imported))
-        build.is_cuda_imported_by_main |= imported.is_main and has_cuda
-
-    def _compiler_of(self, imported: Imported) -> Part | None:
-        """Return the part that compiles a module of the project's own, which has no .py file."""
-        for words in _names_of(imported):
-            beside = [
-                path for path in self._cython_files.get(words[-1], ()) if words[-2:-1] in ((), (path.parent.name,))
-            ]
-            has_source = imported.has_source and words == imported.module
-            if has_source or any(path.with_suffix(".py").exists() for path in beside):
-                continue
-            declaring = [part for part in self._compiling if _declares(part, words)]
-            if beside:
-                return self._compiler_of_file(max(beside, key=lambda path: _nearness(path, imported.file)), declaring)
-            if declaring:
-                return max(declaring, key=lambda part: self._fitness(part, imported.file))
-        return None
-
-    def _fitness(self, part: Part, path: Path) -> tuple[bool, int, bool, bool]:
-        """Rank the parts that compile one module: a planned one, the nearest, one for the CPU, and then a setup.py."""
-        runs_anywhere = part.extensions.cuda is not Cuda.REQUIRED
-        return part in self._found, _nearness(part.folder, path), runs_anywhere, part.is_package
-
-    def _compiler_of_file(self, path: Path, declaring: Sequence[Part]) -> Part | None:
-        """Return the part that compiles a .pyx file, or else a part for the file alone.
-
-        Of the parts above the file, one that declares its module goes first.
-        """
-        holding = [part for part in self._compiling if part.folder in path.parents and part.extensions.names_cython]
-        holding = [part for part in holding if part in declaring] or holding
-        if holding:
-            return max(holding, key=lambda part: self._fitness(part, path))
-        if any(each.module[0] == "pyximport" for each in self._imports if each.module):
-            return None  # the code compiles the file as it runs
-        alone = (part for part in self._found if part.folder / part.file == path)
-        return next(alone, Part(path.parent, path.name, [path]))
-
-    def _package_of(self, imported: Imported) -> Part | None:
-        """Return the one package of the tree that has a module, unless the module is meant to come from elsewhere."""
-        if imported.is_own or not imported.module or is_standard(imported.module[0]):
-            return None
-        having = next(filter(None, (self._providers.get(words) for words in _names_of(imported))), [])
-        having = [part for part in having if part in self._found] or having
-        if len(having) != 1:
-            return None
-        [part] = having
-        if part in self._found:
-            return part
-        row = self._table.row(".".join(imported.module))
-        meant = row.package.name if row and row.package else ""
-        is_listed = not self._listed.isdisjoint({part.name, meant, canonical(imported.module[0])} - {""})
-        is_a_namesake = meant and meant != part.name and not self._is_a_sibling(part)
-        is_a_copy = meant and self.tree.is_aside(part) and not self._is_a_sibling(part)
-        return None if is_listed or is_a_namesake or is_a_copy else part
-
-    def _is_a_sibling(self, part: Part) -> bool:
-        """Return whether a package shares its top-level name, as a namespace, with one that is planned."""
-        tops = {words[0] for words in part.modules}
-        return any(words[0] in tops for other in self._found for words in other.modules)
-
-    def _is_compiled(self, imported: Imported, part: Part) -> bool:
-        """Return whether an import of a package needs that package's build to have compiled."""
-        is_from_outside = part.extensions.compiles and part.folder not in imported.file.parents
-        return is_from_outside or any(_declares(part, words) for words in _names_of(imported))
+        build.is_imported_by_main |= imported.is_main and bool(compiler or needs_compiling(imported, part))
+        build.is_cuda_imported_by_main |= imported.is_main and needs_cuda_module(imported, part)
 
     def _take_required(self) -> None:
         """Plan the packages of the tree that the planned ones require, and so on."""
@@ -443,26 +355,3 @@ class BuildPlan:
 def _is_a_script(path: Path) -> bool:
     """Return whether a file at the top of a project is a program, and does not only serve its build or its tests."""
     return path.suffix == ".py" and not is_housekeeping(path)
-
-
-def _names_of(imported: Imported) -> list[tuple[str, ...]]:
-    """Return the modules that an import may ask for: what it takes from a package, and then the package."""
-    names = [(*imported.module, imported.name)] if imported.name else []
-    return [*names, imported.module] if imported.module else names
-
-
-def _declares(part: Part, words: tuple[str, ...]) -> bool:
-    """Return whether a part declares an extension module that may have these words for a name."""
-    return any(_agrees(name, words) for name in part.extensions.modules)
-
-
-def _agrees(module: str, words: tuple[str, ...]) -> bool:
-    """Return whether a dotted name and some words are the same, as far back from their ends as both go."""
-    declared = tuple(module.split("."))
-    shared = min(len(declared), len(words))
-    return declared[-shared:] == words[-shared:]
-
-
-def _nearness(folder: Path, path: Path) -> int:
-    """Return how many folders two paths have in common."""
-    return len(Path(os.path.commonpath([folder, path])).parts)
