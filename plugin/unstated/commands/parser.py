@@ -59,7 +59,7 @@ def make_parser(prog: str) -> ArgumentParser:
     setup.add_argument(
         "--wheelhouse", metavar="FOLDER", help="save all that an offline machine needs there; or install from there"
     )
-    setup.add_argument("--budget", type=float, default=900, metavar="SECONDS", help="for the search (default: 900)")
+    setup.add_argument("--budget", type=float, default=900, metavar="SECONDS", help="time limit (default: 900)")
     setup.add_argument("-y", "--yes", action="store_true", help="do not ask before installing")
     setup.add_argument("--dry-run", action="store_true", help="only say what would be tried first")
 

@@ -24,6 +24,7 @@ class Assumptions(NamedTuple):
     common: Sequence[str]
     with_python: Mapping[str, str]
     setup_py_backend: str
+    setup_py_backend_since: str
     beside_torch: Sequence[str]
     easy_builds: Sequence[str]
     only_for_python_2: Sequence[str]

@@ -425,3 +425,14 @@ def test_a_type_error_of_rattler_is_our_own_fault(world, function, command):
 )
 def test_only_what_is_known_counts_as_public(name, expected):
     assert is_public(name) == expected
+
+
+@pytest.mark.parametrize(("more", "moves"), [("", True), ("; seaborn", False)])
+def test_what_the_channels_lacked_on_the_day_comes_from_the_index_unless_conda_needs_it(world, more, moves):
+    offer(world.forge, f"common 1{more}")
+    offer(world.forge, "seaborn 2", timestamp=NEW)
+    world.wheels("seaborn 1")
+    describe(world, ["conda-forge"], "common", "seaborn")
+    departures = " ".join(setup(world)["departures"])
+    assert ("took seaborn from the index" in departures) is moves
+    assert (installed(world.env) == {"common": "conda-forge 1 0"}) is moves

@@ -115,12 +115,12 @@ def read_code(project: ProjectDistribution, platform: str, old_python: str = "",
         unread=unread,
         newest_python=max((files[path].newest_python for path in main.running), default=""),
         imports=list(imports_of(main, live)),
-        dialect=_dialect(main, needed or central, uses),
+        dialect=_dialect(main, needed or central, live, uses),
     )
 
 
-def _dialect(main: MainCode, paths: Collection[Path], uses: Collection[Use]) -> Dialect:
-    """Return what the files that the main code needs, and their uses of the standard library, show of old Pythons."""
+def _dialect(main: MainCode, paths: Collection[Path], live: Collection[Path], uses: Collection[Use]) -> Dialect:
+    """Return what a project shows of old Pythons: the `paths` that its main code needs, and all its `live` files."""
     root = main.layout.root
     sure = [use for use in uses if use.steers and use.is_unconditional]
     floors = [main.files[path].oldest_syntax for path in paths]
@@ -139,6 +139,9 @@ def _dialect(main: MainCode, paths: Collection[Path], uses: Collection[Use]) -> 
             (needs if use.is_main else leanings).append(f"{use.place} imports {use.module}")
         elif use.name in python_2.OWN_NAMES.get(use.module, ()):
             (needs if use.is_main else leanings).append(f"{use.place} uses {use.module}.{use.name}")
+    old = sum(main.files[path].is_python_2 for path in live)
+    if 3 * old > len(live):
+        leanings.append(f"{old} of its {len(live)} files are Python 2's")
     return Dialect(max(floors, key=parse_version, default="2.7"), "".join(needs[:1]), "".join(leanings[:1]))
 
 

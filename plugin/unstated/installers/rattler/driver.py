@@ -103,7 +103,8 @@ class Rattler:
             what = request.specs[0] if len(request.specs) == 1 and not request.lines else "the packages"
             where = ", ".join(each.written for each in channels) or "their addresses"
             cause = without_secrets(" ".join(answer.cause.split()))[:500]
-            raise NoSolution(f"could not take {what} from {where}: {cause}", output=cause)
+            absent = [line.name for line in answer.absent]
+            raise NoSolution(f"could not take {what} from {where}: {cause}", absent=absent, output=cause)
         return answer
 
     def _answer(self, request: Request, prefix: Path | None, seconds: float | None) -> Solution | Failure:

@@ -76,6 +76,14 @@ class Solver:
                 self.loosened.append(line)
         return records
 
+    async def unoffered(self) -> list[Line]:
+        """Return the lines that no record fits, also if they give way. No solve is needed to tell that they fail."""
+        elsewhere = {"", *(line.name for line in self._job.lines if line.file or line.name.startswith("__"))}
+        lines = [line for line in self._job.lines if line.name not in elsewhere and line.looser != ""]
+        found = [line for line in lines if not await self._is_offered(line) and not await self._may_give_way(line)]
+        self.raise_outage()
+        return found
+
     async def offered(self, name: str) -> list[Any]:
         """Return the records of a package that the solver would be shown."""
         found = []

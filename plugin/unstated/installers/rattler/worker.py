@@ -72,6 +72,9 @@ async def do_job(job: Job, secret: Mapping[str, str], scratch: Path, known: Know
     solver.raise_outage()
     if trial:
         return await _try(solver, trial)
+    if unoffered := await solver.unoffered():
+        specs = ", ".join(line.spec for line in unoffered)
+        return Failure(f"No candidates were found for {specs}.", dict.fromkeys(unoffered, ()))
     solved = await solver.solve()
     file_addresses = {record.url: clean for clean, record in files.items()}
     # The solver may have seen a single file's record without its requirements.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Collection, Iterator, Mapping, NamedTuple, Protocol, Sequence
@@ -238,8 +239,8 @@ class UvResolver:
             ]
             if environment.python:
                 argv.append(f"--python={environment.python}")
-            else:
-                argv.append(f"--python-version={environment.python_version}")
+            else:  # told no interpreter, uv would start each one on the PATH in its search for that version
+                argv += [f"--python={sys.executable}", f"--python-version={environment.python_version}"]
             yield argv, folder
 
     def _indexes(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Callable, Collection, Sequence
 
 from unstated._compat import InvalidRequirement
 from unstated._compat import Requirement as Pep508
@@ -34,10 +34,11 @@ class StandIns:
         self._write(project)
         return project
 
-    def supply(self, answer: Answer, candidates: Callable[[str], Sequence[File]]) -> bool:
+    def supply(self, answer: Answer, candidates: Callable[[str], Sequence[File]], asked: Collection[str]) -> bool:
         """Make a stand-in for each sdist that uv would have considered, and return whether there were any.
 
-        `candidates` lists the best file of each release that may be taken, the newest first.
+        `candidates` lists the best file of each release that may be taken, the newest first. uv stops at the first
+        package that has no wheel, so all the `asked` ones that have none are then supplied together.
         """
         listed = [pin for pin in answer.pins.values() if pin.files]
         self._repositories.fetch(pin.name for pin in listed)
@@ -52,7 +53,10 @@ class StandIns:
                 files = [file for file in candidates(name) if self._is_due(file)]
                 named = [file for file in files if file.version in versions]
                 due += (named or files)[:1]
-        for file in due:
+            if due:
+                self._repositories.fetch(asked)
+                due += [file for name in asked for file in candidates(name)[:1] if self._is_due(file)]
+        for file in dict.fromkeys(due):
             located = file._replace(url=self._repositories.with_credentials(file.url))
             self._write(
                 Project(file.name, file.version, metadata_in(self._repositories.index, located)["requires-dist"])

@@ -136,6 +136,18 @@ class Attempt:
         return bool(findings) and all(is_standard(each.entry) for each in findings)
 
     @property
+    def only_lacks_condas(self) -> bool:
+        """Return whether all that fails is a package of conda's that the index can't supply, whatever the date."""
+        requirements = self.requirements
+        if requirements.conda or self.build_error or self.trial.command_error:
+            return False
+        lacking = {canonical(entry.name) for entry in self.manifest.conda} - requirements.pip.keys()
+        failing = [each for each in self.trial.findings() if each.severity != NOTE]
+        return bool(failing) and all(
+            each.code == UNDECLARED and self._names_of(each.module) & lacking for each in failing
+        )
+
+    @property
     def lacks_a_needed_package(self) -> bool:
         """Return whether the code imports a package that this attempt could not install. No import is tried."""
         rows = (self.session.book.modules.row(use.module) for use in self.project.code.uses if use.steers)
@@ -245,7 +257,13 @@ class Attempt:
             for name in SEEDS:
                 self.requirements.conda.setdefault(name, conda_entry(name, Place.at(self.project.folder), LINE))
         return DatedConda(
-            self.requirements, manifest, self.python.value, self.day.value, self.session, is_fixed=is_fixed
+            self.requirements,
+            manifest,
+            self.project.code,
+            self.python.value,
+            self.day.value,
+            self.session,
+            is_fixed=is_fixed,
         )
 
     def use_python(self, python: str) -> None:
@@ -448,12 +466,13 @@ class Attempt:
         """
         if module in OWN_MODULES:
             return self.project.code.dialect.oldest == "2.7" and not is_old(self.python.value)
-        row = self.session.book.modules.row(module)
-        names = {canonical(module)}
-        if row and row.package:
-            names.add(row.package.name)
         from_conda = (canonical(entry.name) for entry in self.manifest.conda)
-        return not names.isdisjoint([*self.requirements.withdrawn, *from_conda])
+        return not self._names_of(module).isdisjoint([*self.requirements.withdrawn, *from_conda])
+
+    def _names_of(self, module: str) -> set[str]:
+        """Return the names that a module's package may have."""
+        row = self.session.book.modules.row(module)
+        return {canonical(module), *([row.package.name] if row and row.package else [])}
 
     def _entry(self, name: str) -> Entry:
         return pip_entry(name, Place.at(self.project.folder), LINE)

@@ -75,7 +75,7 @@ def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements)
     of_pins = Choice(newest, "that of its newest pin")
     of_file = Choice(project.date_of(manifest), f"when {name} was last changed")
     of_code = Choice(project.code_date, "when its code was last changed")
-    of_work = Choice(project.settled_date, "when its code was last changed in substance")
+    of_work = Choice(project.settled_date, "when its code was last changed in substance") if project.settled_date else of_code
     ranges = [
         *(spec.versions for spec in requirements.specs),
         *(entry.versions for entry in requirements.conda.values()),
@@ -85,7 +85,9 @@ def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements)
     near = []
     if newest and of_file.value > later(newest, 365):
         near.append(Choice(later(newest, 180), "soon after its newest pin"))
-    found = [*near, of_file, of_work, of_code, of_pins] if is_pinned else [of_work, of_code, of_file, of_pins]
+    found = [*near, of_file, of_work, of_pins] if is_pinned else [of_work, of_file, of_pins]
+    if project.settled_date:
+        found.append(of_code)
     # No day before the newest pin can serve. A day that comes twice takes its later place and its first reason.
     found = [max(choice, of_pins, key=lambda each: each.value) for choice in found if choice.value]
     distinct = {choice.value: choice for choice in reversed(found)}
@@ -125,7 +127,7 @@ def as_asked(python: str, platform: str) -> Choice:
 def pythons(project: ProjectFiles, manifest: Manifest, requirements: Requirements, day: str) -> list[Choice]:
     """Return the Pythons to try, the best first. An old one is among them only if the project calls for it."""
     stated = intersect(manifest.python, *(entry.versions for entry in manifest.conda if entry.name == "python"))
-    calls = old_pythons.calls_of(project, requirements, stated, manifest.source.path.name, day)
+    calls = old_pythons.calls_of(project, manifest, requirements, stated, day)
     if calls and calls[0].urgency is Urgency.ONLY:
         return [Choice(calls[0].python, calls[0].why, is_fixed=True)]
     first = [Choice(call.python, call.why) for call in calls if call.urgency is Urgency.FIRST]

@@ -7,19 +7,21 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from unstated.base.console import some_of
+from unstated.base.console import logger, some_of
 from unstated.base.errors import UnstatedError
+from unstated.checks.project.code import Code
 from unstated.facts.manifests.entries import Entry, Manifest
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.installers.failures import NoSolution
 from unstated.installers.rattler.driver import Request
 from unstated.installers.rattler.messages import Solution
-from unstated.installers.rattler.request import admits, without_secret_variables, written
+from unstated.installers.rattler.request import admits, has_private_channels, without_secret_variables, written
 from unstated.installers.rattler.resolver import RattlerResolver
 from unstated.installers.session import Session
 from unstated.model.facts import Facts
 from unstated.model.specs import canonical
 from unstated.workflows.setup.date_and_python import later
+from unstated.workflows.setup.intake import put_from_conda, with_wheels_on_the_index
 from unstated.workflows.setup.requirements import Requirements
 
 # A channel keeps few of its oldest records, so a solve that fails is tried again this many days later.
@@ -31,11 +33,20 @@ class DatedConda(RattlerResolver):
     """This class installs a file's conda packages as of the project's date, or the first later date with a solution."""
 
     def __init__(
-        self, requirements: Requirements, manifest: Manifest, python: str, day: str, session: Session, *, is_fixed: bool
+        self,
+        requirements: Requirements,
+        manifest: Manifest,
+        code: Code,
+        python: str,
+        day: str,
+        session: Session,
+        *,
+        is_fixed: bool,
     ) -> None:
         """Prepare the install. Unless the Python `is_fixed`, a solve as of a later date may take a later Python."""
         super().__init__(manifest, list(_wanted(requirements, manifest)), python, session)
         self._requirements = requirements
+        self._code = code
         self._day = day
         self._later_pythons = f"{python}.*" if is_fixed else f">={python}"
 
@@ -48,14 +59,43 @@ class DatedConda(RattlerResolver):
         failures = []
         for python, day in self._tries():
             try:
-                solution = self.solve_as_of(python, day)
+                solution = self._solve_with_the_index(python, day)
             except NoSolution as error:
+                logger.debug("no solution as of %s: %s", day, error.output)
                 failures.append(error)
                 continue
             self._record_departures(solution)
             version = next(record.version for record in solution.records if record.name == "python")
             return self.session.snapshot.facts._replace(python=version, in_conda=True, side_prefix=False)
         raise failures[0]
+
+    def _solve_with_the_index(self, python: str, day: str) -> Solution:
+        """Solve as of a day. If the channels lack a few of the lines, and the index had those, leave them to pip.
+
+        Such a package was on `defaults` or a vendor's channel, and reached conda-forge only years later.
+        """
+        requirements = self._requirements
+        try:
+            return self.solve_as_of(python, day)
+        except NoSolution as error:
+            are_few = 0 < 2 * len({*error.absent}) <= len(self.entries)
+            if day != self._day or not are_few or has_private_channels(self.manifest):
+                raise
+            moved = with_wheels_on_the_index(requirements, error.absent, self._code, self.python, day)
+            if not moved:
+                raise
+        listed = self.entries
+        self.entries = [entry for entry in listed if canonical(entry.name) not in moved]
+        try:
+            solution = self.solve_as_of(python, day)
+        except NoSolution:
+            self.entries = listed
+            raise
+        for name, entry in moved.items():
+            del requirements.conda[name]
+            put_from_conda(requirements, entry)
+            requirements.depart(f"took {entry.name} from the index: conda's channels lack it as of {day}", entry)
+        return solution
 
     def _request_for(self, python: str, day: str) -> Request:
         """Leave the CUDA runtime out if there is no GPU, and the vendor whose builds it is for does not answer."""

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
 from unstated.base import budget
+from unstated.base.console import logger
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File, releases
@@ -106,6 +107,9 @@ class DatedUv:
         self.put_off: dict[str, LongBuild] = {}  # the builds that were not started, since they would break the budget
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
+        assumptions = session.book.assumptions
+        if day < assumptions.setup_py_backend_since:  # or else no sdist could be built
+            self._cutoffs.later[assumptions.setup_py_backend] = assumptions.setup_py_backend_since
         self.pip_settings = session.pip_settings
         self.deferred: dict[str, dict[str, Any]] = {}
         self.origins = dict(installed)
@@ -423,6 +427,8 @@ class DatedUv:
         """Resolve, and repeat for as long as uv has silently skipped a release. Raise Unreachable for an outage."""
         while True:
             answer = resolve_requirements(self._uv, self._requirements, self._request(added), self._stand_ins)
+            if answer.failure:
+                logger.debug("no solution yet: %s", " ".join(answer.failure.output.split())[-300:])
             self._check_for_outages(answer)
             malformed = [each for each in answer.malformed if (each.name, each.version) not in self._described]
             self._described.update({(each.name, each.version): self._lenient_metadata(each) for each in malformed})
@@ -431,7 +437,9 @@ class DatedUv:
             ]
             self._repositories.ties.update({pin.name: first_with(pin, self._repositories) for pin in rivalled})
             has_undated = self._cutoffs.allow_undated(answer.undated, self._requirements.pip)
-            has_stand_ins = self._stand_ins and self._stand_ins.supply(answer, self._candidates_by_the_cutoff)
+            has_stand_ins = self._stand_ins and self._stand_ins.supply(
+                answer, self._candidates_by_the_cutoff, self._requirements.pip
+            )
             if not (malformed or rivalled or has_undated or has_stand_ins):
                 return answer
 

@@ -15,7 +15,7 @@ _PAUSE = 365  # days with no commit to the code, after which a few small ones ar
 _MOST_COMMITS = 60  # that may all be housekeeping
 _MOST_WORDS = 150  # that housekeeping may add to the code: about 25 lines
 _NO_CODE = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
-_IMPORTED = re.compile(r"(?m)^\s*(?:from|import)\s+(\w[\w.]*)")
+_IMPORT = re.compile(r"(?m)^\s*(?:from\s+(\w[\w.]*)|import\s+(.+))")
 _OF_AN_INTERFACE = re.compile(r"(?<=\.)[A-Za-z_]\w*|\b\w+(?==[^=\s])")  # an attribute, or a keyword argument
 
 
@@ -50,7 +50,7 @@ def is_housekeeping(diff: str) -> bool:
     """Return whether a diff of code adds little, imports no other package, and replaces no attribute or keyword."""
     added = _code_in(diff, "+")
     removed = _code_in(diff, "-")
-    if any(not is_standard(module) for module in {*_IMPORTED.findall(added)} - {*_IMPORTED.findall(removed)}):
+    if any(not is_standard(module) for module in _imported(added) - _imported(removed)):
         return False
     new_names = Counter(_OF_AN_INTERFACE.findall(added))
     old_names = Counter(_OF_AN_INTERFACE.findall(removed))
@@ -58,6 +58,12 @@ def is_housekeeping(diff: str) -> bool:
         return False
     new_words = Counter(re.findall(r"\w+", added)) - Counter(re.findall(r"\w+", removed))
     return sum(new_words.values()) <= _MOST_WORDS
+
+
+def _imported(code: str) -> set[str]:
+    """Return the modules that some lines of code import by an absolute name."""
+    lists = (source or listed for source, listed in _IMPORT.findall(code))
+    return {module for each in lists for module in re.findall(r"(?:^|,)\s*(\w[\w.]*)", each)}
 
 
 def _code_in(diff: str, sign: str) -> str:

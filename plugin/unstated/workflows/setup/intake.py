@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Iterable, Iterator, Sequence
+from typing import Collection, Iterable, Iterator, Sequence
 
 from unstated.base.console import expanded
 from unstated.checks.project.code import Code
 from unstated.facts.index.client import local_path
+from unstated.facts.index.files import releases
 from unstated.facts.manifests.entries import CONDA, PIP, Entry, Manifest
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.requirements import pip_entry
@@ -74,31 +75,55 @@ def apply_markers(requirements: Requirements, python: str) -> None:
 
 def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
     """Turn the conda requirements into pip requirements where their names on the index are known, and drop the rest."""
-    imported = {use.module.partition(".")[0] for use in code.uses}
-    names = requirements.book.names
-    vocabulary = Vocabulary(requirements.book)
     left = []
     for entry in requirements.conda.values():
-        if entry.name in ("python", "pip"):
-            continue
-        # conda splits some packages, as seaborn into seaborn-base and the rest. The index has them whole.
-        is_split = names.conda(Spec(canonical(entry.name))).startswith(f"{entry.name}-")
-        key = canonical(entry.name) if is_split else names.keys(entry.name)[0]
-        key = vocabulary.on_the_index(key)
-        is_known = key in requirements.tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
-        if ":" not in key and (is_known or entry.build.startswith("py")):
-            versions = re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions)
-            moved = replace(entry, installer=PIP, name=key, versions=versions)
-            listed = requirements.pip.get(key, [])
-            if all(not each.extras and within(versions, each.versions) for each in listed):  # pip would leave it be
-                requirements.pip[key] = [moved]
-        else:
+        if moved := _on_the_index(requirements, entry, code):
+            put_from_conda(requirements, moved)
+        elif entry.name not in ("python", "pip"):
             left.append(entry.name)
     requirements.conda.clear()
     requirements.depart("took its packages from the index, since conda's could not be solved or did not work")
     if left:
         requirements.depart(f"left out, as conda's own: {', '.join(left)}")
     check_pins(requirements)
+
+
+def with_wheels_on_the_index(
+    requirements: Requirements, names: Collection[str], code: Code, python: str, day: str
+) -> dict[str, Entry]:
+    """Return pip's line for each of some conda requirements, or nothing unless the index had wheels for all by a day."""
+    found = {}
+    for name in map(canonical, names):
+        entry = _on_the_index(requirements, requirements.conda[name], code) if name in requirements.conda else None
+        files = requirements.repositories.files(entry.name) if entry else []
+        wheels = [file for file in files if file.is_wheel and file.uploaded[:10] <= day]
+        if not entry or not releases(wheels, requirements.platform, python, entry.versions):
+            return {}
+        found[name] = entry
+    return found
+
+
+def _on_the_index(requirements: Requirements, entry: Entry, code: Code) -> Entry | None:
+    """Return a conda requirement as pip's, or None unless the index is known to have the same package."""
+    if entry.name in ("python", "pip"):
+        return None
+    imported = {use.module.partition(".")[0] for use in code.uses}
+    names = requirements.book.names
+    # conda splits some packages, as seaborn into seaborn-base and the rest. The index has them whole.
+    is_split = names.conda(Spec(canonical(entry.name))).startswith(f"{entry.name}-")
+    key = canonical(entry.name) if is_split else names.keys(entry.name)[0]
+    key = Vocabulary(requirements.book).on_the_index(key)
+    is_known = key in requirements.tabled or key != canonical(entry.name) or key.replace("-", "_") in imported
+    if ":" in key or not (is_known or entry.build.startswith("py")):
+        return None
+    return replace(entry, installer=PIP, name=key, versions=re.sub(r"(\.\d+\.\d+)\.\*$", r"\1", entry.versions))
+
+
+def put_from_conda(requirements: Requirements, moved: Entry) -> None:
+    """Add a line that was conda's, unless pip's own line for the package would have replaced conda's release."""
+    listed = requirements.pip.get(moved.name, [])
+    if all(not each.extras and within(moved.versions, each.versions) for each in listed):
+        requirements.pip[moved.name] = [moved]
 
 
 def _put(requirements: Requirements, entry: Entry) -> None:

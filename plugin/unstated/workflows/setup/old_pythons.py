@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_text
+from unstated.facts.manifests.entries import Manifest
 from unstated.model.pythons import installable_on, old_on
 from unstated.model.versions import overlap
 from unstated.workflows.setup.project_files import ProjectFiles
@@ -47,13 +48,15 @@ class Call(NamedTuple):
     why: str
 
 
-def calls_of(project: ProjectFiles, requirements: Requirements, stated: str, file: str, day: str) -> list[Call]:
-    """Return the old Pythons that a project calls for and the platform has. `file` states the range `stated`.
+def calls_of(
+    project: ProjectFiles, manifest: Manifest, requirements: Requirements, stated: str, day: str
+) -> list[Call]:
+    """Return the old Pythons that a project calls for and the platform has. The manifest allows the range `stated`.
 
     Raise UnstatedError if the project needs Python 2 and the platform lacks it.
     """
     platform = requirements.platform
-    two = _for_python_2(project, requirements, stated, file, day)
+    two = _for_python_2(project, manifest, requirements, stated, day)
     if (
         two
         and two.python not in old_on(platform)
@@ -61,7 +64,7 @@ def calls_of(project: ProjectFiles, requirements: Requirements, stated: str, fil
     ):
         newer = f"`--python-version {installable_on(platform)[-1]}` tries a newer Python"
         raise UnstatedError(f"{project.folder} needs Python 2.7 ({two.why}), {lack_in_words(platform)}; or {newer}")
-    calls = [each for each in (two, _for_python_3_5(project, stated, file, day)) if each]
+    calls = [each for each in (two, _for_python_3_5(project, manifest, stated, day)) if each]
     for call in calls:
         note = f"did not take Python {call.python} ({call.why}), {lack_in_words(platform)}"
         if call.urgency is Urgency.FIRST and call.python not in old_on(platform):
@@ -81,15 +84,23 @@ def _is_binding(call: Call, project: ProjectFiles, stated: str) -> bool:
     )
 
 
-def _for_python_2(project: ProjectFiles, requirements: Requirements, stated: str, file: str, day: str) -> Call | None:
+def _for_python_2(
+    project: ProjectFiles, manifest: Manifest, requirements: Requirements, stated: str, day: str
+) -> Call | None:
     dialect = project.code.dialect
     if project.code.is_python_2:
         return Call("2.7", Urgency.ONLY, dialect.needs_python_2 or "most of its code is Python 2's")
     if not overlap(stated, ">=3"):
-        return Call("2.7", Urgency.FIRST, f"named by {file}")
+        return Call("2.7", Urgency.FIRST, f"named by {manifest.source.path.name}")
     if dialect.oldest != "2.7" or not overlap(stated, "==2.7.*"):
         return None
+    named = manifest.named_python
+    is_of_that_time = day < LAST_DAYS["2.7"] or not project.code_date
+    if dialect.needs_python_2 and is_of_that_time:
+        return Call("2.7", Urgency.FIRST, dialect.needs_python_2)
     said = dict(_majors_named(project.folder))
+    if named and not overlap(named.versions, ">=3") and (dialect.leans_to_python_2 or "3" not in said):
+        return Call("2.7", Urgency.FIRST, "named by its instructions")
     only_there = [
         spec.name for spec in requirements.specs if spec.name in requirements.book.assumptions.only_for_python_2
     ]
@@ -98,7 +109,6 @@ def _for_python_2(project: ProjectFiles, requirements: Requirements, stated: str
         *(f"{name} is for Python 2 alone" for name in only_there),
         f"named by {said['2']}" if "2" in said else "",
     ]
-    is_of_that_time = day < LAST_DAYS["2.7"] or not project.code_date
     why = dialect.needs_python_2 or next((hint for hint in hints if hint and is_of_that_time), "")
     if why:
         return Call("2.7", Urgency.FALLBACK if "3" in said else Urgency.FIRST, why)
@@ -106,12 +116,14 @@ def _for_python_2(project: ProjectFiles, requirements: Requirements, stated: str
     return Call("2.7", Urgency.FALLBACK, "the usual Python of that day") if is_likely else None
 
 
-def _for_python_3_5(project: ProjectFiles, stated: str, file: str, day: str) -> Call | None:
+def _for_python_3_5(project: ProjectFiles, manifest: Manifest, stated: str, day: str) -> Call | None:
     if project.code.dialect.oldest == "3.6" or project.code.is_python_2 or not overlap(stated, "==3.5.*"):
         return None
     if not overlap(stated, ">=3.6"):
-        return Call("3.5", Urgency.FIRST, f"named by {file}")
+        return Call("3.5", Urgency.FIRST, f"named by {manifest.source.path.name}")
     naming = [name for name, python in project.hints.items() if python == "3.5"]
+    if manifest.named_python and not overlap(manifest.named_python.versions, "!=3.5.*"):
+        naming.append("its instructions")
     if naming and day < LAST_DAYS["3.5"]:
         return Call("3.5", Urgency.FALLBACK, f"named by {naming[0]}")
     return Call("3.5", Urgency.FALLBACK, "the Python 3 of that day") if day < _BEFORE_3_6 else None

@@ -190,6 +190,9 @@ class Search:
         installed = [each for each in self._made if not each.error and not each.lock]
         if attempt.requirements.conda_from_later and any(each.requirements.conda for each in installed):
             return False
+        is_conda_needed = any(each.manifest is attempt.manifest and each.only_lacks_condas for each in installed)
+        if is_conda_needed and not attempt.requirements.conda:
+            return False
         alike = [each for each in installed if each.python.value == attempt.python.value]
         is_undated = any(each.manifest is attempt.manifest and not each.is_dated for each in alike)
         if is_undated and not attempt.requirements.conda:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
@@ -21,7 +22,8 @@ from unstated.workflows.setup.date_and_python import later
 
 _SMALL_SDIST = 300_000  # bytes; so little source compiles within a minute
 _NEAR = 730  # days within which a newer release is taken before an older one
-_FORMAT = 1  # of the cached estimates
+_OF_A_COMPILE = re.compile(r"(?i)extension|ext[_-]modules|build_ext|cython|cffi|cmake|maturin|numpy\.distutils|skbuild")
+_FORMAT = 2  # of the cached estimates
 
 
 class LongBuild(NamedTuple):
@@ -78,8 +80,15 @@ def seconds_to_build(sdist: File, repositories: Repositories, book: Rulebook) ->
     try:
         with index.keeping_files():
             tree = SourceTree(index.remote(sdist._replace(url=repositories.with_credentials(sdist.url))))
-            seconds = table.seconds_for_sources(tree.sizes)
+            seconds = table.seconds_for_sources(tree.sizes) if _may_compile(tree) else 0
     except Unsound:  # its build will say what is wrong with it
         return 0
     write_if_possible(entry, json.dumps({"seconds": seconds}))
     return seconds
+
+
+def _may_compile(tree: SourceTree) -> bool:
+    """Return whether an sdist's build files speak of compiling. Some packages only ship sources, as data."""
+    if not {"CMakeLists.txt", "Cargo.toml", "meson.build"}.isdisjoint(tree.sizes):
+        return True
+    return any(_OF_A_COMPILE.search(tree.text(name)) for name in ("setup.py", "setup.cfg", "pyproject.toml"))
