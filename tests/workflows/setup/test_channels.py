@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from kit.packages import PYTHON, Channel, write_files
+from kit.packages import PYTHON, Channel, make_sdist, write_files
 from kit.server import serve
 from kit.tools import program
 from unstated.facts.machine.host import host_platform
@@ -436,3 +436,14 @@ def test_what_the_channels_lacked_on_the_day_comes_from_the_index_unless_conda_n
     departures = " ".join(setup(world)["departures"])
     assert ("took seaborn from the index" in departures) is moves
     assert (installed(world.env) == {"common": "conda-forge 1 0"}) is moves
+
+
+@pytest.mark.parametrize("is_in_the_channel", [True, False])
+def test_a_long_build_for_a_line_of_condas_waits_for_condas_later_packages(world, is_in_the_channel):
+    if is_in_the_channel:
+        offer(world.forge, "h5py 2", timestamp=NEW + 200 * 86_400_000)
+    make_sdist(world.index, "h5py 1", "")
+    describe(world, ["conda-forge"], "h5py")
+    result = setup(world)
+    versions = {each["name"]: each["version"] for each in result["packages"]}
+    assert versions["h5py"] == ("2" if is_in_the_channel else "1") and "of a later date come first" in result["said"]

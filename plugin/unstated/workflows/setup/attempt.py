@@ -103,6 +103,7 @@ class Attempt:
     tried: set[str] = field(default_factory=set)  # the packages that we have added, or have failed to add
     lacked_by_tests: Sequence[str] = ()  # the test dependencies that could not be installed
     other_pythons: Sequence[str] = ()  # those to change to, if one has a wheel that would take long to build on this
+    rather_from_conda: Sequence[str] = ()  # the packages whose long build would end this attempt
     put_off: dict[str, LongBuild] = field(default_factory=dict)  # the builds that the budget had no time for
     build_seconds: float = 0  # how long the project's own build has taken
 
@@ -362,7 +363,8 @@ class Attempt:
         """Resolve the request as of its date, and install what the environment lacks."""
         while self.requirements.pip or self.requirements.others:
             tool = DatedUv(self.uv, self.requirements, self.day.value, self.session, self.origins, self.unbuildable)
-            tool.other_pythons = () if self.origins else self.other_pythons  # an addition is not worth a new start
+            if not self.origins:  # an addition is not worth a new start
+                tool.other_pythons, tool.rather_from_conda = self.other_pythons, self.rather_from_conda
             try:
                 run_with_rules(tool, self.session.book, self.session.console, rules_only=True)
                 return

@@ -75,7 +75,9 @@ def dates(project: ProjectFiles, manifest: Manifest, requirements: Requirements)
     of_pins = Choice(newest, "that of its newest pin")
     of_file = Choice(project.date_of(manifest), f"when {name} was last changed")
     of_code = Choice(project.code_date, "when its code was last changed")
-    of_work = Choice(project.settled_date, "when its code was last changed in substance") if project.settled_date else of_code
+    of_work = (
+        Choice(project.settled_date, "when its code was last changed in substance") if project.settled_date else of_code
+    )
     ranges = [
         *(spec.versions for spec in requirements.specs),
         *(entry.versions for entry in requirements.conda.values()),

@@ -47,6 +47,7 @@ from unstated.workflows.setup.requirements import Requirements, is_pin
 from unstated.workflows.setup.tracing import check_locations, lacks_a_hash, origin_of, source_for_pip
 from unstated.workflows.setup.uv_requests import config_settings_of, resolve_requirements
 from unstated.workflows.setup.wheels import (
+    BuiltByConda,
     LongBuild,
     WheelsElsewhere,
     nearest_wheels,
@@ -104,6 +105,7 @@ class DatedUv:
         else:
             self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
         self.other_pythons: Sequence[str] = ()  # those that the attempt would rather change to than build for long
+        self.rather_from_conda: Collection[str] = ()  # the packages that are not worth a long build yet
         self.put_off: dict[str, LongBuild] = {}  # the builds that were not started, since they would break the budget
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
@@ -344,7 +346,10 @@ class DatedUv:
         return LongBuild(Package(pin.name, pin.version), seconds) if seconds >= LONG else None
 
     def _avoid_long_builds(self) -> None:
-        """Raise WheelsElsewhere if another Python spares a long build. Loosen a pin whose build breaks the budget."""
+        """Loosen each pin whose build breaks the budget.
+
+        Raise WheelsElsewhere if another Python spares a long build, and BuiltByConda if conda may.
+        """
         platform = self._session.snapshot.facts.platform
         for pin in self._sdists():
             build = self._long_build(pin)
@@ -353,6 +358,8 @@ class DatedUv:
             served = pythons_with_a_wheel(self._repositories.files(pin.name), pin.version, platform)
             if pythons := [python for python in self.other_pythons if python in served]:
                 raise WheelsElsewhere(build, pythons)
+            if pin.name in self.rather_from_conda:
+                raise BuiltByConda(build)
             is_moved = build.seconds > budget.left() and self._move_to_a_wheel(pin, build)
             if self._stand_ins and not is_moved:
                 self._cutoffs.notes.append(str(build))

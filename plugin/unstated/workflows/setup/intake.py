@@ -91,7 +91,7 @@ def move_from_conda_to_index(requirements: Requirements, code: Code) -> None:
 def with_wheels_on_the_index(
     requirements: Requirements, names: Collection[str], code: Code, python: str, day: str
 ) -> dict[str, Entry]:
-    """Return pip's line for each of some conda requirements, or nothing unless the index had wheels for all by a day."""
+    """Return pip's lines for some conda requirements, or nothing unless all had wheels on the index by a day."""
     found = {}
     for name in map(canonical, names):
         entry = _on_the_index(requirements, requirements.conda[name], code) if name in requirements.conda else None

@@ -30,7 +30,7 @@ from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.parking import discard_parked, park, unpark
 from unstated.workflows.setup.suite_search import OWN_VERDICT, may_change_the_verdict, points_at_nothing
-from unstated.workflows.setup.wheels import WheelsElsewhere
+from unstated.workflows.setup.wheels import BuiltByConda, WheelsElsewhere
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
 _LEAST_SECONDS = 20  # that the first attempt gets, however small the budget
@@ -128,8 +128,14 @@ class Search:
                 self._choices.console.say(f"{self._lock.path.name} can't be followed: {error}")
             if self._lock.is_binding:
                 return
+        waiting = None
         for attempt in self._choices.attempts():
             yield attempt
+            if waiting:  # conda has had its turn
+                yield self._choices.again(waiting, waiting.day)
+            waiting = attempt if isinstance(attempt.error, BuiltByConda) else None
+            if waiting:
+                self._made.remove(attempt)  # it has not failed
             if isinstance(attempt.error, WheelsElsewhere):
                 yield from self._around_a_long_build(attempt, attempt.error.pythons[0])
 
@@ -163,7 +169,7 @@ class Search:
 
     def _is_over(self, attempt: Attempt) -> bool:
         """Return whether the latest attempt is good enough, or the search has used up its tries or its time."""
-        if isinstance(attempt.error, WheelsElsewhere):
+        if isinstance(attempt.error, (WheelsElsewhere, BuiltByConda)):
             return False
         if attempt.trial.cut_by or self._left() <= 0:
             return True

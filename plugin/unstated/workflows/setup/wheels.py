@@ -44,6 +44,13 @@ class WheelsElsewhere(UnstatedError):
         self.pythons = pythons
 
 
+class BuiltByConda(UnstatedError):
+    """A release would take long to build, and the project's file lists its package for conda."""
+
+    def __init__(self, build: LongBuild) -> None:
+        super().__init__(f"{build}; conda's packages of a later date come first")
+
+
 def nearest_wheels(wheels: Sequence[File], version: str, day: str) -> list[File]:
     """Return the wheels to take in place of a release's sdist, the best first. `wheels` are by release, newest first.
 
