@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Collection, Iterator
+from typing import Any, Collection, Iterable, Iterator
 
 from unstated.base.processes import precompile
 from unstated.base.storage import METADATA, digest, read_text, write_atomically
@@ -14,9 +14,11 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import import_names
 from unstated.facts.machine.needs import host_library
 from unstated.installers.session import Session
+from unstated.model.facts import THE_COMMAND
 from unstated.model.pythons import is_old
 from unstated.model.rules import Shim
 from unstated.model.specs import Need
+from unstated.model.versions import NEWEST
 from unstated.planner.actions import WriteShim
 
 PACKAGE = "_unstated_shims"
@@ -28,12 +30,12 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
     An existing shim whose rule this command does not know is kept until its package is removed or changes version.
     """
     journal, packages = session.snapshot.journal, session.snapshot.facts.packages
+    versions = {THE_COMMAND: NEWEST, **{name: package.version for name, package in packages.items()}}
     entries = {
         rule: entry
         for rule, entry in journal.shims.items()
-        if entry["package"] in packages
-        and rule not in without
-        and packages[entry["package"]].version == entry["version"]
+        if rule not in without
+        and versions.get(entry["package"]) == entry["version"]
         and rule not in [known.id for known in session.book.rules_for(entry["package"])]
     }
     site = Path(os.path.relpath(session.environment.site, session.environment.prefix)).as_posix()
@@ -59,6 +61,17 @@ def write_shims(session: Session, without: Collection[str] = ()) -> None:
     if entries:
         _install(session.environment, [action for entry in entries.values() for action in entry["actions"]])
     journal.save()
+
+
+def show_to_ctypes(session: Session, rule_id: str, needs: Iterable[Need]) -> None:
+    """Let any code open these libraries with ctypes. They belong to the user's project, and to no package."""
+    snapshot = session.snapshot
+    libraries = [need for need in needs if session.book.provider(need).kind == "library"]
+    inside = [need for need in libraries if snapshot.needs.prefix_of(snapshot.needs.find(need))]
+    actions = [["ctypes", "after", *operation] for need in inside for operation in _for_a_need(snapshot, need)]
+    if actions and not is_old(snapshot.facts.python):
+        snapshot.journal.shims[rule_id] = {"package": THE_COMMAND, "version": NEWEST, "actions": actions}
+        write_shims(session)
 
 
 def is_written(session: Session, action: WriteShim) -> bool:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from kit.packages import write_files
+from kit.libraries import make_library
+from kit.packages import PYTHON, make_wheel, write_files
 from kit.server import serve
 from kit.setups import files_of, mark_of, marked, project, setup, with_an_index
 
@@ -253,3 +254,32 @@ def test_without_the_vendors_index_and_a_git_host_the_rest_comes_from_the_index(
     assert found["has"]["torch"] == "1.9.1"
     for expected in ("README.md:6: took torch from the index", "README.md:7: left out git+"):
         assert any(line.startswith(expected) for line in found["departures"]), found["departures"]
+
+
+def test_apts_packages_are_supplied_without_root(world):
+    with_an_index(world)
+    library = make_library(world.folder / "libbar.so.0", code="int bar() { return 21; }")
+    world.channel.add("bar 1", {"lib/libbar.so.0": library.read_bytes()})
+    world.channel.add("bar-tools 1", {"bin/barify": "#!/bin/sh\necho barified"})
+    world.providers(
+        '"libbar.so.0" = { kind = "library", conda = "bar", apt = "libbar0" }\n'
+        'barify = { kind = "program", conda = "bar-tools", apt = "barify" }'
+    )
+    code = "import ctypes, os; assert ctypes.CDLL('libbar.so.0').bar() == 21 and not os.system('barify')"
+    project(world, {"README.md": readme("sudo apt-get install libbar0 barify", "pip install six"), "main.py": code})
+    found = setup(world)
+    assert [each["text"] for each in found["needs"]] == ["libbar.so.0", "barify"]
+    world.unstated("fix", "--yes", "-p", world.venv_path)
+    world.unstated("doctor", "-p", world.venv_path)
+    world.python(code, env=world.venv_path, PATH=f"{world.venv_path}/bin:/usr/bin:/bin")
+
+
+def test_a_python_that_is_overruled_is_not_said_to_be_taken_and_no_display_is_no_fault(world):
+    with_an_index(world)
+    code = "class NoSuchDisplayException(Exception): pass\nraise NoSuchDisplayException('Cannot connect to None')"
+    make_wheel(world.index, "windowed 1", {"windowed/__init__.py": code})
+    text = readme("pip install windowed six") + "\nTested with Python 3.7."
+    project(world, {"README.md": text, "main.py": "import windowed, six"})
+    found = setup(world)
+    assert [each["text"] for each in found["taken"]] == ["pip install windowed six"]
+    assert [each["why"] for each in found["left_over"]] == [f"Python {PYTHON} was taken instead"]

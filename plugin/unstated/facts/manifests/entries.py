@@ -186,6 +186,10 @@ class NamedPython(NamedTuple):
     versions: str
     place: Place
 
+    def as_taken(self) -> Taken:
+        """Return the row that stands for it in the account of what `setup` has followed."""
+        return Taken(self.place, f"Python {self.versions}")
+
 
 class Taken(NamedTuple):
     """This record names one of a project's instructions that `setup` follows."""

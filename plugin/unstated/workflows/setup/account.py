@@ -9,6 +9,7 @@ from typing import Any, Iterable
 from unstated.base.console import without_secrets
 from unstated.facts.manifests.entries import Manifest
 from unstated.model.source import Place
+from unstated.model.versions import overlap
 from unstated.workflows.results import Instruction
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.system_needs import stated_needs
@@ -20,7 +21,7 @@ def title_of(manifest: Manifest, folder: Path) -> str:
     return " with ".join(dict.fromkeys(os.path.relpath(each.path, folder) for each in sources)) or "its imports"
 
 
-def account_of(manifest: Manifest, requirements: Requirements) -> dict[str, Any]:
+def account_of(manifest: Manifest, requirements: Requirements, python: str) -> dict[str, Any]:
     """Return the fields of the result that list the instructions: `taken`, `needs` and `left_over`."""
 
     def listed(rows: Iterable[tuple[Place, str, str]]) -> list[Instruction]:
@@ -33,8 +34,12 @@ def account_of(manifest: Manifest, requirements: Requirements) -> dict[str, Any]
         ]
 
     needs = stated_needs(manifest, requirements)
+    named = manifest.named_python
+    is_overruled = named and not overlap(named.versions, f"=={python}.*")
+    overruled = [each for each in manifest.taken if is_overruled and named and each == named.as_taken()]
+    passed_over = [(each.place, each.text, f"Python {python} was taken instead") for each in overruled]
     return {
-        "taken": listed((each.place, each.text, "") for each in manifest.taken),
+        "taken": listed((each.place, each.text, "") for each in manifest.taken if each not in overruled),
         "needs": listed((each.place, each.need.name, f"for {each.package}") for each in needs),
-        "left_over": listed(manifest.left_over),
+        "left_over": listed([*passed_over, *manifest.left_over]),
     }

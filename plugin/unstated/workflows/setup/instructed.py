@@ -293,7 +293,7 @@ class _Request:
                 is_old_news = any(within(each, named.versions) for each in allowed)
                 is_a_floor = named is not stated and re.fullmatch(r">=(2\.7|3\.[0-6])", named.versions)
                 if named is not stated and not is_old_news and not is_a_floor:
-                    self._taken.append(Taken(named.place, f"Python {named.versions}"))
+                    self._taken.append(named.as_taken())
                 return None if is_old_news or is_a_floor else named
         return None
 

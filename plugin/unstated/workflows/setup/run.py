@@ -294,7 +294,7 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
         dry_run=False,
         ok=False,
         notes=attempt.requirements.notes,
-        **account_of(attempt.manifest, attempt.requirements),
+        **account_of(attempt.manifest, attempt.requirements, attempt.python.value),
         builds=listed_builds(attempt.requirements.builds, attempt.session, attempt.own_build),
     )
 

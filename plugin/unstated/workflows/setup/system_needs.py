@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from unstated.base.errors import UnstatedError
 from unstated.executor.packages import supply_needs
+from unstated.executor.shims import show_to_ctypes
 from unstated.facts.manifests.entries import CONDA, Manifest
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.installers.runner import without_retry
@@ -57,6 +58,7 @@ def supply_stated_needs(session: Session, manifest: Manifest, requirements: Requ
         except UnstatedError as error:
             note = " ".join(without_retry(error).split())
             requirements.notes += [] if note in requirements.notes else [note]
+        show_to_ctypes(session, rule.id, rule.needs)
         for need in rule.needs:
             _put_on_the_path(session, need)
 
