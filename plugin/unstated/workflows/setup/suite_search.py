@@ -1,7 +1,7 @@
 """This module tells when more attempts can't help, because the tests fail by their own assertions alone.
 
-An assertion may depend on a release or on the Python, so one other date and one other Python are tried. If the same
-tests fail with both, nothing points at the environment.
+An assertion may depend on a release or on the Python, so an earlier date, a later date and one other Python are tried.
+If the same tests fail with all, nothing points at the environment.
 """
 
 from __future__ import annotations
@@ -33,5 +33,11 @@ def may_change_the_verdict(attempt: Attempt, made: Sequence[Attempt]) -> bool:
         return False
     if attempt.python.value != first.python.value:
         return all(each.python.value == first.python.value for each in since)
-    is_another_day = abs(date.fromisoformat(attempt.day.value) - date.fromisoformat(first.day.value)) >= _FAR_ENOUGH
-    return is_another_day and all(each.python.value != first.python.value for each in since)
+    tried = {0, *(_direction(each, first) for each in since if each.python.value == first.python.value)}
+    return _direction(attempt, first) not in tried
+
+
+def _direction(attempt: Attempt, first: Attempt) -> int:
+    """Return 1 if an attempt's date is well after that of the first, -1 if it is well before, and otherwise 0."""
+    gap = date.fromisoformat(attempt.day.value) - date.fromisoformat(first.day.value)
+    return (gap >= _FAR_ENOUGH) - (gap <= -_FAR_ENOUGH)
