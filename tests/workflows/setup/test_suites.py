@@ -33,6 +33,20 @@ def test_a_library_is_installed_for_its_tests_and_a_failure_of_that_is_only_repo
     assert build["optional"] and "absent" in build["error"]
 
 
+def test_a_library_gets_the_program_that_a_rule_knows_it_to_need(world):
+    world.channel.add("tool 1", {"bin/acme-tool": "#!/bin/sh\necho ran"})
+    world.providers('"acme-tool" = { kind = "program", conda = "tool", apt = "tool" }')
+    world.rule("pkg", 'needs = ["acme-tool"]')
+    wheel = make_wheel(world.folder, "pkg 1", {})
+    backend = f"import shutil\ndef build_editable(to, *_, **__): shutil.copy('{wheel}', to); return '{wheel.name}'"
+    table = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["tools"]\n'
+    files = {"pyproject.toml": LIBRARY["pyproject.toml"] + table, "tools/backend.py": backend}
+    data = {"tests/data/egg/setup.py": "setup(name='egg', py_modules=['egg'])", "tests/data/egg/egg.py": ""}
+    project(world, {**LIBRARY, **files, **data, "tests/test_egg.py": "def test_it():\n  import egg"})
+    assert [each["folder"] for each in setup(world)["builds"]] == ["."]
+    assert world.python("import pkg, os; os.system('acme-tool')", env=world.venv_path) == "ran"
+
+
 def test_a_missing_fixture_an_unknown_option_and_a_failed_collection_are_evidence(world):
     add_plugin(world.index, "pyfakefs 1", "@pytest.fixture\ndef fs(): pass")
     add_plugin(world.index, "pytest-acme 1", "def pytest_addoption(parser): parser.addoption('--acme')")
@@ -63,13 +77,13 @@ def test_tests_that_fail_by_their_own_assertions_end_the_search(world):
     result = setup(world, *PYTEST, status=1)
     assert result["verified"] is None and result["date"] == "2024-09-01" and OWN_VERDICT in result["notes"]
     assert result["said"].count("trying Python") <= 4  # its own date, a later and an earlier one, and its own again
+    assert "1 failed, 1 passed" in result["problems"][0]
 
 
 def test_an_assertion_that_holds_only_for_an_earlier_release_is_met(world):
     test = "import lib\ndef test_a(): assert hasattr(lib, 'O' + 'LD')"
     project(world, {**APPLICATION, "test_a.py": test}, day="2025-06-01")
     assert setup(world, *PYTEST)["has"]["lib"] == "1"
-    assert "1 failed, 1 passed" in result["problems"][0]
 
 
 def test_a_package_of_a_list_with_its_own_index_is_not_taken_from_the_public_one(world):

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from unstated.checks.project.layout import is_test_file
+from unstated.checks.project.layout import Layout, is_test_file
 from unstated.checks.project.main_code import MainCode
 from unstated.checks.project.references import ON_IMPORT, Kind, Reach
 from unstated.facts.manifests.entries import Reading
@@ -41,6 +41,12 @@ class SuiteCode(NamedTuple):
     at_collection: frozenset[tuple[str, str]] = frozenset()  # the modules and names that collecting the tests takes
 
 
+def is_in_test_data(path: Path, layout: Layout) -> bool:
+    """Return whether a path is in a folder that holds what the tests read."""
+    above = (folder for folder in path.parents if layout.root in folder.parents)
+    return any(_DATA.fullmatch(folder.name) and layout.is_in_tests(folder) for folder in above)
+
+
 class SuiteFiles:
     """This class tells a project's tests from the data that its tests read."""
 
@@ -63,9 +69,7 @@ class SuiteFiles:
         """Return whether a file lies among the tests, in a folder of their data or one that the runner skips."""
         if not self.is_for_tests(path):
             return False
-        above = [folder for folder in path.parents if self._root in folder.parents]
-        in_data = any(_DATA.fullmatch(folder.name) and self._main.layout.is_in_tests(folder) for folder in above)
-        return in_data or self._matches(path, self._not_entered, by_name=True)
+        return is_in_test_data(path, self._main.layout) or self._matches(path, self._not_entered, by_name=True)
 
     def collected(self) -> list[Path]:
         """Return the files that the runner would import, whatever platform they are for."""

@@ -206,8 +206,13 @@ def files_of(environment: Environment, package: Package) -> list[Path]:
 
 
 def import_names(environment: Environment, package: Package) -> list[str]:
-    """Return the top-level modules of an installed package."""
+    """Return the top-level modules of an installed package.
+
+    An editable install records no module. Its top_level.txt may name them, and otherwise the package's name stands in.
+    """
     distribution = _as_its_installer_recorded(environment, package)
+    if isinstance(distribution, DistInfo) and distribution.is_editable:
+        return distribution.metadata_file("top_level.txt").split() or [package.name.replace("-", "_")]
     return distribution.top_level_modules if distribution else []
 
 
@@ -349,6 +354,10 @@ class DistInfo(InstalledDistribution):
     @property
     def is_from_a_url(self) -> bool:
         return (self.folder / "direct_url.json").exists()
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(read_json(self.folder / "direct_url.json").get("dir_info", {}).get("editable"))
 
 
 class CondaRecord(InstalledDistribution):

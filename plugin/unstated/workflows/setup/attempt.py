@@ -48,6 +48,7 @@ from unstated.workflows.setup.dated_uv import DatedUv, FailedBuild, Unbuildable
 from unstated.workflows.setup.intake import apply_markers
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.own_build import OwnBuilds, add_build_tools
+from unstated.workflows.setup.own_needs import supply_own_needs
 from unstated.workflows.setup.own_pip import install_pip
 from unstated.workflows.setup.prefix import empty
 from unstated.workflows.setup.project_files import ProjectFiles
@@ -439,11 +440,14 @@ class Attempt:
         plan = self.requirements.builds
         if plan and plan.builds:
             has_command = bool(self.trial.command)
+            is_first = not self.own_build
             self.own_build = self.own_build or OwnBuilds(self, plan, self.day.value, has_command=has_command)
             start = time.monotonic()
             self.own_build.run(retries=retries)
             self.build_seconds += time.monotonic() - start
             self.own_names = self.own_build.names
+            if is_first:
+                self.requirements.notes += supply_own_needs(self.session, self.own_names)
 
     def _with_its_logs_kept(self, error: UnstatedError) -> UnstatedError:
         """Return the error with the logs that it names copied into the cache, and without its advice to run `fix`.

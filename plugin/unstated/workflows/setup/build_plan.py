@@ -16,6 +16,7 @@ from typing import Iterator, Sequence
 from unstated.base.errors import InputError
 from unstated.checks.project.imported import Imported
 from unstated.checks.project.layout import is_housekeeping, is_test_file
+from unstated.checks.project.suite import is_in_test_data
 from unstated.facts.index.client import local_path
 from unstated.facts.manifests.entries import BuildMode, Entry, Manifest
 from unstated.facts.manifests.origins import is_address
@@ -281,7 +282,7 @@ class BuildPlan:
         why = f"{self.tree.name_of(imported.file)}:{imported.line} imports {what}"
         compiler = self._lookup.compiler_of(imported) if imported.is_own else None
         part = compiler or self._lookup.package_of(imported)
-        if not part or part in self.left_to_the_request:
+        if not part or part in self.left_to_the_request or is_in_test_data(part.folder / part.file, self.tree.layout):
             return
         if compiler:
             if is_of_a_stranger and not imported.is_main and part is not importer:
