@@ -1,18 +1,19 @@
 """This module tells when more attempts can't help, because the tests fail by their own assertions alone.
 
-An assertion may depend on a release or on the Python, so an earlier date, a later date and one other Python are tried.
+An assertion may depend on a release or on the Python, so dates up to a year away and one other Python are tried.
 If the same tests fail with all, nothing points at the environment.
 """
 
 from __future__ import annotations
 
-from datetime import date, timedelta
+from datetime import date
 from typing import Sequence
 
 from unstated.workflows.setup.attempt import Attempt
 
 OWN_VERDICT = "stopped the search: the tests run, and fail only by their own assertions or for want of a network"
-_FAR_ENOUGH = timedelta(60)  # for other releases to be likely
+_NEAR = 60  # days within which other releases are unlikely
+_FAR = 365  # days to go each way
 
 
 def points_at_nothing(made: Sequence[Attempt]) -> bool:
@@ -31,13 +32,15 @@ def may_change_the_verdict(attempt: Attempt, made: Sequence[Attempt]) -> bool:
     first, *since = made[start:]
     if attempt.manifest is not first.manifest:
         return False
-    if attempt.python.value != first.python.value:
-        return all(each.python.value == first.python.value for each in since)
-    tried = {0, *(_direction(each, first) for each in since if each.python.value == first.python.value)}
-    return _direction(attempt, first) not in tried
+    gap = _days_between(first, attempt)
+    gaps = [_days_between(first, each) for each in since]
+    if gap >= _NEAR:
+        return max(gaps, default=0) < _FAR
+    if gap <= -_NEAR:
+        return min(gaps, default=0) > -_FAR
+    pythons = {each.python.value for each in (first, *since) if abs(_days_between(first, each)) < _NEAR}
+    return len(pythons) == 1 and attempt.python.value not in pythons
 
 
-def _direction(attempt: Attempt, first: Attempt) -> int:
-    """Return 1 if an attempt's date is well after that of the first, -1 if it is well before, and otherwise 0."""
-    gap = date.fromisoformat(attempt.day.value) - date.fromisoformat(first.day.value)
-    return (gap >= _FAR_ENOUGH) - (gap <= -_FAR_ENOUGH)
+def _days_between(first: Attempt, other: Attempt) -> int:
+    return (date.fromisoformat(other.day.value) - date.fromisoformat(first.day.value)).days
