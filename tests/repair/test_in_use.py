@@ -2,7 +2,7 @@
 
 import pytest
 
-from kit.packages import make_wheel
+from kit.packages import SITE, make_wheel
 
 DATES = {"dep-1": "2020-01", "dep-2": "2021-01", "dep-3": "2022-06", "app-1.0": "2021-02", "app-": "2022-07"}
 # The keyword is passed on through a dictionary, which the check of imports does not follow.
@@ -34,6 +34,23 @@ def test_the_users_pin_wins_over_a_mend(venv):
     make_wheel(venv.index, "app 1.0; dep", {"app/__init__.py": MAIN})
     assert "that takes dep<3, and you asked for dep==3" in venv.pip("install", "app", "dep==3").stderr
     assert venv.pip_packages()["dep"] == "3"
+
+
+def test_a_mend_that_breaks_an_import_is_taken_back(venv):
+    make_wheel(venv.index, "app 1.0; dep", {"app/__init__.py": MAIN})
+    make_wheel(venv.index, "dep 2", {"dep/__init__.py": "def get(proxies=None): pass\nint('unfit')"})
+    assert "taken back" in venv.pip("install", "app").stderr
+    assert venv.pip_packages()["dep"] == "3"
+    venv.python("import app")
+
+
+def test_a_mend_brings_the_bound_that_the_older_release_needs(venv):
+    make_wheel(venv.index, "app 1.0; dep", {"app/__init__.py": MAIN})
+    make_wheel(venv.index, "dep 2; base", {"dep/__init__.py": "from base import old\ndef get(proxies=None): pass"})
+    make_wheel(venv.index, "base 1", {"base.py": "old = 1"})
+    make_wheel(venv.index, "base 2", {"base.py": "new = 1"})
+    assert "warning" not in venv.pip("install", "app").stderr
+    venv.python("import app; app.App()")
 
 
 def test_a_failure_in_a_branch_gets_one_line_and_no_change(venv):
@@ -128,3 +145,13 @@ def test_packages_of_earlier_installs_are_not_looked_up(venv):
     venv.server.requests.clear()
     assert not ours(venv.pip("install", "app", UNSTATED_CACHE_DIR=str(venv.folder / "empty")))
     assert venv.server.requests and not [each for each in venv.server.requests if "other" in str(each)]
+
+
+def test_under_conda(world):
+    world.channel.add_python()
+    world.channel.add("app 1; python; dep", {f"{SITE}/app/__init__.py": MAIN}, timestamp=1_610_000_000_000)
+    for version, parameter, timestamp in [("2", "proxies", 1_600_000_000_000), ("3", "proxy", 1_660_000_000_000)]:
+        files = {f"{SITE}/dep/__init__.py": f"def get({parameter}=None): pass"}
+        world.channel.add(f"dep {version}; python", files, timestamp=timestamp)
+    assert "warning" not in world.conda("create", "app").stderr
+    assert world.conda_packages() == {"app": "1", "dep": "2"}

@@ -158,7 +158,11 @@ class FindingsRepair(Repair):
         for finding in harm:
             if finding.rule and finding.package.name in self._moved:
                 groups.setdefault(finding.rule.id, []).append(finding)
-        self._sequels[key] = list(filter(None, map(self._with_its_bound, groups.values())))
+        # Taking the change back may remove a bounded package, and a bound on an absent one would ask for nothing.
+        self._sequels[key] = [
+            Match(rule._replace(requires=(*rule.requires, *rule.constrains), constrains=()), package)
+            for rule, package in filter(None, map(self._with_its_bound, groups.values()))
+        ]
         self._has_new_sequels = bool(self._sequels[key])
 
     def give_up(self, cure: Cure, error: UnstatedError) -> None:
