@@ -6,6 +6,7 @@ import pytest
 
 from kit.packages import PYTHON, make_sdist, make_wheel
 from kit.setups import project, setup, with_an_index
+from unstated.installers.uv.answers import unfinished_build
 from unstated.workflows.setup.git_dates import is_housekeeping, last_substantial_change
 
 COMPILED = "cp{0}-cp{0}-manylinux1_x86_64".format(PYTHON.replace(".", ""))
@@ -99,3 +100,14 @@ def test_an_sdist_of_2018_is_built_with_a_backend_that_uv_accepts(world):
     project(world, {"requirements.txt": "old", "main.py": "import old"}, "2018-09-01")
     result = setup(world, "-v")
     assert result["has"]["old"] == "1" and "no solution yet" not in result["said"]
+
+
+def test_a_stopped_resolve_tells_whose_setup_py_was_still_running():
+    lines = [
+        "Preparing metadata for: quick==1",
+        "Preparing metadata for: Slow_One==2",
+        "Prepared metadata for: quick==1",
+    ]
+    output = "".join(f"DEBUG {line}\n" for line in lines)
+    assert unfinished_build(output, {})[:2] == ("slow-one", "2")
+    assert unfinished_build(output, {"dependency-metadata": [{"name": "slow-one"}]}) is None

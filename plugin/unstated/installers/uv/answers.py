@@ -75,9 +75,9 @@ def malformed_releases(output: str) -> list[Package]:
 
 def unfinished_build(output: str, settings: Mapping[str, Any]) -> Package | None:
     """Return the first release that a stopped uv was still building, and of which its settings had no metadata."""
-    built = set(re.findall(r"(?m)^ *Built ([\w.-]+)==(\S+)$", output))
+    built = set(re.findall(r"(?m)^(?: *Built|DEBUG Prepared metadata for:) ([\w.-]+)==(\S+)$", output))
     described = {row["name"] for row in settings.get("dependency-metadata", ())}
-    for name, version in re.findall(r"(?m)^ *Building ([\w.-]+)==(\S+)$", output):
+    for name, version in re.findall(r"(?m)^(?: *Building|DEBUG Preparing metadata for:) ([\w.-]+)==(\S+)$", output):
         if (name, version) not in built and canonical(name) not in described:
             return Package(canonical(name), version, SOURCE)
     return None

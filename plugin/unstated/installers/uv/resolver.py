@@ -210,7 +210,12 @@ class UvResolver:
             argv.append(_write(folder / "requirements.in", "\n".join(request.requirements or ["#"])))
             if request.tied:
                 argv.append(_write(folder / "pyproject.toml", _project_of(request.tied)))
-            return query(*argv, variables={**self._variables, "RUST_LOG": "warn"}, seconds=seconds)
+            # Only this module's log tells which sdist's setup.py is running.
+            logged = "warn,uv_distribution::source=debug" if seconds else "warn"
+            ended = query(*argv, variables={**self._variables, "RUST_LOG": logged}, seconds=seconds)
+        if ended.stopped:
+            return ended
+        return Ended(ended.status, ended.stdout, re.sub(r"(?m)^DEBUG .*\n", "", ended.stderr))
 
     @contextmanager
     def _command(self, name: str, settings: Mapping[str, Any]) -> Iterator[tuple[list[str], Path]]:

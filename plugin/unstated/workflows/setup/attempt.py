@@ -104,7 +104,7 @@ class Attempt:
     tried: set[str] = field(default_factory=set)  # the packages that we have added, or have failed to add
     lacked_by_tests: Sequence[str] = ()  # the test dependencies that could not be installed
     other_pythons: Sequence[str] = ()  # those to change to, if one has a wheel that would take long to build on this
-    rather_from_conda: Sequence[str] = ()  # the packages whose long build would end this attempt
+    waits_for_conda: bool = False  # whether a long build ends this attempt, so that conda is tried first
     put_off: dict[str, LongBuild] = field(default_factory=dict)  # the builds that the budget had no time for
     build_seconds: float = 0  # how long the project's own build has taken
 
@@ -365,7 +365,7 @@ class Attempt:
         while self.requirements.pip or self.requirements.others:
             tool = DatedUv(self.uv, self.requirements, self.day.value, self.session, self.origins, self.unbuildable)
             if not self.origins:  # an addition is not worth a new start
-                tool.other_pythons, tool.rather_from_conda = self.other_pythons, self.rather_from_conda
+                tool.other_pythons, tool.waits_for_conda = self.other_pythons, self.waits_for_conda
             try:
                 run_with_rules(tool, self.session.book, self.session.console, rules_only=True)
                 return

@@ -178,8 +178,7 @@ class Choices:
                 if not python.is_fixed and not requirements.conda:
                     ranked = date_and_python.pythons(self.project, manifest, requirements, day.value)
                     attempt.other_pythons = [each.value for each in ranked if each.value != python.value]
-                if manifest.conda and via is Via.INDEX and (date_rank, python_rank) == (0, 0):
-                    attempt.rather_from_conda = [canonical(entry.name) for entry in manifest.conda]
+                attempt.waits_for_conda = bool(manifest.conda) and via is Via.INDEX and date_rank == python_rank == 0
                 yield attempt
 
     def project_for(self, python: str) -> ProjectFiles:

@@ -105,7 +105,7 @@ class DatedUv:
         else:
             self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
         self.other_pythons: Sequence[str] = ()  # those that the attempt would rather change to than build for long
-        self.rather_from_conda: Collection[str] = ()  # the packages that are not worth a long build yet
+        self.waits_for_conda = False  # whether no long build is worth starting yet
         self.put_off: dict[str, LongBuild] = {}  # the builds that were not started, since they would break the budget
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
@@ -138,6 +138,7 @@ class DatedUv:
             self._describe_slow_pins()
         for _ in range(_MOST_RETRIES):
             answer = self._compile(())
+            self._give_way_to_conda(answer.failure)
             if not answer.failure or not self._get_past(answer.failure):
                 break
         if answer.failure:
@@ -358,11 +359,20 @@ class DatedUv:
             served = pythons_with_a_wheel(self._repositories.files(pin.name), pin.version, platform)
             if pythons := [python for python in self.other_pythons if python in served]:
                 raise WheelsElsewhere(build, pythons)
-            if pin.name in self.rather_from_conda:
+            if self.waits_for_conda:
                 raise BuiltByConda(build)
             is_moved = build.seconds > budget.left() and self._move_to_a_wheel(pin, build)
             if self._stand_ins and not is_moved:
                 self._cutoffs.notes.append(str(build))
+
+    def _give_way_to_conda(self, failure: InstallerFailure | None) -> None:
+        """Raise BuiltByConda if a resolve has already stumbled over a package that is slow to build."""
+        package = failure.package if isinstance(failure, BuildFailure) and self.waits_for_conda else None
+        sdists = (
+            self._candidates(package.name, f"=={package.version}", sdists=True) if package and package.version else []
+        )
+        if sdists and (build := self._long_build(Pin(sdists[0].name, sdists[0].version, sdists))):
+            raise BuiltByConda(build)
 
     def _move_to_a_wheel(self, pin: Pin, build: LongBuild) -> bool:
         """Replace the project's range for a package by the nearest release with a wheel, if that has a solution."""

@@ -49,7 +49,7 @@ def forecast(attempt: Attempt) -> list[Package]:
             tool = DatedUv(
                 attempt.uv, requirements, attempt.day.value, replace(session, environment=bare), {}, (), stand_ins
             )
-            tool.other_pythons, tool.rather_from_conda = attempt.other_pythons, attempt.rather_from_conda
+            tool.other_pythons, tool.waits_for_conda = attempt.other_pythons, attempt.waits_for_conda
             tool.left_to_conda = [
                 name for name in of_python if requirements.leaves_to_conda(name, condas[name].version)
             ]

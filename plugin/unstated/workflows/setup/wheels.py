@@ -45,7 +45,7 @@ class WheelsElsewhere(UnstatedError):
 
 
 class BuiltByConda(UnstatedError):
-    """A release would take long to build, and the project's file lists its package for conda."""
+    """A release would take long to build, for a file whose packages were meant to come from conda."""
 
     def __init__(self, build: LongBuild) -> None:
         super().__init__(f"{build}; conda's packages of a later date come first")
