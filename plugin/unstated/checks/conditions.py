@@ -93,6 +93,9 @@ class Conditions:
             return self._apply(slice, node.lower, node.upper, node.step)
         if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
             return self._comparison(node.left, node.ops[0], node.comparators[0])
+        if isinstance(node, ast.Compare) and len(node.ops) > 1:  # `a < b < c` is `a < b and b < c`
+            links = zip([node.left, *node.comparators], node.ops, node.comparators)
+            return self._and_or(ast.BoolOp(ast.And(), [ast.Compare(left, [op], [right]) for left, op, right in links]))
         if isinstance(node, ast.Call):
             return self._call(node)
         return UNKNOWN

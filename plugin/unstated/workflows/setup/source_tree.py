@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Iterator
 
 from unstated.base.storage import read_text
+from unstated.checks.project.branches import is_named_for_another_platform
 from unstated.checks.project.code_files import walk
 from unstated.checks.project.layout import Layout
 from unstated.checks.project.own_modules import OwnModules
@@ -28,7 +29,6 @@ from unstated.model.specs import canonical
 METADATA_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _DEEPEST = 12  # folders below the top
 _OTHER_SCRIPT = re.compile(r"(?i)\w*(setup|build|compile|cythoni[sz]e)\w*\.py")
-_SYSTEMS = {"linux": "linux", "win": "win", "windows": "win", "mac": "osx", "macos": "osx", "osx": "osx"}
 _NO_MODULES = ("test", "tests", "docs", "examples")
 
 
@@ -167,15 +167,12 @@ def _parts_in(folder: Path, names: list[str]) -> Iterator[Part]:
         yield Part(folder, "pyproject.toml")
     for name in sorted(filter(_OTHER_SCRIPT.fullmatch, names)):
         text = read_text(folder / name) if name != "setup.py" and (folder / name).is_file() else ""
-        if re.search(r"\bsetup\(", text) and COMPILES.search(text) and not _is_for_another_system(name):
+        if (
+            re.search(r"\bsetup\(", text)
+            and COMPILES.search(text)
+            and not is_named_for_another_platform(name, host_platform())
+        ):
             yield Part(folder, name)
-
-
-def _is_for_another_system(name: str) -> bool:
-    """Return whether a script's name ties it to a system that is not this machine's, as setup_windows.py does."""
-    words = re.findall("[a-z]+", name.lower())
-    systems = {_SYSTEMS[word] for word in words if word in _SYSTEMS}
-    return bool(systems) and host_platform().partition("-")[0] not in systems
 
 
 def _is_a_build_script(path: Path, *, is_in_a_package: bool) -> bool:
