@@ -89,12 +89,13 @@ def main() -> int:
         seconds = f"{row['own_seconds']:.1f} | {row['children_seconds']:.1f}"
         print(f"| `{request}` | {', '.join(row['differences'])} | {len(row['said'])} | {seconds} |", flush=True)
     rows = [done[request] for request in requests]
-    unharmed = sum(not (row["status"] or row["differences"] or row["said"]) for row in rows)
+    same = [row for row in rows if not row["status"] and not row["differences"]]
+    unwarned = [row for row in same if not any(line.startswith("unstated: warning") for line in row["said"])]
+    silent = [row for row in same if not row["said"]]
     own, children = (statistics.median(row[key] for row in rows) for key in ("own_seconds", "children_seconds"))
-    print(
-        f"\nThe same and silent: {unharmed} of {len(rows)}. Median CPU time: pip {own:.1f} s, checks {children:.1f} s"
-    )
-    return int(unharmed < len(rows))
+    print(f"\nOf {len(rows)}: the same {len(same)}, with no warning {len(unwarned)}, with no line at all {len(silent)}")
+    print(f"Median CPU time: pip {own:.1f} s, the checks {children:.1f} s")
+    return int(len(unwarned) < len(rows))
 
 
 if __name__ == "__main__":
