@@ -147,3 +147,13 @@ def test_the_index_options_reach_the_build_and_no_password_is_kept(venv):
     venv.pip("install", "-r", "requirements.txt", PIP_INDEX_URL=f"{venv.server.url}/nothing")
     assert built_against(venv) == "2"
     assert not [path for path in (venv.env / "share").rglob("*.*") if "s3cret" in path.read_text()]
+
+
+def test_a_program_from_a_wheel_runs_in_an_isolated_build(venv):
+    venv.providers('[frob]\nkind = "program"\nwheel = "frob"\napt = "frob"\ndnf = "frob"\nbrew = "frob"')
+    script = {"entry_points.txt": "[console_scripts]\nfrob = frob:main"}
+    make_wheel(venv.index, "frob 1", {"frob.py": "def main(): print('ran')"}, info=script)
+    make_sdist(venv.index, "bound 1", "import subprocess; seen = subprocess.check_output(['frob'], text=True)")
+    venv.rule("bound", 'build = { needs = ["frob"] }')
+    venv.pip("install", "bound")
+    assert venv.python("import bound; print(bound.SEEN.strip())") == "ran"

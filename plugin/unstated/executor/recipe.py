@@ -21,6 +21,7 @@ from unstated.installers import wheel_installer
 from unstated.installers.protocol import SourceBuild
 from unstated.installers.session import Session
 from unstated.model.facts import Package
+from unstated.model.specs import name_in
 from unstated.planner.actions import Build, Match, Supply
 from unstated.planner.plan import actions_of, matches_for
 
@@ -98,11 +99,25 @@ class Recipe:
             cache = self._cache if self._cache and (builder or os.access(self._cache, os.W_OK)) else None
             stand_ins = {package.name: self._stand_in(package, folder) for package in self.present()}
             built = wheel_installer(session).build(
-                SourceBuild(name, source, self.requires, stand_ins, variables, cache), log
+                SourceBuild(name, source, [*self.requires, *self._launchers()], stand_ins, variables, cache), log
             )
         if built and builder and builder != session.environment.prefix:
             self._rehome(builder)
         return built
+
+    def _launchers(self) -> list[str]:
+        """Return a requirement for each installed wheel that supplies a needed program as a console script.
+
+        Such a script imports its package, which an isolated build hides unless it has a copy of its own.
+        """
+        providers = filter(None, (self._session.book.providers.get(action.need.name) for action in self.needs))
+        names = sorted({name_in(provider.wheel) for provider in providers if provider.wheel})
+        installed = filter(None, map(self._session.snapshot.owners.by_name.get, names))
+        return [
+            f"{each.name}=={each.package.version}"
+            for each in installed
+            if not each.package.conda_name and "[console_scripts]" in each.metadata_file("entry_points.txt")
+        ]
 
     def forget_wheel(self) -> None:
         """Delete the cached wheel, so that the next try builds a new one."""
