@@ -78,7 +78,9 @@ class Suspicion(Drift):
         if self.were_chosen_together(key, provider):
             return abs(gap) > YEAR
         if gap < timedelta():
-            return self._is_capped_by_the_user(provider) and -gap > 2 * _QUARTER
+            has_a_minimum = any(spec.name == provider and spec.versions for spec in self._selection.requires(key))
+            is_trusted = has_a_minimum and owners.by_name[key].is_large  # its authors test the oldest that it admits
+            return self._is_capped_by_the_user(provider) and -gap > 2 * _QUARTER and not is_trusted
         if gap > YEAR:
             return True
         if gap > _QUARTER and self._selection.is_short and not owners.by_name[key].is_large:
