@@ -90,5 +90,7 @@ def test_a_package_of_a_list_with_its_own_index_is_not_taken_from_the_public_one
     make_wheel(world.index, "inhouse 1")
     listed = f"--extra-index-url {(world.folder / 'private').as_uri()}\ninhouse\npytest"
     project(world, {**LIBRARY, "requirements.txt": "lib", "requirements-test.txt": listed})
-    assert setup(world, "--dry-run")["has"].keys() == {"lib", "pytest"}
+    result = setup(world, "--dry-run")
+    assert result["has"].keys() == {"lib", "pytest"}
+    assert any(note.startswith("left out of its test dependencies: inhouse (") for note in result["notes"])
     assert not [path for path in world.server.requests if "inhouse" in path]

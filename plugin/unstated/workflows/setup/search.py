@@ -186,7 +186,9 @@ class Search:
         is_spent = len(since) >= (2 if may_be_a_slip else _WITHOUT_A_COMMAND) or self._left() < 0
         # What a lock has left out may be there by now.
         may_be_there = attempt.lock and attempt.lock.head.departures and attempt.score.absent
-        has_faults = attempt.score.steering_faults or (attempt.score.test_faults and not attempt.lock)
+        # A test may import what is optional, so its failure is worth only one more attempt.
+        may_cure_tests = attempt.score.test_faults and not attempt.lock and len(since) < 2
+        has_faults = attempt.score.steering_faults or may_cure_tests
         return is_spent or not (attempt.error or attempt.build_error or has_faults or may_be_there)
 
     def _may_differ(self, attempt: Attempt) -> bool:

@@ -52,7 +52,7 @@ class SuiteInstall:
             self._note("left out what its tests need, since every package must have a hash")
             return []
         self._requirements.repositories.fetch(each.name for each in due if _is_in_doubt(each))
-        due = [each for each in due if self._may_be_taken(each, python)]
+        due = self._without_those_left_out(due, python)
         apart = [each for each in due if each.entry.location or each.entry.index]
         for batch in ([each for each in due if each not in apart], *([each] for each in apart)):
             self._add(batch)
@@ -96,8 +96,18 @@ class SuiteInstall:
         is_met = name in installed and contains(wanted.entry.versions, installed[name]) and not wanted.entry.extras
         return not (is_held or is_met or wanted.entry.location or wanted.entry.index)
 
-    def _may_be_taken(self, wanted: Wanted, python: str) -> bool:
-        """Return whether a package is taken before any test has shown a need of it. If not, say why."""
+    def _without_those_left_out(self, due: Sequence[Wanted], python: str) -> list[Wanted]:
+        """Return the packages that are taken, and note the others, those with the same reason together."""
+        by_reason: dict[str, list[Wanted]] = defaultdict(list)
+        for each in due:
+            by_reason[self._why_left_out(each, python)].append(each)
+        taken = by_reason.pop("", [])
+        for why, left_out in by_reason.items():
+            self._note(f"left out of its test dependencies: {_named([each.entry for each in left_out])} ({why})")
+        return taken
+
+    def _why_left_out(self, wanted: Wanted, python: str) -> str:
+        """Return why a package is not taken before any test has shown a need of it, or "" if it is taken."""
         entry = wanted.entry
         why = entry.refusal
         if wanted.name in self._requirements.book.modules.large and wanted.name not in self._requirements.pip:
@@ -110,9 +120,7 @@ class SuiteInstall:
             why = "it is not from an index, and no test imports it by that name"
         elif _is_in_doubt(wanted) and self._would_be_compiled(wanted, python):
             why = "it would have to be compiled, and no test imports it"
-        if why:
-            self._note(f"left out {entry.name or entry.location}, which is listed for its tests: {why}")
-        return not why
+        return why
 
     def _would_be_compiled(self, wanted: Wanted, python: str) -> bool:
         """Return whether a pinned release has no wheel for this Python, although its package has compiled ones."""
@@ -194,15 +202,19 @@ class SuiteInstall:
             else:
                 by_list[each.title, each.entry.place.file].append(each.entry)
         for (title, _), entries in by_list.items():
-            names = [*dict.fromkeys(entry.name or entry.location for entry in entries)]
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
             place = place_in(self._folder, entries[0].place)
             whose = "" if place.startswith(title) else f" ({title})"
-            self._note(f"{place}: took for its tests{whose}: {', '.join(names[:_MOST_NAMED])}{more}")
+            self._note(f"{place}: took for its tests{whose}: {_named(entries)}")
 
     def _note(self, text: str) -> None:
         if text not in self._requirements.notes:
             self._requirements.notes.append(without_secrets(text))
+
+
+def _named(entries: Sequence[Entry]) -> str:
+    names = [*dict.fromkeys(entry.name or entry.location for entry in entries)]
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"{', '.join(names[:_MOST_NAMED])}{more}"
 
 
 def _is_in_doubt(wanted: Wanted) -> bool:
