@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -62,6 +63,8 @@ def test_python_2_code_gets_python_2_and_the_releases_of_its_day(world):
     result = setup(world, "--", "python", "main.py")
     assert (result["python"], result["verified"]) == ("2.7", "command")
     assert (result["has"]["old"], result["has"]["dep"]) == ("1", "1")
+    shutil.rmtree(world.venv_path)  # a clone follows the lock, which lists conda packages
+    world.run("bash", "-c", f"{setup(world)['activate']} && python main.py")
     write_files(world.project, {"main.py": "from old import absent\nprint 'hello'\n"})
     result = setup(world, "--budget", "1", status=1)
     assert result["verified"] is None and "absent" in result["problems"][0]

@@ -29,6 +29,12 @@ hash -r
 """
 
 
+def write_activate(prefix: Path) -> None:
+    """Give a conda environment the `activate` script that a virtual environment has."""
+    if os.name == "posix":
+        write_atomically(prefix / "bin" / "activate", _ACTIVATE.format(folder=shlex.quote(str(prefix / "bin"))))
+
+
 class OldPip(Pip):
     """OldPip runs an environment's own pip with no hook. Only the caller applies the rules."""
 
@@ -48,8 +54,7 @@ class OldPip(Pip):
         specs = [f"python {python}.*", *SEEDS]
         Rattler(runner).create(prefix, Request(specs))
         write_history(prefix, specs)
-        if os.name == "posix":
-            write_atomically(prefix / "bin" / "activate", _ACTIVATE.format(folder=shlex.quote(str(prefix / "bin"))))
+        write_activate(prefix)
 
     def build(self, build: SourceBuild, log: Path) -> bool:
         """Build in the environment itself, as pip then did, with the rules' build requirements on the path."""

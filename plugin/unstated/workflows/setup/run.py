@@ -17,9 +17,11 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.recording import catch_up, recording_rebuild
 from unstated.facts.machine.installed import packages_of
 from unstated.facts.manifests.guides.alternatives import Machine
+from unstated.installers.old_pip.backend import write_activate
 from unstated.installers.session import Session
 from unstated.installers.uv.program import find_uv, using_uv
 from unstated.model.checks import Check, is_success
+from unstated.model.pythons import is_old
 from unstated.model.scope import Scope
 from unstated.model.versions import NEWEST
 from unstated.rulebook import Rulebook
@@ -255,6 +257,8 @@ def _finish(best: Attempt, place: Prefix, request: str, inputs: str, options: Op
     lock, notes = write_lock_of(best, request, is_whole=is_success(installed), with_tests=options.with_tests)
     result = replace(result, lock=str(lock))
     hook_pip(best.session.environment)
+    if best.lock and best.requirements.conda and not _is_for_conda(best):
+        write_activate(place.path)
     if user_content:
         notes += user_content.set_the_rest_aside(place.path)
     inventory = Inventory(place.path)
@@ -290,13 +294,18 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
         problems=[],
         verified=None,
         lock="",
-        activate=command_line(["conda", "activate", named] if attempt.requirements.conda else of_venv),
+        activate=command_line(["conda", "activate", named] if _is_for_conda(attempt) else of_venv),
         dry_run=False,
         ok=False,
         notes=attempt.requirements.notes,
         **account_of(attempt.manifest, attempt.requirements, attempt.python.value),
         builds=listed_builds(attempt.requirements.builds, attempt.session, attempt.own_build),
     )
+
+
+def _is_for_conda(attempt: Attempt) -> bool:
+    """Return whether an attempt has conda packages for the project's sake, and not only for an old Python's."""
+    return bool(attempt.requirements.conda) and (bool(attempt.manifest.conda) or not is_old(attempt.python.value))
 
 
 def _files_of(project: ProjectFiles) -> str:
