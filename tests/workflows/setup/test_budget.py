@@ -111,3 +111,10 @@ def test_a_stopped_resolve_tells_whose_setup_py_was_still_running():
     output = "".join(f"DEBUG {line}\n" for line in lines)
     assert unfinished_build(output, {})[:2] == ("slow-one", "2")
     assert unfinished_build(output, {"dependency-metadata": [{"name": "slow-one"}]}) is None
+
+
+def test_no_long_build_is_started_for_an_example(world):
+    make_sdist(world.index, "h5py 1", "")
+    project(world, {"requirements.txt": "lib", "main.py": "import lib", "examples/plot.py": "import h5py, six"})
+    result = setup(world)
+    assert result["has"] == {"lib": "1", "six": "1"} and "main code does not need it" in " ".join(result["departures"])

@@ -447,3 +447,10 @@ def test_a_long_build_for_a_line_of_condas_waits_for_condas_later_packages(world
     result = setup(world)
     versions = {each["name"]: each["version"] for each in result["packages"]}
     assert versions["h5py"] == ("2" if is_in_the_channel else "1") and "of a later date come first" in result["said"]
+
+
+def test_the_index_is_tried_once_for_a_package_that_only_conda_could_have(world):
+    describe(world, ["conda-forge"], "dep", "regridder")
+    write_files(world.project, {"main.py": "import dep, regridder"})
+    result = world.unstated("setup", "--yes", "--python-version", PYTHON, "-p", world.env, status=1)
+    assert result.text.count("with the index's releases") == 1

@@ -364,6 +364,7 @@ class Attempt:
         """Resolve the request as of its date, and install what the environment lacks."""
         while self.requirements.pip or self.requirements.others:
             tool = DatedUv(self.uv, self.requirements, self.day.value, self.session, self.origins, self.unbuildable)
+            tool.incidental = self._incidental()
             if not self.origins:  # an addition is not worth a new start
                 tool.other_pythons, tool.waits_for_conda = self.other_pythons, self.waits_for_conda
             try:
@@ -375,6 +376,16 @@ class Attempt:
             finally:
                 self.note_resolve(tool)
                 self.session.refresh()
+
+    def _incidental(self) -> set[str]:
+        """Return the packages that we have added only for examples and the like. A command may run any code."""
+        if self.trial.command:
+            return set()
+        needed: set[str] = set()
+        others: set[str] = set()
+        for use in self.project.code.uses:
+            (needed if use.steers else others).update(self._names_of(use.module))
+        return {name for name in (others - needed) & self.requirements.pip.keys() if self.requirements.is_ours(name)}
 
     def _leave_out_failed_build(self, error: UnstatedError) -> bool:
         """Drop a requirement that has failed to build, unless the code imports it. Return whether one was dropped.

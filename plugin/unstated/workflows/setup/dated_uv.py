@@ -106,6 +106,7 @@ class DatedUv:
             self._uv = UvResolver(uv, self._repositories, requirements.sources.project, session.runner)
         self.other_pythons: Sequence[str] = ()  # those that the attempt would rather change to than build for long
         self.waits_for_conda = False  # whether no long build is worth starting yet
+        self.incidental: Collection[str] = ()  # our additions that are not worth a long build
         self.put_off: dict[str, LongBuild] = {}  # the builds that were not started, since they would break the budget
         self._cutoffs = Cutoffs(day, self._repositories, self._uv.users_cutoff)
         self._cutoffs.exempt.update(spec.name for spec in requirements.specs if is_pin(spec.versions))
@@ -138,7 +139,10 @@ class DatedUv:
             self._describe_slow_pins()
         for _ in range(_MOST_RETRIES):
             answer = self._compile(())
-            self._give_way_to_conda(answer.failure)
+            if self._drop_incidental_builds(answer):
+                continue
+            if self.waits_for_conda and (build := self._stumbled_over(answer.failure)):
+                raise BuiltByConda(build)
             if not answer.failure or not self._get_past(answer.failure):
                 break
         if answer.failure:
@@ -365,14 +369,28 @@ class DatedUv:
             if self._stand_ins and not is_moved:
                 self._cutoffs.notes.append(str(build))
 
-    def _give_way_to_conda(self, failure: InstallerFailure | None) -> None:
-        """Raise BuiltByConda if a resolve has already stumbled over a package that is slow to build."""
-        package = failure.package if isinstance(failure, BuildFailure) and self.waits_for_conda else None
-        sdists = (
-            self._candidates(package.name, f"=={package.version}", sdists=True) if package and package.version else []
-        )
-        if sdists and (build := self._long_build(Pin(sdists[0].name, sdists[0].version, sdists))):
-            raise BuiltByConda(build)
+    def _stumbled_over(self, failure: InstallerFailure | None) -> LongBuild | None:
+        """Return the estimate for the release whose build has failed a resolve, if that release is slow to build."""
+        package = failure.package if isinstance(failure, BuildFailure) else None
+        if not package or not package.version:
+            return None
+        sdists = self._candidates(package.name, f"=={package.version}", sdists=True)
+        return self._long_build(Pin(package.name, package.version, sdists))
+
+    def _drop_incidental_builds(self, answer: Answer) -> bool:
+        """Withdraw each incidental package that has no near wheel and is slow to build. Return whether any was."""
+        if not self.incidental:
+            return False
+        pins = [pin for pin in answer.pins.values() if pin.name in self.incidental and not self._has(pin)]
+        dropped = False
+        for build in filter(None, [self._stumbled_over(answer.failure), *map(self._long_build, pins)]):
+            name = build.package.name
+            if name in self.incidental and name in self._requirements.pip:
+                wheels = self._wheels_for(Pin(name, build.package.version, ()), self._asked_of(name))
+                if not wheels:
+                    self._requirements.loosen(name, f"{build}, and the main code does not need it")
+                    dropped = True
+        return dropped
 
     def _move_to_a_wheel(self, pin: Pin, build: LongBuild) -> bool:
         """Replace the project's range for a package by the nearest release with a wheel, if that has a solution."""

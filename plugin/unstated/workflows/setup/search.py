@@ -15,6 +15,7 @@ from typing import Iterator
 from unstated.base import budget
 from unstated.base.budget import OutOfTime
 from unstated.base.errors import UnstatedError
+from unstated.facts.manifests.entries import Manifest
 from unstated.installers.failures import Unavailable
 from unstated.model.bisection import bisect, halfway
 from unstated.model.facts import Package
@@ -49,6 +50,7 @@ class Search:
         self._lock = lock
         self._wanted = choices.wanted
         self._made: list[Attempt] = []
+        self._hard_to_build: list[Manifest] = []  # conda files for which the index would mean a long build
         self._installed: Attempt | None = None  # the attempt whose environment is in the prefix
         self._newest: Attempt | None = None  # the one that `newest` would keep
 
@@ -136,6 +138,7 @@ class Search:
             waiting = attempt if isinstance(attempt.error, BuiltByConda) else None
             if waiting:
                 self._made.remove(attempt)  # it has not failed
+                self._hard_to_build.append(attempt.manifest)
             if isinstance(attempt.error, WheelsElsewhere):
                 yield from self._around_a_long_build(attempt, attempt.error.pythons[0])
 
@@ -198,14 +201,27 @@ class Search:
         installed = [each for each in self._made if not each.error and not each.lock]
         if attempt.requirements.conda_from_later and any(each.requirements.conda for each in installed):
             return False
-        is_conda_needed = any(each.manifest is attempt.manifest and each.only_lacks_condas for each in installed)
-        if is_conda_needed and not attempt.requirements.conda:
+        if not attempt.requirements.conda and self._is_left_to_conda(attempt.manifest):
             return False
         alike = [each for each in installed if each.python.value == attempt.python.value]
         is_undated = any(each.manifest is attempt.manifest and not each.is_dated for each in alike)
         if is_undated and not attempt.requirements.conda:
             return False
         return bool(self._wanted.command) or not any(each.blames_python for each in alike)
+
+    def _is_left_to_conda(self, manifest: Manifest) -> bool:
+        """Return whether another attempt to take a conda file's packages from the index is not worth its time.
+
+        A long build is worth one try, and only if the main code or the command fails with conda's packages.
+        """
+        made = [each for each in self._made if each.manifest is manifest and not each.lock]
+        if any(not each.error and each.only_lacks_condas for each in made):
+            return True
+        of_conda = [each.score for each in made if each.requirements.conda and not each.error]
+        if not of_conda or not any(each is manifest for each in self._hard_to_build):
+            return False
+        starts = any(not (score.main_faults or score.command_fails or score.build_fails) for score in of_conda)
+        return starts or any(not each.requirements.conda for each in made)
 
     def _run(self, attempt: Attempt) -> Attempt:
         """Make an attempt, with the best environment so far kept aside, and the time to finish that one in reserve."""
