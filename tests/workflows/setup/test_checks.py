@@ -332,6 +332,14 @@ def test_the_branches_are_those_of_the_given_platform(tmp_path, platform, expect
     assert {use.module for use in uses if not is_standard(use.module)} == expected
 
 
+def test_a_package_of_a_monorepo_that_nothing_uses_does_not_steer(tmp_path):
+    files = {"core/setup.py": "setup()", "core/core/__init__.py": "import os", "core/core/more.py": "import six"}
+    files.update({"exporters/grpc/setup.py": "setup()", "exporters/grpc/sender/__init__.py": "import grpc"})
+    files.update({"wire/setup.py": "setup()", "wire/wire/__init__.py": "", "wire/wire/_v1.py": "import google"})
+    steers = {use.module: use.steers for use in read_code(write_files(tmp_path, files)).uses}
+    assert steers["six"] and not steers["grpc"] and not steers["google"]
+
+
 def test_a_name_in_a_function_steers_the_search_and_does_not_decide(tmp_path):
     text = (
         "import a as x\ntry: import b\nexcept ImportError: pass\nif flag: import c\ndef f(y):\n import d\n return x.e"

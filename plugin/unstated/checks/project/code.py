@@ -187,7 +187,7 @@ def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]
     file = main.files[path]
     running = main.running.get(path, set())
     name = _name(main.layout.root, path)
-    is_central = bool(running) or is_central_file(path, main.layout)
+    is_central = bool(running) or (is_central_file(path, main.layout) and not main.is_in_an_unused_package(path))
     if running and not is_notebook(path) and not file.why_unread and (file.is_doubtful or file.oldest_python != "3.6"):
         yield Use("builtins", "compile", name, 0, True, True, source=str(path))
     for each in (each for each in file.references.found if is_checked(main, path, each, patched)):

@@ -343,6 +343,15 @@ class MainCode:
             return home  # the folder is a namespace package
         return folder
 
+    def is_in_an_unused_package(self, path: Path) -> bool:
+        """Return whether a file belongs to a distribution in a subfolder, in which the main code imports nothing."""
+        return self._distribution_of(path.parent) not in self._used_distributions
+
+    @cached_property
+    def _used_distributions(self) -> set[Path | None]:
+        importing = (path for path in self.running if self.files[path].references.found)
+        return {None, self._root, *(self._distribution_of(path.parent) for path in importing)}
+
     def _part_of(self, file: Path) -> Path:
         """Return the folder of the distribution or program to which a file belongs, in a project with several."""
         part = self._distribution_of(file.parent)
