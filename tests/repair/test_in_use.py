@@ -83,6 +83,7 @@ def test_companions_that_have_drifted_apart_are_put_in_step(venv, newest, versio
     venv.server.dates = {"gui-6.4": "2021-01", "gui-6.8": "2023-01", "core-6.4": "2021-01", "core-6.8": "2023-02"}
     for description in ("gui 6.4.1; core>=6.4", f"gui 6.8.0; {newest}", "core 6.4.0", "core 6.4.3", "core 6.8.0"):
         make_wheel(venv.index, description)
+    make_wheel(venv.index, "gui 6.9.0; core>=6.8")
     assert "warning" not in venv.pip("install", "gui==6.4.1").stderr
     assert venv.pip_packages()["core"] == version
 

@@ -15,6 +15,7 @@ from unstated.model.versions import clauses, contains, minor, parse_version, wit
 from unstated.rulebook import Rulebook
 
 _NEXT_RELEASES = 2
+_NEXT_SERIES = 6
 _MONTH = timedelta(days=31)  # by which one of two companions may lag behind the other
 
 
@@ -51,7 +52,11 @@ def lessons(code: PackageCode, drift: Drift, selection: Selection) -> list[Lesso
             for lesson in _lessons_in(spec, release, own, drift, selection):
                 if lesson.is_a_bound or (is_a_patch and _imports_unguarded(code, spec.name, selection.survey.book)):
                     found.setdefault(spec.name, lesson)
-    for release in later[-1:]:
+    # A package that asks for its own series of another may have tied the two for only some of its later series.
+    floors = (edge for spec in own.values() for operator, edge in clauses(spec.versions) if operator == ">=")
+    is_suggestive = minor(package.version) in map(minor, floors)
+    series = list({minor(release.version): release for release in later}.values())
+    for release in dict.fromkeys([*series[: _NEXT_SERIES if is_suggestive else 0], *later[-1:]]):
         for spec in applicable(selection.requirements(package.name, release.version), target.platform, target.version):
             is_admitted = spec.name in own or spec.name in selection.lines
             if is_admitted and (bound := _in_step(package, spec, release, drift, selection)):

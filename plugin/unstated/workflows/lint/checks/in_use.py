@@ -51,7 +51,7 @@ HINDSIGHT = Code(
     "U424",
     "later-bound",
     """One of a package's next releases added a bound that the resolved dependency breaks, or a requirement for a module
-    that the resolved release already imports. Or its newest release keeps a companion to its own version, and the two
+    that the resolved release already imports. Or a later release keeps a companion to its own version, and the two
     have drifted apart. This is a note.""",
 )
 UNDECLARED = Code(
