@@ -28,7 +28,7 @@ from unstated.facts.index.client import Index
 from unstated.model.specs import Spec
 
 CASES = Path(__file__).parents[1] / "tests" / "real" / "broken-installs.jsonl"
-TOOLS = Path(sys.prefix).parent / "tools"
+TOOLS = (Path(sys.prefix).parent / "tools").resolve()
 PLAIN, UV, UV_DATED, INFERENCE, RULES, EXEC = COLUMNS = ("plain", "uv", "uv-dated", "inference", "unstated", "exec")
 NAMES = {
     PLAIN: "pip or conda",
@@ -147,7 +147,7 @@ def tool(name: str, *conda_arguments: str) -> Path:
 
 def empty_venv(version: str) -> Path:
     folder = TOOLS / f"venv{version}-{date.today()}"  # with the newest pip
-    if not (folder / "complete").exists():
+    if not ((folder / "complete").exists() and (folder / "bin" / "python").exists()):
         python = tool(f"python{version}", "create", "-qy", f"python={version}") / "bin" / "python"
         subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-qU", "pip"], check=True)
