@@ -7,6 +7,8 @@ repeated, so a later run does them all again, with no network. docs/files.md giv
 from __future__ import annotations
 
 import shutil
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Collection, Iterable, Mapping, NamedTuple, Sequence
 
@@ -16,6 +18,7 @@ from unstated.base.storage import write_atomically
 from unstated.executor import outputs, steps
 from unstated.executor.run import execute
 from unstated.executor.shims import write_shims
+from unstated.facts.distributions.archives import as_installed
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.contents import contents_of, name_of, origin_key
 from unstated.facts.machine.history.ownership import paths_of, unowned
@@ -101,8 +104,9 @@ def roll_back(session: Session, rollback: Rollback) -> None:
         raise
     present = filter(None, (change.before for change in rollback.changes))
     outgoing = {each.key: [*map(str, paths_of(environment, each))] for each in present}
-    for key, paths in unfinished.outgoing.items() if unfinished else ():
-        outgoing[key] = [*outgoing.get(key, ()), *paths]
+    if unfinished:
+        for key, paths in (*unfinished.outgoing.items(), ("", _incoming(environment, unfinished))):
+            outgoing[key] = [*outgoing.get(key, ()), *paths]
     work = _Work(rollback, fetched, outgoing, recording_id(environment))
     since = _began(environment) if unfinished else None
     work.save(environment)
@@ -186,7 +190,17 @@ def _clear_away(session: Session, work: _Work, since: int) -> None:
         if own:
             _backend(session, is_conda).forget([change.package for change in own], since)
     # A part of pip would be taken for all of it. conda's files stay for now, since conda may run on them.
-    _delete_unowned(session, [path for key, paths in work.outgoing.items() if ":" not in key for path in paths])
+    outgoing = [path for key, paths in work.outgoing.items() if not key.startswith("conda:") for path in paths]
+    _delete_unowned(session, [*outgoing, *_incoming(session.environment, work)])
+
+
+def _incoming(environment: Environment, work: _Work) -> list[str]:
+    """Return the files that the fetched wheels put into site-packages."""
+    names = []
+    for each in work.fetched:
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(each.location) as wheel:
+            names += wheel.namelist()
+    return [str(environment.site / as_installed(name)) for name in names]
 
 
 def _place(session: Session, work: _Work) -> None:

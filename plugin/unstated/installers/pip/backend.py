@@ -33,7 +33,7 @@ from unstated.installers.failures import InstallerFailure
 from unstated.installers.hints import pip_command
 from unstated.installers.pip.errors import read_failure
 from unstated.installers.pip.fetching import WheelFetcher
-from unstated.installers.pip.metadata import delete_stashes, folders_of, restore_origin
+from unstated.installers.pip.metadata import delete_scratch, folders_of, restore_origin
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.protocol import Backend, Fetched, Release, SourceBuild, Staged, WheelInstaller
 from unstated.installers.pythons import base_python
@@ -150,7 +150,7 @@ class Pip(Backend, WheelInstaller):
 
     def forget(self, packages: Sequence[Installed], since: int) -> None:
         environment = self._session.environment
-        delete_stashes(environment, since)
+        delete_scratch(environment, since)
         for folder in folders_of(environment, [package.name for package in packages]):
             if read_text(folder / "INSTALLER").strip() != "conda":
                 shutil.rmtree(folder)

@@ -44,9 +44,14 @@ def restore_origin(folder: Path, package: Installed) -> None:
     write_atomically(folder / "RECORD", text.getvalue())
 
 
-def delete_stashes(environment: Environment, since: int) -> None:
-    """Delete a killed pip's copies of the folders that it was removing. `since` is a time in nanoseconds."""
+def delete_scratch(environment: Environment, since: int) -> None:
+    """Delete what a killed installer has made since a time in nanoseconds: pip's stashes, and uv's half-made copies."""
     for site in own_sites(environment):
-        for stash in [*site.glob("~*"), *site.glob("*/~*")]:
-            if stash.is_dir() and stash.stat().st_ctime_ns >= since:
-                shutil.rmtree(stash)
+        stashes = [path for path in site.rglob("~*") if path.is_dir()]
+        for path in [*stashes, *site.rglob(".tmp??????")]:
+            if not path.exists() or path.stat().st_ctime_ns < since:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

@@ -83,11 +83,13 @@ def _change_text(change: ChangeReport) -> str:
 
 
 def _place(source: str, change: ChangeReport) -> str:
-    """Return a source in brief: a conda package's channel, the server of a file, or else all of it."""
+    """Return a source in brief: a conda package's channel, a file's server, a wheel's folder, or else all of it."""
     first = source.split()[0]
     if change.installer == "conda":
         return first.rsplit("/", 2)[0] if first.endswith((".conda", ".tar.bz2")) else first
-    return urlsplit(first).netloc if first.startswith(("http:", "https:")) else source
+    if first.startswith(("http:", "https:")):
+        return urlsplit(first).netloc
+    return first.rpartition("/")[0] if first.endswith(".whl") else source
 
 
 def _local(time: str) -> str:

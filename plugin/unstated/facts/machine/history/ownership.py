@@ -44,9 +44,9 @@ def unowned(environment: Environment, paths: Iterable[Path]) -> list[Path]:
 
 
 def _inode(path: Path) -> tuple[int, int] | None:
+    """Return the inodes of a file's folder and of the file, since conda links one file into several folders."""
     with suppress(OSError):
-        status = path.lstat()
-        return status.st_dev, status.st_ino
+        return path.parent.stat().st_ino, path.lstat().st_ino
     return None
 
 
