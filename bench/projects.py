@@ -211,6 +211,8 @@ def main() -> None:
         help="keep downloads between projects; or give each run empty caches; or caches that one like run has filled",
     )
     arguments = parser.parse_args()
+    # A background job ignores Ctrl-C, and would pass that on to the suites that test it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cases = [
         c for c in map(json.loads, arguments.cases.read_text().splitlines()) if c["id"] in (arguments.only or [c["id"]])
     ]

@@ -270,6 +270,11 @@ def test_a_hooked_pip_and_its_environment(spy, newest_pip):
     world.server.status = 200
     spy.unstated("fix", "--yes", "--print-rule", *env, "--", *COMMAND)
     spy.unstated("fix", "--undo", "--json", *env)
+    assert "native" in spy.both_ways("history", *env)
+    spy.unstated("history", "1", *env)
+    spy.unstated("doctor", "--report", *env, status=(0, 1))
+    spy.unstated("rollback", "--yes", "1", *env)
+    spy.unstated("rollback", "--yes", "--json", *env, status=(0, 1))
     spy.unstated("disable", *env)
     assert_no_leak(spy)
 

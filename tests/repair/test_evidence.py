@@ -65,6 +65,17 @@ def test_the_same_under_conda(world, code):
     assert world.conda_packages() == {"frames": "1.5"}
 
 
+@pytest.mark.parametrize(("had", "version"), [("frames==1.0", "1.0"), (None, "1.5")])
+def test_a_package_that_the_search_adds_may_have_to_be_an_older_one(venv, had, version):
+    publish_frames(venv)
+    make_wheel(venv.index, "app 1; frames if extra == 'tables'", {"app.py": f"def run():\n    {APPEND}"})
+    venv.pip("install", "app", *filter(None, [had]))
+    if had:
+        venv.pip("uninstall", "-y", "frames")
+    fix(venv, "import app; app.run()")
+    assert venv.pip_packages()["frames"] == version
+
+
 def test_the_package_to_blame_is_bisected_out_of_one_install(venv):
     for name in "abcd":
         for version in (1, 2):

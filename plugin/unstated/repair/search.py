@@ -13,7 +13,7 @@ from unstated.installers.session import Session
 from unstated.model.bisection import first_working
 from unstated.model.history import HistoryEntry
 from unstated.model.versions import intersect, parse_version, within
-from unstated.repair import asked, reading, recent, suspects
+from unstated.repair import added, asked, reading, recent, suspects
 from unstated.repair.companions import with_companions
 from unstated.repair.edits import Edit, Grounds, Lead, key_of
 from unstated.repair.latitude import Latitude
@@ -84,8 +84,11 @@ class Search:
                 return []
         return self._tried[key_of(self.passing)].edits if self.passing else []
 
-    def _leads(self, scene: Scene) -> Iterator[Lead]:
-        """Yield the leads against one failure, in the order of their evidence. Each is worked out in its turn."""
+    def _leads(self, scene: Scene, edits: Sequence[Edit] = ()) -> Iterator[Lead]:
+        """Yield the leads against one failure, in the order of their evidence. Each is worked out in its turn.
+
+        `edits` are those under which the run has failed.
+        """
         latitude = self._latitude
         held_before = set(latitude.obstacles)
         yield from asked.from_the_tables(scene, latitude)
@@ -100,9 +103,11 @@ class Search:
         if held:  # the cause is known, so no other package is a suspect
             yield from suspects.around_a_held_package(held[0], scene, latitude)
             return
+        yield from added.as_it_last_was(edits, scene, self._history)
         yield from recent.from_the_history(self._history, scene, latitude)
         yield from asked.from_what_was_sought(scene)
         if suspects.may_be_a_version(scene):
+            yield from added.of_an_earlier_series(edits, scene)
             yield from reading.for_a_new_message(scene, latitude)
             yield from suspects.from_the_traceback(scene, latitude)
 
@@ -130,7 +135,7 @@ class Search:
                 if all(edit.is_explained for edit in edits):
                     self.furthest = edits, following
                     rank = branch.rank - self._most_tries  # no try without these edits can pass
-                heapq.heappush(queue, _Branch(rank, next(self._order), edits, self._leads(following)))
+                heapq.heappush(queue, _Branch(rank, next(self._order), edits, self._leads(following, edits)))
         return []
 
     def _try(self, edits: Sequence[Edit], why: str) -> Outcome | None:
