@@ -164,9 +164,8 @@ class Command:
             from unstated.installers.session import Session
             from unstated.repair.run import finish_install
 
-            session = Session(
-                environment, self.book, self.console, Scope.of_install(self.changed, excused=self.excused)
-            )
+            scope = Scope.of_install(self.changed, excused=self.excused)
+            session = Session(environment, self.book, self.console, scope, is_offline=context.offline)
             finish_install(session, self.change, mark)
             stop_if_warned(self.book.settings.strict, "the packages are installed")
         else:

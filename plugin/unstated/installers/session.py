@@ -34,6 +34,7 @@ class Session:
     pip_settings: Mapping[str, str] = field(default_factory=dict)  # the install's index options, as PIP_* variables
     backends: Mapping[Ecosystem, Any] = field(default_factory=dict)  # a workflow's own installers, which go first
     is_undo: bool = False  # whether the command takes a fix back, so that its retry must do the same
+    is_offline: bool = False  # whether the installer was told to stay off the network
     announced: list[str] = field(default_factory=list, init=False)  # the actions that `begin` has told the user of
     is_recording: bool = field(default=False, init=False)  # whether a fix is being recorded for --undo
     snapshot: Snapshot = field(init=False)
@@ -60,7 +61,8 @@ class Session:
     @cached_property
     def index(self) -> Index:
         """Return a client for the package indexes that the environment's installer would ask."""
-        return Index(self.book.settings.cache_dir, variables=self.index_settings, prefix=self.environment.prefix)
+        cache_dir, prefix = self.book.settings.cache_dir, self.environment.prefix
+        return Index(cache_dir, variables=self.index_settings, prefix=prefix, offline=self.is_offline)
 
     def begin(self, action: str) -> bool:
         """Announce an action, and return whether to carry it out."""
