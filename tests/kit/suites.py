@@ -3,11 +3,13 @@
 from importlib import metadata
 
 from kit.packages import make_wheel, write_files
+from unstated.base.settings import load_settings
 from unstated.checks.project.code import read_code
 from unstated.checks.project.distribution import ProjectDistribution
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import Manifest
 from unstated.model.source import Place
+from unstated.rulebook import Rulebook
 from unstated.workflows.setup.suite import read_suite
 
 LIBRARY = {
@@ -20,7 +22,7 @@ LIBRARY = {
 def suite_of(folder, files):
     distribution = ProjectDistribution(write_files(folder, files))
     main = Manifest(Place.at(folder).source)
-    return read_suite(distribution, read_code(distribution, host_platform()), main)
+    return read_suite(distribution, read_code(distribution, host_platform()), main, Rulebook(load_settings()))
 
 
 def add_pytest(index):

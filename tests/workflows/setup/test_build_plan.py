@@ -8,6 +8,7 @@ from unstated.workflows.setup.build_plan import BuildPlan, Weight
 from unstated.workflows.setup.build_requests import tools_of
 from unstated.workflows.setup.project_files import read_project_files
 from unstated.workflows.setup.source_tree import SourceTree
+from unstated.workflows.setup.used_code import used_code
 
 CYTHONIZE = (
     "from distutils.core import setup\nfrom Cython.Build import cythonize\nsetup(ext_modules=cythonize('*.pyx'))"
@@ -149,3 +150,26 @@ def test_a_build_gets_the_tools_that_it_uses_and_does_not_declare(plan_of, book_
     plan = plan_of({**APP, "train.py": "import fast", "fast.pyx": "cimport numpy as np", "setup.py": CYTHONIZE})
     tools = tools_of(plan.builds[0], book_of(), "linux-64", "3.8")
     assert {spec.name for spec in tools} == {"setuptools", "cython", "numpy"}
+
+
+def test_only_the_code_that_the_environment_is_for_is_checked(tmp_path, book_of):
+    def part(name, code):
+        script = f"from setuptools import setup\nsetup(name='acme-{name}', packages=['acme.{name}'])"
+        return {f"parts/{name}/setup.py": script, f"parts/{name}/src/acme/{name}/__init__.py": code}
+
+    files = {
+        "setup.py": "from setuptools import setup\nsetup(name='top', packages=['top'], install_requires=['acme-api'])",
+        "top/__init__.py": "import acme.api",
+        "top/vendor/other/ext.py": "import sphinx",
+        "docs/conf.py": "import django",
+        "examples/deep/er/than/all/show.py": "import acme.extra, acme.api, redis\nfrom acme import extra",
+        **part("api", ""),
+        **part("extra", "import redis, flask"),
+    }
+    folder = write_files(tmp_path / "tree", files)
+    book = book_of()
+    project = read_project_files(folder, None, lambda: "uv", book, Machine("linux-64"))
+    plan = BuildPlan(SourceTree(folder), project.code.imports, project.manifests[0], book.modules)
+    code = used_code(project.code, plan, book.modules)
+    assert {use.module: use.file.partition("/")[0] for use in code.uses} == {"acme.api": "top", "redis": "examples"}
+    assert [each.place for each in code.unread] == ["parts/extra"]

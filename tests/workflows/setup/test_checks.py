@@ -510,5 +510,23 @@ def test_today_is_in_utc(world, zone):
 @pytest.mark.parametrize(("day", "first"), [("2025-03-17", "3.12"), ("2025-11-01", "3.14")])
 def test_a_python_that_ci_tested_before_its_release_is_passed_over(tmp_path, book_of, day, first):
     found = project_of(tmp_path, book_of(), {"main.py": ""})
-    found[0].hints = {".github/workflows/tests.yml": "3.14"}
+    found[0].hints = {".github/workflows/tests.yml": ["3.14"]}
     assert date_and_python.pythons(*found, day)[0].value == first
+
+
+@pytest.mark.parametrize(("own", "first"), [({}, "3.8"), ({".python-version": ["3.7"]}, "3.7")])
+def test_the_python_of_the_day_is_taken_from_a_matrix_unless_the_project_names_its_own(tmp_path, book_of, own, first):
+    found = project_of(tmp_path, book_of(), {"main.py": ""})
+    found[0].hints = {**own, ".travis.yml": ["3.6", "3.7", "3.8", "3.9"]}
+    assert date_and_python.pythons(*found, "2021-01-21")[0].value == first
+
+
+def test_a_file_that_imports_itself_needs_no_package(tmp_path):
+    files = {"main.py": "", "tests/test_a.py": "import six\nif __name__ == '__main__':\n  import test_a"}
+    assert modules(tmp_path, files) == ("", "six")
+
+
+def test_the_lack_of_what_only_a_function_imports_is_worth_no_other_attempt(check):
+    code = "import curses, json\ndef f():\n  import absent\n  absent.run(curses.ACS_HLINE, json.gone)"
+    found = {(each.entry, each.symbol): each.severity for each in check({"main.py": code})}
+    assert found == {("absent", ""): "note", ("absent", "run"): "note", ("json", "gone"): "warning"}

@@ -8,6 +8,7 @@ from kit.packages import PYTHON, write_files
 from kit.setups import files_of
 from kit.tools import program
 from unstated.base.errors import InputError
+from unstated.workflows.setup.project_files import is_a_supplement
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n'
 PRIVATE = "https://private.example/simple"
@@ -119,3 +120,11 @@ def test_a_shallow_clone_is_dated_by_its_tip_and_says_so(world):
     world.run("git", "clone", "-q", "--depth=1", whole.as_uri(), "clone")
     said = world.unstated("setup", "clone", "--dry-run", "--python-version", PYTHON).text
     assert "2025-06-01: the tip of its shallow clone" in said
+
+
+@pytest.mark.parametrize("main", ["default", "runtime"])
+def test_a_list_of_tools_is_no_rival_of_the_main_list(tmp_path, main):
+    lists = {main: "a\nb\nc", "build": "a\nwheel", "prod": f"-r {main}.txt\nd", "frozen": "a==1\nb==1"}
+    first, *others = project_files(tmp_path, {f"requirements/{name}.txt": lists[name] for name in lists}).manifests
+    assert first.source.path.stem == main
+    assert [each.source.path.stem for each in others if is_a_supplement(each, first, tmp_path)] == ["build"]

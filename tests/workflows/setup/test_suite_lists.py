@@ -201,3 +201,19 @@ def test_lists_that_refer_to_themselves_or_multiply_come_to_an_end(wanted):
     }
     assert "pytest" in wanted(files).split()
     assert wanted({"tox.ini": "[tox]\nenvlist = " + "{a,b}" * 40}) == "pytest"
+
+
+@pytest.mark.parametrize(
+    ("setting", "refused"),
+    [
+        ("PIP_EXTRA_INDEX_URL=https://wheels.example/simple", ["inhouse"]),
+        ("PIP_INDEX_URL={env:OURS}", ["inhouse"]),
+        ("PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu", []),
+        ("PIP_INDEX_URL=https://mirrors.aliyun.com/pypi/simple/", []),
+        ("UV_INDEX_STRATEGY=unsafe-best-match", []),
+    ],
+)
+def test_an_index_of_a_list_puts_only_unknown_packages_in_doubt(tmp_path, book_of, setting, refused):
+    tox = f"[testenv]\ndeps =\n  pytest\n  PyYAML\n  inhouse\nsetenv = {setting}\ncommands = pytest\n"
+    found = suite_of(tmp_path, {**LIBRARY, "tox.ini": tox}).wanted("3.9", (), book_of().modules)
+    assert len(found) == 3 and [each.name for each in found if each.entry.refusal] == refused

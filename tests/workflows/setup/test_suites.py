@@ -94,3 +94,42 @@ def test_a_package_of_a_list_with_its_own_index_is_not_taken_from_the_public_one
     assert result["has"].keys() == {"lib", "pytest"}
     assert any(note.startswith("left out of its test dependencies: inhouse (") for note in result["notes"])
     assert not [path for path in world.server.requests if "inhouse" in path]
+
+
+def test_a_monorepo_gets_one_attempt_and_a_true_account(world):
+    files = {
+        "README.md": "# Install\n```sh\npip install -e ./core\n```\n",
+        "tox.ini": "[testenv]\ndeps = pytest\ncommands =\n  pip install {toxinidir}/core\n  pytest\n",
+        "core/core/__init__.py": "import lib",
+        "core/tests/test_core.py": "import core\ndef test_it(): pass",
+        "more/plug/plug/__init__.py": "import six",
+        "more/plug/tests/test_plug.py": "import lib.plug\ndef test_it(): pass",
+    }
+    for folder, name in (("core", "core"), ("more/plug", "plug")):
+        wheel = make_wheel(world.folder, f"{name} 1", {})
+        files[f"{folder}/tools/backend.py"] = (
+            f"import shutil\ndef build_editable(to, *_, **__): shutil.copy('{wheel}', to); return '{wheel.name}'"
+        )
+        files[f"{folder}/pyproject.toml"] = (
+            f'[project]\nname = "{name}"\nversion = "1"\ndependencies = ["lib", "late; python_version < \'3\'"]\n'
+            '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["tools"]\n'
+        )
+    project(world, files)
+    result = setup(world)
+    assert result["has"].keys() == {"core", "lib", "pytest"} and result["said"].count("trying Python") == 1
+    assert not result["problems"] and not [note for note in result["notes"] if "left out" in note]
+    assert not [line for line in result["departures"] if "late" in line]
+    assert [each["subject"] for each in result["checks"] if each["outcome"] != "passed"] == ["the imports of more/plug"]
+
+
+def test_no_attempt_repeats_another_or_goes_by_a_list_of_tools(world):
+    files = {
+        "README.md": "# Install\n```sh\npip install -r requirements.txt\npip install lib\n```\nIt needs Python 3.9+.",
+        "requirements.txt": "lib",
+        "requirements-tools.txt": "six",
+        "requirements_copy.txt": "# the same\nlib",
+        "main.py": "from lib import absent",
+    }
+    project(world, files)
+    said = setup(world, "--date", "2024-09-01", status=1)["said"]
+    assert said.count("trying Python") == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
@@ -24,6 +25,7 @@ from unstated.model.versions import parse_version
 MOST_FILES = 5000  # beside those of the main code, which are all read
 # Much of these modules is there on some platforms only, and the tests for that take many forms.
 _PLATFORM_MODULES = ("os", "signal", "socket", "subprocess", "sys", "ctypes")
+_AFTER_INITSCR = re.compile(r"ACS_\w+|LINES|COLS|COLORS|COLOR_PAIRS")  # curses has these only once it has a screen
 _COMPILES = ("meson.build", "CMakeLists.txt", "Cargo.toml")
 
 
@@ -39,6 +41,7 @@ class Use(NamedTuple):
     pythons: frozenset[str] = PYTHONS  # those on which it runs
     unless: tuple[tuple[str, str], ...] = ()  # it is the fallback for these modules and names
     source: str = ""  # with `builtins.compile`: a file of the main code that not every Python can compile
+    is_lazy: bool = False  # only a function imports the module, which may well be optional
 
     @property
     def place(self) -> str:
@@ -76,6 +79,7 @@ class Code(NamedTuple):
     imports: Sequence[Imported] = ()  # every import, also of its own modules
     suite: SuiteCode = SuiteCode()
     dialect: Dialect = Dialect()
+    every_use: Sequence[Use] = ()  # where `uses` has only one of each module and name
 
 
 def read_code(project: ProjectDistribution, platform: str, old_python: str = "", *, with_tests: bool = True) -> Code:
@@ -96,7 +100,8 @@ def read_code(project: ProjectDistribution, platform: str, old_python: str = "",
     live = [path for path in live if not is_left_out(path)]
     central = [path for path in live if path in main.running or is_central_file(path, layout)]
     patched = {name for path in central for name in files[path].references.patched}
-    uses = _distinct(use for path in live for use in _uses(main, path, patched))
+    every_use = [use for path in live for use in _uses(main, path, patched)]
+    uses = distinct(every_use)
     passed_over = [path for path in listed if path not in files]
     unread = [*_unread(main, live), *_passed_over(root, passed_over, project.listing_errors)]
     packages = {path.parent for path in main.running if path.stem == "__init__"}
@@ -116,6 +121,7 @@ def read_code(project: ProjectDistribution, platform: str, old_python: str = "",
         newest_python=max((files[path].newest_python for path in main.running), default=""),
         imports=list(imports_of(main, live)),
         dialect=_dialect(main, needed or central, live, uses),
+        every_use=every_use,
     )
 
 
@@ -145,15 +151,19 @@ def _dialect(main: MainCode, paths: Collection[Path], live: Collection[Path], us
     return Dialect(max(floors, key=parse_version, default="2.7"), "".join(needs[:1]), "".join(leanings[:1]))
 
 
-def _distinct(uses: Iterable[Use]) -> list[Use]:
+def distinct(uses: Iterable[Use]) -> list[Use]:
     """Return one use of each module and name.
 
     It is the first in the main code, else the first that may steer the choice of a date or Python, else the first.
     """
+
+    def weight(use: Use) -> tuple[bool, bool, bool]:
+        return use.is_main, use.steers, use.steers and not use.is_lazy
+
     kept: dict[Use, Use] = {}
     for use in uses:
-        key = use._replace(file="", line=0, is_main=False, steers=False)
-        if key not in kept or (use.is_main, use.steers) > (kept[key].is_main, kept[key].steers):
+        key = use._replace(file="", line=0, is_main=False, steers=False, is_lazy=False)
+        if key not in kept or weight(use) > weight(kept[key]):
             kept[key] = use
     return list(kept.values())
 
@@ -190,13 +200,16 @@ def _uses(main: MainCode, path: Path, patched: Collection[str]) -> Iterator[Use]
     is_central = bool(running) or (is_central_file(path, main.layout) and not main.is_in_an_unused_package(path))
     if running and not is_notebook(path) and not file.why_unread and (file.is_doubtful or file.oldest_python != "3.6"):
         yield Use("builtins", "compile", name, 0, True, True, source=str(path))
+    imports = (each for each in file.references.found if each.kind is Kind.IMPORT)
+    at_the_top = {each.module.partition(".")[0] for each in imports if each.when.scope in (ON_IMPORT, AS_SCRIPT)}
     for each in (each for each in file.references.found if is_checked(main, path, each, patched)):
         when = each.when
         is_main = when.scope in running and when.reach is Reach.SURE
         is_due = each.kind is Kind.ATTRIBUTE or when.scope in (ON_IMPORT, AS_SCRIPT)
         line = 0 if is_notebook(path) else each.line
         steers = is_main or (is_central and is_due)
-        yield Use(each.module, each.name, name, line, is_main, steers, when.pythons, when.unless)
+        is_lazy = not is_main and each.module.partition(".")[0] not in at_the_top
+        yield Use(each.module, each.name, name, line, is_main, steers, when.pythons, when.unless, is_lazy=is_lazy)
 
 
 def is_checked(main: MainCode, path: Path, reference: Reference, patched: Collection[str]) -> bool:
@@ -205,11 +218,14 @@ def is_checked(main: MainCode, path: Path, reference: Reference, patched: Collec
     when = reference.when
     if reference.kind is Kind.CALL or module == "__main__" or main.find(path, reference):
         return False
+    if module == path.stem and (when.scope == AS_SCRIPT or is_test_file(path)):  # the file imports itself
+        return False
     if any(main.find(path, reference._replace(module=other, name=name)) for other, name in when.unless):
         return False
     if reference.kind is Kind.ATTRIBUTE:
         is_guarded = when.reach is not Reach.SURE and module in _PLATFORM_MODULES
-        return not is_guarded and reference.name not in patched
+        is_set_later = module == "curses" and _AFTER_INITSCR.fullmatch(reference.name)
+        return not (is_guarded or is_set_later) and reference.name not in patched
     return when.reach >= Reach.LIKELY and f"sys.modules[{module}]" not in patched
 
 

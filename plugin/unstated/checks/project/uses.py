@@ -106,7 +106,7 @@ def _finding(use: Use, result: Result, table: ModuleTable) -> Finding:
     return Finding(
         UNDECLARED if is_absent else IMPORT_FAILS,
         _headline(result),
-        _severity(use),
+        _severity(use, result),
         Place.at(use.file, use.line),
         PROJECT,
         rule_that_supplies(result.absent, f"{use.place} imports {use.module}", table, even_if_large=use.steers),
@@ -118,10 +118,11 @@ def _finding(use: Use, result: Result, table: ModuleTable) -> Finding:
     )
 
 
-def _severity(use: Use) -> Severity:
+def _severity(use: Use, result: Result) -> Severity:
     if use.is_main:
         return ERROR
-    return WARNING if use.steers else NOTE
+    is_optional = use.is_lazy and bool(result.absent)
+    return WARNING if use.steers and not is_optional else NOTE
 
 
 def _headline(result: Result) -> str:

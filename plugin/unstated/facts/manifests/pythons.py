@@ -13,11 +13,9 @@ OWN = {
     "runtime.txt": r"(?i)python-(3\.\d+|2\.7)",
     "Dockerfile": r"(?i)^\W*FROM +\S*python:(3\.\d+|2\.7)",
 }
-OF_CI = {".github/workflows/*.y*ml": r"python-version\W+.*?(3\.\d+)\W*$", ".travis.yml": r"^ *- *[\"']?(3\.\d+)"}
 
 
 def named_pythons(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """Return the Python version that each file names, by the file's path. `names` are keys of OWN and OF_CI."""
-    patterns = {**OWN, **OF_CI}
-    found = ((path, re.findall(patterns[name], read_text(path), re.M)) for name in names for path in folder.glob(name))
+    """Return the Python version that each file names, by the file's path. `names` are keys of OWN."""
+    found = ((path, re.findall(OWN[name], read_text(path), re.M)) for name in names for path in folder.glob(name))
     return {path.relative_to(folder).as_posix(): versions[-1] for path, versions in found if versions}

@@ -95,6 +95,7 @@ class Attempt:
     user_content: UserContent | None = None
     lock: Lock | None = None
     wants_kernel: bool = False
+    request: frozenset[object] = frozenset()  # what it set out to install, to tell it from other attempts
     error: UnstatedError | None = None  # why the requirements could not be installed
     own_build: OwnBuilds | None = None  # None if nothing of the project's tree has been built
     is_dated: bool = True
@@ -107,6 +108,7 @@ class Attempt:
     waits_for_conda: bool = False  # whether a long build ends this attempt, so that conda is tried first
     put_off: dict[str, LongBuild] = field(default_factory=dict)  # the builds that the budget had no time for
     build_seconds: float = 0  # how long the project's own build has taken
+    has_built: bool = False  # whether such a build has started, and so may have changed the project's folder
 
     @property
     def score(self) -> Score:
@@ -212,8 +214,12 @@ class Attempt:
             return str(self.error)
         if self.trial.cut_by:
             return self.trial.cut_by
-        failing = (f"{each.place}: {each.message}" for each in self.trial.findings() if each.severity != NOTE)
-        return self.trial.command_error or self.build_error or next(failing, "")
+        failing = [each for each in self.trial.findings() if each.severity != NOTE]
+        failing.sort(key=lambda each: (each.severity != ERROR, each.code == UNDECLARED))
+        if not self.trial.command:
+            failing += self.trial.faults_of_tests()
+        others = [*(f"{each.place}: {each.message}" for each in failing), *map(str, self.put_off.values())]
+        return self.trial.command_error or self.build_error or next(iter(others), "")
 
     def _releases_in_words(self) -> str:
         if self.lock:
@@ -275,6 +281,10 @@ class Attempt:
         if python != self.python.value:
             self.python = Choice(python, "the one that conda's packages are for")
         apply_markers(requirements, python)
+        present = {*requirements.pip, *(canonical(entry.name) for entry in requirements.others)}
+        for name in requirements.announced.keys() - present:  # it is for another Python or platform
+            lines = requirements.announced.pop(name)
+            requirements.departures = [line for line in requirements.departures if line not in lines]
         if not requirements.conda and not is_old(python):
             for name in assumptions.seeded_with(python):
                 requirements.pip.setdefault(name, [self._entry(name)])
@@ -453,6 +463,7 @@ class Attempt:
             has_command = bool(self.trial.command)
             is_first = not self.own_build
             self.own_build = self.own_build or OwnBuilds(self, plan, self.day.value, has_command=has_command)
+            self.has_built = True
             start = time.monotonic()
             self.own_build.run(retries=retries)
             self.build_seconds += time.monotonic() - start

@@ -13,6 +13,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from unstated.base.console import some_of
 from unstated.base.errors import InputError
 from unstated.checks.project.imported import Imported
 from unstated.checks.project.layout import is_housekeeping, is_test_file
@@ -76,9 +77,12 @@ class BuildPlan:
         self._found: dict[Part, PlannedBuild] = {}
         self._lookup = BuildLookup(tree, imports, manifest, table, self._found)
         self.left_to_the_request: list[Part] = []  # the folders that the file lists, and that an installer can take
-        self.notes = [
-            f"the submodule {tree.name_of(each)} is not checked out; `{CHECK_OUT}` gets it" for each in tree.absent
-        ]
+        self.notes: list[str] = []
+        absent = some_of([*map(tree.name_of, tree.absent)])
+        if len(tree.absent) > 1:
+            self.notes.append(f"the submodules {absent} are not checked out; `{CHECK_OUT}` gets them")
+        elif absent:
+            self.notes.append(f"the submodule {absent} is not checked out; `{CHECK_OUT}` gets it")
         self._take_listed_folders(is_locked=bool(locked))
         self._take_stated()
         self._take_the_top([*manifest.pip, *locked])

@@ -26,12 +26,13 @@ from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_uv import FailedBuild
 from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
-from unstated.workflows.setup.project_files import ProjectFiles, optional_parts
+from unstated.workflows.setup.project_files import ProjectFiles, is_a_supplement, optional_parts
 from unstated.workflows.setup.reach import leave_out_unreachable
 from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.source_tree import SourceTree
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.untagged import give_versions
+from unstated.workflows.setup.used_code import used_code
 from unstated.workflows.setup.user_content import UserContent
 
 _OTHER_FILES = 2  # that are tried, at most
@@ -182,10 +183,16 @@ class Choices:
                 yield attempt
 
     def project_for(self, python: str) -> ProjectFiles:
-        """Return the project with its code as a version of Python reads it."""
+        """Return the project with the code that its environment is for, as a version of Python reads that code."""
         if python not in self._projects:
-            self._projects[python] = self.project.for_python(python)
+            project = self.project.for_python(python)
+            code = used_code(project.code, self._first_builds, self._session.book.modules)
+            self._projects[python] = project._replace(code=code)
         return self._projects[python]
+
+    @cached_property
+    def _first_builds(self) -> BuildPlan:
+        return self.builds_of(self.first)
 
     def again(self, like: Attempt, day: Choice, python: Choice | None = None) -> Attempt:
         """Return a new attempt that differs from an earlier one by its date and Python alone, and keeps its Python."""
@@ -216,6 +223,7 @@ class Choices:
             self._unbuildable,
             copy(self.user_content),  # which notes what this attempt has carried over
             wants_kernel=self.wanted.has_kernel,
+            request=_request_of(listed, requirements),
         )
 
     def _with_indexes(self, manifest: Manifest) -> Manifest:
@@ -239,7 +247,8 @@ class Choices:
 
         first = self.first
         files = [each for each in self._files if not each.instructed_by]
-        others = [] if self.is_sourced else files[1 : 1 + _OTHER_FILES]
+        rivals = [each for each in files[1:] if not is_a_supplement(each, self.plain, self.project.folder)]
+        others = [] if self.is_sourced else rivals[:_OTHER_FILES]
         if first.instructed_by:
             for via in ways(first, Via.CONDA, Via.INDEX):
                 yield first, via, 0, 0
@@ -311,3 +320,25 @@ class Choices:
             take_also(requirements, script, script.source.path.name)
         take_packages(requirements, self._session)
         return requirements
+
+
+def _request_of(manifest: Manifest, requirements: Requirements) -> frozenset[object]:
+    """Return what an attempt asks for, in a form that is the same whichever file and line asks for it."""
+    entries = [*requirements.conda.values(), *requirements.constraints, *requirements.others]
+    entries += [entry for named in requirements.pip.values() for entry in named]
+    builds = requirements.builds.builds if requirements.builds else []
+    return frozenset(
+        [
+            *map(_asked_by, entries),
+            *((each.part.folder, each.part.file, each.mode, *each.variables.items()) for each in builds),
+            *(option for _, option in manifest.index_options()),
+            (*manifest.channels, *(index.address for index in manifest.indexes)),
+            (manifest.is_lock, requirements.conda_from_later),
+        ]
+    )
+
+
+def _asked_by(entry: Entry) -> tuple[object, ...]:
+    source = entry.location, entry.index, entry.channel, entry.command_sources
+    release = canonical(entry.name), entry.versions, entry.build, entry.extras
+    return entry.installer, release, source, entry.marker, entry.options, entry.constraint, entry.is_alone

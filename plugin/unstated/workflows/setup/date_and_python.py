@@ -169,7 +169,8 @@ def _newer_pythons(
     # A file that names a Python may be much older or newer than the requirements, and CI may test a prerelease.
     hinted = {
         each: file
-        for file, each in reversed(project.hints.items())
+        for file, listed in reversed(project.hints.items())
+        for each in listed
         if abs(_minor(each) - _minor(of_its_day)) < 3
         and (file in OWN or release_date(each) <= max(day, project.code_date))
     }
@@ -179,11 +180,12 @@ def _newer_pythons(
     def is_named(python: str) -> bool:
         return named is not None and overlap(named.versions, f"=={python}.*")
 
-    def rank(python: str) -> tuple[int, bool, bool, float]:
+    def rank(python: str) -> tuple[int, bool, bool, bool, float]:
         distance = _minor(python) - _minor(of_its_day)
         return (
             sum(_costs(pinned, requirements, python)),
             not is_named(python),
+            hinted.get(python) not in OWN,
             python not in hinted,
             distance * 1.5 if distance > 0 else -distance,
         )

@@ -121,7 +121,7 @@ def _for_python_3_5(project: ProjectFiles, manifest: Manifest, stated: str, day:
         return None
     if not overlap(stated, ">=3.6"):
         return Call("3.5", Urgency.FIRST, f"named by {manifest.source.path.name}")
-    naming = [name for name, python in project.hints.items() if python == "3.5"]
+    naming = [name for name, pythons in project.hints.items() if pythons[-1] == "3.5"]
     if manifest.named_python and not overlap(manifest.named_python.versions, "!=3.5.*"):
         naming.append("its instructions")
     if naming and day < LAST_DAYS["3.5"]:

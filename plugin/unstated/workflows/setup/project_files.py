@@ -20,11 +20,13 @@ from unstated.facts.manifests.guides.finding import find_instructions
 from unstated.facts.manifests.guides.reading import Reader
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.projects import read_all, read_any
-from unstated.facts.manifests.pythons import OF_CI, OWN, named_pythons
+from unstated.facts.manifests.pythons import OWN, named_pythons
 from unstated.facts.manifests.requirements import unread_includes, with_includes
 from unstated.facts.manifests.source import Unreadable, read_source
+from unstated.facts.manifests.suites.ci_pythons import ci_pythons
 from unstated.installers.uv.exporting import lock_exporter
 from unstated.model.pythons import is_old
+from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook
 from unstated.workflows.setup.git_dates import last_change, last_substantial_change, shallow_tip_date
 from unstated.workflows.setup.inline_requirements import InlineRequirements, unread_at
@@ -39,13 +41,14 @@ _FILES = (
     *("environment.yml", "environment.yaml", "pixi.toml", "Pipfile", "pyproject.toml", "setup.py", "setup.cfg"),
     *("pylock.*.toml", "requirements*.txt", "*env*.yml", "*env*.yaml"),
 )
+_MAIN_LISTS = ("base", "default", "main", "common", "core", "install", "runtime", "requirements")
 _BELOW = (
-    *("binder/*", ".binder/*", "requirements/base.txt", "requirements/*.txt"),
+    *("binder/*", ".binder/*", *(f"requirements/{name}.txt" for name in _MAIN_LISTS), "requirements/*.txt"),
     *("*/requirements.txt", "*/environment.yml", "*/*env*.yml", "*/*env*.yaml"),
 )
 _MAY_LIST = re.compile(r"(?i).*\.(txt|ya?ml|toml|lock)|setup\.(py|cfg)|pipfile")
 _UPKEEP = re.compile(r"(?i)(tests?|testing|tasks|tools|scripts|dev|release|maint\w*)/")  # folders beside a package
-_LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|runtime|apt\.|unstated")
+_LISTS_NONE = re.compile(r"(?i)(^|/)docs?/|(?<!requirements/)runtime|apt\.|unstated")
 
 
 class ProjectFiles(NamedTuple):
@@ -54,7 +57,7 @@ class ProjectFiles(NamedTuple):
     folder: Path
     manifests: list[Manifest]
     code: Code
-    hints: dict[str, str]  # a Python, by the file that names it
+    hints: dict[str, list[str]]  # the Pythons that each file names, the oldest first
     code_date: str
     suite: Suite
     unread: Sequence[Unread] = ()  # the files that state requirements and could not be read
@@ -104,15 +107,33 @@ def read_project_files(
     if not (file or manifests[0].source.text or manifests[0].pip or code.uses or code.installing):
         causes = "".join(f"; {each.place}: {each.why}" for each in (*unread, *code.unread)[:3])
         raise InputError(f"{folder} has neither a list of requirements nor Python code that imports anything{causes}")
-    hints = {file: python for file, python in named_pythons(folder, [*OWN, *OF_CI]).items() if python != "2.7"}
+    hints = {file: [python] for file, python in named_pythons(folder, OWN).items() if python != "2.7"}
+    hints.update(ci_pythons(folder, Reading(read_source, host_platform())))
     tip_date = shallow_tip_date(folder)
-    suite = read_suite(distribution, code, manifests[0]) if with_tests else Suite(folder, distribution.layout.name)
+    suite = (
+        read_suite(distribution, code, manifests[0], book) if with_tests else Suite(folder, distribution.layout.name)
+    )
     unread += suite.unread_beside(unread)
     code_date = last_change(folder, "*.py", "*.ipynb")
     settled_date = last_substantial_change(folder)
     return ProjectFiles(
         folder, manifests, code, hints, code_date, suite, unread, scripts, tip_date, settled_date, with_tests
     )
+
+
+def is_a_supplement(other: Manifest, main: Manifest, folder: Path) -> bool:
+    """Return whether a requirements file adds to the project's main file, as one for tools does, and can't replace it.
+
+    Such a file has under half of the main file's packages.
+    """
+    path = main.source.path
+    is_surely_main = path.parent == folder and path.name in _FILES
+    is_surely_main = is_surely_main or (path.parent.name == "requirements" and path.stem in _MAIN_LISTS)
+    asks_for_the_project = any(entry.location in (".", "./") for entry in other.pip)
+    if not is_surely_main or other.source.path.suffix.lower() != ".txt" or asks_for_the_project:
+        return False
+    needed, listed = ({canonical(entry.name) for entry in each.pip} - {""} for each in (main, other))
+    return not main.conda and 2 * len(needed & listed) < len(needed)
 
 
 def optional_parts(folder: Path) -> Iterator[Manifest]:

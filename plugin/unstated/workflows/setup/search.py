@@ -174,7 +174,7 @@ class Search:
         """Return whether the latest attempt is good enough, or the search has used up its tries or its time."""
         if isinstance(attempt.error, (WheelsElsewhere, BuiltByConda)):
             return False
-        if attempt.trial.cut_by or self._left() <= 0:
+        if attempt.trial.cut_by or self._left() <= self._least_for_another():
             return True
         if attempt.put_off:  # another date or Python may have the wheel
             return len(self._made) >= _WITHOUT_A_COMMAND
@@ -194,6 +194,11 @@ class Search:
         has_faults = attempt.score.steering_faults or may_cure_tests
         return is_spent or not (attempt.error or attempt.build_error or has_faults or may_be_there)
 
+    def _least_for_another(self) -> float:
+        """Return the seconds without which a further attempt could not build the project, and then go back."""
+        best = self._best_so_far()
+        return best.build_seconds * (1 + _TO_BUILD_AGAIN) if best and not (best.error or best.build_error) else 0
+
     def _may_differ(self, attempt: Attempt) -> bool:
         """Return whether an attempt could have a different result from the attempts made so far."""
         if not may_change_the_verdict(attempt, self._made):
@@ -204,6 +209,8 @@ class Search:
         if not attempt.requirements.conda and self._is_left_to_conda(attempt.manifest):
             return False
         alike = [each for each in installed if each.python.value == attempt.python.value]
+        if any(each.day.value == attempt.day.value and each.request == attempt.request for each in alike):
+            return False
         is_undated = any(each.manifest is attempt.manifest and not each.is_dated for each in alike)
         if is_undated and not attempt.requirements.conda:
             return False
@@ -251,7 +258,8 @@ class Search:
         self._installed = best
         best.session.refresh()
         self._choices.console.say(f"going back to Python {best.python.value} with the releases of {best.day.value}")
-        if best.build_seconds:
+        later_ones = [*dropwhile(lambda each: each is not best, self._made)][1:]
+        if best.build_seconds and any(each.has_built for each in later_ones):
             try:
                 with budget.limit(max(self._left(), best.build_seconds * _TO_BUILD_AGAIN, _LEAST_SECONDS)):
                     best.build_again()

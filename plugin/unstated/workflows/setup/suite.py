@@ -16,6 +16,7 @@ from unstated.checks.project.suite import SuiteCode, Usage
 from unstated.checks.project.suite_output import option_in
 from unstated.facts.machine.host import host_platform
 from unstated.facts.manifests.entries import INDEX_OPTIONS, UNEDITABLE, Entry, Manifest, Reading
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.origins import is_public
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.source import Unreadable, read_source
@@ -24,14 +25,17 @@ from unstated.facts.manifests.suites.dependency_list import Call, DependencyList
 from unstated.facts.manifests.suites.lists import StatedLists, read_lists
 from unstated.facts.manifests.suites.steps import Steps
 from unstated.facts.manifests.suites.tox import pythons_asked_for
+from unstated.installers.addresses import is_vendors
 from unstated.model.module_table import ModuleTable
 from unstated.model.pythons import INSTALLABLE
 from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import intersect
+from unstated.rulebook import Rulebook
 from unstated.workflows.setup.inline_requirements import unread_at
 
 _COMMAND = "the command"
+_MAY_BE_PRIVATE = "its list has an index of its own, and a namesake on yours could be a stranger's"
 _VIA = re.compile(r"\s*# via\b(.*(?:\r?\n[ \t]+#.*)*)")
 
 
@@ -59,7 +63,8 @@ class Suite:
     lists: StatedLists = field(default_factory=StatedLists)
     runner: str = ""  # the package that its tests are written for, if they are plain functions
     modules: Collection[str] = ()  # those of other packages that any of its code imports
-    indexes: Collection[str] = ()  # those that the project's main file names
+    private_indexes: Collection[str] = ()  # those that only its lists name, and that may hold packages of its own
+    well_known: Collection[str] = ()  # the packages of the public index that the module table lists
 
     def wanted(self, python: str, command: Sequence[str], modules: ModuleTable) -> list[Wanted]:
         """Return the packages for the tests and for the command, those of the project's lists first.
@@ -165,7 +170,7 @@ class Suite:
             name = canonical(entry.name)
             if _is_usable(entry) and (name in imported or not table.is_not_for_tests(name)):
                 if entry in private:
-                    entry = replace(entry, refusal="its list names an index that the project's main file does not")
+                    entry = replace(entry, refusal=_MAY_BE_PRIVATE)
                 kept.append(replace(entry, versions=intersect(entry.versions, bounds.get(name, ""))))
         kept = [*{(each.requirement, each.marker, each.location): each for each in kept}.values()]
         title = listed.title or listed.name
@@ -174,12 +179,12 @@ class Suite:
 
     def _private(self, listed: DependencyList) -> set[Entry]:
         """Return the entries that may be private packages, which a namesake on another index must not replace."""
-        options = (option for entry in listed.entries for option in entry.options if option.name in INDEX_OPTIONS)
-        if all(
-            each.name == "--trusted-host" or each.value in self.indexes or is_public(each.value) for each in options
-        ):
+        if not any(address in self.private_indexes for address in _indexes_of(listed)):
             return set()
-        return {each for each in listed.entries if not table.knows(each.name) and not each.hashes and not each.location}
+        unknown = (each for each in listed.entries if not table.knows(each.name))
+        return {
+            each for each in unknown if not (canonical(each.name) in self.well_known or each.hashes or each.location)
+        }
 
     def _implied(
         self, lists: Sequence[DependencyList], calls: Sequence[Call], listed: Collection[str], modules: ModuleTable
@@ -239,15 +244,26 @@ class Suite:
         return place_in(self.folder, place)
 
 
-def read_suite(project: ProjectDistribution, code: Code, main: Manifest) -> Suite:
+def read_suite(project: ProjectDistribution, code: Code, main: Manifest, book: Rulebook) -> Suite:
     """Read what a project's files say of its tests. `main` is the file that its environment is made from."""
     layout = project.layout
     homes = [project.root, *(project.root / name for name in project.modules.names(project.root) if name[0] != ".")]
     is_library = any(layout.build_text(home) for home in homes if not layout.is_aside(home / "setup.py"))
     lists = read_lists(project.folder, layout.name, Reading(read_source, host_platform()))
-    indexes = {option.value for _, option in main.index_options()}
+    of_main = {option.value for _, option in main.index_options()}
+    named = {address for each in (*lists.runs, *lists.jobs, *lists.named) for address in _indexes_of(each)}
+    is_mirror = Vocabulary(book).is_mirror
+    private = {each for each in named - of_main if not (is_public(each) or is_mirror(each) or is_vendors(each, book))}
+    rows = filter(None, map(book.modules.row, book.modules.names))
+    known = {row.package.name for row in rows if row.package} if private else set()
     modules = {use.module for use in code.uses}
-    return Suite(project.folder, layout.name, is_library, code.suite, lists, code.test_runner, modules, indexes)
+    return Suite(project.folder, layout.name, is_library, code.suite, lists, code.test_runner, modules, private, known)
+
+
+def _indexes_of(listed: DependencyList) -> list[str]:
+    """Return the addresses of the indexes and pages that a list names."""
+    options = (option for entry in listed.entries for option in entry.options)
+    return [each.value for each in options if each.name in INDEX_OPTIONS and each.name != "--trusted-host"]
 
 
 def described(feature: table.Feature, name: str) -> str:

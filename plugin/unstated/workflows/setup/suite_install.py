@@ -90,6 +90,8 @@ class SuiteInstall:
         of_conda = {key for each in requirements.conda for key in requirements.book.names.keys(each)}
         if is_located or name in of_conda or name in requirements.locked or name in requirements.from_tree:
             return False
+        if (plan := requirements.builds) and (folder := plan.folder_of(wanted.entry)):
+            return not plan.installs(wanted.entry) and all(each.folder != folder for each in plan.left_to_the_request)
         if name not in requirements.pip:
             return name not in installed or not (requirements.conda or wanted.entry.location)
         is_held = requirements.is_firm(name) or any(is_pin(each.versions) for each in requirements.pip[name])

@@ -20,7 +20,7 @@ _FILES = (
     *("circle.yml", "azure-pipelines.yml", "bitbucket-pipelines.yml", "appveyor.yml", ".appveyor.yml"),
 )
 # The keys whose values are a shell's text, and those that lead to more steps, in the order in which a job runs them.
-_SHELL_KEYS = (
+SHELL_KEYS = (
     *("before_install", "install", "pre", "before_script", "before_test", "override", "script", "test_script"),
     *("run", "bash", "command"),
 )
@@ -46,41 +46,41 @@ def read_ci(path: Path, folder: Path, reading: Reading) -> list[DependencyList]:
     if not _MAY_RUN_TESTS.search(source.text):
         return []
     root = composed(source)
-    jobs = dict(_jobs(_fields(root), root))
+    jobs = dict(jobs_in(fields_of(root), root))
     check_count(len(jobs), source)
     found = []
     for name, nodes in jobs.items():
-        fields = _fields(nodes[-1])
-        if _NOT_LINUX.search(_text(fields.get("runs-on"))):
+        fields = fields_of(nodes[-1])
+        if _NOT_LINUX.search(text_of(fields.get("runs-on"))):
             continue
         title = f"the CI job {name}" if name else "its CI"
         steps = Steps(DependencyList(f"{path.stem} {name}", title), folder, reading, Place(source))
-        variables = {**_variables(_fields(root)), **_variables(fields)}
+        variables = {**_variables(fields_of(root)), **_variables(fields)}
         for node in nodes:
             _follow(node, steps, source, variables)
         found.append(steps.finish())
     return [each for each in found if each.runs_tests]
 
 
-def _jobs(top: Mapping[str, Any], root: Any) -> Iterator[tuple[str, list[Any]]]:
+def jobs_in(top: Mapping[str, Any], root: Any) -> Iterator[tuple[str, list[Any]]]:
     """Yield each job's name, with the nodes that hold its steps. The job's own node is the last."""
     if "script" in top or "test_script" in top or "steps" in top or "machine" in top:
         yield "", [root]
     elif isinstance(top.get("jobs"), SequenceNode):
         for number, job in enumerate(top["jobs"].value):
-            yield _text(_fields(job).get("job")) or str(number), [job]
-    elif "include" in _fields(top.get("jobs") or top.get("matrix")):
-        for number, job in enumerate(_items(_fields(top.get("jobs") or top.get("matrix"))["include"])):
-            yield _text(_fields(job).get("name")) or str(number), [root, job]
+            yield text_of(fields_of(job).get("job")) or str(number), [job]
+    elif "include" in fields_of(top.get("jobs") or top.get("matrix")):
+        for number, job in enumerate(_items(fields_of(top.get("jobs") or top.get("matrix"))["include"])):
+            yield text_of(fields_of(job).get("name")) or str(number), [root, job]
     elif "jobs" in top:
-        yield from ((name, [job]) for name, job in _fields(top["jobs"]).items())
+        yield from ((name, [job]) for name, job in fields_of(top["jobs"]).items())
     elif "pipelines" in top:
         yield "", [top["pipelines"]]
     else:  # GitLab's jobs are at the top
         for name, job in top.items():
-            bases = [top[_text(base)] for base in _items(_fields(job).get("extends")) if _text(base) in top]
-            if not name.startswith(".") and any("script" in _fields(each) for each in (job, *bases)):
-                inherits = not any("before_script" in _fields(each) for each in (job, *bases))
+            bases = [top[text_of(base)] for base in _items(fields_of(job).get("extends")) if text_of(base) in top]
+            if not name.startswith(".") and any("script" in fields_of(each) for each in (job, *bases)):
+                inherits = not any("before_script" in fields_of(each) for each in (job, *bases))
                 yield name, [*([root] if inherits else []), *bases, job]
 
 
@@ -93,10 +93,10 @@ def _follow(node: Any, steps: Steps, source: Source, variables: Mapping[str, str
         text = _EXPRESSION.sub(lambda found: variables.get((found[1] or "").strip(), "${UNKNOWN}"), str(node.value))
         steps.run_text(text, Place(source, node.start_mark.index, node.end_mark.index), variables)
     else:
-        fields = _fields(node)
-        if not _is_for_a_special_case(_text(fields.get("if"))):
-            for key in (*_STEP_KEYS, *_SHELL_KEYS):
-                is_a_job = key == "test" and "script" in _fields(fields.get(key))  # one of GitLab's
+        fields = fields_of(node)
+        if not _is_for_a_special_case(text_of(fields.get("if"))):
+            for key in (*_STEP_KEYS, *SHELL_KEYS):
+                is_a_job = key == "test" and "script" in fields_of(fields.get(key))  # one of GitLab's
                 if key in fields and not is_a_job:
                     _follow(fields[key], steps, source, variables)
 
@@ -111,25 +111,25 @@ def _is_for_a_special_case(condition: str) -> bool:
 def _variables(fields: Mapping[str, Any]) -> dict[str, str]:
     """Return a job's variables, and the values that are the same in every row of its matrix."""
     found = {}
-    for name, node in _fields(fields.get("env") or fields.get("variables")).items():
-        if isinstance(node, ScalarNode) and "${{" not in _text(node):
-            found[name] = found[f"env.{name}"] = _text(node)
-    for name, node in _fields(_fields(fields.get("strategy")).get("matrix")).items():
-        if len(_items(node)) == 1 and _text(_items(node)[0]):
-            found[f"matrix.{name}"] = _text(_items(node)[0])
+    for name, node in fields_of(fields.get("env") or fields.get("variables")).items():
+        if isinstance(node, ScalarNode) and "${{" not in text_of(node):
+            found[name] = found[f"env.{name}"] = text_of(node)
+    for name, node in fields_of(fields_of(fields.get("strategy")).get("matrix")).items():
+        if len(_items(node)) == 1 and text_of(_items(node)[0]):
+            found[f"matrix.{name}"] = text_of(_items(node)[0])
     return found
 
 
-def _fields(node: Any) -> dict[str, Any]:
+def fields_of(node: Any) -> dict[str, Any]:
     """Return a mapping's nodes by their keys, with those that `<<` merges in. Any other node has none."""
     found: dict[str, Any] = {}
     if isinstance(node, MappingNode):
         for key, value in node.value:
-            if _text(key) == "<<":
+            if text_of(key) == "<<":
                 for merged in _items(value):
-                    found = {**_fields(merged), **found}
+                    found = {**fields_of(merged), **found}
             else:
-                found[_text(key)] = value
+                found[text_of(key)] = value
     return found
 
 
@@ -139,5 +139,6 @@ def _items(node: Any) -> list[Any]:
     return [] if node is None else [node]
 
 
-def _text(node: Any) -> str:
+def text_of(node: Any) -> str:
+    """Return a scalar's text as it is written, or "" for any other node."""
     return str(node.value) if isinstance(node, ScalarNode) else ""

@@ -120,7 +120,7 @@ def _environment(name: str, setting: _Setting, folder: Path, reading: Reading) -
         if filled and _UNKNOWN not in filled:
             steps.require(filled, place)
     for variable, address in variables.items():
-        if re.fullmatch(r"(PIP|UV)_\w*INDEX\w*", variable):
+        if re.fullmatch(r"(PIP|UV)_\w*INDEX\w*", variable) and not variable.endswith("_STRATEGY"):
             steps.require(f"--extra-index-url {shlex.quote(address)}", commands[0].place)
     for line in setting(name, "extras"):
         found.parts += [Part("extra", each) for each in _part_names(_substituted(line.text, variables))]
