@@ -132,6 +132,16 @@ def test_a_dependency_in_which_the_error_arises_is_not_blamed(venv):
     assert fix(venv, "import frames; frames.run()").runs == 3 and not stored(venv)
 
 
+@pytest.mark.parametrize("owner", ["self", "super()"])
+def test_a_member_that_a_base_class_has_lost_is_read_in_the_bases_package(venv, owner):
+    model = f"import other\nfrom frames import Frame\nclass Model(Frame):\n    def fit(self): {owner}.append()"
+    make_wheel(venv.index, "app 1; frames; other", {"app.py": model})
+    publish_frames(venv)
+    venv.pip("install", "app", UNSTATED_OFF="1")
+    assert fix(venv, "import app; app.Model().fit()").runs == 3
+    assert venv.pip_packages()["frames"] == "1.5" and list(stored(venv)) == ["inferred-app-1-frames"]
+
+
 def test_a_chain_blames_the_release_that_stays(venv):
     make_wheel(venv.index, "frames 1; base", {"frames.py": "import base\ndef old(): base.Array().item()"})
     make_wheel(venv.index, "frames 2; base", {"frames.py": "import base"})

@@ -87,6 +87,20 @@ def holders_in(source: str, member: Member) -> list[str]:
     return holders
 
 
+def class_around(source: str, line: int) -> str:
+    """Return the name of the top-level class that holds a line of a source text, or nothing if none does."""
+    tree = parse(source)
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)] if tree else []
+    return next((node.name for node in classes if node.lineno <= line <= (node.end_lineno or 0)), "")
+
+
+def bases_of(modules: Modules, place: Name) -> list[Name]:
+    """Return the classes that the class at `place` inherits from, as far as they can be read."""
+    module = modules.find(place.module)
+    _, *bases = lineage(modules, definition_of(modules, module, place.symbol) if module else None)
+    return list(dict.fromkeys(Name(base.module.name, base.node.name) for base in bases if base))
+
+
 def supports(modules: Modules, place: Name, member: Member) -> bool:
     """Return whether the class or function at `place` has a member, as far as its source shows.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 from unstated.base.storage import read_text
 from unstated.checks.modules import NO, Modules
@@ -14,7 +14,16 @@ from unstated.installers.protocol import Release
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
 from unstated.model.versions import parse_version
-from unstated.repair.absences import Member, Name, guarded_imports, holders_in, member_in, supports
+from unstated.repair.absences import (
+    Member,
+    Name,
+    bases_of,
+    class_around,
+    guarded_imports,
+    holders_in,
+    member_in,
+    supports,
+)
 from unstated.repair.bounds import bound_where, loosest_bound
 from unstated.repair.edits import Edit, Grounds, Lead
 from unstated.repair.latitude import Latitude
@@ -34,8 +43,11 @@ def for_missing_names(scene: Scene, latitude: Latitude) -> Iterator[Lead]:
             yield from _leads(package, _bound_for_name(package, name, scene, latitude), str(name), scene, latitude)
     member = member_in(scene.error)
     if member:
-        for package, place in _places_of(member, scene)[:_MOST_PLACES]:
-            bound = _bound_for_member(package, place, member, scene, latitude)
+        places = _places_of(member, scene)[:_MOST_PLACES]
+        heirs = _class_that_fails(scene) if member.owner == "super" else [place for _, place in places]
+        inherited = _foreign_bases(heirs, scene) if member.kind == "attribute" else {}
+        for package, holders in (*inherited.items(), *((package, [place]) for package, place in places)):
+            bound = _bound_for_member(package, holders, member, scene, latitude)
             yield from _leads(package, bound, str(member), scene, latitude)
 
 
@@ -98,13 +110,34 @@ def _places_of(member: Member, scene: Scene) -> list[tuple[Package, Name]]:
     for file in scene.loaded_files(scene.imported):
         package = scene.package_of(file)
         if package and file.endswith(".py"):
-            module = scene.below_site(file)[: -len(".py")].removesuffix("/__init__").replace("/", ".")
+            module = _module_in(file, scene)
             places += [(package, Name(module, holder)) for holder in holders_in(read_text(Path(file)), member)]
     if not member.owner and member.name.startswith("__"):  # before Python 3.10, the error does not name the class
         places = [(package, place) for package, place in places if re.search(rf"\b{place.symbol}\b", _calls(scene))]
     lacking = [(package, place) for package, place in places if not supports(scene.modules, place, member)]
     near = scene.imported_by(scene.failing_source)
     return sorted(lacking, key=lambda each: (each[0] == scene.raiser, each[0] not in near))
+
+
+def _class_that_fails(scene: Scene) -> list[Name]:
+    """Return the package's class in whose body the error arose, if it arose in one."""
+    name = scene.raiser and class_around(scene.failing_source, scene.frames[0][1])
+    return [Name(_module_in(scene.frames[0][0], scene), name)] if name else []
+
+
+def _foreign_bases(heirs: Sequence[Name], scene: Scene) -> dict[Package, list[Name]]:
+    """Return, by package, the bases that some classes have in other packages than their own."""
+    found: dict[Package, list[Name]] = {}
+    for heir in heirs:
+        for base in bases_of(scene.modules, heir):
+            package = scene.owner_of(base.module)
+            if package and package != scene.owner_of(heir.module):
+                found.setdefault(package, []).append(base)
+    return found
+
+
+def _module_in(file: str, scene: Scene) -> str:
+    return scene.below_site(file).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _calls(scene: Scene) -> str:
@@ -122,11 +155,14 @@ def _bound_for_name(package: Package, name: Name, scene: Scene, latitude: Latitu
         return None
 
 
-def _bound_for_member(package: Package, place: Name, member: Member, scene: Scene, latitude: Latitude) -> Spec | None:
+def _bound_for_member(
+    package: Package, places: Sequence[Name], member: Member, scene: Scene, latitude: Latitude
+) -> Spec | None:
     def has_it(tree: Tree) -> bool:
-        return supports(Modules([tree], scene.snapshot.facts.python or ""), place, member)
+        modules = Modules([tree], scene.snapshot.facts.python or "")
+        return any(supports(modules, place, member) for place in places)
 
-    return _bound(_test(has_it, place.module.partition(".")[0], latitude), package, "", latitude)
+    return _bound(_test(has_it, places[0].module.partition(".")[0], latitude), package, "", latitude)
 
 
 def _test(holds: Callable[[Tree], bool], top: str, latitude: Latitude) -> Callable[[Release], bool]:
