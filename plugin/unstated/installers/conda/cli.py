@@ -7,13 +7,13 @@ import os
 import re
 import shutil
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Callable, Mapping, NamedTuple, Sequence
+from typing import Callable, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import command_line, without_secrets
 from unstated.base.errors import InputError
-from unstated.base.processes import Ended, query
+from unstated.base.processes import Ended, if_we_die, query
 from unstated.base.storage import read_json, read_text, scratch_folder
 from unstated.facts.machine.host import host_platform
 from unstated.installers.conda.answers import Transaction, read_places, read_search, read_transaction
@@ -25,6 +25,7 @@ _ASSUMED = {
     "linux": {"CONDA_OVERRIDE_GLIBC": "2.35", "CONDA_OVERRIDE_LINUX": "5.15"},
     "osx": {"CONDA_OVERRIDE_OSX": "14.0"},
 }
+_DELETE_AT_THE_END = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1])"
 Run = Callable[[Sequence[str]], Ended]  # runs a command with the caller's variables and log
 
 
@@ -97,19 +98,23 @@ class CondaCli(NamedTuple):
 
     def fetch(self, addresses: Sequence[str], run: Run) -> Ended:
         """Put the files at these addresses into the package cache, unless they are there. Each may end in `#SHA256`."""
-        if not self.runs_plugins:
-            with scratch_folder() as folder:
-                return run(self._command("create", folder / "env", ["--download-only", *_listed(addresses, folder)]))
+        with _listed(addresses) as listing:
+            if not self.runs_plugins:
+                options = ["--download-only", "--file", str(listing)]
+                return run(self._command("create", listing.with_name("env"), options))
+            return run([*self._python(), str(Path(__file__).with_name("fetcher.py")), str(listing)])
+
+    def _python(self) -> Sequence[str]:
+        """Return the command that starts the Python in which this conda runs."""
         program = Path(self.argv[0]).resolve()
         pythons = [program.parents[1] / "bin" / "python", program.parents[1] / "python.exe"]
         own = [[str(python), "-I"] for python in pythons if python.exists()]
-        python = self.argv[:2] if len(self.argv) > 1 else next(iter(own), [*self.argv, "python"])  # conda-standalone
-        return run([*python, str(Path(__file__).with_name("fetcher.py")), *addresses])
+        return self.argv[:2] if len(self.argv) > 1 else next(iter(own), [*self.argv, "python"])  # conda-standalone
 
     def link(self, prefix: Path, addresses: Sequence[str], run: Run) -> Ended:
         """Install the files at these addresses with no solve. Only conda unlinks other releases of their packages."""
-        with scratch_folder() as folder:
-            return self.install(prefix, _listed(addresses, folder), run)
+        with _listed(addresses) as listing:
+            return self.install(prefix, ["--file", str(listing)], run)
 
     def solve_install(
         self, prefix: Path, specs: Sequence[str], options: Sequence[str], variables: Mapping[str, str]
@@ -157,13 +162,16 @@ def channel_options(channels: Sequence[str], *, overrides: bool = False) -> list
     return options
 
 
-def _listed(addresses: Sequence[str], folder: Path) -> list[str]:
-    """Write an explicit file into a private folder, and return the options that name it.
+@contextmanager
+def _listed(addresses: Sequence[str]) -> Iterator[Path]:
+    """Yield an explicit file in a private folder. It may hold credentials, so it goes even if this process is killed.
 
-    Given as arguments, the addresses would be solved by mamba, and conda would store their credentials in its history.
+    Given as arguments, the addresses would be solved by mamba, stored in conda's history, and shown to all by `ps`.
     """
-    (folder / "explicit.txt").write_text("\n".join(["@EXPLICIT", *addresses, ""]), encoding="utf-8")
-    return ["--file", str(folder / "explicit.txt")]
+    with scratch_folder() as folder, if_we_die([sys.executable, "-I", "-S", "-c", _DELETE_AT_THE_END, str(folder)]):
+        listing = folder / "explicit.txt"
+        listing.write_text("\n".join(["@EXPLICIT", *addresses, ""]), encoding="utf-8")
+        yield listing
 
 
 def dry_run(argv: Sequence[str], variables: Mapping[str, str], seconds: float | None = None) -> Transaction:

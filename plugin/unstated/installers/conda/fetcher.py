@@ -1,4 +1,4 @@
-"""This script runs in conda's Python, and puts files into its package cache. Each argument is `URL` or `URL#SHA256`.
+"""This script runs in conda's Python, and puts the files that an explicit file lists into its package cache.
 
 `conda install --download-only` would link such files too.
 """
@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 
 if __name__ == "__main__":
     from conda.base.context import context
@@ -14,7 +15,8 @@ if __name__ == "__main__":
     from conda.models.match_spec import MatchSpec
 
     context.__init__()
-    parts = (address.partition("#") for address in sys.argv[1:])
+    _, *addresses = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
+    parts = (address.partition("#") for address in addresses)
     specs = [MatchSpec(url, sha256=sha256) if sha256 else MatchSpec(url) for url, _, sha256 in parts]
     try:
         ProgressiveFetchExtract(specs).execute()
