@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import time
 
 import pytest
 
@@ -13,6 +14,7 @@ from unstated.base.storage import sha256_of
 from unstated.facts.index.repositories import Repositories, Repository
 from unstated.facts.index.resolver import Resolver
 from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.contents import contents_of
 from unstated.installers import backend_of, installers_of
 from unstated.installers.failures import BuildFailure, NoSolution
 from unstated.installers.known_commands import install_in
@@ -146,6 +148,30 @@ def test_files_are_restored(subject):
     file.unlink()
     subject.installer.restore_files(subject.package("dep"), [file])
     assert file.read_text() == "VERSION = '2'\n"
+
+
+def test_an_earlier_release_is_fetched_and_exchanged_also_after_a_kill(subject, tmp_path):
+    backend, environment = backend_of(subject.session, subject.ecosystem), subject.session.environment
+
+    def present(name):
+        return next(each for each in contents_of(environment, {}, {}).values() if each.name == name)
+
+    earlier = present("dep")
+    subject.installer.install([Spec.parse("strict")], "", UpgradePolicy(frozenset({"dep"})))
+    absent = earlier._replace(version="3", url=earlier.url.replace("dep-2", "dep-3"), sha256="")
+    with pytest.raises(UnstatedError, match=r"dep[ -]3"):
+        backend.fetch_again([earlier, absent], tmp_path / "refused")
+    fetched = backend.fetch_again([earlier], tmp_path / "fetched")
+    assert subject.installed() == {"app": "1", "dep": "1", "strict": "1"}
+
+    subject.world.server.status = 403  # the files are at hand
+    backend.exchange([present("strict")], fetched)
+    assert subject.installed() == {"app": "1", "dep": "2"} and present("dep").is_same(earlier)
+    backend.forget([earlier], time.time_ns())
+    assert subject.installed() == {"app": "1"}
+    (subject.world.site() / "dep/__init__.py").unlink()
+    backend.exchange([], fetched)
+    assert subject.installed()["dep"] == subject.world.python("import dep; print(dep.VERSION)") == "2"
 
 
 def test_the_command_to_type_works_and_its_pin_is_not_overridden(subject):
