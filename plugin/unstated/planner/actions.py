@@ -15,7 +15,7 @@ from typing import ClassVar, Iterable, NamedTuple
 from unstated.model.build_table import BuildMode
 from unstated.model.details import Detail, build_details, download_detail, shim_detail, step_details
 from unstated.model.ecosystems import Ecosystem
-from unstated.model.facts import SOURCE, Facts, Package
+from unstated.model.facts import SOURCE, THE_COMMAND, Facts, Package
 from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING
@@ -34,8 +34,12 @@ class Match(NamedTuple):
         return cls(Rule("", package.name, "", derived=True), package)
 
     def reason(self) -> str:
-        """Return the words that follow an action's title: the package, the rule's reason and the rule's id."""
-        return f"for {self.package}: {self.rule.why} [{self.rule.id}]"
+        """Return the words that follow an action's title: the package, the rule's reason and the rule's id.
+
+        What is inferred about the user's own code is never stored as a rule, so it has no id to show.
+        """
+        is_unstored = self.package.name == THE_COMMAND and self.rule.inferred
+        return f"for {self.package}: {self.rule.why}" + ("" if is_unstored else f" [{self.rule.id}]")
 
 
 class InFile(Enum):
