@@ -30,6 +30,11 @@ from unstated.model.ecosystems import CONDA_CHANNELS, PYPI
 from unstated.model.history import Installed, PackageChange
 from unstated.model.scope import Scope
 
+_WHERE_FILES_ARE_SOUGHT = (
+    "A file is sought where it came from. pip's indexes and PIP_FIND_LINKS=FOLDER may supply a copy of a wheel.\n"
+    "No password is stored, so a private index or channel must be in your pip or conda settings."
+)
+
 
 class Rollback(NamedTuple):
     """A rollback says what must change for an environment to be as it was before an entry of its history."""
@@ -100,7 +105,7 @@ def roll_back(session: Session, rollback: Rollback) -> None:
     except BaseException as error:
         shutil.rmtree(folder if unfinished else folder.parent, ignore_errors=True)
         if isinstance(error, UnstatedError):
-            raise UnstatedError(f"nothing was changed, since {error}") from None
+            raise UnstatedError(f"nothing was changed, since {error}\n{_WHERE_FILES_ARE_SOUGHT}") from None
         raise
     present = filter(None, (change.before for change in rollback.changes))
     outgoing = {each.key: [*map(str, paths_of(environment, each))] for each in present}

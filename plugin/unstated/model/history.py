@@ -74,10 +74,19 @@ class Installed(NamedTuple):
         for name, value in fields.items():
             if not isinstance(value, _KINDS.get(name, str)):
                 raise TypeError(f"a package's {name} is {value!r}")
-        return cls(**fields)
+        package = cls(**fields)
+        if package.direct and not is_direct_url(package.direct):
+            raise TypeError(f"the origin of {package} is {package.direct!r}")
+        return package
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".rstrip()
+
+
+def is_direct_url(fields: Mapping[str, Any]) -> bool:
+    """Return whether the fields of a direct_url.json are of the kinds that PEP 610 gives."""
+    tables = [fields.get(name, {}) for name in ("dir_info", "vcs_info", "archive_info")]
+    return isinstance(fields.get("url"), str) and all(isinstance(table, dict) for table in tables)
 
 
 _KINDS: dict[str, type] = {
@@ -124,7 +133,9 @@ class HistoryEntry(NamedTuple):
     command: Sequence[str]  # without its secrets; empty where it is not known
     changes: Sequence[PackageChange]
     ending: Ending = "done"
-    requested: Sequence[str] = ()  # the specs that the user's command has named, by their names on an index
+    # The specs that the user's command has named, by their names on an index. The pins of the commands that have come
+    # next and have changed nothing are here too.
+    requested: Sequence[str] = ()
     id: str = ""  # known while the command runs, unlike the number
     revisions: Sequence[int] = ()  # conda's own numbers for the command's transactions
     is_creation: bool = False  # whether the command has made the environment
@@ -149,9 +160,16 @@ class HistoryEntry(NamedTuple):
         """Return the entry that `as_json` has described. Raise KeyError, TypeError or ValueError if it is damaged."""
         changes = [PackageChange(*(each and Installed.from_json(each) for each in pair)) for pair in fields["changes"]]
         entry = cls(**{**{name: fields[name] for name in cls._fields if name in fields}, "changes": changes})
-        texts = [entry.time, entry.actor, *entry.command, *entry.requested, *entry.fixed, *entry.files]
-        if not all(map(any, changes)) or not all(isinstance(text, str) for text in texts):
-            raise ValueError("an entry has an empty change, or a field that is no text")
+        texts = [entry.time, entry.actor, entry.ending, entry.id, entry.continues]
+        texts += [*entry.command, *entry.requested, *entry.fixed, *entry.pythons]
+        texts += [text for before, after in entry.files.values() for text in (before or "", after or "")]
+        has_numbers = all(isinstance(number, int) for number in entry.revisions)
+        if not all(isinstance(each, Installed) for change in changes for each in change if each is not None):
+            raise ValueError("an entry has a change of something that is no package")
+        if not (all(map(any, changes)) and all(isinstance(text, str) for text in texts) and has_numbers):
+            raise ValueError("an entry has an empty change, or a field of the wrong kind")
+        if len(entry.pythons) not in (0, 2):
+            raise ValueError("an entry does not give Python before and after")
         return entry
 
 

@@ -44,9 +44,8 @@ def test_pip(each_venv):
         ("pip", ["went app 1"]),
         ("outside", ["moved dep 1"]),
     ]
-    assert History(Environment.at(world.env)).requested == {"built": "built", "dep": "dep"}
     first = entries(world.env)[0]
-    assert first.requested == ["app", "dep==1", "built"] and first.command[:3] == ["pip", "install", "app"]
+    assert first.requested == ["dep==1", "built", "app>=1"] and first.command[:3] == ["pip", "install", "app"]
     _, built, dep = (change.after for change in first.changes)
     assert (dep.url, dep.sha256) == (f"{world.server.url}/simple/{old.name}", sha256_of(old))
     assert (built.url, built.sha256) == (f"{world.server.url}/simple/{sdist.name}", sha256_of(sdist))

@@ -1,6 +1,7 @@
 """`doctor --report` gives a maintainer the facts, and nothing private."""
 
 import json
+import re
 
 import pytest
 
@@ -30,7 +31,7 @@ def test_the_report(world, newest_pip):
         "+ dep 2.1",
     ):
         assert fact in report
-    assert "app 1" in report.partition("## Versions that matter")[2].partition("##")[0]
+    assert re.search(r"app 1 +pip 127\.0\.0\.1", report.partition("## Versions that matter")[2].partition("##")[0])
     assert "## Recent installs\n\n````text\n1  " in report
     assert not [word for word in ("marguerite", "hunter2", "abc1") if word in report]
     as_json = json.loads(world.unstated("doctor", "--report", "--json", "-p", world.env, **options).stdout)

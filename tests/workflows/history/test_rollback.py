@@ -2,16 +2,20 @@
 
 import base64
 import json
+import os
 import shutil
 import sys
+import time
 
 import pytest
 
 from kit import faulty
-from kit.packages import make_sdist, make_wheel, source_files, write_files
+from kit.packages import Channel, make_sdist, make_wheel, source_files, write_files
 from kit.states import publish, publish_to_channel, state_of
 from kit.steps import COMPILE
 from kit.tools import program
+from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.reading import History
 
 
 def roll_back(world, *arguments, **options):
@@ -101,7 +105,7 @@ def test_each_kind_of_source(venv):
     write_files(folder, source_files("local 2", ""))
     assert "local has changed since it was installed" in roll_back(venv, status=1)
     write_files(folder, source_files("local 1", ""))
-    roll_back(venv)
+    assert f"{editable.as_uri()}, editable" in roll_back(venv)
     assert state_of(venv.env) == before
 
 
@@ -247,3 +251,59 @@ def test_bad_requests(venv):
     write_files(venv.env, {"share/unstated/history/2.json": "{"})
     assert "install 2 is damaged" in roll_back(venv, "1", status=1) and "2 is damaged" in roll_back(venv, status=1)
     assert venv.pip_packages() == {"dep": "2"}
+
+
+@pytest.mark.parametrize("tool", ["conda", "micromamba"])
+def test_a_private_channel_leaves_no_secret_even_after_a_kill(world, tool):
+    world.channel = Channel(world.server.folder / "private")
+    world.channel.add_python()
+    # While dep 1 is being linked, its script keeps what is in the temporary folder, and kills the rollback once.
+    script = 'cat "$TMPDIR"/*/*.txt >> "$HOME/seen"; [ ! -f "$HOME/pid" ] || kill -9 $(cat "$HOME/pid"; rm "$HOME/pid")'
+    world.channel.add("dep 1; python", {"bin/.dep-post-link.sh": script})
+    world.channel.add_all("dep 2; python", "pip 1")
+    world.server.login = "Basic " + base64.b64encode(b"me:hunter2hunter2").decode()
+    home, temporary = world.folder / "home", world.folder / "temporary"
+    settings = json.loads((home / ".condarc").read_text())
+    settings["channels"] = [world.server.url.replace("//", "//me:hunter2hunter2@") + "/private"]
+    write_files(world.folder, {"home/.condarc": json.dumps(settings), "temporary/.keep": ""})
+    world.variables["TMPDIR"] = str(temporary)
+    if tool == "micromamba":
+        world.conda_argv = (program(tool),)
+    world.conda("create", "python", "dep=1")
+    world.unstated("history", "-p", world.env)
+    world.conda("install", "dep=2")
+    shutil.rmtree(world.folder / "pkgs")
+
+    code = f"import os, sys, unstated.installers.conda.cli as cli; cli.RUNS_IN_CONDA = {tool == 'conda'}\n"
+    code += "from unstated import api; open(sys.argv[2], 'w').write(str(os.getpid())); api.rollback(sys.argv[1])"
+    killed = world.start(sys.executable, "-c", code, world.env, home / "pid")
+    said = killed.communicate()
+    assert killed.returncode == -9, said
+    deadline = time.monotonic() + 60
+    while [*temporary.glob("*/*.txt")] and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert "@EXPLICIT" in (home / "seen").read_text() and not [*temporary.glob("*/*.txt")]
+    world.run(sys.executable, "-c", code, world.env, os.devnull)
+    assert world.conda_packages()["dep"] == "1"
+    kept = [*world.env.glob("share/unstated/**/*.*"), world.env / "conda-meta/history"]
+    assert not [path for path in kept if "hunter2" in path.read_text()]
+
+
+def test_a_pin_holds_again_after_a_rollback(venv):
+    publish(venv, "dep 1", "dep 2", "app 1", "app 2")
+    venv.pip("install", "dep<2", "app==1")
+    venv.pip("install", "-U", "dep")
+    venv.pip("install", "app<2")
+    roll_back(venv)
+    assert next(History(Environment.at(venv.env)).newest_first()).requested == ["app==1", "dep<2"]
+
+
+def test_a_local_wheel_that_is_deleted(venv):
+    wheel = make_wheel(venv.folder / "my wheels", "local 1")
+    venv.pip("install", wheel)
+    before = state_of(venv.env)
+    moved = wheel.parent.rename(venv.folder / "moved")
+    assert f"local 1 came from {wheel}, which is gone" in roll_back(venv)
+    assert "PIP_FIND_LINKS=FOLDER" in roll_back(venv, status=1)
+    roll_back(venv, PIP_FIND_LINKS=str(moved))
+    assert state_of(venv.env) == before

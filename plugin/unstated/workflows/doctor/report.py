@@ -19,7 +19,7 @@ from unstated.facts.machine.history.reading import History, has_history
 from unstated.installers.session import Session
 from unstated.model.history import HistoryEntry, Installed
 from unstated.model.secrets import MASK, is_secret_name
-from unstated.workflows.history.wording import install_lines, report_of
+from unstated.workflows.history.wording import brief_source, install_lines, report_of
 from unstated.workflows.results import DoctorResult
 
 _RECENT = 5  # installs
@@ -36,15 +36,15 @@ _ANY_HOME = re.compile(
 def bug_report(session: Session, result: DoctorResult) -> str:
     """Return the report on an environment that has been examined, with no secret and no home folder's name."""
     environment = session.environment
-    packages = contents_of(environment, {}, {})
     lines = ["## Machine", "", *_block(_aligned(_machine(session))), "## Findings", "", *_block([result.text])]
     try:
-        recent = (
-            [*islice(History(environment, may_write=False).newest_first(), _RECENT)] if has_history(environment) else []
-        )
+        history = History(environment, may_write=False) if has_history(environment) else None
+        known = history.packages if history else {}
+        recent = [*islice(history.newest_first(), _RECENT)] if history else []
         installs = [line for entry in reversed(recent) for line in install_lines(report_of(entry), in_full=False)]
     except NewerFormatError as error:
-        recent, installs = [], [str(error)]
+        known, recent, installs = {}, [], [str(error)]
+    packages = contents_of(environment, known, {})
     named = _that_matter(session, result, recent)
     chosen = [package for package in packages.values() if package.name in named or package.spec]
     lines += ["## Versions that matter", "", *_block(_listed(chosen))]
@@ -108,7 +108,8 @@ def _listed(packages: Iterable[Installed]) -> list[str]:
             channel = package.url.rsplit("/", 2)[0].rpartition("/")[2]
             detail = f"conda {channel} {package.build}" + (", overwritten by pip" if package.is_overwritten else "")
         else:
-            detail = f"pip {'editable ' if package.is_editable else ''}{package.source}"
+            source = package.source if package.direct or not package.source else brief_source(package.source)
+            detail = f"pip {'editable ' if package.is_editable else ''}{source}"
         rows[f"{package} " + " " * package.is_conda] = detail.strip()
     return [*_aligned(rows)] or ["None."]
 

@@ -12,6 +12,7 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.ownership import follows_python, paths_of
 from unstated.facts.machine.history.reading import History
 from unstated.model.history import HistoryEntry, Installed, PackageChange, net_changes
+from unstated.model.specs import name_in
 
 _OURS = ("conda-unstated", "conda:conda-unstated")
 
@@ -54,7 +55,7 @@ def plan_rollback(environment: Environment, history: History, number: int) -> Ro
     changes = [change for change in changes if any(change)]
     pythons = [entry.pythons for entry in entries if entry.pythons]
     has_other_python = bool(pythons) and pythons[0][0] != pythons[-1][1]
-    _refuse_the_impossible(environment, number, changes, has_other_python=has_other_python)
+    _refuse_the_impossible(environment, number, changes, former_python=pythons[0][0] if has_other_python else "")
     again = _bystanders(environment, present, changes, has_other_python=has_other_python)
     unfinished = None if is_placed(environment) else interrupted(environment)
     doubtful = {each.package.key for each in (unfinished.changes if unfinished else ())}  # they may be half written
@@ -70,15 +71,33 @@ def plan_rollback(environment: Environment, history: History, number: int) -> Ro
     return Rollback(number, changes, files, lifted, [entry.id for entry in entries if entry.id])
 
 
+def specs_before(history: History, rollback: Rollback) -> list[str]:
+    """Return how the user had asked for the packages that a rollback puts back, so that a pin holds again."""
+    unknown = {change.name for change in rollback.changes if change.after and change.after.requested}
+    specs: list[str] = []
+    for entry in history.newest_first():
+        names = {*map(name_in, entry.requested)}
+        if entry.number >= rollback.number:
+            unknown |= names
+            continue
+        specs += [spec for spec in entry.requested if name_in(spec) in unknown]
+        unknown -= names
+        unknown -= {each.name for each in entry.changes if entry.actor == "outside" or each.movement == "went"}
+    return sorted(specs)
+
+
 def _refuse_the_impossible(
-    environment: Environment, number: int, changes: Sequence[PackageChange], *, has_other_python: bool
+    environment: Environment, number: int, changes: Sequence[PackageChange], *, former_python: str
 ) -> None:
+    """Raise UnstatedError if no rollback can make the changes. `former_python` is empty if Python's version stays."""
     python = next((change for change in changes if change.package.key == "conda:python"), None)
     was_condas = any(change.after and change.after.is_conda for change in changes)
     loses_python = bool(python and not python.after and any(c.after and not c.after.is_conda for c in changes))
-    if (has_other_python and not python) or loses_python or (was_condas and not environment.is_conda):
+    if (former_python and not python) or loses_python or (was_condas and not environment.is_conda):
+        advice = f"\nTo set its project up on the former Python: unstated setup --python-version {former_python}"
         raise UnstatedError(
             f"since install {number} the environment has been made anew on another Python, which a rollback can't undo"
+            + (advice if former_python else "")
         )
     is_ours = environment.prefix.resolve() == Path(sys.prefix).resolve()
     if is_ours and any(change.package.key in _OURS for change in changes):

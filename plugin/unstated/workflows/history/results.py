@@ -16,6 +16,7 @@ class PackageReport:
     build: str  # a conda package's build string, or a wheel's tags
     source: str | None
     sha256: str | None
+    editable: bool
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class ChangeReport:
     def as_json(self) -> dict[str, Any]:
         """Return the record as `--json` prints it."""
         sides = {"before": self.before, "after": self.after}
-        packages = {side: each and _fields(each, "version build source sha256") for side, each in sides.items()}
+        packages = {
+            side: each and _fields(each, "version build source sha256 editable") for side, each in sides.items()
+        }
         return {**_fields(self, "name installer movement"), **packages}
 
 
@@ -47,11 +50,12 @@ class InstallReport:
     changes: list[ChangeReport]
     rules: list[str]  # the ids of those that a repair has put in force
     revisions: list[int]  # conda's own numbers
+    pythons: list[str]  # the minor versions of Python before and after, or empty if they are the same
 
     def as_json(self) -> dict[str, Any]:
         """Return the record as `--json` prints it."""
         changes = [change.as_json() for change in self.changes]
-        return {**_fields(self, "number time by command ending rules revisions"), "changes": changes}
+        return {**_fields(self, "number time by command ending rules revisions pythons"), "changes": changes}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from unstated.base.settings import load_settings, tool_python
 from unstated.executor import rollback as executor
 from unstated.executor.lock import locked
 from unstated.executor.rollback import Rollback
+from unstated.facts.index.client import local_path
 from unstated.facts.machine.environment import Environment, is_conda_base
 from unstated.facts.machine.history.contents import rule_files_of
 from unstated.facts.machine.history.reading import History
@@ -15,7 +16,7 @@ from unstated.facts.machine.history.recording import recording
 from unstated.installers.session import Session
 from unstated.pip_hook import switch
 from unstated.workflows.history.listing import environment_of
-from unstated.workflows.history.planning import last_install, plan_rollback
+from unstated.workflows.history.planning import last_install, plan_rollback, specs_before
 from unstated.workflows.history.results import RollbackResult
 from unstated.workflows.history.wording import change_lines, change_report
 from unstated.workflows.target import Target, sound_rulebook
@@ -38,7 +39,7 @@ def roll_back(target: Target, number: int | None, console: Console, *, dry_run: 
             _show(session, plan, history)
         if is_needed and not dry_run:
             _ask(session, number)
-            _carry_out(session, plan, is_resumed=bool(unfinished))
+            _carry_out(session, plan, history, is_resumed=bool(unfinished))
     state = f"as it was before install {number}"
     if not is_needed:
         text = f"{environment.prefix} is already {state}."
@@ -71,9 +72,17 @@ def _show(session: Session, plan: Rollback, history: History) -> None:
     lines += [f"    lift {rule_id}" for rule_id in plan.lifted]
     listed = "".join(f"\n{line}" for line in lines) or " only our rule files change"
     session.begin(f"return to before install {plan.number}{command}:{listed}")
+    for package in filter(None, (change.before for change in plan.changes)):
+        path = local_path(package.source) if package.direct else None
+        if path and not path.exists():
+            session.console.warn(f"{package} came from {path}, which is gone, so this may be its last copy")
     project = session.environment.project
     if project and plan.changes:
         session.console.warn(f"{project.lock.name} stays as it is, so {project.tool} may undo this at its next sync")
+    elif plan.changes and any(each.actor == "setup" for each in history.newest_first() if each.id in plan.entries):
+        session.console.warn(
+            "the project's files and lock stay as they are, so the next `unstated setup` may undo this"
+        )
 
 
 def _ask(session: Session, number: int) -> None:
@@ -84,11 +93,11 @@ def _ask(session: Session, number: int) -> None:
         raise UnstatedError(f"nothing was changed. To go ahead: {command_line(again)}")
 
 
-def _carry_out(session: Session, plan: Rollback, *, is_resumed: bool) -> None:
+def _carry_out(session: Session, plan: Rollback, history: History, *, is_resumed: bool) -> None:
     """Do the rollback as one entry of the history. Its marker goes last, so that no rerun takes the rollback back."""
     try:
         with recording(session.environment, "rollback", ["unstated", "rollback", str(plan.number)]) as entry:
-            entry.requested = [change.name for change in plan.changes if change.after and change.after.requested]
+            entry.requested = specs_before(history, plan)
             if is_resumed:
                 executor.resume(session)
             else:

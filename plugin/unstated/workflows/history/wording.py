@@ -26,6 +26,7 @@ def report_of(entry: HistoryEntry) -> InstallReport:
         changes,
         [*entry.fixed],
         [*entry.revisions],
+        [*entry.pythons],
     )
 
 
@@ -36,7 +37,9 @@ def change_report(change: PackageChange) -> ChangeReport:
 
 
 def _package_report(package: Installed) -> PackageReport:
-    return PackageReport(package.version, package.build, package.source or None, package.sha256 or None)
+    return PackageReport(
+        package.version, package.build, package.source or None, package.sha256 or None, package.is_editable
+    )
 
 
 def install_lines(install: InstallReport, *, in_full: bool) -> Iterator[str]:
@@ -47,6 +50,8 @@ def install_lines(install: InstallReport, *, in_full: bool) -> Iterator[str]:
     remarks += [f"conda's revision {number}" for number in install.revisions]
     title = (command or "a change made without unstated") + (f"  ({', '.join(remarks)})" if remarks else "")
     yield f"{install.number}  {_local(install.time)}  {title}"
+    if install.pythons and not any(change.name == "python" for change in install.changes):
+        yield f"    ~ Python {' -> '.join(install.pythons)}"
     changes = sorted(
         install.changes, key=lambda change: ("moved", "went", "came", "reinstalled").index(change.movement)
     )
@@ -64,7 +69,9 @@ def change_lines(changes: Sequence[ChangeReport], *, in_full: bool) -> Iterator[
     width = max(map(len, texts), default=0)
     for text, change in zip(texts, changes):
         source = change.after.source if change.after else None
-        place = f"from {source if in_full else _place(source, change)}" if source else ""
+        is_conda = change.installer == "conda"
+        place = f"from {source if in_full else brief_source(source, is_conda=is_conda)}" if source else ""
+        place += ", editable" if change.after and change.after.editable else ""
         yield f"    {text:{width}}  {change.installer:5}  {place}".rstrip()
 
 
@@ -82,10 +89,10 @@ def _change_text(change: ChangeReport) -> str:
     return f"~ {change.name} {after.version}, with other files"
 
 
-def _place(source: str, change: ChangeReport) -> str:
+def brief_source(source: str, *, is_conda: bool = False) -> str:
     """Return a source in brief: a conda package's channel, a file's server, a wheel's folder, or else all of it."""
     first = source.split()[0]
-    if change.installer == "conda":
+    if is_conda:
         return first.rsplit("/", 2)[0] if first.endswith((".conda", ".tar.bz2")) else first
     if first.startswith(("http:", "https:")):
         return urlsplit(first).netloc

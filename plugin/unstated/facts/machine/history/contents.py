@@ -14,7 +14,7 @@ from unstated.base.console import json_without_secrets, without_secrets
 from unstated.base.state import HookFiles
 from unstated.base.storage import read_json, read_text
 from unstated.facts.machine.environment import Environment, conda_records
-from unstated.model.history import Installed
+from unstated.model.history import Installed, is_direct_url
 from unstated.model.specs import canonical
 
 Origins = Mapping[str, Mapping[str, Any]]  # fields of `Installed` that only the installer knows, by `origin_key`
@@ -121,15 +121,10 @@ def _python_package(name: str, version: str, path: Path, stamp: int) -> Installe
     return package._replace(
         build=tags_in(read_text(path / "WHEEL")),
         requested=(path / "REQUESTED").exists(),
-        direct=json_without_secrets(direct) if _is_well_formed(direct) else {},
+        direct=json_without_secrets(direct) if is_direct_url(direct) else {},
         content=content,
         code=code,
     )
-
-
-def _is_well_formed(direct: Mapping[str, Any]) -> bool:
-    tables = [direct.get(name, {}) for name in ("dir_info", "vcs_info", "archive_info")]
-    return isinstance(direct.get("url"), str) and all(isinstance(table, dict) for table in tables)
 
 
 def _with_origin(package: Installed, earlier: Installed | None, origins: Origins) -> Installed:

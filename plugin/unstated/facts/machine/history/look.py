@@ -57,8 +57,7 @@ class Look:
         if changes:
             stamps = [change.after.stamp / 1e9 for change in changes if change.after and change.after.stamp]
             self._add(HistoryEntry(0, timestamp(max(stamps, default=time.time())), "outside", (), changes), now)
-        requested = _requested_after(self.state.requested, changes, (), "done")
-        self.state = now._replace(number=self.state.number, requested=requested)
+        self.state = now._replace(number=self.state.number)
 
     def close(self, running: Running, ending: Ending) -> None:
         """Make the entry of a command, with all that has changed but what another running command is installing."""
@@ -85,12 +84,13 @@ class Look:
             described.update((name, fields[name]) for name in HistoryEntry._fields if name in fields)
             entry = HistoryEntry(0, changes=changes, ending=ending, id=running.id, files=files, **described)
             self._add(entry._replace(revisions=[each.number for each in revisions]), now)
-        requested = _requested_after(self.state.requested, changes, fields.get("requested", ()), ending)
-        self.state = now._replace(number=self.state.number, requested=requested)
+        elif last and ending == "done":
+            self._add_pins(last, fields.get("requested", ()))
+        self.state = now._replace(number=self.state.number)
 
     def save(self) -> None:
         """Write what the look has found, and delete the files of the commands that now have their entries."""
-        if self._has_looked and self.state != self._stored:
+        if self._has_looked and (self.entries or self.state != self._stored):
             self._store.save(self.entries, self.state)
         for running in self._closed:
             with suppress(OSError):
@@ -102,6 +102,14 @@ class Look:
             entry = entry._replace(pythons=[self.state.python, now.python])
         self.entries.append(entry)
         self.state = after(self.state, entry)
+
+    def _add_pins(self, last: HistoryEntry, specs: Sequence[str]) -> None:
+        """Add to the last entry the versions that a command has asked for and has found installed already."""
+        pins = [spec for spec in specs if not {*"<=>"}.isdisjoint(spec)]
+        names = {*map(name_in, pins)}
+        requested = [*(spec for spec in last.requested if name_in(spec) not in names), *pins]
+        if {*requested} != {*last.requested}:
+            self.entries[-1:] = [last._replace(requested=requested)]
 
     def _now(self, origins: Origins) -> tuple[State, Sequence[Revision]]:
         """Return the environment's state, and the revisions that conda's history has gained since the known state."""
@@ -183,14 +191,3 @@ def _with_specs(packages: Mapping[str, Installed], specs: Mapping[str, str]) -> 
         if package.is_conda and spec != package.spec:
             result[key] = package._replace(spec=without_secrets(spec), requested=bool(spec))
     return result
-
-
-def _requested_after(
-    earlier: Mapping[str, str], changes: Sequence[PackageChange], named: Sequence[str], ending: Ending
-) -> dict[str, str]:
-    """Return the user's latest spec for each package, once a command has named some specs and made some changes."""
-    gone = {change.name for change in changes if not change.after}
-    requested = {name: spec for name, spec in earlier.items() if name not in gone}
-    if changes or ending == "done":
-        requested.update((name_in(spec), spec) for spec in sorted(named, key=len))  # a range outranks the bare name
-    return requested

@@ -31,8 +31,6 @@ class History:
         self._found = {entry.number: entry for entry in look.entries}
         self.numbers = sorted({*self._store.numbers(), *self._found})
         self.packages: Mapping[str, Installed] = look.state.packages  # after the last entry, by key
-        # The spec by which the user has last named each package, even in a command that changed nothing.
-        self.requested: Mapping[str, str] = look.state.requested
         self.last = look.state.number  # 0 if there has been no entry
 
     def entry(self, number: int) -> HistoryEntry | None:

@@ -17,6 +17,7 @@ from unstated.model.versions import minor
 
 KEPT = 1000  # entries; each new one beyond that deletes the oldest
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError)
+_KINDS = {"number": int, "python": str, "revisions": int, "revision_header": str, "history_size": int}
 
 
 class State(NamedTuple):
@@ -25,7 +26,6 @@ class State(NamedTuple):
     number: int = 0  # of the last entry
     packages: Mapping[str, Installed] = {}
     files: Mapping[str, str] = {}  # the text of our rule files
-    requested: Mapping[str, str] = {}  # the spec by which the user has last named each package, by its name
     python: str = ""  # its minor version
     revisions: int = 0  # how many conda's history had
     revision_header: str = ""  # that of the last of them, which tells this history from a clone's
@@ -79,9 +79,11 @@ class Store:
         try:
             fields = self.files.state.load()
             state = State(**{name: fields[name] for name in State._fields if name in fields})
+            if not all(isinstance(getattr(state, name), kind) for name, kind in _KINDS.items()):
+                return None
             packages = {package.key: package for package in map(Installed.from_json, fields["packages"])}
-            state = state._replace(number=int(fields["number"]), packages=packages)
-            state = state._replace(files=dict(state.files), requested=dict(state.requested))
+            files = {name: text for name, text in state.files.items() if isinstance(text, str)}
+            state = state._replace(number=fields["number"], packages=packages, files=files)
         except _DAMAGE:
             return None
         while self.files.entry(state.number + 1).exists():  # a kill has come between the two writes
