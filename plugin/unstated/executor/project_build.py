@@ -16,6 +16,7 @@ from unstated.base.storage import METADATA, read_text
 from unstated.checks.tracebacks import last_error
 from unstated.executor.compilers import compiler_variables
 from unstated.executor.packages import install_packages, supply_needs
+from unstated.executor.python_flags import escape_prefix_in_flags
 from unstated.executor.recipe import Recipe
 from unstated.executor.retries import Retries
 from unstated.executor.tree_files import TreeWatch, is_extension_module, is_generated_by_cython
@@ -85,6 +86,8 @@ def build_project(session: Session, action: BuildProject, watch: TreeWatch) -> B
     elif not action.cuda_modules:
         raise NoCuda(why_no_cuda)
     session.begin(action.title)
+    for prefix in (session.environment.prefix, session.environment.state_files.python):
+        escape_prefix_in_flags(prefix)
     builder = _Builder(session, _with_what_can_be_had(session, action), watch)
     try:
         return builder.run()._replace(why_no_cuda=why_no_cuda)
