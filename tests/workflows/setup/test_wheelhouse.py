@@ -60,6 +60,7 @@ def test_a_node_gets_wheels_builds_git_packages_and_its_own_build_with_no_source
     assert world.server.requests == [] and world.builds() == ["own"]
     assert (world.project / "unstated-lock.txt").read_bytes() == locked
     assert str(world.venv_path) in world.pip("--version", env=world.venv_path).stdout
+    assert "saved without ipykernel" in setup(world, "--wheelhouse", house, "--kernel", status=2)["error"]
     write_files(world.project, {"requirements.txt": f"{listed}\nsix"})
     assert "other requirements" in setup(world, "--wheelhouse", house, status=2)["error"]
 

@@ -33,6 +33,7 @@ from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
 from unstated.workflows.setup.inputs import machine_digest, request_digest
 from unstated.workflows.setup.inventory import Inventory
+from unstated.workflows.setup.kernel import PACKAGE as KERNEL
 from unstated.workflows.setup.kernel import has_kernel, register_kernel, registered_kernel
 from unstated.workflows.setup.lock_check import check_lock
 from unstated.workflows.setup.lock_file import Lock, content_of, head_among, locks_in
@@ -44,7 +45,7 @@ from unstated.workflows.setup.project_files import ProjectFiles, read_project_fi
 from unstated.workflows.setup.search import Search
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import by_hand, made_in
-from unstated.workflows.setup.wheelhouse.contents import open_wheelhouse
+from unstated.workflows.setup.wheelhouse.contents import RENEW, open_wheelhouse
 from unstated.workflows.setup.wheelhouse.offline import as_only_source, gpu_notes, saved_lock, saved_uv
 from unstated.workflows.setup.wheelhouse.saving import save_wheelhouse
 
@@ -86,6 +87,11 @@ def set_up(
             return check_lock(Choices(project, wanted, session, uv), request, place, options.wheelhouse)
         # A kernel that was registered earlier must survive a rebuild.
         wanted = wanted._replace(has_kernel=options.kernel or bool(registered_kernel(place.path)))
+        if wanted.has_kernel and source and not source.has(KERNEL):
+            if options.kernel:
+                raise InputError(f"the wheelhouse {source.folder} was saved without {KERNEL}; {RENEW} and --kernel")
+            console.say(f"the environment's Jupyter kernel will not start, since the wheelhouse lacks {KERNEL}")
+            wanted = wanted._replace(has_kernel=False)
         choices = Choices(project, wanted, session, uv)
         inputs = _inputs(choices, request, is_offline=bool(source))
         if source:

@@ -62,6 +62,10 @@ class Wheelhouse(NamedTuple):
         if faults:
             raise InputError(f"the wheelhouse {self.folder} is damaged: {some_of(faults)}. Copy it again")
 
+    def has(self, package: str) -> bool:
+        """Return whether the wheelhouse installs a package, from the index or from conda."""
+        return any(pin.partition("=")[0] == package for pin in (*self.contents.pip, *self.contents.conda))
+
     def _fault_of(self, name: str) -> str:
         path = self.folder / name
         if not path.is_file():
