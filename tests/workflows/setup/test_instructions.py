@@ -6,6 +6,9 @@ from kit.libraries import make_library
 from kit.packages import PYTHON, make_wheel, write_files
 from kit.server import serve
 from kit.setups import files_of, mark_of, marked, project, setup, with_an_index
+from unstated.base.settings import load_settings
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
+from unstated.rulebook import Rulebook
 
 SETUP_PY = "from setuptools import setup\nsetup(name='app', packages=['app'])\n"
 VENDOR = "https://download.pytorch.org/whl"
@@ -88,6 +91,119 @@ def test_each_format_gives_the_same_request_with_its_line(read, files, line):
 )
 def test_commands_count_in_order_and_only_where_they_are_meant(read, text, expected):
     assert asked(read(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        readme("pip install one == 1.0, two"),
+        readme("pip install one=1.0 two."),
+        readme("pip install one 1.0 two"),
+        readme("pip install \u2014upgrade \u201cone==1.0\u201d \u2018two\u2019"),
+        readme("pip install one==1.0 ^", "  two"),
+        readme("$ pip install one==1.0 \\", "> two"),
+        readme("$ pip install one==1.0", "Collecting one", "pip install two"),
+        readme("pip install one==1.0", "# On Windows:", "v\\Scripts\\activate", "pip install two"),
+        "##Setup\n```\npip install one==1.0 two\n```",
+        "## Setup\n```pip install one==1.0\npip install two\n```",
+        "## Setup\n<pre><code>pip install one==1.0\npip install two</code></pre>",
+        "## Setup\npip install one==1.0<br>\npip install two <br/>",
+        "## Setup\nOpen a terminal (or PowerShell on Windows):\n" + fenced("pip install one==1.0 two"),
+        "## Setup\nFor training and testing, run:\n" + fenced("pip install one==1.0 two"),
+    ],
+)
+def test_a_command_is_read_as_its_author_meant_it(read, text):
+    manifest = read(text)
+    assert (asked(manifest), left(manifest)) == (["one==1.0", "two"], {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Setup\n\npip install one and then run the code",
+        "## Setup\n\nconda install one or pip install one",
+        readme("pip install one", "pip install package_name"),
+        readme("pip install one") + "\npip install the packages that are missing",
+        "## Setup\n\nDo NOT run `pip install no`, which is a stranger's. Run `pip install one`.",
+        "## Setup\n\nUse `pip install one` instead of `pip install no`.",
+        "## Setup\n\nDon't forget to run `pip install one`, not `pip install no`.",
+        readme("pip install one") + "\nNever use:\n" + fenced("pip install no"),
+        readme("cat > notes <<EOF", "pip install no", "EOF", "pip install one"),
+        readme('if [ -n "$X" ]; then', "  pip install no", "fi", "pip install one"),
+        readme("pip install one", "pip install https://example.org/no-1-cp37-cp37m-win_amd64.whl"),
+        readme("pip install one") + "\n## Prerequisites\n- Git\n- Docker",
+    ],
+)
+def test_no_package_is_taken_from_words_that_do_not_ask_for_it(read, text):
+    assert asked(read(text)) == ["one"]
+
+
+@pytest.mark.parametrize("line", ["pip install lists/a.txt", "pip install \u2013r lists/a.txt"])
+def test_a_files_name_is_never_taken_for_a_package(read, line):
+    assert asked(read(readme(line), {"lists/a.txt": "one"})) == ["one"]
+
+
+def test_a_makefiles_variables_and_its_branch_for_windows(read):
+    lines = ["ALL = one \\", "\ttwo", "ALL += three", "install:", "ifeq ($(OS),Windows_NT)", "\tpip install no", "else"]
+    text = "\n".join([*lines, "\tpip install $(ALL)", "endif"])
+    assert asked(read("", {"Makefile": text})) == ["one", "two", "three"]
+
+
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        ({"install.sh": "if test -d x; then pip install one; fi"}, "needed only in some cases"),
+        ({"README.md": "## Setup\nOn Windows:\n" + fenced("pip install one")}, "it is for another system"),
+    ],
+)
+def test_an_only_install_that_is_not_taken_is_listed(read, files, why):
+    assert left(read("", files))["pip install one"] == why
+
+
+def test_a_folder_with_extras_is_named_relative_to_its_instructions(read):
+    files = {"docs/install.md": fenced("pip install -e '.[all]'"), "setup.py": SETUP_PY}
+    [entry] = read("See [installing](docs/install.md).", files).pip
+    assert (entry.location, entry.extras) == ("..", ("all",))
+
+
+def test_the_projects_unpacked_archive_stands_for_the_checkout(read):
+    text = readme("cd app-1.0.0", "python setup.py develop") + fenced("cd other-2.0", "pip install .")
+    manifest = read(text, {"setup.py": SETUP_PY})
+    assert built(manifest) == [("app", "editable", False)]
+    assert left(manifest) == {"pip install .": "the project has no package at other-2.0"}
+
+
+def test_githubs_closed_protocol_gives_way_to_https(read):
+    [entry] = read(readme("pip install git+git://github.com/a/dep.git")).pip
+    assert entry.location == "git+https://github.com/a/dep.git"
+
+
+def test_apts_package_stands_only_for_what_it_holds():
+    needs = Vocabulary(Rulebook(load_settings())).needs_of("ffmpeg")
+    assert [need.name for need in needs] == ["ffmpeg", "ffprobe"]
+
+
+def test_a_table_names_releases(read):
+    manifest = read("## Requirements\n| Name | Version |\n|---|---|\n| Python | 3.7 |\n| numpy | 1.19.5 |")
+    assert (manifest.named_python.versions, asked(manifest)) == ("==3.7.*", ["numpy==1.19.5"])
+
+
+def test_no_secret_of_the_instructions_is_shown_or_set(read):
+    lines = ["export HF_TOKEN=hf_S3CRETabc", "curl -u me:S3CRET https://example.org/a", "wandb login 01S3CRET"]
+    manifest = read(readme(*lines, "docker login -u me -p S3CRET", "pip install -e ."), {"setup.py": SETUP_PY})
+    assert len(left(manifest)) == 3
+    assert "S3CRET" not in str(left(manifest))
+    assert manifest.builds[0].variables == ()
+
+
+def test_a_wheel_in_the_checkout_is_installed(world):
+    with_an_index(world)
+    text = readme("cd wheels", "pip install own-1-py3-none-any.whl")
+    project(world, {"README.md": text, "main.py": "import own"})
+    folder = world.project
+    wheel = make_wheel(folder / "wheels", "own 1", {"own/__init__.py": ""})
+    assert setup(world)["has"]["own"] == "1"
+    assert f"./wheels/{wheel.name}" in (folder / "unstated-lock.txt").read_text().splitlines()
 
 
 @pytest.mark.parametrize(("cuda", "build"), [("", "cpu"), ("11.8", "cu118"), ("12.4", "cu121")])

@@ -6,7 +6,7 @@ import re
 from typing import Iterator, NamedTuple, Sequence
 
 from unstated.facts.manifests.guides.cues import GPU, OTHER_HARDWARE, Label, Necessity
-from unstated.facts.manifests.guides.steps import Step
+from unstated.facts.manifests.guides.steps import CONDITIONAL, Step
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.model.cuda import CPU
 from unstated.model.versions import parse_version
@@ -95,7 +95,12 @@ def for_machine(steps: Sequence[Step], machine: Machine, vocabulary: Vocabulary)
 
 
 def _for_system(steps: Sequence[Step], machine: Machine) -> list[Step]:
-    """Drop the steps for other systems. Of the system's packages, one manager's are kept, whichever that may be."""
+    """Drop the steps for other systems. Of the system's packages, one manager's are kept, whichever that may be.
+
+    If every install is for another system, those are left to the user, who would otherwise not hear of them.
+    """
+    if not any(_counts(step, machine) for step in steps):
+        steps = [step if step.label.suits(machine.platform) else _of_another_system(step) for step in steps]
     order = ["brew", "apt", "dnf", "yum"] if machine.platform.startswith("osx") else ["apt", "dnf", "yum", "brew"]
     manager = next((each for each in order if any(step.manager == each for step in steps)), "")
     return [
@@ -104,6 +109,14 @@ def _for_system(steps: Sequence[Step], machine: Machine) -> list[Step]:
         if (step.manager == manager if step.manager else step.label.suits(machine.platform))
         if step.label.hardware != OTHER_HARDWARE
     ]
+
+
+def _of_another_system(step: Step) -> Step:
+    if not step.installs:
+        return step
+    left = step.left_out("it is for another system")
+    left.label = step.label._replace(systems=frozenset())
+    return left
 
 
 def _without_optional(steps: Sequence[Step]) -> list[Step]:
@@ -132,7 +145,7 @@ def _without_optional(steps: Sequence[Step]) -> list[Step]:
             step.builds = [build._replace(is_optional=True) for build in step.builds]
             kept.append(step)
         else:
-            kept.append(step.left_out("optional" if necessity is Necessity.OPTIONAL else "needed only in some cases"))
+            kept.append(step.left_out("optional" if necessity is Necessity.OPTIONAL else CONDITIONAL))
     return kept
 
 

@@ -15,6 +15,7 @@ from unstated.model.specs import canonical
 
 TOP = "/checkout/top"  # the folder in which the instructions are taken to start
 BUILD_FILES = ("setup.py", "pyproject.toml")
+_RELEASE = re.compile(r"(?i)-(master|main|v?[\dx]+(\.[\dxyz]+)+)$")
 _STANDS_FOR_THE_TOP = re.compile(r"(?i)[$~{]|^(path|to|your)$|(root|repo|project|dir|folder|path)")
 
 
@@ -61,6 +62,10 @@ class Checkout:
         folders = (Path(os.path.normpath(self.folder / path)) for path in paths)
         return [each for each in folders if self.folder in each.parents and not any(each.glob("*"))]
 
+    def is_called(self, name: str) -> bool:
+        """Return whether a folder's name is the repository's, or that of its unpacked archive."""
+        return not self.names.isdisjoint(map(canonical, (name, _RELEASE.sub("", name))))
+
     def holds(self, path: Path) -> bool:
         """Return whether a path is inside the checkout, even once its links are followed."""
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.folder))
@@ -100,7 +105,7 @@ class CheckoutFiles(ScriptFiles):
                 here = here / part
             elif here and os.path.isdir(top / part):
                 here = top / part
-            elif canonical(part) in self._checkout.names or _STANDS_FOR_THE_TOP.search(part):
+            elif self._checkout.is_called(part) or _STANDS_FOR_THE_TOP.search(part):
                 here = top
             else:
                 here = None

@@ -37,13 +37,19 @@ _CONDITIONAL = re.compile(
     r"\b(if|in case|when|should) you(?! (haven't|have not|don't (already |yet )?have|do not have))|\bin case\b"
     r"|\bif (needed|necessary|required|desired|using|th\w+|it|an?)\b|\b(may|might) (also )?(need|want|have|wish)"
     r"|\b(can|could) also\b|^\W*(in order )?to (use|enable|contribute|develop|update|upgrade|get the latest)\b"
-    r"|\bfor\b.{0,40}\b(support|only|develop\w*|contribut\w*|testing|tests|docs|documentation|faster|speed\w*)\b"
+    r"|\bfor\b(?! training).{0,40}"
+    r"\b(support|only|develop\w*|contribut\w*|testing|tests|docs|documentation|faster|speed\w*)\b"
     r"|\bonly (needed|required|if|for)\b|\b(additional|extra)(ly)? |nightly|\bdevelopment\b|如果"
 )
 _ALTERNATIVE = re.compile(
     r"^\W*or\b|\bor\W*$|alternative|\binstead\b(?! of)|otherwise|\bas well\W*$|\bprefer\b|\balso possible"
     r"|\b(can|could|may) also (be )?(install|use|creat|set|build|run)|\b(option|method|way|choice) *#?([2-9]|[b-e])\b"
     r"|或者|方[法式案] ?[二三2-9]"
+)
+_WARNS_AGAINST = re.compile(
+    r"(\b(do not|don't|never|avoid|(should|must) ?(not|n't)|instead of|rather than)( (directly|just|simply))?"
+    r"( (use|using|run|running|type|do|try|install(ing)?( \S+){0,2} (with|via|using|by)))?"
+    r"( this| the following)?( command)?|(,|\(|\band) ?not|不要(使用|运行)?)\W*$"
 )
 _TOOLS = r"(pip3?|pypi|(ana|mini)?conda|(micro)?mamba|source|poetry|uv|pixi|pipenv|git(hub)?|venv|virtualenv|script)"
 _BY_A_TOOL = re.compile(
@@ -121,7 +127,8 @@ def label_of(words: str) -> Label:
     """Return what a heading, a sentence or a comment says of the commands that it stands before."""
     text = plain(words).lower()
     is_negated = bool(_NEGATION.search(text))
-    systems = frozenset(name for name, pattern in _SYSTEMS.items() if re.search(pattern, text) and not is_negated)
+    main = re.sub(r"\(or [^()]*\)", "", text)  # "a terminal (or PowerShell on Windows)" is for every system
+    systems = frozenset(name for name, pattern in _SYSTEMS.items() if re.search(pattern, main) and not is_negated)
     hardware = _hardware_in_words(text, is_negated=is_negated)
     names_a_tool = bool(_BY_A_TOOL.search(text))
     is_alternative = bool(_ALTERNATIVE.search(text))
@@ -131,6 +138,11 @@ def label_of(words: str) -> Label:
     elif _CONDITIONAL.search(text) and not (systems or hardware or (names_a_tool and "if you" in text)):
         necessity = Necessity.CONDITIONAL
     return Label(necessity, systems, hardware, is_alternative, names_a_tool)
+
+
+def warns_against(words: str) -> bool:
+    """Return whether the words before a command tell the reader not to run it."""
+    return bool(_WARNS_AGAINST.search(plain(words[-200:]).lower()))
 
 
 def _hardware_in_words(text: str, *, is_negated: bool) -> str:

@@ -13,6 +13,7 @@ SUMMARY_LEVEL = 20  # of the title of a folded part
 BOLD_LEVEL = 30  # of a line in bold, which many documents have in place of a heading
 _TITLE_TAG = re.compile(r"(?i)<(?:h([1-6])|summary)\b[^<>]*>(.*)")
 _BOLD_LINE = re.compile(r"(\*\*|__|<b>|<strong>)[^*_<]{2,80}(\*\*|__|</b>|</strong>):?")
+_TIGHT_HEADING = re.compile(r"(?m)^(#{2,6})(?=[A-Z])")  # which GitHub once showed as a heading
 _BULLET = re.compile(r"\s*([-*+•]|\d+[.)]|#\.)\s+")
 _UNDERLINE = re.compile(r"""([-=~^"'`#*+_.:])\1{2,}\s*""")
 _CODE_DIRECTIVE = re.compile(r"\s*\.\. +(?:code|code-block|sourcecode|prompt|parsed-literal):: *(\S*)")
@@ -61,13 +62,16 @@ def _markdown(source: Source) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
     lines = _lines(source)
-    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(_without_comments(source.text))
+    text = _TIGHT_HEADING.sub(r"\1 ", _without_comments(source.text))
+    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text)
     for number, token in enumerate(tokens):
         if not token.map or token.type not in ("inline", "fence", "code_block"):
             continue
         first = token.map[0] + (token.type == "fence")
         places = [*map(_place_in, lines[first:], token.content.rstrip("\n").split("\n"))]
-        if token.type != "inline":
+        if re.match(r"(pip[\d.]*|conda|python[\d.]*|git|cd) [^{]", token.info.strip()):  # code in a language's place
+            yield Block(Kind.CODE, [_place_in(lines[token.map[0]], token.info), *places])
+        elif token.type != "inline":
             yield Block(Kind.CODE, places, language="".join(re.findall(r"\w+", token.info.lower())[:1]))
         elif tokens[number - 1].type == "heading_open":
             yield Block(Kind.HEADING, places, int(tokens[number - 1].tag[1]))

@@ -18,6 +18,7 @@ from unstated.facts.manifests.guides.cues import Topic, topic_of
 from unstated.facts.manifests.guides.following import Followed, Follower
 from unstated.facts.manifests.guides.makefiles import Makefile
 from unstated.facts.manifests.guides.reading import Instructions, Reader
+from unstated.facts.manifests.guides.steps import CONDITIONAL
 from unstated.facts.manifests.requirements import pip_entry
 from unstated.facts.manifests.shell import Command
 from unstated.model.source import Source
@@ -44,10 +45,15 @@ def find_instructions(reader: Reader, *, has_a_file: bool) -> Instructions | Non
     readme = reader.document(reader.reading.read(readmes[0]), is_all_on_installing=False) if readmes else None
     if readme and (readme.installs or (readme.installs_itself and has_a_file)):
         return readme
+    in_doubt = None  # the first file whose installs all depend on a condition, which the user is at least told of
     for other in _others(reader, readme.source if readme else None, has_a_file=has_a_file):
         if other.installs or (other.packages and not (readme and readme.packages)):
             return _with_readme(other, readme) if readme else other
-    return readme
+        if not in_doubt and any(left.why == CONDITIONAL for step in other.steps for left in step.left):
+            in_doubt = other
+    if readme and in_doubt:
+        return replace(readme, steps=[*readme.steps, *in_doubt.steps])
+    return readme or in_doubt
 
 
 def _others(reader: Reader, readme: Source | None, *, has_a_file: bool) -> Iterator[Instructions]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,7 @@ from unstated.facts.manifests.excerpts import Excerpt, characters_at
 from unstated.facts.manifests.guides.checkout import BUILD_FILES, TOP, Checkout, CheckoutFiles, repository_name
 from unstated.facts.manifests.guides.cues import Label, Necessity, hardware_in_command
 from unstated.facts.manifests.guides.makefiles import Makefile
+from unstated.facts.manifests.guides.slips import start_of_prose
 from unstated.facts.manifests.guides.steps import DOWNLOAD, UNKNOWN, Step
 from unstated.facts.manifests.invocations import SHELL, PipCommand, line_of, program_of
 from unstated.facts.manifests.requirements import argument_entry
@@ -20,6 +22,7 @@ from unstated.facts.manifests.scripts import Script, ScriptManifest
 from unstated.facts.manifests.shell import Command, Runs, commands, folder_after
 from unstated.facts.manifests.source import Unreadable
 from unstated.facts.manifests.words import Word, is_computed
+from unstated.model.secrets import is_secret_name
 from unstated.model.source import Place
 from unstated.model.specs import canonical
 
@@ -27,8 +30,9 @@ MOST_STEPS = 5000
 _DEEPEST = 5  # scripts that call each other
 _HAS_NO_EFFECT = re.compile(
     r"(cd|pushd|popd|echo|printf|ls|pwd|cat|mkdir|rm|set|SET|unset|exit|true|:|\[+|test|which|chmod|deactivate|workon"
-    r"|nvidia-smi|nvcc|hash|local|read|sleep|return|shift|trap)( |$)|(source|\.) \S*(activate|rc|profile|conda\.sh)\b"
-    r"|activate\b|(conda|(micro)?mamba) (?!config)|(poetry|pipenv) shell|\S+ (--version|-V)$"
+    r"|nvidia-smi|nvcc|uname|hash|local|read|sleep|return|shift|trap)( |$)"
+    r"|(source|\.) \S*(activate|rc|profile|conda\.sh)\b"
+    r"|activate\b|(ba|z)?sh$|(conda|(micro)?mamba) (?!config)|(poetry|pipenv) shell|\S+ (--version|-V)$"
     r"|(apt(-get)?|yum|dnf|brew|pacman|zypper|port|choco|scoop|winget) "
 )
 _DOWNLOADS = re.compile(
@@ -48,8 +52,16 @@ _SETS_A_SEARCH_PATH = re.compile(r"export (PYTHONPATH|LD_LIBRARY_PATH)=")
 _WRAPS_PIP = re.compile(r"(?<![\w/-])(python[\d.]* -m )?mim install")  # OpenMMLab's front end to pip
 _PLACES_A_BUILD = re.compile(r"--(user|inplace|force|prefix|record|verbose|quiet|single-version)")
 # Output, prose, Python and the lines of a folder's listing are no commands.
-_LOOKS_LIKE_A_COMMAND = re.compile(r"(?!\$\S*$|\S+\.(?!sh$)\w+$)[a-z./~$][^\s:(]*( [^=]|$)")
+_LOOKS_LIKE_A_COMMAND = re.compile(r"(?!import |from |\$\S*$|\S+\.(?!sh$)\w+$)[a-z./~$][^\s:(]*( [^=]|$)")
+_WHEEL_OF_A_SYSTEM = re.compile(r"-((?P<win>win(32|_amd64|_arm64))|(?P<osx>macosx_[\w.]+))\.whl\b")
+_BLANKS = "only its reader can fill in its blanks"
+_ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 _CLONE = other_options.GIT_CLONE
+
+
+def _over_https(address: str) -> str:
+    """Return an address of GitHub's `git://` service, which has been shut off, with HTTPS in its place."""
+    return re.sub(r"^(git\+)?git://(?=github\.com/)", r"\1https://", address)
 
 
 class Clone(NamedTuple):
@@ -61,7 +73,9 @@ class Clone(NamedTuple):
 
     def requirement(self, subfolder: str) -> str:
         """Return pip's address for the package in a folder of the repository."""
-        address = re.sub(r"^git@([^:/]+):", r"https://\1/", self.address)  # a reader seldom has the author's key
+        address = re.sub(
+            r"^git@([^:/]+):", r"https://\1/", _over_https(self.address)
+        )  # a reader seldom has the author's key
         revision = f"@{self.revision}" if self.revision else ""
         return f"git+{address}{revision}" + ("" if subfolder == "." else f"#subdirectory={subfolder}")
 
@@ -123,6 +137,8 @@ class Follower(Script):
         step = Step(Place(first.source, first.start, max(first.end, last.end)), self.label)
         hardware = hardware_in_command(" ".join(word.text for word in command.words))
         step.label = self.label._replace(hardware=hardware or self.label.hardware)
+        if wheel := _WHEEL_OF_A_SYSTEM.search(step.place.text):
+            step.label = step.label._replace(systems=frozenset([wheel.lastgroup or ""]))
         if command.runs is Runs.PERHAPS:
             # A branch on the hardware is ours to choose. Any other may or may not run.
             necessity = step.label.necessity if hardware else max(step.label.necessity, Necessity.CONDITIONAL)
@@ -204,6 +220,9 @@ class Follower(Script):
         step = self._step
         step.is_alone = pip.arguments.has("--no-deps")
         step.upgrades = pip.arguments.has("--upgrade", "--force-reinstall")
+        if prose := self._prose_among([pip.words[position] for position in pip.arguments.positions]):
+            positions = [each for each in pip.arguments.positions if each < pip.words.index(prose)]
+            pip = pip._replace(arguments=replace(pip.arguments, positions=positions))
         super()._pip_install(pip, command, layout)
         if not step.sources:  # with only a file to install, the command had no entries to give its variables to
             variables = {**self._configured, **command.variables}
@@ -212,13 +231,24 @@ class Follower(Script):
         if own and step.pip:
             step.leave(f"its packages are installed without {' and '.join(own)} being set")
 
+    def _prose_among(self, arguments: list[Word]) -> Word | None:
+        """Return the argument at which a command turns into a sentence, and note that the rest is not installed."""
+        word = start_of_prose(arguments)
+        if word:
+            self._step.leave(f"the words from `{word.text}` on are not taken for packages")
+        return word
+
     def _argument(self, word: Word, command: Command, layout: Layout, *, is_editable: bool = False) -> Iterator[Entry]:
         entry = argument_entry(word.text, word.place, UNEDITABLE, is_editable)
         is_local = entry.location and not re.match(r"[\w+.-]+(://|@)|[\w.-]+\s*(\[.*\])?\s*@", word.text)
+        path = folder_after(command.variables["PWD"], entry.location)
         if not is_local:
-            yield from super()._argument(word, command, layout, is_editable=is_editable)
+            for each in super()._argument(word, command, layout, is_editable=is_editable):
+                yield replace(each, location=_over_https(each.location))
         elif "{" in re.sub(r"\$\{\w+\}", "", word.text):
-            self._step.leave("only its reader can fill in its blanks")
+            self._step.leave(_BLANKS)
+        elif entry.location.endswith(_ARCHIVES) and isinstance(file := self.files.find(path), Path):
+            yield replace(entry, location=_seen_from(word.place, file))
         else:
             self._build(entry.location, "editable" if is_editable else "install", command, entry.extras)
 
@@ -261,6 +291,8 @@ class Follower(Script):
             self._requirements(name, command, step.place)
         if files or texts[start - 1] == "update":
             return
+        if prose := self._prose_among([command.words[start + position] for position in arguments.positions]):
+            command = command._replace(words=command.words[: command.words.index(prose)])
         super()._conda_install(command, start, layout)
         entries, self.manifest.conda = self.manifest.conda, []
         step.channels, self.manifest.channels = self.manifest.channels, []
@@ -327,12 +359,14 @@ class Follower(Script):
             return
         folder = self._folder_to_build(path)
         if not folder:
-            step.leave(f"the project has no package at {written}")
+            where = PurePosixPath(path).name if written == "." and path != TOP else written
+            step.leave(_BLANKS if is_computed(written) else f"the project has no package at {where}")
             return
         step.builds.append(LocalBuild(folder, mode, step.place, tuple(_build_variables(command).items())))
         if extras:
-            entry = argument_entry(f"{folder}[{','.join(extras)}]", step.place, UNEDITABLE, mode == "editable")
-            options = (Option("--editable", str(folder)),) if mode == "editable" else ()
+            location = _seen_from(step.place, folder)
+            entry = argument_entry(f"{location}[{','.join(extras)}]", step.place, UNEDITABLE, mode == "editable")
+            options = (Option("--editable", location),) if mode == "editable" else ()
             step.pip.append(replace(entry, options=options, is_instructed=True))
 
     def _folder_to_build(self, path: str) -> Path | None:
@@ -409,8 +443,14 @@ class Follower(Script):
             self._step.leave(UNKNOWN)
 
 
+def _seen_from(place: Place, path: Path) -> str:
+    """Return a path as an entry at this place must give it. An absolute one would tie the lock to this clone."""
+    relative = Path(os.path.relpath(path, place.source.path.parent)).as_posix()
+    return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
+
+
 def _build_variables(command: Command) -> dict[str, str]:
-    """Return the variables that steer a command's build, less those that describe its author's machine.
+    """Return the variables that steer a command's build, less secrets and those of its author's machine.
 
     A variable that the text itself expands only saves its author some typing.
     """
@@ -419,6 +459,6 @@ def _build_variables(command: Command) -> dict[str, str]:
         name: value
         for name, value in command.variables.items()
         if re.fullmatch(r"[A-Z][A-Z\d_]*", name) and not _OF_THE_AUTHORS_MACHINE.fullmatch(name)
-        if not is_computed(value) and not value.startswith(("/", "~"))
+        if not is_secret_name(name) and not is_computed(value) and not value.startswith(("/", "~"))
         if not re.search(rf"\$[{{(]?{name}\b", text)
     }

@@ -64,7 +64,7 @@ class Prose:
 
     def _read_list(self, line: Place) -> None:
         """Read a line that holds nothing but one package, perhaps with its release."""
-        text = plain(line.text.partition(" #")[0]).lstrip("- ")
+        text = plain(line.text.partition(" #")[0].replace("|", " ")).lstrip("- ")  # it may be a table's row
         is_a_command = re.search(r"\s\w+://", line.text)
         if not is_a_command and re.fullmatch(r"[A-Za-z][\w.-]*[ :(]*([<>=~ v]*\d[\w.+*]*\)?)?", text):
             block = Block(Kind.ITEM, [line])

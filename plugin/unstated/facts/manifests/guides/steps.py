@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from unstated.base.console import without_secrets
 from unstated.facts.manifests.entries import Entry, LeftOver, LocalBuild, Option, SystemPackage
 from unstated.facts.manifests.guides.cues import Label
+from unstated.model.secrets import MASK
 from unstated.model.source import Place
 
 DOWNLOAD = "a download, which is never started"
+CONDITIONAL = "needed only in some cases"
 UNKNOWN = "setup does not run it"
 SUBMODULES = "a submodule is not checked out"
+# A command that signs in may have its secret under an option of one letter, or under none.
+_SIGNS_IN = re.compile(
+    r"""( (?:-u|-U|--user|--proxy-user)[ =]?["']?[^\s:/]+:(?!//|\d+ )"""
+    r"|\b(?:login|sshpass)\b.*? -p ?|\blogin(?: --\S+)* (?=\S*\d)(?![\w-]+[.:]))"
+    r"""[^\s"'$<-][^\s"']*"""
+)
 
 
 @dataclass(eq=False)
@@ -42,7 +51,8 @@ class Step:
     @property
     def text(self) -> str:
         """Return the command on one line, without secrets."""
-        return without_secrets(" ".join(self.place.text.replace("\\\n", " ").replace("\\\r", " ").split()))
+        line = " ".join(self.place.text.replace("\\\n", " ").replace("\\\r", " ").split())
+        return _SIGNS_IN.sub(rf"\1{MASK}", without_secrets(line))
 
     @property
     def installs(self) -> bool:

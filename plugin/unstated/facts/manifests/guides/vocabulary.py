@@ -31,6 +31,8 @@ class Vocabulary:
             return ""
         if name in self._listed_for_pip:
             return name
+        if name in self._table["programs"] and not self.is_used(name):
+            return ""
         name = name if name in self._packages else self._by_module.get(name, "")
         is_misleading = any(each.installer == "pip" and not each.versions for each in self._book.obstacles.about(name))
         return "" if is_misleading or self.is_installer(name) else name
@@ -80,7 +82,9 @@ class Vocabulary:
         """Return the needs that a package of apt, dnf or brew meets, or None if the tables do not know the package."""
         if _matches(system_package, self._table["not_needed"]):
             return []
-        named = [row.name for row in self._book.providers.values() if system_package in row.system.values()]
+        rows = [row for row in self._book.providers.values() if system_package in row.system.values()]
+        # Homebrew's package of the same name also has the files for building against it, which few projects need.
+        named = [row.name for row in rows if row.system.get("apt") == system_package] or [row.name for row in rows]
         return [Need(name) for name in self._table["system"].get(system_package, named)] or None
 
     def needs_of_conda(self, conda_name: str, platform: str) -> list[Need]:
