@@ -20,6 +20,7 @@ def test_the_report(world, newest_pip):
     private = {
         "PIP_EXTRA_INDEX_URL": f"{world.server.url.replace('//', '//me:hunter2@')}/simple",
         "UV_PUBLISH_TOKEN": "abc1",
+        "PIP_CONFIG_SETTINGS": "jobs=4 token=xyz9",
     }
     options = {"UNSTATED_CUDA": "12.4", "UNSTATED_GPU": "8.6", "status": 1, **private}
     report = world.unstated("doctor", "--report", "-p", world.env, **options).stdout
@@ -33,7 +34,7 @@ def test_the_report(world, newest_pip):
         assert fact in report
     assert re.search(r"app 1 +pip 127\.0\.0\.1", report.partition("## Versions that matter")[2].partition("##")[0])
     assert "## Recent installs\n\n````text\n1  " in report
-    assert not [word for word in ("marguerite", "hunter2", "abc1") if word in report]
+    assert not [word for word in ("marguerite", "hunter2", "abc1", "xyz9") if word in report]
     as_json = json.loads(world.unstated("doctor", "--report", "--json", "-p", world.env, **options).stdout)
     assert as_json["report"].startswith("## Machine") and as_json["findings"]
 

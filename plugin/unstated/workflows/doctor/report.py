@@ -28,6 +28,7 @@ _TOOLS = ("pip", "setuptools", "uv", "conda", "mamba")
 _VARIABLES = re.compile(
     r"(UNSTATED|PIP|UV|CONDA_OVERRIDE)_\w+|CUDA_(HOME|PATH|VISIBLE_DEVICES)|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PYTHON(PATH|HOME)"
 )
+_SETTING = re.compile(r"([\w.-]+)=(\S+)")
 _ANY_HOME = re.compile(
     r"(?:(?<![\w.:/-])|(?<=:)(?!//)|(?<=file://))(?:/home|/Users|/?[A-Za-z]:[\\/]Users)[\\/][^\s\\/:;'\"`]+"
 )
@@ -78,8 +79,15 @@ def _machine(session: Session) -> dict[str, str]:
         "Python": environment.python_version or "none",
     }
     for name in sorted(filter(_VARIABLES.fullmatch, os.environ)):
-        rows[name] = MASK if is_secret_name(name) or name.endswith("_USERNAME") else os.environ[name]
+        rows[name] = _shown(name, os.environ[name])
     return rows
+
+
+def _shown(name: str, value: str) -> str:
+    """Return a variable's value without its secret. The value may itself be settings, as in `key=… token=…`."""
+    if is_secret_name(name) or name.endswith("_USERNAME"):
+        return MASK
+    return _SETTING.sub(lambda found: f"{found[1]}={MASK}" if is_secret_name(found[1]) else found[0], value)
 
 
 def _kind(environment: Environment) -> str:
