@@ -128,3 +128,12 @@ def test_a_sibling_comes_from_the_tree_though_the_index_has_its_name(world):
     assert [each["folder"] for each in result["builds"]] == ["api-dir", "sdk-dir"] and result["has"]["lib"] == "1"
     found = world.run(world.venv_path / "bin/python", "-I", "-c", "import sdk, api; print(api.__file__)")
     assert "api-dir" in found.stdout
+
+
+def test_a_failed_build_is_named_as_the_cause_of_a_missing_module(world):
+    script = HEAD + "setup(name='fast', ext_modules=[Extension('fast', ['fast.c'])])"
+    files = {"ops/setup.py": script, "ops/fast.c": "#error broken", "train.py": "import lib, fast"}
+    project(world, {**files, "requirements.txt": "lib"})
+    result = setup(world, "--date", "2024-09-01", "--budget", "120", "--", "python", "train.py", status=1)
+    assert "the build of ops/setup.py has failed" in result["said"]
+    assert result["problems"][-1].endswith("'fast', which the project's own build was to give")

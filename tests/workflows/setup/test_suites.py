@@ -101,7 +101,7 @@ def test_a_monorepo_gets_one_attempt_and_a_true_account(world):
         "README.md": "# Install\n```sh\npip install -e ./core\n```\n",
         "tox.ini": "[testenv]\ndeps = pytest\ncommands =\n  pip install {toxinidir}/core\n  pytest\n",
         "core/core/__init__.py": "import lib",
-        "core/tests/test_core.py": "import core\ndef test_it(): pass",
+        "core/tests/test_core.py": "import core\ndef test_it():\n  import made_by_a_fixture",
         "more/plug/plug/__init__.py": "import six",
         "more/plug/tests/test_plug.py": "import lib.plug\ndef test_it(): pass",
     }

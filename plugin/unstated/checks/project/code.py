@@ -158,7 +158,7 @@ def distinct(uses: Iterable[Use]) -> list[Use]:
     """
 
     def weight(use: Use) -> tuple[bool, bool, bool]:
-        return use.is_main, use.steers, use.steers and not use.is_lazy
+        return use.is_main, use.steers, not use.is_lazy
 
     kept: dict[Use, Use] = {}
     for use in uses:

@@ -184,6 +184,9 @@ class Attempt:
             self.stop(cut)
         if failure := self._first_failure():
             console.say(f"  {headline(failure)}")
+            checks = self.own_build.checks() if self.own_build else ()
+            for check in (each for each in checks if each.has_failed and each.detail != failure):
+                console.say(f"  {check.subject} has failed: {headline(check.detail)}")  # which may be the cause
 
     def stop(self, cut: OutOfTime) -> None:
         """Note that the budget has run out while the environment was changing. What is installed by then stays."""

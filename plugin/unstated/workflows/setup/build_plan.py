@@ -129,7 +129,8 @@ class BuildPlan:
         """Plan a build, or raise the weight of the one that is planned. An editable install serves every mode."""
         build = self._found.setdefault(part, PlannedBuild(part, mode, weight, why))
         build.weight = max(build.weight, weight)
-        if mode != build.mode:
+        if mode != build.mode and build.mode != "editable":
+            build.why = f"one install for two reasons: {build.why}, and {why}"
             build.mode = "editable"
         return build
 

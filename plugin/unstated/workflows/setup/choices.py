@@ -187,7 +187,8 @@ class Choices:
         if python not in self._projects:
             project = self.project.for_python(python)
             code = used_code(project.code, self._first_builds, self._session.book.modules)
-            self._projects[python] = project._replace(code=code)
+            built = {words[0] for build in self._first_builds.builds for words in build.part.modules}
+            self._projects[python] = project._replace(code=code, built_modules=built)
         return self._projects[python]
 
     @cached_property

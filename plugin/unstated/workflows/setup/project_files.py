@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, Collection, Iterator, NamedTuple, Sequence
 
 from unstated.base.errors import InputError
 from unstated.checks.project.code import Code, Unread, read_code
@@ -65,6 +65,7 @@ class ProjectFiles(NamedTuple):
     tip_date: str = ""  # that of a shallow clone's newest commit, which may be long after any change that matters
     settled_date: str = ""  # when work on its code ended, if only housekeeping has followed since
     with_tests: bool = True  # whether its test suite counts
+    built_modules: Collection[str] = ()  # the top-level modules that the planned builds of its tree are to give
 
     def for_python(self, python: str) -> ProjectFiles:
         """Return the project with its code as a version of Python reads it, which differs for an old one."""

@@ -24,6 +24,7 @@ from unstated.model.scope import Scope
 from unstated.repair.command import fix_command
 from unstated.repair.run import fix_everything
 from unstated.workflows.setup import date_and_python
+from unstated.workflows.setup.account import title_of
 from unstated.workflows.setup.attempt import FINAL, Attempt
 from unstated.workflows.setup.choices import Choices
 from unstated.workflows.setup.date_and_python import Choice
@@ -235,6 +236,8 @@ class Search:
         best = self._best_so_far()
         if best and best is self._installed and not best.error:
             park(self._prefix_of(best))
+        if self._made and not attempt.lock and (self._made[-1].lock or attempt.manifest is not self._made[-1].manifest):
+            self._choices.console.say(f"going by {title_of(attempt.manifest, attempt.project.folder)}")
         self._installed = attempt
         seconds = self._left() - (best.build_seconds * _TO_BUILD_AGAIN if best else 0)
         if not self._made:

@@ -15,6 +15,7 @@ from unstated.base.processes import end_of
 from unstated.checks.imports import ImportCheck, is_excused
 from unstated.checks.judge import UNDECLARED
 from unstated.checks.project.code import Use
+from unstated.checks.project.layout import is_test_file
 from unstated.checks.project.runner_uses import runner_uses
 from unstated.checks.project.suite_output import SuiteOutput, read_output
 from unstated.checks.project.uses import failing_uses, uses_worth_trying
@@ -63,7 +64,15 @@ class Trial:
             self.tried = uses_worth_trying([*self.project.code.uses, *plugins], target, book.modules)
             verdicts = Verdicts.of(environment, book) if self.is_untouched else None
             failures = failing_uses(self.tried, check, target.version, book.modules, verdicts=verdicts)
+            failures = [each for each in failures if not self._may_be_made_by_a_test(each, book)]
             self._failures = [*map(self._with_a_listed_package, failures)]
+
+    def _may_be_made_by_a_test(self, failure: Finding, book: Rulebook) -> bool:
+        """Return whether only a test's function imports a module that nobody knows, which its fixture may write."""
+        is_unknown = not (book.modules.row(failure.entry) or self.project.suite.package_for(failure.entry))
+        uses = (use for use in self.tried or () if (use.module, use.name) == (failure.entry, failure.symbol))
+        is_in_a_test = all(use.is_lazy and is_test_file(Path(use.file)) for use in uses)
+        return failure.code == UNDECLARED and failure.severity == NOTE and is_unknown and is_in_a_test
 
     def _with_a_listed_package(self, failure: Finding) -> Finding:
         """Give a failure the package that the project lists elsewhere for a missing module which no table knows."""
@@ -183,7 +192,9 @@ class Trial:
             first.setdefault(failure.message, failure)
         for failure in first.values():
             line = f"{failure.place}: {failure.message}"
-            if failure.code == UNDECLARED and not book.modules.row(failure.module):
+            if failure.code == UNDECLARED and failure.module in self.project.built_modules:
+                line += ", which the project's own build was to give"
+            elif failure.code == UNDECLARED and not book.modules.row(failure.module):
                 line += ", and no table says which package has it"
             found.append(line)
         return found
