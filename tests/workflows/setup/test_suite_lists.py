@@ -217,3 +217,10 @@ def test_an_index_of_a_list_puts_only_unknown_packages_in_doubt(tmp_path, book_o
     tox = f"[testenv]\ndeps =\n  pytest\n  PyYAML\n  inhouse\nsetenv = {setting}\ncommands = pytest\n"
     found = suite_of(tmp_path, {**LIBRARY, "tox.ini": tox}).wanted("3.9", (), book_of().modules)
     assert len(found) == 3 and [each.name for each in found if each.entry.refusal] == refused
+
+
+def test_a_package_that_may_be_private_is_not_supplied_from_another_list(tmp_path):
+    tox = "[testenv]\ndeps = -r test-requirements.txt\nsetenv = PIP_INDEX_URL=https://ours.example\ncommands = pytest\n"
+    files = {"tox.ini": tox, "test-requirements.txt": "inhouse", "requirements-more.txt": "helper"}
+    suite = suite_of(tmp_path, {**LIBRARY, **files})
+    assert [suite.package_for("inhouse"), suite.package_for("helper")] == ["", "helper"]

@@ -3,9 +3,10 @@
 import pytest
 
 from kit.packages import make_sdist, make_wheel
+from kit.server import serve
 from kit.setups import project, setup, with_an_index
 from kit.suites import LIBRARY, add_plugin, add_pytest
-from unstated.workflows.setup.suite_search import OWN_VERDICT
+from unstated.workflows.setup.suite_search import NO_HOST, OWN_VERDICT
 
 PYTEST = "--", "sh", "-c", "python -m pytest -q"
 APPLICATION = {"requirements.txt": "lib", "main.py": "import lib"}
@@ -133,3 +134,19 @@ def test_no_attempt_repeats_another_or_goes_by_a_list_of_tools(world):
     project(world, files)
     said = setup(world, "--date", "2024-09-01", status=1)["said"]
     assert said.count("trying Python") == 1
+
+
+@pytest.mark.parametrize(("served", "taken"), [("inhouse 1", {"helper"}), ("other 1", set())])
+def test_a_package_that_the_lists_own_index_is_seen_to_lack_comes_from_the_public_one(world, served, taken):
+    world.wheels("inhouse 9", "helper 1")
+    with serve(world.folder / "private") as private:
+        make_wheel(private.folder / "simple", served)
+        tox = f"[testenv]\ndeps = -r more.txt\nsetenv = PIP_EXTRA_INDEX_URL={private.url}/simple\ncommands = pytest\n"
+        project(world, {**LIBRARY, "requirements.txt": "lib", "tox.ini": tox, "more.txt": "inhouse\nhelper\nsix"})
+        assert setup(world, "--dry-run")["has"].keys() == {"lib", "pytest", "six", *taken}
+
+
+def test_a_command_that_cannot_reach_its_host_ends_the_search(world):
+    project(world, {**APPLICATION, "main.py": "import lib\nraise OSError(101, 'Network is unreachable')"})
+    result = setup(world, "--", "python", "main.py", status=1)
+    assert result["said"].count("trying Python") == 2 and NO_HOST in result["notes"]

@@ -35,6 +35,10 @@ _OWN = re.compile(
     r"(.*\.)?(AssertionError|Failed|MismatchError|Connect\w*Error|NewConnectionError|MaxRetryError|NameResolutionError"
     r"|ProxyError|URLError|gaierror)"
 )
+_UNREACHED = re.compile(
+    r"Tunnel connection failed|Name or service not known|[Ff]ailure in name resolution|nodename nor servname"
+    r"|Network is unreachable|No route to host|Connection refused|Could not resolve host|Cannot connect to proxy"
+)
 
 
 class SuiteOutput(NamedTuple):
@@ -75,6 +79,11 @@ def read_output(output: str) -> SuiteOutput:
         failed_tests=frozenset("".join(found) for found in _FAILED_TEST.findall(text)),
         is_own_verdict=bool(failures) and has_a_verdict and not is_lacking,
     )
+
+
+def is_for_want_of_a_host(error: str) -> bool:
+    """Return whether an error says that a host or a service can't be reached."""
+    return bool(_UNREACHED.search(error))
 
 
 def option_in(word: str) -> str:

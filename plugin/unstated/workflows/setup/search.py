@@ -31,7 +31,13 @@ from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.forecast import forecast
 from unstated.workflows.setup.lock_file import Lock
 from unstated.workflows.setup.parking import discard_parked, park, unpark
-from unstated.workflows.setup.suite_search import OWN_VERDICT, may_change_the_verdict, points_at_nothing
+from unstated.workflows.setup.suite_search import (
+    NO_HOST,
+    OWN_VERDICT,
+    lacks_a_host,
+    may_change_the_verdict,
+    points_at_nothing,
+)
 from unstated.workflows.setup.wheels import BuiltByConda, WheelsElsewhere
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
@@ -183,7 +189,7 @@ class Search:
         if self._wanted.command:
             # The last third of the time is for single packages.
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
-            may_be_cured = attempt.trial.command_error and not attempt.trial.start_error
+            may_be_cured = attempt.trial.command_error and not (attempt.trial.start_error or lacks_a_host(self._made))
             return is_spent or not (attempt.error or attempt.build_error or may_be_cured)
         # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
         may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
@@ -275,8 +281,8 @@ class Search:
     def _fix(self, best: Attempt) -> None:
         """Run `fix` on the best attempt, since a failure that no date or Python has cured may lie in one package."""
         trial = best.trial
-        if points_at_nothing(self._made):
-            best.requirements.notes.append(OWN_VERDICT)
+        if (is_cut_off := lacks_a_host(self._made)) or points_at_nothing(self._made):
+            best.requirements.notes.append(NO_HOST if is_cut_off else OWN_VERDICT)
             return
         may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
         may_pass = trial.command_error and not trial.start_error and not is_old(best.python.value)

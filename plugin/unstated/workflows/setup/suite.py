@@ -15,7 +15,7 @@ from unstated.checks.project.distribution import ProjectDistribution
 from unstated.checks.project.suite import SuiteCode, Usage
 from unstated.checks.project.suite_output import option_in
 from unstated.facts.machine.host import host_platform
-from unstated.facts.manifests.entries import INDEX_OPTIONS, UNEDITABLE, Entry, Manifest, Reading
+from unstated.facts.manifests.entries import INDEX_OPTIONS, UNEDITABLE, Entry, Manifest, Option, Reading
 from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.origins import is_public
 from unstated.facts.manifests.requirements import pip_entry
@@ -35,7 +35,7 @@ from unstated.rulebook import Rulebook
 from unstated.workflows.setup.inline_requirements import unread_at
 
 _COMMAND = "the command"
-_MAY_BE_PRIVATE = "its list has an index of its own, and a namesake on yours could be a stranger's"
+MAY_BE_PRIVATE = "its list has an index of its own, and a namesake on yours could be a stranger's"
 _VIA = re.compile(r"\s*# via\b(.*(?:\r?\n[ \t]+#.*)*)")
 
 
@@ -46,6 +46,7 @@ class Wanted(NamedTuple):
     why: str = ""
     title: str = ""  # that of the list which names it
     is_imported: bool = True  # the project's code imports it, or the test run is known to use it
+    indexes: tuple[Option, ...] = ()  # those of its list that may hold private packages
 
     @property
     def name(self) -> str:
@@ -131,8 +132,8 @@ class Suite:
     def reserve(self) -> dict[str, Entry]:
         """Return the packages that any list of the project names, by their names."""
         lists = self.lists
-        doubtful = {id(entry) for each in (*lists.runs, *lists.jobs, *lists.named) for entry in self._private(each)}
-        usable = [each for each in lists.in_reserve() if _is_usable(each) and id(each) not in doubtful]
+        doubtful = {canonical(entry.name) for each in _all_of(lists) for entry in self._private(each)}
+        usable = [each for each in lists.in_reserve() if _is_usable(each) and canonical(each.name) not in doubtful]
         return {canonical(each.name): each for each in reversed(usable) if each.name and not each.location}
 
     def entry_for(self, packages: Sequence[str]) -> Entry:
@@ -170,16 +171,17 @@ class Suite:
             name = canonical(entry.name)
             if _is_usable(entry) and (name in imported or not table.is_not_for_tests(name)):
                 if entry in private:
-                    entry = replace(entry, refusal=_MAY_BE_PRIVATE)
+                    entry = replace(entry, refusal=entry.refusal or MAY_BE_PRIVATE)
                 kept.append(replace(entry, versions=intersect(entry.versions, bounds.get(name, ""))))
         kept = [*{(each.requirement, each.marker, each.location): each for each in kept}.values()]
         title = listed.title or listed.name
         dropped = {canonical(each.name) for each in listed.entries} - {canonical(each.name) for each in kept}
-        return [Wanted(entry, title=title) for entry in _without_orphans(kept, dropped)]
+        indexes = tuple(dict.fromkeys(each for each in _indexes_of(listed) if each.value in self.private_indexes))
+        return [Wanted(entry, title=title, indexes=indexes) for entry in _without_orphans(kept, dropped)]
 
     def _private(self, listed: DependencyList) -> set[Entry]:
         """Return the entries that may be private packages, which a namesake on another index must not replace."""
-        if not any(address in self.private_indexes for address in _indexes_of(listed)):
+        if not any(each.value in self.private_indexes for each in _indexes_of(listed)):
             return set()
         unknown = (each for each in listed.entries if not table.knows(each.name))
         return {
@@ -251,7 +253,7 @@ def read_suite(project: ProjectDistribution, code: Code, main: Manifest, book: R
     is_library = any(layout.build_text(home) for home in homes if not layout.is_aside(home / "setup.py"))
     lists = read_lists(project.folder, layout.name, Reading(read_source, host_platform()))
     of_main = {option.value for _, option in main.index_options()}
-    named = {address for each in (*lists.runs, *lists.jobs, *lists.named) for address in _indexes_of(each)}
+    named = {option.value for each in _all_of(lists) for option in _indexes_of(each)}
     is_mirror = Vocabulary(book).is_mirror
     private = {each for each in named - of_main if not (is_public(each) or is_mirror(each) or is_vendors(each, book))}
     rows = filter(None, map(book.modules.row, book.modules.names))
@@ -260,10 +262,14 @@ def read_suite(project: ProjectDistribution, code: Code, main: Manifest, book: R
     return Suite(project.folder, layout.name, is_library, code.suite, lists, code.test_runner, modules, private, known)
 
 
-def _indexes_of(listed: DependencyList) -> list[str]:
-    """Return the addresses of the indexes and pages that a list names."""
+def _all_of(lists: StatedLists) -> list[DependencyList]:
+    return [*lists.runs, *lists.jobs, *lists.named]
+
+
+def _indexes_of(listed: DependencyList) -> list[Option]:
+    """Return the options by which a list names indexes and pages."""
     options = (option for entry in listed.entries for option in entry.options)
-    return [each.value for each in options if each.name in INDEX_OPTIONS and each.name != "--trusted-host"]
+    return [each for each in options if each.name in INDEX_OPTIONS and each.name != "--trusted-host"]
 
 
 def described(feature: table.Feature, name: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Callable, Mapping, Sequence
 
 from unstated.base import budget
-from unstated.base.console import without_secrets
+from unstated.base.console import counted, without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.facts.index.client import Unreachable, local_path
 from unstated.facts.index.files import releases
@@ -22,6 +22,7 @@ from unstated.model.specs import canonical
 from unstated.model.versions import contains
 from unstated.workflows.setup.requirements import Requirements, is_pin, with_source
 from unstated.workflows.setup.suite import Wanted, place_in
+from unstated.workflows.setup.suite_indexes import without_false_doubts
 
 _NO_TIME = "the test dependencies have used up their half of the time"
 _MOST_NAMED = 12  # in one note
@@ -47,6 +48,7 @@ class SuiteInstall:
 
         `installed` has the version of each package of the environment.
         """
+        wanted = without_false_doubts(wanted, self._requirements)
         due = [each for one in wanted if (each := self._corrected(one, python)) and self._is_due(each, installed)]
         if due and self._requirements.requires_hashes:
             self._note("left out what its tests need, since every package must have a hash")
@@ -93,7 +95,8 @@ class SuiteInstall:
         if (plan := requirements.builds) and (folder := plan.folder_of(wanted.entry)):
             return not plan.installs(wanted.entry) and all(each.folder != folder for each in plan.left_to_the_request)
         if name not in requirements.pip:
-            return name not in installed or not (requirements.conda or wanted.entry.location)
+            stays = requirements.conda or wanted.entry.location or wanted.entry.refusal
+            return name not in installed or not (stays or name in requirements.book.modules.large)
         is_held = requirements.is_firm(name) or any(is_pin(each.versions) for each in requirements.pip[name])
         is_met = name in installed and contains(wanted.entry.versions, installed[name]) and not wanted.entry.extras
         return not (is_held or is_met or wanted.entry.location or wanted.entry.index)
@@ -197,16 +200,18 @@ class SuiteInstall:
 
     def _report(self, taken: Sequence[Wanted]) -> None:
         """Note the packages that each list has given, and each package that no chosen list names."""
-        by_list: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        by_list: dict[str, list[Entry]] = defaultdict(list)
         for each in taken:
             if each.why:
                 self._requirements.depart(f"added {each.entry.requirement}: {each.why}")
             else:
-                by_list[each.title, each.entry.place.file].append(each.entry)
-        for (title, _), entries in by_list.items():
+                by_list[each.title].append(each.entry)
+        for title, entries in by_list.items():
+            files = {entry.place.file for entry in entries}
             place = place_in(self._folder, entries[0].place)
             whose = "" if place.startswith(title) else f" ({title})"
-            self._note(f"{place}: took for its tests{whose}: {_named(entries)}")
+            more = f" and {counted(len(files) - 1, 'more file')}" if len(files) > 1 else ""
+            self._note(f"{place}{more}: took for its tests{whose}: {_named(entries)}")
 
     def _note(self, text: str) -> None:
         if text not in self._requirements.notes:

@@ -9,9 +9,11 @@ from __future__ import annotations
 from datetime import date
 from typing import Sequence
 
+from unstated.checks.project.suite_output import is_for_want_of_a_host
 from unstated.workflows.setup.attempt import Attempt
 
 OWN_VERDICT = "stopped the search: the tests run, and fail only by their own assertions or for want of a network"
+NO_HOST = "stopped the search: the command fails since it can't reach a host or a service, with other releases too"
 _NEAR = 60  # days within which other releases are unlikely
 _FAR = 365  # days to go each way
 
@@ -22,6 +24,14 @@ def points_at_nothing(made: Sequence[Attempt]) -> bool:
     is_passed = any(not each.error and not each.trial.command_error for each in made)
     is_the_same = len({(output.failures, output.failed_tests) for output in outputs}) == 1
     return is_the_same and not is_passed and all(output.is_own_verdict for output in outputs)
+
+
+def lacks_a_host(made: Sequence[Attempt]) -> bool:
+    """Return whether the command has broken down for want of a host in every attempt, and in two at least."""
+    trials = [each.trial for each in made if not each.error]
+    return len(trials) > 1 and all(
+        is_for_want_of_a_host(each.command_error) and not each.output.failures for each in trials
+    )
 
 
 def may_change_the_verdict(attempt: Attempt, made: Sequence[Attempt]) -> bool:
