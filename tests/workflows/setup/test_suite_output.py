@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from kit.packages import write_files
-from unstated.checks.project.suite_output import read_output
+from unstated.checks.project.suite_output import is_for_want_of_a_host, read_output
 
 CASE = "import unittest\nclass T(unittest.TestCase):\n  def test_a(self): {}\n  def test_b(self): pass\n"
 RUNS = {
@@ -38,3 +38,8 @@ def test_a_failed_run(tmp_path, command, code, expected):
     ended = subprocess.run(words, cwd=tmp_path, env=variables, capture_output=True, text=True, check=False)
     output = read_output(ended.stdout + ended.stderr)._asdict()
     assert {key: output[key] for key in expected} == expected
+
+
+def test_a_refused_connection_is_no_want_of_a_host():
+    assert is_for_want_of_a_host("URLError: <urlopen error [Errno -2] Name or service not known>")
+    assert not is_for_want_of_a_host("URLError: <urlopen error [Errno 111] Connection refused>")

@@ -149,4 +149,4 @@ def test_a_package_that_the_lists_own_index_is_seen_to_lack_comes_from_the_publi
 def test_a_command_that_cannot_reach_its_host_ends_the_search(world):
     project(world, {**APPLICATION, "main.py": "import lib\nraise OSError(101, 'Network is unreachable')"})
     result = setup(world, "--", "python", "main.py", status=1)
-    assert result["said"].count("trying Python") == 2 and NO_HOST in result["notes"]
+    assert result["said"].count("trying Python") == 1 and NO_HOST in result["notes"]

@@ -37,7 +37,7 @@ _OWN = re.compile(
 )
 _UNREACHED = re.compile(
     r"Tunnel connection failed|Name or service not known|[Ff]ailure in name resolution|nodename nor servname"
-    r"|Network is unreachable|No route to host|Connection refused|Could not resolve host|Cannot connect to proxy"
+    r"|Network is unreachable|No route to host|Could not resolve host|Cannot connect to proxy"
 )
 
 
@@ -82,7 +82,10 @@ def read_output(output: str) -> SuiteOutput:
 
 
 def is_for_want_of_a_host(error: str) -> bool:
-    """Return whether an error says that a host or a service can't be reached."""
+    """Return whether an error says that a host can't be reached.
+
+    A refused connection does not count, since the command's own server may have crashed.
+    """
     return bool(_UNREACHED.search(error))
 
 

@@ -130,7 +130,7 @@ class BuildPlan:
         build = self._found.setdefault(part, PlannedBuild(part, mode, weight, why))
         build.weight = max(build.weight, weight)
         if mode != build.mode and build.mode != "editable":
-            build.why = f"one install for two reasons: {build.why}, and {why}"
+            build.why = why  # the earlier reason called for no editable install
             build.mode = "editable"
         return build
 

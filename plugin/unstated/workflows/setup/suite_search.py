@@ -13,7 +13,7 @@ from unstated.checks.project.suite_output import is_for_want_of_a_host
 from unstated.workflows.setup.attempt import Attempt
 
 OWN_VERDICT = "stopped the search: the tests run, and fail only by their own assertions or for want of a network"
-NO_HOST = "stopped the search: the command fails since it can't reach a host or a service, with other releases too"
+NO_HOST = "stopped the search: the command fails for want of a host that can't be reached from here"
 _NEAR = 60  # days within which other releases are unlikely
 _FAR = 365  # days to go each way
 
@@ -27,9 +27,9 @@ def points_at_nothing(made: Sequence[Attempt]) -> bool:
 
 
 def lacks_a_host(made: Sequence[Attempt]) -> bool:
-    """Return whether the command has broken down for want of a host in every attempt, and in two at least."""
+    """Return whether the command has broken down for want of a host in every attempt that ran it."""
     trials = [each.trial for each in made if not each.error]
-    return len(trials) > 1 and all(
+    return bool(trials) and all(
         is_for_want_of_a_host(each.command_error) and not each.output.failures for each in trials
     )
 
