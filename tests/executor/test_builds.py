@@ -81,7 +81,7 @@ def test_paths_and_repositories(each_venv, how):
     for words in ("init", "add .", "-c user.name=a -c user.email=a@example.org commit -m source") * (how == "git"):
         world.run("git", "-C", folder, *words.split())
     location = {"path": [folder], "editable": ["-e", folder], "git": [f"git+{folder.as_uri()}"]}[how]
-    world.pip("install", "torch==1", *location)
+    world.pip("install", "torch==1", *location, UNSTATED_INFER="0")  # inference would read torch 2's requirements
     assert world.pip_packages() == {"native": "3", "six": "1", "torch": "1"}
     assert built_against(world) == "1"
     assert not [path for path in world.server.requests if "torch-2" in path]

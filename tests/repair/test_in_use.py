@@ -78,6 +78,15 @@ def test_a_later_releases_bound_applies_unless_it_was_a_precaution(venv, month, 
     assert venv.pip_packages()["dep"] == version
 
 
+@pytest.mark.parametrize(("has_ranges", "version"), [(True, "2"), (False, "3")])
+def test_a_large_later_release_is_read_only_in_part(venv, has_ranges, version):
+    venv.server.ranges = has_ranges
+    make_wheel(venv.index, "app 1.0; dep", {"app/__init__.py": "import dep"})
+    make_wheel(venv.index, "app 1.1; dep<3", {"app/__init__.py": "import dep", "app/weights": bytes(3_000_000)})
+    assert "warning" not in venv.pip("install", "app==1.0").stderr
+    assert venv.pip_packages()["dep"] == version
+
+
 @pytest.mark.parametrize(("newest", "version"), [("core>=6.8,<6.9", "6.4.3"), ("core>=6.8", "6.8.0")])
 def test_companions_that_have_drifted_apart_are_put_in_step(venv, newest, version):
     venv.server.dates = {"gui-6.4": "2021-01", "gui-6.8": "2023-01", "core-6.4": "2021-01", "core-6.8": "2023-02"}

@@ -199,7 +199,10 @@ class InstalledSelection(Selection):
         return self._research.catalog.tree(self._release(key, version), tops[0].partition(".")[0])
 
     def requirements(self, key: str, version: str) -> Sequence[str]:
-        return self._research.session.index.requirements(self._release(key, version).file)
+        """Return a release's requirements, or none if a healthy install would wait for a large download to get them."""
+        index = self._research.session.index
+        file = self._release(key, version).file
+        return index.requirements(file) if index.has_requirements_at_hand(file) else ()
 
     def keep_time(self) -> None:
         if time.monotonic() > self._deadline:

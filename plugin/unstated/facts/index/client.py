@@ -47,6 +47,7 @@ __all__ = [
 SMALL = 2_000_000  # bytes: fetching all of such a file is quicker than asking for parts
 ABSENT = (404, 410)
 ABSENT_AT_A_VENDOR = (403, *ABSENT)  # their indexes are buckets, which forbid what they lack
+_PARTIAL = 206
 _NOT_MODIFIED = 304
 
 
@@ -245,6 +246,14 @@ class Index:
         """Return a wheel's requirements if an earlier run has cached them, and otherwise None."""
         known = self._known_metadata(file)
         return known.requirements if known else None
+
+    def has_requirements_at_hand(self, file: File) -> bool:
+        """Return whether a wheel's requirements can be read without downloading all of a large file."""
+        if file.has_metadata or 0 < file.size <= SMALL or local_path(file.url) or self._known_metadata(file):
+            return True
+        with self.transport.get(file.url, (), Range="bytes=0-0") as response:
+            length = response.headers.get("Content-Length", "")
+            return response.status_code == _PARTIAL or (length.isdecimal() and int(length) <= SMALL)
 
     def requirements(self, file: File) -> list[str]:
         """Return a wheel's requirements, or none for an sdist, whose requirements only a build can tell."""
