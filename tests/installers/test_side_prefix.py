@@ -94,6 +94,12 @@ def test_a_program_alone_is_shown_and_sees_its_own_prefix(venv):
     assert venv.python("import shutil; print(shutil.which('barify'))") == "None"
 
 
+def test_a_program_comes_with_those_that_the_table_puts_beside_it(venv):
+    venv.providers(PROVIDERS.replace('apt = "barify"', 'apt = "barify", beside = ["helper", "absent"]'))
+    venv.pip("install", "tool", **AUTO)
+    assert venv.python("import tool, os; os.system('helper')") == "helped"
+
+
 def test_what_the_host_has_comes_first(venv):
     host = write_files(venv.folder / "host", {"barify": "#!/bin/sh\necho host"})
     venv.pip("install", "tool", PATH=f"{host}:{venv.variables['PATH']}", **AUTO)

@@ -13,6 +13,7 @@ class Provider(NamedTuple):
     name: str
     kind: Literal["library", "program", "header", "pkg-config"]
     names: tuple[str, ...]  # any one of these on the host meets the need
+    beside: tuple[str, ...]  # the other programs that those who run this one count on
     variable: str
     conda: str | Mapping[str, str]
     wheel: str
@@ -28,6 +29,7 @@ class Provider(NamedTuple):
             name=name,
             kind=row["kind"],
             names=tuple(row.get("names", [name])),
+            beside=tuple(row.get("beside", ())),
             variable=row.get("variable", ""),
             conda=row.get("conda", ""),
             wheel=row.get("wheel", ""),

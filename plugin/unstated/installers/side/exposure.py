@@ -27,7 +27,8 @@ def write_launchers(prefix: Path, provider: Provider) -> None:
 
     Nothing else sees the prefix as activated. A compiler's linker and other tools get launchers too.
     """
-    programs = {name: prefix / "bin" / name for name in provider.names if (prefix / "bin" / name).exists()}
+    names = *provider.names, *provider.beside
+    programs = {name: prefix / "bin" / name for name in names if (prefix / "bin" / name).exists()}
     if provider.names:
         main_name = provider.names[0]
         for compiler in prefix.glob(f"bin/*-conda-*-gnu-{main_name}"):
