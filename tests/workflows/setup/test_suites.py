@@ -123,6 +123,15 @@ def test_a_monorepo_gets_one_attempt_and_a_true_account(world):
     assert [each["subject"] for each in result["checks"] if each["outcome"] != "passed"] == ["the imports of more/plug"]
 
 
+def test_an_optional_part_whose_package_only_the_tests_list_is_worth_one_more_attempt(world):
+    make_wheel(world.index, "mounter 1", {"mounter.py": "raise OSError('Unable to find libmount')"})
+    files = {"pkg/__init__.py": "import lib\nfrom . import core", "pkg/core.py": "", "pkg/mount.py": "import mounter"}
+    project(world, {**LIBRARY, **files, "requirements.txt": "lib", "requirements-test.txt": "mounter\npytest"})
+    result = setup(world)
+    assert result["said"].count("trying Python") == 2
+    assert "pkg/mount.py:1: OSError: Unable to find libmount" in result["problems"]
+
+
 def test_no_attempt_repeats_another_or_goes_by_a_list_of_tools(world):
     files = {
         "README.md": "# Install\n```sh\npip install -r requirements.txt\npip install lib\n```\nIt needs Python 3.9+.",

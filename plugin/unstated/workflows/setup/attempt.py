@@ -7,7 +7,7 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Callable, Mapping, NamedTuple, Sequence
+from typing import Callable, Collection, Mapping, NamedTuple, Sequence
 
 from unstated.base import budget
 from unstated.base.budget import OutOfTime
@@ -19,6 +19,7 @@ from unstated.checks.standard_library import is_standard
 from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.installed import import_names
 from unstated.facts.machine.journal import Journal, state_of
 from unstated.facts.manifests.conda_specs import conda_entry
 from unstated.facts.manifests.entries import LINE, Entry, Manifest
@@ -32,7 +33,7 @@ from unstated.installers.uv.origins import Origin
 from unstated.model.checks import Check, Outcome
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
-from unstated.model.findings import ERROR, NOTE, Finding
+from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.python_2 import OWN_MODULES
 from unstated.model.pythons import is_old
 from unstated.model.scope import Scope
@@ -103,6 +104,7 @@ class Attempt:
     resolved: set[str] = field(default_factory=set)  # the index's packages that the request has led to
     own_names: set[str] = field(default_factory=set)  # what the install of the project itself has left, whole or not
     tried: set[str] = field(default_factory=set)  # the packages that we have added, or have failed to add
+    brought_by_tests: Collection[str] = ()  # the top-level modules that are there only as test dependencies
     lacked_by_tests: Sequence[str] = ()  # the test dependencies that could not be installed
     other_pythons: Sequence[str] = ()  # those to change to, if one has a wheel that would take long to build on this
     waits_for_conda: bool = False  # whether a long build ends this attempt, so that conda is tried first
@@ -115,15 +117,18 @@ class Attempt:
         """Return the attempt's score. A missing module is a fault only if another attempt might supply it."""
         findings = self.trial.findings()
         faults = [each for each in findings if each.code != UNDECLARED or self._may_be_had(each.module)]
+        # A library lists for its tests the packages of its optional parts.
+        warnings = (each for each in faults if each.severity == WARNING)
+        optional = [each for each in warnings if each.entry.partition(".")[0] in self.brought_by_tests]
         return Score(
             is_not_installed=bool(self.error),
             is_unfinished=bool(self.trial.cut_by or self.put_off),
             command_fails=bool(self.trial.command_error),
             build_fails=bool(self.build_error),
             main_faults=sum(each.severity == ERROR for each in faults),
-            steering_faults=sum(each.severity != NOTE for each in faults),
+            steering_faults=sum(each.severity != NOTE for each in faults) - len(optional),
             failed_tests=self.trial.failed_tests,
-            test_faults=len(self.trial.faults_of_tests()),
+            test_faults=len(self.trial.faults_of_tests()) + len(optional),
             faults=len(faults),
             absent=sum(each.severity == ERROR and each.code == UNDECLARED for each in findings),
         )
@@ -172,7 +177,7 @@ class Attempt:
         console.say(f"trying Python {python.value} ({python.why}), with {self._releases_in_words()}")
         try:
             self.make_environment()
-            self.add_for_tests(self.install_requirements, self.make_environment, self.session.snapshot.facts.packages)
+            self._install_for_tests()
             AdditionsRepair(self, self._failed_imports).run(self._failed_imports())
             self._check_packages()
             if self.trial.command:
@@ -295,6 +300,12 @@ class Attempt:
         if self.wants_kernel and kernel.PACKAGE not in requirements.conda and self.may_add(Spec(kernel.PACKAGE)):
             self.tried.add(kernel.PACKAGE)
             self.add_package(Spec(kernel.PACKAGE), "it runs the project's Jupyter kernel")
+
+    def _install_for_tests(self) -> None:
+        before = self.session.snapshot.facts.packages
+        self.add_for_tests(self.install_requirements, self.make_environment, before)
+        added = [each for name, each in self.session.snapshot.facts.packages.items() if name not in before]
+        self.brought_by_tests = {top for each in added for top in import_names(self.session.environment, each)}
 
     def add_for_tests(
         self, install: Callable[[], object], reset: Callable[[], object], installed: Mapping[str, Package]
