@@ -90,6 +90,17 @@ def test_the_code_and_its_files_choose_the_python(world, files, day, python):
     assert setup(world, "--dry-run")["python"] == python
 
 
+@needs_python_2
+def test_an_undated_copy_of_a_later_release_does_not_get_past_the_date(world):
+    mirror = world.folder / "mirror"
+    (mirror / "dep").mkdir(parents=True)
+    wheel = next(world.index.glob("dep-2-*"))
+    shutil.copy(wheel, mirror / "dep")
+    write_files(mirror, {"dep/index.html": f'<a href="{wheel.name}">{wheel.name}</a>'})
+    project(world, {"requirements.txt": "dep", "main.py": "import dep\nprint 'x'"}, "2016-09-01")
+    assert setup(world, "--dry-run", PIP_EXTRA_INDEX_URL=mirror.as_uri())["has"]["dep"] == "1"
+
+
 def test_a_platform_without_python_2_is_told_before_anything_is_fetched(world):
     project(world, {"requirements.txt": "dep", "main.py": "import dep\nprint 'x'"}, "2016-09-01")
     start = (

@@ -12,7 +12,7 @@ from unstated.facts.index.files import File
 from unstated.facts.index.offers import Offer
 from unstated.facts.index.pages import of_project, read_folder
 from unstated.facts.index.plain_resolver import Candidate, Declared
-from unstated.facts.index.repositories import Repositories
+from unstated.facts.index.repositories import Repositories, other_than
 from unstated.installers.uv.packages import lenient_metadata
 from unstated.model.facts import Package
 
@@ -51,9 +51,14 @@ class DatedSupply:
         cutoff = self._settings.get("exclude-newer-package", {}).get(name, self._settings.get("exclude-newer"))
         if not cutoff:
             return files
-        if any(not file.uploaded for each, listed in listing.items() if each.kind != "links" for file in listed):
+        dated = [file for file in files if file.uploaded]
+        undated = {
+            each: other_than(listed, dated) for each, listed in listing.items()
+        }  # a copy has its original's date
+        if any(listed for each, listed in undated.items() if each.kind != "links"):
             self.undated.add(name)
-        released = {file.version for file in files if file.uploaded[:10] <= cutoff[:10]}
+        released = {file.version for file in dated if file.uploaded[:10] <= cutoff[:10]}
+        released.update(file.version for listed in undated.values() for file in listed)
         return [file for file in files if file.version in released]
 
     def _stand_ins(self, name: str) -> list[File]:
