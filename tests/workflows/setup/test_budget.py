@@ -60,6 +60,14 @@ def test_an_endless_command_is_stopped_and_the_environment_stays(world):
     assert world.python("import lib; print(lib.OLD)", env=world.venv_path) == "1"
 
 
+def test_a_second_run_spends_its_budget_once_and_keeps_the_environment(world):
+    project(world, {"requirements.txt": "lib", "main.py": "import lib"})
+    setup(world)
+    result = setup(world, "--budget", "1", "--", "python", "-c", "import time; time.sleep(3600)", status=1)
+    assert result["said"].count("running the command") == 1 and "the environment stays" in result["said"]
+    assert "--budget SECONDS" in result["problems"][0]
+
+
 def test_the_best_attempt_is_put_back_without_another_install(world):
     project(world, {"requirements.txt": "lib", "main.py": "from lib import OLD, absent"})
     result = setup(world, status=1)

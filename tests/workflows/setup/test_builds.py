@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import setuptools
 
-from kit.packages import make_wheel, write_files
+from kit.packages import PYTHON, make_wheel, write_files
 from kit.setups import project, setup, with_an_index
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -137,3 +137,43 @@ def test_a_failed_build_is_named_as_the_cause_of_a_missing_module(world):
     result = setup(world, "--date", "2024-09-01", "--budget", "120", "--", "python", "train.py", status=1)
     assert "the build of ops/setup.py has failed" in result["said"]
     assert result["problems"][-1].endswith("'fast', which the project's own build was to give")
+
+
+@pytest.mark.parametrize("listed", [{}, {"requirements.txt": "-e ./packages/core"}])
+def test_a_change_in_what_a_subfolders_package_requires_renews_the_lock(world, listed):
+    def script(*requires):
+        fields = f"name='core', version='1', packages=['core'], install_requires={[*requires]}"
+        return {"packages/core/setup.py": f"{HEAD}setup({fields})"}
+
+    project(world, {**script("lib"), **listed, "packages/core/core/__init__.py": "import lib"})
+    result = setup(world, "--date", "2026-06-01")
+    assert result["has"]["lib"] == "3"
+    assert listed or "packages/core/setup.py:2: added lib, which packages/core requires" in result["departures"]
+    write_files(world.project, script("lib<2", "six"))
+    assert checks(setup(world, "--check", status=1))["the lock's freshness"] == "failed"
+    assert setup(world, "--date", "2026-06-01")["has"].items() >= {("lib", "1"), ("six", "1")}
+    setup(world, "--check")
+
+
+def test_an_environment_that_is_put_back_has_its_compiled_modules_again(world):
+    script = HEAD + "setup(ext_modules=[Extension('sample', ['sample.c'])])"
+    files = {"native/setup.py": script, "native/sample.c": c_module("sample", 1)}
+    project(world, {**files, "requirements.txt": "lib", "train.py": "import lib, native.sample"})
+    setup(world, *ONCE)
+    write_files(world.project, {"native/sample.c": c_module("sample", 2)})
+    show = world.venv_path / "bin/python", "-c", "import native.sample as s; print(s.VALUE)"
+    interrupt = "import os, signal, time; os.kill(os.getppid(), signal.SIGINT); time.sleep(60)"
+    world.unstated("setup", "--yes", "--python-version", PYTHON, *ONCE, "--", "python", "-c", interrupt, status=130)
+    assert world.run(*show).stdout == "1\n"
+    setup(world, *ONCE)
+    assert world.run(*show).stdout == "2\n" and not [*world.project.glob("native/*.old*")]
+
+
+def test_check_fails_for_an_environment_whose_build_has_failed(world):
+    script = HEAD + "setup(ext_modules=[Extension('sample', ['sample.c'])])"
+    files = {"native/setup.py": script, "native/sample.c": c_module("sample", 1)}
+    project(world, {**files, "requirements.txt": "lib", "train.py": "import lib, native.sample"})
+    setup(world, *ONCE)
+    write_files(world.project, {"native/sample.c": "#error broken"})
+    setup(world, *ONCE, status=1)
+    assert "the build of native/setup.py" in setup(world, "--check", status=1)["problems"][-1]

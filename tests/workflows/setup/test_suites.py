@@ -159,3 +159,27 @@ def test_a_command_that_cannot_reach_its_host_ends_the_search(world):
     project(world, {**APPLICATION, "main.py": "import lib\nraise OSError(101, 'Network is unreachable')"})
     result = setup(world, "--", "python", "main.py", status=1)
     assert result["said"].count("trying Python") == 1 and NO_HOST in result["notes"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["python mian.py", "python -m pytest -q tests/test_no.py::test_a", "python train.py", "python load.py a/b.csv"],
+)
+def test_a_mistyped_command_ends_the_search_and_costs_no_rebuild(world, command):
+    train = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('data')\nparser.parse_args()"
+    project(world, {**APPLICATION, "train.py": train, "load.py": "import sys\nopen(sys.argv[1])"})
+    said = setup(world, "--", *command.split(), status=1)["said"]
+    assert said.count("trying Python") == 1 and "searching" not in said
+    assert "the environment stays" in setup(world, "--", *command.split(), status=1)["said"]
+
+
+def test_a_crash_of_pytest_is_named_by_its_exception(world):
+    conftest = "def pytest_sessionstart():\n    raise ValueError('no ' + 'way')"
+    project(world, {**APPLICATION, "conftest.py": conftest, "test_a.py": "def test_a(): pass"})
+    result = setup(world, "--date", "2024-09-01", "--budget", "1", *PYTEST, status=1)
+    assert result["problems"] == ["the command fails: ValueError: no way"]
+
+
+def test_a_missing_output_file_does_not_hide_another_error(world):
+    project(world, {**APPLICATION, "main.py": "import lib\ngetattr(lib, 'O' + 'LD')"}, day="2025-06-01")
+    assert setup(world, "--", "python", "main.py", "--out=runs/a.csv")["has"]["lib"] == "1"

@@ -57,7 +57,7 @@ from unstated.workflows.setup.requirements import Requirements
 from unstated.workflows.setup.saved_needs import supply_saved
 from unstated.workflows.setup.suite_install import SuiteInstall
 from unstated.workflows.setup.system_needs import supply_stated_needs
-from unstated.workflows.setup.trial import Trial
+from unstated.workflows.setup.trial import STOPPED, Trial
 from unstated.workflows.setup.user_content import UserContent
 from unstated.workflows.setup.wheels import LongBuild
 from unstated.workflows.tool_install import run_with_rules
@@ -208,7 +208,7 @@ class Attempt:
             return trial.run_command(self.session.runner, self.session.book, math.inf)
         except OutOfTime:
             trial.command_outcome = Outcome.FAILED
-            trial.command_error = "it was stopped, since the time had run out; --budget SECONDS gives it more"
+            trial.command_error = STOPPED
             return False
 
     def build_again(self) -> None:

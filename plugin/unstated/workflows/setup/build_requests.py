@@ -64,6 +64,17 @@ def take_packages(requirements: Requirements, session: Session) -> None:
             take_also(requirements, Manifest(Place.at(part.folder).source, pip=usable), whose)
 
 
+def required_in_subfolders(plan: BuildPlan) -> Iterator[Entry]:
+    """Yield what the plan's packages below the top require, less those in submodules, which a clone may lack."""
+    root = plan.tree.root
+    stated = {build.part: [*build.part.entries, *_of_extras(build)] for build in plan.builds}
+    stated.update((part, part.entries) for part in plan.left_to_the_request)
+    for part, entries in stated.items():
+        between = [folder for folder in (part.folder, *part.folder.parents) if root in folder.parents]
+        if between and not any((folder / ".git").exists() for folder in between):
+            yield from entries
+
+
 def _take_ranges(requirements: Requirements, entries: Iterable[Entry]) -> None:
     """Narrow the packages that the request has already to a part's ranges, wherever the request leaves room."""
     for entry in entries:

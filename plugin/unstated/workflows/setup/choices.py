@@ -21,9 +21,10 @@ from unstated.workflows.setup import date_and_python
 from unstated.workflows.setup.account import title_of
 from unstated.workflows.setup.attempt import FINAL, Attempt
 from unstated.workflows.setup.build_plan import BuildPlan
-from unstated.workflows.setup.build_requests import take_packages
+from unstated.workflows.setup.build_requests import required_in_subfolders, take_packages
 from unstated.workflows.setup.date_and_python import Choice
 from unstated.workflows.setup.dated_uv import FailedBuild
+from unstated.workflows.setup.inputs import request_digest
 from unstated.workflows.setup.intake import move_from_conda_to_index, take_also, take_manifest
 from unstated.workflows.setup.lock_file import Lock, lock_to_follow
 from unstated.workflows.setup.project_files import ProjectFiles, is_a_supplement, optional_parts
@@ -111,18 +112,18 @@ class Choices:
 
     def builds_of(self, manifest: Manifest, locked: Sequence[Entry] = ()) -> BuildPlan:
         """Return the builds of the project's own tree that go with one of its files, or with a lock made from that."""
-        imports, modules = self.project.code.imports, self._session.book.modules
-        plan = BuildPlan(
-            self._tree,
-            imports,
-            manifest,
-            modules,
-            locked,
-            self.wanted.command,
-            is_tested=self.project.suite.is_taken_by_default,
-        )
+        plan = self._plan(manifest, locked, self.wanted.command)
         give_versions(plan, self._session.book)
         return plan
+
+    def request_digest(self) -> str:
+        """Return a digest of all that the project asks for, whatever the user's command is."""
+        return request_digest(self.project, [*required_in_subfolders(self._plan(self.first, (), ()))])
+
+    def _plan(self, manifest: Manifest, locked: Sequence[Entry], command: Sequence[str]) -> BuildPlan:
+        imports, modules = self.project.code.imports, self._session.book.modules
+        is_tested = self.project.suite.is_taken_by_default
+        return BuildPlan(self._tree, imports, manifest, modules, locked, command, is_tested=is_tested)
 
     @cached_property
     def _tree(self) -> SourceTree:

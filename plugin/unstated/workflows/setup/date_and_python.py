@@ -194,7 +194,7 @@ def _newer_pythons(
 
     def why(python: str) -> str:
         if named and is_named(python) and (named.versions.startswith("==") or not is_named(of_its_day)):
-            return f"named by {named.place.source.path.name}:{named.place.line}"
+            return f"named by {requirements.name_of(named.place)}"
         if python in hinted or len(allowed) == 1:
             return f"named by {hinted.get(python, manifest.source.path.name)}"
         if python != ranked[0]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from unstated.base.console import json_without_secrets
 from unstated.base.storage import digest, read_text, sha256_of
@@ -18,8 +18,11 @@ _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_SOURCE = ("build", "dist", "__pycache__", "node_modules")
 
 
-def request_digest(project: ProjectFiles) -> str:
-    """Return a digest of what the project's files ask for. It is the same in every clone, and holds no secret."""
+def request_digest(project: ProjectFiles, of_subfolders: Sequence[Entry]) -> str:
+    """Return a digest of what the project's files ask for, with what its packages in subfolders require.
+
+    The digest is the same in every clone, and holds no secret.
+    """
     folder = project.folder
 
     def of_entry(entry: Entry) -> list[object]:
@@ -41,7 +44,8 @@ def request_digest(project: ProjectFiles) -> str:
             yield each.named_python.versions
 
     manifests = [*map(of_manifest, (*project.manifests, *project.scripts))]
-    return digest(json_without_secrets([manifests, project.hints, *project.suite.as_inputs()]))
+    required = [*map(of_entry, of_subfolders)]
+    return digest(json_without_secrets([manifests, project.hints, *project.suite.as_inputs(), *required]))
 
 
 def machine_digest(project: ProjectFiles, sources: Sources) -> str:

@@ -123,7 +123,8 @@ def _check_environment(lock: Lock, place: Prefix, choices: Choices) -> Check:
     path = place.path
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return Check(_MATCHES, Outcome.NOT_RUN, f"there is no environment at {place.named}", is_required=False)
-    if SetupFiles(path).stamp.exists() and not place.stamp():
+    stamp = place.stamp() if SetupFiles(path).stamp.exists() else None
+    if SetupFiles(path).stamp.exists() and not stamp:
         return _check(_MATCHES, f"`unstated setup` has not finished {place.named}")
     try:
         environment = Environment.at(path)
@@ -132,7 +133,10 @@ def _check_environment(lock: Lock, place: Prefix, choices: Choices) -> Check:
     found = differences(lock, environment, choices.project.folder)
     snapshot = replace(choices.session, environment=environment).snapshot
     lost = [f"it lacks {need}" for need in system_needs(snapshot) if not snapshot.needs.met(need)]
-    return _check(_MATCHES, some_of([*found.unmet, *found.extra, *lost, *filter(None, [why_stale(path)])], _NAMED))
+    installed = [*map(Check.from_json, stamp.installed)] if stamp else []
+    failed = [f"its setup had failed at {check}" for check in installed if check.has_failed and check.is_required]
+    faults = [*found.unmet, *found.extra, *lost, *failed, *filter(None, [why_stale(path)])]
+    return _check(_MATCHES, some_of(faults, _NAMED))
 
 
 def _check_wheelhouse(folder: Path, choices: Choices, request: str) -> Check:

@@ -142,7 +142,9 @@ class OwnBuilds:
             elif result.error:
                 yield Check(subject, Outcome.FAILED, result.error, self._is_required(result))
             else:
-                yield Check(subject, Outcome.NOT_RUN, result.skipped or "it was not reached", self._is_required(result))
+                yield Check(
+                    subject, Outcome.NOT_RUN, result.skipped or "it has not finished", self._is_required(result)
+                )
 
     @property
     def lock_lines(self) -> list[str]:

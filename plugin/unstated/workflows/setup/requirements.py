@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from unstated.base.console import without_secrets
@@ -65,11 +67,16 @@ class Requirements:
 
     def depart(self, what: str, entry: Entry | None = None) -> str:
         """Note a departure from the file, at the entry's line if it has one, and return the note."""
-        place = f"{entry.place.source.path.name}:{entry.place.line}: " if entry and entry.place.source.text else ""
+        place = f"{self.name_of(entry.place)}: " if entry and entry.place.source.text else ""
         line = without_secrets(place + what)
         if line not in self.departures:
             self.departures.append(line)
         return line
+
+    def name_of(self, place: Place) -> str:
+        """Return a place's file and line. A file of the project is named by its path from the project's folder."""
+        path, project = (Path(os.path.abspath(each)) for each in (place.source.path, self.sources.project))
+        return f"{path.relative_to(project).as_posix() if project in path.parents else path.name}:{place.line}"
 
     def hashes(self, name: str) -> set[str] | None:
         """Return the hashes that a package's file may have, and None if it may have any."""

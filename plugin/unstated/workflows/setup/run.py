@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 from unstated.base.console import Console, command_line
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
+from unstated.executor.tree_files import outputs_kept
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.recording import catch_up, recording_rebuild
 from unstated.facts.machine.installed import packages_of
@@ -31,7 +32,7 @@ from unstated.workflows.setup.attempt import Attempt
 from unstated.workflows.setup.built_files import why_stale
 from unstated.workflows.setup.choices import Choices, SearchOptions
 from unstated.workflows.setup.dockerfile import write_dockerfile
-from unstated.workflows.setup.inputs import machine_digest, request_digest
+from unstated.workflows.setup.inputs import machine_digest
 from unstated.workflows.setup.inventory import Inventory
 from unstated.workflows.setup.kernel import PACKAGE as KERNEL
 from unstated.workflows.setup.kernel import has_kernel, register_kernel, registered_kernel
@@ -42,7 +43,7 @@ from unstated.workflows.setup.own_build import listed_builds, warning_of
 from unstated.workflows.setup.own_pip import PIP, hook_pip, install_pip
 from unstated.workflows.setup.prefix import Prefix, Stamp
 from unstated.workflows.setup.project_files import ProjectFiles, read_project_files
-from unstated.workflows.setup.search import Search
+from unstated.workflows.setup.search import LEAST_SECONDS, Search
 from unstated.workflows.setup.trial import Trial
 from unstated.workflows.setup.user_content import by_hand, made_in
 from unstated.workflows.setup.wheelhouse.contents import RENEW, open_wheelhouse
@@ -82,9 +83,9 @@ def set_up(
         locks = [*locks_in(folder), *locks_in(place.path)] if options.check else []
         project = _read(folder, options, uv, session, [source.folder / source.contents.lock] if source else locks)
         wanted = wanted._replace(python=wanted.python or project.suite.python_of(wanted.command))
-        request = request_digest(project)
         if options.check:
-            return check_lock(Choices(project, wanted, session, uv), request, place, options.wheelhouse)
+            choices = Choices(project, wanted, session, uv)
+            return check_lock(choices, choices.request_digest(), place, options.wheelhouse)
         # A kernel that was registered earlier must survive a rebuild.
         wanted = wanted._replace(has_kernel=options.kernel or bool(registered_kernel(place.path)))
         if wanted.has_kernel and source and not source.has(KERNEL):
@@ -93,6 +94,7 @@ def set_up(
             console.say(f"the environment's Jupyter kernel will not start, since the wheelhouse lacks {KERNEL}")
             wanted = wanted._replace(has_kernel=False)
         choices = Choices(project, wanted, session, uv)
+        request = choices.request_digest()
         inputs = _inputs(choices, request, is_offline=bool(source))
         if source:
             with as_only_source(source):
@@ -151,7 +153,9 @@ def _environment(
     lacks_its_kernel = options.kernel and not has_kernel(place.path)
     result = None
     if stamp and not lacks_its_kernel and _is_up_to_date(stamp, inputs, choices.wanted, options):
+        started = time.monotonic()
         result = _checked_again(place, stamp, choices, choices.session)
+        choices.wanted = choices.wanted._replace(seconds=max(0, choices.wanted.seconds - time.monotonic() + started))
     if result:
         return result
     lock = None if options.newest else find_lock()
@@ -164,7 +168,8 @@ def _environment(
     if not console.confirm(f"Make an environment in {place.named}?", unattended=True):
         raise UnstatedError("nothing was changed")
     catch_up(place.path)
-    with place.replaced() as user_content, using_uv(choices.uv()):
+    outputs = outputs_kept(place.path, choices.session.book.settings.cache_dir)
+    with outputs, place.replaced() as user_content, using_uv(choices.uv()):
         choices.user_content = user_content
         with recording_rebuild(place.path, ["unstated", "setup", str(choices.project.folder)]):
             best = search.best()
@@ -222,11 +227,12 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
     trial = Trial(choices.project_for(stamp.result["python"]), choices.wanted.command)
     trial.try_imports(session.runner, session.book)
     if trial.command:
-        trial.run_command(session.runner, session.book, max(60, choices.wanted.seconds))
+        trial.run_command(session.runner, session.book, max(LEAST_SECONDS, choices.wanted.seconds))
     earlier = SetupResult.from_json(stamp.result)
     verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
     # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
-    is_hopeless = trial.start_error and not session.book.modules.row(trial.missing_name)
+    lacks_no_package = trial.start_error and not session.book.modules.row(trial.missing_name)
+    is_hopeless = lacks_no_package or trial.is_mistyped or trial.is_stopped
     new_problems = {*map(_without_place, verdict["problems"])} - {*map(_without_place, earlier.problems)}
     if (new_problems and not trial.command) or not (verdict["ok"] or is_hopeless):
         return None

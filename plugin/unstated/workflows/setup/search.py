@@ -41,7 +41,7 @@ from unstated.workflows.setup.suite_search import (
 from unstated.workflows.setup.wheels import BuiltByConda, WheelsElsewhere
 
 _WITHOUT_A_COMMAND = 4  # attempts, at most
-_LEAST_SECONDS = 20  # that the first attempt gets, however small the budget
+LEAST_SECONDS = 20  # that the first attempt gets, however small the budget
 _LEAST_TO_FIX = 5  # seconds
 _SHARE_TO_FIX = 0.85  # of the time that is left; the rest is for checking the result
 _TO_BUILD_AGAIN = 1.5  # times as long as the project's own build has taken
@@ -66,7 +66,7 @@ class Search:
         found = []
         for attempt in self._attempts():
             try:
-                with budget.limit(self._left() if self._made else max(self._left(), _LEAST_SECONDS)):
+                with budget.limit(self._left() if self._made else max(self._left(), LEAST_SECONDS)):
                     found.append((attempt, forecast(attempt)))
             except UnstatedError as error:
                 attempt.error = error
@@ -189,7 +189,7 @@ class Search:
         if self._wanted.command:
             # The last third of the time is for single packages.
             is_spent = self._left() < (self._wanted.seconds / 3 if since else 0)
-            may_be_cured = attempt.trial.command_error and not (attempt.trial.start_error or lacks_a_host(self._made))
+            may_be_cured = attempt.trial.may_be_cured and not lacks_a_host(self._made)
             return is_spent or not (attempt.error or attempt.build_error or may_be_cured)
         # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
         may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
@@ -247,7 +247,7 @@ class Search:
         self._installed = attempt
         seconds = self._left() - (best.build_seconds * _TO_BUILD_AGAIN if best else 0)
         if not self._made:
-            seconds = max(seconds, _LEAST_SECONDS)
+            seconds = max(seconds, LEAST_SECONDS)
         with budget.limit(seconds):
             attempt.run()
         self._made.append(attempt)
@@ -270,7 +270,7 @@ class Search:
         later_ones = [*dropwhile(lambda each: each is not best, self._made)][1:]
         if best.build_seconds and any(each.has_built for each in later_ones):
             try:
-                with budget.limit(max(self._left(), best.build_seconds * _TO_BUILD_AGAIN, _LEAST_SECONDS)):
+                with budget.limit(max(self._left(), best.build_seconds * _TO_BUILD_AGAIN, LEAST_SECONDS)):
                     best.build_again()
             except OutOfTime as cut:
                 best.stop(cut)
@@ -285,7 +285,7 @@ class Search:
             best.requirements.notes.append(NO_HOST if is_cut_off else OWN_VERDICT)
             return
         may_be_fixed = bool(trial.curable_findings()) and not trial.command and not best.blames_python
-        may_pass = trial.command_error and not trial.start_error and not is_old(best.python.value)
+        may_pass = trial.may_be_cured and not is_old(best.python.value)
         if not (may_be_fixed or may_pass) or best.score.is_unfinished or self._left() < _LEAST_TO_FIX:
             return
         session = replace(best.session, scope=Scope(pins=best.pins()))

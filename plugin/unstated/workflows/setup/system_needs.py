@@ -50,8 +50,7 @@ def supply_stated_needs(session: Session, manifest: Manifest, requirements: Requ
     for stated in stated_needs(manifest, requirements):
         by_package.setdefault(stated.package, []).append(stated)
     for package, own in by_package.items():
-        place = own[0].place
-        why = f"{place.source.path.name}:{place.line} installs {package}."
+        why = f"{requirements.name_of(own[0].place)} installs {package}."
         rule = inferred_rule(project, package, why, needs=tuple(each.need for each in own))
         try:
             supply_needs(session, [Supply(Match(rule, project), need) for need in rule.needs])

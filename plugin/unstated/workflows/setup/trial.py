@@ -34,6 +34,10 @@ from unstated.workflows.setup.suite_evidence import command_findings, rule_for_l
 
 _IMPORTS = "what its main code imports"
 _COMMAND = "the command"
+STOPPED = "it was stopped, since the time had run out; --budget SECONDS gives it more"
+_BEFORE_A_CRASH = re.compile(r"(?m)^INTERNALERROR> ?")  # pytest puts this before each line of its own traceback
+_NO_SUCH_FILE = re.compile(r"(?i)no such file|file (or directory )?not found")
+_LACKS_ARGUMENTS = re.compile(r"error: the following arguments are required: |^Error: Missing (argument|option) ")
 
 
 @dataclass
@@ -115,11 +119,34 @@ class Trial:
         if ended:
             return ""
         if ended.stopped:
-            return "it was stopped, since the time had run out"
-        error = last_error(end_of(log)) or "it fails"
+            return STOPPED
+        error = last_error(_BEFORE_A_CRASH.sub("", end_of(log))) or "it fails"
+        if "no tests ran" in error:  # pytest may give the reason before this summary
+            error = next(iter(re.findall(r"(?m)^ERROR: .{1,300}", end_of(log))), error)
         if self.output.failures and self.output.summary not in error:
             return f"{error} ({self.output.summary})"
         return error
+
+    @property
+    def is_stopped(self) -> bool:
+        """Return whether the command has been stopped for lack of time."""
+        return self.command_error == STOPPED
+
+    @property
+    def is_mistyped(self) -> bool:
+        """Return whether the command has failed because it lacks an argument, or names a file that is not there."""
+        error, folder = self.command_error, self.project.folder
+        if self.output.failures:  # a test may do either on purpose
+            return False
+        words = (word.partition("::")[0].rpartition("=")[2] for word in self.command[1:])
+        absent = [word for word in words if re.search(r"\w[./]\w", word) and not os.path.lexists(folder / word)]
+        names_one = any(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w./-])", error) for word in absent)
+        return bool(_LACKS_ARGUMENTS.search(error) or (names_one and _NO_SUCH_FILE.search(error)))
+
+    @property
+    def may_be_cured(self) -> bool:
+        """Return whether the command has failed in a way that other packages might put right."""
+        return bool(self.command_error) and not (self.start_error or self.is_mistyped)
 
     @property
     def failed_tests(self) -> float:
