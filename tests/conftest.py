@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from kit import forks
+from kit.packages import ON_WINDOWS
 from kit.quick import Quick
 from kit.server import serve
 from kit.tools import PIPS, TOOLS, pip_of, python_of
@@ -16,6 +17,10 @@ from unstated.rulebook import Rulebook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path):
+    return True if collection_path == Path(__file__).parent / "windows" and not ON_WINDOWS else None
 
 
 def pytest_addoption(parser):
@@ -61,6 +66,14 @@ def broker(request):
     forks.attach()
     with forks.broker([request.config.rootpath, Path(sys.prefix), Path(sys.base_prefix), TOOLS]) as running:
         yield running
+
+
+if ON_WINDOWS:
+
+    @pytest.fixture
+    def tmp_path(tmp_path_factory):
+        """A folder named as a user's may be. Code page 1252 has the first of its odd letters, and lacks the second."""
+        return tmp_path_factory.mktemp("Zo\u00eb \u0141 ")
 
 
 @pytest.fixture

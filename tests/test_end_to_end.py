@@ -4,6 +4,7 @@ import pytest
 
 from kit import busy, faulty
 from kit.setups import project, setup, with_an_index
+from kit.world import python_in
 
 pytestmark = pytest.mark.quick
 
@@ -41,4 +42,4 @@ def test_fix(world, newest_pip):
 def test_setup(world):
     project(with_an_index(world), {"requirements.txt": "lib", "main.py": "from lib import OLD"})
     assert setup(world)["has"]["lib"] == "1"
-    world.run(world.venv_path / "bin/python", "main.py")
+    world.run(python_in(world.venv_path), "main.py")

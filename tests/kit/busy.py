@@ -3,6 +3,7 @@
 from kit import faulty
 from kit.packages import SITE, make_sdist, write_files
 from kit.steps import step
+from kit.world import python_in
 
 # Like make, it leaves alone what is there; and its check would pass on half a file.
 _STEP = step(
@@ -31,7 +32,7 @@ class ByPip:
         self.world.venv(*self._pip, env=env)
 
     def argv(self, env):
-        return [env / "bin/python", "-m", "pip", "install", "app", "lib", "ext"]
+        return [python_in(env), "-m", "pip", "install", "app", "lib", "ext"]
 
     def check(self, env):
         self.world.python(f"{_WORKS}; import ext; assert ext.SEEN == '1'", env=env)

@@ -13,7 +13,8 @@ from kit.forks import PTH_LINE
 from unstated.facts.machine.host import host_platform
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
-SITE = f"lib/python{PYTHON}/site-packages"
+ON_WINDOWS = sys.platform == "win32"
+SITE = "Lib/site-packages" if ON_WINDOWS else f"lib/python{PYTHON}/site-packages"
 
 
 def parse(description):
@@ -134,18 +135,31 @@ class Channel:
     def add_python(self, version=f"{PYTHON}.0", pip=None):
         """A venv over the tests' own Python, which costs nothing to install. `pip` is a folder that holds pip."""
         real = Path(sys.executable).resolve()
+        if ON_WINDOWS:
+            return self.add(f"python {version}", _borrowing_python(real.parent, pip))
         files = {
             "bin/python": real,
             f"bin/python{PYTHON}": real,
             "pyvenv.cfg": f"home = {real.parent}\ninclude-system-site-packages = false\n",
         }
-        self.add(f"python {version}", {**files, f"{SITE}/pip.pth": f"{pip or ''}\n{PTH_LINE}"})
+        return self.add(f"python {version}", {**files, f"{SITE}/pip.pth": f"{pip or ''}\n{PTH_LINE}"})
 
     def _write(self):
         for subdir, packages in (("noarch", {}), (host_platform(), self.records)):
             write_files(
                 self.folder, {f"{subdir}/repodata.json": json.dumps({"info": {"subdir": subdir}, "packages": packages})}
             )
+
+
+def _borrowing_python(real, pip):
+    """The files of a Windows Python that uses another's standard library. A venv's can't stand in its prefix."""
+    programs = [real / "python.exe", *real.glob("python3*.dll"), *real.glob("vcruntime140.dll"), real / "zlib.dll"]
+    libraries = f"import os; os._libraries = os.add_dll_directory({str(real / 'Library/bin')!a})"
+    return {
+        **{path.name: path.read_bytes() for path in programs},
+        "python._pth": f"{real / 'Lib'}\n{real / 'DLLs'}\nimport site\n",
+        f"{SITE}/pip.pth": f"{pip or ''}\n{libraries}\n",
+    }
 
 
 def _tar(path, files):

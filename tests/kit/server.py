@@ -47,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         entries = [
             {
                 "filename": file.name,
-                "url": f"/{quote(str(file.relative_to(server.folder)))}",
+                "url": f"/{quote(file.relative_to(server.folder).as_posix())}",
                 "hashes": {"sha256": sha256_of(file)},
                 "upload-time": self.date_of(file),
             }

@@ -1,10 +1,12 @@
 """Generated projects for `unstated setup`, and the command as a user runs it."""
 
 import json
+import os
 import sys
 
-from kit.packages import PYTHON, make_wheel, write_files
+from kit.packages import ON_WINDOWS, PYTHON, make_wheel, write_files
 from kit.tools import program
+from kit.world import python_in
 from unstated.base.settings import load_settings
 from unstated.facts.manifests.guides.alternatives import Machine
 from unstated.rulebook import Rulebook
@@ -29,20 +31,24 @@ def with_an_index(world):
     world.wheels("setuptools 70", "six 1", "late 1", "app 1; lib>=2")
     make_wheel(world.index, "scikit-learn 1", {"sklearn/__init__.py": ""})
     world.server.dates, world.server.json, world.project = DATES, True, world.folder / "cwd"
-    world.variables.update(UV=str(program("uv")), PATH=f"{sys.prefix}/bin:{world.variables['PATH']}")
+    programs = sys.prefix if ON_WINDOWS else f"{sys.prefix}/bin"
+    world.variables.update(UV=str(program("uv")), PATH=f"{programs}{os.pathsep}{world.variables['PATH']}")
     world.venv_path, world.lock = world.project / ".venv", world.project / "unstated-lock.txt"
     return world
 
 
 def project(world, files, day="2024-09-01"):
     write_files(world.project, files)
+    if ON_WINDOWS:  # Wine has no git, so `setup` is told the date
+        world.dated = ["--date", day]
+        return
     dated = {"GIT_COMMITTER_DATE": f"{day}T12:00:00Z"}
     for command in ("init -q", "add -A", "-c user.name=n -c user.email=n@example.org commit -qm x"):
         world.run("git", *command.split(), **dated)
 
 
 def setup(world, *arguments, status=0, **variables):
-    words = ["setup", "--json", "--yes", "--python-version", PYTHON, *arguments]
+    words = ["setup", "--json", "--yes", "--python-version", PYTHON, *getattr(world, "dated", ()), *arguments]
     result = world.unstated(*words, status=status, **variables)
     found = json.loads(result.stdout)
     return {
@@ -68,7 +74,7 @@ def replays(world, **variables):
     for tool in ("pip", "uv"):
         env = world.folder / f"by-{tool}"
         world.run(uv, "venv", "-q", "--clear", "--python", sys.executable, env)
-        python, index = f"--python={env / 'bin/python'}", world.variables["PIP_INDEX_URL"]
+        python, index = f"--python={python_in(env)}", world.variables["PIP_INDEX_URL"]
         start = [sys.executable, "-m", "pip", python, "install"] if tool == "pip" else [uv, "pip", "install", python]
         told = {"UNSTATED_OFF": "1", "UV_INDEX_URL": index if "--index-url" not in world.lock.read_text() else None}
         world.run(*start, "--no-deps", "-r", world.lock.name, **told, **variables)

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from kit import forks
+from kit.packages import ON_WINDOWS
 
 TOOLS = Path(sys.prefix).parent / "tools"
 # The Python with the lowest versions of our dependencies has no conda.
@@ -41,11 +42,14 @@ def _fetch(folder, argv):
 def python_of(version):
     if not version:
         return Path(sys.executable)
-    return fetched(f"python{version}", "conda", "create", "-qy", f"python={version}", "-p") / "bin/python"
+    prefix = fetched(f"python{version}", "conda", "create", "-qy", f"python={version}", "-p")
+    return prefix / ("python.exe" if ON_WINDOWS else "bin/python")
 
 
 def program(name):
-    """A program from the conda-forge package of that name."""
+    """A program from the conda-forge package of that name, or on Windows from its wheel."""
+    if ON_WINDOWS:
+        return fetched(name, "pip", "install", "-q", name, "--target") / "bin" / f"{name}.exe"
     return fetched(name, "conda", "create", "-qy", name, "-p") / "bin" / name
 
 

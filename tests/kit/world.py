@@ -10,11 +10,20 @@ from pathlib import Path
 import pytest
 
 from kit import forks
-from kit.packages import Channel, make_wheel, write_files
+from kit.packages import ON_WINDOWS, Channel, make_wheel, write_files
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.pip_hook import switch
 
 INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")
+if ON_WINDOWS:
+    INHERITED += ("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PROCESSOR_ARCHITECTURE")
+
+
+def python_in(env):
+    """The Python of a venv or a conda environment."""
+    if not ON_WINDOWS:
+        return env / "bin/python"
+    return env / ("python.exe" if (env / "conda-meta").is_dir() else "Scripts/python.exe")
 
 
 class World:
@@ -51,14 +60,20 @@ class World:
             "UNSTATED_CUDA": "none",
             "BUILD_COUNTER": str(folder / "builds"),
         }
+        if ON_WINDOWS:  # there, the system is asked for the user's folders, and HOME does not move them
+            home = folder / "home"
+            self.variables.update(USERPROFILE=str(home), UV_CACHE_DIR=str(home / "uv"), PIP_CACHE_DIR=str(home / "pip"))
+            for name, short in (("APPDATA", "APPDATA"), ("LOCAL_APPDATA", "LOCALAPPDATA")):
+                self.variables[f"WIN_PD_OVERRIDE_{name}"] = self.variables[short] = str(home / short)
 
     def rule(self, package, body, head=""):
         """Adds a rule, called PACKAGE-rule, then PACKAGE-rule2 and so on."""
         path = self.rules / f"{package}.toml"
-        text = path.read_text() if path.exists() else f'package = "{package}"\n{head}\n'
+        text = path.read_text("utf-8") if path.exists() else f'package = "{package}"\n{head}\n'
         number = text.count("[[rule]]") + 1
         path.write_text(
-            f'{text}\n[[rule]]\nid = "{package}-rule{number if number > 1 else ""}"\nwhy = "Because."\n{body}\n'
+            f'{text}\n[[rule]]\nid = "{package}-rule{number if number > 1 else ""}"\nwhy = "Because."\n{body}\n',
+            encoding="utf-8",
         )
 
     def providers(self, text):
@@ -76,6 +91,8 @@ class World:
         merged = {name: value for name, value in {**self.variables, **variables}.items() if value is not None}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         options = {**pipes, "cwd": self.folder / "cwd", "text": True, **self.process_options}
+        if ON_WINDOWS:  # Python writes to a pipe in the machine's code page, and uv in UTF-8
+            options["errors"] = "replace"
         return subprocess.Popen(list(map(str, argv)), env=merged, **options)
 
     def outcome(self, *argv, **variables):
@@ -109,16 +126,16 @@ class World:
         return self.run(sys.executable, "-m", "unstated", *arguments, **options)
 
     def python(self, code, env=None, **options):
-        return self.run((env or self.env) / "bin/python", "-c", code, **options).stdout.strip()
+        return self.run(python_in(env or self.env), "-c", code, **options).stdout.strip()
 
     def pip(self, *arguments, env=None, **options):
-        return self.run((env or self.env) / "bin/python", "-m", "pip", *arguments, **options)
+        return self.run(python_in(env or self.env), "-m", "pip", *arguments, **options)
 
     def venv(self, python, pip, env=None, *, enabled=True, system_site=False):
         """`pip` is a folder that holds pip."""
         env = env or self.env
         if str(python) == sys.executable:
-            venv.EnvBuilder(system_site_packages=system_site, symlinks=True).create(self.folder / "cwd" / env)
+            venv.EnvBuilder(system_site_packages=system_site, symlinks=not ON_WINDOWS).create(self.folder / "cwd" / env)
         else:
             self.run(python, "-m", "venv", "--without-pip", *["--system-site-packages"] * system_site, env)
         (self.site(env) / "pip.pth").write_text(f"{pip or ''}\n{forks.PTH_LINE}")
@@ -127,7 +144,7 @@ class World:
         return env
 
     def site(self, env=None):
-        return next((env or self.env).glob("lib/python*/site-packages"))
+        return next((env or self.env).glob("Lib/site-packages" if ON_WINDOWS else "lib/python*/site-packages"))
 
     def conda_packages(self, env=None):
         return {name: version for name, version, _ in conda_records(env or self.env) if name != "python"}

@@ -18,7 +18,7 @@ from unstated.commands.reporting import reporting_errors
 def main(argv: Sequence[str] | None = None, prog: str = "unstated") -> int:
     """Run one command, and return its exit status."""
     # A pipe on Windows is seldom UTF-8, and the C locale may be ASCII.
-    if isinstance(sys.stdout, io.TextIOWrapper) and (sys.stdout.errors == "strict" or sys.stdout.encoding == "ascii"):
+    if isinstance(sys.stdout, io.TextIOWrapper) and (sys.stdout.errors == "strict" or sys.stdout.encoding != "utf-8"):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     remember_secrets(words)
