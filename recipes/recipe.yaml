@@ -27,6 +27,7 @@ requirements:
     - filelock >=3.8
     - markdown-it-py >=2.2
     - packaging >=23.2
+    - pefile >=2023.2.7
     - pip >=23.2
     - platformdirs >=3
     - poetry-core >=1.9

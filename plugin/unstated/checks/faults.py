@@ -12,6 +12,7 @@ FaultKind = Literal[
     "refused-import",
     "missing-library",
     "symbol-version",
+    "absent-symbol",
     "executable-stack",
     "incompatible",
     "missing-program",
@@ -22,6 +23,7 @@ MISSING_NAME: Final = "missing-name"
 REFUSED: Final = "refused-import"
 MISSING_LIBRARY: Final = "missing-library"
 SYMBOL_VERSION: Final = "symbol-version"
+MISSING_SYMBOL: Final = "absent-symbol"
 EXECUTABLE_STACK: Final = "executable-stack"
 INCOMPATIBLE: Final = "incompatible"
 MISSING_PROGRAM: Final = "missing-program"
@@ -38,6 +40,7 @@ class Fault(NamedTuple):
     | MISSING_PROGRAM | its key in the provider table | |
     | MISSING_LIBRARY | the soname, or the name that is looked up | its key in the provider table |
     | SYMBOL_VERSION | the soname | the version |
+    | MISSING_SYMBOL | the DLL | the symbol |
     | INCOMPATIBLE | the other package | the code of the signature |
     """
 
@@ -50,6 +53,8 @@ class Fault(NamedTuple):
     sure: bool = True
     tabled: bool = False  # the table of removed names has it
     fallbacks: tuple[Fault, ...] = ()  # it is caught, and what the handler tries in its place fails with these
+    needer: str = ""  # on Windows and macOS, the binary that asks for the library
+    copy: str = ""  # there, the library's file that lacks the symbol, or one that is not looked for
 
     @property
     def key(self) -> tuple[str, str, str, str]:

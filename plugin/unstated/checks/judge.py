@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from unstated.checks import faults
+from unstated.checks import faults, native_findings
 from unstated.checks.faults import Fault
 from unstated.checks.modules import Modules
 from unstated.checks.owners import Owners
@@ -28,11 +28,12 @@ OWNED_TWICE = "owned-twice"
 class Judge:
     """The judge knows which package owns each module, and which package would supply a missing module."""
 
-    def __init__(self, modules: Modules, walk: Walk, owners: Owners, book: Rulebook) -> None:
+    def __init__(self, modules: Modules, walk: Walk, owners: Owners, book: Rulebook, platform: str) -> None:
         self._modules = modules
         self._walk = walk
         self._owners = owners
         self._book = book
+        self._platform = platform
 
     def finding(self, fault: Fault, root: Package | None) -> Finding | None:
         """Return the finding for a fault, or for the first of its fallbacks that a rule can cure.
@@ -57,6 +58,8 @@ class Judge:
             module=fault.subject,
             symbol=fault.name,
         )
+        if native_findings.is_native(fault):
+            return self._native(blank, fault)
         describe = {
             faults.MISSING_MODULE: self._missing_module,
             faults.MISSING_NAME: self._missing_name,
@@ -148,6 +151,14 @@ class Judge:
             return _said(blank, what, needs=(Need(fault.name),))
         return _said(blank, what, f"Install the system package that has {fault.subject}.")
 
+    def _native(self, blank: Finding, fault: Fault) -> Finding:
+        what = native_findings.description(fault, self._book)
+        advice = native_findings.advice(fault, self._book, self._platform)
+        if fault.kind == faults.MISSING_LIBRARY and fault.name:
+            when = Conditions(platform=(self._platform,))
+            return _said(blank, what, advice, needs=(Need(fault.name),), when=when)
+        return _said(blank, what, advice)
+
     def _missing_program(self, blank: Finding, fault: Fault) -> Finding:
         return _said(blank, f"runs the program {fault.subject}, which this machine lacks", needs=(Need(fault.subject),))
 
@@ -168,6 +179,8 @@ def _error_of(fault: Fault) -> str:
     """Return the error that Python would print for a fault, or "" if a package's own code words that error."""
     if fault.fallbacks:
         return _error_of(fault.fallbacks[-1])
+    if native_findings.is_native(fault):
+        return native_findings.error(fault)
     if fault.kind in (faults.MISSING_MODULE, faults.UNASKED_HOOK):
         return f"ModuleNotFoundError: No module named '{fault.subject}'"
     if fault.kind == faults.MISSING_NAME and fault.name.isidentifier():

@@ -6,15 +6,17 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
 from unstated.checks.faults import (
     EXECUTABLE_STACK,
     INCOMPATIBLE,
     MISSING_LIBRARY,
     MISSING_MODULE,
+    MISSING_SYMBOL,
     SYMBOL_VERSION,
     Fault,
+    FaultKind,
 )
 from unstated.checks.loader import Loaded, Loader, uses_this_loader
 from unstated.checks.lookups import Lookup
@@ -31,6 +33,9 @@ from unstated.model.facts import Facts
 from unstated.model.specs import name_in
 from unstated.model.versions import contains
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.checks.native_loader import NativeLoader
 
 _SONAME = re.compile(r"lib.+\.so(\.\d+)*")
 _LARGEST_SEARCHED = 64 << 20
@@ -51,12 +56,21 @@ class Libraries:
         self._up_to_date: set[tuple[str, str]] = set()  # a distribution, and a package whose new interface it knows
         self._owners = owners
         self._environment = environment if environment and uses_this_loader(environment) else None
+        self._installed = self._environment  # the one whose shims count
         self._loader = Loader(environment.python if environment else None)
         self._loaded: dict[object, Loaded] = {}
+        self._native: NativeLoader | None = None
+        if facts.on("win") or (facts.on("osx") and not environment):
+            from unstated.checks import native_loader  # Linux has no use for it
+
+            self._native = native_loader.NativeLoader(owners, book, facts.platform, environment)
+            self._installed = environment
 
     def of_extension(self, module: Module) -> Iterator[Fault]:
         """Yield what would stop an extension module from loading."""
         yield from self._marks(module)
+        if self._native:
+            yield from self._of_native(module, module.path, "ImportError")
         if self._shipped and self._is_linux:
             yield from self._of_uninstalled(module, self._shipped)
         loaded = self._load(Path(module.file)) if self._environment else None
@@ -74,6 +88,30 @@ class Libraries:
             elf = self._loader.read(path)
             if elf and elf.executable_stack and refuses_executable_stacks():
                 yield Fault(EXECUTABLE_STACK, module, 0, path.name)
+
+    def of_opener(self, module: Module) -> Iterator[Fault]:
+        """Yield what would stop a module that opens libraries from loading its package's own, on Windows or macOS."""
+        distribution = self._distribution_of(module) if self._native else None
+        if self._native and distribution:
+            for path in self._native.namesakes(distribution, module.family):
+                yield from self._of_native(module, path, "OSError")
+
+    def _of_native(self, module: Module, path: str, raises: str) -> Iterator[Fault]:
+        """Yield the DLLs, dylibs and symbols that a binary of a module's distribution would not get."""
+        distribution = self._distribution_of(module)
+        for lack in self._native.link(distribution, path) if self._native and distribution else ():
+            if self._is_preloaded(module, lack.library):
+                continue
+            kind: FaultKind = MISSING_SYMBOL if lack.symbol else MISSING_LIBRARY
+            name = lack.symbol or self._need_for(lack.library)
+            yield Fault(kind, module, 0, lack.library, name, raises, lack.sure, needer=lack.needer, copy=lack.copy)
+
+    def _need_for(self, library: str) -> str:
+        """Return the provider table's key for a DLL or a dylib, or "" if no package's copy would be taken."""
+        name = library.rpartition("/")[2]
+        provider = self._book.find_provider(self._rows.get(name, name))
+        is_to_be_had = provider and (provider.wheel or provider.conda or provider.system)
+        return provider.name if provider and is_to_be_had and not library.startswith("/") else ""
 
     def _of_uninstalled(self, module: Module, loader: ShippedLoader) -> Iterator[Fault]:
         """Yield what an extension module would not get from the distributions. The target's glibc is unknown."""
@@ -214,7 +252,7 @@ class Libraries:
 
     @cached_property
     def _shims(self) -> dict[str, Any]:
-        return Journal(self._environment).shims if self._environment else {}
+        return Journal(self._installed).shims if self._installed else {}
 
 
 def library_stem(name: str) -> str:

@@ -12,7 +12,7 @@ from unstated.facts.machine.installed import distributions
 from unstated.rulebook import Rulebook
 
 _VARIABLES = ("LD_LIBRARY_PATH", "PYTHONPATH", "GLIBC_TUNABLES", "CUDA_VISIBLE_DEVICES")
-_TABLES = ("in_use", "modules", "providers", "removed", "signatures")
+_TABLES = ("in_use", "modules", "native", "providers", "removed", "signatures")
 
 
 def code_stamp() -> object:

@@ -22,6 +22,7 @@ _CODES = {
     "missing-library": "A module links a shared library, or opens one by name, that the loader would not find.",
     "missing-program": "A package is a wrapper for a program that is neither in the environment nor on PATH.",
     "symbol-version": "An extension module needs a newer copy of a shared library than the loader would find.",
+    "absent-symbol": "A Windows binary imports a name that the DLL which it would get does not export.",
     "executable-stack": "A library asks for an executable stack, which glibc 2.41 and later refuse to dlopen.",
 }
 

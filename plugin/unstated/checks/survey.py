@@ -95,7 +95,7 @@ class Survey:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self.modules, self._walk, self.owners, self.book)
+        return Judge(self.modules, self._walk, self.owners, self.book, self.target.platform)
 
     def findings(self, roots: Iterable[str], *, with_unsure: bool = False) -> list[Finding]:
         """Return what importing the named packages would run into, less the findings whose rule the user has lifted."""

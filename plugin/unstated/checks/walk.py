@@ -83,6 +83,7 @@ class Walk:
         yield from self._run(module, steps)
         yield from self._signatures(module)
         if outline.opens_libraries:
+            yield from self._libraries.of_opener(module)
             lookups = modules.remembered(module, "lookups", lambda text: lookups_in(text, modules.conditions))
             for fields in lookups or ():
                 yield from self._libraries.of_lookup(module, Lookup(*fields))

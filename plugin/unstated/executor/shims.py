@@ -10,6 +10,7 @@ from typing import Any, Collection, Iterable, Iterator
 from unstated.base.processes import precompile
 from unstated.base.storage import METADATA, digest, read_text, write_atomically
 from unstated.checks.snapshot import Snapshot
+from unstated.facts.machine.dll_search import DllSearch
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import import_names
 from unstated.facts.machine.needs import host_library
@@ -103,6 +104,8 @@ def _for_a_need(snapshot: Snapshot, need: Need) -> list[tuple[str, str]]:
     home = snapshot.needs.prefix_of(found)
     if found and provider.kind == "program" and home:
         return [("path", _relative(found.parent, environment))]
+    if found and provider.is_a_dll:  # once it is loaded, Windows gives it to whatever asks for its name
+        return [] if found.parent in DllSearch(environment).searched else [("preload", _relative(found, environment))]
     if found and provider.kind == "library" and (home or not host_library(provider.names)):
         operations = ["preload"] if home == environment.prefix else ["preload", "name"]
         return [(operation, _relative(found, environment)) for operation in operations]

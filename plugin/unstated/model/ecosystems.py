@@ -30,7 +30,7 @@ class _Pypi:
         return str(spec)
 
     def supplier(self, need: Need, provider: Provider, platform: str, names: Names) -> Spec | None:
-        return Spec.parse(provider.wheel + need.versions) if provider.wheel else None
+        return Spec.parse(provider.wheel + (need.versions or provider.versions)) if provider.wheel else None
 
 
 class _CondaChannels:
@@ -41,7 +41,7 @@ class _CondaChannels:
 
     def supplier(self, need: Need, provider: Provider, platform: str, names: Names) -> Spec | None:
         name = provider.conda_package(platform)
-        return names.spec(name, need.versions) if name else None
+        return names.spec(name, need.versions or provider.versions) if name else None
 
 
 PYPI: Ecosystem = _Pypi()

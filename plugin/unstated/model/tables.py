@@ -22,6 +22,7 @@ class Provider(NamedTuple):
     prefer_host: bool
     assumed_on: tuple[str, ...]
     note: str  # on apt's package, where not every release has it
+    versions: str = ""  # of the wheel and of conda's package, where only some have the file
 
     @classmethod
     def of(cls, name: str, row: Mapping[str, Any]) -> Provider:
@@ -38,7 +39,12 @@ class Provider(NamedTuple):
             prefer_host=row.get("prefer_host", False),
             assumed_on=tuple(row.get("assumed_on", ())),
             note=row.get("note", ""),
+            versions=row.get("versions", ""),
         )
+
+    @property
+    def is_a_dll(self) -> bool:
+        return self.kind == "library" and self.name.endswith(".dll")
 
     def conda_package(self, platform: str) -> str:
         return self.conda if isinstance(self.conda, str) else self.conda.get(platform, "")

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from unstated.base.console import command_line
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import scratch_folder
+from unstated.checks.faults import MISSING_LIBRARY
 from unstated.checks.imports import ImportCheck
 from unstated.checks.symptoms import cure_of, diagnose, is_fix, remedy
 from unstated.installers.policy import UpgradePolicy
@@ -16,6 +19,7 @@ from unstated.repair.overlay import Overlay
 # An install must not turn into a long search.
 _SECONDS = 120
 _TRIES = 8
+_OF_A_DLL = re.compile(r"DLL load failed|or one of its dependencies|WinError 12[67]")
 
 
 def fix_import(session: Session, failure: Finding, policy: UpgradePolicy) -> bool:
@@ -48,6 +52,15 @@ def next_steps(failure: Finding, session: Session) -> list[str]:
     causes = diagnose(failure.error, session.book, session.snapshot.facts, building=False)[:1]
     known = [line for cause in causes if cause.advice or is_fix(cure_of(cause)) for line in remedy(cause, session.book)]
     return [
+        *(_missing_dlls(failure, session) if _OF_A_DLL.search(failure.error) else ()),
         *known,
         f"To search for a fix: {session.runner.retry} -- {command_line(['python', '-c', f'import {failure.entry}'])}",
     ]
+
+
+def _missing_dlls(failure: Finding, session: Session) -> list[str]:
+    """Return the lines that name the DLLs which reading has left in doubt, since Windows' own error names none."""
+    survey = session.snapshot.survey()
+    survey.findings([failure.package.name])
+    doubts = [each for each in survey.doubts() if each.code == MISSING_LIBRARY]
+    return list(dict.fromkeys(line for each in doubts for line in (f"{each.message}.", each.advice)))

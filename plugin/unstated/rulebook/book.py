@@ -16,6 +16,7 @@ from unstated.model.build_table import BuildTable
 from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
 from unstated.model.module_table import ModuleTable
+from unstated.model.native import ENDINGS, NativeTable
 from unstated.model.obstacles import Obstacles
 from unstated.model.rules import Rule
 from unstated.model.slow_builds import SlowBuilds
@@ -93,7 +94,7 @@ class Rulebook:
         """Enable inferred rules for this run, skipping any rule with a need that no provider table lists."""
         for rule in map(without_commands, rules):
             build_needs = rule.build.needs if rule.build else ()
-            if all(need.name in self.providers for need in (*rule.needs, *build_needs)):
+            if all(self.find_provider(need.name) for need in (*rule.needs, *build_needs)):
                 self._learned[rule.id] = rule
                 self._rules.pop(rule.package, None)
 
@@ -172,6 +173,11 @@ class Rulebook:
         return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
 
     @cached_property
+    def native(self) -> NativeTable:
+        """Return the table of the shared libraries of Windows and macOS."""
+        return NativeTable(self.table("native"))
+
+    @cached_property
     def builds(self) -> BuildTable:
         """Return the table of what the build of a user's own project is given."""
         return BuildTable(**self.table("builds"))
@@ -225,9 +231,14 @@ class Rulebook:
 
     def provider(self, need: Need) -> Provider:
         """Return the provider of a need. Raise InputError if no table lists the need."""
-        if need.name not in self.providers:
+        provider = self.find_provider(need.name)
+        if not provider:
             raise InputError(f"a rule needs {need.name}, which no provider table lists; run `unstated rules check`")
-        return self.providers[need.name]
+        return provider
+
+    def find_provider(self, name: str) -> Provider | None:
+        """Return the provider of a need by its name, which may be that of a DLL or a dylib, or else None."""
+        return self.providers.get(name) or (self.native.providers.get(name) if name.endswith(ENDINGS) else None)
 
     def _tables(self, name: str) -> list[dict[str, Any]]:
         return [self.table(name), *self._site_tables[name]]
@@ -247,7 +258,7 @@ class Rulebook:
                 (keys, f"no provider table lists {need.name}")
                 for keys, listed in needs.items()
                 for need in listed
-                if need.name not in self.providers
+                if not self.find_provider(need.name)
             ]
             for index, shim in enumerate(rule.shims):
                 if shim.file and not shim.file.is_file():

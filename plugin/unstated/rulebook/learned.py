@@ -81,7 +81,7 @@ def as_toml(rule: Rule) -> str:
         return {key: table[key] for key in keys if table and table[key]}
 
     whole = json_without_secrets(as_json(rule))
-    whole["when"] = picked(whole["when"], "python", "present", "origin")
+    whole["when"] = picked(whole["when"], "python", "present", "origin", "platform")
     whole["build"] = picked(whole["build"], "requires", "against", "needs", "env")
     whole["proof"] = picked(whole["proof"], "installer", "python", "install", "check")
     keys = ("id", "versions", "why", "error", "source", "soft", "requires", "constrains", "needs", "conflicts")

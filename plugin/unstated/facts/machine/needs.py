@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from unstated.base.processes import query
+from unstated.facts.machine.dll_search import DllSearch
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import host_platform
 from unstated.facts.machine.journal import Journal
@@ -88,6 +89,9 @@ class Needs:
         if provider.kind == "program":
             fitting = (path for path in self._programs(provider) if _fits(path, need.versions))
             return next((path for path in fitting if not provider.variable or _starts(path)), None)
+        if provider.is_a_dll:
+            search = DllSearch(self._environment)
+            return search.find(provider.name, [*search.searched, *search.supplied])
         if provider.kind == "library":
             brewed = _first(provider.names, map(Path, _OFF_THE_PATH if sys.platform == "darwin" else ()))
             return self.own_library(provider.names) or host_library(provider.names) or brewed

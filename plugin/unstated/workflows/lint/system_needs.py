@@ -48,13 +48,13 @@ def with_its_provider(finding: Finding, survey: Survey) -> Finding:
 def with_its_supplier(note: Finding, fault: Finding, context: LintContext) -> Iterator[Finding]:
     """Yield lint's note on a missing library or program with its severity and cure, unless the file sees to it."""
     needs = fault.rule.needs if fault.rule else ()
-    provider = context.book.providers.get(needs[0].name) if needs else None
+    provider = context.book.find_provider(needs[0].name) if needs else None
     note = note._replace(message=_reworded(note.message, "no resolved package ships"))
     if not provider:
         yield from _untabled(note, fault, context)
     elif _is_listed(provider, context):
         return
-    elif context.manifest.image:
+    elif context.manifest.image and provider.name in context.book.providers:
         yield from _in_image(note, fault, provider, context)
     else:
         yield _on_host(note, fault, provider, context)
@@ -75,7 +75,8 @@ def _is_listed(provider: Provider, context: LintContext) -> bool:
     packages = context.solution.packages if context.solution else {}
     patterns = [provider.conda_package(context.platform), *context.book.assumptions.provides.get(provider.name, ())]
     names = [package.conda_name for package in packages.values()]
-    return provider.wheel in packages or any(fnmatch(name, each) for name in names for each in patterns if each)
+    has_wheel = provider.wheel in packages and not provider.is_a_dll  # Python does not search where a wheel puts a DLL
+    return has_wheel or any(fnmatch(name, each) for name in names for each in patterns if each)
 
 
 def _untabled(note: Finding, fault: Finding, context: LintContext) -> Iterator[Finding]:
@@ -120,6 +121,8 @@ def _on_host(note: Finding, fault: Finding, provider: Provider, context: LintCon
     """Return the finding for a need that conda could meet, or that only the host can."""
     manifest = context.manifest
     name = provider.conda_package(context.platform)
+    if fault.advice and not (name and manifest.is_environment and manifest.conda):  # for a DLL or a dylib
+        return note
     if not (name and manifest.is_environment and manifest.conda):
         apt = provider.system.get("apt")
         return note._replace(advice=f"on the host, install {apt} (apt)" if apt else "")
@@ -127,6 +130,6 @@ def _on_host(note: Finding, fault: Finding, provider: Provider, context: LintCon
     is_likely = fault.sure and not (provider.prefer_host or is_on_desktops or fault.package.conda_name)
     return note._replace(
         severity=WARNING if is_likely else NOTE,
-        advice=f"add `{name}` to the conda packages",
-        fix=fix(edits.add_after(manifest.conda[-1], name), safe=is_likely),
+        advice=f"add `{name}{provider.versions}` to the conda packages",
+        fix=fix(edits.add_after(manifest.conda[-1], name + provider.versions), safe=is_likely),
     )

@@ -57,7 +57,13 @@ FAILING_IMPORT = Code(
 
 _MOST_IN_A_NOTE = 8
 _MAINTAINED = 5  # Pythons, at any time
-_OF_THE_SYSTEM = (faults.MISSING_LIBRARY, faults.MISSING_PROGRAM, faults.SYMBOL_VERSION, faults.EXECUTABLE_STACK)
+_OF_THE_SYSTEM = (
+    faults.MISSING_LIBRARY,
+    faults.MISSING_PROGRAM,
+    faults.SYMBOL_VERSION,
+    faults.MISSING_SYMBOL,
+    faults.EXECUTABLE_STACK,
+)
 
 
 def check(context: LintContext) -> Iterator[Finding]:
