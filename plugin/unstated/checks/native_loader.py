@@ -83,6 +83,8 @@ class NativeLoader:
                 if self._book.native.is_given(name, self._system):
                     continue
                 own = [copy for copy in self._copies_of(name) if copy.distribution is distribution]
+                if distribution.package.is_wheel and not self._may_reach(own, name, root):
+                    own = []
                 own.sort(key=lambda copy: posixpath.dirname(copy.path) != posixpath.dirname(file.path))
                 if not own:
                     yield from self._from_outside(name, symbols, file, root)
@@ -115,6 +117,11 @@ class NativeLoader:
         is_sure = name not in table.of_drivers and not (self._search and self._may_look_further(name, root))
         yield lack._replace(copy=str(unsearched or ""), sure=is_sure)
 
+    def _may_reach(self, own: Sequence[Shipped], name: str, root: Shipped) -> bool:
+        """Return whether a wheel may get its own copy of a library, which it can't if that is outside its package."""
+        is_outside = bool(own) and all(copy.path.startswith("../") for copy in own)
+        return not (is_outside and self._is_tabled(name)) or self._may_look_further(name, root)
+
     def _serves(self, copy: Shipped, name: str, root: Shipped) -> bool:
         """Return whether another distribution's copy of a library may be the one that a binary gets."""
         owner = copy.distribution
@@ -123,7 +130,7 @@ class NativeLoader:
         if not self._is_tabled(name):
             return True
         # Many wheels bundle a runtime. Such a copy helps only if its package happens to be imported first.
-        is_required = owner.name in self._requirements_of(root.distribution)
+        is_required = owner is not root.distribution and owner.name in self._requirements_of(root.distribution)
         is_loaded_by_its_owner = is_required and bool(owner.outermost_modules) and name not in self._book.native.cuda
         return is_loaded_by_its_owner or self._may_look_further(name, root)
 

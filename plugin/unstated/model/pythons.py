@@ -58,6 +58,14 @@ def installable_on(platform: str) -> list[str]:
     return pythons_within([f">={_OLDEST_ON.get(platform, OLDEST_INSTALLABLE)}"], INSTALLABLE)
 
 
+def absence(python: str, platform: str) -> str:
+    """Return the words that a Python was never made for a platform, or "" if it was."""
+    oldest = _OLDEST_ON.get(platform)
+    if not (oldest and python) or parse_version(minor(python)) >= parse_version(oldest):
+        return ""
+    return f"there is no Python {minor(python)} for {platform}, where the oldest is {oldest}"
+
+
 def pythons_within(ranges: Iterable[str], known: Sequence[str] = PYTHONS) -> list[str]:
     """Return the minor versions among `known` that have a release in all of the ranges."""
     ranges = list(ranges)

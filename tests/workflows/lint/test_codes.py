@@ -33,7 +33,7 @@ def test_example(linter, file_of, code, example):
 
 def test_every_code_has_an_example_and_is_in_the_manual():
     from_the_file = {code for code in CODES if not code.startswith("U4")}  # the others take packages to read
-    assert from_the_file - EXAMPLES.keys() == {"U001", "U002", "U201", "U202", "U203"}
+    assert from_the_file - EXAMPLES.keys() == {"U001", "U002", "U201", "U202", "U203", "U204"}
     assert re.findall(r"\| `(U\d+)` \| `([\w-]+)`", (HERE.parents[2] / "docs/lint.md").read_text()) == [
         code[:2] for code in CODES.values()
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
+from unstated.workflows.plan.apple import with_notes_on_macos
 from unstated.workflows.plan.files import requests_in
 from unstated.workflows.plan.presentation import present
 from unstated.workflows.plan.request import resolve_request
@@ -25,4 +26,4 @@ def plan(
     for own, texts in requests.items():
         plans.append(resolve_request(texts, own, machine, target, offline=offline, in_conda=in_conda, sourced=sourced))
         machine = machine._replace(python_version=plans[0].plan.facts.python)
-    return present(*plans)
+    return present(*map(with_notes_on_macos, plans))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Iterator, NamedTuple
 
 from unstated.base.errors import UnstatedError
+from unstated.facts.index.availability import only_for_intel
 from unstated.facts.index.files import File
 from unstated.facts.index.offers import Offer
 from unstated.facts.manifests.entries import COPIED
@@ -126,6 +127,9 @@ def _compiled_for_want_of_a_wheel(build: SourceBuild, context: LintContext) -> F
         severity = WARNING if is_older and is_tied else NOTE
         ways = [_advice(build, context), f"{'take' if context.is_python_named else 'name'} Python {pythons[0]}"]
         advice = ", or ".join(filter(None, ways))
+    elif only_for_intel(offer.files_in(release), context.platform):
+        severity = WARNING if build.is_large else NOTE
+        advice = _advice(build, context)
     elif build.sdist.languages and wheels.nearest_with_wheel(release, offer, context):
         severity = NOTE
         advice = _advice(build, context)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Iterator
 
+from unstated.facts.index.availability import only_for_intel
 from unstated.facts.index.client import Unreachable
 from unstated.facts.index.offers import Offer, Taste
 from unstated.facts.manifests.entries import Entry
 from unstated.facts.manifests.selection import applies
 from unstated.model.findings import NOTE, WARNING, Code, Finding, fix
-from unstated.model.pythons import RELEASED, narrow_pythons
+from unstated.model.pythons import RELEASED, absence, narrow_pythons
+from unstated.model.source import Place
 from unstated.model.versions import overlap, parse_version
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.fixes import edits
@@ -37,12 +39,23 @@ OLD_PYTHON = Code(
     """The project names no Python, and the file's pins have wheels for neither of the two newest. Whoever installs it
     on a current Python gets an error or a long build. The file is judged for the newest Python that does have them.""",
 )
+NO_SUCH_PYTHON = Code(
+    "U204",
+    "no-such-python",
+    """The project is for a Python that was never made for the platform. On Apple silicon the oldest is 3.8, and an
+    older one runs only as an Intel program, with Intel's wheels.""",
+)
 _CURRENT = 2  # this many of the newest Pythons count as current
 _WHEELS = Taste(takes_sdists=False)
 
 
 def check(context: LintContext) -> Iterator[Finding]:
-    """Yield a finding if the Python that people would get by default is too new for pip's packages."""
+    """Yield a finding if the Python does not exist, or the one that people would get is too new for pip's packages."""
+    lack = absence(context.python, context.platform)
+    if lack and not context.manifest.conda:  # conda's solve tells of it
+        place = context.pip_entries[0].place if context.pip_entries else Place(context.manifest.source)
+        advice = "take a newer Python, or Intel's under Rosetta, and then lint for osx-64"
+        yield NO_SUCH_PYTHON.at(place, lack, WARNING, advice=advice)
     if context.condas_python:
         yield from _open_python(context)
     elif not context.is_python_named and not context.manifest.is_library and not context.manifest.base:
@@ -131,6 +144,7 @@ def ways_out(name: str, versions: str, offer: Offer, install: Install, supply: C
     """Return remarks on where wheels of a range are to be had: for other Pythons, or under another name."""
     pythons = pythons_with_wheels(offer, versions, install)
     ways = [f"it has wheels for Python {span(pythons)}"] if pythons else []
+    ways += filter(None, [only_for_intel(offer.files_in(versions), install.platform)])
     for other in install.book.instead(name):
         with suppress(Unreachable, TimeoutError):
             if any(supply.offer(other).choices(versions, install.interpreter, _WHEELS)):

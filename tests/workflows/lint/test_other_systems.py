@@ -1,0 +1,56 @@
+"""lint and plan judge wheels for Windows and macOS from their files, on any machine."""
+
+import pytest
+
+from kit.binaries import dll, dylib
+from kit.packages import make_sdist, make_wheel
+
+IMPORT = "from . import _ext"
+MAC = "--platform", "osx-arm64", "--python-version", "3.12"
+
+
+@pytest.fixture
+def needs_openmp(world):
+    windows = {"app/__init__.py": IMPORT, "app/_ext.pyd": dll({"libiomp5md.dll": ["f"]})}
+    make_wheel(world.index, "app 1", windows, "py3-none-win_amd64")
+    macos = {"app/__init__.py": IMPORT, "app/_ext.so": dylib("@rpath/libomp.dylib")}
+    make_wheel(world.index, "app 1", macos, "py3-none-macosx_12_0_arm64")
+
+
+@pytest.mark.parametrize(
+    ("platform", "library", "advice"),
+    [("win-64", "libiomp5md.dll", "the wheel intel-openmp"), ("osx-arm64", "libomp.dylib", "`brew install libomp`")],
+)
+def test_lint_names_the_library_and_its_package(linted, needs_openmp, platform, library, advice):
+    assert linted("app", "--platform", platform, "--python-version", "3.12") == ["1 U405 note"]
+    assert library in linted.said and advice in linted.said
+
+
+def test_plan_names_a_missing_libomp(world, needs_openmp):
+    said = world.unstated("plan", "app", *MAC).stdout
+    assert "app 1 has _ext.so, and that needs @rpath/libomp.dylib" in said and "`brew install libomp`" in said
+    assert "libomp" not in world.unstated("plan", "app", *MAC, UNSTATED_INFER="0").stdout
+
+
+def test_a_pin_with_only_intel_wheels_is_said_to_be_one(world, linted):
+    make_wheel(world.index, "app 1", tag="py3-none-macosx_10_9_x86_64")
+    make_wheel(world.index, "app 2", tag="py3-none-macosx_10_9_universal2")
+    assert linted("app==1", *MAC) == ["1 U201 error"]
+    assert "only for Intel" in linted.said and "say to 2" in linted.said
+    assert "only for Intel" in world.unstated("plan", "app==1", *MAC, status=1).text
+    assert linted("app==2", *MAC) == []
+    make_sdist(world.index, "app 1", "")
+    assert linted("app==1", *MAC, UNSTATED_CACHE_DIR=str(world.folder / "anew")) == ["1 U201 note"]
+    assert "only for Intel" in linted.said
+    assert (
+        "only for Intel" in world.unstated("plan", "app==1", *MAC, UNSTATED_CACHE_DIR=str(world.folder / "anew")).text
+    )
+
+
+def test_a_python_that_apple_silicon_never_had(world, linted):
+    world.wheels("app 1")
+    assert linted("app", "--platform", "osx-arm64", "--python-version", "3.7") == ["1 U204 warning"]
+    assert linted("app", "--platform", "osx-arm64", "--python-version", "3.8") == []
+    assert linted("app", "--platform", "osx-64", "--python-version", "3.7") == []
+    said = world.unstated("plan", "app", "--platform", "osx-arm64", "--python-version", "3.7").stdout
+    assert "there is no Python 3.7 for osx-arm64" in said
