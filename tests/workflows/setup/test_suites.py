@@ -163,11 +163,20 @@ def test_a_command_that_cannot_reach_its_host_ends_the_search(world):
 
 @pytest.mark.parametrize(
     "command",
-    ["python mian.py", "python -m pytest -q tests/test_no.py::test_a", "python train.py", "python load.py a/b.csv"],
+    [
+        "python mian.py",
+        "python -m pytest -q tests/test_no.py::test_a",
+        "python train.py",
+        "python load.py b.csv",
+        "python data.py",
+    ],
 )
-def test_a_mistyped_command_ends_the_search_and_costs_no_rebuild(world, command):
+def test_a_command_that_lacks_its_input_ends_the_search_and_costs_no_rebuild(world, command):
     train = "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('data')\nparser.parse_args()"
-    project(world, {**APPLICATION, "train.py": train, "load.py": "import sys\nopen(sys.argv[1])"})
+    project(
+        world,
+        {**APPLICATION, "train.py": train, "data.py": "open('data/a.csv')", "load.py": "import sys\nopen(sys.argv[1])"},
+    )
     said = setup(world, "--", *command.split(), status=1)["said"]
     assert said.count("trying Python") == 1 and "searching" not in said
     assert "the environment stays" in setup(world, "--", *command.split(), status=1)["said"]

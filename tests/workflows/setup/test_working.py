@@ -100,6 +100,22 @@ def test_a_shallow_clone_with_crlf_has_a_current_lock(world):
     assert setup(world)["has"] == first["has"] and not world.run("git", "status", "--short").stdout
 
 
+def test_check_fails_for_a_copied_environment_until_setup_has_run(world):
+    project(world, FILES)
+    setup(world)
+    world.project = world.process_options["cwd"] = shutil.copytree(world.project, world.folder / "copy", symlinks=True)
+    assert "copied or moved from" in failures(world)["the environment"]
+    setup(world)
+    assert failures(world, status=0) == {}
+
+
+def test_newest_does_not_move_the_date_of_a_project_that_fails(world):
+    project(world, {**FILES, "main.py": "import lib, unheard_of"})
+    result = setup(world, "--newest", status=1)
+    assert (result["date"], result["has"]) == ("2024-09-01", {"lib": "1"})
+    assert any(note.startswith("did not move the date") for note in result["notes"])
+
+
 def test_a_kernel_starts_overwrites_no_other_and_survives_a_rebuild(world):
     real = fetched("ipykernel", "pip", "install", "-q", "ipykernel", "--target")
     make_wheel(world.index, "ipykernel 1", {"real.pth": str(real), "ipykernel/unused.txt": ""})

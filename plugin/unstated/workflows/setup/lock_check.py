@@ -126,6 +126,9 @@ def _check_environment(lock: Lock, place: Prefix, choices: Choices) -> Check:
     stamp = place.stamp() if SetupFiles(path).stamp.exists() else None
     if SetupFiles(path).stamp.exists() and not stamp:
         return _check(_MATCHES, f"`unstated setup` has not finished {place.named}")
+    made_at = Path(stamp.result.get("prefix", path)) if stamp else path
+    if made_at.resolve() != path.resolve():  # its scripts and editable installs still point there
+        return _check(_MATCHES, f"it has been copied or moved from {made_at}; run `unstated setup`")
     try:
         environment = Environment.at(path)
     except InputError as error:

@@ -232,7 +232,7 @@ def _checked_again(place: Prefix, stamp: Stamp, choices: Choices, bare: Session)
     verdict = _verdict(trial, [*map(Check.from_json, stamp.installed)], session.book)
     # A new import or a new fault, even in an example, may be one that an addition or another date puts right.
     lacks_no_package = trial.start_error and not session.book.modules.row(trial.missing_name)
-    is_hopeless = lacks_no_package or trial.is_mistyped or trial.is_stopped
+    is_hopeless = lacks_no_package or trial.lacks_its_input or trial.is_stopped
     new_problems = {*map(_without_place, verdict["problems"])} - {*map(_without_place, earlier.problems)}
     if (new_problems and not trial.command) or not (verdict["ok"] or is_hopeless):
         return None

@@ -18,6 +18,7 @@ from unstated.base.errors import UnstatedError
 from unstated.facts.manifests.entries import Manifest
 from unstated.installers.failures import Unavailable
 from unstated.model.bisection import bisect, halfway
+from unstated.model.checks import is_success
 from unstated.model.facts import Package
 from unstated.model.pythons import is_old
 from unstated.model.scope import Scope
@@ -101,8 +102,11 @@ class Search:
     def newest(self, best: Attempt) -> Attempt:
         """Return the attempt with the latest date that scores no worse than `best`.
 
-        Pinned packages keep their versions.
+        Pinned packages keep their versions. If `best` fails, no check could tell a later date that works.
         """
+        if not is_success([*best.install_checks(), *best.trial.checks()]):
+            best.requirements.notes.append("did not move the date forward, since the checks fail on this one")
+            return best
         today = date_and_python.today().toordinal()
         made_before = len(self._made)
         self._newest = best

@@ -37,6 +37,8 @@ _COMMAND = "the command"
 STOPPED = "it was stopped, since the time had run out; --budget SECONDS gives it more"
 _BEFORE_A_CRASH = re.compile(r"(?m)^INTERNALERROR> ?")  # pytest puts this before each line of its own traceback
 _NO_SUCH_FILE = re.compile(r"(?i)no such file|file (or directory )?not found")
+# A bare name may be a program's, and an absolute path may lie in a package.
+_LACKS_DATA = re.compile(r"\w+Error: \[Errno 2\] No such file or directory: u?'([\w.][^':]*/[^']+)'")
 _LACKS_ARGUMENTS = re.compile(r"error: the following arguments are required: |^Error: Missing (argument|option) ")
 
 
@@ -133,20 +135,22 @@ class Trial:
         return self.command_error == STOPPED
 
     @property
-    def is_mistyped(self) -> bool:
-        """Return whether the command has failed because it lacks an argument, or names a file that is not there."""
+    def lacks_its_input(self) -> bool:
+        """Return whether the command has failed for want of an argument, of a file that it names, or of data."""
         error, folder = self.command_error, self.project.folder
         if self.output.failures:  # a test may do either on purpose
             return False
         words = (word.partition("::")[0].rpartition("=")[2] for word in self.command[1:])
         absent = [word for word in words if re.search(r"\w[./]\w", word) and not os.path.lexists(folder / word)]
         names_one = any(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w./-])", error) for word in absent)
-        return bool(_LACKS_ARGUMENTS.search(error) or (names_one and _NO_SUCH_FILE.search(error)))
+        data = _LACKS_DATA.fullmatch(error)
+        lacks_data = data and not os.path.lexists(folder / data[1])
+        return bool(lacks_data or _LACKS_ARGUMENTS.search(error) or (names_one and _NO_SUCH_FILE.search(error)))
 
     @property
     def may_be_cured(self) -> bool:
         """Return whether the command has failed in a way that other packages might put right."""
-        return bool(self.command_error) and not (self.start_error or self.is_mistyped)
+        return bool(self.command_error) and not (self.start_error or self.lacks_its_input)
 
     @property
     def failed_tests(self) -> float:
