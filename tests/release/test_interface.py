@@ -75,7 +75,8 @@ def test_the_functions_and_their_results(world, released):
 
     then = described(released.python)
     assert {"setup(newest=False)", "LintResult.fixed", "PlanResult.as_json"} <= then
-    assert then - described(sys.executable) == set()
+    lost = [re.sub(r"(\w+)\((\w+)=.*", r"`\2` of `api.\1` defaults", fact) for fact in then - described(sys.executable)]
+    assert [fact for fact in lost if fact not in CHANGELOG.read_text()] == []  # a new default needs an upgrade step
 
 
 def evidence(world, tool, **variables):

@@ -162,7 +162,7 @@ def test_a_chain_blames_the_release_that_stays(venv):
 )
 def test_what_an_error_asks_for_is_supplied_if_the_metadata_lists_it(venv, message, added):
     source = "import importlib.util as u\ndef run():\n"
-    source += f"    if not (u.find_spec('sheets') or u.find_spec('stranger')): raise ImportError({message!r})"
+    source += f"    if not u.find_spec('{'sheets' if added else 'stranger'}'): raise ImportError({message!r})"
     make_wheel(venv.index, "app 1; sheets if extra == 'excel'; cells if extra == 'excel'", {"app.py": source})
     venv.wheels("sheets 1", "cells 1", "stranger 1")
     venv.pip("install", "app")
