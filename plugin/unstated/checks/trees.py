@@ -77,12 +77,11 @@ class Folder:
         for name in sorted(self.entries(folder)):
             if name.endswith((".py", ".pyi")):
                 yield folder + name
-            elif (
-                "." not in name
-                and name not in ("__pycache__", "tests")
-                and not os.path.islink(self.place(folder + name))
-            ):
+            elif name not in ("__pycache__", "tests") and self._is_a_real_folder(folder + name):
                 yield from self.sources(f"{folder}{name}/")
+
+    def _is_a_real_folder(self, path: str) -> bool:
+        return os.path.isdir(self.place(path)) and not os.path.islink(self.place(path))
 
 
 class Site:
