@@ -97,6 +97,19 @@ def test_a_fix_or_an_undo(venv, stopped):
     survive_fixing(venv, stopped, ["SIGKILL", "SIGINT"], seed=1)
 
 
+def test_an_undo_that_is_killed_as_it_writes_the_history_is_finished_by_the_next(venv):
+    faulty.publish(venv)
+    venv.pip("install", "app", UNSTATED_OFF="1")
+    fix = [sys.executable, "-m", "unstated", "fix", "-p", venv.env]
+    history = [venv.env / "share/unstated/history"]
+    venv.run(*fix)
+    writes = run_into(venv, [*fix, "--undo"], history)[2]
+    venv.run(*fix)
+    assert run_into(venv, [*fix, "--undo"], history, writes, "SIGKILL")[0]
+    venv.run(*fix, "--undo")
+    assert "no fix to take back" in venv.run(*fix, "--undo", status=1).stderr
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("stopped", ["fix", "undo"])
 def test_many_fixes_or_undos(venv, stopped):

@@ -61,6 +61,7 @@ def recover(session: Session) -> None:
     if _is_undoing(session):
         session.begin("finish an undo that was interrupted")
         _take_back(session)
+        _write(session, _read(session)[:-1])
 
 
 def _take_back_unfinished_revision(session: Session) -> None:
@@ -141,7 +142,10 @@ def _close(session: Session, *, is_late: bool = False) -> None:
 
 
 def undo(session: Session) -> None:
-    """Undo the last fix. Later installs do not repair the same faults again, until the next `unstated fix`."""
+    """Undo the last fix. Later installs do not repair the same faults again, until the next `unstated fix`.
+
+    The caller must then call `end_undo`.
+    """
     with locked(session):
         is_resumed = _is_undoing(session) and not session.dry_run
         recover(session)
@@ -163,6 +167,13 @@ def undo(session: Session) -> None:
             fixes[-1]["packages"] = {name: fixes[-1]["packages"][name] for name in earlier}
             _write(session, [*fixes[:-1], {**fixes[-1], "undoing": True}])
             _take_back(session)
+
+
+def end_undo(session: Session) -> None:
+    """Forget the fix that was undone. As a command's last write, this keeps a repeat from undoing a further fix."""
+    with locked(session):
+        if _is_undoing(session) and not session.dry_run:
+            _write(session, _read(session)[:-1])
 
 
 def _earlier(session: Session, fix: Mapping[str, Any]) -> dict[str, Package | None]:
@@ -201,7 +212,6 @@ def _take_back(session: Session) -> None:
         Reviser(session, project).take_back(depths[0])
     restore(session, _earlier(session, fixes[-1]), rule_ids)
     steps.forget_gone(session, rule_ids)
-    _write(session, fixes[:-1])
 
 
 def differences(before: Mapping[str, Package], session: Session) -> dict[str, Package | None]:

@@ -40,7 +40,11 @@ def fix(target: Target, options: Options, console: Console) -> FixResult:
         make_environment(unmade, console)
     environment = target.environment(made=unmade)
     with nullcontext() if options.dry_run else recording(environment, "fix", _typed(options)):
-        return _fix(Session(environment, book, console, dry_run=options.dry_run, is_undo=options.undo), options)
+        session = Session(environment, book, console, dry_run=options.dry_run, is_undo=options.undo)
+        result = _fix(session, options)
+    if options.undo:
+        history.end_undo(session)
+    return result
 
 
 def _typed(options: Options) -> list[str]:
