@@ -203,7 +203,7 @@ def test_lint_waits_for_a_silent_server_briefly_and_only_once(world, index, monk
     monkeypatch.setattr("unstated.facts.index.transport._TO_FIRST_ANSWER", 0.1)
     monkeypatch.setenv("PIP_DEFAULT_TIMEOUT", "3600")
     world.server.status = "silence"
-    hasty = Index(world.folder / "cache", reuses_pages=True)
+    hasty = Index(world.folder / "cache", only_reads=True)
     for name in ("lib", "other"):
         with pytest.raises(Unreachable, match="can't reach"):
             hasty.files(name)
