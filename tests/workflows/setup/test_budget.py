@@ -1,6 +1,7 @@
 """`unstated setup` avoids long builds, announces the rest, and ends with its budget."""
 
 import json
+import sys
 
 import pytest
 
@@ -66,6 +67,14 @@ def test_a_second_run_spends_its_budget_once_and_keeps_the_environment(world):
     result = setup(world, "--budget", "1", "--", "python", "-c", "import time; time.sleep(3600)", status=1)
     assert result["said"].count("running the command") == 1 and "the environment stays" in result["said"]
     assert "--budget SECONDS" in result["problems"][0]
+
+
+@pytest.mark.parametrize(("code", "is_retried"), [("def f(): return lib.absent", False), ("lib.absent", True)])
+def test_only_a_failing_start_is_worth_attempts_late_in_the_budget(world, code, is_retried):
+    project(world, {"requirements.txt": "lib", "main.py": f"import lib\n{code}"})
+    late = "import sys, unstated.commands as c, unstated.workflows.setup.search as s; s._SHARE_FOR_THE_REST = 0\n"
+    argv = [sys.executable, "-c", f"{late}sys.exit(c.main(sys.argv[1:]))", "setup", "--yes", "--python-version", PYTHON]
+    assert (world.run(*argv, status=int(is_retried)).stderr.count("trying Python") > 1) == is_retried
 
 
 def test_the_best_attempt_is_put_back_without_another_install(world):

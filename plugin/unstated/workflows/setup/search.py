@@ -45,6 +45,7 @@ _WITHOUT_A_COMMAND = 4  # attempts, at most
 LEAST_SECONDS = 20  # that the first attempt gets, however small the budget
 _LEAST_TO_FIX = 5  # seconds
 _SHARE_TO_FIX = 0.85  # of the time that is left; the rest is for checking the result
+_SHARE_FOR_THE_REST = 1 / 3  # of the budget; after it, no attempt starts for code that the main code does not run
 _TO_BUILD_AGAIN = 1.5  # times as long as the project's own build has taken
 _NEWER_DATES = 5  # that --newest tries, at most
 _NEAR_ENOUGH = 90  # days between a date that works and one that fails
@@ -198,6 +199,9 @@ class Search:
         # A standard name that a function lacks on two Pythons is more likely a slip of the author's.
         may_be_a_slip = all(each.blames_python and not each.score.main_faults for each in since)
         is_spent = len(since) >= (2 if may_be_a_slip else _WITHOUT_A_COMMAND) or self._left() < 0
+        # Code that may never run is not worth waiting for a large environment to be made again and again.
+        starts = any(not (each.error or each.build_error or each.score.main_faults) for each in since)
+        is_spent = is_spent or (starts and self._left() < self._wanted.seconds * (1 - _SHARE_FOR_THE_REST))
         # What a lock has left out may be there by now.
         may_be_there = attempt.lock and attempt.lock.head.departures and attempt.score.absent
         # A test may import what is optional, so its failure is worth only one more attempt.
