@@ -1,0 +1,70 @@
+"""A missing DLL is named and supplied, and Windows' own loader then agrees with the check."""
+
+import json
+
+from kit.binaries import dll
+from kit.packages import make_wheel, write_files
+
+TAG = "py3-none-win_amd64"
+
+
+def offer_app(world, needs):
+    files = {"app/__init__.py": "from . import _ext", "app/_ext.pyd": dll(needs, module="_ext")}
+    make_wheel(world.index, "app 1", files, TAG)
+
+
+def fails_to_import(world, **variables):
+    return (
+        "DLL load failed" in world.run(world.env / "Scripts/python.exe", "-c", "import app", status=1, **variables).text
+    )
+
+
+def test_a_dll_is_taken_from_its_wheel_and_loads_with_no_activation(venv):
+    offer_app(venv, {"mkl_rt.2.dll": ["f"]})
+    for version, name in (("2025", "mkl_rt.2.dll"), ("2026", "mkl_rt.3.dll")):
+        folder = f"mkl-{version}.data/data/Library/bin"
+        files = {f"{folder}/{name}": dll({"beside.dll": ["f"]}), f"{folder}/beside.dll": dll()}
+        make_wheel(venv.index, f"mkl {version}", files, TAG)
+    venv.pip("install", "app", UNSTATED_OFF="1")
+    assert fails_to_import(venv)
+    venv.pip("uninstall", "-y", "app")
+    assert "needs mkl_rt.2.dll (MKL)" in venv.pip("install", "app").text
+    assert venv.python("import app; print(app._ext.__name__)") == "app._ext"
+    venv.unstated("doctor", "-p", venv.env)
+
+
+def test_a_dll_on_path_is_named_and_not_taken(venv):
+    offer_app(venv, {"vendor.dll": ["f"]})
+    write_files(venv.folder, {"tools/vendor.dll": dll()})
+    path = f"{venv.folder / 'tools'};{venv.variables['PATH']}"
+    said = venv.pip("install", "app", PATH=path).text
+    assert "has _ext.pyd, and that needs vendor.dll" in said and "Python does not search PATH" in said
+    assert fails_to_import(venv, PATH=path)
+    write_files(venv.site(), {"app/vendor.dll": dll()})
+    venv.python("import app")
+    venv.unstated("doctor", "-p", venv.env)
+
+
+def test_a_doubt_is_named_once_the_import_has_failed(venv):
+    code = "import os\nos.add_dll_directory(os.getcwd())\nfrom . import _ext"
+    files = {"app/__init__.py": code, "app/_ext.pyd": dll({"vendor.dll": ["f"]}, module="_ext")}
+    make_wheel(venv.index, "app 1", files, TAG)
+    said = venv.pip("install", "app").text
+    assert "DLL load failed" in said and "has _ext.pyd, and that needs vendor.dll" in said
+
+
+def test_a_missing_symbol_is_named(venv):
+    make_wheel(venv.index, "core 1", {"core/__init__.py": "", "core/core.dll": dll(exports=["older"])}, TAG)
+    offer_app(venv, {"core.dll": ["newer"]})
+    venv.pip("install", "app", "core", UNSTATED_OFF="1")
+    [finding] = json.loads(venv.unstated("doctor", "--json", "-p", venv.env, status=1).stdout)["findings"]
+    assert finding["code"] == "absent-symbol" and "needs newer of core.dll" in finding["message"]
+
+
+def test_nvidias_dlls_come_with_a_driver(venv):
+    offer_app(venv, {"cublas64_12.dll": ["f"]})
+    make_wheel(venv.index, "nvidia-cublas-cu12 12.4", {"nvidia/cublas/bin/cublas64_12.dll": dll()}, TAG)
+    assert "It is in the wheel nvidia-cublas-cu12" in venv.pip("install", "app").text
+    assert fails_to_import(venv)
+    venv.unstated("fix", "--yes", "-p", venv.env, UNSTATED_CUDA="12.4")
+    venv.python("import app")
