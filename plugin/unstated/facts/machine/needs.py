@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from unstated.base.processes import query
-from unstated.facts.machine.dll_search import DllSearch
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import host_platform
 from unstated.facts.machine.journal import Journal
@@ -90,6 +89,8 @@ class Needs:
             fitting = (path for path in self._programs(provider) if _fits(path, need.versions))
             return next((path for path in fitting if not provider.variable or _starts(path)), None)
         if provider.is_a_dll:
+            from unstated.facts.machine.dll_search import DllSearch  # no hook on Linux should load it
+
             search = DllSearch(self._environment)
             return search.find(provider.name, [*search.searched, *search.supplied])
         if provider.kind == "library":

@@ -18,8 +18,6 @@ from unstated.workflows.plan.request import Planned
 def with_notes_on_macos(planned: Planned) -> Planned:
     """Return a plan for macOS with notes on a Python that is not to be had, on Intel's wheels and on libraries."""
     facts = planned.plan.facts
-    if not facts.on("osx"):
-        return planned
     notes = [absence(facts.python or "", facts.platform)]
     if planned.client:
         notes += [*_built_for_want_of_a_wheel(planned, planned.client), *_missing_libraries(planned, planned.client)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
-from unstated.workflows.plan.apple import with_notes_on_macos
 from unstated.workflows.plan.files import requests_in
 from unstated.workflows.plan.presentation import present
 from unstated.workflows.plan.request import resolve_request
@@ -26,4 +25,8 @@ def plan(
     for own, texts in requests.items():
         plans.append(resolve_request(texts, own, machine, target, offline=offline, in_conda=in_conda, sourced=sourced))
         machine = machine._replace(python_version=plans[0].plan.facts.python)
-    return present(*map(with_notes_on_macos, plans))
+    if plans[0].plan.facts.on("osx"):
+        from unstated.workflows.plan.apple import with_notes_on_macos  # the checks are slow to import
+
+        plans = [with_notes_on_macos(planned) for planned in plans]
+    return present(*plans)
