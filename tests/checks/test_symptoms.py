@@ -40,6 +40,9 @@ def book(tmp_path_factory):
         (f"{TRACEBACK}{WEIGHTS}\n{TRACEBACK}subprocess.CalledProcessError: Command 'a' returned 1.", "torch<2.6"),
         (f"{TRACEBACK}gym.error.DependencyNotInstalled: No module named 'mujoco_py'. (HINT:", "mujoco210"),
         ("/bin/sh: 1: node: not found", "program node"),
+        ("'ffmpeg' is not recognized as an internal or external command,", "program ffmpeg"),
+        ("a.c(1): fatal error C1083: Cannot open include file: 'zlib.h': No such file or directory", "header zlib.h"),
+        ("error: Microsoft Visual C++ 14.0 or greater is required.", "winget install Microsoft.VisualStudio"),
     ],
 )
 def test_an_error_has_one_cause(book, text, said):

@@ -16,7 +16,7 @@ from unstated.pip_hook import switch
 
 INHERITED = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE")
 if ON_WINDOWS:
-    INHERITED += ("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PROCESSOR_ARCHITECTURE")
+    INHERITED += ("SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "PROCESSOR_ARCHITECTURE")
 
 
 def python_in(env):
@@ -63,6 +63,10 @@ class World:
         if ON_WINDOWS:  # there, the system is asked for the user's folders, and HOME does not move them
             home = folder / "home"
             self.variables.update(USERPROFILE=str(home), UV_CACHE_DIR=str(home / "uv"), PIP_CACHE_DIR=str(home / "pip"))
+            temporary = write_files(folder / "Temp", {".keep": ""})
+            self.variables.update(TEMP=str(temporary), TMP=str(temporary))
+            # libmamba by itself finds no package if its cache's path has a letter outside ASCII.
+            self.variables["CONDA_PKGS_DIRS"] = str(folder.parent / f"pkgs{folder.name.split()[-1]}")
             for name, short in (("APPDATA", "APPDATA"), ("LOCAL_APPDATA", "LOCALAPPDATA")):
                 self.variables[f"WIN_PD_OVERRIDE_{name}"] = self.variables[short] = str(home / short)
 
@@ -93,6 +97,8 @@ class World:
         options = {**pipes, "cwd": self.folder / "cwd", "text": True, **self.process_options}
         if ON_WINDOWS:  # Python writes to a pipe in the machine's code page, and uv in UTF-8
             options["errors"] = "replace"
+            if argv[:3] == self.conda_argv:  # conda by itself raises on a letter that the code page lacks
+                merged.setdefault("PYTHONIOENCODING", ":backslashreplace")
         return subprocess.Popen(list(map(str, argv)), env=merged, **options)
 
     def outcome(self, *argv, **variables):

@@ -143,6 +143,16 @@ def command_line(argv: Iterable[object]) -> str:
     return " ".join(map(_quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
 
 
+def to_type(argv: Iterable[object]) -> str:
+    """Return a command that begins with a program's path, as it must be typed at the start of a line.
+
+    PowerShell takes a quoted path for a text, unless `&` stands before it. cmd sets PROMPT, and Git's bash SHELL.
+    """
+    line = command_line(argv)
+    is_powershell = os.name == "nt" and "PSMODULEPATH" in os.environ and not {"PROMPT", "SHELL"} & os.environ.keys()
+    return f"& {line}" if is_powershell and line.startswith('"') else line
+
+
 def _quoted_for_windows(word: str) -> str:
     """Quote a word for cmd and PowerShell, which treat `<`, `>`, `|` and `&` outside quotes as operators."""
     if re.fullmatch(r"[\w.:/\\=+~-]+", word):

@@ -5,6 +5,7 @@ Each of them honours the budget of base/budget.py, and raises OutOfTime when tha
 
 from __future__ import annotations
 
+import locale
 import math
 import os
 import pickle
@@ -56,13 +57,11 @@ def query(
     try:
         process = subprocess.Popen(
             [*map(str, argv)],
-            env=variables,
+            env=_for_a_pipe(os.environ if variables is None else variables) if os.name == "nt" else variables,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
         )
     except OSError as error:
         return Ended(127, stderr=error.strerror or "")
@@ -76,7 +75,8 @@ def query(
         except BaseException:
             _kill_tree(process)
             raise
-    return Ended(process.returncode, stdout, stderr)
+    out, err = (_text_of(each, "replace").replace("\r\n", "\n").replace("\r", "\n") for each in (stdout, stderr))
+    return Ended(process.returncode, out, err)
 
 
 def _within_budget(seconds: float | None) -> float | None:
@@ -179,8 +179,10 @@ def run_logged(
     logger.debug("running %s", command_line(argv))
     with scratch_folder() as folder, log.open("ab", buffering=0) as output:
         output.write(f"$ {command_line(argv)}\n".encode(errors="replace"))
-        if os.name == "nt":  # there, the child's PATH is not the one that is searched
+        if os.name == "nt":
+            # There, the child's PATH is not the one that is searched.
             argv = [shutil.which(argv[0], path=variables.get("PATH")) or argv[0], *argv[1:]]
+            variables = _for_a_pipe(variables)
         try:
             process = subprocess.Popen(
                 argv,
@@ -236,7 +238,7 @@ class _Copier(threading.Thread):
             self._write(unfinished and unfinished + b"\n")
 
     def _write(self, data: bytes) -> None:
-        data = without_secrets(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        data = without_secrets(_text_of(data, "surrogateescape")).encode(errors="surrogateescape")
         try:
             if self._log.tell() > _LONGEST_LOG:
                 self._log.truncate(0)
@@ -244,6 +246,29 @@ class _Copier(threading.Thread):
             self._log.write(data)
         except OSError as error:
             self.error = error
+
+
+def _text_of(output: bytes, errors: str) -> str:
+    """Return a program's output as text. On Windows, a line that is not UTF-8 is in the machine's code page."""
+    if os.name != "nt":
+        return output.decode(errors=errors)
+    lines = []
+    for line in output.splitlines(keepends=True):
+        try:
+            lines.append(line.decode())
+        except UnicodeDecodeError:
+            lines.append(line.decode("mbcs", errors="replace"))
+    return "".join(lines)
+
+
+def _for_a_pipe(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return a Windows child's variables, with one that has Python escape the letters that the code page lacks.
+
+    On a console it prints them all, and on our pipe it would raise. The code page stays, since a script expects it of
+    its own children.
+    """
+    encoding = "utf-8" if variables.get("PYTHONUTF8") == "1" else locale.getpreferredencoding(False)
+    return {"PYTHONIOENCODING": f"{encoding}:backslashreplace", **variables}
 
 
 def _wait(

@@ -31,11 +31,13 @@ _NAME = re.compile(
     r"|module ['\"]?(?P<of>[\w.]+)['\"]? has no attribute ['\"]?(?P<attribute>\w+)"
 )
 _ON_THE_HOST = {
-    "header": r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
+    "header": r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)"
+    r"|Cannot open include file: '([\w./+-]+)'",
     "library": r"([\w+.-]+\.so[\d.]*): cannot open shared object|cannot find -l([\w+-]+)",
     "program": (
         r"No such file or directory: '(?:\S*/bin/)?(?:\w+-(?:conda-)?linux-gnu-)?([\w.+-]+)'"
         r"|([\w.+-]+): (?:command )?not found"
+        r"|'([\w.+-]+?)(?:\.exe)?' is not recognized as (?:an internal or external command|(?:the|a) name of a cmdlet)"
         r"|(?:command|execute) (?:PosixPath\()?'([\w.+-]+)'\)?(?: failed: No such file|: No such file|, make sure)"
         r"""|(?:Couldn't|Could not|Cannot|Unable to) find (?:the )?["'`]?([\w.+-]+)"""
         r"""|["'`]([\w.+-]+)["'`] (?:was |is )?not found"""

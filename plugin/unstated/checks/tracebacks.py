@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 
 # Python's, and pytest's, which a warning's first line resembles.
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)|^([^\s:]+\.py):(\d+): (?!\w*Warning:)', re.M)
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 _ERROR = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception|Exit|NotFound|Warning)\w*(?::.*)?)$", re.M)
 
 
 def frames(output: str) -> list[tuple[str, int]]:
     """Return the file and line of each traceback frame in some output, the outermost first."""
-    return [(file or short, int(line or number)) for file, line, short, number in _FRAME.findall(output)]
+    found = _FRAME.findall(output)
+    return [(_unescaped(file or short), int(line or number)) for file, line, short, number in found]
+
+
+def _unescaped(file: str) -> str:
+    """Return a file's name with the letters that Python has escaped, as it does for those that a code page lacks."""
+    if os.name != "nt" or os.path.exists(file):
+        return file
+    letters = _ESCAPE.sub(lambda found: chr(min(int(found[0][2:], 16), sys.maxunicode)), file)
+    return letters if os.path.exists(letters) else file
 
 
 def without_frames(output: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from unstated.base.console import command_line, without_secrets
+from unstated.base.console import command_line, to_type, without_secrets
 from unstated.facts.index.client import Index
 from unstated.facts.machine.project import UV
 from unstated.facts.manifests.tool_indexes import index_variables
@@ -22,7 +22,7 @@ def pip_command(session: Session, specs: Sequence[Spec]) -> str:
         return uv_command(session, specs)
     environment = session.environment
     options = _index_options(session, "--index-url", "--extra-index-url")
-    return command_line([environment.python, "-m", "pip", "install", *environment.scheme, *options, *specs])
+    return to_type([environment.python, "-m", "pip", "install", *environment.scheme, *options, *specs])
 
 
 def uv_command(session: Session, specs: Sequence[Spec]) -> str:

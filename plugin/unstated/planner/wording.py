@@ -167,15 +167,18 @@ def system_commands(
     providers = [book.provider(need) for need in needs]
     for manager, command in managers.items():
         names = dict.fromkeys(provider.system[manager] for provider in providers if manager in provider.system)
-        if names:
-            yield f"Type: {command} {' '.join(names)}"
+        with_options = [name for name in names if " --" in name]  # which would apply to every package of a command
+        together = " ".join(name for name in names if name not in with_options)
+        yield from (f"Type: {command} {words}" for words in (together, *with_options) if words)
         if manager == "apt":
             yield from (provider.note for provider in providers if provider.note)
     if "winget" in managers and providers:
         by_hand = ", ".join(dict.fromkeys(each.name for each in providers if "winget" not in each.system))
         if by_hand:
             yield f"We know of no winget package for {by_hand}; its makers may have an installer."
-        yield "Then see that its folder is on PATH, and open a new terminal."
+        if not all("win" in each.assumed_on for each in providers):
+            yield "Then see that its folder is on PATH, and open a new terminal."
+        conda_platform = conda_platform or "win-64"  # Windows has no side prefixes to offer
     packages = dict.fromkeys(provider.conda_package(conda_platform) for provider in providers)
     if conda_platform and packages and all(packages):
         yield f"In a conda environment: conda install {' '.join(packages)}"

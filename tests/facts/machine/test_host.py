@@ -29,6 +29,14 @@ def test_a_missing_program(advice_on, platform, managers):
 def test_windows_is_told_what_to_do_where_winget_has_no_package(advice_on):
     said = advice_on("win-64", "pdftoppm")
     assert "no winget package for pdftoppm" in said and "PATH" in said and "Type:" not in said
+    assert said.endswith("In a conda environment: conda install poppler")
+
+
+def test_the_build_tools_get_a_command_of_their_own(book_of):
+    needs = [Need("cmake"), Need("cc"), Need("g++"), Need("git")]
+    first, second, *_ = system_commands(needs, package_managers("win-64"), book_of())
+    assert first == "Type: winget install Kitware.CMake Git.Git"
+    assert second.startswith("Type: winget install Microsoft.VisualStudio.2022.BuildTools --override ")
 
 
 def test_an_export_advises_the_system_that_it_is_for(world):

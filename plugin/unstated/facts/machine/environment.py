@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
-from unstated.base.console import command_line
+from unstated.base.console import to_type
 from unstated.base.errors import InputError
 from unstated.base.processes import query
 from unstated.base.settings import tool_python
@@ -223,4 +223,4 @@ def conda_records(prefix: Path) -> list[CondaRecord]:
 
 def fix_command(environment: Environment, *options: str) -> str:
     """Return the `unstated fix` command for an environment, as the user must type it."""
-    return command_line([tool_python(), "-m", "unstated", "fix", *options, *environment.address])
+    return to_type([tool_python(), "-m", "unstated", "fix", *options, *environment.address])

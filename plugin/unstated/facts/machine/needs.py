@@ -16,6 +16,7 @@ from unstated.base.processes import query
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import host_platform
 from unstated.facts.machine.journal import Journal
+from unstated.facts.machine.msvc import lacks_msvc
 from unstated.model.specs import Need
 from unstated.model.tables import Provider
 from unstated.model.versions import contains
@@ -42,8 +43,10 @@ class Needs:
         return self.is_assumed(need) or self.find(need) is not None
 
     def is_assumed(self, need: Need) -> bool:
-        """Return whether every machine with this operating system is taken to meet the need."""
-        return host_platform().partition("-")[0] in self._book.provider(need).assumed_on
+        """Return whether this operating system is taken to meet the need. Windows has a compiler only with MSVC."""
+        provider = self._book.provider(need)
+        is_usual = host_platform().partition("-")[0] in provider.assumed_on
+        return is_usual and not (provider.variable in ("CC", "CXX") and lacks_msvc())
 
     def find(self, need: Need) -> Path | None:
         """Return the file that meets a need, if any.
@@ -116,7 +119,8 @@ class Needs:
         for name in provider.names:
             # Conda's compilers carry a triplet; activation puts them into the variable.
             yield from (path for folder in own for path in sorted(folder.glob(f"*-conda-*-{name}")))
-        chosen = shlex.split(os.environ.get(provider.variable, "")) if provider.variable else []
+        named = os.environ.get(provider.variable, "") if provider.variable else ""
+        chosen = shlex.split(named.replace("\\", "/") if os.name == "nt" else named)
         search = os.pathsep.join([*map(str, own), *os.get_exec_path()])
         for name in [*chosen[-1:], *provider.names]:
             for where in (search, None):

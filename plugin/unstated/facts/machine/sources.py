@@ -19,6 +19,9 @@ from unstated.facts.distributions.base import requirements_in
 from unstated.facts.machine.setup_script import SetupScript, parse_quietly
 from unstated.model.versions import NEWEST
 
+COMPILES = re.compile(r"ext_modules|cythonize\(|cffi_modules|rust_extensions|add_extension\(|\bskbuild\b")
+COMPILING_BACKENDS = ("mesonpy", "scikit_build_core.build", "maturin")
+
 
 class Project(NamedTuple):
     """This class holds the core metadata that a source tree's files give. A field that they don't give is empty."""
@@ -49,6 +52,16 @@ def read_project(folder: Path) -> Project:
         next((project.requires for project in found if project.requires), ()),
         next((project.requires_python for project in found if project.requires_python), ""),
     )
+
+
+def is_compiled(folder: Path) -> bool:
+    """Return whether the files of a source tree show that its build starts a compiler."""
+    with suppress(ValueError, AttributeError):
+        tables = parse_toml(read_text(folder / "pyproject.toml"))
+        backend = tables.get("build-system", {}).get("build-backend")
+        if backend in COMPILING_BACKENDS or tables.get("tool", {}).get("setuptools", {}).get("ext-modules"):
+            return True
+    return bool(COMPILES.search(read_text(folder / "setup.py")))
 
 
 def static_requirements(folder: Path) -> tuple[str, ...] | None:

@@ -10,10 +10,9 @@ from typing import Iterator, NamedTuple, Sequence
 
 from unstated.base.storage import read_text
 from unstated.facts.machine.setup_script import always_run, called, parse_quietly, strings_in
+from unstated.facts.machine.sources import COMPILES, COMPILING_BACKENDS
 from unstated.facts.manifests.toml_file import toml_at
 
-COMPILES = re.compile(r"ext_modules|cythonize\(|cffi_modules|rust_extensions|add_extension\(|\bskbuild\b")
-_COMPILING_BACKENDS = ("mesonpy", "scikit_build_core.build", "maturin")
 _MODULE = re.compile(r"[A-Za-z_]\w*([./][A-Za-z_]\w*)*")
 _SOURCE = re.compile(r".*\.(c|cc|cpp|cxx|cu|pyx|h|hpp|rs|[fF](77|90|95)?)")
 _LANGUAGES = {
@@ -64,7 +63,7 @@ def read_extensions(folder: Path, script: str) -> Extensions:
     requires = [str(each) for each in declared] if isinstance(declared, list) else []
     in_tables = pyproject.get("tool", "setuptools", "ext-modules").value is not None
     text = read_text(folder / script)
-    compiles = bool(COMPILES.search(text)) or in_tables or backend in _COMPILING_BACKENDS
+    compiles = bool(COMPILES.search(text)) or in_tables or backend in COMPILING_BACKENDS
     languages = [name for name, sign in _LANGUAGES.items() if re.search(sign, text)]
     found = Extensions(
         compiles=compiles,

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from unstated.base.storage import read_text
+from unstated.facts.machine.sources import COMPILES
 from unstated.facts.manifests.entries import Manifest
-from unstated.facts.manifests.extensions import COMPILES, read_extensions
+from unstated.facts.manifests.extensions import read_extensions
 from unstated.facts.manifests.pyproject import is_declared_no_package
 from unstated.facts.manifests.toml_file import toml_at
 

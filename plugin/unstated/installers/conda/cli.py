@@ -69,7 +69,8 @@ class CondaCli(NamedTuple):
     def find(cls, prefix: Path | None = None) -> CondaCli | None:
         """Return the conda that we run in, or else the conda that made the environment, or else any on PATH."""
         if RUNS_IN_CONDA:
-            return cls([sys.executable, "-I", "-m", "conda"])
+            # Under -I only an option sets the encoding, and conda raises on a letter that the code page lacks.
+            return cls([sys.executable, "-I", *(["-X", "utf8"] if os.name == "nt" else []), "-m", "conda"])
         history = read_text(prefix / "conda-meta" / "history") if prefix else ""
         programs = re.findall(r"^# cmd: (\S+)", history, re.M)
         creators = [program for program in programs if re.search(r"(conda|mamba)(\.exe)?$", program)]

@@ -18,8 +18,8 @@ from pip._internal.req.req_install import InstallRequirement
 from unstated._compat import Requirement
 from unstated.base.console import Console
 from unstated.base.storage import sha256_of
-from unstated.facts.machine.sources import read_project
-from unstated.model.specs import canonical
+from unstated.facts.machine.sources import is_compiled, read_project
+from unstated.model.specs import Need, Spec, canonical
 from unstated.pip_hook.review import is_obtainable_for
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.transcript import Transcript
@@ -47,6 +47,7 @@ class Deferrals:
         self._console = console
         self.failures: dict[str, str] = {}  # the end of the output of each build that is to be tried again
         self._requirements: list[Any] = []
+        self._warned: set[str] = set()
         self.enabled = True
         prepare = SourceDistribution.prepare_distribution_metadata
         cached = factory.get_wheel_cache_entry
@@ -54,6 +55,7 @@ class Deferrals:
         def prepare_distribution_metadata(distribution: Any, *args: Any, **kwargs: Any) -> None:
             if self.enabled:
                 self._tell_of_older_pythons(distribution.req, factory._finder)
+                self._warn_of_no_msvc(distribution.req, factory._finder)
             if not (self.enabled and self._defer(distribution.req)):
                 enabled = self.enabled
                 self.enabled = False  # pip may install build requirements in this process
@@ -81,13 +83,29 @@ class Deferrals:
         asked = self._resolution.roots.get(canonical(requirement.name or ""))
         if not asked or requirement.original_link or not re.fullmatch(r"==[^,*]+", asked.versions):
             return
-        minors = finder.pythons_with_wheels(asked.name, asked.versions[2:])
+        minors = finder.pythons_with_wheels(asked.name, asked.versions)
         if minors and minors[-1] < sys.version_info.minor:
             pythons = ", ".join(f"3.{minor}" for minor in minors)
             self._console.say(
                 f"{asked} has wheels for Python {pythons}, and is compiled for this one. "
                 "`unstated setup` makes an environment with the Python of a project's own day"
             )
+
+    def _warn_of_no_msvc(self, requirement: Any, finder: Any) -> None:
+        """Warn before a source build that compiles, if this is a Windows with no compiler.
+
+        pip goes on, since some packages do without their extensions.
+        """
+        if os.name != "nt" or not is_compiled(Path(requirement.unpacked_source_directory)):
+            return
+        from unstated.pip_hook.windows import without_a_compiler
+
+        facts = self._resolution.before
+        name = canonical(requirement.name or "")
+        if name not in self._warned and not facts.host_has(Need("cc")):
+            self._warned.add(name)
+            spec = None if requirement.original_link else Spec(name, str(requirement.specifier))
+            self._console.warn(without_a_compiler(requirement.link.filename, spec, finder, facts, self._book))
 
     def in_order(self, resolver: Any, requirement_set: Any) -> list[Any]:
         """Return the deferred requirements that the resolve has chosen, each after those that it depends on."""

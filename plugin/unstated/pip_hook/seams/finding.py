@@ -12,16 +12,18 @@ from pip._vendor import requests
 
 from unstated.base.console import Console
 from unstated.facts.index.anchors import anchors_in
+from unstated.facts.machine.host import subdir_of
 from unstated.model.cuda import VendorIndex
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
-from unstated.model.versions import parse_version
+from unstated.model.versions import contains
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.options import is_default
 from unstated.planner.cuda.vendors import Vendors, unreachable
 from unstated.planner.resolution import Resolution
 from unstated.rulebook import Rulebook
 
+_WHEEL = re.compile(r"-([^-]+)(?:-\d[^-]*)?-cp3(\d+)-[^-]+-([^-]+)\.whl")
 _TIMEOUT = 5  # seconds; pip's own, with its retries, would hold the install up for minutes
 
 
@@ -59,18 +61,26 @@ class Finder:
             if r.link in self.indexes
         ]
 
-    def pythons_with_wheels(self, name: str, version: str) -> list[int]:
-        """Return the minor numbers of the Pythons for which a release has wheels, the oldest first.
+    def pythons_with_wheels(self, name: str, versions: str, platform: str = "") -> list[int]:
+        """Return the minor numbers of the Pythons for which a range has wheels, the oldest first.
 
-        This asks the indexes again, so call it only for a release that is about to be compiled.
+        With `platform`, a conda subdir, only its wheels count. This asks the indexes again, so call it only for a
+        package that is about to be compiled, or that pip has not found.
         """
         found = set()
         for index in self._finder.index_urls:
             address = f"{index.rstrip('/')}/{name}/"
             with suppress(OSError, ValueError, PipError):
-                tags = (re.search(r"-([^-]+)(?:-\d[^-]*)?-cp3(\d+)-", link.filename) for link in self._links(address))
-                found |= {int(tag[2]) for tag in tags if tag and parse_version(tag[1]) == parse_version(version)}
+                tags = filter(None, (_WHEEL.search(link.filename) for link in self._links(address)))
+                fitting = (tag for tag in tags if not platform or subdir_of(tag[3]) == platform)
+                found |= {int(tag[2]) for tag in fitting if contains(versions, tag[1])}
         return sorted(found)
+
+    def releases_with_wheels(self, name: str) -> list[str]:
+        """Return the final releases that have a wheel for this Python and platform, the newest first."""
+        found = (each for each in self._finder.find_all_candidates(name) if each.link.is_wheel)
+        versions = {each.version for each in found if not (each.link.is_yanked or each.version.is_prerelease)}
+        return [str(version) for version in sorted(versions, reverse=True)]
 
     def _list(self, index: VendorIndex, name: str, variant: str) -> list[tuple[Package, Any]] | None:
         """Return the candidates of one variant on a vendor's index, or None if that index can't or may not be asked."""

@@ -136,8 +136,8 @@ class HookedInstall:
     def _tell_of_obstacles(self, roots: Any, finder: Any) -> None:
         """Tell the user what to install instead, for each requested name that is known not to be installable."""
         try:
-            platform = self._facts(Environment.current(scheme_of(self._options))).platform
-            self._console.tell(obstacles_to(roots, finder, platform, self._book))
+            facts = self._facts(Environment.current(scheme_of(self._options)))
+            self._console.tell(obstacles_to(roots, finder, facts, self._book))
         except Exception as error:  # pip's own error must still reach the user
             self._console.fault("did not look for known causes", error)
 

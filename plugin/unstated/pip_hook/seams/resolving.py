@@ -10,7 +10,7 @@ from pip._internal.resolution.resolvelib import resolver as resolver_module
 from pip._internal.resolution.resolvelib.requirements import SpecifierRequirement
 
 from unstated.model.ecosystems import PYPI
-from unstated.model.facts import SOURCE, WHEEL, Package
+from unstated.model.facts import SOURCE, WHEEL, Facts, Package
 from unstated.model.findings import Finding
 from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Spec, canonical
@@ -134,7 +134,7 @@ class Resolving:
         return Resolved(packages, arriving, result=requirement_set, files=files)
 
 
-def obstacles_to(roots: Sequence[Any], finder: Any, platform: str, book: Rulebook) -> list[Finding]:
+def obstacles_to(roots: Sequence[Any], finder: Any, facts: Facts, book: Rulebook) -> list[Finding]:
     """Return notes on the requested names that are known not to install. Call it only after pip has failed."""
     asked = [
         Spec.parse(f"{root.name}{root.specifier}")
@@ -142,7 +142,12 @@ def obstacles_to(roots: Sequence[Any], finder: Any, platform: str, book: Ruleboo
         if root.name and not root.constraint and not root.original_link and root.match_markers()
     ]
     has_own_index = bool(finder.find_links) or not is_default(list(finder.index_urls))
-    return wording.after_failure(PYPI, asked, Circumstances(platform, pip.__version__, has_own_index), book)
+    notes = wording.after_failure(PYPI, asked, Circumstances(facts.platform, pip.__version__, has_own_index), book)
+    if facts.on("win") and not notes:
+        from unstated.pip_hook.windows import builds_elsewhere
+
+        notes = [wording.note(line) for spec in asked for line in builds_elsewhere(spec, finder, facts, book)]
+    return notes
 
 
 def _file_of(link: Any) -> PackageFile | None:

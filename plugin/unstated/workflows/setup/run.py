@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Callable, NamedTuple, Sequence
 
-from unstated.base.console import Console, command_line
+from unstated.base.console import Console, to_type
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import digest
 from unstated.executor.tree_files import outputs_kept
@@ -306,7 +306,7 @@ def _result(attempt: Attempt, place: Prefix, packages: list[PlannedPackage]) -> 
         problems=[],
         verified=None,
         lock="",
-        activate=command_line(["conda", "activate", named] if _is_for_conda(attempt) else of_venv),
+        activate=to_type(["conda", "activate", named] if _is_for_conda(attempt) else of_venv),
         dry_run=False,
         ok=False,
         notes=attempt.requirements.notes,

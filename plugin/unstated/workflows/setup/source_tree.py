@@ -16,9 +16,9 @@ from unstated.checks.project.code_files import walk
 from unstated.checks.project.layout import Layout
 from unstated.checks.project.own_modules import OwnModules
 from unstated.facts.machine.host import host_platform
-from unstated.facts.machine.sources import read_project
+from unstated.facts.machine.sources import COMPILES, read_project
 from unstated.facts.manifests.entries import Entry, Reading
-from unstated.facts.manifests.extensions import COMPILES, Extensions, read_extensions
+from unstated.facts.manifests.extensions import Extensions, read_extensions
 from unstated.facts.manifests.projects import read_all
 from unstated.facts.manifests.pyproject import is_declared_no_package
 from unstated.facts.manifests.source import Unreadable, read_source
