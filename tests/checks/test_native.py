@@ -23,6 +23,7 @@ from unstated.model.specs import Need
 from unstated.model.target_python import TargetPython
 from unstated.planner.actions import Install, WriteShim
 from unstated.planner.plan import suppliers
+from unstated.planner.wording import system_commands
 
 IMPORT = "from . import _ext\n"
 ADDS_A_FOLDER = "import os\nos.add_dll_directory(os.environ['VENDOR'])\n"
@@ -277,3 +278,8 @@ def test_the_cuda_rules_supply_nvidias_dlls_only_where_there_is_a_driver(windows
 def test_each_of_nvidias_dlls_has_a_row_in_the_cuda_table(book_of):
     book = book_of()
     assert set(book.native.cuda.values()) <= {soname for row in book.cuda.libraries for soname in row.sonames}
+
+
+def test_path_is_not_advised_for_a_dll(book_of):
+    lines = list(system_commands([Need("msvcr120.dll")], {"winget": "winget install"}, book_of()))
+    assert lines == ["Type: winget install Microsoft.VCRedist.2013.x64"]

@@ -68,3 +68,14 @@ def test_nvidias_dlls_come_with_a_driver(venv):
     assert fails_to_import(venv)
     venv.unstated("fix", "--yes", "-p", venv.env, UNSTATED_CUDA="12.4")
     venv.python("import app")
+
+
+def test_a_conda_environment_takes_condas_package(world, newest_pip):
+    world.channel.add_python(pip=newest_pip[1])
+    world.channel.add("llvm-openmp 1", {"Library/bin/libomp.dll": dll()})
+    offer_app(world, {"libomp.dll": ["f"]})
+    world.conda("create", "python")
+    world.pip("install", "app", UNSTATED_OFF="1")
+    world.unstated("fix", "--yes", "-p", world.env)
+    assert "llvm-openmp" in world.conda_packages()
+    world.python("import app")

@@ -176,7 +176,7 @@ def system_commands(
         by_hand = ", ".join(dict.fromkeys(each.name for each in providers if "winget" not in each.system))
         if by_hand:
             yield f"We know of no winget package for {by_hand}; its makers may have an installer."
-        if not all("win" in each.assumed_on for each in providers):
+        if not all("win" in each.assumed_on or each.is_a_dll for each in providers):
             yield "Then see that its folder is on PATH, and open a new terminal."
         conda_platform = conda_platform or "win-64"  # Windows has no side prefixes to offer
     packages = dict.fromkeys(provider.conda_package(conda_platform) for provider in providers)
