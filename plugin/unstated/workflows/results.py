@@ -11,7 +11,7 @@ from unstated.model.findings import NOTE
 _COMMON = ("code", "severity", "message", "file", "line", "rule", "mend")
 
 _INSTRUCTIONS = ("taken", "needs", "left_over")
-_MOST_LEFT_OVER = 15
+_MOST_LISTED = 15
 
 
 @dataclass(frozen=True)
@@ -264,7 +264,7 @@ class SetupResult:
             "It would run the project's code, to build:" if self.dry_run else "Builds:": [*map(str, self.builds)],
             "Departures from what is written:": self.departures,
             "Notes:": self.notes,
-            "What fails:": self.problems,
+            "What fails:": _first_few(self.problems),
             "Not checked:": [str(check) for check in self.checks if check.outcome is Outcome.NOT_RUN],
         }
         for heading, items in sections.items():
@@ -283,9 +283,9 @@ class SetupResult:
         return "\n".join([*lines, verdict, f"The lock is {self.lock}. To use the environment: {self.activate}"])
 
 
-def _first_few(instructions: list[Instruction]) -> list[str]:
-    rest = len(instructions) - _MOST_LEFT_OVER
-    return [*map(str, instructions[:_MOST_LEFT_OVER]), *([f"and {rest} more, which --json lists"] if rest > 0 else [])]
+def _first_few(items: Sequence[object]) -> list[str]:
+    rest = len(items) - _MOST_LISTED
+    return [*map(str, items[:_MOST_LISTED]), *([f"and {rest} more, which --json lists"] if rest > 0 else [])]
 
 
 def _fields(result: object, *names: str) -> dict[str, Any]:
