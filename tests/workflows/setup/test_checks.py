@@ -340,6 +340,13 @@ def test_a_package_of_a_monorepo_that_nothing_uses_does_not_steer(tmp_path):
     assert steers["six"] and not steers["grpc"] and not steers["google"]
 
 
+def test_a_module_that_a_script_imports_as_its_neighbour_finds_the_scripts_other_neighbours(tmp_path):
+    files = {"pyproject.toml": BUILT, "pkg/__init__.py": "", "runs/__init__.py": "", "runs/scores/__init__.py": ""}
+    files["runs/train.py"] = f"import registry{SCRIPT}"
+    files.update({"runs/registry.py": "from scores.long import f", "runs/scores/long.py": "import six\nf = 1"})
+    assert {use.module for use in read_code(write_files(tmp_path, files)).uses} == {"six"}
+
+
 def test_a_name_in_a_function_steers_the_search_and_does_not_decide(tmp_path):
     text = (
         "import a as x\ntry: import b\nexcept ImportError: pass\nif flag: import c\ndef f(y):\n import d\n return x.e"

@@ -304,8 +304,15 @@ class MainCode:
         knows_its_package = any(
             each.module.partition(".")[0] in ("", package) for each in references.found if each.module
         )
-        may_be_run = references.is_script or not self.layout.build_text(self._root)
-        return may_be_run and not knows_its_package and not file.stem.startswith("__")
+        if knows_its_package or file.stem.startswith("__"):
+            return False
+        return references.is_script or not self.layout.build_text(self._root) or self._is_a_scripts_neighbour(file)
+
+    def _is_a_scripts_neighbour(self, file: Path) -> bool:
+        """Return whether a script in the same folder imports a file by its bare name."""
+        others = (path for path in self._scripts.get(file.parent, ()) if path != file and path in self.files)
+        scripts = (path for path in others if self.files[path].references.is_script)
+        return not is_standard(file.stem) and any(file.stem in self._tops_imported_by(path) for path in scripts)
 
     def _guessed_path(self, file: Path) -> list[Path]:
         """Return the likely `sys.path` of a file outside the main code, which may be run from any folder above it."""
