@@ -166,6 +166,12 @@ def test_a_folder_with_extras_is_named_relative_to_its_instructions(read):
     assert (entry.location, entry.extras) == ("..", ("all",))
 
 
+@pytest.mark.parametrize("line", ["uv sync --extra eval", "uv sync --all-groups", "poetry install -E gpu", "uv sync"])
+def test_a_tools_extras_are_not_said_to_be_taken(read, line):
+    manifest = read(readme(line), {"pyproject.toml": '[project]\nname = "app"\ndependencies = ["one"]'})
+    assert asked(manifest) == ["one"] and list(left(manifest)) == ([line] if " -" in line else [])
+
+
 def test_the_projects_unpacked_archive_stands_for_the_checkout(read):
     text = readme("cd app-1.0.0", "python setup.py develop") + fenced("cd other-2.0", "pip install .")
     manifest = read(text, {"setup.py": SETUP_PY})

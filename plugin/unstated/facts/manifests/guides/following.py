@@ -52,6 +52,7 @@ _SETS_A_SEARCH_PATH = re.compile(r"export (PYTHONPATH|LD_LIBRARY_PATH)=")
 _WRAPS_PIP = re.compile(r"(?<![\w/-])(python[\d.]* -m )?mim install")  # OpenMMLab's front end to pip
 _PLACES_A_BUILD = re.compile(r"--(user|inplace|force|prefix|record|verbose|quiet|single-version)")
 # Output, prose, Python and the lines of a folder's listing are no commands.
+_CHOOSES_PARTS = re.compile(r" (--(all-)?(extra|group)s?|--with|--categories|-E|-G)( |=|:|$)")
 _LOOKS_LIKE_A_COMMAND = re.compile(r"(?!import |from |\$\S*$|\S+\.(?!sh$)\w+$)[a-z./~$][^\s:(]*( [^=]|$)")
 _WHEEL_OF_A_SYSTEM = re.compile(r"-((?P<win>win(32|_amd64|_arm64))|(?P<osx>macosx_[\w.]+))\.whl\b")
 _BLANKS = "only its reader can fill in its blanks"
@@ -326,6 +327,8 @@ class Follower(Script):
             step.channels = texts[-1:]
         elif re.match(r"(uv( -\S+)* sync|(poetry|pdm|pipenv)( -\S+)* (install|sync))( -|$)", line):
             super()._other_program(command, line)
+            if step.files and _CHOOSES_PARTS.search(line):
+                step.leave("its extras and groups are installed only as far as the code or its tests need them")
         elif re.match(r"make( |$)", line):
             self._make(texts[1:], command)
         elif not _HAS_NO_EFFECT.match(line):
