@@ -28,7 +28,7 @@ def new_run(book_of):
 @pytest.fixture
 def served(world):
     def file_at(path, *, with_hash=True):
-        url = f"{world.server.url}/{path.relative_to(world.server.folder)}"
+        url = f"{world.server.url}/{path.relative_to(world.server.folder).as_posix()}"
         return PackageFile(path.name, url, sha256_of(path) if with_hash else "")
 
     return file_at
