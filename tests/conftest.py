@@ -37,6 +37,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if pytest_ignore_collect(item.path.parent):  # pytest does not ask about a path that it was given
+            item.add_marker(pytest.mark.skip(reason="run it with ./dev test --windows"))
     if not config.getoption("--real"):
         config.hook.pytest_deselected(items=[item for item in items if "real" in item.keywords])
         items[:] = [item for item in items if "real" not in item.keywords]
