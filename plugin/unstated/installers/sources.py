@@ -10,12 +10,13 @@ from urllib.parse import urlsplit
 
 from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
-from unstated.facts.index.client import Index, local_path
+from unstated.facts.index.client import ABSENT, Index, Unreachable, local_path
 from unstated.facts.index.repositories import Kind, Repositories, Repository, bare
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.indexes import as_pips, without_name
 from unstated.facts.manifests import read_manifest
 from unstated.facts.manifests.entries import DeclaredIndex, Entry, Manifest, Option
+from unstated.facts.manifests.guides.vocabulary import Vocabulary
 from unstated.facts.manifests.origins import PUBLIC_INDEX, is_public
 from unstated.facts.manifests.tool_indexes import uv_settings
 from unstated.installers.addresses import (
@@ -47,6 +48,7 @@ class Sources:
         """
         self.project = project
         self.outages: dict[str, str] = {}  # why each other address that was asked does not answer; "" if it does
+        self.mirror_outages: dict[str, str] = {}  # the same, for the public mirrors that the project names
         self._book = book
         self._declared = [index for each in (manifest, *others) for index in each.indexes]
         self._options = _own_options(manifest)
@@ -55,7 +57,8 @@ class Sources:
         self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
         self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]
-        self._of_uv = list(self._uv_repositories())
+        self._of_uv: list[Repository] = []
+        self._of_uv += list(self._uv_repositories())
         ordered, self._strategy = self._arrange(manifest)
         self._ordered = ordered
         if manifest.is_lock:
@@ -75,7 +78,7 @@ class Sources:
 
         If the entry names the public index and the user has a mirror of that index, return the mirror.
         """
-        if is_public(entry.index):
+        if is_public(entry.index) or self._is_a_dead_mirror(entry.index):
             return self._users_default()
         address = address_of(entry.index, entry.place, self.project)
         named = [*map(self._of_declared, (each for each in self._declared if "${" not in each.address))]
@@ -178,10 +181,10 @@ class Sources:
                     raise refusal(entry.place, f"there is no {option.value}")
                 if option.name == "--find-links":
                     links.append(self._repository(address, "links"))
-                elif option.name == "--extra-index-url":
-                    indexes.append(self._repository(address))
-                else:
-                    indexes = [self._repository(address)]
+                    continue
+                is_dead = self._is_a_dead_mirror(address.usable)
+                found = self._users_default()._replace(is_default=False) if is_dead else self._repository(address)
+                indexes = [*indexes, found] if option.name == "--extra-index-url" else [found]
         links = [each for each in links if (path := local_path(each.address)) is None or path.exists()]
         return [each._replace(is_default=True) for each in indexes[:1]], indexes[1:], links
 
@@ -205,6 +208,8 @@ class Sources:
             rows.append({"url": table["index-url"], "default": True})
         rows += [{"url": each, "format": "links"} for each in table.get("find-links", ())]
         for row in rows:
+            if folder == self.project and self._is_a_dead_mirror(row["url"]):
+                continue
             address = address_of(row["url"], Place.at(folder), self.project, folder)
             found = self._repository(address, row.get("format", "simple"), row.get("name", ""))
             yield found._replace(
@@ -216,7 +221,7 @@ class Sources:
 
     def _of_declared(self, index: DeclaredIndex) -> Repository:
         address = address_of(index.address, index.place, self.project)
-        if is_public(index.address):
+        if is_public(index.address) or self._is_a_dead_mirror(index.address):
             found = self._users_default()
         else:
             found = self._repository(address, "flat" if index.is_flat else "simple", index.name)
@@ -224,6 +229,16 @@ class Sources:
         return found._replace(
             is_explicit=index.is_explicit, is_default=index.is_default, absent=[*same, found.absent][0]
         )
+
+    def _is_a_dead_mirror(self, address: str) -> bool:
+        """Return whether an address is a public mirror, with no packages of its own, that does not answer."""
+        if address not in self.mirror_outages and not is_public(address) and Vocabulary(self._book).is_mirror(address):
+            try:
+                self.index.files_now_at(f"{address.rstrip('/')}/pip/", "pip", ABSENT)
+                self.mirror_outages[address] = ""
+            except Unreachable as outage:
+                self.mirror_outages[address] = str(outage)
+        return bool(self.mirror_outages.get(address))
 
     def _users_default(self) -> Repository:
         """Return the public index, or the user's mirror of it. The settings of the manifest's own tool count first."""

@@ -314,3 +314,27 @@ def test_a_uv_that_is_too_old_is_not_used(world):
     make_wheel(world.index, "uv 0.9.24")
     project(world, {"requirements.txt": "lib"})
     assert "uv>=0.9.25" in setup(world, status=1, UV=str(old), PATH="/usr/bin:/bin")["error"]
+
+
+MIRROR = "http://pypi.tuna.tsinghua.edu.cn/simple"
+TABLE = '[project]\nname = "x"\nversion = "1"\ndependencies = ["six"]\n'
+MIRRORED = {
+    "pip": {"requirements.txt": f"-i {MIRROR}\nsix"},
+    "pip, extra": {"requirements.txt": f"--extra-index-url {MIRROR}\nsix"},
+    "uv": {"pyproject.toml": f'{TABLE}[[tool.uv.index]]\nurl = "{MIRROR}"\ndefault = true'},
+    "uv, setting": {"pyproject.toml": f'{TABLE}[tool.uv]\nindex-url = "{MIRROR}/"'},
+}
+
+
+@pytest.mark.parametrize(("form", "status"), [*((form, 503) for form in MIRRORED), ("pip", 200)])
+def test_the_users_index_stands_in_for_a_public_mirror_only_in_an_outage(world, form, status):
+    marked(world.index, "six 1", "user's")
+    marked(world.folder / "proxy/simple", "six 1", "mirror")
+    make_wheel(world.folder / "proxy/simple", "setuptools 70")
+    project(world, {**MIRRORED[form], "main.py": "import six"})
+    with serve(world.folder / "proxy") as proxy:
+        proxy.status = status
+        variables = {"http_proxy": proxy.url, "no_proxy": "127.0.0.1,localhost", "PIP_TRUSTED_HOST": MIRROR[7:-7]}
+        departures = setup(world, **variables)["departures"]
+    assert mark_of(world, "six") == ("mirror" if status == 200 else "user's")
+    assert any("in place of the mirror" in line for line in departures) == (status != 200)

@@ -43,6 +43,8 @@ def take_manifest(requirements: Requirements, manifest: Manifest, sourced: Seque
     drop_unreachable_vendors(requirements)
     bind_command_sources(requirements)
     check_pins(requirements)
+    for address in (address for address, why in requirements.sources.mirror_outages.items() if why):
+        requirements.depart(f"took your index in place of the mirror {address.rstrip('/')}, which can't be reached")
     requirements.locked.update(name for name, entries in requirements.pip.items() if entries[0].is_alone)
     requirements.locked.update(entry.location for entry in requirements.others if entry.is_alone)
 
