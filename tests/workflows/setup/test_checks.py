@@ -347,6 +347,11 @@ def test_a_module_that_a_script_imports_as_its_neighbour_finds_the_scripts_other
     assert {use.module for use in read_code(write_files(tmp_path, files)).uses} == {"six"}
 
 
+def test_a_package_beside_a_librarys_source_folder_is_no_main_code(tmp_path):
+    files = {"pyproject.toml": BUILT, "src/pkg/__init__.py": "import six", "tasks/__init__.py": "import invoke"}
+    assert modules(tmp_path, files) == ("six", "invoke")
+
+
 def test_a_name_in_a_function_steers_the_search_and_does_not_decide(tmp_path):
     text = (
         "import a as x\ntry: import b\nexcept ImportError: pass\nif flag: import c\ndef f(y):\n import d\n return x.e"

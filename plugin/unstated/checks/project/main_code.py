@@ -152,8 +152,10 @@ class MainCode:
         ]
         self._run(Entry(path, True) for path in scripts)
         has_scripts = any(path.parent in homes for path in self.running)
+        is_built_from_below = built and any(package.parent != top for package in packages)  # as from src/
         for package in packages:
-            if built or not has_scripts or self._is_offered(package):
+            is_stray = is_built_from_below and package.parent == top and canonical(package.name) != self.layout.name
+            if ((built or not has_scripts) and not is_stray) or self._is_offered(package):
                 self._start_package(package, top)
         self._start_what_is_named(packages, top)
 
