@@ -57,8 +57,7 @@ class Sources:
         self._options[:0] = self._options_of_constraints()
         self._is_uvs = manifest.index_strategy == "first-index"
         self._uv_tables = [(node.value or {}, node.folder) for node in uv_settings(project)]
-        self._of_uv: list[Repository] = []
-        self._of_uv += list(self._uv_repositories())
+        self._of_uv = list(self._uv_repositories())
         ordered, self._strategy = self._arrange(manifest)
         self._ordered = ordered
         if manifest.is_lock:
