@@ -175,7 +175,8 @@ class HistoryEntry(NamedTuple):
 
 def differences(before: Mapping[str, Installed], after: Mapping[str, Installed]) -> list[PackageChange]:
     """Return a change for each package that differs between two states, in the order of the packages' keys."""
-    pairs = (PackageChange(before.get(key), after.get(key)) for key in sorted({*before, *after}))
+    keys = sorted(key for key in {*before, *after} if before.get(key) is not after.get(key))
+    pairs = (PackageChange(before.get(key), after.get(key)) for key in keys)
     return [pair for pair in pairs if not (pair.before and pair.before.is_same(pair.after))]
 
 

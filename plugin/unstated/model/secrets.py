@@ -13,37 +13,52 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "****"
 _SHORTEST = 8  # a shorter value turns up by chance, so it is a secret only by its place
 
-_SECRET_NAME = re.compile(
-    r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|(api|access)_?key(id)?)(?![a-z])"
-    r"|(?<![a-z])(key|pass|pat|sig|auth|jwt|sas|hmac)$|[_-]pwd$"
+# A name holds a secret if a word of it ends with one of the first, or if its last word is one of the second.
+_ENDINGS = (
+    *("token", "secret", "passwd", "password", "passphrase", "credential", "credentials", "signature", "authorization"),
+    *("apikey", "apikeyid", "accesskey", "accesskeyid"),
 )
-_NAMES_NO_SECRET = re.compile(r"(?i)[_-](file|path|dir|name|type|url|stdin)$|^no[_-]")
+_LAST_WORDS = ("key", "pass", "pat", "sig", "auth", "jwt", "sas", "hmac")
+_ENDS_OF_NO_SECRET = ("_file", "_path", "_dir", "_name", "_type", "_url", "_stdin")
+
+# Every install passes its command and its addresses through here, and compiling the patterns would take longer than all
+# the rest. So each is compiled at its first use, and is used only on a text that has the signs which it needs.
 # `$ecret` is a password, so a name with no braces has to be in capitals, or to say what it holds.
 _REFERENCE = r"(?:\$\{\w+\}|\$\(\w+\)|%[A-Za-z_]\w*%|\$[A-Z_][A-Z0-9_]*|\$[a-z_]*(?:token|pass|user|key|secret)[a-z_]*)"
-_REFERENCES = re.compile(rf"{_REFERENCE}+")
-_PIP_REFERENCE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_REFERENCES = rf"{_REFERENCE}+"
+_PIP_REFERENCE = r"\$\{([A-Z0-9_]+)\}"
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+]{0,15}://"
 # urllib3 reports an address as `url: /path`.
-_ADDRESS = re.compile(rf"({_SCHEME}|url: (?=/))((?:(?!{_SCHEME})[^\s\"])*)")
-_HOST = re.compile(r"(?:(?:[\w-]+\.)+[A-Za-z]{2,}|localhost|\d+(?:\.\d+){3}|\[[\da-fA-F:]+\])(?::\d+)?(?![\w.:@-])")
-_HOST_AND_PORT = re.compile(rf"(?:\[.*\]|[^:]*)(?::(?:\d*|{_REFERENCE}))?")
+_ADDRESS = rf"({_SCHEME}|url: (?=/))((?:(?!{_SCHEME})[^\s\"])*)"
+_HOST = r"(?:(?:[\w-]+\.)+[A-Za-z]{2,}|localhost|\d+(?:\.\d+){3}|\[[\da-fA-F:]+\])(?::\d+)?(?![\w.:@-])"
+_HOST_AND_PORT = rf"(?:\[.*\]|[^:]*)(?::(?:\d*|{_REFERENCE}))?"
 _CONDA_TOKEN = re.compile(r"/t/([\w-]+)(?![\w.%-])(?!/\d+(?![\w.-]))")  # a forum's topic has a number after it
-_QUERY = re.compile(r"\?(?=[\w.%-]+[=&])([^\s\"'`<>#\\]*)")
-_PROXY = re.compile(r"(?<![^\s=\"'])([\w.%-]+:[^\s/\"']+)@(?=[\w.-]+:\d{1,5}\b)")
-_SETTING = re.compile(r"(?<![\w?&-])(--[\w-]+[= ]|[A-Z][A-Z0-9_]*=)([\"']?)([^\s\"'`\\-][^\s\"'`\\]*)")
+_QUERY = r"\?(?=[\w.%-]+[=&])([^\s\"'`<>#\\]*)"
+_PROXY = r"(?<![^\s=\"'])([\w.%-]+:[^\s/\"']+)@(?=[\w.-]+:\d{1,5}\b)"
+_SETTING = r"(?<![\w?&-])(--[\w-]+[= ]|[A-Z][A-Z0-9_]*=)([\"']?)([^\s\"'`\\-][^\s\"'`\\]*)"
 # As YAML, TOML, JSON and a Dockerfile's ENV have it. A bare value after `=` would be a piece of code.
-_ENTRY = re.compile(
+_ENTRY = (
     r"(?<![\w./-])((?:ENV +(?=\w+ )|(?=\w+[\"']?(?:: | *= *[\"'])))([A-Za-z]\w*)[\"']? *[:=]? *[\"']?)(\w[^\s\"'`\\,]*)"
 )
-_VERSION = re.compile(r"v?\d+(\.\d+)+([.+]?[a-z]+\d*)*")
-_HEADER = re.compile(r"(?i)\b((?:authorization: *(?:bearer|basic|token) |(?:private-token|x-api-key): *))([^\s\"']+)")
+_VERSION = r"v?\d+(\.\d+)+([.+]?[a-z]+\d*)*"
+_HEADER = r"(?i)\b((?:authorization: *(?:bearer|basic|token) |(?:private-token|x-api-key): *))([^\s\"']+)"
 
 
 @lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     """Return whether a variable, an option or a query's parameter of this name holds a secret."""
-    return bool(_SECRET_NAME.search(name)) and not _NAMES_NO_SECRET.search(name)
+    name = name.lower()
+    words = re.split("[^a-z]", name.replace("api_key", "apikey").replace("access_key", "accesskey"))
+    name = name.replace("-", "_")
+    sounds_so = words[-1] in _LAST_WORDS or name.endswith("_pwd") or any(word.endswith(_ENDINGS) for word in words)
+    return sounds_so and not name.endswith(_ENDS_OF_NO_SECRET) and not name.startswith("no_")
+
+
+def _may_name_a_secret(text: str) -> bool:
+    """Return whether a text has a sign that could end a name, and a word that could make it a secret's name."""
+    has = text.lower().__contains__
+    return any(map(has, "=: ")) and any(map(has, (*_ENDINGS, *_LAST_WORDS, "pwd")))
 
 
 class Secrets:
@@ -57,16 +72,16 @@ class Secrets:
 
     def expand(self, text: str, variables: Mapping[str, str]) -> str:
         """Fill in each `${NAME}` that has a value, as pip does in a requirements file, and remember the value."""
-        for name in _PIP_REFERENCE.findall(text):
+        for name in re.findall(_PIP_REFERENCE, text):
             value, reference = variables.get(name), f"${{{name}}}"
             if not value:
                 continue
             self.remember(name, value, reference)
             forms = dict.fromkeys(_spellings(value), reference)
             self._as_credentials.update(forms)
-            if not _VERSION.fullmatch(value) and len(value) >= (4 if is_secret_name(name) else _SHORTEST):
+            if not re.fullmatch(_VERSION, value) and len(value) >= (4 if is_secret_name(name) else _SHORTEST):
                 self._in_addresses.update(forms)
-        return _PIP_REFERENCE.sub(lambda found: variables.get(found[1]) or found[0], text)
+        return re.sub(_PIP_REFERENCE, lambda found: variables.get(found[1]) or found[0], text)
 
     def remember(self, name: str, value: str, stand_in: str = MASK) -> None:
         """Hide a value in all text from now on, if its name marks it as a secret and it is no common word."""
@@ -88,17 +103,19 @@ class Secrets:
 
         Each address in the text stays valid, so that a tool can still read it.
         """
-        if "://" in text or "url: /" in text:
-            text = _ADDRESS.sub(lambda found: _replaced(found[0], self._in_addresses), text)
+        if self._in_addresses and ("://" in text or "url: /" in text):
+            text = re.sub(_ADDRESS, lambda found: _replaced(found[0], self._in_addresses), text)
         text = _replaced(text, self._anywhere)
-        if "://" in text or "url: /" in text:
-            text = _ADDRESS.sub(self._redact_address, text)
+        if ("@" in text or "/t/" in text) and ("://" in text or "url: /" in text):
+            text = re.sub(_ADDRESS, self._redact_address, text)
         if "?" in text:
-            text = _QUERY.sub(self._redact_query, text)
+            text = re.sub(_QUERY, self._redact_query, text)
         if "@" in text:
-            text = _PROXY.sub(lambda found: self._userinfo(found[1], ""), text)
-        text = _HEADER.sub(lambda found: found[0] if _REFERENCES.match(found[2]) else found[1] + MASK, text)
-        return _ENTRY.sub(_redact_entry, _SETTING.sub(_redact_setting, text))
+            text = re.sub(_PROXY, lambda found: self._userinfo(found[1], ""), text)
+        if not _may_name_a_secret(text):
+            return text
+        text = re.sub(_HEADER, lambda found: found[0] if re.match(_REFERENCES, found[2]) else found[1] + MASK, text)
+        return re.sub(_ENTRY, _redact_entry, re.sub(_SETTING, _redact_setting, text))
 
     def redact_command(self, argv: Sequence[str]) -> list[str]:
         """Return the words of a command, also without the value that follows an option such as `--password`."""
@@ -111,12 +128,12 @@ class Secrets:
             return found[0]
         end = _end_of_userinfo(rest)
         userinfo = self._userinfo(rest[:end], scheme) if end >= 0 else ""
-        return scheme + userinfo + _CONDA_TOKEN.sub(self._redact_conda_token, rest[end + 1 :])
+        return scheme + userinfo + re.sub(_CONDA_TOKEN, self._redact_conda_token, rest[end + 1 :])
 
     def _userinfo(self, written: str, scheme: str) -> str:
         """Return the part of a URL's `user:password` that is safe to show, with the `@`."""
         user, colon, password = written.partition(":")
-        if "ssh" in scheme.lower() and not _REFERENCES.fullmatch(password):
+        if "ssh" in scheme.lower() and not re.fullmatch(_REFERENCES, password):
             return f"{user}@"
         token = self._reference(written) or self._reference(user)
         if colon and self._reference(password):
@@ -145,7 +162,7 @@ class Secrets:
 
     def _reference(self, value: str) -> str:
         """Return the value if it is a `${NAME}` reference, else the reference that it was expanded from, else ""."""
-        return value if _REFERENCES.fullmatch(value) else self._as_credentials.get(value, "")
+        return value if re.fullmatch(_REFERENCES, value) else self._as_credentials.get(value, "")
 
 
 def _spellings(value: str) -> list[str]:
@@ -154,12 +171,12 @@ def _spellings(value: str) -> list[str]:
 
 def _is_distinctive(value: str) -> bool:
     """Return whether a value is unlikely to turn up by chance, unlike a word, a number or a variable."""
-    is_plain = re.fullmatch(r"[A-Za-z][a-z_.-]{,14}|[\d.]{,15}", value) or _REFERENCES.fullmatch(value)
-    return len(value) >= _SHORTEST and not is_plain
+    is_plain = len(value) < 16 and re.fullmatch(r"[A-Za-z][a-z_.-]*|[\d.]*", value)
+    return len(value) >= _SHORTEST and not is_plain and not (value[0] in "$%" and re.fullmatch(_REFERENCES, value))
 
 
 def _is_secret_argument(option: str, word: str) -> bool:
-    is_secret_option = re.fullmatch(r"--[\w-]+", option) and is_secret_name(option[2:])
+    is_secret_option = option[:2] == "--" and is_secret_name(option[2:]) and re.fullmatch(r"--[\w-]+", option)
     return bool(is_secret_option) and not word.startswith("-") and _is_secret_value(option, word)
 
 
@@ -168,7 +185,7 @@ def _is_secret_value(name: str, value: str) -> bool:
 
     Any password is a secret, but `--sort-key name` and `--eos-token 2` hold none.
     """
-    return not _REFERENCES.match(value) and (_is_distinctive(value) or bool(re.search("(?i)passw|secret", name)))
+    return not re.match(_REFERENCES, value) and (_is_distinctive(value) or bool(re.search("(?i)passw|secret", name)))
 
 
 def _redact_setting(found: re.Match[str]) -> str:
@@ -186,13 +203,13 @@ def _redact_entry(found: re.Match[str]) -> str:
     """
     start, name, value = found.groups()
     is_named_so = is_secret_name(name) and name.lower() not in ("key", "signature", "authorization")
-    is_secret = is_named_so and _is_distinctive(value) and not _VERSION.fullmatch(value) and "://" not in value
+    is_secret = is_named_so and _is_distinctive(value) and not re.fullmatch(_VERSION, value) and "://" not in value
     return start + MASK if is_secret else found[0]
 
 
 def _replaced(text: str, stand_ins: Mapping[str, str]) -> str:
     """Replace each value that is not part of a longer word or of a variable's name, the longest first."""
-    present = sorted((value for value in list(stand_ins) if value in text), key=len, reverse=True)
+    present = sorted(filter(text.__contains__, list(stand_ins)), key=len, reverse=True)
     if not present:
         return text
     alone = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F]{{2}})|(?![A-Za-z0-9])){}(?:(?<![A-Za-z0-9])|(?![A-Za-z0-9]))"
@@ -209,11 +226,13 @@ def _end_of_userinfo(rest: str) -> int:
     if re.match(r"[^:@]*[?#]", authority) or re.match(r"[\w.-]+:\d+[?#]", authority):
         return -1
     end = authority.rfind("@")
-    if (_HOST.match(rest, end + 1) and _HOST_AND_PORT.fullmatch(authority[end + 1 :])) or ":" not in authority:
+    if (
+        re.compile(_HOST).match(rest, end + 1) and re.fullmatch(_HOST_AND_PORT, authority[end + 1 :])
+    ) or ":" not in authority:
         return end
     # What stands in the host's place may be a piece of a password that has a slash.
     later = [at.start() for at in re.finditer(r"(?<!\.git)@", rest) if at.start() > len(authority)]
-    before_a_host = [at for at in later if _HOST.match(rest, at + 1)]
+    before_a_host = [at for at in later if re.compile(_HOST).match(rest, at + 1)]
     if before_a_host:
         return before_a_host[0]
-    return later[0] if later and end < 0 and not _HOST_AND_PORT.fullmatch(authority) else end
+    return later[0] if later and end < 0 and not re.fullmatch(_HOST_AND_PORT, authority) else end

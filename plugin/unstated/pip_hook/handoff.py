@@ -59,8 +59,10 @@ class Handoff(NamedTuple):
         )
 
 
-def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook) -> Callable[[], int]:
-    """Return the function to call once pip has installed. It starts the finishing process if work is left.
+def before_install(
+    handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook
+) -> Callable[[], int] | None:
+    """Return the function to call once pip has installed. It starts the finishing process; None means no work.
 
     `files` identify the wheels that are about to be installed. They are None if a package is built from source.
     """
@@ -80,7 +82,7 @@ def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, bo
     if is_due:
         return partial(hand_off, handoff)
     change.end(environment)
-    return lambda: 0
+    return None
 
 
 def hand_off(handoff: Handoff) -> int:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 
 import pytest
@@ -12,6 +13,7 @@ from unstated.base.errors import NewerFormatError
 from unstated.base.storage import sha256_of
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history import store
+from unstated.facts.machine.history.glance import is_up_to_date
 from unstated.facts.machine.history.reading import History
 from unstated.facts.machine.history.recording import note_origins, recording, recording_rebuild
 
@@ -182,3 +184,51 @@ def test_a_wheel_that_is_only_copied_is_no_change(venv):
     folder.touch()
     [entry] = entries(venv.env)
     assert History(Environment.at(venv.env)).packages["app"].url == entry.changes[0].after.url != ""
+
+
+def imported_by(venv, *arguments):
+    result = venv.pip(*arguments, PYTHONPROFILEIMPORTTIME="1")
+    return {line.rpartition(" ")[2] for line in result.stderr.splitlines()}
+
+
+def test_an_install_that_adds_nothing_to_the_history_does_not_load_it(venv):
+    make_wheel(venv.index, "app 1")
+    recorder = "unstated.facts.machine.history.recording"
+    assert recorder in imported_by(venv, "install", "app")
+    assert recorder in imported_by(venv, "install", "app==1")
+    assert [each.requested for each in entries(venv.env)] == [["app==1"]]
+    assert recorder not in imported_by(venv, "install", "app==1")
+
+
+CHANGES = {
+    "a package comes": lambda place: put(place, "b", 1),
+    "a package moves": lambda place: put(place, "a", 2),
+    "a package is written again": lambda place: os.utime(place.site / "a-1.dist-info", (1, 1)),
+    "a package goes": lambda place: shutil.rmtree(place.site / "a-1.dist-info"),
+    "a rule": lambda place: write_files(place.state, {"rules/a.toml": "#"}),
+    "a declined rule": lambda place: write_files(place.state, {"declined": "a"}),
+    "a killed command": lambda place: write_files(place.state, {"history/running/1.jsonl": "{}"}),
+    "a killed rollback": lambda place: place.state_files.rolling_back.write(),
+    "a damaged state": lambda place: write_files(place.state, {"history/state.json": "{"}),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_glance_notices(place, change):
+    with recording(place, "pip", []) as entry:
+        entry.requested = ["a<2"]
+        put(place, "a", 1)
+    assert is_up_to_date(place, ["a<2", "other"]) and not is_up_to_date(place, ["a<3"])
+    assert not is_up_to_date(place._replace(python_version="3.13.0"), [])
+    CHANGES[change](place)
+    assert not is_up_to_date(place, [])
+
+
+@pytest.mark.parametrize("name", ["a-1-0.json", "b-1-0.json", "history"])
+def test_a_glance_notices_conda(tmp_path, name):
+    write_files(tmp_path, {"conda-meta/a-1-0.json": '{"url": "a"}'})
+    History(Environment.at(tmp_path))
+    assert is_up_to_date(Environment.at(tmp_path), [])
+    write_files(tmp_path, {f"conda-meta/{name}": '{"url": "b"}'})
+    os.utime(tmp_path / "conda-meta" / name, (1, 1))
+    assert not is_up_to_date(Environment.at(tmp_path), [])

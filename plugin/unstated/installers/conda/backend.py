@@ -16,7 +16,7 @@ from unstated.base.storage import read_text, scratch_folder, write_atomically
 from unstated.checks.trees import Folder, Tree
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment, conda_records, is_conda_base
-from unstated.facts.machine.history.revisions import history_file
+from unstated.facts.machine.history.glance import history_file
 from unstated.facts.machine.installed import channel_of, conda_record, history_specs
 from unstated.facts.machine.leftovers import set_aside_broken_record
 from unstated.facts.manifests.conda_specs import parse_conda_spec

@@ -11,7 +11,8 @@ from unstated.base.console import without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.base.settings import Settings
 from unstated.base.storage import read_text, write_atomically
-from unstated.facts.machine.history.revisions import HEADER, SPECS, history_file
+from unstated.facts.machine.history.glance import history_file
+from unstated.facts.machine.history.revisions import HEADER, SPECS
 from unstated.installers.conda.cli import CondaCli
 from unstated.model.history import Installed
 
@@ -51,8 +52,8 @@ def restore_specs(prefix: Path, earlier: str, gone: Sequence[Installed], linked:
     conda takes each address of an explicit install for a spec of the user's, which would bar every later upgrade. And
     a forced removal leaves the package's spec, by which the next solve would bring the package back.
     """
-    added = without_secrets(SPECS.sub("", read_text(history_file(prefix))[len(earlier) :]))
-    if not HEADER.search(added):  # an interrupted conda has done the removal
+    added = without_secrets(re.sub(SPECS, "", read_text(history_file(prefix))[len(earlier) :]))
+    if not re.search(HEADER, added):  # an interrupted conda has done the removal
         names = (re.escape(f"{each.name}-{each.version}-{each.build}") for each in gone)
         rows = {*re.findall(rf"(?m)^\+(\S+::(?:{'|'.join(names)}))$", earlier)}
         added += time.strftime("==> %Y-%m-%d %H:%M:%S <==\n") + "".join(f"-{row}\n" for row in sorted(rows))

@@ -13,7 +13,8 @@ from typing import Collection
 
 from unstated.base.storage import read_text, write_atomically
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.history.contents import name_of, own_sites
+from unstated.facts.machine.history.contents import name_of
+from unstated.facts.machine.history.glance import own_sites
 from unstated.model.history import Installed
 
 

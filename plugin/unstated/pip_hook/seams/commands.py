@@ -87,4 +87,6 @@ def _prepare(
         return after_uninstall(book, console)
     from unstated.pip_hook.seams.installing import HookedInstall
 
-    return HookedInstall(command, install, options, book, console, patches).finish
+    hooked = HookedInstall(command, install, options, book, console, patches)
+    recorder.is_followed = hooked.has_work_left
+    return hooked.finish

@@ -65,7 +65,7 @@ class HookedInstall:
         self._book = book
         self._console = console
         self._patches = patches
-        self._finish: Callable[[], int] = lambda: 0
+        self._finish: Callable[[], int] | None = None
         self._deferred: list[Any] = []
         self._warned: list[str] = []  # the rules that hash mode keeps us from applying
         self._check_wheels: Callable[[], None] = lambda: None
@@ -128,7 +128,7 @@ class HookedInstall:
             except Exception as error:
                 self._console.fault("pip runs without its rules", error)
         self._deferred = []
-        self._finish = lambda: 0
+        self._finish = None
         self._take_over = lambda requirement, output: False
         getattr(resolver.factory, "_link_candidate_cache", {}).clear()  # some may hold our stand-in metadata
         return plain(roots)
@@ -253,6 +253,10 @@ class HookedInstall:
             detail = "\n".join(resolving.causes)
             raise UnstatedError(wording.conflict(failure.actions, resolution.pins, self._book, detail)) from None
 
+    def has_work_left(self) -> bool:
+        """Return whether `finish` will start a process. That is known once pip has resolved."""
+        return self._finish is not None
+
     def finish(self) -> int:
         """Hand the finished install to the executor and the checks, and return the exit status for pip."""
-        return self._finish()
+        return self._finish() if self._finish else 0

@@ -6,15 +6,17 @@ import json
 import os
 import sys
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from unstated.base.settings import BUILD_RECIPE
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.history.contents import origin_key
-from unstated.facts.machine.history.recording import Recording, note_origins, recording
+from unstated.facts.machine.history.glance import is_up_to_date
 from unstated.model.specs import canonical
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.recovering import scheme_of
+
+if TYPE_CHECKING:
+    from unstated.facts.machine.history.recording import Recording
 
 
 class PipRecorder(ExitStack):
@@ -24,6 +26,8 @@ class PipRecorder(ExitStack):
         super().__init__()
         self._recordings: list[Recording] = []
         self._requested: list[str] = []
+        self._begin_install: Callable[[Any], None] = lambda requirements: None
+        self.is_followed: Callable[[], bool] = lambda: True  # whether a process of ours goes on when pip has ended
 
     def watch_install(self, command: Any, install: Any, options: Any, patches: ExitStack) -> None:
         """Begin to record when pip is about to write, since only then has it settled where to."""
@@ -31,6 +35,7 @@ class PipRecorder(ExitStack):
             return
         plain = install.install_given_reqs
         plain_requirements = command.get_requirements
+        plain_resolver = command.make_resolver
         is_our_build = BUILD_RECIPE in os.environ
 
         def get_requirements(*args: Any, **kwargs: Any) -> Any:
@@ -39,14 +44,37 @@ class PipRecorder(ExitStack):
             self._requested = [f"{canonical(each.name)}{each.specifier}" for each in named]
             return found
 
+        def make_resolver(*args: Any, **kwargs: Any) -> Any:
+            resolver = plain_resolver(*args, **kwargs)
+            plain_order = resolver.get_installation_order
+
+            def get_installation_order(*args: Any, **kwargs: Any) -> Any:  # pip forbids imports soon after this
+                order = plain_order(*args, **kwargs)
+                environment = Environment.current(scheme_of(options))
+                if order or self.is_followed() or not is_up_to_date(environment, self._requested):
+                    self._prepare(environment, is_our_build=is_our_build)
+                return order
+
+            resolver.get_installation_order = get_installation_order
+            return resolver
+
         def install_given_reqs(requirements: Any, *args: Any, **kwargs: Any) -> Any:
-            environment = Environment.current(scheme_of(options))
-            self._begin(environment)
-            note_origins(environment, _origins(requirements, environment, is_our_build=is_our_build))
+            self._begin_install(requirements)
             return plain(requirements, *args, **kwargs)
 
         patches.enter_context(patched(command, "get_requirements", get_requirements))
+        patches.enter_context(patched(command, "make_resolver", make_resolver))
         patches.enter_context(patched(install, "install_given_reqs", install_given_reqs))
+
+    def _prepare(self, environment: Environment, *, is_our_build: bool) -> None:
+        """Import what records an install. An install that leaves the history as it is does without that."""
+        from unstated.facts.machine.history.recording import note_origins
+
+        def begin_install(requirements: Any) -> None:
+            self._begin(environment)
+            note_origins(environment, _origins(requirements, environment, is_our_build=is_our_build))
+
+        self._begin_install = begin_install
 
     def watch_uninstall(self) -> None:
         """Begin to record in each place that pip may remove a package from."""
@@ -63,6 +91,8 @@ class PipRecorder(ExitStack):
         return status
 
     def _begin(self, environment: Environment) -> None:
+        from unstated.facts.machine.history.recording import recording
+
         begun = self.enter_context(recording(environment, "pip", ["pip", *sys.argv[1:]]))
         begun.requested = self._requested
         self._recordings.append(begun)
@@ -70,6 +100,8 @@ class PipRecorder(ExitStack):
 
 def _origins(requirements: Any, environment: Environment, *, is_our_build: bool) -> dict[str, dict[str, Any]]:
     """Return the source of each wheel that is about to be installed. A rollback has noted those of its own files."""
+    from unstated.facts.machine.history.contents import origin_key
+
     origins = {}
     fetched = environment.state_files.fetched.as_uri()
     for requirement in requirements:

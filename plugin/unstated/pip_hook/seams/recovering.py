@@ -11,7 +11,6 @@ from unstated.base.settings import UNREQUESTED
 from unstated.base.state import HookFiles
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import was_requested
-from unstated.facts.machine.leftovers import unregister
 from unstated.model.specs import canonical
 from unstated.pip_hook.seams.check import patched
 
@@ -34,6 +33,8 @@ def guard_install(install: Any, options: Any, console: Console, patches: ExitSta
     for site in Environment.current(scheme_of(options)).sites:
         with HookFiles(site).installing.abandoned() as is_abandoned:
             if is_abandoned:
+                from unstated.facts.machine.leftovers import unregister  # rarely needed
+
                 absent = unregister(site)
                 if absent:
                     console.warn(

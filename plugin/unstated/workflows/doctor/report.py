@@ -15,7 +15,8 @@ from unstated.base.errors import NewerFormatError
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.gpu import find_amd_cards, find_gpu
 from unstated.facts.machine.history.contents import contents_of
-from unstated.facts.machine.history.reading import History, has_history
+from unstated.facts.machine.history.glance import has_history
+from unstated.facts.machine.history.reading import History
 from unstated.installers.session import Session
 from unstated.model.history import HistoryEntry, Installed
 from unstated.model.secrets import MASK, is_secret_name

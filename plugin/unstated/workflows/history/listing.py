@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from unstated.base.errors import InputError
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.history.reading import History, has_history
+from unstated.facts.machine.history.glance import has_history
+from unstated.facts.machine.history.reading import History
 from unstated.workflows.history.planning import entry_of
 from unstated.workflows.history.results import HistoryResult
 from unstated.workflows.history.wording import install_lines, report_of

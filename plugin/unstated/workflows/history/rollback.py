@@ -10,7 +10,7 @@ from unstated.executor.lock import locked
 from unstated.executor.rollback import Rollback
 from unstated.facts.index.client import local_path
 from unstated.facts.machine.environment import Environment, is_conda_base
-from unstated.facts.machine.history.contents import rule_files_of
+from unstated.facts.machine.history.glance import rule_files_of
 from unstated.facts.machine.history.reading import History
 from unstated.facts.machine.history.recording import recording
 from unstated.installers.session import Session

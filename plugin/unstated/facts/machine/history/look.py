@@ -7,15 +7,13 @@ from contextlib import suppress
 from typing import Any, Collection, Mapping, Sequence
 
 from unstated.base.console import json_without_secrets, without_secrets
-from unstated.base.storage import stamp_of
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.history.contents import Origins, contents_of, origin_key, rule_files_of
-from unstated.facts.machine.history.revisions import Revision, history_file, requested_specs, revisions_of
+from unstated.facts.machine.history.contents import Origins, origin_key, packages_in
+from unstated.facts.machine.history.glance import Glance, as_a_whole, with_pins
+from unstated.facts.machine.history.revisions import Revision, requested_specs, revisions_of
 from unstated.facts.machine.history.running import Running
 from unstated.facts.machine.history.store import State, Store, after
 from unstated.model.history import Ending, HistoryEntry, Installed, PackageChange, differences, with_changes
-from unstated.model.specs import name_in
-from unstated.model.versions import minor
 
 
 def timestamp(seconds: float) -> str:
@@ -27,7 +25,7 @@ class Look:
     """One look finds the entries that a history lacks, and `save` writes them. The caller holds the store's lock."""
 
     def __init__(self, environment: Environment, store: Store) -> None:
-        self._environment = Environment.at(environment.prefix) if environment.is_conda else environment
+        self._environment = as_a_whole(environment)
         self._store = store
         self._stored = store.state()
         self._has_looked = False
@@ -72,7 +70,7 @@ class Look:
         now = self._leaving(now, {key.partition(" ")[0] for key in theirs})
         if fields.get("actor") == "pip" and any(other.get("actor") == "conda" for other in others):
             condas = {key for key in (*now.packages, *self.state.packages) if key.startswith("conda:")}
-            now = self.state._replace(packages=self._leaving(now, condas).packages, files=now.files)
+            now = self.state._replace(packages=self._leaving(now, condas).packages, files=now.files, glance="")
             revisions = ()
         changes = differences(self.state.packages, now.packages)
         changes += self._reinstalls(now, fields["origins"])
@@ -105,9 +103,7 @@ class Look:
 
     def _add_pins(self, last: HistoryEntry, specs: Sequence[str]) -> None:
         """Add to the last entry the versions that a command has asked for and has found installed already."""
-        pins = [spec for spec in specs if not {*"<=>"}.isdisjoint(spec)]
-        names = {*map(name_in, pins)}
-        requested = [*(spec for spec in last.requested if name_in(spec) not in names), *pins]
+        requested = with_pins(last.requested, specs)
         if {*requested} != {*last.requested}:
             self.entries[-1:] = [last._replace(requested=requested)]
 
@@ -115,14 +111,15 @@ class Look:
         """Return the environment's state, and the revisions that conda's history has gained since the known state."""
         self._has_looked = True
         known = self.state
-        environment = self._environment
-        packages = contents_of(environment, known.packages, origins)
-        python = minor(environment.python_version) if environment.python_version else ""
-        now = known._replace(packages=packages, files=rule_files_of(environment), python=python)
-        size = next(iter(stamp_of(history_file(environment.prefix))), 0)
+        glance = Glance(self._environment)
+        if glance.digest == known.glance:
+            return known, ()
+        packages = packages_in(glance, known.packages, origins)
+        now = known._replace(packages=packages, files=glance.files, python=glance.python, glance=glance.digest)
+        size = glance.history_size
         if not size or (size == known.history_size and packages == known.packages):
             return now, ()
-        preamble, revisions = revisions_of(environment.prefix)
+        preamble, revisions = revisions_of(glance.prefix)
         self._texts = [preamble, *(each.text for each in revisions)]
         header = revisions[-1].header if revisions else ""
         now = now._replace(
@@ -169,13 +166,16 @@ class Look:
 
     def _leaving(self, now: State, names: Collection[str]) -> State:
         """Return the present state, but with some packages as they were known, so that they make no change yet."""
+        if not names:
+            return now
         packages = {key: package for key, package in now.packages.items() if key not in names}
         packages.update((key, package) for key, package in self.state.packages.items() if key in names)
-        return now._replace(packages=packages)
+        return now._replace(packages=packages, glance="")
 
     def _reinstalls(self, now: State, origins: Origins) -> list[PackageChange]:
         """Return a change for each package that an installer has written again with the same files."""
-        pairs = ((self.state.packages.get(key), package) for key, package in now.packages.items())
+        known = self.state.packages
+        pairs = ((known.get(key), package) for key, package in now.packages.items())
         return [
             PackageChange(old, new)
             for old, new in pairs

@@ -9,7 +9,8 @@ from typing import Iterable
 
 from unstated.base.storage import read_json
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.history.contents import contents_of, own_sites
+from unstated.facts.machine.history.contents import contents_of
+from unstated.facts.machine.history.glance import own_sites
 from unstated.facts.machine.installed import record_rows
 from unstated.model.history import Installed
 

@@ -6,8 +6,9 @@ from contextlib import nullcontext, suppress
 from typing import Iterator, Mapping
 
 from unstated.facts.machine.environment import Environment
+from unstated.facts.machine.history.glance import has_history, history_files
 from unstated.facts.machine.history.look import Look
-from unstated.facts.machine.history.store import Store, history_files
+from unstated.facts.machine.history.store import Store
 from unstated.model.history import HistoryEntry, Installed
 
 
@@ -40,8 +41,3 @@ class History:
     def newest_first(self) -> Iterator[HistoryEntry]:
         """Yield the entries that can be read, the newest first. Each file is read only when its turn comes."""
         return filter(None, map(self.entry, reversed(self.numbers)))
-
-
-def has_history(environment: Environment) -> bool:
-    """Return whether a history is kept for an environment. pip's --target and --prefix folders have none."""
-    return not {"--target", "--prefix"}.intersection(environment.scheme)

@@ -18,10 +18,10 @@ from unstated.base.state import STATE_FOLDER, SetupFiles
 from unstated.base.storage import scratch_folder
 from unstated.facts.machine.environment import Environment, fix_command
 from unstated.facts.machine.history.contents import Origins
+from unstated.facts.machine.history.glance import has_history, history_files
 from unstated.facts.machine.history.look import Look, timestamp
-from unstated.facts.machine.history.reading import History, has_history
 from unstated.facts.machine.history.running import Running
-from unstated.facts.machine.history.store import Store, history_files
+from unstated.facts.machine.history.store import Store
 from unstated.model.history import Actor, Ending
 
 
@@ -72,6 +72,8 @@ def recording(
 
 def catch_up(prefix: Path) -> None:
     """Record what has changed without us in the environment at a prefix, if there is one, before it is rebuilt."""
+    from unstated.facts.machine.history.reading import History  # a hooked pip has no use for it
+
     with _harmlessly(), suppress(InputError):
         History(Environment.at(prefix))
 

@@ -7,23 +7,26 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Iterable, NamedTuple
+from typing import Iterable
 
 from unstated.base.console import without_secrets
 from unstated.base.storage import read_text
+from unstated.facts.machine.history.glance import history_file
 from unstated.model.history import Installed
 
-HEADER = re.compile(r"(?m)^==> *(.+?) *<==$")
-SPECS = re.compile(r"(?m)^# *(\w+) specs: *(.*)\n?")
-_PACKAGE = re.compile(r"(?m)^([+-]?)(?:(\S+)::)?([^\s#=]\S*)-([^\s-]+)-([^\s-]+)$")
+# These are compiled at their first use, which only a conda environment makes.
+HEADER = r"(?m)^==> *(.+?) *<==$"
+SPECS = r"(?m)^# *(\w+) specs: *(.*)\n?"
+_PACKAGE = r"(?m)^([+-]?)(?:(\S+)::)?([^\s#=]\S*)-([^\s-]+)-([^\s-]+)$"
 
 
-class Revision(NamedTuple):
+class Revision:
     """A revision is one transaction in conda's history, under the number that `conda list --revisions` shows."""
 
-    number: int
-    header: str  # its local time
-    text: str
+    def __init__(self, number: int, header: str, text: str) -> None:
+        self.number = number
+        self.header = header  # its local time
+        self.text = text
 
     @property
     def seconds(self) -> float:
@@ -47,20 +50,15 @@ class Revision(NamedTuple):
         """Return the packages that the transaction has unlinked, and those that it has linked."""
         unlinked: list[Installed] = []
         linked: list[Installed] = []
-        for sign, channel, name, version, build in _PACKAGE.findall(self.text):
+        for sign, channel, name, version, build in re.findall(_PACKAGE, self.text):
             package = Installed(name, version, True, build, listed_at=without_secrets(channel))
             (unlinked if sign == "-" else linked).append(package)
         return unlinked, linked
 
 
-def history_file(prefix: Path) -> Path:
-    """Return the path of conda's history in a prefix."""
-    return prefix / "conda-meta" / "history"
-
-
 def revisions_of(prefix: Path) -> tuple[str, list[Revision]]:
     """Return the text of conda's history before its first revision, and the revisions, the oldest first."""
-    preamble, *parts = HEADER.split(read_text(history_file(prefix)))
+    preamble, *parts = re.split(HEADER, read_text(history_file(prefix)))
     return preamble, [Revision(number, *pair) for number, pair in enumerate(zip(parts[::2], parts[1::2]))]
 
 
@@ -68,7 +66,7 @@ def requested_specs(texts: Iterable[str]) -> dict[str, str]:
     """Return the spec that the user has last asked for, by package, after these parts of conda's history."""
     specs: dict[str, str] = {}
     for text in texts:
-        lines = SPECS.findall(text)
+        lines = re.findall(SPECS, text)
         for verb, listed in sorted(lines, key=lambda line: line[0] not in ("remove", "uninstall")):
             for spec in _listed(listed):
                 if verb in ("remove", "uninstall"):

@@ -10,10 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.state import HistoryFiles, wait_for_lock
-from unstated.facts.machine.environment import Environment
+from unstated.base.storage import stamp_of
 from unstated.facts.machine.history.running import Running
 from unstated.model.history import HistoryEntry, Installed, with_changes
-from unstated.model.versions import minor
 
 KEPT = 1000  # entries; each new one beyond that deletes the oldest
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError)
@@ -30,12 +29,7 @@ class State(NamedTuple):
     revisions: int = 0  # how many conda's history had
     revision_header: str = ""  # that of the last of them, which tells this history from a clone's
     history_size: int = 0  # of conda's history, in bytes
-
-
-def history_files(environment: Environment) -> HistoryFiles:
-    """Return the files of an environment's history. Each Python has its own in a prefix such as ~/.local."""
-    suffix = "" if environment.owns_prefix else f"-{minor(environment.python_version or '')}"
-    return HistoryFiles(environment.state / f"history{suffix}")
+    glance: str = ""  # the digest of the glance from which all of this state has come, if there is one
 
 
 class Store:
@@ -43,6 +37,7 @@ class Store:
 
     def __init__(self, files: HistoryFiles) -> None:
         self.files = files
+        self._read: tuple[object, State | None] = (None, None)  # a command looks twice, mostly at the same file
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
@@ -76,6 +71,16 @@ class Store:
 
     def state(self) -> State | None:
         """Return the state after the last entry, or None if its file is absent or damaged."""
+        stamp = stamp_of(self.files.state.path)
+        if stamp != self._read[0]:
+            self._read = (stamp, self._load())
+        state = self._read[1]
+        while state and self.files.entry(state.number + 1).exists():  # a kill has come between the two writes
+            entry = self.entry(state.number + 1)
+            state = after(state, entry) if entry else state._replace(number=state.number + 1, glance="")
+        return state
+
+    def _load(self) -> State | None:
         try:
             fields = self.files.state.load()
             state = State(**{name: fields[name] for name in State._fields if name in fields})
@@ -83,13 +88,9 @@ class Store:
                 return None
             packages = {package.key: package for package in map(Installed.from_json, fields["packages"])}
             files = {name: text for name, text in state.files.items() if isinstance(text, str)}
-            state = state._replace(number=fields["number"], packages=packages, files=files)
+            return state._replace(number=fields["number"], packages=packages, files=files)
         except _DAMAGE:
             return None
-        while self.files.entry(state.number + 1).exists():  # a kill has come between the two writes
-            entry = self.entry(state.number + 1)
-            state = after(state, entry) if entry else state._replace(number=state.number + 1)
-        return state
 
     def save(self, entries: Sequence[HistoryEntry], state: State) -> None:
         """Write some new entries, and then the state after them."""
@@ -98,6 +99,7 @@ class Store:
             if entry.number > KEPT:
                 self.files.entry(entry.number - KEPT).path.unlink(missing_ok=True)
         packages = [package.as_json() for package in state.packages.values()]
+        self._read = (None, None)
         self.files.state.write(**{**state._asdict(), "packages": packages})
 
     def _names(self) -> list[str]:
@@ -111,6 +113,7 @@ def after(state: State, entry: HistoryEntry) -> State:
     texts = {**state.files, **{name: pair[1] for name, pair in entry.files.items()}}
     state = state._replace(
         number=entry.number,
+        glance="",
         packages=with_changes(state.packages, entry.changes),
         files={name: text for name, text in texts.items() if text},
         python=entry.pythons[1] if entry.pythons else state.python,
