@@ -8,15 +8,20 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+from bisect import bisect
 from collections import Counter
-from typing import Iterator, NamedTuple
+from functools import partial
+from itertools import accumulate
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.guards import FUNCTIONS, unguarded_nodes
 from unstated.checks.modules import Module, Modules
+from unstated.checks.nodes import nodes_in
 from unstated.checks.outline import Scope, parse
 
 _MEMBER = re.compile(r"(?P<owner>\w+)(?:\((?P<keyword>\w+)=\)|\.(?P<method>\w+))")
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _DEEPEST = 8  # of re-exports, and of base classes
 
 
@@ -35,44 +40,112 @@ class Definition(NamedTuple):
     node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def members_used(source: str, conditions: Conditions) -> list[MemberUse]:
-    """Return the members that a module's source uses. Calls under a guard, such as a `try`, are left out."""
+def members_used(source: str, conditions: Conditions, is_watched: Callable[[str], bool]) -> list[MemberUse]:
+    """Return the members that a module's source uses. Calls under a guard, such as a `try`, are left out.
+
+    `is_watched` tells which top-level modules count. Only the statements that may name one of those are read.
+    """
     tree = parse(source)
     if not tree:
         return []
-    callees = _Callees(tree)
+    statements = list(_statements_in(tree))
+    callees = _Callees(tree, statements, is_watched)
+    lines = _Lines(source)
+    naming = lines.with_any(callees.first_names)
     found = []
-    for scope in [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]:
-        nodes = list(unguarded_nodes(scope, conditions))
-        values = _assigned_once(scope, nodes)
+    for scope in [tree, *(node for node in statements if isinstance(node, FUNCTIONS) and _spans(node, naming))]:
+        nodes = unguarded_nodes(scope, conditions, partial(_spans, lines=naming))
+        values = _assigned_once(scope, [node for node in nodes if callees.assigns_an_instance(node)])
+        if values:
+            wider = sorted({*naming, *lines.with_any(values)})
+            nodes = unguarded_nodes(scope, conditions, partial(_spans, lines=wider))
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             for callee, suffix in callees.members_in(call, values):
                 module, _, owner = callee.rpartition(".")
-                if module:
+                if module and is_watched(module.partition(".")[0]):
                     found.append(MemberUse(call.lineno, module, owner + suffix))
     return found
 
 
-def _assigned_once(scope: ast.AST, nodes: list[ast.AST]) -> dict[str, ast.expr]:
-    """Return the value of each variable that one of the nodes assigns, and that the scope binds nowhere else."""
-    names = (node for node in ast.walk(scope) if isinstance(node, ast.Name))
-    stores = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
-    values = {dotted(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
-    return {name: value for name, value in values.items() if stores[name] == 1}
+class _Lines:
+    """This class finds the lines of a text that have a name."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
+        self._found: dict[str, list[int]] = {}
+
+    def with_any(self, names: Iterable[str]) -> list[int]:
+        """Return the numbers of the lines in which any of some names stands as a word, in order."""
+        return sorted({line for name in names for line in self._with(name)})
+
+    def _with(self, name: str) -> list[int]:
+        if name not in self._found:
+            text = self._text
+            lines = self._found[name] = []
+            start = text.find(name)
+            while start >= 0:
+                end = start + len(name)
+                if not text[start - 1 : start].isidentifier() and not text[end : end + 1].isidentifier():
+                    lines.append(bisect(self._ends, start) + 1)
+                start = text.find(name, end)
+        return self._found[name]
+
+
+def _spans(statement: ast.stmt, lines: Sequence[int]) -> bool:
+    """Return whether a statement, with its decorators, lies on any of some sorted lines."""
+    first = (getattr(statement, "decorator_list", None) or [statement])[0].lineno
+    return bisect(lines, first - 1) < bisect(lines, statement.end_lineno or first)
+
+
+def _statements_in(tree: ast.Module) -> Iterator[ast.AST]:
+    """Yield every statement of a module, in the order of `ast.walk`, without visiting the expressions."""
+    waiting: list[ast.AST] = [*tree.body]
+    for node in waiting:
+        yield node
+        if hasattr(node, "body") or hasattr(node, "cases"):
+            for field in _BLOCKS:
+                waiting += getattr(node, field, ())
+
+
+def _assigned_once(scope: ast.AST, assignments: Sequence[Any]) -> dict[str, ast.expr]:
+    """Return the value of each variable that one of the assignments sets, and that the scope binds nowhere else."""
+    if not assignments:
+        return {}
+    stores = Counter(node.id for node in nodes_in(scope) if type(node) is ast.Name and type(node.ctx) is ast.Store)
+    return {node.targets[0].id: node.value for node in assignments if stores[node.targets[0].id] == 1}
 
 
 class _Callees:
     """This class traces one module's callees back to the imported classes and functions that they stand for."""
 
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, statements: Sequence[ast.AST], is_watched: Callable[[str], bool]) -> None:
+        self._is_watched = is_watched
         self._imported = Scope(tree).modules
         self._classes: dict[str, ast.ClassDef] = {}
         self._aliases: dict[str, ast.expr] = {}
-        for node in ast.walk(tree):
+        for node in statements:
             if isinstance(node, ast.ClassDef) and len(node.bases) == 1:
                 self._classes[node.name] = node
-            elif isinstance(node, ast.Assign) and dotted(node.value):
-                self._aliases[dotted(node.targets[0])] = node.value
+            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and dotted(node.value):
+                self._aliases[node.targets[0].id] = node.value
+
+    @property
+    def first_names(self) -> set[str]:
+        """Return the names with which a callee may begin, if it stands for something of a watched module."""
+        names = {name for name, meaning in self._imported.items() if self._is_watched(meaning.partition(".")[0])}
+        links = [*((name, node.bases[0]) for name, node in self._classes.items()), *self._aliases.items()]
+        firsts = [(name, dotted(node).partition(".")[0]) for name, node in links]
+        while more := {name for name, first in firsts if first in names} - names:
+            names |= more
+        return names
+
+    def assigns_an_instance(self, node: ast.AST) -> bool:
+        """Return whether a node sets a variable to the result of calling something of a watched module."""
+        if not (isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)):
+            return False
+        callee = self._full_name(node.value.func) if isinstance(node.value, ast.Call) else ""
+        return bool(callee) and self._is_watched(callee.partition(".")[0])
 
     def members_in(self, call: ast.Call, values: dict[str, ast.expr]) -> Iterator[tuple[str, str]]:
         """Yield each keyword argument and method that a call uses, after the full name of its class or function.

@@ -8,9 +8,10 @@ from __future__ import annotations
 import ast
 import re
 from enum import Enum
-from typing import Collection, Iterator, Sequence
+from typing import Callable, Collection, Iterator, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
+from unstated.checks.nodes import children_of, nodes_in
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CATCH_ALL = {"Exception", "BaseException"}
@@ -56,7 +57,7 @@ def catches(caught: Collection[str], exception: str) -> bool:
 
 def is_probe(test: ast.expr) -> bool:
     """Return whether a test looks at a version, a platform or a feature, and so guards both of its branches."""
-    for node in ast.walk(test):
+    for node in nodes_in(test):
         if isinstance(node, ast.Constant) and "version" in str(node.value).lower():
             return True
         if _PROBE.search(getattr(node, "id", getattr(node, "attr", ""))):
@@ -86,17 +87,23 @@ def taken_statements(body: Sequence[ast.stmt], conditions: Conditions) -> Iterat
             yield statement
 
 
-def unguarded_nodes(parent: ast.AST, conditions: Conditions) -> Iterator[ast.AST]:
-    """Yield the nodes of a module or function that are under no guard, on no untaken branch, in no inner function."""
-    children = list(ast.iter_child_nodes(parent))
-    if isinstance(parent, ast.If):
-        truth = conditions.truth(parent.test)
-        if truth is not None:
-            children = list(parent.body if truth else parent.orelse)
-    for node in children:
-        if not isinstance(node, FUNCTIONS) and not _is_a_guard(node):
-            yield node
-            yield from unguarded_nodes(node, conditions)
+def unguarded_nodes(scope: ast.AST, conditions: Conditions, is_wanted: Callable[[ast.stmt], bool]) -> list[ast.AST]:
+    """Return the nodes of a module or function that are under no guard, on no untaken branch, in no inner function.
+
+    A statement that `is_wanted` refuses is left out, with all that it holds.
+    """
+    found = []
+    waiting = children_of(scope)[::-1]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, FUNCTIONS) or (isinstance(node, ast.stmt) and not is_wanted(node)) or _is_a_guard(node):
+            continue
+        found.append(node)
+        if isinstance(node, ast.If) and (truth := conditions.truth(node.test)) is not None:
+            waiting += reversed(node.body if truth else node.orelse)
+        else:
+            waiting += reversed(children_of(node))
+    return found
 
 
 def _is_a_guard(node: ast.AST) -> bool:

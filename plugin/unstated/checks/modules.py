@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable, Collection, Final, Iterator, Literal, NamedTuple, Sequence
@@ -130,12 +130,13 @@ class Modules:
         return self._outlines[module.name]
 
     def _quick_outline(self, module: Module) -> Outline | None:
-        def make(text: str) -> Outline | None:
-            top = module.family if "." not in module.family else ""
-            return quick_outline(text, self.conditions, lambda name: name != top and name not in self._unwatched)
-
+        make = partial(quick_outline, conditions=self.conditions, is_watched=self.watched_by(module))
         fields = self.remembered(module, "outline", make)
         return Outline(*fields) if fields else None
+
+    def watched_by(self, module: Module) -> Callable[[str], bool]:
+        """Return the test of whether a module's uses of a top-level module are checked. Its own package's are not."""
+        return lambda top: top != module.family and top not in self._unwatched
 
     def exact_outline(self, module: Module) -> Outline | None:
         """Return the outline made from a module's whole syntax tree, or None if the module does not parse."""

@@ -87,11 +87,14 @@ class Survey:
         return Modules(self._path.trees, self.target, self._path.standard - watched, cache)
 
     @cached_property
+    def _libraries(self) -> Libraries:
+        return Libraries(self.environment, self.book, self.facts, self.owners)
+
+    @cached_property
     def _walk(self) -> Walk:
-        libraries = Libraries(self.environment, self.book, self.facts, self.owners)
         versions = {**self.facts.packages, "python": Package("python", self.target.version)}
         variables = os.environ.keys() if self.environment else ()
-        return Walk(self.modules, self._path.standard, libraries, versions, self.book, variables)
+        return Walk(self.modules, self._path.standard, self._libraries, versions, self.book, variables)
 
     @cached_property
     def _judge(self) -> Judge:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any, Collection, Iterator, Mapping, Sequence
 
 from unstated.checks.calls import has_member, members_used
@@ -114,8 +115,8 @@ class Walk:
             imported = {name.partition(".")[0] for name, _ in outline.imports}
             if not imported - {"", module.family.partition(".")[0]} - self._standard:
                 continue
-            uses = modules.remembered(module, "members", lambda text: members_used(text, modules.conditions))
-            for line, name, member in uses or ():
+            read = partial(members_used, conditions=modules.conditions, is_watched=modules.watched_by(module))
+            for line, name, member in modules.remembered(module, "members", read) or ():
                 other = None if name.partition(".")[0] in self._standard else modules.find(name)
                 if other and other.family != module.family and self._lacks(other, member):
                     yield Fault(MISSING_NAME, module, line, name, member, "AttributeError", sure=False)

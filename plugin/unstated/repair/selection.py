@@ -7,10 +7,11 @@ import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Collection, Hashable, Mapping, Sequence
+from typing import Any, Callable, Collection, Hashable, Mapping, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest
+from unstated.checks.ahead import Stopped, read_ahead
 from unstated.checks.change import Change
 from unstated.checks.post_install import is_a_lock, roots_of
 from unstated.checks.selection import FEW_LINES, Limit, Published, Selection
@@ -18,10 +19,11 @@ from unstated.checks.stamps import host_stamp
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Tree
 from unstated.facts.index import store
-from unstated.facts.index.client import Unreachable
+from unstated.facts.index.client import Unreachable, local_path
 from unstated.facts.index.files import applicable
 from unstated.installers.protocol import Release
 from unstated.installers.session import Session
+from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
 from unstated.repair.catalog import Catalog
@@ -33,14 +35,17 @@ _MOST_LOOKUPS = 6  # of dates on an index, after one install
 class Research:
     """This class holds what one command has learned of releases, across the changes that the command makes."""
 
-    def __init__(self, session: Session, change: Change | None) -> None:
-        """Take the install that has just ended, or None to ask about every package that is there for its own sake."""
+    def __init__(self, session: Session, change: Change | None, packages: Mapping[str, Package] | None = None) -> None:
+        """Take the install that has just ended, or None to ask about every package that is there for its own sake.
+
+        `packages` are those that will be there, if the install is still running.
+        """
         self.session = session
         self.change = change
         self.readings: dict[Hashable, Any] = {}
         self.gaps: list[str] = []  # what could not be checked
         self.has_lost_index = False
-        packages = session.snapshot.facts.packages
+        packages = packages or session.snapshot.facts.packages
         dates = change.dates if change else {}
         self._dates = {(name, packages[name].version): date for name, date in dates.items() if name in packages}
         self._lookups_left = _MOST_LOOKUPS if change else len(packages)
@@ -51,7 +56,7 @@ class Research:
         if release not in self._dates and may_ask:
             path = self.session.book.settings.cache_dir / "sound" / digest(["date", *release, package.conda_name])
             date = store.load(path) or ""
-            if not date and self._lookups_left:
+            if not date and self._lookups_left and self._may_have_dates(package):
                 self._lookups_left -= 1
                 try:
                     date = self.catalog.date_of(package)
@@ -61,6 +66,14 @@ class Research:
                     store.save(path, date)
             self._dates[release] = date
         return self._dates.get(release, "")
+
+    def _may_have_dates(self, package: Package) -> bool:
+        """Return whether a package's sources are more than plain folders. Asking pip would take a third of a second."""
+        settings = self.session.pip_settings
+        if package.ecosystem is not PYPI or not settings.get("PIP_NO_INDEX") or "PIP_FIND_LINKS" not in settings:
+            return True
+        folders = map(local_path, settings["PIP_FIND_LINKS"].split())
+        return not all(folder and folder.is_dir() and not (folder / "index.html").exists() for folder in folders)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -171,7 +184,7 @@ class InstalledSelection(Selection):
 
     def identity_of(self, key: str) -> Hashable:
         package = self.packages[key]
-        return key, package.version, package.conda_name, len(self._survey.owners.listing(package))
+        return key, package.version, package.conda_name, self._survey.owners.by_name[key].code_digest
 
     def date_of(self, key: str) -> str:
         """Return a release's date. Where the installer has given none, only a named package's is looked up.
@@ -223,3 +236,34 @@ class InstalledSelection(Selection):
 
     def _path_of(self, setting: Hashable) -> Path:
         return self._survey.book.settings.cache_dir / "sound" / digest([self._research.stamp, repr(setting)])
+
+
+def rehearse(session: Session, change: Change, wheels: Sequence[Path], should_stop: Callable[[], bool]) -> None:
+    """Read ahead for the checks of an install that is still running, and ask the index for the dates that they want.
+
+    The session keeps the index's pages, and is left with a snapshot that has read nothing yet.
+    """
+
+    def selection_of(survey: Survey) -> Selection:
+        return _Rehearsed(Research(session, change, survey.owners.packages), survey, should_stop)
+
+    read_ahead(wheels, session.snapshot, change, should_stop, selection_of if change.may_read_uses else None)
+    session.refresh()
+
+
+class _Rehearsed(InstalledSelection):
+    """This selection ends a rehearsal when it is told to, and before any download, which could not be broken off."""
+
+    def __init__(self, research: Research, survey: Survey, should_stop: Callable[[], bool]) -> None:
+        super().__init__(research, survey)
+        self._should_stop = should_stop
+
+    def keep_time(self) -> None:
+        if self._should_stop():
+            raise Stopped("the install has ended")
+
+    def opened(self, key: str, version: str) -> AbstractContextManager[Tree]:
+        raise Stopped(f"{key} {version} would have to be fetched")
+
+    def requirements(self, key: str, version: str) -> Sequence[str]:
+        raise Stopped(f"{key} {version} would have to be fetched")

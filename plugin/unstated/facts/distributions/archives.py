@@ -53,6 +53,9 @@ class Wheel(_Archive):
     def size(self, path: str) -> int:
         return self._archive.getinfo(self._members[path]).file_size if path in self._members else 0
 
+    def checksum(self, path: str) -> int | None:
+        return self._archive.getinfo(self._members[path]).CRC if path in self._members else None
+
 
 class SourceArchive(_Archive):
     """A source archive is read as if the folder that holds its top-level module `top` were site-packages."""

@@ -16,6 +16,7 @@ _LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|pyd)$")
 _ANY_MODULE = re.compile(r"\n([^/.\n]+)[^\n]*\.(?:py|so|pyd)(?=\n)")
 _PLAIN_MODULE = re.compile(r"\n([A-Za-z_]\w*)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))(?=\n)")
 _PACKAGE = re.compile(r"\n((?:[A-Za-z_]\w*/){1,4})__init__\.")
+_NOT_AS_SHIPPED = (".pyc", "../", ".data/", ".dist-info/")  # an installer adds or moves such files
 _MANY_MODULES = 150
 TEST_MODULES = ("test", "tests")  # many distributions ship these by mistake
 
@@ -69,6 +70,13 @@ class Distribution(ABC):
     def listing(self) -> str:
         """Return the files' paths as one text that is quick to search, with a line break around each path."""
         return "\n".join(["", *self.files, ""])
+
+    @cached_property
+    def code_digest(self) -> str:
+        """Return a value that tells builds of a release apart, and is the same for a wheel and for its install."""
+        rows = self.metadata_file("RECORD").splitlines() or self.files
+        shipped = sorted(row for row in rows if not any(map(row.__contains__, _NOT_AS_SHIPPED)))
+        return hashlib.sha256("\n".join(shipped).encode(errors="replace")).hexdigest()[:24]
 
     def has(self, path: str) -> bool:
         """Return whether the distribution has a file, or has any file below a folder whose path ends in a slash."""
