@@ -22,7 +22,7 @@ from unstated.model.scope import Scope
 from unstated.model.specs import Need
 from unstated.model.target_python import TargetPython
 from unstated.planner.actions import Install, WriteShim
-from unstated.planner.plan import suppliers
+from unstated.planner.effects import suppliers
 from unstated.planner.wording import system_commands
 
 IMPORT = "from . import _ext\n"

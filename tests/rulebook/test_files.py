@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from unstated._compat import parse_toml
 from unstated.base.errors import InputError
-from unstated.base.storage import METADATA
+from unstated.base.storage import METADATA, RULE_SCHEMA
 from unstated.rulebook.files import read_document
-from unstated.rulebook.schema import SCHEMA_FILE, faults, has_format
+from unstated.rulebook.schema import faults, has_format
 
 HEAD = 'package = "lib"\n[[rule]]\nid = "first"\nwhy = "So."\n[[rule]]\nid = "second"\nwhy = "So."\n'
 
@@ -51,7 +51,7 @@ def test_files_as_windows_saves_them(tmp_path):
 FORMATS = jsonschema.FormatChecker([])
 for name in ("specifier", "requirement", "need"):
     FORMATS.checks(name)(lambda text, name=name: not isinstance(text, str) or has_format(text, name))
-VALIDATOR = jsonschema.Draft202012Validator(json.loads(SCHEMA_FILE.read_text()), format_checker=FORMATS)
+VALIDATOR = jsonschema.Draft202012Validator(json.loads(RULE_SCHEMA.read_text()), format_checker=FORMATS)
 SAMPLES = [parse_toml((METADATA / f"rules/{name}.toml").read_text()) for name in ("onnxruntime-training", "horovod")]
 
 

@@ -12,11 +12,13 @@ import select
 import shlex
 import sys
 import traceback
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
-from unstated.model.findings import NOTE, Finding
 from unstated.model.secrets import Secrets, is_secret_name
+
+if TYPE_CHECKING:
+    from unstated.model.findings import Finding
 
 logger = logging.getLogger("unstated")
 logger.addHandler(logging.NullHandler())
@@ -102,7 +104,7 @@ class Console(NamedTuple):
     def tell(self, findings: Iterable[Finding]) -> None:
         """Print each finding's message, as a note or as a warning according to its severity."""
         for finding in findings:
-            if finding.severity == NOTE:
+            if finding.severity == "note":
                 self.say(finding.message)
             else:
                 self.warn(finding.message)

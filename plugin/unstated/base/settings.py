@@ -12,7 +12,6 @@ from typing import Any, Literal, Mapping, NamedTuple, cast, get_args
 from unstated import SETTINGS
 from unstated._compat import INSIDE_PIP, parse_toml, platformdirs
 from unstated.base.errors import InputError
-from unstated.base.processes import query
 from unstated.base.storage import PACKAGE, read_text
 
 # What our processes tell each other. None is a setting of the user's.
@@ -193,6 +192,8 @@ def read_condarc() -> dict[str, Any]:
     if not files:
         return {}
     if INSIDE_PIP:
+        from unstated.base.processes import query
+
         result = query(*tool_command(__name__))
         if not result:
             raise InputError(result.stderr.strip())

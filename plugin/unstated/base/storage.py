@@ -13,6 +13,7 @@ from typing import Any, Iterator
 
 PACKAGE = Path(__file__).resolve().parents[1]
 METADATA = PACKAGE / "metadata" if (PACKAGE / "metadata" / "rules").is_dir() else PACKAGE.parents[1] / "metadata"
+RULE_SCHEMA = METADATA / "rule.schema.json"
 
 
 def write_atomically(path: Path, content: str | bytes, like: Path | None = None) -> None:

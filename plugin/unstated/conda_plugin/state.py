@@ -16,7 +16,8 @@ from unstated.facts.machine.installed import facts_of
 from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import CONDA, Facts, Package
 from unstated.planner.actions import Constrain, Install, Match, Require, Supply
-from unstated.planner.plan import Plan, actions_of, make_plan, requirements_of, suppliers
+from unstated.planner.effects import actions_of, requirements_of, suppliers
+from unstated.planner.plan import Plan, make_plan
 
 
 class RequestState:

@@ -15,7 +15,7 @@ from unstated.installers.session import Session
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import intersect
 from unstated.planner.actions import Require, Supply
-from unstated.planner.plan import suppliers
+from unstated.planner.effects import suppliers
 from unstated.planner.wording import missing_needs, reasons
 
 

@@ -28,7 +28,7 @@ from unstated.installers.session import Session
 from unstated.model.rules import BuildSettings, Rule
 from unstated.model.specs import Spec
 from unstated.planner.actions import BuildProject, Match, Supply
-from unstated.planner.plan import requirements_of
+from unstated.planner.effects import requirements_of
 from unstated.rulebook.learned import inferred_rule
 
 _COMPILER_FAILED = re.compile(r"error: [Cc]ommand .* (failed with|returned non-zero)|CompileError|ninja: build stopped")

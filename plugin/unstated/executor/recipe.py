@@ -23,7 +23,8 @@ from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.specs import name_in
 from unstated.planner.actions import Build, Match, Supply
-from unstated.planner.plan import actions_of, matches_for
+from unstated.planner.effects import actions_of
+from unstated.planner.plan import matches_for
 
 _JOBS = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "MAKEFLAGS": "-j{jobs}"}
 _ADDED_UP = ("CFLAGS", "CXXFLAGS", "FFLAGS")

@@ -19,7 +19,7 @@ from unstated.model.specs import Need, Spec
 from unstated.model.versions import minor, parse_version
 from unstated.planner.actions import Match
 from unstated.planner.cuda.stack import conda_stack
-from unstated.planner.plan import suppliers
+from unstated.planner.effects import suppliers
 
 NO_DRIVER = "no NVIDIA driver found. To build for another machine's cards, set UNSTATED_GPU, such as 8.0,9.0"
 _COMPILER = "g++"

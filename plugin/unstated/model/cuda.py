@@ -191,6 +191,10 @@ class CudaTables:
     def knows(self, name: str) -> bool:
         return name in self._builds or name in self._family
 
+    def mentions(self, name: str) -> bool:
+        """Return whether the tables have a package's builds, or limit its releases to some cards."""
+        return self.knows(name) or bool(self.limits(name))
+
     def is_chosen_by_us(self, name: str) -> bool:
         """Return whether we filter a package's files by their CUDA builds before a resolver sees them."""
         return self.knows(name) or any(name in index.companions for index in self.indexes)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from unstated.model.specs import Need, Spec
-from unstated.model.tables import Names, Provider
 from unstated.model.versions import conda_spec
+
+if TYPE_CHECKING:
+    from unstated.model.tables import Names, Provider
 
 
 class Ecosystem(Protocol):

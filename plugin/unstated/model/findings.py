@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 from unstated.model.facts import Package
-from unstated.model.rules import Rule
 from unstated.model.source import Place
+
+if TYPE_CHECKING:
+    from unstated.model.rules import Rule
 
 Severity = Literal["error", "warning", "note"]
 ERROR: Final[Severity] = "error"

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import is_verbose, without_secrets
-from unstated.base.processes import run_attached
 from unstated.base.settings import HANDOFF, tool_command
 from unstated.base.storage import PACKAGE, scratch_folder
 from unstated.checks import change
@@ -89,6 +88,8 @@ def hand_off(handoff: Handoff) -> int:
     """Run the process that finishes the install, wait for it, and return the exit status for pip."""
     if not (PACKAGE / "__init__.py").exists():  # this command has just uninstalled us
         return 0
+    from unstated.base.processes import run_attached
+
     variables = {name: value for name, value in os.environ.items() if name not in _THIS_PIP}
     with scratch_folder() as folder:
         deferred = {name: _put_aside(entry, folder) for name, entry in handoff.deferred.items()}

@@ -15,7 +15,6 @@ from unstated.facts.machine.installed import DistInfo, distributions
 from unstated.model.facts import Package
 from unstated.model.specs import name_in
 from unstated.rulebook import Rulebook
-from unstated.rulebook.learned import inferred_rule
 
 _TOP_FILE = re.compile(r"\n([A-Za-z]\w*(?:/__init__)?\.py)(?=\n)")
 
@@ -50,6 +49,8 @@ def refuse_overwrites(wheels: Mapping[Package, str], environment: Environment, b
 
 
 def _refuse_if_unrelated(old: Distribution, new: Distribution, path: str, book: Rulebook) -> None:
+    from unstated.rulebook.learned import inferred_rule
+
     rule = inferred_rule(old.package, new.name, "", conflicts=(new.name,))
     if _are_unrelated(old, new, path, book) and not book.is_skipped(rule):
         raise UnstatedError(

@@ -12,7 +12,8 @@ from unstated.model.facts import Facts
 from unstated.model.rules import Rule
 from unstated.model.specs import Need
 from unstated.planner.actions import Supply
-from unstated.planner.plan import Plan, can_install, has_steps, side_supplier
+from unstated.planner.effects import can_install, side_supplier
+from unstated.planner.plan import Plan, has_steps
 from unstated.planner.wording import missing_needs
 from unstated.rulebook import Rulebook
 

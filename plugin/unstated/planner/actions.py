@@ -10,16 +10,18 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import ClassVar, Iterable, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Iterable, NamedTuple
 
-from unstated.model.build_table import BuildMode
-from unstated.model.details import Detail, build_details, download_detail, shim_detail, step_details
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import SOURCE, THE_COMMAND, Facts, Package
 from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import NOTHING
-from unstated.planner.knowledge import Knowledge
+
+if TYPE_CHECKING:
+    from unstated.model.build_table import BuildMode
+    from unstated.model.details import Detail
+    from unstated.planner.knowledge import Knowledge
 
 
 class Match(NamedTuple):
@@ -140,6 +142,8 @@ class Require(Action):
         return f"{package} needs {self.spelled(book)}: {rule.why} [{rule.id}]"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import Detail
+
         return [Detail(f"{self.verb}s", self.spelled(book))]
 
 
@@ -178,6 +182,8 @@ class Supply(Action):
         return f"{package} needs {self.need}: {rule.why} [{rule.id}]"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import Detail
+
         packages = book.provider(self.need).packages(facts.platform)
         ways = "; ".join(f"{manager}: {name}" for manager, name in packages.items())
         on_host = ", which this machine has" if facts.host_has(self.need) else ""
@@ -210,6 +216,8 @@ class Build(Action):
         return f"will {self.explain()}" if self.is_from_source else ""
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import build_details
+
         return build_details(self.settings) if self.is_from_source else ()
 
 
@@ -279,6 +287,8 @@ class WriteShim(Action):
         return f"there is no sign of the fix to the import {self.match.reason()}"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import shim_detail
+
         return [shim_detail(self.shim)] if isinstance(self.shim, Shim) else ()
 
 
@@ -304,6 +314,8 @@ class RunStep(Action):
         return f"will {self.explain()}"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import step_details
+
         return step_details(self.step)
 
 
@@ -383,4 +395,6 @@ class Offer(Action):
         return f"{package} may need {self.download.what}. Type: {shlex.join(self.download.run)} [{rule.id}]"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
+        from unstated.model.details import download_detail
+
         return [download_detail(self.download)]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Mapping, Protocol
+from typing import TYPE_CHECKING, Mapping, Protocol
 
-from unstated.model.cuda import CudaTables
-from unstated.model.obstacles import Obstacles
-from unstated.model.rules import Rule
-from unstated.model.specs import Need
-from unstated.model.tables import Names, Provider
+if TYPE_CHECKING:
+    from unstated.model.cuda import CudaTables
+    from unstated.model.obstacles import Obstacles
+    from unstated.model.rules import Rule
+    from unstated.model.specs import Need
+    from unstated.model.tables import Names, Provider
 
 
 class Knowledge(Protocol):

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.model.facts import Facts, Package
-from unstated.model.findings import Finding
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
 from unstated.planner import wording
-from unstated.planner.actions import Require
-from unstated.planner.cuda.candidates import CudaCandidateFilter
-from unstated.planner.knowledge import Knowledge
-from unstated.planner.plan import (
-    Plan,
-    certain_matches,
-    has_steps,
-    make_plan,
-    matches_for,
-    requirements_of,
-    stands_alone,
-)
+from unstated.planner.cuda.choices import CudaChoices
+from unstated.planner.plan import Plan, certain_matches, has_steps, make_plan, matches_for, stands_alone
 from unstated.planner.search import Requirement, Unresolvable, settle
 from unstated.planner.wording import Pin
+
+if TYPE_CHECKING:
+    from unstated.model.findings import Finding
+    from unstated.planner.actions import Match, Require
+    from unstated.planner.cuda.candidates import CudaCandidateFilter
+    from unstated.planner.knowledge import Knowledge
 
 
 class PackageFile(NamedTuple):
@@ -54,7 +50,14 @@ class Resolution:
         self.pins: list[Pin] = []
         self.excused: set[tuple[str, str]] = set()  # the keys of the actions that have given way to the request
         self._held: list[Requirement] = []
-        self.cuda_filter = CudaCandidateFilter(before, book, self.roots)
+        self.cuda_choices = CudaChoices()
+
+    @cached_property
+    def cuda_filter(self) -> CudaCandidateFilter:
+        """Return the filter for the files of a package that has CUDA builds, which most requests never meet."""
+        from unstated.planner.cuda.candidates import CudaCandidateFilter
+
+        return CudaCandidateFilter(self.before, self.book, self.roots, self.cuda_choices)
 
     def ask(self, spec: Spec, *, constraint: bool = False) -> None:
         """Add one of the user's requirements, or constraints, to the request."""
@@ -77,17 +80,19 @@ class Resolution:
         These are required packages, and bounds on packages that are sure to be installed.
         """
         matches = [match for match in matches_for(package, self.before, self.book) if stands_alone(match.rule)]
-        actions = [
-            action
-            for match in matches
-            if not match.rule.soft
-            for action in requirements_of(match, self.before, self.book)
-        ]
+        actions = self._requirements_of([match for match in matches if not match.rule.soft])
         actions = [action for action in actions if action.spec.name != package.name and self._is_ours(action)]
         required = {action.spec.name for action in actions if action.required}
-        self.cuda_filter.added |= required
+        self.cuda_choices.added |= required
         sure = {*declared, *self.roots, *required}
         return [action for action in actions if action.spec.name in sure and not self._is_covered(action.spec.name)]
+
+    def _requirements_of(self, matches: Sequence[Match]) -> list[Require]:
+        if not matches:
+            return []
+        from unstated.planner.effects import requirements_of
+
+        return [action for match in matches for action in requirements_of(match, self.before, self.book)]
 
     def _is_covered(self, name: str) -> bool:
         return any(other in self.roots or other in self.before.packages for other in self.book.coverers(name))
@@ -153,7 +158,7 @@ class Resolution:
                 if keys <= self.excused:
                     raise
                 self.excused |= keys
-                self.cuda_filter.is_enabled = True
+                self.cuda_choices.is_enabled = True
 
     def overruled(self, resolved: Resolved) -> list[Finding]:
         """Return a warning for each rule that has given way to the request, and that the result breaks."""
@@ -168,10 +173,10 @@ class Resolution:
             try:
                 resolved = settle(resolve, self.broken, self.before.packages.__contains__, [*early_bounds, *self._held])
             except Unresolvable:
-                if not early_bounds and not (self.cuda_filter.is_enabled and self.cuda_filter.has_narrowed):
+                if not early_bounds and not (self.cuda_choices.is_enabled and self.cuda_choices.has_narrowed):
                     raise
                 # The early bounds are dropped first, and the choice of CUDA builds only after them.
-                self.cuda_filter.is_enabled = bool(early_bounds)
+                self.cuda_choices.is_enabled = bool(early_bounds)
                 early_bounds = []
                 continue
             pins = [pin for pin in self._broken_dependents(resolved) if pin not in self.pins]
@@ -188,7 +193,7 @@ class Resolution:
             for m in certain_matches(spec, Package(spec.name, ""), self.before, self.book)
         ]
         certain = [match for match in certain if not match.rule.when.origin and not match.rule.soft]
-        actions = [action for match in certain for action in requirements_of(match, self.before, self.book)]
+        actions = self._requirements_of(certain)
         actions = [action for action in actions if action.key not in self.excused]
         impossible = [
             each
@@ -197,8 +202,8 @@ class Resolution:
         ]
         if impossible:
             raise Unresolvable(impossible)
-        self.cuda_filter.added |= {action.spec.name for action in actions if action.required}
-        installed = [each for each in make_plan(self.before, self.book).of(Require) if not each.match.rule.soft]
+        self.cuda_choices.added |= {action.spec.name for action in actions if action.required}
+        installed = [each for each in make_plan(self.before, self.book).requirements if not each.match.rule.soft]
         actions += [
             each for each in installed if each.spec.name in self.roots and each.match.package.name not in self.roots
         ]
@@ -206,7 +211,7 @@ class Resolution:
 
     def _broken_dependents(self, resolved: Resolved) -> list[Pin]:
         """Return the installed packages' requirements that a rule's bound would break. pip itself would only warn."""
-        moved = {action.spec.name for action in self.plan(resolved).of(Require) if action.spec.versions}
+        moved = {action.spec.name for action in self.plan(resolved).requirements if action.spec.versions}
         moved |= {requirement.spec.name for requirement in resolved.added}
         moved &= resolved.arriving & self.before.packages.keys() - self.roots.keys()
         if not moved:
@@ -223,7 +228,7 @@ class Resolution:
 
         The cause is either the choice of a CUDA build, or a bound that avoids the releases that a rule applies to.
         """
-        yield from self.cuda_filter.notes(resolved.packages[name] for name in sorted(resolved.arriving))
+        yield from self.cuda_choices.notes(resolved.packages[name] for name in sorted(resolved.arriving))
         applying = {match.rule.id for match in self.plan(resolved).matches}
         for spec, _, cause in resolved.added:
             if cause and cause.match.rule.id not in applying:
@@ -237,9 +242,9 @@ class Resolution:
         yield from map(wording.note, self.detours(resolved))
         moved = {each.cause.key for each in resolved.added if each.cause}
         yield from wording.announce(
-            plan, (a for a in plan.of(Require) if a.key in moved or not briefly), arriving, book
+            plan, (a for a in plan.requirements if a.key in moved or not briefly), arriving, book
         )
-        for name in sorted(arriving & self.cuda_filter.added - self.roots.keys()):
+        for name in sorted(arriving & self.cuda_choices.added - self.roots.keys()):
             package = resolved.packages[name]
             size = book.cuda.size(name)
             if size and book.cuda.build_of(package, plan.facts.platform):

@@ -7,11 +7,13 @@ cycle to the resolver's graph, on which resolvelib can go wrong.
 
 from __future__ import annotations
 
-from typing import Callable, Iterable, NamedTuple, Sequence, TypeVar
+from typing import TYPE_CHECKING, Callable, Iterable, NamedTuple, Sequence, TypeVar
 
 from unstated.model.specs import Spec
-from unstated.planner.actions import Require
 from unstated.planner.plan import escapes
+
+if TYPE_CHECKING:
+    from unstated.planner.actions import Require
 
 Solution = TypeVar("Solution")
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.model.ecosystems import Ecosystem
-from unstated.model.findings import NOTE, WARNING, Finding
-from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import overlap
-from unstated.planner.actions import Match, Refuse, Require, Supply
-from unstated.planner.cuda.stack import cuda_notes
-from unstated.planner.knowledge import Knowledge
 from unstated.planner.plan import Plan
+
+if TYPE_CHECKING:
+    from unstated.model.findings import Finding
+    from unstated.model.obstacles import Circumstances
+    from unstated.planner.actions import Match, Refuse, Require, Supply
+    from unstated.planner.knowledge import Knowledge
 
 
 class Pin(NamedTuple):
@@ -30,6 +31,19 @@ def announce(
 
     Raise UnstatedError if the install would overwrite the files of an unrelated package.
     """
+    if plan.actions:
+        yield from _about_actions(plan, kept, arriving, book, ecosystem)
+    if any(map(book.cuda.knows, arriving)):
+        from unstated.planner.cuda.stack import cuda_notes
+
+        yield from cuda_notes(plan.facts, book, arriving)
+
+
+def _about_actions(
+    plan: Plan, kept: Iterable[Require], arriving: Collection[str], book: Knowledge, ecosystem: Ecosystem | None
+) -> Iterator[Finding]:
+    from unstated.planner.actions import Refuse
+
     for refusal in plan.of(Refuse):
         if refusal.match.package.name in arriving or refusal.other.name in arriving:
             raise UnstatedError(f"nothing was changed: {refusal.shortfall(book)}\n{way_out_of(refusal)}")
@@ -41,11 +55,12 @@ def announce(
     ]
     lines += [action.announcement() for action in plan.actions if action.match.package.name in arriving]
     yield from (note(line) for line in lines if line)
-    yield from cuda_notes(plan.facts, book, arriving)
 
 
 def note(message: str) -> Finding:
     """Return a message about a plan as a finding of the lowest severity."""
+    from unstated.model.findings import NOTE, Finding
+
     return Finding("plan", message, NOTE)
 
 
@@ -66,6 +81,8 @@ def after_failure(
 
 def dropped_rule_warning(action: Require, book: Knowledge) -> Finding:
     """Return the warning for a rule that has given way to the request."""
+    from unstated.model.findings import WARNING, Finding
+
     message = f"the request leaves no room for this: {action.shortfall(book)}"
     return Finding("unmet-rule", message, WARNING, package=action.match.package, rule=action.match.rule)
 
@@ -117,8 +134,12 @@ def overruled(
     actions: Sequence[Require], pins: Sequence[Pin], book: Knowledge, ecosystem: Ecosystem | None = None
 ) -> list[Finding]:
     """Return the warning, if one is due, for rules that have given way to the request."""
+    if not actions:
+        return []
+    from unstated.model.findings import WARNING, Finding
+
     lead = "the request stands as it is, though the result may not work"
-    return [Finding("unmet-rule", conflict(actions, pins, book, "", ecosystem, lead), WARNING)] if actions else []
+    return [Finding("unmet-rule", conflict(actions, pins, book, "", ecosystem, lead), WARNING)]
 
 
 def way_out_of(refusal: Refuse) -> str:

@@ -14,7 +14,7 @@ from unstated.model.facts import Package
 from unstated.model.history import HistoryEntry
 from unstated.model.specs import Spec, canonical
 from unstated.planner.actions import Match, Require
-from unstated.planner.plan import requirements_of
+from unstated.planner.effects import requirements_of
 from unstated.repair.pins import Typed, is_exact, typed_specs
 
 

@@ -1,32 +1,36 @@
-"""This module joins the shipped rules, a site's own rules and the learned rules into one rulebook."""
+"""This module joins the shipped rules, a site's own rules and the learned rules into one rulebook.
+
+Every install makes a rulebook, and few read its tables, so the code for each is imported on first use.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Iterable
+from typing import TYPE_CHECKING, Any, Iterable
 
 from unstated.base.errors import InputError
 from unstated.base.settings import Settings
 from unstated.base.state import StateFiles
 from unstated.base.storage import METADATA, read_text
-from unstated.model.assumptions import Assumptions
-from unstated.model.build_table import BuildTable
 from unstated.model.cuda import CudaTables
 from unstated.model.facts import Package
-from unstated.model.module_table import ModuleTable
-from unstated.model.native import ENDINGS, NativeTable
-from unstated.model.obstacles import Obstacles
-from unstated.model.rules import Rule
-from unstated.model.slow_builds import SlowBuilds
 from unstated.model.specs import Need
-from unstated.model.tables import Names, Provider
 from unstated.model.versions import contains
 from unstated.rulebook.bundles import in_force
-from unstated.rulebook.files import Problem, problem_at, read_document
 from unstated.rulebook.folder import Folder, read_table
-from unstated.rulebook.learned import inferred_rule, is_about_the_same, save_rule, without_commands
+
+if TYPE_CHECKING:
+    from unstated.model.assumptions import Assumptions
+    from unstated.model.build_table import BuildTable
+    from unstated.model.module_table import ModuleTable
+    from unstated.model.native import NativeTable
+    from unstated.model.obstacles import Obstacles
+    from unstated.model.rules import Rule
+    from unstated.model.slow_builds import SlowBuilds
+    from unstated.model.tables import Names, Provider
+    from unstated.rulebook.problem import Problem
 
 _SHAPES = {"providers": "providers", "names": "conda_names", "modules": "modules"}
 
@@ -56,6 +60,8 @@ class Rulebook:
             for site_folder in settings.rules:
                 path = site_folder / "tables" / f"{name}.toml"
                 if path.exists():
+                    from unstated.rulebook.files import read_document
+
                     document, problems = read_document(path, shape)
                     self._site_tables[name].append(document)
                     self.problems += problems
@@ -92,6 +98,8 @@ class Rulebook:
 
     def assume(self, rules: Iterable[Rule]) -> None:
         """Enable inferred rules for this run, skipping any rule with a need that no provider table lists."""
+        from unstated.rulebook.learned import without_commands
+
         for rule in map(without_commands, rules):
             build_needs = rule.build.needs if rule.build else ()
             if all(self.find_provider(need.name) for need in (*rule.needs, *build_needs)):
@@ -103,6 +111,8 @@ class Rulebook:
 
         The rule is merged with any saved rule that has the same id.
         """
+        from unstated.rulebook.learned import save_rule
+
         rule = save_rule(rule, StateFiles(state).rules)
         self.assume([rule])
         if everywhere:
@@ -158,11 +168,15 @@ class Rulebook:
     @cached_property
     def names(self) -> Names:
         """Return the table of conda's names for the index's packages."""
+        from unstated.model.tables import Names
+
         return Names({name: conda for table in self._tables("names") for name, conda in table.get("conda", {}).items()})
 
     @cached_property
     def modules(self) -> ModuleTable:
         """Return the table of the packages that provide each module."""
+        from unstated.model.module_table import ModuleTable
+
         return ModuleTable(
             {name: row for table in self._tables("modules") for name, row in table.get("modules", {}).items()}
         )
@@ -170,16 +184,22 @@ class Rulebook:
     @cached_property
     def providers(self) -> dict[str, Provider]:
         """Return the provider of each program, library and header, by the need's name."""
+        from unstated.model.tables import Provider
+
         return {name: Provider.of(name, row) for table in self._tables("providers") for name, row in table.items()}
 
     @cached_property
     def native(self) -> NativeTable:
         """Return the table of the shared libraries of Windows and macOS."""
+        from unstated.model.native import NativeTable
+
         return NativeTable(self.table("native"))
 
     @cached_property
     def builds(self) -> BuildTable:
         """Return the table of what the build of a user's own project is given."""
+        from unstated.model.build_table import BuildTable
+
         return BuildTable(**self.table("builds"))
 
     @cached_property
@@ -190,16 +210,22 @@ class Rulebook:
     @cached_property
     def obstacles(self) -> Obstacles:
         """Return the table of the names that are known not to install."""
+        from unstated.model.obstacles import Obstacles
+
         return Obstacles(self.table("obstacles"))
 
     @cached_property
     def assumptions(self) -> Assumptions:
         """Return the table of what projects and images take for granted."""
+        from unstated.model.assumptions import Assumptions
+
         return Assumptions.of(self.table("assumptions"))
 
     @cached_property
     def slow_builds(self) -> SlowBuilds:
         """Return the table of how long source builds take."""
+        from unstated.model.slow_builds import SlowBuilds
+
         return SlowBuilds(self.table("slow_builds"))
 
     def table(self, name: str) -> Any:
@@ -220,10 +246,14 @@ class Rulebook:
             return True
         if not (rule.inferred and lifted):
             return False
+        from unstated.rulebook.learned import is_about_the_same
+
         return any(other.id in lifted and is_about_the_same(rule, other) for other in self._written(rule.package))
 
     def has_lifted(self, package: Package) -> bool:
         """Return whether the user has lifted a rule for this release, and so knows of a fault in the release."""
+        from unstated.rulebook.learned import inferred_rule
+
         lifted = self.settings.skip | self.declined
         rules = self._written(package.name)
         is_inferred = any(name.startswith(inferred_rule(package, "", "").id) for name in lifted)
@@ -238,6 +268,8 @@ class Rulebook:
 
     def find_provider(self, name: str) -> Provider | None:
         """Return the provider of a need by its name, which may be that of a DLL or a dylib, or else None."""
+        from unstated.model.native import ENDINGS
+
         return self.providers.get(name) or (self.native.providers.get(name) if name.endswith(ENDINGS) else None)
 
     def _tables(self, name: str) -> list[dict[str, Any]]:
@@ -245,6 +277,8 @@ class Rulebook:
 
     def check(self) -> list[Problem]:
         """Return every problem in the rules and tables, including those that take more than one file to see."""
+        from unstated.rulebook.files import problem_at, read_document
+
         problems = list(self.problems)
         for name, shape in _SHAPES.items():
             _, found = read_document(self.bundle / f"{name}.toml", shape)

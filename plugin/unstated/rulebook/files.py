@@ -4,24 +4,13 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from unstated._compat import parse_toml
 from unstated.base.storage import read_text
 from unstated.base.toml_positions import line_of
+from unstated.rulebook.problem import Problem
 from unstated.rulebook.schema import KeyPath, faults
-
-
-class Problem(NamedTuple):
-    """A problem is a mistake in a TOML file. It prints as `file:line: key: cause`."""
-
-    file: str
-    line: int
-    key: str
-    cause: str
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, [f"{self.file}:{self.line}" if self.line else self.file, self.key, self.cause]))
 
 
 def read_document(path: Path, definition: str = "") -> tuple[dict[str, Any], list[Problem]]:

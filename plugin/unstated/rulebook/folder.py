@@ -8,15 +8,16 @@ import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Callable, Collection
+from typing import TYPE_CHECKING, Any, Callable, Collection
 
 from unstated import __version__
 from unstated._compat import parse_toml
-from unstated.base.storage import digest, stamp_of, write_if_possible
-from unstated.model.rules import Rule, rules_of
+from unstated.base.storage import RULE_SCHEMA, digest, stamp_of, write_if_possible
 from unstated.model.specs import canonical
-from unstated.rulebook.files import Problem, problem_at, read_document
-from unstated.rulebook.schema import SCHEMA_FILE
+from unstated.rulebook.problem import Problem
+
+if TYPE_CHECKING:
+    from unstated.model.rules import Rule
 
 
 class Folder:
@@ -42,7 +43,11 @@ class Folder:
 
     def rules_for(self, package: str) -> list[Rule]:
         """Decode and return the rules of one package."""
-        documents = json.loads(self._documents[slice(*self._spans[package])]) if package in self._spans else ()
+        if package not in self._spans:
+            return []
+        from unstated.model.rules import rules_of
+
+        documents = json.loads(self._documents[slice(*self._spans[package])])
         return [rule for file, document in documents for rule in rules_of(document, Path(file))]
 
 
@@ -58,7 +63,7 @@ def _load(path: Path, cache_dir: Path) -> bytes:
     except OSError as error:
         return _compile([], [Problem(str(path), 0, "", f"can't read this rule folder: {error.strerror}")]).encode()
     files = [f"{path}{os.sep}{name}" for name in names if name.endswith(".toml")] if path.is_dir() else [str(path)]
-    return _cached(path, [str(SCHEMA_FILE), *files], cache_dir, lambda: _compile(files, []))
+    return _cached(path, [str(RULE_SCHEMA), *files], cache_dir, lambda: _compile(files, []))
 
 
 def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], str]) -> bytes:
@@ -79,6 +84,9 @@ def _cached(path: Path, files: list[str], cache_dir: Path, read: Callable[[], st
 
 def _compile(files: list[str], problems: list[Problem]) -> str:
     """Return the compiled form of some rule files: a line of JSON that indexes them, and then their documents."""
+    from unstated.model.rules import rules_of
+    from unstated.rulebook.files import problem_at, read_document
+
     ids: set[str] = set()
     documents: dict[str, list[object]] = {}
     compiled: dict[str, Any] = {"spans": {}, "urls": {}, "coverers": {}, "pypi_only": [], "instead": {}}

@@ -13,18 +13,17 @@ from functools import lru_cache
 from typing import Any, Iterator, Tuple, Union
 
 from unstated._compat import InvalidRequirement, InvalidSpecifier, Requirement, SpecifierSet
-from unstated.base.storage import METADATA
+from unstated.base.storage import RULE_SCHEMA
 from unstated.model.specs import Need
 
 KeyPath = Tuple[Union[str, int], ...]
-SCHEMA_FILE = METADATA / "rule.schema.json"
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 _IN_TOML = {"object": "a table", "array": "a list", "string": "a string", "boolean": "true or false"}
 
 
 @lru_cache(maxsize=None)
 def _schema() -> Any:
-    return json.loads(SCHEMA_FILE.read_bytes())
+    return json.loads(RULE_SCHEMA.read_bytes())
 
 
 def faults(document: object, definition: str = "") -> list[tuple[KeyPath, str]]:

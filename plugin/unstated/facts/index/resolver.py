@@ -104,7 +104,7 @@ class Resolver(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         for name, package in resolved.packages.items():
             if (name, package.variant) in self._pages:
                 pages[name] = self._pages[name, package.variant]
-            usual, *_ = self._resolution.cuda_filter.passed_over.get(name, (package,))
+            usual, *_ = self._resolution.cuda_choices.passed_over.get(name, (package,))
             if name in pages or usual.version != package.version:
                 operator = "<=" if NEWEST in package.version else "=="
                 chosen.append(Spec(name, operator + package.version))

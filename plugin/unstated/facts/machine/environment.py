@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import to_type
 from unstated.base.errors import InputError
-from unstated.base.processes import query
 from unstated.base.settings import tool_python
 from unstated.base.state import STATE_FOLDER, TARGET_STATE_FOLDER, StateFiles
 from unstated.base.storage import is_trusted, read_text
@@ -136,13 +136,13 @@ class Environment(NamedTuple):
     @classmethod
     def current(cls, scheme: Sequence[str] = ()) -> Environment:
         """Return the environment of the running Python, or the place that pip's options in `scheme` name."""
-        namespace: dict[str, Any] = {"scheme": list(scheme)}
-        exec(_DESCRIBE, namespace)
-        return cls.described(namespace["description"])
+        return _described_here(tuple(scheme), tuple(sys.path))
 
     @classmethod
     def of_python(cls, python: Path, scheme: Sequence[str] = ()) -> Environment:
         """Ask a Python for its environment. Raise InputError if the program is not a working Python 3."""
+        from unstated.base.processes import query
+
         start = f"import sys; sys.path = [*filter(None, sys.path)]; scheme = {list(scheme)!a}"  # not the working folder
         result = query(python, "-E", "-c", f"{start}{_DESCRIBE}import json; print(json.dumps(description))")
         if not result or not result.stdout.rstrip().endswith("}"):
@@ -196,6 +196,14 @@ class Environment(NamedTuple):
         if project and not in_project and is_trusted(project):
             found.append(project)
         return cls.at(found[0]) if found else None
+
+
+@lru_cache(maxsize=None)
+def _described_here(scheme: tuple[str, ...], search_path: tuple[str, ...]) -> Environment:
+    """Return the running Python's environment, which is worked out once for each `sys.path`."""
+    namespace: dict[str, Any] = {"scheme": list(scheme)}
+    exec(_DESCRIBE, namespace)
+    return Environment.described(namespace["description"])
 
 
 def is_conda_base(prefix: Path) -> bool:

@@ -10,44 +10,63 @@ import re
 from abc import abstractmethod
 from binascii import a2b_base64
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, BinaryIO, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, Callable, Iterator, Mapping, Sequence
 from urllib.parse import quote, unquote
 
 from unstated._compat import InvalidRequirement, Requirement
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import read_json, read_text
 from unstated.facts.distributions.base import Content, Distribution, is_library, requirements_in
-from unstated.facts.machine.elf import BadElf, read_elf
 from unstated.facts.machine.environment import Environment, conda_records
-from unstated.facts.machine.gpu import find_amd_cards, find_gpu
 from unstated.facts.machine.host import is_offline
-from unstated.facts.machine.needs import Needs
 from unstated.model.cuda import CUSTOM
 from unstated.model.ecosystems import PYPI
-from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Package
+from unstated.model.facts import CONDA, SOURCE, WHEEL, Facts, Gpu, Package
 from unstated.model.specs import Spec, canonical, name_in
 from unstated.model.versions import minor
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.facts.machine.needs import Needs
 
 
 def facts_of(environment: Environment, book: Rulebook) -> Facts:
     """Return what the planner needs to know of an environment.
 
-    The host and the GPU are looked at only when asked for.
+    The host and the GPU are looked at only when asked for, and the code for that is imported only then.
     """
+
+    @lru_cache(maxsize=None)
+    def needs() -> Needs:
+        from unstated.facts.machine.needs import Needs
+
+        return Needs(environment, book)
+
     return Facts(
         platform=environment.platform(),
         python=environment.python_version,
         packages=packages_of(environment, book),
         in_conda=environment.is_conda,
-        host_has=Needs(environment, book).met,
-        gpu=partial(find_gpu, book),
-        amd_cards=partial(find_amd_cards, book),
+        host_has=lambda need: needs().met(need),
+        gpu=partial(_gpu, book),
+        amd_cards=partial(_amd_cards, book),
         side_prefix=environment.can_have_side and book.settings.system != "never" and not is_offline(),
         declared=partial(_declared_in, environment),
     )
+
+
+def _gpu(book: Rulebook, **where: bool) -> Gpu | None:
+    from unstated.facts.machine.gpu import find_gpu
+
+    return find_gpu(book, **where)
+
+
+def _amd_cards(book: Rulebook) -> tuple[str, ...]:
+    from unstated.facts.machine.gpu import find_amd_cards
+
+    return find_amd_cards(book)
 
 
 def _declared_in(environment: Environment) -> Iterator[tuple[Package, Spec]]:
@@ -75,7 +94,7 @@ def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
         platform=platform,
         host_has=lambda need: False,
         side_prefix=False,
-        gpu=lambda: find_gpu(book, is_here=False) if is_named else None,
+        gpu=lambda: _gpu(book, is_here=False) if is_named else None,
         amd_cards=facts.amd_cards if book.settings.gpu else tuple,
     )
 
@@ -113,6 +132,8 @@ def _is_custom(package: Package, site: Path, environment: Environment, book: Rul
 
 
 def _variant(library: Path, book: Rulebook) -> str:
+    from unstated.facts.machine.elf import BadElf, read_elf
+
     try:
         major = book.cuda.major_of(read_elf(library).needed)
     except BadElf:

@@ -37,7 +37,7 @@ from unstated.model.history import Installed
 from unstated.model.specs import Need, Spec
 from unstated.model.versions import from_conda, minor, parse_version
 from unstated.planner.actions import Match
-from unstated.planner.plan import suppliers
+from unstated.planner.effects import suppliers
 
 
 class _Solved(NamedTuple):

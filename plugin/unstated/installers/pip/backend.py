@@ -44,7 +44,7 @@ from unstated.model.history import Installed
 from unstated.model.specs import Need, Spec, canonical
 from unstated.model.versions import minor
 from unstated.planner.actions import Match
-from unstated.planner.plan import suppliers
+from unstated.planner.effects import suppliers
 from unstated.rulebook.schema import has_format
 
 _PRECEDENCE = "UNSTATED_INDEX_PRECEDENCE"  # pip_hook/seams/precedence.py reads it

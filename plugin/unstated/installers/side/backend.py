@@ -22,7 +22,7 @@ from unstated.model.ecosystems import CONDA_CHANNELS
 from unstated.model.facts import THE_COMMAND, THE_PROJECT
 from unstated.model.specs import Need, Spec
 from unstated.planner.actions import Supply
-from unstated.planner.plan import side_supplier
+from unstated.planner.effects import side_supplier
 from unstated.planner.wording import reasons
 
 

@@ -18,9 +18,7 @@ from pip._internal.req.req_install import InstallRequirement
 from unstated._compat import Requirement
 from unstated.base.console import Console
 from unstated.base.storage import sha256_of
-from unstated.facts.machine.sources import is_compiled, read_project
 from unstated.model.specs import Need, Spec, canonical
-from unstated.pip_hook.review import is_obtainable_for
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.transcript import Transcript
 from unstated.planner.resolution import Resolution
@@ -96,6 +94,8 @@ class Deferrals:
 
         pip goes on, since some packages do without their extensions.
         """
+        from unstated.facts.machine.sources import is_compiled
+
         if os.name != "nt" or not is_compiled(Path(requirement.unpacked_source_directory)):
             return
         from unstated.pip_hook.windows import without_a_compiler
@@ -119,6 +119,7 @@ class Deferrals:
     def takes_over(self, name: str, link: Any, output: str) -> bool:
         """Return whether the executor should retry a build that failed with this output, and print any known cause."""
         from unstated.checks.symptoms import LONGEST_OUTPUT, cure_of, diagnose, explanation, of_its_day
+        from unstated.pip_hook.review import is_obtainable_for
 
         book = self._book
         facts = self._resolution.before
@@ -140,6 +141,8 @@ class Deferrals:
         Without `failure`, a build qualifies if a rule may affect it. With `failure`, the output of a failed build, it
         qualifies if the error has a known cure.
         """
+        from unstated.facts.machine.sources import read_project
+
         project = read_project(Path(requirement.unpacked_source_directory))
         name = requirement.name or project.name or self._book.package_at(requirement.link.url)
         if not name:

@@ -53,7 +53,7 @@ def moved_seam() -> str | None:
             found: Any = reduce(getattr, name.split("."), importlib.import_module(f"pip._internal.{module}"))
         except (ImportError, AttributeError):
             return name
-        if tuple(inspect.signature(found).parameters)[: len(parameters)] != parameters:
+        if parameters and tuple(inspect.signature(found).parameters)[: len(parameters)] != parameters:
             return name
     for module, name, attributes in ATTRIBUTES:
         owner = getattr(importlib.import_module(f"pip._internal.{module}"), name, object)

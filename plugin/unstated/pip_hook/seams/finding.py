@@ -11,7 +11,6 @@ from pip._internal.models.link import Link
 from pip._vendor import requests
 
 from unstated.base.console import Console
-from unstated.facts.index.anchors import anchors_in
 from unstated.facts.machine.host import subdir_of
 from unstated.model.cuda import VendorIndex
 from unstated.model.facts import Package
@@ -19,7 +18,6 @@ from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.options import is_default
-from unstated.planner.cuda.vendors import Vendors, unreachable
 from unstated.planner.resolution import Resolution
 from unstated.rulebook import Rulebook
 
@@ -32,7 +30,7 @@ class Finder:
 
     def __init__(self, finder: Any, resolution: Resolution, book: Rulebook, console: Console) -> None:
         self._finder = finder
-        self._cuda_filter = resolution.cuda_filter
+        self._resolution = resolution
         self._book = book
         self._console = console
         self._pages: dict[str, list[tuple[Package, Any]]] = {}
@@ -50,7 +48,7 @@ class Finder:
             return self._finder.find_best_candidate(project_name, specifier, hashes)
         found = [(Package(name, str(c.version)), c) for c in self._finder.find_all_candidates(project_name)]
         spec = Spec(name, str(specifier or ""))
-        offered = self._cuda_filter.choose(spec, found, self._list, lambda candidate: candidate.link.url)
+        offered = self._resolution.cuda_filter.choose(spec, found, self._list, lambda candidate: candidate.link.url)
         return self._finder.make_candidate_evaluator(project_name, specifier, hashes).compute_best_candidate(offered)
 
     def origins(self, requirements: Iterable[Any]) -> list[str]:
@@ -84,6 +82,8 @@ class Finder:
 
     def _list(self, index: VendorIndex, name: str, variant: str) -> list[tuple[Package, Any]] | None:
         """Return the candidates of one variant on a vendor's index, or None if that index can't or may not be asked."""
+        from unstated.planner.cuda.vendors import Vendors, unreachable
+
         indexes = list(self._finder.index_urls)
         vendors = Vendors(self._book.settings.mirrors, not indexes, is_default(indexes))
         address = vendors.address(index, variant, package=name)
@@ -104,6 +104,8 @@ class Finder:
 
     def _links(self, address: str) -> list[Any]:
         """Return the links on an index page, asked for with pip's own session but with no retries."""
+        from unstated.facts.index.anchors import anchors_in
+
         session = self._finder._link_collector.session
         page = f"{address}index.html" if address.startswith("file:") else address
         with ExitStack() as patches:

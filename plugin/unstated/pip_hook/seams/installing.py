@@ -18,18 +18,15 @@ from unstated.model.facts import Facts, Package
 from unstated.model.specs import canonical
 from unstated.pip_hook.handoff import Handoff, before_install
 from unstated.pip_hook.overwrites import refuse_overwrites
-from unstated.pip_hook.review import refuse_missing_needs
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.finding import Finder
-from unstated.pip_hook.seams.hashes import lines_to_add
 from unstated.pip_hook.seams.options import passed_on
 from unstated.pip_hook.seams.recovering import scheme_of
 from unstated.pip_hook.seams.resolving import Resolving, obstacles_to
 from unstated.pip_hook.seams.transcript import Transcript
 from unstated.planner import wording
-from unstated.planner.actions import RunStep, WriteShim
-from unstated.planner.plan import has_steps
+from unstated.planner.plan import Plan, has_steps
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.rulebook import Rulebook
@@ -160,7 +157,9 @@ class HookedInstall:
         account = list(resolution.account(resolved))
         if not options.ignore_dependencies:
             self._console.tell([*account, *map(wording.note, finder.origins(resolved.result.requirements.values()))])
-            if runs_here:
+            if runs_here and plan.actions:
+                from unstated.pip_hook.review import refuse_missing_needs
+
                 refuse_missing_needs(plan, resolved.arriving, environment, book)
         stop_if_warned(book.settings.strict, "nothing was changed")
         self._deferred = deferrals.in_order(resolver, resolved.result)
@@ -196,9 +195,16 @@ class HookedInstall:
             self._finish = before_install(handoff, plan, _wheels_in(resolved.result), book)
         elif options.dry_run and resolved.arriving and book.settings.infer and not options.ignore_dependencies:
             self._console.say(DRY_RUN_NOTE)
-        elif not options.dry_run and plan.has(RunStep, WriteShim):
-            self._console.warn("some packages need more than their files; run `unstated fix` where they will be used")
+        elif not options.dry_run:
+            self._warn_of_work_left(plan)
         return resolved.result
+
+    def _warn_of_work_left(self, plan: Plan) -> None:
+        """Warn if an install for another machine leaves steps or shims to be done there."""
+        from unstated.planner.actions import RunStep, WriteShim
+
+        if plan.has(RunStep, WriteShim):
+            self._console.warn("some packages need more than their files; run `unstated fix` where they will be used")
 
     def _change(self, resolution: Resolution, resolved: Resolved, hashed: bool, only_binary: bool) -> Change:
         """Return what the install changes, for the checks that follow it."""
@@ -235,7 +241,9 @@ class HookedInstall:
     def _solve(self, resolution: Resolution, resolving: Resolving, finder: Finder, hashed: bool) -> Resolved:
         """Return pip's solution under the rules. In hash mode and under --no-deps, nothing is added to it."""
         if self._options.ignore_dependencies or hashed:
-            resolution.cuda_filter.is_enabled = False
+            from unstated.pip_hook.seams.hashes import lines_to_add
+
+            resolution.cuda_choices.is_enabled = False
             resolved = resolving.as_asked()
             broken = [] if self._options.ignore_dependencies else resolution.broken(resolved)
             broken = [action for action in broken if not action.match.rule.soft]

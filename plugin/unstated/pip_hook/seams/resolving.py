@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence
 
 import pip
 from pip._internal.req.constructors import install_req_from_line
@@ -11,16 +11,17 @@ from pip._internal.resolution.resolvelib.requirements import SpecifierRequiremen
 
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import SOURCE, WHEEL, Facts, Package
-from unstated.model.findings import Finding
-from unstated.model.obstacles import Circumstances
 from unstated.model.specs import Spec, canonical
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.options import is_default
 from unstated.planner import wording
-from unstated.planner.actions import Require
 from unstated.planner.resolution import PackageFile, Resolution, Resolved
 from unstated.planner.search import Requirement, Unresolvable
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.model.findings import Finding
+    from unstated.planner.actions import Require
 
 
 class _RuleRequirement(SpecifierRequirement):  # type: ignore[misc]
@@ -136,6 +137,8 @@ class Resolving:
 
 def obstacles_to(roots: Sequence[Any], finder: Any, facts: Facts, book: Rulebook) -> list[Finding]:
     """Return notes on the requested names that are known not to install. Call it only after pip has failed."""
+    from unstated.model.obstacles import Circumstances
+
     asked = [
         Spec.parse(f"{root.name}{root.specifier}")
         for root in roots

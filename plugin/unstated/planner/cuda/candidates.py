@@ -10,6 +10,7 @@ from unstated.model.cuda import CPU, VendorIndex, cuda_in, variant_of
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, newest_in, parse_version
+from unstated.planner.cuda.choices import CudaChoices
 from unstated.planner.cuda.family import variant_to_take
 from unstated.planner.cuda.stack import Fit, Neighbour, Verdict, conda_stack, judge, neighbours, unfit
 from unstated.planner.knowledge import Knowledge
@@ -26,16 +27,13 @@ class CudaCandidateFilter:
     rules then check the resolver's choice.
     """
 
-    def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec]) -> None:
+    def __init__(self, facts: Facts, book: Knowledge, roots: Mapping[str, Spec], choices: CudaChoices) -> None:
+        self._choices = choices
         self._facts = facts
         self._book = book
         self._roots = roots
         self._anchors = lru_cache(maxsize=None)(self._find_anchors)
-        self.is_enabled = True
-        self.has_narrowed = False
-        self.added: set[str] = set()  # by a rule, and not by the user
         self._listed: dict[str, None] = {}  # the variants that a vendor has had
-        self.passed_over: dict[str, tuple[Package, str]] = {}
 
     def choose(
         self, spec: Spec, found: Sequence[tuple[Package, File]], lister: Lister[File], address_of: Callable[[File], str]
@@ -50,9 +48,10 @@ class CudaCandidateFilter:
             return [file for _, file in admitted or self._from_vendor(spec, pinned.group(1), lister)]
         if not self._book.cuda.knows(spec.name):  # a companion of a build that has come from its vendor
             return [file for _, file in self._first_from_vendor(spec, [*self._listed], lister) or admitted]
-        if not admitted or not self.is_enabled:
+        if not admitted or not self._choices.is_enabled:
             return [file for _, file in admitted]
-        self.has_narrowed |= bool(self._facts.gpu() or self._facts.amd_cards()) or spec.name in self.added
+        has_cards = bool(self._facts.gpu() or self._facts.amd_cards())
+        self._choices.has_narrowed |= has_cards or spec.name in self._choices.added
         following = self._following(spec, admitted, lister)
         wants_cpu = self._wants_cpu(admitted, address_of)
         parts = self._parts(spec, admitted)
@@ -60,9 +59,9 @@ class CudaCandidateFilter:
         best = min(self._verdict(package).fit for package, _ in offered)
         newest = _newest(admitted)
         if self._verdict(newest).fit > best:
-            self.passed_over[spec.name] = newest, self._verdict(newest).why
+            self._choices.passed_over[spec.name] = newest, self._verdict(newest).why
         elif variant_of(newest) == CPU and all(package != newest for package, _ in offered):
-            self.passed_over[spec.name] = newest, "can't use the GPU"
+            self._choices.passed_over[spec.name] = newest, "can't use the GPU"
         return [file for package, file in offered if self._verdict(package).fit == best]
 
     def _wants_cpu(self, admitted: list[tuple[Package, File]], address_of: Callable[[File], str]) -> bool:
@@ -156,7 +155,7 @@ class CudaCandidateFilter:
         variants = [variant for each in releases for variant in tables.rocm_variants(each, facts.platform, cards)]
         theirs = self._first_from_vendor(spec, dict.fromkeys(variants), lister)
         if theirs and not tables.follows(spec.name):
-            self.passed_over[spec.name] = _newest(admitted), f"is not built for this GPU ({cards[-1]})"
+            self._choices.passed_over[spec.name] = _newest(admitted), f"is not built for this GPU ({cards[-1]})"
         return theirs
 
     def _first_from_vendor(
@@ -171,7 +170,7 @@ class CudaCandidateFilter:
         platform = self._facts.platform
         tables = self._book.cuda
         newest = _newest(admitted)
-        if spec.name not in self.added or spec.name in self._roots or not tables.build_of(newest, platform):
+        if spec.name not in self._choices.added or spec.name in self._roots or not tables.build_of(newest, platform):
             return []
         at_hand = [entry for entry in admitted if variant_of(entry[0]) == CPU]
         return at_hand or (self._from_vendor(spec, CPU, lister) if CPU in tables.variants(newest, platform) else [])
@@ -259,14 +258,6 @@ class CudaCandidateFilter:
         versions = [newest_in(intersect(spec.versions, build.versions)) for build in builds]
         releases = [Package(spec.name, version) for version in versions if version]
         return min(releases, key=lambda p: judge(tables.build_of(p, platform), [], gpu, self._book).fit, default=None)
-
-    def notes(self, arriving: Iterable[Package]) -> Iterable[str]:
-        """Yield an explanation for each arriving package whose build was chosen instead of the expected build."""
-        for package in arriving:
-            other, why = self.passed_over.get(package.name, (package, ""))
-            if other != package._replace(requested=False) and why:
-                variant = f" ({package.variant or package.build})" if package.variant or package.build else ""
-                yield f"takes {package}{variant}: {other} {why}"
 
 
 def _newest(entries: Sequence[tuple[Package, File]]) -> Package:

@@ -19,7 +19,7 @@ from unstated.model.source import Place
 from unstated.model.specs import Need
 from unstated.planner import wording
 from unstated.planner.actions import Action, Concern, Refuse, RestoreFiles, RunStep, Supply
-from unstated.planner.plan import can_install, side_supplier
+from unstated.planner.effects import can_install, side_supplier
 
 _CODES = {Concern.UNMET_NEED: "unmet-rule", Concern.SHARED_FILES: OWNED_TWICE, Concern.WORK_NOT_DONE: "step-not-done"}
 

@@ -16,8 +16,8 @@ from unstated.base.console import command_line
 from unstated.base.errors import InputError
 from unstated.base.storage import channel_url, write_atomically
 from unstated.model.versions import repodata_spec
+from unstated.planner.effects import requirements_of
 from unstated.planner.guards import Guard, guard_records
-from unstated.planner.plan import requirements_of
 from unstated.workflows.export.formats import Export
 from unstated.workflows.export.plan import ExportPlan
 

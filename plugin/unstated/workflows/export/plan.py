@@ -9,7 +9,8 @@ from unstated.model.ecosystems import CONDA_CHANNELS, PYPI, Ecosystem
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect
 from unstated.planner.actions import InFile, Require, Supply
-from unstated.planner.plan import Plan, suppliers
+from unstated.planner.effects import suppliers
+from unstated.planner.plan import Plan
 from unstated.planner.search import Requirement
 from unstated.rulebook import Rulebook
 
