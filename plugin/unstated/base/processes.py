@@ -5,6 +5,7 @@ Each of them honours the budget of base/budget.py, and raises OutOfTime when tha
 
 from __future__ import annotations
 
+import json
 import locale
 import math
 import os
@@ -158,6 +159,43 @@ def run_attached(
         except KeyboardInterrupt:
             process.wait()  # it got the same signal, and is stopping what it started
             raise
+
+
+class Standby:
+    """A standby is a process on the user's terminal that starts ahead of its work, and is sent lines of JSON.
+
+    Its last argument is the descriptor that it reads them from. It must end if that is closed before it is told to
+    work, as it is when this process dies or the `with` block is left. Windows can't pass a descriptor on.
+    """
+
+    def __init__(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        reading, writing = os.pipe()
+        self._pipe = open(writing, "wb")  # noqa: SIM115
+        with suppress(OSError):  # then `send` fails
+            self._process = subprocess.Popen([*argv, str(reading)], env=variables, stdout=2, pass_fds=[reading])
+        os.close(reading)
+
+    def send(self, message: object) -> bool:
+        """Send a JSON value, and return whether the process was still there to take it."""
+        try:
+            self._pipe.write(json.dumps(message).encode() + b"\n")
+            self._pipe.flush()
+        except OSError:
+            return False
+        return True
+
+    def wait(self) -> Ended:
+        """Close the pipe, and wait for the process. After Ctrl-C, which it has got too, leaving the block waits."""
+        with suppress(OSError):
+            self._pipe.close()
+        return Ended(self._process.wait() if self._process else 127)
+
+    def __enter__(self) -> Standby:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.wait()
 
 
 def run_logged(

@@ -162,7 +162,7 @@ class Command:
         mark = change.mark_of(environment, self.book, self.change, self.hashes) if is_new else None
         if (mark and not mark.exists()) or has_journal(environment) or has_work(plan, self.changed, self.book):
             from unstated.installers.session import Session
-            from unstated.repair.run import finish_install
+            from unstated.repair.after_install import finish_install
 
             scope = Scope.of_install(self.changed, excused=self.excused)
             session = Session(environment, self.book, self.console, scope, is_offline=context.offline)

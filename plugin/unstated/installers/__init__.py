@@ -7,12 +7,14 @@ Python packages follows `WheelInstaller` too, most easily by deriving from `Pip`
 from __future__ import annotations
 
 from pkgutil import resolve_name
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from unstated.installers.protocol import Backend, Installer, WheelInstaller
-from unstated.installers.session import Session
-from unstated.installers.side.backend import SidePrefixes
 from unstated.model.ecosystems import PYPI, Ecosystem
+
+if TYPE_CHECKING:
+    from unstated.installers.protocol import Backend, Installer, WheelInstaller
+    from unstated.installers.session import Session
+    from unstated.installers.side.backend import SidePrefixes
 
 # For each ecosystem, the first backend that owns an environment is used.
 BACKENDS = (
@@ -34,7 +36,7 @@ def backend_of(session: Session, ecosystem: Ecosystem) -> Backend:
 
 def wheel_installer(session: Session) -> WheelInstaller:
     """Return the installer that puts an index's packages into the environment, and edits no project's file."""
-    return cast(WheelInstaller, session.backends.get(PYPI) or backend_of(session, PYPI))
+    return cast("WheelInstaller", session.backends.get(PYPI) or backend_of(session, PYPI))
 
 
 def installers_of(session: Session) -> dict[Ecosystem, Installer]:
@@ -53,6 +55,8 @@ def side_prefixes(session: Session) -> SidePrefixes:
 
     That backend supplies what the host lacks and the environment's own installers can't provide.
     """
+    from unstated.installers.side.backend import SidePrefixes
+
     return SidePrefixes(session)
 
 

@@ -7,19 +7,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from unstated.base.console import Console
 from unstated.checks.snapshot import Snapshot
-from unstated.facts.index.client import Index
 from unstated.facts.machine.environment import Environment
-from unstated.facts.manifests.declarations import locked_versions
-from unstated.facts.manifests.tool_indexes import index_variables
 from unstated.installers.runner import Runner
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.scope import Scope
-from unstated.planner.actions import Require
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.facts.index.client import Index
+    from unstated.planner.actions import Require
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Session:
 
     def __post_init__(self) -> None:
         self.book.enter(self.environment.state)
-        self.index_settings = self.pip_settings or index_variables(self.environment)
+        self.index_settings = self.pip_settings or _indexes_of(self.environment)
         self.refresh()
 
     def refresh(self) -> None:
@@ -61,6 +61,8 @@ class Session:
     @cached_property
     def index(self) -> Index:
         """Return a client for the package indexes that the environment's installer would ask."""
+        from unstated.facts.index.client import Index
+
         cache_dir, prefix = self.book.settings.cache_dir, self.environment.prefix
         return Index(cache_dir, variables=self.index_settings, prefix=prefix, offline=self.is_offline)
 
@@ -83,6 +85,8 @@ class Session:
 
         The result is True as well if fixes do not go into a project's file, or the lock lacks the rule's package.
         """
+        from unstated.facts.manifests.declarations import locked_versions
+
         if self._locked is None:
             project = self.environment.project
             self._locked = (locked_versions(project) if project and self.edits_project else None) or {}
@@ -94,3 +98,12 @@ class Session:
         if not versions:
             return not action.required
         return any(map(action.spec.contains, versions))
+
+
+def _indexes_of(environment: Environment) -> Mapping[str, str]:
+    """Return the PIP_* variables for the indexes of the tool that has made an environment."""
+    if not environment.project and not environment.is_made_by_uv:
+        return {}
+    from unstated.facts.manifests.tool_indexes import index_variables  # the readers of projects are slow to import
+
+    return index_variables(environment)

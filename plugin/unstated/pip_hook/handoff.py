@@ -1,20 +1,14 @@
-"""This module hands an install over from a hooked pip to a process in the tool's own Python.
+"""This module decides whether a hooked pip hands an install over to a process in the tool's own Python.
 
-pip forbids imports once it has begun to install, so whether to hand over is decided before the install. Afterwards this
-module only starts the other process.
+pip forbids imports once it has begun to install, so that is decided before the install.
 """
 
 from __future__ import annotations
 
 import json
-import os
-from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
-from unstated.base.console import is_verbose, without_secrets
-from unstated.base.settings import HANDOFF, tool_command
-from unstated.base.storage import PACKAGE, scratch_folder
 from unstated.checks import change
 from unstated.checks.change import Change
 from unstated.facts.machine.environment import Environment
@@ -22,9 +16,6 @@ from unstated.facts.machine.installed import distributions
 from unstated.facts.machine.journal import has_journal
 from unstated.planner.plan import Plan, has_work
 from unstated.rulebook import Rulebook
-
-# They describe the pip that is running, and would mislead the ones that we start.
-_THIS_PIP = ("PIP_BUILD_TRACKER", "PIP_PYTHON", "_PIP_RUNNING_IN_SUBPROCESS", "UNSTATED_PIP")
 
 
 class Handoff(NamedTuple):
@@ -58,10 +49,8 @@ class Handoff(NamedTuple):
         )
 
 
-def before_install(
-    handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook
-) -> Callable[[], int] | None:
-    """Return the function to call once pip has installed. It starts the finishing process; None means no work.
+def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, book: Rulebook) -> Handoff | None:
+    """Return what is to be handed over once pip has installed, or None if no work will be left.
 
     `files` identify the wheels that are about to be installed. They are None if a package is built from source.
     """
@@ -79,31 +68,6 @@ def before_install(
     elif book.settings.infer and (files is None or any("-any.whl " not in file for file in files)):
         is_due = True  # its libraries may link CUDA's
     if is_due:
-        return partial(hand_off, handoff)
+        return handoff
     change.end(environment)
     return None
-
-
-def hand_off(handoff: Handoff) -> int:
-    """Run the process that finishes the install, wait for it, and return the exit status for pip."""
-    if not (PACKAGE / "__init__.py").exists():  # this command has just uninstalled us
-        return 0
-    from unstated.base.processes import run_attached
-
-    variables = {name: value for name, value in os.environ.items() if name not in _THIS_PIP}
-    with scratch_folder() as folder:
-        deferred = {name: _put_aside(entry, folder) for name, entry in handoff.deferred.items()}
-        variables[HANDOFF] = handoff._replace(deferred=deferred, verbose=is_verbose()).as_json()
-        return 0 if run_attached(tool_command("unstated.commands.after_pip"), variables) else 1
-
-
-def _put_aside(entry: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
-    """Move a failed build's output from its entry into a file, since the output is too long for a variable.
-
-    The rest of the entry may hold a password, so it stays off the disk.
-    """
-    if "failure" not in entry:
-        return entry
-    path = folder / entry["package"]
-    path.write_bytes(without_secrets(entry["failure"]).encode(errors="replace"))
-    return {**entry, "failure": str(path)}

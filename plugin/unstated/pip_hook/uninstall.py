@@ -12,7 +12,8 @@ from unstated.base.storage import METADATA
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions, facts_of
 from unstated.facts.machine.journal import has_journal
-from unstated.pip_hook.handoff import Handoff, hand_off
+from unstated.pip_hook.finisher import Finisher
+from unstated.pip_hook.handoff import Handoff
 from unstated.planner.plan import has_work, make_plan
 from unstated.rulebook import Rulebook
 
@@ -32,7 +33,7 @@ def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
         for site, environment in places.items():
             gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
             if gone and _needs_cleaning(environment, gone, book):
-                status |= hand_off(Handoff(environment, gone, console.quiet))
+                status |= Finisher(Handoff(environment, gone, console.quiet)).finish()
         return status
 
     return finish

@@ -7,7 +7,7 @@ from typing import Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.executor import history
-from unstated.executor.run import enforce
+from unstated.executor.actions import enforce
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.facts import Package

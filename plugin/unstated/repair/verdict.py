@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Iterator, Mapping, Sequence
 
 from unstated.base.errors import UnstatedError
-from unstated.executor.run import pending
+from unstated.executor.actions import pending
 from unstated.installers.session import Session
 from unstated.model.checks import Check, Outcome, is_success
 from unstated.model.findings import Finding

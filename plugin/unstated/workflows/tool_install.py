@@ -18,7 +18,7 @@ from unstated.model.ecosystems import PYPI
 from unstated.model.scope import Scope
 from unstated.planner.resolution import Resolved
 from unstated.planner.search import Unresolvable
-from unstated.repair.run import finish_install
+from unstated.repair.after_install import finish_install
 from unstated.rulebook import Rulebook
 
 

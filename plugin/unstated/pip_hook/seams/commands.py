@@ -87,6 +87,6 @@ def _prepare(
         return after_uninstall(book, console)
     from unstated.pip_hook.seams.installing import HookedInstall
 
-    hooked = HookedInstall(command, install, options, book, console, patches)
+    hooked = HookedInstall(command, install, options, book, console, patches, cleanup=recorder)
     recorder.is_followed = hooked.has_work_left
     return hooked.finish

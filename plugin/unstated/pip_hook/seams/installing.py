@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from pip._internal.exceptions import InstallationError, PipError
 
@@ -31,6 +31,9 @@ from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.rulebook import Rulebook
 
+if TYPE_CHECKING:
+    from unstated.pip_hook.finisher import Finisher
+
 
 def _wheels_in(requirement_set: Any) -> list[str] | None:
     """Identify each wheel of an install by its name and contents. Return None if any package is built from source."""
@@ -56,13 +59,23 @@ class HookedInstall:
     """This class patches the resolver, the builds and the install of one pip command. Call `finish` if pip succeeds."""
 
     def __init__(
-        self, command: Any, module: Any, options: Any, book: Rulebook, console: Console, patches: ExitStack
+        self,
+        command: Any,
+        module: Any,
+        options: Any,
+        book: Rulebook,
+        console: Console,
+        patches: ExitStack,
+        cleanup: ExitStack,
     ) -> None:
+        """Patch pip. `patches` is closed when pip has installed, and `cleanup` only after `finish`."""
+        self._cleanup = cleanup
         self._options = options
         self._book = book
         self._console = console
         self._patches = patches
-        self._finish: Callable[[], int] | None = None
+        self._finisher: Finisher | None = None
+        self._start_finisher: Callable[[], None] = lambda: None
         self._deferred: list[Any] = []
         self._warned: list[str] = []  # the rules that hash mode keeps us from applying
         self._check_wheels: Callable[[], None] = lambda: None
@@ -90,6 +103,7 @@ class HookedInstall:
 
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
             self._guarded(self._check_wheels)  # all is downloaded by now, and pip has yet to forbid imports
+            self._guarded(self._start_finisher)
             built, failed = build(requirements, *args, **kwargs)
             return built, [r for r in failed if not self._take_over(r, self._transcript.of_wheel(r))]
 
@@ -125,7 +139,8 @@ class HookedInstall:
             except Exception as error:
                 self._console.fault("pip runs without its rules", error)
         self._deferred = []
-        self._finish = None
+        self._finisher = None
+        self._start_finisher = lambda: None
         self._take_over = lambda requirement, output: False
         getattr(resolver.factory, "_link_candidate_cache", {}).clear()  # some may hold our stand-in metadata
         return plain(roots)
@@ -192,12 +207,28 @@ class HookedInstall:
             if not no_deps and not options.target_dir:
                 wheels = resolved.result.requirements.values()
                 self._check_wheels = lambda: refuse_overwrites(_downloaded(wheels, resolved), environment, book)
-            self._finish = before_install(handoff, plan, _wheels_in(resolved.result), book)
+            self._hand_over(handoff, plan, resolved, resolution.before)
         elif options.dry_run and resolved.arriving and book.settings.infer and not options.ignore_dependencies:
             self._console.say(DRY_RUN_NOTE)
         elif not options.dry_run:
             self._warn_of_work_left(plan)
         return resolved.result
+
+    def _hand_over(self, handoff: Handoff, plan: Plan, resolved: Resolved, before: Facts) -> None:
+        """Prepare the finishing process, if work will be left. A source build may yet change what it is told."""
+        files = _wheels_in(resolved.result)
+        due = before_install(handoff, plan, files, self._book)
+        if not due:
+            return
+        from unstated.pip_hook.finisher import Finisher
+
+        self._finisher = finisher = Finisher(due)
+        if files:
+            replaces = not resolved.arriving.isdisjoint(before.packages)
+            wheels = resolved.result.requirements.values()
+            self._start_finisher = lambda: finisher.start_early(
+                [*_downloaded(wheels, resolved).values()], self._cleanup, replaces=replaces
+            )
 
     def _warn_of_work_left(self, plan: Plan) -> None:
         """Warn if an install for another machine leaves steps or shims to be done there."""
@@ -263,8 +294,8 @@ class HookedInstall:
 
     def has_work_left(self) -> bool:
         """Return whether `finish` will start a process. That is known once pip has resolved."""
-        return self._finish is not None
+        return self._finisher is not None
 
     def finish(self) -> int:
         """Hand the finished install to the executor and the checks, and return the exit status for pip."""
-        return self._finish() if self._finish else 0
+        return self._finisher.finish() if self._finisher else 0

@@ -6,7 +6,7 @@ from typing import Iterator
 
 from unstated.checks.judge import OWNED_TWICE, UNINSTALLED
 from unstated.checks.snapshot import Snapshot
-from unstated.executor.run import pending
+from unstated.executor.actions import pending
 from unstated.facts.index.files import applicable
 from unstated.facts.machine.environment import fix_command
 from unstated.facts.machine.host import package_managers

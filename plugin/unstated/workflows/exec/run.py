@@ -12,7 +12,7 @@ from unstated.base.console import Console, stop_if_warned
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.processes import run_attached
 from unstated.base.settings import load_settings
-from unstated.executor.run import pending
+from unstated.executor.actions import pending
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.recording import Recording, recording
 from unstated.facts.machine.project import Project, is_set

@@ -13,9 +13,10 @@ from unstated.base.errors import UnstatedError
 from unstated.base.settings import load_settings
 from unstated.checks.snapshot import Snapshot
 from unstated.executor import history
+from unstated.executor.actions import pending
 from unstated.executor.lock import locked
 from unstated.executor.packages import install_packages
-from unstated.executor.run import execute, pending
+from unstated.executor.run import execute
 from unstated.facts.machine.environment import Environment, fix_command
 from unstated.facts.machine.project import Project
 from unstated.facts.manifests.declarations import main_requirements_of, requirements_of

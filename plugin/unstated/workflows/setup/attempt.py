@@ -40,7 +40,7 @@ from unstated.model.scope import Scope
 from unstated.model.source import Place
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import minor
-from unstated.repair.run import check_cheaply, finish_install
+from unstated.repair.after_install import check_cheaply, finish_install
 from unstated.workflows.setup import kernel
 from unstated.workflows.setup.additions import AdditionsRepair
 from unstated.workflows.setup.date_and_python import Choice

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Collection
 
 from unstated.base.errors import UnstatedError
+from unstated.executor.actions import pending
 from unstated.executor.packages import supply_needs
-from unstated.executor.run import pending
 from unstated.executor.shims import write_shims
 from unstated.installers.runner import without_retry
 from unstated.installers.session import Session
