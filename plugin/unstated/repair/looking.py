@@ -17,7 +17,6 @@ from unstated.checks.tracebacks import frames
 from unstated.installers.session import Session
 from unstated.model.facts import Package
 from unstated.model.findings import WARNING, Finding
-from unstated.planner.actions import Supply
 from unstated.repair.selection import InstalledSelection, Research
 from unstated.rulebook.learned import is_about_the_same
 
@@ -50,6 +49,8 @@ def with_arrivals(change: Change, before: Mapping[str, Package], snapshot: Snaps
 
 def _is_told(finding: Finding, snapshot: Snapshot) -> bool:
     """Return whether a finding repeats an unmet written rule, about which the user is warned separately."""
+    from unstated.planner.actions import Supply
+
     lacking = [each for each in snapshot.plan.of(Supply) if not each.for_build and not snapshot.needs.met(each.need)]
     rules = [each.match.rule for each in (*snapshot.plan.unmet, *lacking) if not each.match.rule.inferred]
     return any(finding.rule and is_about_the_same(finding.rule, rule) for rule in rules)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Callable, Collection, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Collection, Hashable, Mapping, Sequence
+from urllib.parse import unquote, urlsplit
 
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import digest
@@ -19,14 +21,16 @@ from unstated.checks.stamps import host_stamp
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Tree
 from unstated.facts.index import store
-from unstated.facts.index.client import Unreachable, local_path
+from unstated.facts.index.errors import Unreachable
 from unstated.facts.index.files import applicable
-from unstated.installers.protocol import Release
 from unstated.installers.session import Session
 from unstated.model.ecosystems import PYPI
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
-from unstated.repair.catalog import Catalog
+
+if TYPE_CHECKING:
+    from unstated.installers.protocol import Release
+    from unstated.repair.catalog import Catalog
 
 _PATIENCE = 90  # seconds, for one look at an environment
 _MOST_LOOKUPS = 6  # of dates on an index, after one install
@@ -72,12 +76,17 @@ class Research:
         settings = self.session.pip_settings
         if package.ecosystem is not PYPI or not settings.get("PIP_NO_INDEX") or "PIP_FIND_LINKS" not in settings:
             return True
-        folders = map(local_path, settings["PIP_FIND_LINKS"].split())
-        return not all(folder and folder.is_dir() and not (folder / "index.html").exists() for folder in folders)
+        places = [*map(urlsplit, settings["PIP_FIND_LINKS"].split())]
+        if os.name == "nt" or any(place[:2] != ("file", "") for place in places):
+            return True
+        folders = (Path(unquote(place.path)) for place in places)
+        return not all(folder.is_dir() and not (folder / "index.html").exists() for folder in folders)
 
     @cached_property
     def catalog(self) -> Catalog:
         """Return the lister of other releases."""
+        from unstated.repair.catalog import Catalog
+
         return Catalog(self.session)
 
     @cached_property
