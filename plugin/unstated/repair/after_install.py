@@ -42,14 +42,16 @@ def finish_install(
     look = partial(look_at, session, change=change, research=research)
     roots = roots_of(change, survey.owners) if change.may_import else []
     old = aged(roots, change, survey)
-    with importing(session, survey, old) as imports:
+    # The imports run beside the other checks, but no code is run whose import is already seen to fail.
+    early = [] if any(finding.sure for finding in survey.findings(roots)) else old
+    with importing(session, survey, early) as imports:
         has_faults = bool(look(survey) or sure_ones(imports()))
     to_import = roots if survey.is_unsure() else old
     if research and (research.gaps or research.has_lost_index):
         mark = None
         for gap in research.gaps:
             session.console.say(gap)
-    if has_faults or import_failures(session, survey, [name for name in to_import if name not in old]):
+    if has_faults or import_failures(session, survey, [name for name in to_import if name not in early]):
         _repair(session, change, look, to_import)
         return
     if mark and not any(package.sonames for package in before.values()):
