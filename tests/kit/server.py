@@ -22,6 +22,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.path)
+        server.closing.wait(server.delay)
         path = server.folder / unquote(urlsplit(self.path).path).lstrip("/")  # it serves as a proxy too
         if server.login and self.headers.get("Authorization") != server.login:
             return self.answer(401, b"")
@@ -85,6 +86,7 @@ def serve(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder, server.requests, server.status, server.ranges, server.login = folder, [], 200, True, None
         server.dates, server.json, server.closing = {}, False, threading.Event()
+        server.delay = 0  # seconds before each answer
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from unstated import api
-from unstated.base.console import Console, without_secrets
+from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
 from unstated.commands.reporting import print_patch, print_result
 from unstated.model.checks import Outcome
@@ -108,13 +108,6 @@ def export(arguments: Namespace) -> int:
     )
     print_result(arguments, result, "" if output else result["text"])
     return 0
-
-
-def run(arguments: Namespace) -> int:
-    """Run `unstated exec`, and return the exit status of the command that it wraps."""
-    from unstated.workflows.exec.run import run_command
-
-    return run_command(arguments.command, Console(yes=arguments.yes))
 
 
 def setup(arguments: Namespace) -> int:

@@ -97,7 +97,7 @@ def make_parser(prog: str) -> ArgumentParser:
     )
     _environment(fix)
 
-    run = _command(commands, "exec", "calls:run", "run an install of uv, Poetry, pixi or mamba with the rules")
+    run = _command(commands, "exec", "wrap:run", "run an install of uv, Poetry, pixi or mamba with the rules")
     run.add_argument("-y", "--yes", action="store_true", help="do not ask before installing more")
     run.add_argument("command", nargs="+", metavar="COMMAND", help="after --: such as `uv pip install flask`")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from unstated.base.errors import UnstatedError
-from unstated.facts.index.client import Unreachable
+from unstated.facts.index.errors import Unreachable
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from unstated.installers.failures import NoSolution
-from unstated.installers.protocol import ToolResolver
 from unstated.planner import wording
 from unstated.planner.resolution import Resolution, Resolved
 from unstated.planner.search import Unresolvable
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.installers.protocol import ToolResolver
 
 
 def solve_with_rules(tool: ToolResolver, book: Rulebook) -> tuple[Resolution, Resolved]:

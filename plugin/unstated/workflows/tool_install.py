@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import hashlib
 from contextlib import ExitStack
-from typing import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Mapping, Sequence
 
 from unstated.base.console import Console, stop_if_warned
-from unstated.checks.change import Change
-from unstated.executor.run import execute
+from unstated.base.storage import read_text
+from unstated.checks.change import Change, end, is_worth_a_look, mark_of
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.contents import Origins, origin_key
 from unstated.facts.machine.history.recording import Recording, note_origins, recording
-from unstated.installers.protocol import ToolResolver
-from unstated.installers.session import Session
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.journal import has_journal
 from unstated.installers.solving import solve_with_rules
 from unstated.model.ecosystems import PYPI
-from unstated.model.scope import Scope
+from unstated.planner.plan import has_work
 from unstated.planner.resolution import Resolved
 from unstated.planner.search import Unresolvable
-from unstated.repair.after_install import finish_install
 from unstated.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from unstated.installers.protocol import ToolResolver
+
+_SCRIPTS = ("../../../bin/", "../../Scripts/")
 
 
 def run_with_rules(
@@ -60,19 +66,53 @@ def run_with_rules(
         change = Change(sorted(resolution.roots), sorted(arrived), replaced, pins, may_import=tool.may_import)
         excused = sorted({rule_id for rule_id, _ in resolution.excused})
         changed = arrived | resolution.roots.keys()
-        session = Session(
-            environment,
-            book,
-            console,
-            Scope.of_install(changed, pins=pins, excused=excused),
-            pip_settings=tool.pip_settings,
-        )
-        if rules_only:
-            execute(session, tool.deferred)
+        mark = None if rules_only or tool.deferred else _mark_of(environment, book, change, resolved)
+        is_sound = mark and mark.exists() and not has_journal(environment)
+        if is_sound and not has_work(resolution.plan(resolved), changed, book):
+            end(environment)
         else:
-            finish_install(session, change, None, tool.deferred)
+            # These take longer to import than uv takes to install.
+            from unstated.executor.run import execute
+            from unstated.installers.session import Session
+            from unstated.model.scope import Scope
+            from unstated.repair.after_install import finish_install
+
+            scope = Scope.of_install(changed, pins=pins, excused=excused)
+            session = Session(environment, book, console, scope, pip_settings=tool.pip_settings)
+            if rules_only:
+                execute(session, tool.deferred)
+            else:
+                finish_install(session, change, mark, tool.deferred)
         stop_if_warned(book.settings.strict, "the packages are installed")
     return status
+
+
+def _mark_of(environment: Environment, book: Rulebook, change: Change, resolved: Resolved) -> Path | None:
+    """Return the file which records that the wheels just installed have passed the checks in a like environment.
+
+    uv's dry run names no files, so each is told by its RECORD. Return None if a package can't be told that way.
+    """
+    if not is_worth_a_look(environment, book, change):
+        return None
+    installed = distributions(environment)
+    files = []
+    for name in sorted(resolved.packages):
+        package = resolved.packages[name]
+        version, folder = installed.get(name, ("", None))
+        if package.ecosystem is not PYPI or not folder or version != package.version:
+            return None
+        files.append("" if (folder / "direct_url.json").exists() else _fingerprint(read_text(folder / "RECORD")))
+    return mark_of(environment, book, change, files) if all(files) else None
+
+
+def _fingerprint(record: str) -> str:
+    """Return a digest of a RECORD that is the same in any environment, or "" if the RECORD lacks a file's hash."""
+    rows = record.splitlines()
+    if not rows or any(not row.endswith((".pyc,,", "/RECORD,,")) for row in rows if ",," in row):
+        return ""
+    # A script holds the path of its environment's Python.
+    rows = [row.partition(",")[0] if row.startswith(_SCRIPTS) else row for row in rows]
+    return hashlib.sha256("\n".join(rows).encode()).hexdigest()
 
 
 def _origins(resolved: Resolved, settings: Mapping[str, str]) -> Origins:

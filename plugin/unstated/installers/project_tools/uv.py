@@ -15,7 +15,7 @@ from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.project import UV, Project, is_set, read_toml
 from unstated.facts.manifests.declarations import requirements_of
 from unstated.facts.manifests.tool_indexes import uv_settings
-from unstated.installers import uv_errors
+from unstated.installers import uv_errors, uv_words
 from unstated.installers.command_lines import Argument, Option, ToolCommand, options_of
 from unstated.installers.failures import InstallerFailure
 from unstated.installers.project_tools.base import Invocation, ProjectTool, pyprojects_from, ranks_under
@@ -41,7 +41,6 @@ _SELECTING = (
     *("--no-default-groups", "--all-groups", "--all-packages", "--package", "--no-editable", "--no-editable-package"),
     *("--no-install-project", "--no-install-workspace", "--no-install-local", "--no-install-package"),
 )
-_UNLISTED_GLOBAL = ("--python-preference", "--python-fetch", "--preview-features")  # each takes a value
 # `uv lock` takes these options too, but they are meant for one run, or we give our own.
 _FOR_ONE_RUN = (
     *("--upgrade", "--upgrade-package", "--upgrade-group", "--refresh", "--refresh-package", "--frozen", "--locked"),
@@ -63,16 +62,7 @@ class UvProject(ProjectTool):
     install_verb = "sync"
     installing_verbs = ("add", "sync")
     options_that_install_nothing = ("--check", "--dry-run", "--no-sync", "--script")
-    unlisted_options: ClassVar[Mapping[str, Option]] = {
-        "--requirement": Option("--requirements", True),
-        "--constraint": Option("--constraints", True),
-        "--override": Option("--overrides", True),
-        "--build-constraint": Option("--build-constraints", True),
-        "--config-settings": Option("--config-setting", True),
-        "--trusted-host": Option("--allow-insecure-host", True),
-        "--no-cache-dir": Option("--no-cache", False),
-        **{name: Option(name, True) for name in _UNLISTED_GLOBAL},
-    }
+    unlisted_options: ClassVar[Mapping[str, Option]] = uv_words.UNLISTED
     has_constraints = True
     can_set_up_builds = True
     can_skip_packages = True
@@ -86,7 +76,7 @@ class UvProject(ProjectTool):
 
     @classmethod
     def working_folder(cls, command: ToolCommand) -> Path:
-        return Path(os.path.abspath(command.value("--directory") or os.environ.get("UV_WORKING_DIR", "")))
+        return uv_words.working_folder(command)
 
     @classmethod
     def find_manifest(cls, command: ToolCommand) -> Path | None:
@@ -101,7 +91,8 @@ class UvProject(ProjectTool):
     @classmethod
     def carried_options(cls, command: ToolCommand) -> tuple[str, ...]:
         of_lock = {option.name for option in options_of(command.program, "lock").values()}
-        return command.words(*of_lock.difference(_FOR_ONE_RUN), *_UNLISTED_GLOBAL, "--native-tls", "--compile-bytecode")
+        carried = of_lock.difference(_FOR_ONE_RUN)
+        return command.words(*carried, *uv_words.UNLISTED_GLOBAL, "--native-tls", "--compile-bytecode")
 
     @classmethod
     def selection_in(cls, command: ToolCommand) -> tuple[str, ...] | None:

@@ -10,7 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 from unstated._compat import parse_toml
 from unstated.facts.index.files import SDIST_ENDINGS, File
-from unstated.facts.machine.sources import read_project
 from unstated.model.facts import SOURCE, Package
 from unstated.model.specs import canonical
 from unstated.model.versions import NEWEST, parse_version
@@ -62,6 +61,17 @@ def planned_pins(output: str) -> dict[str, Pin]:
     return pins
 
 
+def would_download(output: str) -> bool:
+    """Return whether a dry run has found that uv's cache lacks any package."""
+    return "\nWould download " in output
+
+
+def seconds_to_resolve(output: str) -> float:
+    """Return how long uv says that it has taken to resolve, or 0 if it does not say."""
+    found = re.search(r"(?m)^Resolved \d+ packages? in (?:(\d+)m )?([\d.]+)(m?)s$", output)
+    return int(found[1] or 0) * 60 + float(found[2]) / (1000 if found[3] else 1) if found else 0
+
+
 def undated_packages(output: str) -> set[str]:
     """Return the packages of which uv has passed over a file, because the index gives no upload time for it."""
     return {canonical(name) for name in re.findall(r"(?m)^warning: (\S+?)-\d\S* is missing an upload date", output)}
@@ -91,6 +101,8 @@ def _specificity(file: File) -> tuple[bool, bool, object]:
 
 def _pin_of(row: Mapping[str, Any]) -> Pin:
     """Return the pin that one `[[packages]]` table of a pylock.toml describes."""
+    from unstated.facts.machine.sources import read_project  # slow to import
+
     # uv gives no version for a folder, since that may change.
     stated = read_project(Path(row["directory"]["path"])).version if "directory" in row else NEWEST
     pin = Pin(canonical(row["name"]), row.get("version", stated))

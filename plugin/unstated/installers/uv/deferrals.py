@@ -8,11 +8,10 @@ from __future__ import annotations
 from typing import Any, Callable, Iterable, Sequence
 
 from unstated.base.console import Console
-from unstated.checks.snapshot import Snapshot
-from unstated.checks.symptoms import cure_of, diagnose
 from unstated.installers.failures import BuildFailure, InstallerFailure
-from unstated.model.facts import Package
+from unstated.model.facts import Facts, Package
 from unstated.planner.resolution import Resolution
+from unstated.rulebook import Rulebook
 
 
 def overrides_without(names: Iterable[str]) -> list[str]:
@@ -23,20 +22,21 @@ def overrides_without(names: Iterable[str]) -> list[str]:
 class Deferrals:
     """Deferrals are the packages of one install that uv is to leave out, because the executor builds them later."""
 
-    def __init__(self, snapshot: Snapshot, console: Console, *, takes_any_failure: bool) -> None:
+    def __init__(self, facts: Facts, book: Rulebook, console: Console, *, takes_any_failure: bool) -> None:
         """Start with no deferred packages.
 
         With `takes_any_failure`, every failed build is deferred. Otherwise a failed build is deferred only if a rule
         could affect it, or its error has a known cure.
         """
-        self._snapshot = snapshot
+        self._facts = facts
+        self._book = book
         self._console = console
         self._takes_any_failure = takes_any_failure
         self.packages: dict[str, Package] = {}
 
     def has_rule_for(self, package: Package) -> bool:
         """Return whether a rule could affect the package's build."""
-        resolution = Resolution(self._snapshot.facts, self._snapshot.book)
+        resolution = Resolution(self._facts, self._book)
         return resolution.may_build(package.name, package.version)
 
     def defer_failed(self, failure: InstallerFailure) -> bool:
@@ -61,10 +61,12 @@ class Deferrals:
                     raise
 
     def _has_cure_for(self, failure: InstallerFailure) -> bool:
-        book = self._snapshot.book
+        from unstated.checks.symptoms import cure_of, diagnose  # slow to import
+
+        book = self._book
         if not book.settings.infer:
             return False
-        causes = diagnose(failure.output, book, self._snapshot.facts, building=True)
+        causes = diagnose(failure.output, book, self._facts, building=True)
         return any(cure_of(cause).build for cause in causes)
 
 

@@ -6,14 +6,14 @@ import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator, Sequence
 
 from unstated.base.processes import query
 from unstated.facts.machine.project import UV, find_program
-from unstated.installers.pip.backend import install_program
-from unstated.installers.runner import Runner
-from unstated.installers.uv_errors import read_failure
 from unstated.model.versions import contains
+
+if TYPE_CHECKING:
+    from unstated.installers.runner import Runner
 
 _VERSIONS = ">=0.9.25"  # the first that can exempt one package from the date
 
@@ -28,7 +28,7 @@ def find_uv(runner: Runner) -> str:
         if contains(_VERSIONS, _version_of(program)):
             return program
     runner.console.say(f"going to install uv into {private}")
-    install_program(UV, _VERSIONS, private, runner.variables)
+    _install(private, runner)
     return str(shutil.which(UV, path=private / "bin"))
 
 
@@ -39,7 +39,7 @@ def standalone_uv(uv: str, runner: Runner) -> Path:
             return Path(uv)
     private = runner.settings.cache_dir / UV
     if not shutil.which(UV, path=private / "bin"):
-        install_program(UV, _VERSIONS, private, runner.variables)
+        _install(private, runner)
     return Path(str(shutil.which(UV, path=private / "bin")))
 
 
@@ -77,9 +77,17 @@ def python_of_machine(uv: str, version: str) -> Path | None:
 
 def create_venv(uv: str, python: Path, prefix: Path) -> None:
     """Create a virtual environment with no packages, based on a given Python."""
+    from unstated.installers.uv_errors import read_failure
+
     made = query(uv, "venv", "--no-project", "--no-config", "--allow-existing", "--python", python, prefix)
     if not made:
         raise read_failure(made.stderr, message=f"could not make {prefix}: {made.stderr.strip()[-500:]}")
+
+
+def _install(private: Path, runner: Runner) -> None:
+    from unstated.installers.pip.backend import install_program  # slow to import, and `exec` waits for this module
+
+    install_program(UV, _VERSIONS, private, runner.variables)
 
 
 def _version_of(uv: str) -> str:

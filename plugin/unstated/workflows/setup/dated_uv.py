@@ -196,7 +196,8 @@ class DatedUv:
         """Install the resolved files. A build that a rule affects, or that fails, is left to the executor."""
         arriving = self.origins_of(resolved)
         python = minor(self._session.snapshot.facts.python or "")
-        deferrals = Deferrals(self._session.snapshot, self._session.console, takes_any_failure=True)
+        session = self._session
+        deferrals = Deferrals(session.snapshot.facts, session.book, session.console, takes_any_failure=True)
         for name, origin in arriving.items():
             package = resolved.packages[name]
             if FailedBuild(name, package.version, python) in self._unbuildable:

@@ -137,14 +137,21 @@ def digests_of(record: str) -> tuple[str, str]:
     for line in record.splitlines():
         if line.endswith(",,"):
             continue
-        path, value, *_ = [*(next(csv.reader([line])) if line[:1] == '"' else line.split(",")), "", ""]
-        path = re.sub(r"^[^/]+\.data/(?:purelib|platlib)/", "", path) if ".data/" in path else path
-        top, slash, _ = path.partition("/")
-        is_outside = slash and (top in ("", "..") or top[1:].endswith((".data", ".dist-info")))
-        if value and not is_outside and not path.endswith(".pyc"):
-            rows.append(f"{value.rstrip('=')} {path}")
+        cells = next(csv.reader([line])) if line[:1] == '"' else line.split(",")
+        path = cells[0]
+        if ".data/" in path or "-info/" in path or path[:1] in "./":
+            path = _in_site(path)
+        if path and len(cells) > 1 and cells[1] and path[-4:] != ".pyc":
+            rows.append(f"{cells[1].rstrip('=')} {path}")
     rows.sort()
-    return _digest(rows), _digest([row for row in rows if row.endswith(".py")])
+    return _digest(rows), _digest([row for row in rows if row[-3:] == ".py"])
+
+
+def _in_site(path: str) -> str:
+    """Return where a RECORD's file lies in site-packages, or "" if it is metadata or is installed elsewhere."""
+    path = re.sub(r"^[^/]+\.data/(?:purelib|platlib)/", "", path) if ".data/" in path else path
+    top, slash, _ = path.partition("/")
+    return "" if slash and (top in ("", "..") or top[1:].endswith((".data", ".dist-info"))) else path
 
 
 def _digest(rows: list[str]) -> str:
