@@ -22,6 +22,7 @@ from unstated.checks.outline import Scope, parse
 
 _MEMBER = re.compile(r"(?P<owner>\w+)(?:\((?P<keyword>\w+)=\)|\.(?P<method>\w+))")
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+_Read = Callable[[Modules, Module], "ast.Module | None"]
 _DEEPEST = 8  # of re-exports, and of base classes
 
 
@@ -183,31 +184,38 @@ def is_member(name: str) -> bool:
 
 def has_member(modules: Modules, module: Module, member: str) -> bool | None:
     """Return whether a module's class or function has a member, or None if the source does not settle that."""
+    answer = _has_member(modules, module, member, Modules.skeleton)
+    # A skeleton is several times quicker to parse, but may hide that a file is for another Python.
+    return _has_member(modules, module, member, Modules.syntax) if answer is False else answer
+
+
+def _has_member(modules: Modules, module: Module, member: str, read: _Read) -> bool | None:
     parts = _MEMBER.fullmatch(member)
-    owner = definition_of(modules, module, parts["owner"]) if parts else None
+    owner = definition_of(modules, module, parts["owner"], read) if parts else None
     if not parts or not owner:
         return None
     if parts["method"]:
-        return _has_method(modules, owner, parts["method"])
+        return _has_method(modules, lineage(modules, owner, read), parts["method"])
     if isinstance(owner.node, ast.ClassDef):
-        return _constructor_takes(modules, owner, parts["keyword"])
+        return _constructor_takes(lineage(modules, owner, read), parts["keyword"])
     return _takes(owner.node, parts["keyword"])
 
 
-def _has_method(modules: Modules, owner: Definition, method: str) -> bool | None:
-    set_otherwise = re.compile(rf"""\b{method} *[:=][^=]|['"]{method}['"]|setattr\(""")
-    for each in lineage(modules, owner):
+def _has_method(modules: Modules, classes: Iterable[Definition | None], method: str) -> bool | None:
+    set_otherwise = rf"""\b{method} *[:=][^=]|['"]{method}['"]"""
+    for each in classes:
         if not each or not isinstance(each.node, ast.ClassDef):
             return None
         if _method(each.node, method):
             return True
-        if set_otherwise.search(modules.text(each.module)):
+        text = modules.text(each.module)
+        if "setattr(" in text or (method in text and re.search(set_otherwise, text)):
             return None
     return None if hasattr(object, method) else False
 
 
-def _constructor_takes(modules: Modules, owner: Definition, keyword: str) -> bool | None:
-    for each in lineage(modules, owner):
+def _constructor_takes(classes: Iterable[Definition | None], keyword: str) -> bool | None:
+    for each in classes:
         if not each or not isinstance(each.node, ast.ClassDef):
             return None
         init = _method(each.node, "__init__")
@@ -229,7 +237,9 @@ def _method(owner: ast.ClassDef, name: str) -> ast.FunctionDef | ast.AsyncFuncti
     return next((node for node in reversed(owner.body) if isinstance(node, FUNCTIONS) and node.name == name), None)
 
 
-def lineage(modules: Modules, definition: Definition | None, depth: int = 0) -> Iterator[Definition | None]:
+def lineage(
+    modules: Modules, definition: Definition | None, read: _Read = Modules.syntax, depth: int = 0
+) -> Iterator[Definition | None]:
     """Yield a class and then its bases, with None for a base that can't be read."""
     if depth > _DEEPEST:
         definition = None
@@ -241,12 +251,15 @@ def lineage(modules: Modules, definition: Definition | None, depth: int = 0) -> 
         if name.rpartition(".")[2] in ("object", "ABC", "Generic"):
             continue
         is_plain = name.isidentifier() and not hasattr(builtins, name)
-        yield from lineage(modules, definition_of(modules, definition.module, name) if is_plain else None, depth + 1)
+        found = definition_of(modules, definition.module, name, read) if is_plain else None
+        yield from lineage(modules, found, read, depth + 1)
 
 
-def definition_of(modules: Modules, module: Module, name: str, depth: int = 0) -> Definition | None:
+def definition_of(
+    modules: Modules, module: Module, name: str, read: _Read = Modules.syntax, depth: int = 0
+) -> Definition | None:
     """Return the `class` or `def` of a module's name, following re-exports. A name bound otherwise has none."""
-    tree = modules.syntax(module) if depth <= _DEEPEST and name in modules.plain_names(module) else None
+    tree = read(modules, module) if depth <= _DEEPEST and name in modules.plain_names(module) else None
     if not tree:
         return None
     for node in reversed(tree.body):
@@ -257,8 +270,8 @@ def definition_of(modules: Modules, module: Module, name: str, depth: int = 0) -
             source = modules.find(module.absolute("." * node.level + (node.module or "")))
             for alias in node.names:
                 if (alias.asname or alias.name) == name:
-                    return definition_of(modules, source, alias.name, depth + 1) if source else None
-                if alias.name == "*" and source and (found := definition_of(modules, source, name, depth + 1)):
+                    return definition_of(modules, source, alias.name, read, depth + 1) if source else None
+                if alias.name == "*" and source and (found := definition_of(modules, source, name, read, depth + 1)):
                     return found
         elif name in Scope(ast.Module([node], [])).names:
             return None

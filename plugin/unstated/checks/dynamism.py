@@ -8,6 +8,7 @@ from typing import Final, Literal, Sequence
 
 from unstated.checks.conditions import dotted
 from unstated.checks.guards import FUNCTIONS
+from unstated.checks.nodes import children_of, nodes_in
 
 Dynamism = Literal["static", "listed", "open"]
 STATIC: Final = "static"  # it has only the names that its statements bind
@@ -26,12 +27,12 @@ def dynamism(tree: ast.Module, names: set[str]) -> Dynamism:
         spelled = [] if "__getattr__" in names else _spelled_out(tree)
         return LISTED if spelled and not _writes_own_namespace(tree, set(), at_top=True, but=spelled) else OPEN
     if "__getattr__" not in names:
-        calls = (node.value for node in ast.walk(tree) if isinstance(node, ast.Expr))
+        calls = (node.value for node in nodes_in(tree) if isinstance(node, ast.Expr))
         helpers = (dotted(call.func) for call in calls if isinstance(call, ast.Call))
         return LISTED if any(f"{name}(".endswith(_SETS_ALIASES) for name in helpers) else STATIC
-    functions = (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))
+    functions = (node for node in nodes_in(tree) if isinstance(node, FUNCTIONS))
     hooks = [each for each in functions if each.name == "__getattr__" and len(each.args.args) == 1]
-    refuses = all(any(isinstance(node, ast.Raise) for node in ast.walk(hook)) for hook in hooks)
+    refuses = all(any(isinstance(node, ast.Raise) for node in nodes_in(hook)) for hook in hooks)
     return LISTED if hooks and refuses and not any(map(_forwards, hooks)) else OPEN
 
 
@@ -51,7 +52,7 @@ def declared_global(text: str) -> set[str]:
 
 
 def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool, but: Sequence[ast.AST] = ()) -> bool:
-    for node in ast.iter_child_nodes(parent):
+    for node in children_of(parent):
         if node in but or (isinstance(node, FUNCTIONS) and node.name in _HOOKS):
             continue
         if isinstance(node, ast.Assign) and _assigns(node, "__getattr__"):
@@ -69,7 +70,7 @@ def _writes_own_namespace(parent: ast.AST, imported: set[str], *, at_top: bool, 
 
 
 def _assigns(assignment: ast.Assign, name: str) -> bool:
-    parts = (part for target in assignment.targets for part in ast.walk(target))
+    parts = (part for target in assignment.targets for part in nodes_in(target))
     return any(isinstance(part, ast.Name) and part.id == name for part in parts)
 
 
@@ -89,9 +90,9 @@ def _is_writing_call(call: ast.Call, imported: set[str], at_top: bool) -> bool:
 def _spelled_out(tree: ast.Module) -> list[ast.AST]:
     """Return the parts of a module that bind only names which a string of the module spells out."""
     setters = [each for each in tree.body if isinstance(each, ast.FunctionDef) and _sets_given_names(each, tree)]
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    calls = (node for node in nodes_in(tree) if isinstance(node, ast.Call))
     executed = [call for call in calls if dotted(call.func) == "exec" and _is_plain_text(call.args[:1])]
-    return [*setters, *executed, *filter(_is_a_named_global, ast.walk(tree))]
+    return [*setters, *executed, *filter(_is_a_named_global, nodes_in(tree))]
 
 
 def _is_a_named_global(node: ast.AST) -> bool:
@@ -109,29 +110,29 @@ def _is_plain_text(arguments: list[ast.expr]) -> bool:
 def _sets_given_names(function: ast.FunctionDef, tree: ast.Module) -> bool:
     """Return whether a function uses `globals()` only as `globals()[parameter]`, and is called only with literals."""
     parameters = {each.arg for each in function.args.args}
-    inside = list(ast.walk(function))
+    inside = nodes_in(function)
     uses = [node for node in inside if isinstance(node, ast.Call) and dotted(node.func) == "globals"]
     keyed = [node.value for node in inside if isinstance(node, ast.Subscript) and dotted(node.slice) in parameters]
     if not uses or not all(use in keyed for use in uses):
         return False
-    mentions = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == function.name]
-    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call) and _is_plain_text(node.args)]
+    mentions = [node for node in nodes_in(tree) if isinstance(node, ast.Name) and node.id == function.name]
+    called = [node.func for node in nodes_in(tree) if isinstance(node, ast.Call) and _is_plain_text(node.args)]
     return bool(mentions) and all(mention in called for mention in mentions)
 
 
 def _mentions_itself(node: ast.AST) -> bool:
-    return any(isinstance(part, ast.Name) and part.id in ("__name__", "__package__") for part in ast.walk(node))
+    return any(isinstance(part, ast.Name) and part.id in ("__name__", "__package__") for part in nodes_in(node))
 
 
 def _forwards(parent: ast.AST) -> bool:
     """Return whether a module's `__getattr__` can look up a name that it has not first found in a list."""
-    for node in ast.iter_child_nodes(parent):
+    for node in children_of(parent):
         if (
             isinstance(node, ast.If)
             and isinstance(node.test, ast.Compare)
             and isinstance(node.test.ops[0], (ast.In, ast.Eq))
         ):
-            if any(isinstance(part, (ast.Call, ast.Attribute)) for part in ast.walk(node.test)):
+            if any(isinstance(part, (ast.Call, ast.Attribute)) for part in nodes_in(node.test)):
                 return True
             if _forwards(ast.Module(node.orelse, [])):
                 return True

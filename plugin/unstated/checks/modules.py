@@ -12,6 +12,7 @@ from typing import Any, Callable, Collection, Final, Iterator, Literal, NamedTup
 from unstated.checks.conditions import Conditions
 from unstated.checks.dynamism import LISTED, OPEN, STATIC, Dynamism, declared_global, dynamism, may_be_dynamic
 from unstated.checks.outline import Outline, Scope, decoded, exact_outline, parse, quick_outline
+from unstated.checks.skeleton import parse_skeleton
 from unstated.checks.trees import Tree, fingerprint_of
 from unstated.facts.index import store
 from unstated.facts.machine.host import host_platform
@@ -72,6 +73,7 @@ class Modules:
         self._unwatched = unwatched
         self._cache = cache
         self._parse = lru_cache(maxsize=32)(parse)
+        self._skeleton = lru_cache(maxsize=128)(parse_skeleton)
         self._found: dict[str, Module | None] = {}
         self._stems: dict[tuple[Tree, str], dict[str, str]] = {}
         self._outlines: dict[str, Outline | None] = {}
@@ -122,6 +124,10 @@ class Modules:
     def syntax(self, module: Module) -> ast.Module | None:
         """Return a module's syntax tree, or None if it has no source that parses. The last few trees are kept."""
         return self._parse(self.text(module)) if module.kind == SOURCE else None
+
+    def skeleton(self, module: Module) -> ast.Module | None:
+        """Return a module's syntax tree without the blocks of its functions, which is several times quicker."""
+        return self._skeleton(self.text(module)) if module.kind == SOURCE else None
 
     def outline(self, module: Module) -> Outline | None:
         """Return a module's quick outline, or None if the module is compiled or does not parse."""

@@ -15,6 +15,8 @@ from typing import Any, Callable, Final, Iterator, List, NamedTuple, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.guards import FUNCTIONS, Manager, caught_by, exception_raised_by, manager_of
+from unstated.checks.long_strings import NEWLINE, with_strings_on_one_line, without_long_strings
+from unstated.checks.nodes import children_of
 from unstated.checks.trees import UNREADABLE
 from unstated.checks.version_tests import VersionTests
 
@@ -28,11 +30,6 @@ IF_VERSION: Final = "if"
 # [TRY, body, [[exceptions caught, steps], ...], else], [IF_VERSION, module, range, body, else]
 Steps = List[List[Any]]
 
-_UP_TO_A_LONG_STRING = re.compile(
-    r"""((?:[^'"#]+|\#.*|"(?!"")[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*"|'(?!'')[^'\\\n]*(?:\\[\s\S][^'\\\n]*)*')*)"""
-    r'''("""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*"""|'''
-    r"""'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*'''|[\s\S]|\Z)"""
-)
 _TOP_LEVEL = re.compile(
     r"\n((?:from|import)\b[^\n(\\#]*(?:\\\n[^\n(\\#]*)*(?:\((?:[^)#]|#.*\n)*\))?.*"
     r"|\w+ = .*\.__version__.*"
@@ -40,7 +37,6 @@ _TOP_LEVEL = re.compile(
     r"|(?:if|try|with)\b.*(?:\n(?:(?:[ \t#)\]}]|(?:else|elif|except|finally)\b).*|(?=\n)))*)"
 )
 _DEFINED = re.compile(r"\n(?:(?:async +)?def +|class +|(?=\w+ *(?:=|:[^\n]*=)))(\w+)")
-NEWLINE = "\x01"  # stands for a line break inside a string
 
 
 class Outline(NamedTuple):
@@ -101,12 +97,6 @@ def top_level_statements(source: str) -> Iterator[tuple[int, str]]:
     return _statements(with_strings_on_one_line(source))
 
 
-def with_strings_on_one_line(source: str) -> str:
-    """Return a source after a line break, with NEWLINE for each line break in a triple-quoted string."""
-    parts = _UP_TO_A_LONG_STRING.findall(source)
-    return "\n" + "".join(code + string.replace("\n", NEWLINE) for code, string in parts)
-
-
 def _statements(text: str) -> Iterator[tuple[int, str]]:
     line = 1
     end = 1
@@ -126,7 +116,7 @@ def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str
     """
     if source == UNREADABLE.decode():  # it has no import statement, and must not pass for an empty module
         return None
-    text = with_strings_on_one_line(source)
+    text = without_long_strings(source)
     kept = []
     end = 1
     for line, statement in _statements(text):
@@ -192,7 +182,7 @@ class Scope:
         self._meanings.setdefault(name, set()).add(meaning)
 
     def _visit(self, parent: ast.AST, under_if: bool = False) -> None:
-        for node in ast.iter_child_nodes(parent):
+        for node in children_of(parent):
             if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store):
                 continue
             if isinstance(node, ast.Import):
@@ -296,5 +286,5 @@ class _Steps:
             elif isinstance(node, ast.BoolOp):
                 stack.append(node.values[0])
             elif not isinstance(node, ast.Lambda) and not hasattr(node, "generators"):
-                stack += reversed([*ast.iter_child_nodes(node)])
+                stack += reversed(children_of(node))
         return found

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from unstated.checks.outline import NEWLINE, parse, with_strings_on_one_line
+from unstated.checks.long_strings import NEWLINE, with_strings_on_one_line
+from unstated.checks.outline import parse
 
 _DEF = re.compile(r"\n( *)(?:async )?def [^\n]*")
 _LINE = re.compile(r"\n[^\n]*")

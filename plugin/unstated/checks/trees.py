@@ -45,6 +45,7 @@ class Folder:
     def __init__(self, root: str) -> None:
         self._root = root
         self._entries: dict[str, frozenset[str]] = {}
+        self._fingerprints: dict[str, tuple[int, int]] = {}
 
     def entries(self, folder: str) -> Collection[str]:
         if folder not in self._entries:
@@ -68,7 +69,9 @@ class Folder:
             return 0
 
     def fingerprint(self, path: str) -> tuple[int, int]:
-        return fingerprint_of(self.read(path))
+        if path not in self._fingerprints:
+            self._fingerprints[path] = fingerprint_of(self.read(path))
+        return self._fingerprints[path]
 
     def place(self, path: str) -> str:
         return f"{self._root}/{path}"

@@ -6,6 +6,7 @@ import re
 from functools import partial
 from typing import Any, Collection, Iterator, Mapping, Sequence
 
+from unstated.checks.call_hints import members_hinted
 from unstated.checks.calls import has_member, members_used
 from unstated.checks.faults import INCOMPATIBLE, MISSING_MODULE, MISSING_NAME, REFUSED, UNASKED_HOOK, Fault
 from unstated.checks.guards import catches
@@ -115,16 +116,23 @@ class Walk:
             imported = {name.partition(".")[0] for name, _ in outline.imports}
             if not imported - {"", module.family.partition(".")[0]} - self._standard:
                 continue
-            read = partial(members_used, conditions=modules.conditions, is_watched=modules.watched_by(module))
+            is_watched = modules.watched_by(module)
+            hints = modules.remembered(module, "member hints", partial(members_hinted, is_watched=is_watched))
+            if hints is not None and not any(self._lacks(name, member, module) for name, member in hints):
+                continue
+            read = partial(members_used, conditions=modules.conditions, is_watched=is_watched)
             for line, name, member in modules.remembered(module, "members", read) or ():
-                other = None if name.partition(".")[0] in self._standard else modules.find(name)
-                if other and other.family != module.family and self._lacks(other, member):
+                if self._lacks(name, member, module):
                     yield Fault(MISSING_NAME, module, line, name, member, "AttributeError", sure=False)
 
-    def _lacks(self, module: Module, member: str) -> bool:
-        if (module.name, member) not in self._members:
-            self._members[module.name, member] = has_member(self._modules, module, member)
-        return self._members[module.name, member] is False
+    def _lacks(self, name: str, member: str, user: Module) -> bool:
+        """Return whether a module of another package than the user's is sure to lack a member."""
+        module = None if name.partition(".")[0] in self._standard else self._modules.find(name)
+        if not module or module.family == user.family:
+            return False
+        if (name, member) not in self._members:
+            self._members[name, member] = has_member(self._modules, module, member)
+        return self._members[name, member] is False
 
     def run(self, module: Module, steps: Steps) -> list[Fault]:
         """Return the faults of some steps that a module outside the trees takes, as the user's own code does."""

@@ -161,8 +161,10 @@ class Judge:
         if not foreign or (name.startswith("__") and not name.endswith("__")):
             return Fit.UNKNOWN
         is_super = isinstance(owner, Instance) and owner.skips_own
-        assigns = re.compile(rf"\b(self|cls)\.{name}\b *(:[^=\n]+)?=[^=]")
-        if any(name in each.members or (not is_super and assigns.search(each.text)) for each in classes):
+        if any(name in each.members for each in classes):
+            return Fit.FITS
+        assigns = rf"\b(self|cls)\.{name}\b *(:[^=\n]+)?=[^=]"
+        if not is_super and any(f".{name}" in each.text and re.search(assigns, each.text) for each in classes):
             return Fit.FITS
         # A class that sets attributes by computed names, as from its options or a pickle, does not get methods so.
         dynamism = _GIVES_ANY_METHOD if is_called else _SETS_ANY_NAME

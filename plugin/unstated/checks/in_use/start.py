@@ -48,8 +48,17 @@ class Start:
 
     def modules_of(self, package: Package) -> list[Module]:
         """Return the modules of one package that are sure to be imported."""
-        files = set(self._survey.owners.by_name[package.name].files)
-        return [module for module in self.modules.values() if module.kind == SOURCE and module.path in files]
+        files = self._by_path.keys() & self._survey.owners.by_name[package.name].files
+        return [module for _, module in sorted(each for path in files for each in self._by_path[path])]
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[tuple[int, Module]]]:
+        """Return the source modules that are sure to be imported by their paths, each after its place among them."""
+        found: dict[str, list[tuple[int, Module]]] = {}
+        for place, module in enumerate(self.modules.values()):
+            if module.kind == SOURCE:
+                found.setdefault(module.path, []).append((place, module))
+        return found
 
     def is_run_by(self, module: Module, importer: Module) -> bool:
         """Return whether importing one module is sure to run another."""
