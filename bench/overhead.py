@@ -1,28 +1,31 @@
-"""What unstated costs when there is nothing to fix: `./dev python bench/overhead.py [ROUNDS]`.
+"""What unstated costs when there is nothing to fix: `./dev python bench/overhead.py [--rounds N] [GROUP...]`.
 
-Each command runs with and without it, in turns, with warm caches. The figure is the median of the pairs' ratios of CPU
-time, children included. The conda baseline is the same conda with an empty module in place of the plugin.
-
-Where valgrind is installed, the commands whose overhead is below the noise also have their instructions counted.
+Each command runs with and without it, in turns. The two sides have venvs that differ only in the hook, the same options
+and the same preparation. The conda baseline is the same conda with an empty module in place of the plugin.
 """
 
 from __future__ import annotations
 
+import argparse
 import compileall
 import os
 import re
-import resource
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Callable, Mapping, Sequence
+
+import timing
+from lint_scaling import publish
+from timing import Cost, Side
 
 from unstated.base.storage import METADATA
 
-PACKAGES = ["requests", "rich", "numpy"]
+THREE = ["requests", "rich", "numpy"]
+LARGE = ["jupyterlab", "pandas"]
 TRANSITIVE_RULE = """
 package = "urllib3"
 [[rule]]
@@ -32,40 +35,177 @@ requires = ["six"]
 """
 
 
-def cpu_time(argv: Sequence[object], **variables: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([*map(str, argv)], env={**os.environ, **variables}, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def do(*argv: object) -> None:
+    timing.run(Side(argv))
 
 
-def instructions(argv: Sequence[object], **variables: str) -> float:
-    """The same from run to run, but without the kernel's share."""
-    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
-    environment = {**os.environ, **variables, "PYTHONHASHSEED": "0"}
-    report = subprocess.run([*counter, *map(str, argv)], env=environment, check=True, capture_output=True).stderr
-    return float(re.findall(rb"refs: +([\d,]+)", report)[-1].replace(b",", b""))
+class Bench:
+    """Each public method measures one group of rows. A side is made by a function that is told whether it is ours."""
+
+    def __init__(self, folder: Path, rounds: int) -> None:
+        self._folder = folder
+        self._rounds = rounds
+        self._cache = folder / "cache"
+        os.environ["UNSTATED_CACHE_DIR"] = str(self._cache)
+        self._pythons = {ours: self._venv(f"venv{ours:d}") for ours in (True, False)}
+        do(sys.executable, "-m", "unstated", "enable", "--python", self._pythons[True])
+        for python in self._pythons.values():
+            compileall.compile_dir(self._site(python), maxlevels=0, quiet=1)  # as the first run of pip would
+            shutil.copytree(python.parents[1], python.parents[1].with_suffix(".new"), symlinks=True)
+
+    def _venv(self, name: str) -> Path:
+        do(sys.executable, "-m", "venv", self._folder / name)
+        return self._folder / name / "bin" / "python"
+
+    @staticmethod
+    def _site(python: Path) -> Path:
+        return next(python.parents[1].glob("lib/*/site-packages"))
+
+    @cached_property
+    def _wheels(self) -> list[object]:
+        """Return pip's options for a folder of wheels, in place of any index."""
+        do(self._pythons[False], "-m", "pip", "download", "-d", self._folder / "wheels", *THREE)
+        return ["--no-index", "-f", self._folder / "wheels"]
+
+    def _renew(self, ours: bool) -> None:
+        venv = self._pythons[ours].parents[1]
+        shutil.rmtree(venv)
+        shutil.copytree(venv.with_suffix(".new"), venv, symlinks=True)
+
+    def _forget(self) -> None:
+        """Empty our cache of all but the compiled rules, which are made once for each release of unstated."""
+        for path in self._cache.glob("*"):
+            if path.name != "rules":
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def _compare(self, name: str, side: Callable[[bool], Side], rounds: float = 1) -> list[Cost]:
+        costs = timing.measure([side(True), side(False)], max(3, round(self._rounds * rounds)))
+        print(timing.row(name, *costs), flush=True)
+        return costs
+
+    def _pip(
+        self, *arguments: object, is_new: bool = True, is_unseen: bool = False, variables: Mapping[str, str] = {}
+    ) -> Callable[[bool], Side]:
+        """Return the sides of a `pip install`, by default into a new venv."""
+
+        def prepare(ours: bool) -> None:
+            if is_new:
+                self._renew(ours)
+            if is_unseen:
+                self._forget()
+
+        return lambda ours: Side(
+            [self._pythons[ours], "-m", "pip", "install", *arguments], variables, partial(prepare, ours)
+        )
+
+    def start(self) -> None:
+        def python(ours: bool) -> Side:
+            return Side([self._pythons[ours], "-c", "pass"])
+
+        for ours in self._pythons:
+            self._renew(ours)
+        self._compare("`python -c pass`", python, 100)
+        least = self._venv("least")
+        (self._site(least) / "least.pth").write_text("import sys\n")
+        name = "The same with no hook, but a `.pth` file that says only `import sys`"
+        self._compare(name, lambda ours: Side([least, "-c", "pass"]) if ours else python(False), 100)
+        for each in self._pythons.values():
+            do(each, "-m", "pip", "install", "setuptools")
+        self._compare("`python -c pass`, where setuptools has put its own `.pth` file", python, 100)
+
+    def seen(self) -> None:
+        self._compare("`pip install idna` from a folder, seen before", self._pip(*self._wheels, "idna"), 4)
+        self._compare("`pip install rich` from the index, seen before", self._pip("rich"), 2)
+        self._compare("Three packages from a folder, seen before", self._pip(*self._wheels, *THREE))
+        self._compare("The same, already satisfied", self._pip(*self._wheels, *THREE, is_new=False), 4)
+
+    def unseen(self) -> None:
+        """A folder of wheels has no dates, so every named package is imported."""
+        idna = self._pip(*self._wheels, "idna", is_unseen=True)
+        self._compare("`pip install idna` from a folder, first sight", idna, 3)
+        self._compare("`pip install rich` from the index, first sight", self._pip("rich", is_unseen=True), 2)
+
+    def large(self) -> None:
+        name = "`pip install jupyterlab pandas` from the index, first sight"
+        self._compare(name, self._pip(*LARGE, is_unseen=True), 0.5)
+
+    def uv(self) -> None:
+        programs = self._venv("tools").parent
+        do(programs / "python", "-m", "pip", "install", "uv")
+        variables = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "UV_CACHE_DIR": str(self._folder / "uv")}
+        venv = self._folder / "of-uv"
+        renew = partial(timing.run, Side(["uv", "venv", "--clear", "--python", sys.executable, venv], variables))
+
+        def side(ours: bool) -> Side:
+            wrapper = [Path(sys.executable).with_name("unstated"), "exec", "--"] if ours else []
+            return Side([*wrapper, "uv", "pip", "install", "--python", venv, *LARGE], variables, renew)
+
+        self._compare("`unstated exec -- uv pip install jupyterlab pandas`, seen before", side, 2)
+
+    def conda(self) -> None:
+        hollow = self._folder / "hollow" / "unstated" / "conda_plugin"
+        hollow.mkdir(parents=True)
+        for path in (hollow / "hooks.py", hollow / "__init__.py", hollow.parent / "__init__.py"):
+            path.touch()
+        (self._folder / "transitive.toml").write_text(TRANSITIVE_RULE)
+
+        def conda(*arguments: object, rules: object = "", before: Sequence[object] = ()) -> Callable[[bool], Side]:
+            def side(ours: bool) -> Side:
+                path = "" if ours else str(hollow.parents[1])
+                variables = {"PYTHONPATH": path, "CONDA_REGISTER_ENVS": "false", "UNSTATED_RULES": str(rules)}
+                prefix = self._folder / f"conda{ours:d}"
+                program = [sys.executable, "-m", "conda"]
+
+                def prepare() -> None:
+                    if arguments[0] == "create":
+                        shutil.rmtree(prefix, ignore_errors=True)
+                    elif before:
+                        timing.run(Side([*program, *before, "-p", prefix], variables, statuses=(0, 1)))
+
+                return Side([*program, *arguments, "-p", prefix], variables, prepare)
+
+            return side
+
+        create = ["create", "-y", "python=3.12", *THREE]
+        second_pass = conda(*create, "--dry-run", rules=self._folder / "transitive.toml")
+        self._compare("`conda create --dry-run`, where a dependency's rule forces a second solve", second_pass, 0.5)
+        self._compare("`conda create` with the three packages, seen before", conda(*create), 0.5)
+        install = conda("install", "-y", "tabulate", before=["remove", "-y", "--force", "tabulate"])
+        self._compare("`conda install tabulate` there, seen before", install, 0.8)
+        self._compare("`conda list`", conda("list"), 2)
+
+    def scaling(self) -> None:
+        """Generated packages, and the shipped rules copied for packages of other names."""
+        index = self._folder / "index"
+        index.mkdir()
+        for number in range(200):
+            publish(index, number)
+        names = [f"package{number}" for number in range(200)]
+        growth = []
+        for when, is_unseen in (("first sight", True), ("seen before", False)):
+            few, many = (
+                self._compare(
+                    f"{count} generated packages, {when}",
+                    self._pip("-i", index.as_uri(), *names[:count], is_unseen=is_unseen),
+                    0.5,
+                )
+                for count in (20, 200)
+            )
+            growth.append(f"{when}: {_growth(few[0], many[0])}; plain pip: {_growth(few[1], many[1])}")
+        _copy_rules(self._folder / "rules", 9)
+        idna = partial(self._pip, *self._wheels, "idna")
+        more = idna(variables={"UNSTATED_RULES": str(self._folder / "rules")})
+        name = "`pip install idna` with ten times the rules, against the shipped ones"
+        self._compare(name, lambda ours: (more if ours else idna())(True), 2)
+        print(*(f"\nTen times the packages, {line}" for line in growth))
 
 
-def compare(name: str, measure: Callable[[bool], float], rounds: int) -> None:
-    """`measure` is told whether to run with unstated."""
-    measure(True), measure(False)
-    turns = [(True, False) if number % 2 else (False, True) for number in range(rounds)]
-    pairs = [{hooked: measure(hooked) for hooked in turn} for turn in turns]
-    ratio = statistics.median(pair[True] / pair[False] for pair in pairs)
-    more = statistics.median(pair[True] - pair[False] for pair in pairs)
-    plain = statistics.median(pair[False] for pair in pairs)
-    print(f"| {name} | {plain * 1000:,.0f} ms | {more * 1000:+.1f} ms | {ratio:.3f} |", flush=True)
+def _growth(few: Cost, many: Cost) -> str:
+    wall, cpu = (statistics.median(b) / statistics.median(a) for a, b in ((few.wall, many.wall), (few.cpu, many.cpu)))
+    return f"{wall:.1f} times the wall time, {cpu:.1f} the CPU time and {many.megabytes / few.megabytes:.1f} the memory"
 
 
-def count(name: str, measure: Callable[[bool], float]) -> None:
-    measure(True)  # valgrind sets LD_LIBRARY_PATH, so its first run finds no inspection in the cache
-    hooked, plain = measure(True) / 1e6, measure(False) / 1e6
-    print(f"| {name} | {plain:,.1f} million | {hooked - plain:+.1f} million | {hooked / plain:.3f} |", flush=True)
-
-
-def copy_rules(folder: Path, copies: int) -> None:
-    """The shipped ones, for packages of other names."""
+def _copy_rules(folder: Path, copies: int) -> None:
     folder.mkdir()
     for path in (METADATA / "rules").glob("*.toml"):
         for number in range(copies):
@@ -73,85 +213,21 @@ def copy_rules(folder: Path, copies: int) -> None:
             (folder / f"copy{number}-{path.name}").write_text(re.sub(r"^(covers|urls) = .*", "", text, flags=re.M))
 
 
-def main(folder: Path, rounds: int) -> None:
-    os.environ["UNSTATED_CACHE_DIR"] = str(folder / "cache")
-    pythons = {hooked: folder / str(hooked) / "bin" / "python" for hooked in (True, False)}
-    for python in pythons.values():
-        cpu_time([sys.executable, "-m", "venv", python.parents[1]])
-    cpu_time([sys.executable, "-m", "unstated", "enable", "--python", pythons[True]])
-    cpu_time([pythons[False], "-m", "pip", "download", "-d", folder / "wheels", *PACKAGES])
-    copy_rules(folder / "rules", 9)
-    hollow = folder / "hollow" / "unstated" / "conda_plugin"
-    hollow.mkdir(parents=True)
-    for path in (hollow / "hooks.py", hollow / "__init__.py", hollow.parent / "__init__.py"):
-        path.touch()
-
-    def pip(*arguments: str, cost: Callable[..., float] = cpu_time, **variables: str) -> Callable[[bool], float]:
-        command = ["-m", "pip", "install", "--no-index", "-f", folder / "wheels", *arguments]
-        return lambda hooked: cost([pythons[hooked], *command], PIP_CONFIG_FILE=os.devnull, **variables)
-
-    def first_sight(*specs: str, verify: bool) -> Callable[[bool], float]:
-        """A folder of wheels has no dates, so with `verify` every named package is imported."""
-
-        def measure(hooked: bool) -> float:
-            for name in ("sound", "outlines", "imports"):
-                shutil.rmtree(folder / "cache" / name, ignore_errors=True)
-            return pip("--force-reinstall", *specs, UNSTATED_VERIFY=str(int(verify)))(hooked)
-
-        return measure
-
-    def under_exec(*, against_pip: bool) -> Callable[[bool], float]:
-        def measure(hooked: bool) -> float:
-            if against_pip and not hooked:
-                return pip("--force-reinstall", *PACKAGES)(False)
-            cpu_time(["uv", "venv", "--clear", "--python", sys.executable, folder / "uv"])
-            wrapper = [sys.executable, "-m", "unstated", "exec", "--"] if hooked else []
-            options = ["--python", folder / "uv", "--no-index", "-f", folder / "wheels"]
-            return cpu_time([*wrapper, "uv", "pip", "install", *options, *PACKAGES])
-
-        return measure
-
-    def with_ten_times_the_rules(many: bool) -> float:
-        command = [pythons[True], "-m", "pip", "install", "--no-index", "-f", folder / "wheels", "--force-reinstall"]
-        return cpu_time([*command, "idna"], PIP_CONFIG_FILE=os.devnull, UNSTATED_RULES=str(folder / "rules") * many)
-
-    def conda(*arguments: object, cost: Callable[..., float] = cpu_time, rules: str = "") -> Callable[[bool], float]:
-        def measure(hooked: bool) -> float:
-            shutil.rmtree(folder / "env", ignore_errors=True)
-            path = "" if hooked else str(hollow.parents[1])
-            variables = {"PYTHONPATH": path, "CONDA_REGISTER_ENVS": "false", "UNSTATED_RULES": rules}
-            return cost([sys.executable, "-m", "conda", *arguments], **variables)
-
-        return measure
-
-    create = ["create", "-y", "-p", folder / "env", "python=3.12", *PACKAGES]
-    print("| Command | Without | Added | Ratio |\n|---|---|---|---|")
-    compare("`python -c pass`", lambda hooked: cpu_time([pythons[hooked], "-c", "pass"]), rounds * 100)
-    compare("`pip install`, three packages and their requirements", pip("--force-reinstall", *PACKAGES), rounds)
-    compare("The same at first sight, with no import check", first_sight(*PACKAGES, verify=False), rounds)
-    compare("The same at first sight, with the import check", first_sight(*PACKAGES, verify=True), rounds)
-    compare("`pip install`, one small package", pip("--force-reinstall", "idna"), rounds * 2)
-    compare("The same at first sight, with no import check", first_sight("idna", verify=False), rounds * 2)
-    compare("The same at first sight, with the import check", first_sight("idna", verify=True), rounds * 2)
-    compare("`pip install`, already satisfied", pip(*PACKAGES), rounds * 2)
-    compare("One small package, ten times the rules against the shipped ones", with_ten_times_the_rules, rounds * 3)
-    if shutil.which("uv"):
-        compare("`uv pip install`, three packages, under `unstated exec`", under_exec(against_pip=False), rounds)
-        compare("The same, against plain pip", under_exec(against_pip=True), rounds)
-    compare("`conda create`", conda(*create), rounds)
-    compare("`conda create --dry-run`", conda(*create, "--dry-run"), rounds)
-    (folder / "transitive.toml").write_text(TRANSITIVE_RULE)
-    second_pass = conda(*create, "--dry-run", rules=str(folder / "transitive.toml"))
-    compare("The same, with a second pass for a package that was not named", second_pass, rounds)
-    compare("`conda list`", conda("list", "-p", sys.prefix), rounds * 6)
-    if shutil.which("valgrind"):
-        print("\n| Command | Instructions without | Added | Ratio |\n|---|---|---|---|")
-        count("`python -c pass`", lambda hooked: instructions([pythons[hooked], "-c", "pass"]))
-        count("`pip install`, already satisfied", pip(*PACKAGES, cost=instructions))
-        count("`conda list`", conda("list", "-p", sys.prefix, cost=instructions))
+def main() -> None:
+    groups = [name for name in vars(Bench) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(groups)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=10, help="quick commands get a multiple of this, slow ones half")
+    arguments = parser.parse_args()
+    if not set(arguments.groups) <= set(groups):
+        parser.error(f"the groups are {', '.join(groups)}")
+    compileall.compile_dir(Path(__file__).parents[1] / "plugin", quiet=1)  # as pip does on install
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.rounds)
+        print(timing.HEADER)
+        for group in arguments.groups or groups:
+            getattr(bench, group)()
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(Path(__file__).parents[1] / "plugin", quiet=1)  # as pip does on install
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 11)
+    main()
