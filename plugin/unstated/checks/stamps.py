@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Iterator
 
 from unstated import __version__
 from unstated.base.storage import METADATA, stamp_of
@@ -17,8 +18,17 @@ _TABLES = ("in_use", "modules", "native", "providers", "removed", "signatures")
 
 def code_stamp() -> object:
     """Return a value that changes with the code of the checks, since other code may answer differently."""
-    files = [*sorted(Path(__file__).parent.rglob("*.py")), METADATA / "shims" / "confined.py"]
-    return __version__, [stamp_of(file) for file in files]
+    files = [*_sources_in(os.path.dirname(__file__)), str(METADATA / "shims" / "confined.py")]
+    return __version__, [*map(stamp_of, files)]
+
+
+def _sources_in(folder: str) -> Iterator[str]:
+    """Yield the Python files of a package and of its subpackages. Every install does, and `rglob` is far slower."""
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(".py"):
+            yield f"{folder}{os.sep}{name}"
+        elif name != "__pycache__" and os.path.isdir(f"{folder}{os.sep}{name}"):
+            yield from _sources_in(f"{folder}{os.sep}{name}")
 
 
 def contents_of(environment: Environment) -> tuple[object, ...]:

@@ -1,109 +1,25 @@
-"""This module types and queries the tables under metadata/cuda/, whose comments say what each column means."""
+"""This module queries the tables under metadata/cuda/.
+
+Every install asks whether they mention its packages, and few need a row, so the rows' types are imported on first use.
+"""
 
 from __future__ import annotations
 
 import re
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Literal, Mapping, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
 
-from unstated.model.architectures import Architectures, capability, is_tegra
 from unstated.model.facts import Package
 from unstated.model.specs import Spec
 from unstated.model.versions import clauses, contains, minor, newest_in, overlap, parse_version
 
+if TYPE_CHECKING:
+    from unstated.model.architectures import Architectures
+    from unstated.model.cuda_rows import CudaBuild, GpuChannel, Library, Limit, VendorIndex
+
 CPU, ROCM = "cpu", "rocm"
 CUSTOM = "custom"  # the variant of an installed wheel that is not the index's, whatever its version says
-
-
-class CudaBuild(NamedTuple):
-    """A CUDA build gives the CUDA and cuDNN that some releases are built for, and how they get those libraries."""
-
-    versions: str  # the releases that are built the same way
-    cuda: str
-    libraries: Literal["bundled", "required", "none"]  # inside the wheel, declared as NVIDIA's wheels, or neither
-    source: str
-    cudnn: int | None = None
-    needs: tuple[str, ...] = ()
-    min_compute: str = ""
-    architectures: Architectures | None = None
-
-    @property
-    def major(self) -> int:
-        return int(self.cuda.partition(".")[0])
-
-    @property
-    def shared_cudnn(self) -> int | None:
-        """Return the major version of cuDNN that the build loads from its environment.
-
-        Return None for a build that bundles cuDNN, since a private copy conflicts with no other package.
-        """
-        return None if self.libraries == "bundled" else self.cudnn
-
-    def clashes_with(self, cudnn: int | None) -> bool:
-        """Return whether the build needs another major of cuDNN than the one that the environment shares."""
-        return bool(self.shared_cudnn) and cudnn not in (None, self.shared_cudnn)
-
-
-class Library(NamedTuple):
-    """A library is one of NVIDIA's libraries for one CUDA major, with the wheel and the conda packages that have it."""
-
-    key: str
-    cuda: int
-    sonames: tuple[str, ...]
-    wheel: Spec
-    conda: tuple[Spec, ...]
-    cudnn: int | None
-    opened_by: str  # another library, which uses this one if it is loaded
-    opens: tuple[str, ...] = ()  # patterns for files beside it, which it opens by name and may not find
-    files: tuple[str, ...] = ()  # of a part of the toolkit that is no library
-    shim: Path | None = None  # shows its users where those are
-
-
-class Limit(NamedTuple):
-    """A limit names releases of NVIDIA's own packages that do not run on every card."""
-
-    packages: list[str]
-    versions: str
-    source: str
-    min_compute: str = "0"
-    max_compute: str = "99"
-
-    def lacking(self, cards: Iterable[str]) -> list[str]:
-        """Return those of the cards that these releases do not run on."""
-        low, high = capability(self.min_compute), capability(self.max_compute)
-        return [card for card in cards if not low <= capability(card) <= high]
-
-
-class VendorIndex(NamedTuple):
-    """A vendor index is a vendor's own index or find-links page, which has builds that the main index lacks."""
-
-    name: str
-    packages: list[str]
-    kind: Literal["simple", "page", "file"]
-    base: str
-    path: str
-    source: str
-    follows: str = ""
-    cxx11_abi_from: str = ""
-    cxx11_abi_early: tuple[str, ...] = ()
-    companions: tuple[str, ...] = ()
-
-    def address(self, mirrors: Mapping[str, str], **fields: object) -> str:
-        return f"{mirrors.get(self.name, self.base).rstrip('/')}/{self.path.format(**fields)}"
-
-
-class GpuChannel(NamedTuple):
-    """A GPU channel is a vendor's conda channel whose builds of one package go with the CUDA that is asked for."""
-
-    package: str
-    channel: str
-    rivals: list[str]  # the channels that displace its builds if they come first
-    brings: str  # the package by which rules know its builds
-    mutex: str
-    mutex_from: str
-    cpu_only: list[str]
-    source: str
 
 
 def variant_of(package: Package) -> str:
@@ -157,10 +73,14 @@ class CudaTables:
 
     @cached_property
     def gpu_channel(self) -> GpuChannel:
+        from unstated.model.cuda_rows import GpuChannel
+
         return GpuChannel(**self.toolkits["gpu_channel"])
 
     @cached_property
     def libraries(self) -> list[Library]:
+        from unstated.model.cuda_rows import Library
+
         return [
             Library(
                 row["key"],
@@ -179,6 +99,8 @@ class CudaTables:
 
     @cached_property
     def _limits(self) -> list[Limit]:
+        from unstated.model.cuda_rows import Limit
+
         return [Limit(**row) for row in self._read("limits")["rows"]]
 
     def limits(self, name: str) -> list[Limit]:
@@ -186,6 +108,8 @@ class CudaTables:
 
     @cached_property
     def indexes(self) -> list[VendorIndex]:
+        from unstated.model.cuda_rows import VendorIndex
+
         return [VendorIndex(name, **row) for name, row in self._read("indexes").items()]
 
     def knows(self, name: str) -> bool:
@@ -193,11 +117,11 @@ class CudaTables:
 
     def mentions(self, name: str) -> bool:
         """Return whether the tables have a package's builds, or limit its releases to some cards."""
-        return self.knows(name) or bool(self.limits(name))
+        return self.knows(name) or any(name in row["packages"] for row in self._read("limits")["rows"])
 
     def is_chosen_by_us(self, name: str) -> bool:
         """Return whether we filter a package's files by their CUDA builds before a resolver sees them."""
-        return self.knows(name) or any(name in index.companions for index in self.indexes)
+        return self.knows(name) or any(name in row.get("companions", ()) for row in self._read("indexes").values())
 
     def is_foreign(self, package: Package) -> bool:
         """Return whether a wheel is a build whose GPU libraries the tables do not describe.
@@ -229,6 +153,8 @@ class CudaTables:
 
         The last build also applies to later releases, unless the package has dropped the platform.
         """
+        from unstated.model.cuda_rows import CudaBuild
+
         every = self._builds.get(name, {}).get("builds", ())
         rows = [row for row in every if platform in row["platform"]]
         builds = [CudaBuild(**{key: value for key, value in row.items() if key != "platform"}) for row in rows]
@@ -268,6 +194,8 @@ class CudaTables:
 
         A row for cu12 holds for cu126 too. A release that is newer than every row is taken to be like the last row.
         """
+        from unstated.model.architectures import Architectures
+
         cuda = cuda_in(variant)
         names = (variant, f"cu{cuda.partition('.')[0]}")
         rows = [row for row in self._targets(name, platform) if row["variant"] in names]
@@ -400,10 +328,14 @@ class CudaTables:
         return str([row for row in self.toolkits["drivers"] if self._supports(row["cuda"], card)][-1]["cuda"])
 
     def _supports(self, cuda: str, card: str) -> bool:
+        from unstated.model.architectures import capability
+
         return cuda == self.toolkits["drivers"][0]["cuda"] or capability(self.min_compute(cuda)) <= capability(card)
 
     def newest_card(self, cuda: str) -> str:
         """Return the newest compute capability that this CUDA can compile for."""
+        from unstated.model.architectures import capability
+
         known = [card for card, first in self.toolkits["cards"].items() if parse_version(first) <= parse_version(cuda)]
         return str(max(known, key=capability, default=""))
 
@@ -412,6 +344,8 @@ class CudaTables:
 
         For a card that came after this CUDA, that is the nearest earlier card, with PTX.
         """
+        from unstated.model.architectures import capability, is_tegra
+
         first = self.toolkits["cards"]
         known = [each for each in first if parse_version(first[each]) <= parse_version(cuda)]
         earlier = [each for each in known if capability(each) <= capability(card) and not is_tegra(each)]

@@ -9,7 +9,7 @@ import resolvelib
 from unstated.base.console import without_secrets
 from unstated.facts.index.client import Index, Unreachable
 from unstated.facts.index.files import File, applicable, releases
-from unstated.model.cuda import VendorIndex
+from unstated.model.cuda_rows import VendorIndex
 from unstated.model.ecosystems import PYPI, Ecosystem
 from unstated.model.facts import SOURCE, WHEEL, Package
 from unstated.model.specs import Spec

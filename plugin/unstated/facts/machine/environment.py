@@ -76,7 +76,7 @@ class Environment(NamedTuple):
     @property
     def state_files(self) -> StateFiles:
         """Return the files in the environment's state folder."""
-        return StateFiles(self.state)
+        return _state_files(self.state)
 
     @property
     def side(self) -> Path:
@@ -196,6 +196,9 @@ class Environment(NamedTuple):
         if project and not in_project and is_trusted(project):
             found.append(project)
         return cls.at(found[0]) if found else None
+
+
+_state_files = lru_cache(maxsize=8)(StateFiles)  # an install asks many times, and paths are slow to join
 
 
 @lru_cache(maxsize=None)

@@ -102,13 +102,15 @@ def on_another_platform(facts: Facts, platform: str, book: Rulebook) -> Facts:
 def packages_of(environment: Environment, book: Rulebook) -> dict[str, Package]:
     """Return conda's and pip's packages by PyPI name. If pip has overwritten conda's version, return pip's."""
     packages: dict[str, Package] = {}
-    asked = {name_in(spec.rpartition("::")[2]) for spec in history_specs(environment.prefix)}
-    for name, version, build in conda_records(environment.prefix):
+    records = conda_records(environment.prefix)
+    asked = {name_in(spec.rpartition("::")[2]) for spec in history_specs(environment.prefix)} if records else set()
+    is_conda = environment.is_conda
+    for name, version, build in records:
         for key in book.names.keys(name):
             packages[key] = Package(key, version, CONDA, canonical(name) in asked, build, name)
     for name, (version, folder) in distributions(environment).items():
         ours = packages.get(name)
-        if environment.is_conda and read_text(folder / "INSTALLER").strip() == "conda":
+        if is_conda and read_text(folder / "INSTALLER").strip() == "conda":
             packages.setdefault(name, Package(name, version, CONDA))
         elif not ours or (ours.version != version and (folder / "INSTALLER").exists()):
             packages[name] = _pip_package(name, version, folder) if book.rules_for(name) else Package(name, version)
@@ -126,7 +128,7 @@ def _is_custom(package: Package, site: Path, environment: Environment, book: Rul
     """
     file = book.cuda.version_file(package.name)
     text = read_text(site / file) if file and "+" not in package.version else ""
-    stated = re.search(r"^(cuda|hip)\b.*= *['\"](\d+\.\d+)", text, re.MULTILINE)
+    stated = re.search(r"^(cuda|hip)\b.*= *['\"](\d+\.\d+)", text, re.MULTILINE) if text else None
     build = book.cuda.build_of(package, environment.platform()) if stated else None
     return stated is not None and (not build or stated.groups() != ("cuda", build.cuda))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import ExitStack, suppress
-from typing import Any, Iterable
+from typing import TYPE_CHECKING, Any, Iterable
 
 from pip._internal.exceptions import PipError
 from pip._internal.models.link import Link
@@ -12,7 +12,6 @@ from pip._vendor import requests
 
 from unstated.base.console import Console
 from unstated.facts.machine.host import subdir_of
-from unstated.model.cuda import VendorIndex
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
 from unstated.model.versions import contains
@@ -21,7 +20,10 @@ from unstated.pip_hook.seams.options import is_default
 from unstated.planner.resolution import Resolution
 from unstated.rulebook import Rulebook
 
-_WHEEL = re.compile(r"-([^-]+)(?:-\d[^-]*)?-cp3(\d+)-[^-]+-([^-]+)\.whl")
+if TYPE_CHECKING:
+    from unstated.model.cuda_rows import VendorIndex
+
+_WHEEL = r"-([^-]+)(?:-\d[^-]*)?-cp3(\d+)-[^-]+-([^-]+)\.whl"
 _TIMEOUT = 5  # seconds; pip's own, with its retries, would hold the install up for minutes
 
 
@@ -69,7 +71,7 @@ class Finder:
         for index in self._finder.index_urls:
             address = f"{index.rstrip('/')}/{name}/"
             with suppress(OSError, ValueError, PipError):
-                tags = filter(None, (_WHEEL.search(link.filename) for link in self._links(address)))
+                tags = filter(None, (re.search(_WHEEL, link.filename) for link in self._links(address)))
                 fitting = (tag for tag in tags if not platform or subdir_of(tag[3]) == platform)
                 found |= {int(tag[2]) for tag in fitting if contains(versions, tag[1])}
         return sorted(found)

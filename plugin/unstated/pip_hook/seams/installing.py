@@ -10,14 +10,13 @@ from pip._internal.exceptions import InstallationError, PipError
 from unstated.base.console import Console, stop_if_warned, without_secrets
 from unstated.base.errors import UnstatedError
 from unstated.base.storage import stamp_of
-from unstated.checks.change import DRY_RUN_NOTE, Change
+from unstated.checks.change import DRY_RUN_NOTE, Change, is_worth_a_look
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import subdir_of
 from unstated.facts.machine.installed import facts_of, on_another_platform
 from unstated.model.facts import Facts, Package
 from unstated.model.specs import canonical
 from unstated.pip_hook.handoff import Handoff, before_install
-from unstated.pip_hook.overwrites import refuse_overwrites
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.finding import Finder
@@ -204,10 +203,13 @@ class HookedInstall:
             handoff = Handoff(
                 environment, changed, self._console.quiet, self._journal_entries, settings, no_deps, change, excused
             )
-            if not no_deps and not options.target_dir:
+            self._hand_over(handoff, plan, resolved, resolution.before)
+            has_passed_before = not self._finisher and is_worth_a_look(environment, book, change)
+            if not (no_deps or options.target_dir or has_passed_before):
+                from unstated.pip_hook.overwrites import refuse_overwrites
+
                 wheels = resolved.result.requirements.values()
                 self._check_wheels = lambda: refuse_overwrites(_downloaded(wheels, resolved), environment, book)
-            self._hand_over(handoff, plan, resolved, resolution.before)
         elif options.dry_run and resolved.arriving and book.settings.infer and not options.ignore_dependencies:
             self._console.say(DRY_RUN_NOTE)
         elif not options.dry_run:

@@ -6,7 +6,8 @@ import re
 from functools import lru_cache
 from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
-from unstated.model.cuda import CPU, VendorIndex, cuda_in, variant_of
+from unstated.model.cuda import CPU, cuda_in, variant_of
+from unstated.model.cuda_rows import VendorIndex
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.specs import Spec
 from unstated.model.versions import intersect, newest_in, parse_version

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Callable, Iterator, Sequence
 
 from unstated.model.architectures import is_tegra
-from unstated.model.cuda import CudaBuild, Library
+from unstated.model.cuda_rows import CudaBuild, Library
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.rules import Conditions, CudaTopic, Rule, Shim
 from unstated.model.specs import Need, Spec

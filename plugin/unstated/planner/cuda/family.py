@@ -8,7 +8,8 @@ from __future__ import annotations
 import re
 from typing import Callable, Iterator, NamedTuple
 
-from unstated.model.cuda import CPU, ROCM, VendorIndex, variant_for, variant_of
+from unstated.model.cuda import CPU, ROCM, variant_for, variant_of
+from unstated.model.cuda_rows import VendorIndex
 from unstated.model.facts import Facts, Package
 from unstated.model.rules import CudaTopic, Rule
 from unstated.model.specs import Spec

@@ -6,7 +6,8 @@ from enum import IntEnum
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from unstated.model.architectures import Architectures, capability, is_tegra, is_unified
-from unstated.model.cuda import CPU, CudaBuild, variant_of
+from unstated.model.cuda import CPU, variant_of
+from unstated.model.cuda_rows import CudaBuild
 from unstated.model.facts import Facts, Gpu, Package
 from unstated.model.findings import NOTE, WARNING, Finding
 from unstated.model.versions import NEWEST, newest_in, parse_version, within

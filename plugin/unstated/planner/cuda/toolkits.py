@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import Collection, NamedTuple
 
-from unstated.model.cuda import CudaBuild
+from unstated.model.cuda_rows import CudaBuild
 from unstated.model.facts import Facts
 from unstated.model.versions import parse_version, within
 from unstated.planner.cuda.stack import neighbours

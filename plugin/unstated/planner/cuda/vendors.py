@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
-from unstated.model.cuda import VendorIndex, cuda_in
+from unstated.model.cuda import cuda_in
+from unstated.model.cuda_rows import VendorIndex
 
 
 class Vendors(NamedTuple):

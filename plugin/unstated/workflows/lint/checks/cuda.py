@@ -10,7 +10,8 @@ import re
 from typing import Iterator, NamedTuple
 
 from unstated.facts.manifests.entries import PIP, Entry
-from unstated.model.cuda import CudaBuild, cuda_in
+from unstated.model.cuda import cuda_in
+from unstated.model.cuda_rows import CudaBuild
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Severity
 from unstated.model.rules import CudaTopic, Rule
 from unstated.planner.actions import Match
