@@ -165,11 +165,12 @@ class Standby:
     """A standby is a process on the user's terminal that starts ahead of its work, and is sent lines of JSON.
 
     Its last argument is the descriptor that it reads them from. It must end if that is closed before it is told to
-    work, as it is when this process dies or the `with` block is left. Windows can't pass a descriptor on.
+    work, as it is when this process dies or calls `close`. Windows can't pass a descriptor on.
     """
 
     def __init__(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self.has_work = False
         reading, writing = os.pipe()
         self._pipe = open(writing, "wb")  # noqa: SIM115
         with suppress(OSError):  # then `send` fails
@@ -178,6 +179,7 @@ class Standby:
 
     def send(self, message: object) -> bool:
         """Send a JSON value, and return whether the process was still there to take it."""
+        self.has_work = True
         try:
             self._pipe.write(json.dumps(message).encode() + b"\n")
             self._pipe.flush()
@@ -186,15 +188,15 @@ class Standby:
         return True
 
     def wait(self) -> Ended:
-        """Close the pipe, and wait for the process. After Ctrl-C, which it has got too, leaving the block waits."""
+        """Close the pipe, and wait for the process. After Ctrl-C, which it has got too, `close` waits again."""
         with suppress(OSError):
             self._pipe.close()
         return Ended(self._process.wait() if self._process else 127)
 
-    def __enter__(self) -> Standby:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Wait for the process, or kill it if it has been sent nothing, and so has nothing to put in order."""
+        if self._process and not self.has_work:
+            self._process.kill()
         self.wait()
 
 

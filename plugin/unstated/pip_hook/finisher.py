@@ -1,9 +1,8 @@
-"""This module starts the process that finishes an install, where it can while pip is still unpacking the wheels."""
+"""This module starts the process that finishes an install, where it can while pip is still at work."""
 
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -21,34 +20,45 @@ _MODULE = "unstated.commands.after_pip"
 
 
 class Finisher:
-    """A finisher takes one handoff to commands/after_pip.py."""
+    """A finisher takes one handoff to commands/after_pip.py. It must be closed, in case that has started in vain."""
 
-    def __init__(self, handoff: Handoff) -> None:
-        self._handoff = handoff._replace(verbose=is_verbose())
+    def __init__(self) -> None:
         self._standby: Standby | None = None
 
-    def start_early(self, wheels: Sequence[str], cleanup: ExitStack, *, replaces: bool) -> None:
-        """Have the process load its code and read the wheels while pip installs them, until `cleanup` is closed.
+    def start(self) -> None:
+        """Have the process load its code on another core, if there is one."""
+        if not self._standby and os.name == "posix" and job_count() > 1:
+            self._standby = Standby(tool_command(_MODULE), _variables())
 
-        It must not if pip `replaces` packages in the place that it loads its code from.
+    def read_ahead(self, handoff: Handoff | None, wheels: Sequence[str], *, replaces: bool) -> None:
+        """Have the process read the wheels that pip is about to install, or end it if it has none to read.
+
+        It must not run while pip `replaces` packages in the place that it loads its code from.
         """
-        has_a_core = os.name == "posix" and job_count() > 1
-        if self._standby or not has_a_core or (replaces and _is_our_home(self._handoff.environment)):
+        if not handoff or not wheels or (replaces and _is_our_home(handoff.environment)):
+            self.close()
             return
-        variables = {**_variables(), HANDOFF: self._handoff.as_json()}
-        self._standby = cleanup.enter_context(Standby(tool_command(_MODULE), variables))
-        self._standby.send([os.path.abspath(wheel) for wheel in wheels])
+        self.start()
+        if self._standby:
+            self._standby.send([handoff._replace(verbose=is_verbose()).as_json(), [*map(os.path.abspath, wheels)]])
 
-    def finish(self) -> int:
+    def finish(self, handoff: Handoff) -> int:
         """Have the process finish the install, wait for it, and return the exit status for pip."""
-        if self._standby and self._standby.send(_variables()):  # the history's record has set one by now
-            return 0 if self._standby.wait() else 1
+        standby = self._standby
+        if standby and standby.has_work and standby.send(_variables()):  # the history's record has set one by now
+            return 0 if standby.wait() else 1
         if not (PACKAGE / "__init__.py").exists():  # this command has just uninstalled us
             return 0
         with scratch_folder() as folder:
-            deferred = {name: _put_aside(entry, folder) for name, entry in self._handoff.deferred.items()}
-            variables = {**_variables(), HANDOFF: self._handoff._replace(deferred=deferred).as_json()}
+            deferred = {name: _put_aside(entry, folder) for name, entry in handoff.deferred.items()}
+            variables = {**_variables(), HANDOFF: handoff._replace(deferred=deferred, verbose=is_verbose()).as_json()}
             return 0 if run_attached(tool_command(_MODULE), variables) else 1
+
+    def close(self) -> None:
+        """End the process that was started early, if there is one."""
+        if self._standby:
+            self._standby.close()
+        self._standby = None
 
 
 def _variables() -> dict[str, str]:

@@ -6,9 +6,13 @@ pip forbids imports once it has begun to install, so that is decided before the 
 from __future__ import annotations
 
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
+from unstated.base.settings import NESTED
+from unstated.base.storage import digest, write_if_possible
 from unstated.checks import change
 from unstated.checks.change import Change
 from unstated.facts.machine.environment import Environment
@@ -71,3 +75,15 @@ def before_install(handoff: Handoff, plan: Plan, files: Sequence[str] | None, bo
         return handoff
     change.end(environment)
     return None
+
+
+def is_new_request(words: Sequence[str], book: Rulebook) -> bool:
+    """Return whether this is the first time that a user asks for these words, and note that they have.
+
+    Such a request nearly always brings unchecked wheels. A wrong guess costs a little time, and changes no result.
+    """
+    note = book.settings.cache_dir / "sound" / digest(["asked", sys.version_info[:2], sorted(words)])
+    if not words or not book.settings.infer or NESTED in os.environ or note.exists():
+        return False
+    write_if_possible(note, "")
+    return True

@@ -33,7 +33,7 @@ def after_uninstall(book: Rulebook, console: Console) -> Callable[[], int]:
         for site, environment in places.items():
             gone = [name for name, (_, folder) in before.items() if folder.parent == site and not folder.exists()]
             if gone and _needs_cleaning(environment, gone, book):
-                status |= Finisher(Handoff(environment, gone, console.quiet)).finish()
+                status |= Finisher().finish(Handoff(environment, gone, console.quiet))
         return status
 
     return finish

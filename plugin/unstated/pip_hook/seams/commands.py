@@ -30,7 +30,7 @@ def wrap_command(module: Any) -> None:
         console = Console(quiet=self.verbosity < 0)
         with ExitStack() as patches:
             try:
-                after = _prepare(self, module if installing else None, options, console, patches, recorder)
+                after = _prepare(self, module if installing else None, options, args, console, patches, recorder)
             except UnstatedError as error:
                 console.error(str(error))
                 return 1
@@ -45,7 +45,7 @@ def wrap_command(module: Any) -> None:
 
 
 def _prepare(
-    command: Any, install: Any, options: Any, console: Console, patches: ExitStack, recorder: PipRecorder
+    command: Any, install: Any, options: Any, args: Any, console: Console, patches: ExitStack, recorder: PipRecorder
 ) -> Callable[[], int] | None:
     """Patch pip for this command, and return what is to be done once it has succeeded.
 
@@ -88,5 +88,6 @@ def _prepare(
     from unstated.pip_hook.seams.installing import HookedInstall
 
     hooked = HookedInstall(command, install, options, book, console, patches, cleanup=recorder)
+    hooked.start_ahead(args)
     recorder.is_followed = hooked.has_work_left
     return hooked.finish

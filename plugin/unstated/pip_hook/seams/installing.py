@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Callable
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from pip._internal.exceptions import InstallationError, PipError
 
@@ -16,7 +16,7 @@ from unstated.facts.machine.host import subdir_of
 from unstated.facts.machine.installed import facts_of, on_another_platform
 from unstated.model.facts import Facts, Package
 from unstated.model.specs import canonical
-from unstated.pip_hook.handoff import Handoff, before_install
+from unstated.pip_hook.handoff import Handoff, before_install, is_new_request
 from unstated.pip_hook.seams.building import Deferrals, journal_entry
 from unstated.pip_hook.seams.check import patched
 from unstated.pip_hook.seams.finding import Finder
@@ -74,7 +74,9 @@ class HookedInstall:
         self._console = console
         self._patches = patches
         self._finisher: Finisher | None = None
-        self._start_finisher: Callable[[], None] = lambda: None
+        self._handoff: Handoff | None = None
+        self._wheels: list[Any] = []  # pip's requirements, if all of them are wheels
+        self._replaces = False
         self._deferred: list[Any] = []
         self._warned: list[str] = []  # the rules that hash mode keeps us from applying
         self._check_wheels: Callable[[], None] = lambda: None
@@ -97,12 +99,19 @@ class HookedInstall:
         for name in ("build", "install_given_reqs"):
             patches.enter_context(patched(module, name, self._without_deferred(getattr(module, name))))
 
+    def start_ahead(self, arguments: Sequence[str]) -> None:
+        """Start the finishing process now, if the request is one that is likely to need it."""
+        options = self._options
+        request = [*arguments, *options.requirements]
+        if not (options.dry_run or options.ignore_dependencies) and is_new_request(request, self._book):
+            self._load_finisher().start()
+
     def _with_second_chances(self, build: Any) -> Any:
         """Wrap pip's `build`, so that a build that fails for a known reason is retried by the executor with a cure."""
 
         def call(requirements: Any, *args: Any, **kwargs: Any) -> Any:
             self._guarded(self._check_wheels)  # all is downloaded by now, and pip has yet to forbid imports
-            self._guarded(self._start_finisher)
+            self._guarded(self._read_ahead)
             built, failed = build(requirements, *args, **kwargs)
             return built, [r for r in failed if not self._take_over(r, self._transcript.of_wheel(r))]
 
@@ -138,8 +147,7 @@ class HookedInstall:
             except Exception as error:
                 self._console.fault("pip runs without its rules", error)
         self._deferred = []
-        self._finisher = None
-        self._start_finisher = lambda: None
+        self._handoff = None
         self._take_over = lambda requirement, output: False
         getattr(resolver.factory, "_link_candidate_cache", {}).clear()  # some may hold our stand-in metadata
         return plain(roots)
@@ -204,7 +212,7 @@ class HookedInstall:
                 environment, changed, self._console.quiet, self._journal_entries, settings, no_deps, change, excused
             )
             self._hand_over(handoff, plan, resolved, resolution.before)
-            has_passed_before = not self._finisher and is_worth_a_look(environment, book, change)
+            has_passed_before = not self._handoff and is_worth_a_look(environment, book, change)
             if not (no_deps or options.target_dir or has_passed_before):
                 from unstated.pip_hook.overwrites import refuse_overwrites
 
@@ -219,18 +227,23 @@ class HookedInstall:
     def _hand_over(self, handoff: Handoff, plan: Plan, resolved: Resolved, before: Facts) -> None:
         """Prepare the finishing process, if work will be left. A source build may yet change what it is told."""
         files = _wheels_in(resolved.result)
-        due = before_install(handoff, plan, files, self._book)
-        if not due:
-            return
+        self._handoff = before_install(handoff, plan, files, self._book)
+        if self._handoff:
+            self._load_finisher()
+        self._wheels = [*resolved.result.requirements.values()] if files else []
+        self._replaces = not resolved.arriving.isdisjoint(before.packages)
+
+    def _load_finisher(self) -> Finisher:
+        """Return the finisher, which an install that has passed before does not even import."""
         from unstated.pip_hook.finisher import Finisher
 
-        self._finisher = finisher = Finisher(due)
-        if files:
-            replaces = not resolved.arriving.isdisjoint(before.packages)
-            wheels = resolved.result.requirements.values()
-            self._start_finisher = lambda: finisher.start_early(
-                [*_downloaded(wheels, resolved).values()], self._cleanup, replaces=replaces
-            )
+        self._finisher = self._finisher or self._cleanup.enter_context(closing(Finisher()))
+        return self._finisher
+
+    def _read_ahead(self) -> None:
+        if self._finisher:
+            paths = [each.local_file_path for each in self._wheels if each.local_file_path]
+            self._finisher.read_ahead(self._handoff, paths, replaces=self._replaces)
 
     def _warn_of_work_left(self, plan: Plan) -> None:
         """Warn if an install for another machine leaves steps or shims to be done there."""
@@ -296,8 +309,8 @@ class HookedInstall:
 
     def has_work_left(self) -> bool:
         """Return whether `finish` will start a process. That is known once pip has resolved."""
-        return self._finisher is not None
+        return self._handoff is not None
 
     def finish(self) -> int:
         """Hand the finished install to the executor and the checks, and return the exit status for pip."""
-        return self._finisher.finish() if self._finisher else 0
+        return self._finisher.finish(self._handoff) if self._finisher and self._handoff else 0
