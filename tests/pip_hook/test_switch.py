@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import tomllib
 
+from kit.beside_pip import install
 from kit.packages import write_files
 from kit.tools import fetched
 from unstated.base.storage import digest
@@ -131,6 +132,13 @@ def test_a_job_that_installs_the_tool_first(job):
     assert "six" in job.pip_packages()
     job.pip("uninstall", "-y", "conda-unstated")
     assert job.pip("install", "lib").stderr == ""
+
+
+def test_no_process_of_ours_runs_while_pip_replaces_packages_in_the_tools_own_environment(job):
+    job.pip("install", "conda-unstated", "lib")
+    job.wheels("lib 2")
+    output = install(job, "-U", "lib==2").stdout
+    assert "running: 0" in output and "left: 0" in output
 
 
 def test_a_job_that_lists_the_tool_and_then_runs_fix(job):
