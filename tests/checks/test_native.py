@@ -10,6 +10,7 @@ import pytest
 
 from kit.binaries import REEXPORT, WEAK, dll, dylib, universal
 from kit.packages import make_wheel, write_files
+from unstated.checks.native_failures import lacks_behind
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.survey import Survey
 from unstated.facts.distributions.archives import Wheel
@@ -28,6 +29,7 @@ from unstated.planner.wording import system_commands
 IMPORT = "from . import _ext\n"
 ADDS_A_FOLDER = "import os\nos.add_dll_directory(os.environ['VENDOR'])\n"
 OPENS = "import ctypes\nfrom .where import PATH_OF_IT\nlibrary = ctypes.CDLL(PATH_OF_IT)\n"
+OF_SWIG = f'if __package__ or "." in __name__:\n    {IMPORT}else:\n    import _ext\n'
 OF_DELVEWHEEL = "def _delvewheel_patch_1_9_0():\n    import os\n    os.add_dll_directory('x')\n\n\n"
 
 
@@ -101,6 +103,10 @@ ON_WINDOWS = {
     "an optional extension": (
         {"app 1": {**extension("gone.dll"), "app/__init__.py": f"try:\n    {IMPORT}except ImportError:\n    pass"}},
         [],
+    ),
+    "an extension of SWIG's": (
+        {"app 1": {**extension("msvcp140.dll"), "app/__init__.py": OF_SWIG}},
+        [("msvcp140.dll",)],
     ),
     "a stranger's runtime": ({"app 1": extension("msvcp140.dll"), "other 1": BUNDLER}, [("msvcp140.dll",)]),
     "a requirement's runtime": ({"app 1; other": extension("msvcp140.dll"), "other 1": BUNDLER}, []),
@@ -283,3 +289,19 @@ def test_each_of_nvidias_dlls_has_a_row_in_the_cuda_table(book_of):
 def test_path_is_not_advised_for_a_dll(book_of):
     lines = list(system_commands([Need("msvcr120.dll")], {"winget": "winget install"}, book_of()))
     assert lines == ["Type: winget install Microsoft.VCRedist.2013.x64"]
+
+
+def test_a_library_has_no_soname_on_windows(book_of):
+    said = "\n".join(system_commands([Need("libmagic.so.1")], {"winget": "winget install"}, book_of()))
+    assert "no winget package for libmagic;" in said
+
+
+def test_the_module_that_did_not_load_is_that_of_the_innermost_frame(windows):
+    for name in ("app", "other"):
+        windows.install(f"{name} 1", {f"{name}/__init__.py": "", f"{name}/sub/_ext.pyd": dll({f"{name}.dll": ["f"]})})
+    survey = windows.snapshot().survey()
+    error = "ImportError: DLL load failed while importing _ext: The specified module could not be found."
+    for names in (("app", "other"), ("other", "app")):
+        frames = "".join(f'  File "{windows.site / name}/__init__.py", line 1, in <module>\n' for name in names)
+        assert lacks(lacks_behind(frames + error, survey)) == [(f"{names[-1]}.dll",)]
+    assert lacks_behind(error.replace("_ext", "_unknown"), survey) == []

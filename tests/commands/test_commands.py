@@ -7,8 +7,8 @@ import pytest
 
 from kit.packages import make_wheel, write_files
 from kit.steps import COUNTED_STEP
-from unstated.base.console import _quoted_for_windows
 from unstated.commands.parser import make_parser
+from unstated.model import shell
 
 SHIPPED = {"UNSTATED_SHIPPED_RULES": "1"}
 
@@ -137,7 +137,7 @@ def test_explain_speaks_in_sentences(world):
 
 @pytest.mark.parametrize(("word", "typed"), [("numpy<2", '"numpy<2"'), ("C:\\a b\\", '"C:\\a b\\\\"'), ("-p", "-p")])
 def test_a_word_is_quoted_for_cmd(word, typed):
-    assert _quoted_for_windows(word) == typed
+    assert shell.typed([word], "win-64") == typed
 
 
 def test_every_help_has_examples_that_parse():

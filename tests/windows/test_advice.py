@@ -10,6 +10,7 @@ import pytest
 from kit.packages import make_sdist, make_wheel, write_files
 from kit.steps import COUNTED_STEP
 from unstated.base.console import to_type
+from unstated.base.processes import ask_python
 from unstated.facts.machine.msvc import lacks_msvc
 
 BUILD_TOOLS = 'Type: winget install Microsoft.VisualStudio.2022.BuildTools --override "'
@@ -90,3 +91,16 @@ def test_a_path_with_a_space_is_typed_as_the_shell_needs_it(tmp_path, monkeypatc
     assert subprocess.call(to_type([program, "/c", "exit", "7"]), shell=True) == 7
     monkeypatch.delenv("PROMPT")
     assert to_type([program, "/c"]) == f'& "{program}" /c'
+
+
+def test_an_offered_download_can_be_typed(venv):
+    venv.wheels("app 1")
+    venv.rule("app", 'download = { what = "a model", run = ["python", "-c", "import sys; sys.exit(1 < 2 and 7)"] }')
+    said = venv.pip("install", "app").text
+    command = said.partition("Type: ")[2].partition(" [app-rule]")[0]
+    assert subprocess.call(command, shell=True, cwd=venv.env / "Scripts") == 7
+
+
+def test_an_isolated_python_can_tell_any_path(tmp_path):
+    assert ask_python(sys.executable, "import os; print(os.getcwd())", cwd=tmp_path).stdout == f"{tmp_path}\n"
+    assert "\u0141" in str(tmp_path)

@@ -79,3 +79,37 @@ def test_a_conda_environment_takes_condas_package(world, newest_pip):
     world.unstated("fix", "--yes", "-p", world.env)
     assert "llvm-openmp" in world.conda_packages()
     world.python("import app")
+
+
+def offer_by_a_computed_name(world, needs, code="load()"):
+    code = f"import importlib\ndef load(): importlib.import_module('._ext', __name__)\n{code}"
+    make_wheel(world.index, "app 1", {"app/__init__.py": code, "app/_ext.pyd": dll(needs, module="_ext")}, TAG)
+    make_wheel(world.index, "tbb 2022", {"tbb-2022.data/data/Library/bin/tbb12.dll": dll()}, TAG)
+
+
+def test_a_module_that_reading_misses_gets_its_dll_and_the_dlls_removal_is_named(venv):
+    offer_by_a_computed_name(venv, {"tbb12.dll": ["f"]})
+    assert "needs tbb12.dll (TBB)" in venv.pip("install", "app").text
+    venv.python("import app")
+    venv.pip("uninstall", "-y", "tbb", UNSTATED_OFF="1")
+    assert "has _ext.pyd, and that needs tbb12.dll" in venv.unstated("doctor", "-p", venv.env, status=1).stdout
+
+
+def test_a_command_gets_the_dll_of_a_module_that_it_loads_late(venv):
+    offer_by_a_computed_name(venv, {"tbb12.dll": ["f"]}, code="")
+    venv.pip("install", "app")
+    venv.unstated("fix", "--yes", "-p", venv.env, "--", "python", "-c", "import app; app.load()")
+    venv.python("import app; app.load()")
+
+
+def test_a_command_is_told_of_a_dll_that_no_package_has(venv):
+    offer_by_a_computed_name(venv, {"vendor.dll": ["f"]}, code="")
+    venv.pip("install", "app")
+    said = venv.unstated("fix", "--yes", "-p", venv.env, "--", "python", "-c", "import app; app.load()", status=1).text
+    assert "has _ext.pyd, and that needs vendor.dll" in said
+
+
+def test_a_command_to_type_is_given_once(venv):
+    offer_app(venv, {"mfc140u.dll": ["f"]})
+    for said in (venv.pip("install", "app").text, venv.unstated("doctor", "-p", venv.env, status=1).stdout):
+        assert said.count("winget install Microsoft.VCRedist.2015+.x64") == 1

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import select
-import shlex
 import sys
 import traceback
 from typing import TYPE_CHECKING, Any, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.base.errors import UnstatedError
 from unstated.model.secrets import Secrets, is_secret_name
+from unstated.model.shell import typed
 
 if TYPE_CHECKING:
     from unstated.model.findings import Finding
@@ -142,7 +141,7 @@ class Console(NamedTuple):
 def command_line(argv: Iterable[object]) -> str:
     """Return a command as the user would type it in this system's shell, with its secrets removed."""
     words = _known_secrets().redact_command([*map(str, argv)])
-    return " ".join(map(_quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
+    return typed(words, sys.platform)
 
 
 def to_type(argv: Iterable[object]) -> str:
@@ -153,13 +152,6 @@ def to_type(argv: Iterable[object]) -> str:
     line = command_line(argv)
     is_powershell = os.name == "nt" and "PSMODULEPATH" in os.environ and not {"PROMPT", "SHELL"} & os.environ.keys()
     return f"& {line}" if is_powershell and line.startswith('"') else line
-
-
-def _quoted_for_windows(word: str) -> str:
-    """Quote a word for cmd and PowerShell, which treat `<`, `>`, `|` and `&` outside quotes as operators."""
-    if re.fullmatch(r"[\w.:/\\=+~-]+", word):
-        return word
-    return '"' + re.sub(r'(\\*)("|$)', lambda found: found[1] * 2 + (found[2] and '\\"'), word) + '"'
 
 
 def counted(number: int, noun: str) -> str:

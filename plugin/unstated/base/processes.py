@@ -35,6 +35,8 @@ _LONGEST_LOG = 16 << 20  # bytes; past this, the start of the output is dropped
 _MOST_OUTPUT = 1 << 30
 # Its input ends when we do, however we die. A line on it means that the command has ended by itself.
 _WATCHDOG = "import os, signal, sys; sys.stdin.read() or os.killpg(int(sys.argv[1]), signal.SIGKILL)"
+# Python 2 takes no `-X utf8`, and prints a path's own bytes.
+_PRINT_UTF8 = "import sys; getattr(sys.stdout, 'reconfigure', dict)(encoding='utf-8', errors='surrogateescape')"
 
 
 class Ended(NamedTuple):
@@ -78,6 +80,11 @@ def query(
             raise
     out, err = (_text_of(each, "replace").replace("\r\n", "\n").replace("\r", "\n") for each in (stdout, stderr))
     return Ended(process.returncode, out, err)
+
+
+def ask_python(python: object, code: str, cwd: Path | None = None) -> Ended:
+    """Run code that prints paths in a Python that ignores the PYTHON variables, and so would print in the code page."""
+    return query(python, "-E", "-c", f"{_PRINT_UTF8}\n{code}", cwd=cwd)
 
 
 def _within_budget(seconds: float | None) -> float | None:

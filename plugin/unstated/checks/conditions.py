@@ -118,6 +118,8 @@ class Conditions:
 
     def _and_or(self, node: ast.BoolOp) -> Any:
         decisive = isinstance(node.op, ast.Or)
+        if decisive and dotted(node.values[0]) == "__package__":
+            return True  # SWIG asks `__package__ or "." in __name__`, and imports the same extension either way
         truths = [self.truth(value) for value in node.values]
         if decisive in truths:
             return decisive

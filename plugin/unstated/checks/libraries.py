@@ -30,7 +30,7 @@ from unstated.facts.machine.host import refuses_executable_stacks
 from unstated.facts.machine.journal import Journal
 from unstated.facts.machine.needs import Needs, host_library, loader_cache
 from unstated.model.facts import Facts
-from unstated.model.specs import name_in
+from unstated.model.specs import Need, name_in
 from unstated.model.versions import contains
 from unstated.rulebook import Rulebook
 
@@ -100,11 +100,16 @@ class Libraries:
         """Yield the DLLs, dylibs and symbols that a binary of a module's distribution would not get."""
         distribution = self._distribution_of(module)
         for lack in self._native.link(distribution, path) if self._native and distribution else ():
-            if self._is_preloaded(module, lack.library):
+            if self._is_preloaded(module, lack.library) and not self._is_gone(lack.library):
                 continue
             kind: FaultKind = MISSING_SYMBOL if lack.symbol else MISSING_LIBRARY
             name = lack.symbol or self._need_for(lack.library)
             yield Fault(kind, module, 0, lack.library, name, raises, lack.sure, needer=lack.needer, copy=lack.copy)
+
+    def _is_gone(self, library: str) -> bool:
+        """Return whether a DLL of the table is nowhere that a shim could load it from, as after an uninstall."""
+        is_tabled = library in self._book.native.providers
+        return bool(self._installed and is_tabled and not Needs(self._installed, self._book).met(Need(library)))
 
     def _need_for(self, library: str) -> str:
         """Return the provider table's key for a DLL or a dylib, or "" if no package's copy would be taken."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import codecs
 import re
-import shlex
 import sys
 from argparse import Namespace
 from typing import Iterator
 
+from unstated.base.console import command_line
 from unstated.base.errors import InputError, UnstatedError
 from unstated.checks.symptoms import cure_of, diagnose, explanation, is_build_log, remedy
 from unstated.checks.tracebacks import frames, last_error, last_failure, root_failure, shows, without_frames
@@ -93,9 +93,9 @@ def _rules_with_the_error(text: str, book: Rulebook) -> Iterator[Rule]:
 
 
 def _from_rule(rule: Rule) -> Finding:
-    advice = [f"It takes a step: {step.title or f'run `{shlex.join(step.run)}`'}." for step in rule.steps]
+    advice = [f"It takes a step: {step.title or f'run `{command_line(step.run)}`'}." for step in rule.steps]
     if rule.download:
-        advice.append(f"Type: {shlex.join(rule.download.run)}")
+        advice.append(f"Type: {command_line(rule.download.run)}")
     advice.append(f"`unstated fix` applies the rule {rule.id}.")
     return Finding(rule.id, f"{rule.package}{rule.versions}: {rule.why}", rule=rule, advice="\n".join(advice))
 

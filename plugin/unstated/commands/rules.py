@@ -17,6 +17,7 @@ from unstated.base.errors import InputError, UnstatedError
 from unstated.base.settings import load_settings
 from unstated.commands.explain_output import explain_output
 from unstated.commands.reporting import print_result
+from unstated.facts.machine.host import host_platform
 from unstated.model.details import sentences
 from unstated.model.obstacles import Obstacle
 from unstated.model.rule_json import as_json
@@ -148,7 +149,7 @@ def _with_evidence(rule: Rule) -> dict[str, Any]:
 def _describe(rule: Rule, skipped: bool) -> Iterator[str]:
     yield f"{rule.id}: {rule.package}{rule.versions}{' (skipped)' if skipped else ''}"
     yield f"  {rule.why}"
-    yield from (f"  {sentence}" for sentence in sentences(rule))
+    yield from (f"  {sentence}" for sentence in sentences(rule, host_platform()))
     breaks = evidence.breaks(rule)
     if breaks:
         yield f"  Without this rule, {evidence.BREAKS[breaks]}."

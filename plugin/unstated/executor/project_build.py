@@ -11,7 +11,7 @@ from typing import Mapping, NamedTuple, Sequence
 
 from unstated.base.console import command_line
 from unstated.base.errors import UnstatedError
-from unstated.base.processes import end_of, query
+from unstated.base.processes import ask_python, end_of
 from unstated.base.storage import METADATA, read_text
 from unstated.checks.tracebacks import last_error
 from unstated.executor.compilers import compiler_variables
@@ -225,9 +225,7 @@ class _Builder:
     def _headers(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Return CPATH with the headers of the packages that the build has failed to find."""
         runner = self._session.runner
-        folders = [
-            query(str(runner.environment.python), "-E", "-c", code).stdout.strip() for code in self._header_finders
-        ]
+        folders = [ask_python(runner.environment.python, code).stdout.strip() for code in self._header_finders]
         if not any(folders):
             return {}
         folders.insert(0, {**runner.variables, **variables}.get("CPATH", ""))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any, Iterator, NamedTuple
 
 from unstated.model.rule_json import as_json
 from unstated.model.rules import BuildSettings, Download, Rule, Shim, Step
+from unstated.model.shell import typed
 
 _CONDITIONS = {
     "origin": "it is installed from {}",
@@ -42,8 +42,8 @@ class Detail(NamedTuple):
     text: str
 
 
-def sentences(rule: Rule) -> Iterator[str]:
-    """Yield all that a rule says, as sentences."""
+def sentences(rule: Rule, platform: str) -> Iterator[str]:
+    """Yield all that a rule says, as sentences. Its commands are quoted for the platform."""
     table = as_json(rule)
     conditions = [
         _CONDITIONS[key].format({"True": "", "False": " not"}.get(text, text)) for key, text in _listed(**table["when"])
@@ -54,10 +54,10 @@ def sentences(rule: Rule) -> Iterator[str]:
     if rule.build:
         details += build_details(rule.build)
     for step in rule.steps:
-        details += step_details(step)
+        details += step_details(step, platform)
     details += map(shim_detail, rule.shims)
     if rule.download:
-        details.append(download_detail(rule.download))
+        details.append(download_detail(rule.download, platform))
     details += _listed(error=rule.error, source=rule.source)
     for detail in details:
         yield _SENTENCES[detail.label].format(detail.text)
@@ -70,9 +70,9 @@ def build_details(build: BuildSettings) -> list[Detail]:
     return [Detail("build", f"{verb} {text}") for verb, text in _listed(**parts)]
 
 
-def step_details(step: Step) -> list[Detail]:
+def step_details(step: Step, platform: str) -> list[Detail]:
     """Describe a step's command and the step's check."""
-    return _listed(step=f"{step.title}: {shlex.join(step.run)}".lstrip(": "), check=shlex.join(step.check))
+    return _listed(step=f"{step.title}: {typed(step.run, platform)}".lstrip(": "), check=typed(step.check, platform))
 
 
 def shim_detail(shim: Shim) -> Detail:
@@ -84,9 +84,9 @@ def shim_detail(shim: Shim) -> Detail:
     return Detail("shim", f"{moment} {event}, {', '.join(f'{verb} {what}' for verb, what in deeds)}")
 
 
-def download_detail(download: Download) -> Detail:
+def download_detail(download: Download, platform: str) -> Detail:
     """Describe an optional download."""
-    return Detail("offers", f"{download.what}: {shlex.join(download.run)}")
+    return Detail("offers", f"{download.what}: {typed(download.run, platform)}")
 
 
 def _listed(**fields: Any) -> list[Detail]:

@@ -63,6 +63,11 @@ class Finding(NamedTuple):
         """Return a value that is equal for two findings of the same fault, such as before and after a repair."""
         return self.package.name, self.module or self.code, self.symbol
 
+    def advice_after(self, said: str) -> str:
+        """Return the advice, or "" if it quotes commands and each of them is a "Type:" line of what has been said."""
+        commands = self.advice.split("`")[1::2]
+        return "" if commands and all(f"Type: {command}" in said for command in commands) else self.advice
+
 
 class Code(NamedTuple):
     """A code names a kind of finding, and holds what `unstated explain` says of that kind."""

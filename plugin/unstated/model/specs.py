@@ -47,6 +47,10 @@ class Need(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name}{self.versions}"
 
+    def on(self, platform: str) -> str:
+        """Return the need as it is called on a platform. Only on Linux does a library have a soname."""
+        return str(self) if platform.startswith("linux") else re.sub(r"\.so(\.\d+)*$", "", self.name) + self.versions
+
 
 def _split(text: str) -> tuple[str, str]:
     text = re.sub(r"[\s()]", "", text)

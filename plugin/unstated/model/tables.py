@@ -54,6 +54,16 @@ class Provider(NamedTuple):
         names = {"conda": self.conda_package(platform), "pip": self.wheel, **self.system}
         return {manager: name for manager, name in names.items() if name}
 
+    def packages_on(self, platform: str) -> dict[str, str]:
+        """Return `packages`, less those of the package managers that the platform does not have."""
+        managers = ("conda", "pip", *managers_on(platform))
+        return {manager: name for manager, name in self.packages(platform).items() if manager in managers}
+
+
+def managers_on(platform: str) -> tuple[str, ...]:
+    """Return the package managers that a platform's system may have, the most usual first."""
+    return {"osx": ("brew",), "win": ("winget",)}.get(platform.partition("-")[0], ("apt", "dnf", "brew"))
+
 
 class Names:
     """This table maps between PyPI's and conda's names.

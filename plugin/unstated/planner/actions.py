@@ -5,13 +5,13 @@ The executor carries actions out. `plan`, `doctor`, `lint`, `export` and the loc
 
 from __future__ import annotations
 
-import shlex
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Iterable, NamedTuple
 
+from unstated.base.console import command_line
 from unstated.model.ecosystems import Ecosystem
 from unstated.model.facts import SOURCE, THE_COMMAND, Facts, Package
 from unstated.model.rules import BuildSettings, CudaTopic, Download, Rule, Shim, Step
@@ -184,10 +184,10 @@ class Supply(Action):
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
         from unstated.model.details import Detail
 
-        packages = book.provider(self.need).packages(facts.platform)
+        packages = book.provider(self.need).packages_on(facts.platform)
         ways = "; ".join(f"{manager}: {name}" for manager, name in packages.items())
         on_host = ", which this machine has" if facts.host_has(self.need) else ""
-        return [Detail("needs", f"{self.need}{on_host} ({ways})")]
+        return [Detail("needs", f"{self.need.on(facts.platform)}{on_host}{f' ({ways})' if ways else ''}")]
 
 
 @dataclass(frozen=True)
@@ -301,7 +301,7 @@ class RunStep(Action):
 
     @property
     def title(self) -> str:
-        return self.step.title or f"run `{shlex.join(self.step.run)}`"
+        return self.step.title or f"run `{command_line(self.step.run)}`"
 
     @property
     def in_file(self) -> InFile:
@@ -316,7 +316,7 @@ class RunStep(Action):
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
         from unstated.model.details import step_details
 
-        return step_details(self.step)
+        return step_details(self.step, facts.platform)
 
 
 @dataclass(frozen=True)
@@ -385,16 +385,16 @@ class Offer(Action):
         return InFile.NOT_DONE
 
     def explain(self) -> str:
-        return f"{self.describe()}, with: {shlex.join(self.download.run)}"
+        return f"{self.describe()}, with: {command_line(self.download.run)}"
 
     def shortfall(self, book: Knowledge) -> str:
         return self.announcement()
 
     def announcement(self) -> str:
         rule, package = self.match
-        return f"{package} may need {self.download.what}. Type: {shlex.join(self.download.run)} [{rule.id}]"
+        return f"{package} may need {self.download.what}. Type: {command_line(self.download.run)} [{rule.id}]"
 
     def details(self, facts: Facts, book: Knowledge) -> Iterable[Detail]:
         from unstated.model.details import download_detail
 
-        return [download_detail(self.download)]
+        return [download_detail(self.download, facts.platform)]

@@ -194,7 +194,7 @@ def system_commands(
         if manager == "apt":
             yield from (provider.note for provider in providers if provider.note)
     if "winget" in managers and providers:
-        by_hand = ", ".join(dict.fromkeys(each.name for each in providers if "winget" not in each.system))
+        by_hand = ", ".join(dict.fromkeys(Need(row.name).on("win") for row in providers if "winget" not in row.system))
         if by_hand:
             yield f"We know of no winget package for {by_hand}; its makers may have an installer."
         if not all("win" in each.assumed_on or each.is_a_dll for each in providers):

@@ -16,6 +16,7 @@ from unstated.base.console import command_line
 from unstated.base.errors import InputError, UnstatedError
 from unstated.base.storage import scratch_folder
 from unstated.checks.change import is_inspectable
+from unstated.checks.native_failures import lacks_behind
 from unstated.checks.symptoms import explanation
 from unstated.checks.tracebacks import last_error
 from unstated.executor import history
@@ -31,6 +32,7 @@ from unstated.planner.actions import Match, RestoreFiles
 from unstated.repair.blame import Blame, blames_for
 from unstated.repair.catalog import Catalog
 from unstated.repair.changes import entries_of, policy_on_request, unrecorded
+from unstated.repair.dlls import lines_on, supply_dlls
 from unstated.repair.edits import Edit
 from unstated.repair.latitude import Latitude
 from unstated.repair.loop import Cure, Repair
@@ -74,6 +76,8 @@ def fix_command(session: Session, command: Sequence[str], seconds: float | None,
             try:
                 with _within(seconds):
                     outcome = _run_under_the_rules(session, overlay, seconds or _USUAL_BUDGET)
+                    if not outcome.passed and supply_dlls(session, outcome.output, policy_on_request(session, allowed)):
+                        outcome = overlay.first_run(seconds or _USUAL_BUDGET)
                     left = budget.left() if seconds else _USUAL_BUDGET
                 if outcome.passed:
                     return Result(runs=overlay.runs)
@@ -235,6 +239,7 @@ class CommandRepair(Repair):
             lines.append(f"With {', '.join(map(str, edits))} it gets further, and then fails: {scene.error}")
         if scene.causes:
             lines.append(explanation(scene.causes[0], self.session.book))
+        lines += lines_on(lacks_behind(scene.outcome.output, self.session.snapshot.survey()))
         lines += list(latitude.obstacles.values())[:_MOST_OBSTACLES]
         if latitude.unreachable:
             lines.append(f"Other releases could not be tried: {latitude.unreachable}")

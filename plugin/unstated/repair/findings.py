@@ -72,7 +72,7 @@ class FindingsRepair(Repair):
             head = f"{first.message} ({first.place})"
             if more:
                 head += f", and {len(more)} more like it"
-            messages.append("\n  ".join(filter(None, [head, *excuse.splitlines(), first.advice])))
+            messages.append("\n  ".join(filter(None, [head, *excuse.splitlines(), first.advice_after(excuse)])))
         return [*messages, *map(self._warning_of, likely)]
 
     def _warning_of(self, finding: Finding) -> str:

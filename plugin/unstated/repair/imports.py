@@ -9,11 +9,13 @@ from unstated.base.errors import UnstatedError
 from unstated.base.storage import scratch_folder
 from unstated.checks.faults import MISSING_LIBRARY
 from unstated.checks.imports import ImportCheck
+from unstated.checks.native_failures import lacks_behind
 from unstated.checks.symptoms import cure_of, diagnose, is_fix, remedy
 from unstated.installers.policy import UpgradePolicy
 from unstated.installers.session import Session
 from unstated.model.findings import Finding
 from unstated.repair.command import CommandRepair
+from unstated.repair.dlls import lines_on, supply_dlls
 from unstated.repair.overlay import Overlay
 
 # An install must not turn into a long search.
@@ -29,6 +31,7 @@ def fix_import(session: Session, failure: Finding, policy: UpgradePolicy) -> boo
     """
     check = ImportCheck(session.environment, session.book, session.runner.variables)
     session.console.say(f"{failure.package}: {failure.message}")
+    supply_dlls(session, failure.error, policy)
     with scratch_folder() as folder:
         home = folder / "home"
         home.mkdir()
@@ -59,8 +62,8 @@ def next_steps(failure: Finding, session: Session) -> list[str]:
 
 
 def _missing_dlls(failure: Finding, session: Session) -> list[str]:
-    """Return the lines that name the DLLs which reading has left in doubt, since Windows' own error names none."""
+    """Return the lines that name the DLLs behind a failure, and those in doubt, since Windows' own error names none."""
     survey = session.snapshot.survey()
     survey.findings([failure.package.name])
     doubts = [each for each in survey.doubts() if each.code == MISSING_LIBRARY]
-    return list(dict.fromkeys(line for each in doubts for line in (f"{each.message}.", each.advice)))
+    return lines_on([*lacks_behind(failure.error, survey), *doubts])

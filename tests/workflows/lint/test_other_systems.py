@@ -1,9 +1,12 @@
 """lint and plan judge wheels for Windows and macOS from their files, on any machine."""
 
+import re
+
 import pytest
 
 from kit.binaries import dll, dylib
 from kit.packages import make_sdist, make_wheel
+from unstated.model.shell import typed_with
 
 IMPORT = "from . import _ext"
 MAC = "--platform", "osx-arm64", "--python-version", "3.12"
@@ -54,3 +57,38 @@ def test_a_python_that_apple_silicon_never_had(world, linted):
     assert linted("app", "--platform", "osx-64", "--python-version", "3.7") == []
     said = world.unstated("plan", "app", "--platform", "osx-arm64", "--python-version", "3.7").stdout
     assert "there is no Python 3.7 for osx-arm64" in said
+
+
+@pytest.mark.parametrize(
+    ("platform", "need", "called", "advice", "absent"),
+    [
+        ("linux-64", "libmagic.so.1", "libmagic.so.1", "install libmagic1 (apt)", "winget"),
+        ("osx-arm64", "libmagic.so.1", "libmagic", "install libmagic (brew)", "apt"),
+        ("osx-arm64", "cc", "cc", "run `xcode-select --install`", "winget"),
+        ("win-64", "ffmpeg", "ffmpeg", "install Gyan.FFmpeg (winget)", "apt"),
+    ],
+)
+def test_a_need_is_put_in_the_platforms_terms(world, linted, platform, need, called, advice, absent):
+    world.wheels("app 1")
+    world.rule("app", f'needs = ["{need}"]')
+    target = "--platform", platform, "--python-version", "3.12"
+    assert linted("app", *target) == ["1 U212 note"]
+    assert f"needs {called}, which" in linted.said and f"on the host, {advice}" in linted.said
+    said = world.unstated("plan", "app", *target).stdout
+    assert re.search(rf"needs: +{called}[ ,]", said) and f"{absent}:" not in said
+
+
+@pytest.mark.parametrize(("platform", "quote"), [("linux-64", "'"), ("win-64", '"')])
+def test_a_command_is_quoted_for_the_platform(world, linted, platform, quote):
+    world.wheels("app 1")
+    world.rule("app", 'steps = [{ run = ["python", "-c", "import app"] }]')
+    target = "--platform", platform, "--python-version", "3.12"
+    linted("app", *target)
+    command = f"python -c {quote}import app{quote}"
+    assert command in linted.said and command in world.unstated("plan", "app", *target).stdout
+
+
+def test_a_builds_variables_are_set_as_the_platform_sets_them():
+    words = ["pip", "install", "a<2"]
+    assert typed_with({"A": "b c"}, words, "linux-64") == "A='b c' pip install 'a<2'"
+    assert typed_with({"A": "b c"}, words, "win-64") == 'set "A=b c" && pip install "a<2"'

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from unstated.base.settings import WHEELHOUSE
 from unstated.base.storage import read_text
+from unstated.model.tables import managers_on
 from unstated.model.versions import contains
 
 _EMULATED = {("osx-arm64", "osx-64"), ("win-arm64", "win-64")}
 _INSTALL = {"apt": "apt-get install", "dnf": "dnf install", "brew": "brew install", "winget": "winget install"}
-_MANAGERS = {"osx": ("brew",), "win": ("winget",)}
-_OF_LINUX = ("apt", "dnf", "brew")
 
 
 def host_platform() -> str:
@@ -76,7 +75,7 @@ def _free_memory() -> int | None:
 def package_managers(subdir: str = "") -> dict[str, str]:
     """Return the install command of this machine's package manager, or else of each that such a system may have."""
     sudo = "sudo " if hasattr(os, "geteuid") and os.geteuid() else ""
-    names = _MANAGERS.get((subdir or host_platform()).partition("-")[0], _OF_LINUX)
+    names = managers_on(subdir or host_platform())
     commands = {name: (sudo if name in ("apt", "dnf") else "") + _INSTALL[name] for name in names}
     here = next((name for name in names if shutil.which(_INSTALL[name].split()[0])), None)
     return {here: commands[here]} if here else commands

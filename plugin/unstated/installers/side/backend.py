@@ -69,7 +69,9 @@ class SidePrefixes:
 
     def stage(self, need: Need, folder: Path) -> Staged:
         """Put the package that meets a need into `folder`, for a trial."""
-        if not self.offers([need]) or not self._consents(need, f"to try {need}"):
+        if not self.offers([need]):
+            raise UnstatedError("that takes the system's package manager")
+        if not self._consents(need, f"to try {need}"):
             raise UnstatedError("that takes the system's package manager, or --yes")
         Rattler(self._session.runner).create(folder, self._request(need))
         return Staged(folder)

@@ -102,7 +102,7 @@ def _graded(finding: Finding, snapshot: Snapshot, runner: Runner) -> Finding:
         command = advice_for(list(rule.needs), snapshot, runner)
     else:
         command = f"If it does fail: {runner.retry} -- COMMAND"
-    return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice])))
+    return finding._replace(severity=severity, advice="\n".join(filter(None, [command, finding.advice_after(command)])))
 
 
 def _severity(finding: Finding, snapshot: Snapshot) -> Severity:

@@ -10,7 +10,7 @@ from unstated.checks.faults import MISSING_LIBRARY, SYMBOL_VERSION
 from unstated.checks.libraries import library_stem
 from unstated.checks.survey import Survey
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, fix
-from unstated.model.tables import Provider
+from unstated.model.tables import Provider, managers_on
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.fixes import edits
 from unstated.workflows.lint.roots import may_get_more
@@ -58,6 +58,14 @@ def with_its_supplier(note: Finding, fault: Finding, context: LintContext) -> It
         yield from _in_image(note, fault, provider, context)
     else:
         yield _on_host(note, fault, provider, context)
+
+
+def advice_for_the_host(provider: Provider, platform: str) -> str:
+    """Return which package of a platform's usual package manager meets a need, or "" if the table names none."""
+    manager = managers_on(platform)[0]
+    if manager == "brew" and provider.variable in ("CC", "CXX"):
+        return "on the host, run `xcode-select --install`"
+    return f"on the host, install {provider.system[manager]} ({manager})" if manager in provider.system else ""
 
 
 def _reworded(message: str, lack: str) -> str:
@@ -124,8 +132,7 @@ def _on_host(note: Finding, fault: Finding, provider: Provider, context: LintCon
     if fault.advice and not (name and manifest.is_environment and manifest.conda):  # for a DLL or a dylib
         return note
     if not (name and manifest.is_environment and manifest.conda):
-        apt = provider.system.get("apt")
-        return note._replace(advice=f"on the host, install {apt} (apt)" if apt else "")
+        return note._replace(advice=advice_for_the_host(provider, context.platform))
     is_on_desktops = provider.name.startswith(tuple(context.book.table("signatures")["system"]["desktop"]))
     is_likely = fault.sure and not (provider.prefer_host or is_on_desktops or fault.package.conda_name)
     return note._replace(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 from unstated.base.errors import UnstatedError
-from unstated.base.processes import precompile, query
+from unstated.base.processes import ask_python, precompile
 from unstated.base.state import HookFiles
 from unstated.facts.index.files import File
 from unstated.facts.machine.environment import Environment
@@ -87,7 +87,7 @@ def _cutoffs(environment: Environment, resolver: UvResolver) -> Iterator[dict[st
 
 def _bundled(environment: Environment) -> Pin | None:
     """Return the newest wheel of pip that comes with the environment's Python, if there is any."""
-    folders = query(environment.python, "-E", "-c", _FOLDERS_OF_WHEELS, cwd=environment.prefix).stdout.splitlines()
+    folders = ask_python(environment.python, _FOLDERS_OF_WHEELS, cwd=environment.prefix).stdout.splitlines()
     for folder in map(Path, filter(None, folders)):
         if files := [File(path.name, path.as_uri()) for path in folder.glob("pip-*.whl")]:
             newest = max(files, key=lambda file: parse_version(file.version))

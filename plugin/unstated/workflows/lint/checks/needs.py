@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any, Iterator
 
 from unstated.facts.manifests.entries import COPIED, PIP, Entry
 from unstated.model.findings import ERROR, NOTE, WARNING, Code, Finding, Fix, fix
 from unstated.model.rules import BuildSettings
+from unstated.model.shell import typed, typed_with
 from unstated.model.specs import name_in
 from unstated.model.versions import NOTHING, contains, intersect, overlap, parse_version, within
 from unstated.planner.actions import Build, Match, Require, RunStep
@@ -205,7 +205,7 @@ def _build(actions: list[Build], entry: Entry, context: LintContext) -> Iterator
     else:
         severity = WARNING
     name = match.package.name
-    commands = _build_commands(builds, entry.location or name + context.asked(name))
+    commands = _build_commands(builds, entry.location or name + context.asked(name), context.platform)
     yield BUILD_SETUP.at(
         entry.place,
         f"{context.shown(name)} is built in isolation, where {problem}. {match.rule.why}",
@@ -215,13 +215,13 @@ def _build(actions: list[Build], entry: Entry, context: LintContext) -> Iterator
     )
 
 
-def _build_commands(builds: list[BuildSettings], target: str) -> list[str]:
+def _build_commands(builds: list[BuildSettings], target: str, platform: str) -> list[str]:
     """Return the shell commands that build and install `target` without isolation."""
     requires = [line for build in builds for line in build.requires]
     settings = [pair for build in builds for pair in build.env.items()]
-    variables = [f"{key}={shlex.quote(value)}" for key, value in settings if "{" not in value]
-    install = " ".join([*variables, shlex.join(["pip", "install", "--no-build-isolation", target])])
-    return [shlex.join(["pip", "install", *requires]), install] if requires else [install]
+    variables = {key: value for key, value in settings if "{" not in value}
+    install = typed_with(variables, ["pip", "install", "--no-build-isolation", target], platform)
+    return [typed(["pip", "install", *requires], platform), install] if requires else [install]
 
 
 def _may_build_unisolated(needed: list[str], entry: Entry, context: LintContext) -> bool:
@@ -241,7 +241,7 @@ def _is_there_before(name: str, entry: Entry, context: LintContext) -> bool:
 
 def _step(action: RunStep, entry: Entry, context: LintContext) -> Iterator[Finding]:
     match, step = action.match, action.step
-    command = step.by_hand or ("unstated fix" if any("{" in word for word in step.run) else shlex.join(step.run))
+    command = step.by_hand or ("unstated fix" if "{" in "".join(step.run) else typed(step.run, context.platform))
     message = f"{context.shown(match.package.name)} works only after `{command}`. {match.rule.why}"
     if not (entry.step and command.split()[-1] in context.manifest.source.text):  # a script can run it
         yield MISSING_STEP.at(entry.place, message, WARNING, advice="run that after each install", **_cited(match))

@@ -16,6 +16,7 @@ from unstated.rulebook import evidence
 from unstated.workflows.lint.checks.builds import SourceBuild, source_builds
 from unstated.workflows.lint.context import LintContext
 from unstated.workflows.lint.fixes import edits
+from unstated.workflows.lint.system_needs import advice_for_the_host
 
 MISSING_TOOL = Code(
     "U212",
@@ -102,12 +103,14 @@ def _is_listed(need: Need, context: LintContext) -> bool:
 def _on_host(action: Supply, entry: Entry, context: LintContext) -> Iterator[Finding]:
     manifest, need, rule = context.manifest, action.need, action.match.rule
     provider = context.book.provider(need)
-    name = provider.conda_package(context.platform)
+    name, called = provider.conda_package(context.platform), need.on(context.platform)
     if not (name and manifest.is_environment and manifest.conda):
-        advice = f"on the host, install {provider.system['apt']} (apt)" if "apt" in provider.system else ""
-        yield _finding(action, entry, context, f"{need}, which the file does not install", NOTE)._replace(advice=advice)
+        advice = advice_for_the_host(provider, context.platform)
+        yield _finding(action, entry, context, f"{called}, which the file does not install", NOTE)._replace(
+            advice=advice
+        )
         return
-    what = f"{need}{f' ({name})' if name != need.name else ''}, which the file does not install"
+    what = f"{called}{f' ({name})' if name not in (need.name, called) else ''}, which the file does not install"
     edit = edits.add_after(manifest.conda[-1], conda_spec(name, need.versions))
     yield _finding(action, entry, context, what, NOTE if rule.soft else WARNING)._replace(
         advice=f"add `{name}` to the conda packages", fix=fix(edit, safe=not provider.prefer_host and not rule.soft)
