@@ -5,6 +5,7 @@
 before each try and after it, so the last line tells which import has ended the process. See checks/import_process.py.
 """
 
+import gc
 import json
 import os
 import re
@@ -270,6 +271,7 @@ def _refuse(event, arguments):
             raise OSError("unstated's import check has no network")
 
 
+gc.set_threshold(3000000)  # imports leave little garbage, and the search for it takes up to a third of their time
 if sys.platform == "linux":
     try:
         _leave_the_network()

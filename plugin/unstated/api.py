@@ -84,10 +84,12 @@ def doctor(
     timeout: float = 60,
     verbose: bool = False,
     report: bool = False,
+    progress: bool = False,
 ) -> DoctorResult:
     """Return what is wrong with an environment. This changes nothing, but runs the import check.
 
-    With `report`, the result's `text` is a bug report in Markdown.
+    With `report`, the result's `text` is a bug report in Markdown. With `progress`, a terminal on stderr is shown
+    how far the work has got.
     """
     from unstated.installers.session import Session
     from unstated.workflows.doctor.examination import examine, result_of
@@ -96,7 +98,8 @@ def doctor(
     session = Session(
         Target(prefix, name, python, user, target).environment(), sound_rulebook(), Console(), dry_run=True
     )
-    result = result_of(examine(session, timeout, probe=probe), session.environment.prefix, with_notes=verbose)
+    findings = examine(session, timeout, probe=probe, shows_progress=progress)
+    result = result_of(findings, session.environment.prefix, with_notes=verbose)
     if not report:
         return result
     from unstated.workflows.doctor.report import bug_report

@@ -11,7 +11,7 @@ import site
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Mapping, NamedTuple, Sequence
+from typing import Callable, Mapping, NamedTuple, Sequence
 
 from unstated.base.storage import digest, scratch_folder, write_if_possible
 from unstated.checks.import_process import SCRIPT, Ending, ImportProcess, Probe, Result
@@ -118,6 +118,11 @@ class ImportCheck:
 
         An import that has passed is not run again while the same packages are installed and `stamp` is the same.
         """
+        with ThreadPoolExecutor(job_count()) as pool:
+            return list(filter(None, pool.map(self.trier(seconds, stamp), imports)))
+
+    def trier(self, seconds: float, stamp: object) -> Callable[[Import], Finding | None]:
+        """Return the function that gives one package's part of `failures`. Any thread may call it."""
         key = [contents_of(self._environment), host_stamp(self._book), stamp]
 
         def failure_of(job: Import) -> Finding | None:
@@ -131,8 +136,7 @@ class ImportCheck:
             write_if_possible(mark, "")
             return None
 
-        with ThreadPoolExecutor(job_count()) as pool:
-            return list(filter(None, pool.map(failure_of, imports)))
+        return failure_of
 
     def _finding(self, job: Import, result: Result, seconds: float) -> Finding:
         output = result.output or result.trace

@@ -54,6 +54,7 @@ class Survey:
         self.book = book
         self.environment = environment
         self.target = TargetPython(facts.python or "", facts.platform)
+        self._open_blocks = 0
 
     @classmethod
     def of_uninstalled(
@@ -111,6 +112,12 @@ class Survey:
             known = {finding.key for finding in found}
             found += [finding for finding in more if finding and finding.key not in known]
         return self.not_lifted(found)
+
+    def follow_all(self) -> Iterator[tuple[Package, bool]]:
+        """Follow each package's imports in the order of `findings`, and yield it with whether those seem to work."""
+        with self._deep():
+            for _, package in sorted(self.owners.packages.items()):
+                yield package, not [*self._faults_of(package)]
 
     def faults_in(self, module: Module, steps: Steps) -> list[Fault]:
         """Return what some steps of a module that is in no distribution would run into."""
@@ -190,11 +197,14 @@ class Survey:
         """Allow the deep recursion that a long chain of imports takes during the block, and then save the outlines."""
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _DEPTH))
+        self._open_blocks += 1
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            self.modules.save()
+            self._open_blocks -= 1
+            if not self._open_blocks:
+                self.modules.save()
 
     def not_lifted(self, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings less those whose rule the user has lifted."""

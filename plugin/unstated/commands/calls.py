@@ -31,7 +31,8 @@ def plan(arguments: Namespace) -> int:
 
 def doctor(arguments: Namespace) -> int:
     """Run `unstated doctor`, and return its exit status."""
-    result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", "report", *Target._fields))
+    progress = not (arguments.json or arguments.quiet or arguments.verbose)  # -v names each step itself
+    result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", "report", *Target._fields), progress=progress)
     print_result(arguments, result.as_json(), result.text)
     return int(not result.ok)
 

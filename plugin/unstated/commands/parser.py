@@ -117,6 +117,7 @@ def make_parser(prog: str) -> ArgumentParser:
     )
     doctor.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each import (default: 60)")
     doctor.add_argument("--report", action="store_true", help="print what a bug report needs, as Markdown")
+    doctor.add_argument("-q", "--quiet", action="store_true", help="show no progress on a terminal")
     _environment(doctor)
 
     lint = _command(commands, "lint", "calls:lint", "find what will break in the files that list or install packages")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Iterator, Sequence
 
 from unstated.base.console import counted, some_of
 from unstated.checks.change import is_inspectable
 from unstated.checks.checker import Purpose
-from unstated.checks.imports import IMPORT_FAILS
+from unstated.checks.imports import IMPORT_FAILS, Import
 from unstated.checks.judge import UNINSTALLED
 from unstated.checks.kernels import NO_KERNEL_IMAGE
 from unstated.checks.registry import run_checks
@@ -21,18 +22,18 @@ from unstated.planner.actions import Match
 from unstated.repair.changes import command_for
 from unstated.rulebook.learned import is_about_the_same
 from unstated.workflows.doctor.actions import check_actions, check_requirements
-from unstated.workflows.doctor.files import inspect_files
+from unstated.workflows.doctor.files import Reading
 from unstated.workflows.doctor.probes import with_imports
+from unstated.workflows.doctor.trials import Trials
+from unstated.workflows.progress import status_line
 from unstated.workflows.results import DoctorResult, FindingReport
 
 
-def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
+def examine(session: Session, seconds: float, *, probe: bool, shows_progress: bool = False) -> list[Finding]:
     """Return an environment's findings, the gravest first. `probe` imports every package, whatever the settings say."""
     session.book.reconsider()  # a fault whose fix has been taken back is still one
     if is_inspectable(session.environment, session.book) or (probe and session.environment.python):
-        files = inspect_files(session.snapshot, session.runner)
-        may_import = probe or session.book.settings.verify
-        found = with_imports(session, files, seconds, everything=probe) if may_import else files.findings
+        found = _read_and_import(session, seconds, probe=probe, shows_progress=shows_progress)
     else:
         found = run_checks(session.snapshot.survey(), Purpose.WARN)
     without_kernels = {each.package.name for each in found if each.code == NO_KERNEL_IMAGE}
@@ -44,6 +45,24 @@ def examine(session: Session, seconds: float, *, probe: bool) -> list[Finding]:
     found += [each for each in check_requirements(session) if each.package.name not in told]
     found = [_with_the_installers_command(finding, session) for finding in found]
     return _one_for_each_problem(sorted(found, key=lambda each: (SEVERITIES.index(each.severity), each.package.name)))
+
+
+def _read_and_import(session: Session, seconds: float, *, probe: bool, shows_progress: bool) -> list[Finding]:
+    """Return the findings of the checkers and of the import check. An import starts once it is seen to be sound."""
+    may_import = probe or session.book.settings.verify
+
+    def try_early(job: Import, stamp: str) -> None:
+        if probe or session.snapshot.owners.is_wanted(job.package):
+            trials.start(job, stamp)
+
+    def describe() -> str:
+        imports = f"tried {trials.ended} of {counted(len(trials), 'import')}" if len(trials) else ""
+        return "; ".join(filter(None, [reading.stage, imports]))
+
+    reading = Reading(session.snapshot, try_early if may_import else None)
+    with Trials(session, seconds) as trials, status_line(describe) if shows_progress else nullcontext():
+        files = reading.inspect(session.runner)
+        return with_imports(session, files, trials, everything=probe) if may_import else files.findings
 
 
 def _with_the_installers_command(finding: Finding, session: Session) -> Finding:

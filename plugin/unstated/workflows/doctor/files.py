@@ -9,22 +9,26 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from unstated.base.storage import digest, read_json, stamp_of, write_if_possible
 from unstated.checks.checker import Inquiry, Purpose
 from unstated.checks.faults import MISSING_LIBRARY, MISSING_PROGRAM
+from unstated.checks.imports import Import
 from unstated.checks.judge import OWNED_TWICE, UNDECLARED
 from unstated.checks.registry import checkers, findings_of
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.stamps import host_stamp
+from unstated.checks.survey import Survey
 from unstated.installers.runner import Runner
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding, Severity
 from unstated.model.rule_json import as_json
 from unstated.model.rules import rules_of
 from unstated.model.source import Place
 from unstated.workflows.doctor.actions import advice_for
+from unstated.workflows.doctor.untouched import is_untouched
 
+_AS_INSTALLED = "as installed"  # under this stamp, environments with the same packages share their imports' results
 _PLAIN = ("code", "message", "severity", "advice", "sure", "entry", "module", "symbol")
 
 
@@ -33,40 +37,72 @@ class Inspected(NamedTuple):
 
     findings: list[Finding]  # sure or not
     importable: Mapping[str, Sequence[str]]  # the modules that each package's users import
-    stamp: str  # changes when a file that was read does
+    stamp: str  # for the imports: _AS_INSTALLED, or else a value that changes when a file that was read does
 
 
-def inspect_files(snapshot: Snapshot, runner: Runner) -> Inspected:
-    """Return the graded findings of every checker for an environment."""
-    inquiry = Inquiry(snapshot.survey(), Purpose.REPORT)
-    cache = snapshot.book.settings.cache_dir / "doctor" / f"{digest(snapshot.environment.describe())}.json"
-    slow = _read_cache(cache, snapshot) or _run_slow_checkers(inquiry, cache, snapshot)
-    cheap = findings_of((checker for checker in checkers() if checker.is_cheap), inquiry)
-    return slow._replace(findings=[_graded(finding, snapshot, runner) for finding in (*slow.findings, *cheap)])
+class Reading:
+    """A reading is one run of the checkers. `on_sound` is given each import that is seen to work, with its stamp."""
 
+    def __init__(self, snapshot: Snapshot, on_sound: Callable[[Import, str], object] | None) -> None:
+        self._snapshot = snapshot
+        self._on_sound = on_sound
+        self._cache = snapshot.book.settings.cache_dir / "doctor" / f"{digest(snapshot.environment.describe())}.json"
+        self.stage = "listing the files"  # what is being done, or "" at the end
 
-def _read_cache(cache: Path, snapshot: Snapshot) -> Inspected | None:
-    """Return the cached result of the slow checkers, or None if it is absent, damaged or out of date."""
-    entry = read_json(cache)
-    with suppress(KeyError, TypeError):
-        if entry["stamp"] == _stamp(snapshot, entry["files"]):
-            findings = [_from_json(fields, snapshot) for fields in entry["findings"]]
-            return Inspected(findings, entry["importable"], entry["stamp"])
-    return None
+    def inspect(self, runner: Runner) -> Inspected:
+        """Return the graded findings of every checker for the environment."""
+        snapshot = self._snapshot
+        inquiry = Inquiry(snapshot.survey(), Purpose.REPORT)
+        slow = self._read_cache(inquiry.survey) or self._run_slow_checkers(inquiry)
+        cheap = findings_of((checker for checker in checkers() if checker.is_cheap), inquiry)
+        self.stage = ""
+        return slow._replace(findings=[_graded(finding, snapshot, runner) for finding in (*slow.findings, *cheap)])
 
+    def _read_cache(self, survey: Survey) -> Inspected | None:
+        """Return the cached result of the slow checkers, or None if it is absent, damaged or out of date."""
+        entry = read_json(self._cache)
+        with suppress(KeyError, TypeError):
+            if entry["stamp"] == _stamp(self._snapshot, entry["files"]):
+                findings = [_from_json(fields, self._snapshot) for fields in entry["findings"]]
+                stamp = entry["of imports"]
+                if stamp == _AS_INSTALLED and self._on_sound and not is_untouched(self._snapshot, survey):
+                    stamp = entry["stamp"]
+                return Inspected(findings, entry["importable"], stamp)
+        return None
 
-def _run_slow_checkers(inquiry: Inquiry, cache: Path, snapshot: Snapshot) -> Inspected:
-    """Run the slow checkers, and write their result into the cache."""
-    survey = inquiry.survey
-    findings = findings_of((checker for checker in checkers() if not checker.is_cheap), inquiry)
-    importable = {name: survey.importable(package) for name, package in survey.owners.packages.items()}
-    read = survey.files_read()
-    metadata = [str(folder) for _, folder in snapshot.metadata_folders.values()]
-    files = sorted({*read, *map(os.path.dirname, read), *metadata})
-    stamp = _stamp(snapshot, files)
-    entry = {"stamp": stamp, "files": files, "importable": importable, "findings": [*map(_as_json, findings)]}
-    write_if_possible(cache, json.dumps(entry))
-    return Inspected(findings, importable, stamp)
+    def _run_slow_checkers(self, inquiry: Inquiry) -> Inspected:
+        """Run the slow checkers, and write their result into the cache."""
+        survey = inquiry.survey
+        stamp = _AS_INSTALLED if is_untouched(self._snapshot, survey) else os.urandom(12).hex()
+        importable = self._follow_imports(survey, stamp)
+        slow = [checker for checker in checkers() if not checker.is_cheap]
+        findings = []
+        for number, checker in enumerate(slow, 1):
+            self.stage = f"running check {number} of {len(slow)}"
+            findings += findings_of([checker], inquiry)
+        survey.modules.save()
+        read = survey.files_read()
+        metadata = [str(folder) for _, folder in self._snapshot.metadata_folders.values()]
+        files = sorted({*read, *map(os.path.dirname, read), *metadata})
+        entry = {
+            "stamp": _stamp(self._snapshot, files),
+            "of imports": stamp,
+            "files": files,
+            "importable": importable,
+            "findings": [*map(_as_json, findings)],
+        }
+        write_if_possible(self._cache, json.dumps(entry))
+        return Inspected(findings, importable, stamp)
+
+    def _follow_imports(self, survey: Survey, stamp: str) -> dict[str, list[str]]:
+        """Read what each package imports, and return the modules that its users import."""
+        importable = {}
+        for number, (package, seems_sound) in enumerate(survey.follow_all(), 1):
+            self.stage = f"read {number} of {len(survey.owners.packages)} packages"
+            importable[package.name] = survey.importable(package)
+            if seems_sound and self._on_sound:
+                self._on_sound(Import(package, importable[package.name]), stamp)
+        return importable
 
 
 def _stamp(snapshot: Snapshot, files: Iterable[str]) -> str:

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from unstated.checks.imports import Import, ImportCheck, is_excused
+from unstated.checks.imports import Import, is_excused
 from unstated.installers.session import Session
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.repair.imports import next_steps
 from unstated.workflows.doctor.files import Inspected
+from unstated.workflows.doctor.trials import Trials
 
 
-def with_imports(session: Session, files: Inspected, seconds: float, *, everything: bool) -> list[Finding]:
+def with_imports(session: Session, files: Inspected, trials: Trials, *, everything: bool) -> list[Finding]:
     """Return the static checks' findings, corrected and extended by really importing the packages.
 
     Import the packages that the user has named or that nothing requires, or with `everything` all packages. Also import
     each submodule in which the static checks have found a fault.
     """
     owners = session.snapshot.owners
-    check = ImportCheck(session.environment, session.book, session.runner.variables)
     explained = {name for each in files.findings if each.severity == ERROR for name in each.reached_from}
     names = list(owners.packages) if everything else [name for name in owners.wanted() if name not in explained]
     imports = [Import(owners.packages[name], files.importable.get(name, ())) for name in names]
-    failures = {each.package.name: each for each in check.failures(imports, seconds, files.stamp)}
+    failures = {each.package.name: each for each in trials.failures(imports, files.stamp)}
     found = files.findings
     if everything:
         passed = {each.package.name for each in imports if each.modules} - failures.keys()
         found = [finding for finding in found if not _is_disproved(finding, passed)]
     suspected = {each.entry: Import(each.package, [each.entry]) for each in found if each.entry}
-    broken = {each.entry for each in check.failures(list(suspected.values()), seconds, files.stamp) if each.sure}
+    broken = {each.entry for each in trials.failures(list(suspected.values()), files.stamp) if each.sure}
     found = [_confirmed(each, session) if each.entry in broken else each for each in found]
     return [*found, *(_graded(each, session) for name, each in failures.items() if name not in explained)]
 

@@ -19,10 +19,10 @@ from unstated.workflows.lint.installs.environments import Described
 from unstated.workflows.lint.installs.network import Network, Reach
 from unstated.workflows.lint.installs.pythons import ChosenPython
 from unstated.workflows.lint.merging import is_read, merged
-from unstated.workflows.lint.progress import reporting
 from unstated.workflows.lint.resolving.draft import Failure, Gap
 from unstated.workflows.lint.resolving.solving import Solver
 from unstated.workflows.lint.uncertainty import downgrade_uncertain
+from unstated.workflows.progress import reporting
 
 _COSTLY = (code, in_use)  # these are not run unless one of their codes is selected
 _READING = {contents: "the packages' imports", code: "any code beside the file", in_use: "failures in use"}
