@@ -61,6 +61,70 @@ class _Result:
         self.trace = trace
 
 
+class _Tracer:
+    """This finder finds nothing. It stands first, and so hears of every module and distribution that is looked for."""
+
+    def __init__(self):
+        # type: () -> None
+        self._path = os.path.abspath("footprint.json")
+        self._at_start = set(sys.modules)
+        self._modules = set()  # type: set[str]
+        self._projects = set()  # type: set[str]
+        self._has_searched = False
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> None
+        self._modules.add(name.partition(".")[0])
+
+    def find_module(self, name, path=None):
+        # type: (str, object) -> None
+        self.find_spec(name)
+
+    def find_distributions(self, context=None):
+        # type: (object) -> list[object]
+        name = getattr(context, "name", None)
+        self._projects.update([name] if name else [])
+        self._has_searched |= not name
+        return []
+
+    def iter_modules(self, prefix=""):
+        # type: (str) -> list[object]
+        self._has_searched = True
+        return []
+
+    def write(self):
+        # type: () -> None
+        """Write the footprint. Its fields are those of `Footprint` in checks/import_process.py."""
+        folders = [os.path.dirname(os.__file__)] + [each for each in sys.path if each.endswith(("-dynload", "DLLs"))]
+        standard = tuple(folder + os.sep for folder in folders)
+        loaded = dict(sys.modules)
+        files = [_file_of(module) for name, module in loaded.items() if name not in self._at_start]
+        libraries = None
+        if os.path.exists("/proc/self/maps"):
+            with open("/proc/self/maps") as maps:
+                libraries = sorted(set(re.findall(r" (/.*)", maps.read())))
+        fields = {
+            "modules": sorted(self._modules.union(name.partition(".")[0] for name in loaded)),
+            "projects": sorted(self._projects),
+            # pkg_resources reads every distribution's metadata by itself.
+            "has_searched": self._has_searched or "pkg_resources" in loaded or self not in sys.meta_path,
+            "sources": [each for each in files if each and ("-packages" in each or not each.startswith(standard))],
+            "libraries": libraries,
+        }
+        with open(self._path, "w") as file:
+            json.dump(fields, file)
+
+
+def _file_of(module):
+    # type: (object) -> str
+    """Return the file of a module, without waking one that loads at the first look at an attribute."""
+    try:
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return ""
+    return file if isinstance(file, str) and file != __file__ and os.path.isabs(file) and os.path.isfile(file) else ""
+
+
 _imported = {}  # type: dict[str, _Result]
 
 
@@ -211,6 +275,9 @@ def _try_probes():
                 os._exit(0)
             results.write(json.dumps(dict(vars(result), number=number, stage=stage)) + "\n")
 
+        tracer = _Tracer()
+        if request["is_traced"]:
+            sys.meta_path.insert(0, tracer)
         for probe in request["probes"]:
             number = probe[0]
             module, name, source = [each if isinstance(each, str) else each.encode("utf-8") for each in probe[1:]]
@@ -224,6 +291,8 @@ def _try_probes():
                 result = _take(module, name)
             note(number, "ended", result)
         _end_after(0, hang)
+    if request["is_traced"]:
+        tracer.write()
 
 
 def _import_or_exit(modules):

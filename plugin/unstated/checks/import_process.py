@@ -42,6 +42,16 @@ class Ending(Enum):
     NO_PYTHON = "no python"  # the environment's Python could not start
 
 
+class Footprint(NamedTuple):
+    """A footprint lists all that the imports of one process have looked for or loaded."""
+
+    modules: Sequence[str]  # the top-level names, found or not
+    projects: Sequence[str]  # the names whose metadata was asked for
+    has_searched: bool  # whether they have listed the installed packages, as a search for plugins does
+    sources: Sequence[str]  # the files of the modules, less the standard library's and those loaded at Python's start
+    libraries: Sequence[str] | None  # the files that are mapped into the process, where the system tells
+
+
 class Result(NamedTuple):
     """A result says how one probe has ended."""
 
@@ -70,7 +80,10 @@ class _Stage(Enum):
 class ImportProcess:
     """An import process tries probes in a scratch folder, `home`, until it has tried them all or has died."""
 
-    def __init__(self, python: Sequence[str], variables: Mapping[str, str], home: Path, seconds_each: float) -> None:
+    def __init__(
+        self, python: Sequence[str], variables: Mapping[str, str], home: Path, seconds_each: float, *, is_traced: bool
+    ) -> None:
+        self._is_traced = is_traced
         self._command = [*python, str(SCRIPT), "--probes"]
         self._variables = variables
         self._home = home
@@ -105,9 +118,15 @@ class ImportProcess:
             results.update(dict.fromkeys(alike, self._death(f"import {probe.module}", ended, output)))
         return results
 
+    def footprint(self) -> Footprint | None:
+        """Return the footprint that the process has left, if it was asked for one and has tried every probe."""
+        with suppress(ValueError, TypeError):
+            return Footprint(**json.loads(read_text(self._home / "footprint.json")))
+        return None
+
     def _run(self, probes: Mapping[int, Probe], seconds: float) -> Ended:
         request = {"probes": [[number, *probe] for number, probe in probes.items()], "seconds": self._seconds_each}
-        (self._home / "probes.json").write_text(json.dumps(request))
+        (self._home / "probes.json").write_text(json.dumps({**request, "is_traced": self._is_traced}))
         return run_logged(self._command, self._variables, self._home / "log", Console(quiet=True), seconds, self._home)
 
     def _read_results(self) -> dict[int, tuple[_Stage, Result]]:

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Sequence
 
-from unstated.base.storage import digest, scratch_folder, write_if_possible
-from unstated.checks.import_process import SCRIPT, Ending, ImportProcess, Probe, Result
-from unstated.checks.stamps import contents_of, host_stamp
+from unstated.base.storage import scratch_folder
+from unstated.checks.import_process import SCRIPT, Ending, Footprint, ImportProcess, Probe, Result
+from unstated.checks.passes import Passes
 from unstated.checks.tracebacks import frames, last_error
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.host import job_count
@@ -83,6 +83,13 @@ class ImportCheck:
         After an import that ends or hangs Python, the rest are tried in a new process. An environment that we have
         made must work without the user's PYTHONPATH, and keeps the bytecode, which speeds up the user's first run.
         """
+        return self._run(probes, seconds_each, seconds_in_all, is_own_environment=is_own_environment)[0]
+
+    def _run(
+        self, probes: Sequence[Probe], seconds_each: float, seconds_in_all: float, *, is_own_environment: bool
+    ) -> tuple[list[Result], Footprint | None]:
+        """Return the results, and their footprint if one process has tried every probe in a user's environment."""
+        footprints = []
         python = [str(self._environment.python)]
         if not is_own_environment:
             python.append("-B")
@@ -93,10 +100,11 @@ class ImportCheck:
                 variables = self.variables(home)
                 if is_own_environment:
                     variables.pop("PYTHONPATH", None)
-                process = ImportProcess(python, variables, home, seconds_each)
+                process = ImportProcess(python, variables, home, seconds_each, is_traced=not is_own_environment)
                 for number, result in process.settle(left, deadline - time.monotonic()).items():
                     results[number] = result._replace(is_excused=self._excuses(left[number], result, home))
-        return [results[number] for number in range(len(probes))]
+                footprints.append(process.footprint())
+        return [results[number] for number in range(len(probes))], footprints[0] if len(footprints) == 1 else None
 
     def _excuses(self, probe: Probe, result: Result, home: Path) -> bool:
         """Return whether an import lacked only arguments, settings, a display, a driver or what we withhold."""
@@ -116,24 +124,23 @@ class ImportCheck:
     def failures(self, imports: Sequence[Import], seconds: float = SECONDS, stamp: object = None) -> list[Finding]:
         """Return a finding for each package whose modules do not import within the given seconds.
 
-        An import that has passed is not run again while the same packages are installed and `stamp` is the same.
+        An import that has passed is not run again while what it has looked at, and `stamp`, are the same.
         """
         with ThreadPoolExecutor(job_count()) as pool:
             return list(filter(None, pool.map(self.trier(seconds, stamp), imports)))
 
     def trier(self, seconds: float, stamp: object) -> Callable[[Import], Finding | None]:
         """Return the function that gives one package's part of `failures`. Any thread may call it."""
-        key = [contents_of(self._environment), host_stamp(self._book), stamp]
+        passes = Passes(self._environment, self._book, stamp)
 
         def failure_of(job: Import) -> Finding | None:
-            mark = self._book.settings.cache_dir / "imports" / digest([key, job.modules])
-            if not job.modules or mark.exists():
+            if not job.modules or passes.has(job.modules):
                 return None
-            results = self.run([Probe(module) for module in job.modules], seconds, seconds)
+            results, footprint = self._run([*map(Probe, job.modules)], seconds, seconds, is_own_environment=False)
             failed = next((result for result in results if result.ending not in _SOUND_IN_A_PACKAGE), None)
             if failed:
                 return self._finding(job, failed, seconds)
-            write_if_possible(mark, "")
+            passes.add(job.modules, footprint)
             return None
 
         return failure_of

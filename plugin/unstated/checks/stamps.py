@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Iterator
 
 from unstated import __version__
-from unstated.base.storage import METADATA, stamp_of
+from unstated.base.storage import METADATA, read_text, stamp_of
 from unstated.facts.machine.environment import Environment, conda_records
 from unstated.facts.machine.installed import distributions
 from unstated.rulebook import Rulebook
@@ -52,3 +53,11 @@ def host_stamp(book: Rulebook) -> object:
         book.settings.gpu,
         book.settings.cuda,
     )
+
+
+def python_stamp(environment: Environment) -> object:
+    """Return a value that tells the environment's Python from another build of the same version."""
+    home = re.search(r"(?m)^home = (.*)", read_text(environment.prefix / "pyvenv.cfg"))
+    if not home or not environment.python or Path(home[1]).is_relative_to(environment.prefix):
+        return environment.python_version
+    return environment.python_version, home[1], stamp_of(environment.python)[:2]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Sequence
 
-from unstated.base.storage import digest, read_text, stamp_of, write_if_possible
+from unstated.base.storage import digest, read_text, write_if_possible
 from unstated.checks.import_process import Ending, Probe, Result
-from unstated.checks.stamps import contents_of, host_stamp
+from unstated.checks.stamps import contents_of, host_stamp, python_stamp
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed import distributions
 from unstated.rulebook import Rulebook
@@ -38,7 +37,7 @@ class Verdicts:
         if any(environment.site.glob("*.egg-link")):
             return None
         _, _, conda_packages, tops, journal = contents_of(environment)
-        contents = [_python_of(environment), records, conda_packages, tops, journal, host_stamp(book)]
+        contents = [python_stamp(environment), records, conda_packages, tops, journal, host_stamp(book)]
         return cls(book.settings.cache_dir / "imports", environment.prefix, contents)
 
     def load(self, probes: Sequence[Probe]) -> list[Result] | None:
@@ -72,11 +71,3 @@ def _lasting_rows(record: Path) -> list[str]:
     """Return the rows of a RECORD, less those of scripts and of the installer's own notes, which differ each time."""
     rows = read_text(record).splitlines()
     return [row for row in rows if not row.startswith("../") and ".dist-info/" not in row]
-
-
-def _python_of(environment: Environment) -> object:
-    """Return a value that tells the environment's Python from another build of the same version."""
-    home = re.search(r"(?m)^home = (.*)", read_text(environment.prefix / "pyvenv.cfg"))
-    if not home or not environment.python or Path(home[1]).is_relative_to(environment.prefix):
-        return environment.python_version
-    return environment.python_version, home[1], stamp_of(environment.python)[:2]
