@@ -18,6 +18,7 @@ SLOW = "import time; time.sleep(1.5)"
 @pytest.fixture
 def bare(world):
     world.venv(sys.executable, None, enabled=False)
+    (world.site() / "pip.pth").unlink()  # no package owns it
     return world
 
 
@@ -90,7 +91,9 @@ def test_a_terminal_is_shown_the_progress_on_one_line(bare, flags):
     with start(bare, *flags, stderr=theirs) as process:
         assert process.wait() == 0
     os.write(theirs, b"$")
-    shown = os.read(ours, 4096).decode()
+    shown = ""
+    while not shown.endswith("$"):
+        shown += os.read(ours, 4096).decode()
     os.close(ours), os.close(theirs)
     if flags:
         assert shown == "$"
