@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Mapping, Sequence
@@ -25,7 +26,8 @@ from unstated.rulebook import Rulebook
 if TYPE_CHECKING:
     from unstated.installers.protocol import ToolResolver
 
-_SCRIPTS = ("../../../bin/", "../../Scripts/")
+# The row of a script in a RECORD. Its hash and its size depend on the path of the environment's Python.
+_SCRIPT = re.compile(r"(\n\.\./\.\./(?:\.\./bin|Scripts)/[^,\n]*).*")
 
 
 def run_with_rules(
@@ -107,12 +109,9 @@ def _mark_of(environment: Environment, book: Rulebook, change: Change, resolved:
 
 def _fingerprint(record: str) -> str:
     """Return a digest of a RECORD that is the same in any environment, or "" if the RECORD lacks a file's hash."""
-    rows = record.splitlines()
-    if not rows or any(not row.endswith((".pyc,,", "/RECORD,,")) for row in rows if ",," in row):
+    if not record or record.count(",,") > record.count(".pyc,,") + record.count("/RECORD,,"):
         return ""
-    # A script holds the path of its environment's Python.
-    rows = [row.partition(",")[0] if row.startswith(_SCRIPTS) else row for row in rows]
-    return hashlib.sha256("\n".join(rows).encode()).hexdigest()
+    return hashlib.sha256(_SCRIPT.sub(r"\1", f"\n{record}").encode()).hexdigest()
 
 
 def _origins(resolved: Resolved, settings: Mapping[str, str]) -> Origins:

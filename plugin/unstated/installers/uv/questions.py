@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from unstated.base.processes import Ended, query
 from unstated.facts.machine.environment import Environment
@@ -11,19 +12,23 @@ from unstated.installers.command_lines import ToolCommand
 from unstated.installers.uv.program import find_python
 
 
-def environment_of(command: ToolCommand) -> Environment | None:
-    """Return the environment that a `uv pip install` would install into, or None if uv finds none."""
+def python_of(command: ToolCommand) -> Path | None:
+    """Return the Python that a `uv pip install` would install for, or None if uv finds none."""
     arguments = [*command.words("--no-config", "--config-file", "--no-cache", "--cache-dir", "--no-managed-python")]
     if command.has("--system") or is_set("UV_SYSTEM_PYTHON"):
         arguments.append("--system")
     if request := command.value("--python") or os.environ.get("UV_PYTHON"):
         arguments.append(request)
+    return find_python(command.program, arguments)
+
+
+def environment_of(command: ToolCommand, python: Path) -> Environment:
+    """Return the environment that a `uv pip install` would install into, given its Python."""
     scheme = []
     for option in ("--target", "--prefix"):
         if command.value(option):
             scheme += [option, os.path.abspath(command.value(option))]
-    python = find_python(command.program, arguments)
-    return Environment.of_python(python, scheme) if python else None
+    return Environment.of_python(python, scheme)
 
 
 def dry_run(command: ToolCommand) -> Ended:

@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
 from unstated.base.console import Console
 from unstated.base.errors import InputError
-from unstated.base.processes import run_attached
+from unstated.base.processes import Ended, run_attached
 from unstated.base.settings import Settings, load_settings
 from unstated.facts.machine.project import is_set
 from unstated.installers.command_lines import ToolCommand
 from unstated.installers.known_commands import UV_PIP_INSTALL, folder_of, install_in
-from unstated.installers.uv.questions import dry_run, environment_of
+from unstated.installers.uv.questions import dry_run, environment_of, python_of
 
 if TYPE_CHECKING:
+    from unstated.facts.machine.environment import Environment
     from unstated.installers.protocol import ToolResolver
     from unstated.rulebook import Rulebook
 
@@ -80,13 +82,19 @@ def _with_uv_pip(command: ToolCommand, words: Sequence[str], settings: Settings,
     os.environ.pop("UV_WORKING_DIR", None)
     command = command.without("--directory")
     with ThreadPoolExecutor() as pool:  # uv resolves while we load
-        found = pool.submit(environment_of, command)
-        first_answer = pool.submit(dry_run, command)
+
+        def begin() -> tuple[Environment, Future[Ended]] | None:
+            python = python_of(command)  # first, or both runs of uv would examine a Python that is new to it
+            if not python:
+                return None
+            first_answer = pool.submit(dry_run, command)
+            return environment_of(command, python), first_answer
+
+        beginning = pool.submit(begin)
         from unstated.installers.uv.command import UvPip
 
+        import_module("unstated.workflows.tool_install")
         book = _rulebook(settings, console)
-        environment = found.result()
-        if not environment:
-            first_answer.result()
-            return run_attached(command.argv, stdout=1).status
-        return _with_rules(UvPip(command, environment, book, console, first_answer), command.argv, book, console)
+        begun = beginning.result()
+        tool = UvPip(command, begun[0], book, console, begun[1]) if begun else None
+        return _with_rules(tool, command.argv, book, console)
