@@ -1,5 +1,7 @@
 """An install mends what is sure to fail in use, warns of what is likely to, and leaves a healthy request alone."""
 
+import re
+
 import pytest
 
 from kit.packages import SITE, make_wheel
@@ -155,6 +157,16 @@ def test_packages_of_earlier_installs_are_not_looked_up(venv):
     venv.server.requests.clear()
     assert not ours(venv.pip("install", "app", UNSTATED_CACHE_DIR=str(venv.folder / "empty")))
     assert venv.server.requests and not [each for each in venv.server.requests if "other" in str(each)]
+
+
+@pytest.mark.parametrize(("code", "is_asked"), [("import dep\ndef go(): dep.get(proxy=1)", False), (MAIN, True)])
+def test_a_date_is_looked_up_only_if_it_could_matter(each_venv, code, is_asked):
+    each_venv.server.dates = DATES
+    make_wheel(each_venv.index, "dep 3", {"dep/__init__.py": "def get(proxy=None): pass"})
+    make_wheel(each_venv.index, "app 1.0; dep", {"app/__init__.py": code})
+    each_venv.pip("install", "app")
+    pages = [each for each in each_venv.server.requests if re.search(r"/(app|dep)/(?!\w)", str(each))]
+    assert (len(pages) > 2) == is_asked  # pip asks for two
 
 
 def test_under_conda(world):

@@ -10,7 +10,7 @@ import builtins
 import re
 from bisect import bisect
 from collections import Counter
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
@@ -273,6 +273,11 @@ def definition_of(
                     return definition_of(modules, source, alias.name, read, depth + 1) if source else None
                 if alias.name == "*" and source and (found := definition_of(modules, source, name, read, depth + 1)):
                     return found
-        elif name in Scope(ast.Module([node], [])).names:
+        elif name in _bound_by(node):
             return None
     return None
+
+
+@lru_cache(maxsize=2048)  # each name that is looked for in a module meets the same statements
+def _bound_by(statement: ast.stmt) -> set[str]:
+    return Scope(ast.Module([statement], [])).names

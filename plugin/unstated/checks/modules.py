@@ -73,7 +73,6 @@ class Modules:
         self._unwatched = unwatched
         self._cache = cache
         self._parse = lru_cache(maxsize=32)(parse)
-        self._skeleton = lru_cache(maxsize=128)(parse_skeleton)
         self._found: dict[str, Module | None] = {}
         self._stems: dict[tuple[Tree, str], dict[str, str]] = {}
         self._outlines: dict[str, Outline | None] = {}
@@ -127,7 +126,7 @@ class Modules:
 
     def skeleton(self, module: Module) -> ast.Module | None:
         """Return a module's syntax tree without the blocks of its functions, which is several times quicker."""
-        return self._skeleton(self.text(module)) if module.kind == SOURCE else None
+        return parse_skeleton(self.text(module)) if module.kind == SOURCE else None
 
     def outline(self, module: Module) -> Outline | None:
         """Return a module's quick outline, or None if the module is compiled or does not parse."""

@@ -146,16 +146,22 @@ def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
     return Outline(steps.of(tree.body), sorted(scope.names), scope.stars, ())
 
 
-def later_uses(tree: ast.Module, conditions: Conditions, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
-    """Yield the line and text of each `module.name` that the functions around some lines surely use when called."""
+def later_uses(source: str, conditions: Conditions, names: Sequence[str]) -> list[tuple[int, str]]:
+    """Return the line and text of each `module.name` that is surely used by the functions which spell some names."""
+    lines = [number for number, text in enumerate(source.split("\n"), 1) if any(name in text for name in names)]
+    tree = parse(source)
+    if not tree:
+        return []
     modules = Scope(tree).modules
+    found = []
     for function in with_class_bodies(tree.body):
         if isinstance(function, FUNCTIONS) and any(function.lineno <= n <= (function.end_lineno or 0) for n in lines):
             parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
             local = Scope(function).names | parameters
             visible = {alias: module for alias, module in modules.items() if alias not in local}
             steps = _Steps(conditions, visible, False).of(function.body)
-            yield from ((line, chain) for line, chain in _fields_of(USE, steps))
+            found += [(line, chain) for line, chain in _fields_of(USE, steps)]
+    return found
 
 
 @lru_cache(maxsize=None)

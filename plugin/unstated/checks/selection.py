@@ -40,6 +40,10 @@ class Limit(NamedTuple):
         return any(operator in ("==", "<", "<=") for operator, _ in clauses(self.versions))
 
 
+class NeedsTheIndex(Exception):
+    """This exception means that the selection from `as_if_old` was asked what only an index knows."""
+
+
 class Selection(ABC):
     """A selection answers for one request. Whatever asks an index raises UnstatedError in an outage."""
 
@@ -114,6 +118,13 @@ class Selection(ABC):
     def changed(self) -> Collection[str]:
         """Return the packages that the request has brought in. Two that were there before are not compared."""
         return self.packages.keys()
+
+    def as_if_old(self) -> Selection | None:
+        """Return this selection with its one root taken to be very old, if that may save asking an index for the date.
+
+        No age gives more reason to read a package, so if nothing is found then, the true date does not matter.
+        """
+        return None
 
     def is_slow_to_list(self, key: str) -> bool:
         """Return whether listing a package's releases takes too long to be done on a mere suspicion."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 
 from unstated.checks.long_strings import NEWLINE, with_strings_on_one_line
 from unstated.checks.outline import parse
@@ -14,6 +15,7 @@ _OPENS_A_BLOCK = re.compile(r"[^#]*:[ \t]*(?:#[^\n]*)?")
 _LONGEST_SIGNATURE = 200  # lines
 
 
+@lru_cache(maxsize=128)  # several checks, and the reading ahead of them, want the same few modules
 def parse_skeleton(source: str) -> ast.Module | None:
     """Return a syntax tree in which most functions hold only `pass`, or None if the source does not parse.
 

@@ -96,14 +96,10 @@ class Walk:
             if families is not None and module.family not in families:
                 continue
             outline = self._modules.outline(module)
-            tree = self._modules.syntax(module)
-            if not outline or not tree:
-                continue
-            links = filter(None, (self._broken_link(chain, module) for chain in outline.chains))
-            missing = {name for _, name in links}
-            numbered = enumerate(self._modules.text(module).split("\n"), 1)
-            lines = [number for number, text in numbered if any(name in text for name in missing)]
-            for line, chain in later_uses(tree, self._modules.conditions, lines):
+            links = filter(None, (self._broken_link(chain, module) for chain in outline.chains)) if outline else ()
+            missing = sorted({name for _, name in links})
+            read = partial(later_uses, conditions=self._modules.conditions, names=missing)
+            for line, chain in self._modules.remembered(module, f"later {','.join(missing)}", read) or ():
                 yield from (fault._replace(sure=False) for fault in self._use(module, line, chain))
 
     def member_faults(self, families: Collection[str]) -> Iterator[Fault]:

@@ -16,7 +16,7 @@ from unstated.base.storage import digest
 from unstated.checks.ahead import Stopped, read_ahead
 from unstated.checks.change import Change
 from unstated.checks.post_install import is_a_lock, roots_of
-from unstated.checks.selection import FEW_LINES, Limit, Published, Selection
+from unstated.checks.selection import FEW_LINES, Limit, NeedsTheIndex, Published, Selection
 from unstated.checks.stamps import host_stamp
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Tree
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from unstated.repair.catalog import Catalog
 
 _PATIENCE = 90  # seconds, for one look at an environment
+_LONG_AGO = "2000-01-01"
 _MOST_LOOKUPS = 6  # of dates on an index, after one install
 
 
@@ -57,19 +58,29 @@ class Research:
     def date_of(self, package: Package, *, may_ask: bool) -> str:
         """Return when a release came out, or "" if that is unknown. What an index has told is kept in the cache."""
         release = package.name, package.version
-        if release not in self._dates and may_ask:
-            path = self.session.book.settings.cache_dir / "sound" / digest(["date", *release, package.conda_name])
-            date = store.load(path) or ""
-            if not date and self._lookups_left and self._may_have_dates(package):
-                self._lookups_left -= 1
-                try:
-                    date = self.catalog.date_of(package)
-                except Unreachable:
-                    self.has_lost_index = True
-                if date:
-                    store.save(path, date)
-            self._dates[release] = date
+        if may_ask and self.would_ask_for(package):
+            self._lookups_left -= 1
+            self._dates[release] = ""
+            try:
+                self._dates[release] = self.catalog.date_of(package)
+            except Unreachable:
+                self.has_lost_index = True
+            if self._dates[release]:
+                store.save(self._path_of_date(package), self._dates[release])
         return self._dates.get(release, "")
+
+    def would_ask_for(self, package: Package) -> bool:
+        """Return whether a release's date is neither known nor in the cache, and may be looked up."""
+        release = package.name, package.version
+        if release not in self._dates:
+            date = store.load(self._path_of_date(package)) or ""
+            if date or not (self._lookups_left and self._may_have_dates(package)):
+                self._dates[release] = date
+        return release not in self._dates
+
+    def _path_of_date(self, package: Package) -> Path:
+        key = digest(["date", package.name, package.version, package.conda_name])
+        return self.session.book.settings.cache_dir / "sound" / key
 
     def _may_have_dates(self, package: Package) -> bool:
         """Return whether a package's sources are more than plain folders. Asking pip would take a third of a second."""
@@ -196,7 +207,11 @@ class InstalledSelection(Selection):
         return key, package.version, package.conda_name, self._survey.owners.by_name[key].code_digest
 
     def date_of(self, key: str) -> str:
-        """Return a release's date. Where the installer has given none, only a named package's is looked up.
+        """Return a release's date, as the installer or else an index gives it."""
+        return self._research.date_of(self.packages[key], may_ask=self._may_ask_for(key))
+
+    def _may_ask_for(self, key: str) -> bool:
+        """Return whether a package's date is worth looking up, as only a named package's is.
 
         A large package that this install has brought at its newest release is taken to be recent.
         """
@@ -205,9 +220,15 @@ class InstalledSelection(Selection):
             self._change and key in self._change.arrived and is_free and self._survey.owners.by_name[key].is_large
         )
         is_named = key in self.lines or key in self.roots
-        return self._research.date_of(
-            self.packages[key], may_ask=is_named and not is_recent and self.has_index_file(key)
-        )
+        return is_named and not is_recent and self.has_index_file(key)
+
+    def _would_ask_for(self, key: str) -> bool:
+        return self._may_ask_for(key) and self._research.would_ask_for(self.packages[key])
+
+    def as_if_old(self) -> Selection | None:
+        if len(self.roots) != 1 or self._survey.owners.by_name[self.roots[0]].is_large:
+            return None
+        return _AsIfOld(self._research, self._survey) if self._would_ask_for(self.roots[0]) else None
 
     def releases(self, key: str) -> Sequence[Published]:
         listed = self._research.catalog.releases(self.packages[key])
@@ -245,6 +266,20 @@ class InstalledSelection(Selection):
 
     def _path_of(self, setting: Hashable) -> Path:
         return self._survey.book.settings.cache_dir / "sound" / digest([self._research.stamp, repr(setting)])
+
+
+class _AsIfOld(InstalledSelection):
+    """This selection takes its one root to be older than anything else, and asks no index."""
+
+    def date_of(self, key: str) -> str:
+        if key in self.roots:
+            return _LONG_AGO
+        if self._would_ask_for(key):
+            raise NeedsTheIndex
+        return super().date_of(key)
+
+    def releases(self, key: str) -> Sequence[Published]:
+        raise NeedsTheIndex
 
 
 def rehearse(session: Session, change: Change, wheels: Sequence[Path], should_stop: Callable[[], bool]) -> None:

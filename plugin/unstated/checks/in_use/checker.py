@@ -27,7 +27,7 @@ from unstated.checks.in_use.remedies import Remedies, Remedy
 from unstated.checks.in_use.suspicion import Suspicion
 from unstated.checks.in_use.tabled import PYTHON
 from unstated.checks.judge import supplied
-from unstated.checks.selection import Selection
+from unstated.checks.selection import NeedsTheIndex, Selection
 from unstated.model.findings import ERROR, NOTE, WARNING, Finding
 from unstated.model.source import Place
 from unstated.model.specs import Spec
@@ -53,6 +53,8 @@ def find(inquiry: Inquiry) -> Iterator[Finding]:
 
 def _to_act_on(selection: Selection) -> Iterator[Finding]:
     """Yield a sure error for each pair of packages that is to be mended, and a warning for each likely failure."""
+    if _is_sound_at_any_age(selection):
+        return
     drift = Suspicion(selection)
     remedies = Remedies(selection, drift)
     for group in by_pair(Gatherer(selection, drift).everything()):
@@ -72,6 +74,17 @@ def _to_act_on(selection: Selection) -> Iterator[Finding]:
             is_overstepped = any(each.kind == OUTSIDE_EXTRA for each in group)
             companion = selection.packages[first.provider] if is_overstepped else None
             yield finding._replace(sure=is_sure, module=first.provider, companion=companion)
+
+
+def _is_sound_at_any_age(selection: Selection) -> bool:
+    """Return whether reading shows that the dates do not matter. For a small package that is quicker than asking."""
+    old = selection.as_if_old()
+    if not old:
+        return False
+    try:
+        return not Gatherer(old, Suspicion(old)).everything()
+    except NeedsTheIndex:
+        return False
 
 
 def _from_files_alone(inquiry: Inquiry) -> Iterator[Finding]:
