@@ -61,7 +61,7 @@ class Look:
         """Make the entry of a command, with all that has changed but what another running command is installing."""
         fields = running.read()
         self._closed.append(running)
-        last = self.entries[-1] if self.entries else self._store.entry(self.state.number)
+        last = self._last() if ending == "interrupted" else None  # a kill may have come just after its entry
         if (last and last.id == running.id) or not (self._stored or fields.get("is_creation")):
             return
         now, revisions = self._now(fields["origins"])
@@ -82,7 +82,7 @@ class Look:
             described.update((name, fields[name]) for name in HistoryEntry._fields if name in fields)
             entry = HistoryEntry(0, changes=changes, ending=ending, id=running.id, files=files, **described)
             self._add(entry._replace(revisions=[each.number for each in revisions]), now)
-        elif last and ending == "done":
+        elif ending == "done" and (last := self._last()):
             self._add_pins(last, fields.get("requested", ()))
         self.state = now._replace(number=self.state.number)
 
@@ -93,6 +93,9 @@ class Look:
         for running in self._closed:
             with suppress(OSError):
                 running.path.unlink()
+
+    def _last(self) -> HistoryEntry | None:
+        return self.entries[-1] if self.entries else self._store.entry(self.state.number)
 
     def _add(self, entry: HistoryEntry, now: State | None = None) -> None:
         entry = entry._replace(number=self.state.number + 1)
