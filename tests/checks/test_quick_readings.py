@@ -4,6 +4,7 @@ import ast
 import inspect
 import io
 import tokenize
+from importlib.util import decode_source
 
 import pytest
 
@@ -12,6 +13,7 @@ from unstated.checks.calls import members_used
 from unstated.checks.conditions import Conditions
 from unstated.checks.long_strings import NEWLINE, with_strings_on_one_line, without_long_strings
 from unstated.checks.nodes import nodes_in
+from unstated.checks.outline import decoded
 from unstated.model.target_python import TargetPython
 
 CONDITIONS = Conditions(TargetPython("3.12.1", "linux-64"))
@@ -74,3 +76,10 @@ def test_every_node_that_holds_anything_is_visited_in_order():
     tree = ast.parse(inspect.getsource(inspect))
     empty = (ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop)
     assert nodes_in(tree) == [node for node in ast.walk(tree) if not isinstance(node, empty)]
+
+
+@pytest.mark.parametrize(
+    "data", [b"a = '\xc3\xa9'\n", b"\xef\xbb\xbfa = 1", b"#!x\n# coding: latin-1\na = '\xc3\xa9'", b"a = 1\rb = 2\r\n"]
+)
+def test_a_source_is_decoded_as_python_decodes_it(data):
+    assert decoded(data) == decode_source(data)

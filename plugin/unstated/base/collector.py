@@ -10,13 +10,13 @@ _NEW_OBJECTS = 300_000  # between two collections; Python's own figure is a few 
 
 
 @contextmanager
-def collecting_rarely() -> Iterator[None]:
+def collecting_rarely(new_objects: int = _NEW_OBJECTS) -> Iterator[None]:
     """Raise the garbage collector's threshold during the block, so that collections are rare.
 
     Syntax trees and listings have no reference cycles, but allocating their many objects triggers collections.
     """
     usual = gc.get_threshold()
-    gc.set_threshold(max(usual[0], _NEW_OBJECTS), *usual[1:])
+    gc.set_threshold(max(usual[0], new_objects), *usual[1:])
     try:
         yield
     finally:

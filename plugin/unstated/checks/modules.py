@@ -144,10 +144,10 @@ class Modules:
         return lambda top: top != module.family and top not in self._unwatched
 
     def exact_outline(self, module: Module) -> Outline | None:
-        """Return the outline made from a module's whole syntax tree, or None if the module does not parse."""
+        """Return the outline made from all that a module runs on import, or None if its skeleton does not parse."""
 
         def make(text: str) -> Outline | None:
-            tree = parse(text)
+            tree = parse_skeleton(text)
             return exact_outline(tree, self.conditions) if tree else None
 
         fields = self.remembered(module, "exact", make)

@@ -1,7 +1,7 @@
 """This module outlines what a Python module is sure to do when it is imported, as steps that JSON can hold.
 
 Parsing is most of the cost of a check. So a *quick* outline parses only the import statements and the blocks around
-them. The *exact* outline parses the whole file, and is made only where the quick one shows that something is amiss.
+them. The *exact* outline parses all but functions' blocks, and is made only where the quick one shows a fault.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ _TOP_LEVEL = re.compile(
     r"|raise\b(?: \w+)?"
     r"|(?:if|try|with)\b.*(?:\n(?:(?:[ \t#)\]}]|(?:else|elif|except|finally)\b).*|(?=\n)))*)"
 )
+_HAS_AN_ENCODING = re.compile(rb"\xef|(?:.*\n)?.*coding[:=]")
 _DEFINED = re.compile(r"\n(?:(?:async +)?def +|class +|(?=\w+ *(?:=|:[^\n]*=)))(\w+)")
 
 
@@ -63,6 +64,18 @@ def _fields_of(wanted: str, steps: Steps) -> list[list[Any]]:
     return [fields for kind, *fields in steps if kind == wanted]
 
 
+def uses_in(steps: Steps) -> Iterator[str]:
+    """Yield each `module.name` that some steps use, on any branch."""
+    for kind, *fields in steps:
+        if kind == USE:
+            yield fields[1]
+        elif kind == TRY:
+            body, handlers, orelse = fields
+            yield from uses_in([*body, *(step for _, block in handlers for step in block), *orelse])
+        elif kind == IF_VERSION:
+            yield from uses_in([*fields[2], *fields[3]])
+
+
 def with_class_bodies(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
     """Return the statements, with each class replaced by the statements of its body."""
     found: list[ast.stmt] = []
@@ -87,7 +100,9 @@ def parse(source: str) -> ast.Module | None:
 def decoded(data: bytes) -> str:
     """Decode source as Python does, by its byte-order mark or its coding line. A byte that does not fit is replaced."""
     try:
-        return decode_source(data)
+        if b"\r" in data or _HAS_AN_ENCODING.match(data):
+            return decode_source(data)
+        return data.decode()  # the same, at half the cost
     except (SyntaxError, ValueError, LookupError):  # Python itself lets such a byte pass in a comment
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
@@ -138,7 +153,7 @@ def quick_outline(source: str, conditions: Conditions, is_watched: Callable[[str
 
 
 def exact_outline(tree: ast.Module, conditions: Conditions) -> Outline:
-    """Return a module's outline from its whole syntax tree. Its steps also hold each `module.name` used on import."""
+    """Return a module's outline from its syntax tree. Its steps also hold each `module.name` used on import."""
     scope = Scope(tree)
     futures = [a.name for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__" for a in s.names]
     with_annotations = conditions.has_eager_annotations and "annotations" not in futures

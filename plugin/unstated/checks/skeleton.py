@@ -6,6 +6,7 @@ import ast
 import re
 from functools import lru_cache
 
+from unstated.checks.guards import FUNCTIONS
 from unstated.checks.long_strings import NEWLINE, with_strings_on_one_line
 from unstated.checks.outline import parse
 
@@ -36,6 +37,16 @@ def parse_skeleton(source: str) -> ast.Module | None:
         searched = max(end, found.end())
     kept.append(text[copied:])
     return parse("".join(kept)[1:].replace(NEWLINE, "\n")) or parse(source)
+
+
+def parse_function(text: str, line: int) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    """Return the syntax tree of one function, given the text of its lines and the number of the first."""
+    lead = "if 1:" if text[:1].isspace() else ""
+    tree = parse(lead + "\n" * (line - 1) + text)
+    node = tree.body[0] if tree and tree.body else None
+    if isinstance(node, ast.If):
+        node = node.body[0]
+    return node if isinstance(node, FUNCTIONS) else None
 
 
 def _end_of_signature(text: str, first: re.Match[str]) -> int:

@@ -46,6 +46,7 @@ class Folder:
         self._root = root
         self._entries: dict[str, frozenset[str]] = {}
         self._fingerprints: dict[str, tuple[int, int]] = {}
+        self._last = "", UNREADABLE  # a file is mostly read right after its fingerprint has been taken
 
     def entries(self, folder: str) -> Collection[str]:
         if folder not in self._entries:
@@ -56,6 +57,9 @@ class Folder:
         return self._entries[folder]
 
     def read(self, path: str) -> bytes:
+        last, data = self._last
+        if path == last:
+            return data
         try:
             with open(self.place(path), "rb", buffering=0) as file:
                 return file.read()
@@ -70,7 +74,9 @@ class Folder:
 
     def fingerprint(self, path: str) -> tuple[int, int]:
         if path not in self._fingerprints:
-            self._fingerprints[path] = fingerprint_of(self.read(path))
+            data = self.read(path)
+            self._last = path, data
+            self._fingerprints[path] = fingerprint_of(data)
         return self._fingerprints[path]
 
     def place(self, path: str) -> str:

@@ -13,7 +13,7 @@ from unstated.checks.guards import catches
 from unstated.checks.libraries import Libraries
 from unstated.checks.lookups import Lookup, lookups_in
 from unstated.checks.modules import EXTENSION, NAMESPACE, NO, PERHAPS, SOURCE, Module, Modules
-from unstated.checks.outline import IF_VERSION, IMPORT, RAISE, TRY, Steps, later_uses
+from unstated.checks.outline import IF_VERSION, IMPORT, RAISE, TRY, Steps, later_uses, uses_in
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 from unstated.model.versions import contains, parse_version
@@ -80,7 +80,7 @@ class Walk:
             return
         steps = outline.steps
         if any(self._broken_link(chain, module) for chain in outline.chains):
-            steps = (modules.exact_outline(module) or outline).steps
+            steps = self._exact_steps(module) or steps
             self._with_broken_links.append(module)
         yield from self._run(module, steps)
         yield from self._signatures(module)
@@ -89,6 +89,13 @@ class Walk:
             lookups = modules.remembered(module, "lookups", lambda text: lookups_in(text, modules.conditions))
             for fields in lookups or ():
                 yield from self._libraries.of_lookup(module, Lookup(*fields))
+
+    def _exact_steps(self, module: Module) -> Steps:
+        """Return the steps of a module's exact outline, or none if they show a fault in code for another Python."""
+        exact = self._modules.exact_outline(module)
+        steps = exact.steps if exact else []
+        is_suspect = any(self._broken_link(chain, module) for chain in uses_in(steps))
+        return [] if is_suspect and not self._modules.syntax(module) else steps
 
     def later_faults(self, families: Collection[str] | None = None) -> Iterator[Fault]:
         """Yield the faults in the functions of the modules that were reached. Those functions may never be called."""

@@ -118,3 +118,13 @@ def test_ctrl_c_ends_the_imports_that_are_running(bare):
         assert b"Traceback" not in process.communicate(timeout=120)[1] and process.returncode == 130
     with pytest.raises(ProcessLookupError):
         os.kill(int(os.readlink(note)), 0)
+
+
+@pytest.mark.parametrize(("statement", "status"), [("print('a')", 1), ("print 'a'", 0)])
+@pytest.mark.parametrize(
+    "use", ["x = dep.gone", "if tuple(map(int, dep.__version__.split('.'))) < (2,):\n    raise OSError"]
+)
+def test_a_skeleton_is_no_evidence_if_its_functions_do_not_parse(bare, use, statement, status):
+    unpack(bare, "dep 1", {"dep.py": "__version__ = '1'"})
+    unpack(bare, "app 1; dep", {"app.py": f"import dep\n{use}\ndef run():\n    {statement}\n"})
+    bare.unstated("doctor", "-p", bare.env, status=status, UNSTATED_VERIFY="0")

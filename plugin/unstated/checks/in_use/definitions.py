@@ -10,12 +10,10 @@ from typing import Any, Iterator, Sequence
 
 from unstated.checks.conditions import Conditions, dotted
 from unstated.checks.dynamism import declared_global
-from unstated.checks.guards import FUNCTIONS
 from unstated.checks.in_use.bodies import Body, IsAbsent, annotated, named_term
 from unstated.checks.in_use.terms import Annotated, Global, Parameter, Signature, Term
 from unstated.checks.modules import Module
-from unstated.checks.outline import parse
-from unstated.checks.skeleton import parse_skeleton
+from unstated.checks.skeleton import parse_function, parse_skeleton
 
 # These decorators leave a function's parameters as they are written.
 _PLAIN = ("staticmethod", "classmethod", "abstractmethod", "final", "override", "lru_cache", "cache", "contextmanager")
@@ -148,7 +146,7 @@ class Function:
     @cached_property
     def body(self) -> Body:
         """Return the function's block, read. Only the lines are kept until then, since syntax trees are large."""
-        node = self._parsed()
+        node = parse_function(self.text, self.line)
         owner = Global(self.owner.name) if self.owner else None
         names = self._parameter_terms(owner)
         defaults = _constant_defaults(node.args) if node else {}
@@ -160,16 +158,6 @@ class Function:
             with suppress(RecursionError):  # what was read before the deep expression still counts
                 body.read_function(node.body)
         return body
-
-    def _parsed(self) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
-        text = self.text
-        is_indented = text[:1].isspace()
-        lead = "if 1:" if is_indented else ""
-        tree = parse(lead + "\n" * (self.line - 1) + text)
-        node = tree.body[0] if tree and tree.body else None
-        if isinstance(node, ast.If):
-            node = node.body[0]
-        return node if isinstance(node, FUNCTIONS) else None
 
     def _parameter_terms(self, owner: Term) -> dict[str, Term]:
         signature = self.signature

@@ -11,6 +11,7 @@ from unstated.checks.conditions import dotted
 from unstated.checks.guards import FUNCTIONS, exception_raised_by, taken_statements
 from unstated.checks.modules import Module
 from unstated.checks.outline import Scope, with_class_bodies
+from unstated.checks.skeleton import parse_function
 from unstated.checks.survey import Survey
 from unstated.model.facts import Package
 from unstated.model.specs import Spec, canonical
@@ -22,6 +23,7 @@ _TESTS_A_VERSION = re.compile(
 )
 _NAMES_A_VERSION = ("__version__", ".VERSION", "version_info", "version(", "get_distribution(")
 _MAY_RAISE = re.compile("raise|assert|require|exit|quit")
+_MAY_TEST = re.compile("<|(?<!-)>|_version")
 _REQUIRES = re.compile(r"require\w*_version")
 _OF_A_MODULE = re.compile(r"(\w+)\.(?:(?:_?version\.)?__version__|VERSION|version_info|__version_info__)(?:\.\w+)?")
 _BY_NAME = ("version", "get_distribution")  # of importlib.metadata and pkg_resources
@@ -67,17 +69,22 @@ def may_refuse(text: str) -> bool:
 
 def refusals_in(module: Module, survey: Survey) -> list[Refusal]:
     """Return the refusals at a module's top level, and in its functions and methods."""
-    tree = survey.modules.syntax(module)
+    tree = survey.modules.skeleton(module)
     if not tree:
         return []
+    lines = survey.modules.text(module).split("\n")
     try:
         top = _Tests(tree, survey, None)
-        functions = [each for each in with_class_bodies(tree.body) if isinstance(each, FUNCTIONS)]
-        lines = survey.modules.text(module).split("\n")
-        testing = [each for each in functions if _MAY_RAISE.search("\n".join(lines[each.lineno - 1 : each.end_lineno]))]
-        return [*top.refusals(), *(found for each in testing for found in _Tests(each, survey, top).refusals())]
+        found = top.refusals()
+        for function in (each for each in with_class_bodies(tree.body) if isinstance(each, FUNCTIONS)):
+            text = "\n".join(lines[function.lineno - 1 : function.end_lineno])
+            whole = (
+                parse_function(text, function.lineno) if _MAY_RAISE.search(text) and _MAY_TEST.search(text) else None
+            )
+            found += _Tests(whole, survey, top).refusals() if whole else []
     except RecursionError:
         return []
+    return found if found and survey.modules.syntax(module) else []  # or else it is code for another Python
 
 
 class _Tests:

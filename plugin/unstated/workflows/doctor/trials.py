@@ -46,7 +46,7 @@ class Trials:
         if stamp not in self._triers:
             session = self._session
             check = ImportCheck(session.environment, session.book, session.runner.variables)
-            self._triers[stamp] = check.trier(self._seconds, stamp)
+            self._triers[stamp] = check.trier(self._seconds, stamp or None)
         if key not in self._started:
             self._started[key] = self._pool.submit(self._try, job, stamp)
         return self._started[key]
