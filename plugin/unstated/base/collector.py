@@ -6,6 +6,7 @@ import gc
 from contextlib import contextmanager
 from typing import Iterator
 
+WHILE_KEEPING = 5_000_000  # new objects between two collections, for work that keeps nearly all that it builds
 _NEW_OBJECTS = 300_000  # between two collections; Python's own figure is a few hundred
 
 

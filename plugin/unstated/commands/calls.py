@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from unstated import api
+from unstated.base.collector import WHILE_KEEPING, collecting_rarely
 from unstated.base.console import without_secrets
 from unstated.base.errors import InputError
 from unstated.commands.reporting import print_patch, print_result
@@ -32,7 +34,10 @@ def plan(arguments: Namespace) -> int:
 def doctor(arguments: Namespace) -> int:
     """Run `unstated doctor`, and return its exit status."""
     progress = not (arguments.json or arguments.quiet or arguments.verbose)  # -v names each step itself
-    result = api.doctor(**flags(arguments, "probe", "timeout", "verbose", "report", *Target._fields), progress=progress)
+    options = flags(arguments, "probe", "timeout", "verbose", "report", *Target._fields)
+    with collecting_rarely(WHILE_KEEPING):
+        result = api.doctor(**options, progress=progress)
+        gc.freeze()  # the process is about to end, and a search of all that was read would take most of a second
     print_result(arguments, result.as_json(), result.text)
     return int(not result.ok)
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
-from unstated.base.collector import collecting_rarely
+from unstated.base.collector import WHILE_KEEPING, collecting_rarely
 from unstated.base.storage import digest, read_json, stamp_of, write_if_possible
 from unstated.checks.checker import Inquiry, Purpose
 from unstated.checks.faults import MISSING_LIBRARY, MISSING_PROGRAM
@@ -30,7 +30,6 @@ from unstated.workflows.doctor.actions import advice_for
 from unstated.workflows.doctor.untouched import is_untouched
 
 _AS_INSTALLED = ""  # with no stamp, an import that has passed in an install or in another environment counts here
-_NEW_OBJECTS = 5_000_000  # between two collections; nearly all that a reading builds is kept until its end
 _PLAIN = ("code", "message", "severity", "advice", "sure", "entry", "module", "symbol")
 
 
@@ -72,7 +71,7 @@ class Reading:
                 return Inspected(findings, entry["importable"], stamp)
         return None
 
-    @collecting_rarely(_NEW_OBJECTS)
+    @collecting_rarely(WHILE_KEEPING)
     def _run_slow_checkers(self, inquiry: Inquiry) -> Inspected:
         """Run the slow checkers, and write their result into the cache."""
         survey = inquiry.survey
