@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import statistics
 import subprocess
 import tempfile
@@ -67,13 +66,17 @@ def peak_memory(side: Side) -> float:
     return max(samples)
 
 
-def _resident(pid: int) -> float:
-    """Return the MB that a process and its descendants hold. Pages that they share count for each."""
+def _resident(pid: int, of_parent: str = "") -> float:
+    """Return the MB that a process and its descendants hold. Pages that they share count for each.
+
+    A child that has yet to start its program still shows its parent's memory, and is left out.
+    """
     total = 0.0
     with suppress(OSError):
-        total += sum(map(int, re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))) / 1024
+        sizes = Path(f"/proc/{pid}/statm").read_text()
+        total += int(sizes.split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20 if sizes != of_parent else 0
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(_resident(int(child)) for child in listing.read_text().split())
+            total += sum(_resident(int(child), sizes) for child in listing.read_text().split())
     return total
 
 
