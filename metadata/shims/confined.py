@@ -71,6 +71,19 @@ class _Tracer:
         self._modules = set()  # type: set[str]
         self._projects = set()  # type: set[str]
         self._has_searched = False
+        self._opened = set()  # type: set[str]
+
+    def start(self):
+        # type: () -> None
+        """Begin to listen. Before Python 3.8, the files that are opened go unnoticed."""
+        sys.meta_path.insert(0, self)
+        if hasattr(sys, "addaudithook"):
+            sys.addaudithook(self._hear)
+
+    def _hear(self, event, arguments):
+        # type: (str, tuple[object, ...]) -> None
+        if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+            self._opened.add(str(arguments[0]))
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, object, object) -> None
@@ -99,6 +112,7 @@ class _Tracer:
         standard = tuple(folder + os.sep for folder in folders)
         loaded = dict(sys.modules)
         files = [_file_of(module) for name, module in loaded.items() if name not in self._at_start]
+        data = [each for each in sorted(self._opened) if "__pycache__" not in each]
         libraries = None
         if os.path.exists("/proc/self/maps"):
             with open("/proc/self/maps") as maps:
@@ -110,6 +124,7 @@ class _Tracer:
             "has_searched": self._has_searched or "pkg_resources" in loaded or self not in sys.meta_path,
             "sources": [each for each in files if each and ("-packages" in each or not each.startswith(standard))],
             "libraries": libraries,
+            "data": [os.path.normpath(each) for each in data if os.path.isfile(each)],
         }
         with open(self._path, "w") as file:
             json.dump(fields, file)
@@ -277,7 +292,7 @@ def _try_probes():
 
         tracer = _Tracer()
         if request["is_traced"]:
-            sys.meta_path.insert(0, tracer)
+            tracer.start()
         for probe in request["probes"]:
             number = probe[0]
             module, name, source = [each if isinstance(each, str) else each.encode("utf-8") for each in probe[1:]]

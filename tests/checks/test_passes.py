@@ -94,6 +94,16 @@ def test_a_pass_does_not_hold_where_a_file_of_it_has_been_changed(scene, world, 
     assert scene.check() == 2 and scene.failures
 
 
+def test_a_data_file_that_the_import_reads_counts_too(scene, world):
+    scene.app("import dep, pathlib; assert pathlib.Path(dep.__file__).with_name('level.txt').read_text() == 'high'")
+    make_wheel(world.index, "dep 1", {"dep/__init__.py": "", "dep/level.txt": "low"})
+    scene.install("app", "dep")
+    scene.install("app", "dep", env="second")
+    write_files(world.site(), {"dep/level.txt": "high"})
+    assert scene.check() == 1 and not scene.failures
+    assert scene.check("second") == 2 and scene.failures
+
+
 def test_a_pass_of_code_outside_site_packages_is_not_kept(scene, world):
     scene.app("import mine")
     scene.install("app")

@@ -50,6 +50,7 @@ class Footprint(NamedTuple):
     has_searched: bool  # whether they have listed the installed packages, as a search for plugins does
     sources: Sequence[str]  # the files of the modules, less the standard library's and those loaded at Python's start
     libraries: Sequence[str] | None  # the files that are mapped into the process, where the system tells
+    data: Sequence[str]  # the files that Python code has opened, wherever they are
 
 
 class Result(NamedTuple):

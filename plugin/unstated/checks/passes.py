@@ -81,8 +81,8 @@ class Passes:
         if self._has_stamp:
             self._write(modules, _Scope(), [])
         elif footprint:
-            libraries = filter(None, map(self._in_site, footprint.libraries or ()))
-            files = sorted({*map(self._in_site, footprint.sources), *libraries})
+            others = filter(None, map(self._in_site, [*footprint.data, *(footprint.libraries or ())]))
+            files = sorted({*map(self._in_site, footprint.sources), *others})
             files = [file for file in files if _top_of(file) != _SHIMS]
             if all(map(self._is_as_installed, files)):
                 self._write(modules, _scope_of(footprint, files), files)
