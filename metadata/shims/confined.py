@@ -27,6 +27,7 @@ _NEW_USER = 0x10000000
 _SET_FLAGS = 0x8914
 _UP = 0x41
 _LOCAL_HOSTS = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", os.uname()[1] if hasattr(os, "uname") else "")
+_STARTS_A_PROCESS = frozenset(["subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"])
 _NEXT = "unstated tries import number"
 _refused_hosts = []  # type: list[object]
 
@@ -84,6 +85,8 @@ class _Tracer:
         # type: (str, tuple[object, ...]) -> None
         if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
             self._opened.add(str(arguments[0]))
+        elif event in _STARTS_A_PROCESS:  # which may look at anything
+            self._has_searched = True
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, object, object) -> None

@@ -44,6 +44,29 @@ def test_a_pass_holds_in_another_environment_and_beside_an_unrelated_package(sce
     assert (scene.check(), scene.check(), scene.check("second")) == (1, 1, 1)
 
 
+def test_a_package_that_has_gone_counts_however_the_import_has_depended_on_it(scene, world):
+    scene.app("import os; assert os.path.exists(os.path.dirname(__file__) + '/other')")
+    make_wheel(world.index, "other 1", {"other/words.txt": ""})
+    scene.install("app", "other")
+    scene.install("app", env="second")
+    assert scene.check() == 1 and not scene.failures
+    assert scene.check("second") == 2 and scene.failures
+
+
+@pytest.mark.parametrize("is_rebuilt", [True, False])
+def test_a_file_outside_site_packages_counts(scene, world, is_rebuilt):
+    scene.app("import os, sys; open(os.path.join(sys.prefix, 'share', 'words.txt')).close()")
+    make_wheel(world.index, "dep 1", {"dep.py": "", "dep-1.data/data/share/words.txt": ""})
+    scene.install("app", "dep")
+    assert (scene.check(), scene.check()) == (1, 1) and not scene.failures
+    if is_rebuilt:
+        make_wheel(world.index, "dep 1", {"dep.py": ""})
+        scene.install("dep")
+    else:
+        (world.env / "share/words.txt").unlink()
+    assert scene.check() == 2 and scene.failures
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -51,6 +74,7 @@ def test_a_pass_holds_in_another_environment_and_beside_an_unrelated_package(sce
         "import importlib.util; importlib.util.find_spec('other')",
         "import importlib.metadata as m\ntry: m.version('Other')\nexcept ImportError: pass",
         "import importlib.metadata as m; m.entry_points()",
+        "import subprocess, sys; subprocess.run([sys.executable, '-c', 'import other'])",
         "import pkgutil; list(pkgutil.iter_modules())",
     ],
 )

@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
+import time
 
 import pytest
 
-from kit.beside_pip import install
+from kit.beside_pip import AT_THE_WRITE, install
 from kit.packages import make_wheel
 from kit.world import python_in
 from unstated.facts.machine.host import job_count
@@ -60,3 +62,46 @@ def test_a_wheel_that_has_passed_elsewhere_is_still_kept_from_overwriting(venv, 
     venv.pip("install", "second", env=venv.venv(*newest_pip, venv.folder / "elsewhere"))
     venv.pip("install", "first")
     assert "would overwrite each other's files" in venv.pip("install", "second", status=1).stderr
+
+
+def test_nothing_is_left_to_import_once_pip_forbids_it_on_a_machine_with_no_settings(venv):
+    """Reading a .condarc loads a codec, which would hide that the history needs it later."""
+    (venv.folder / "home/.condarc").unlink()
+    venv.wheels("lib 1")
+    process = venv.start(python_in(venv.env), "-m", "pip", "install", "lib", UNSTATED_INFER="0")
+    said = "".join(filter(None, process.communicate()))
+    assert process.returncode == 0 and "unstated" not in said.replace(str(venv.folder), ""), said
+    assert len([*venv.env.glob("share/unstated/history/[0-9]*.json")]) == 1
+
+
+INTERRUPT = """
+import os, re, signal
+def interrupt(child):
+    while not int(re.search(r"SigCgt:\\s*(\\w+)", open(f"/proc/{child.pid}/status").read())[1], 16) & 2:
+        pass  # until Python has set its handler
+    child.send_signal(signal.SIGINT)
+    child.wait()
+"""
+
+
+@needs_two_cores
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="it reads /proc")
+def test_a_sigint_as_that_process_starts_prints_no_traceback(drifted):
+    code = AT_THE_WRITE.format("pass").replace("append(self)", "append(self); children[1:] or interrupt(self)")
+    process = drifted.start(python_in(drifted.env), "-c", INTERRUPT + code, "install", "app")
+    output, errors = process.communicate()
+    assert "started: 2 left: 0" in output and "KeyboardInterrupt" not in errors, errors
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+def test_ctrl_c_does_not_wait_for_an_import(venv):
+    began, ended = venv.folder / "began", venv.folder / "ended"
+    code = f"import time; open({str(began)!r}, 'w'); time.sleep(50); open({str(ended)!r}, 'w')"
+    make_wheel(venv.index, "slow 1", {"slow.py": code})
+    venv.process_options = {"start_new_session": True}
+    process = venv.start(python_in(venv.env), "-m", "pip", "install", "slow")
+    while not began.exists() and process.poll() is None:
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGINT)
+    process.communicate()
+    assert began.exists() and not ended.exists()

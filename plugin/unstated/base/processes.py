@@ -172,7 +172,8 @@ class Standby:
     """A standby is a process on the user's terminal that starts ahead of its work, and is sent lines of JSON.
 
     Its last argument is the descriptor that it reads them from. It must end if that is closed before it is told to
-    work, as it is when this process dies or calls `close`. Windows can't pass a descriptor on.
+    work, as it is when this process dies or calls `close`. It starts with SIGINT blocked, and unblocks that
+    once it can end without a traceback. Windows has neither the descriptors nor the signals for this.
     """
 
     def __init__(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
@@ -180,9 +181,11 @@ class Standby:
         self.has_work = False
         reading, writing = os.pipe()
         self._pipe = open(writing, "wb")  # noqa: SIM115
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         with suppress(OSError):  # then `send` fails
             self._process = subprocess.Popen([*argv, str(reading)], env=variables, stdout=2, pass_fds=[reading])
         os.close(reading)
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
     def send(self, message: object) -> bool:
         """Send a JSON value, and return whether the process was still there to take it."""

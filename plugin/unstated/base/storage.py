@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import encodings.utf_8_sig  # noqa: F401 - Python would import it at its first use, when pip may forbid that
 import hashlib
 import json
 import os

@@ -47,7 +47,7 @@ class Footprint(NamedTuple):
 
     modules: Sequence[str]  # the top-level names, found or not
     projects: Sequence[str]  # the names whose metadata was asked for
-    has_searched: bool  # whether they have listed the installed packages, as a search for plugins does
+    has_searched: bool  # whether they have listed the installed packages, or started a process that may have
     sources: Sequence[str]  # the files of the modules, less the standard library's and those loaded at Python's start
     libraries: Sequence[str] | None  # the files that are mapped into the process, where the system tells
     data: Sequence[str]  # the files that Python code has opened, wherever they are

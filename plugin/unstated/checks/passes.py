@@ -1,6 +1,7 @@
-"""This module remembers which imports have passed, by the hashes of the packages that each has looked at.
+"""This module remembers which imports have passed, by the hashes of the packages that were installed then.
 
-So a pass holds in any environment that has those packages, and outlasts the install of one that it never asked for.
+A pass holds in any environment that has all of those, and besides them only packages that the import never looked for.
+A package that has gone or changed always counts, since an import can depend on one in ways that no hook hears of.
 """
 
 from __future__ import annotations
@@ -22,24 +23,27 @@ from unstated.model.specs import canonical
 from unstated.rulebook import Rulebook
 
 _FORMAT = 2
-_KEPT = 8  # of the scopes that one list of modules has had
-# These rows differ from one install to the next: scripts, and the installer's own notes.
-_OF_THE_INSTALL = re.compile(r"\.\./|[^/]*\.dist-info/(INSTALLER|RECORD|REQUESTED|direct_url\.json|uv_\w+\.json),")
+_KEPT = 4  # passes of one list of modules
+_INSTALLERS_NOTE = re.compile(r"[^/]*\.dist-info/(INSTALLER|RECORD|REQUESTED|direct_url\.json|uv_\w+\.json),")
+_SCRIPT = re.compile(r"(\.\./)+(bin|Scripts)/")  # its hash depends on the path of the environment's Python
 _SHIMS = "_unstated_shims"  # no RECORD lists this folder, but the journal does
 
 
-class _Scope(NamedTuple):
-    """A scope names the part of an environment that a pass depends on."""
+class _Pass(NamedTuple):
+    """A pass tells what an environment held when an import worked there, and what that import looked at."""
 
+    records: Sequence[str]  # the identity of each distribution
+    entries: Sequence[str]  # of site-packages
+    is_closed: bool = True  # any further package counts, as when the import has searched for plugins
     tops: Sequence[str] = ()  # the top-level names that were looked for, found or not
     projects: Sequence[str] = ()  # the distributions whose metadata was looked for
-    is_whole: bool = True  # every package counts, as when the import has searched for plugins
+    files: Sequence[str] = ()  # those that were read, by their paths from site-packages
 
 
 class _Record(NamedTuple):
     """This is what a distribution's RECORD says of its files."""
 
-    identity: str
+    name: str
     tops: frozenset[str]
     written: int  # when the installer wrote it, in nanoseconds
 
@@ -51,94 +55,90 @@ class Passes:
         """Read the environment. A `stamp` must change with each file in it, and its passes are shared with no other."""
         self._has_stamp = stamp is not None
         self._folder = book.settings.cache_dir / "imports"
+        self._site = environment.site
         self._sites = [f"{each}{os.sep}" for site in environment.sites for each in (site, site.resolve())]
-        self._records = {name: _read(folder) for name, (_, folder) in distributions(environment).items()}
-        self._owners: dict[str, list[_Record]] = {}
-        for record in self._records.values():
+        is_a_venv = (environment.prefix / "pyvenv.cfg").exists()
+        self._venv = (f"{environment.prefix}{os.sep}",) if is_a_venv else ()
+        self._records = dict(_read(name, folder) for name, (_, folder) in distributions(environment).items())
+        self._owners: dict[str, list[str]] = {}
+        for identity, record in self._records.items():
             for top in record.tops:
-                self._owners.setdefault(top, []).append(record)
-        self._entries: dict[str, list[str]] = {}
-        hooks = []
-        for site in filter(Path.is_dir, environment.sites):
-            for entry in sorted(set(os.listdir(site)) - {"__pycache__"}):
-                self._entries.setdefault(_top_of(entry), []).append(entry)
-                hooks += [read_text(site / entry)] if entry.endswith(".pth") else []
+                self._owners.setdefault(top, []).append(identity)
+        listed = [(site, entry) for site in environment.sites if site.is_dir() for entry in sorted(os.listdir(site))]
+        self._entries = {entry for _, entry in listed} - {"__pycache__"}
+        hooks = [read_text(site / entry) for site, entry in listed if entry.endswith(".pth")]
         made = environment.state_files.journal.read()
         around = [python_stamp(environment), conda_records(environment.prefix), hooks, made, host_stamp(book)]
-        self._is_as_installed = lru_cache(maxsize=None)(self._look_at)
         self._around = digest([_FORMAT, around, stamp])
+        self._is_as_installed = lru_cache(maxsize=None)(self._look_at)
 
     def has(self, modules: Sequence[str]) -> bool:
         """Return whether these modules have been imported, in this order, from files that are the same here."""
-        for scope in self._scopes(modules):
-            with suppress(OSError, ValueError, TypeError):
-                if all(map(self._is_as_installed, json.loads(self._mark(modules, scope).read_bytes()))):
-                    return True
-        return False
+        return any(map(self._holds, self._load(modules)))
 
     def add(self, modules: Sequence[str], footprint: Footprint | None) -> None:
         """Remember that the modules were imported, unless that has run code which may change with no sign of it."""
-        if self._has_stamp:
-            self._write(modules, _Scope(), [])
-        elif footprint:
-            others = filter(None, map(self._in_site, [*footprint.data, *(footprint.libraries or ())]))
-            files = sorted({*map(self._in_site, footprint.sources), *others})
-            files = [file for file in files if _top_of(file) != _SHIMS]
-            if all(map(self._is_as_installed, files)):
-                self._write(modules, _scope_of(footprint, files), files)
+        new = _Pass(sorted(self._records), sorted(self._entries))
+        if not self._has_stamp:
+            if not footprint:
+                return
+            others = filter(None, map(self._from_site, [*footprint.data, *(footprint.libraries or ())]))
+            files = [each for each in {*map(self._from_site, footprint.sources), *others} if _top_of(each) != _SHIMS]
+            if not all(map(self._is_as_installed, files)):
+                return
+            new = new._replace(
+                is_closed=footprint.has_searched or footprint.libraries is None,
+                tops=sorted({*map(_top_of, [*footprint.modules, *files])}),
+                projects=sorted({*map(canonical, footprint.projects)}),
+                files=sorted(files),
+            )
+        write_if_possible(self._path(modules), json.dumps([new, *self._load(modules)][:_KEPT]))
 
-    def _write(self, modules: Sequence[str], scope: _Scope, files: Sequence[str]) -> None:
-        others = [each for each in self._scopes(modules) if digest(each) != digest(scope)]
-        write_if_possible(self._listing(modules), json.dumps([scope, *others][:_KEPT]))
-        write_if_possible(self._mark(modules, scope), json.dumps(files))
+    def _holds(self, earlier: _Pass) -> bool:
+        if not (self._records.keys() >= set(earlier.records) and self._entries >= set(earlier.entries)):
+            return False
+        further = [self._records[identity] for identity in self._records.keys() - earlier.records]
+        tops = {*map(_top_of, self._entries.difference(earlier.entries))}.union(*(each.tops for each in further))
+        if tops and (earlier.is_closed or not (tops - {""}).isdisjoint(earlier.tops)):
+            return False
+        is_asked_for = any(each.name in earlier.projects for each in further)
+        return not is_asked_for and all(map(self._is_as_installed, earlier.files))
 
-    def _in_site(self, file: str) -> str:
-        """Return a file's path from site-packages, or "" if it lies outside."""
-        return next((file[len(site) :] for site in self._sites if file.startswith(site)), "")
+    def _from_site(self, file: str) -> str:
+        """Return a file's path from site-packages, or "" if it lies neither there nor elsewhere in a venv."""
+        inside = next((file[len(site) :] for site in self._sites if file.startswith(site)), "")
+        return os.path.relpath(file, self._site) if not inside and file.startswith(self._venv) else inside
 
     def _look_at(self, file: str) -> bool:
-        """Return whether a file in site-packages is there, and is no newer than a RECORD that may list it."""
+        """Return whether a file is there, and is no newer than a RECORD that may list it."""
         stamp = next(filter(None, (stamp_of(site + file) for site in self._sites)), None) if file else None
-        return stamp is not None and any(stamp[1] <= record.written for record in self._owners.get(_top_of(file), ()))
+        owners = (self._records[identity] for identity in self._owners.get(_top_of(file), ()))
+        return stamp is not None and any(stamp[1] <= record.written for record in owners)
 
-    def _listing(self, modules: Sequence[str]) -> Path:
-        own = [self._identity_of(_top_of(module)) for module in modules]
+    def _path(self, modules: Sequence[str]) -> Path:
+        own = [self._owners.get(_top_of(module)) for module in modules]
         return self._folder / f"{digest([self._around, modules, own])}.json"
 
-    def _scopes(self, modules: Sequence[str]) -> list[_Scope]:
+    def _load(self, modules: Sequence[str]) -> list[_Pass]:
         with suppress(OSError, ValueError, TypeError):
-            return [_Scope(*fields) for fields in json.loads(self._listing(modules).read_bytes())]
+            return [_Pass(*fields) for fields in json.loads(self._path(modules).read_bytes())]
         return []
-
-    def _mark(self, modules: Sequence[str], scope: _Scope) -> Path:
-        tops = sorted(self._entries) if scope.is_whole else scope.tops
-        projects = sorted(self._records) if scope.is_whole else scope.projects
-        records = [record and record.identity for record in map(self._records.get, projects)]
-        return self._folder / digest([self._around, modules, scope, [*map(self._identity_of, tops)], records])
-
-    def _identity_of(self, top: str) -> object:
-        """Return a value that tells what an import of this top-level name would find in site-packages."""
-        return self._entries.get(top), [record.identity for record in self._owners.get(top, ())]
-
-
-def _scope_of(footprint: Footprint, files: Sequence[str]) -> _Scope:
-    """Return what an import depends on, given the files that it has loaded from site-packages."""
-    if footprint.has_searched or footprint.libraries is None:
-        return _Scope()
-    tops = {*map(_top_of, footprint.modules), *map(_top_of, files)}
-    return _Scope(sorted(tops), sorted({*map(canonical, footprint.projects)}), is_whole=False)
 
 
 def _top_of(name: str) -> str:
-    """Return the top-level name of a module, or of a path in site-packages. Some file systems ignore the case."""
+    """Return the top-level name of a module or of a path in site-packages, and "" for a path that leads out of it.
+
+    The name is in small letters, since some file systems ignore the case.
+    """
     return name.partition(os.sep)[0].partition(".")[0].lower()
 
 
-def _read(folder: Path) -> _Record:
-    """Read a distribution's RECORD. One that lacks a hash identifies only the install that has written it."""
+def _read(name: str, folder: Path) -> tuple[str, _Record]:
+    """Return a distribution's identity and its RECORD. One that lacks a hash is known only by when it was written."""
     lines = read_text(folder / "RECORD").splitlines()
-    rows = sorted(row for row in lines if row and not row.endswith(".pyc,,") and not _OF_THE_INSTALL.match(row))
+    rows = [row for row in lines if row and not row.endswith(".pyc,,") and not _INSTALLERS_NOTE.match(row)]
     stamp = stamp_of(folder / "RECORD") or stamp_of(folder)
     is_hashed = rows and not any(row.endswith(",,") for row in rows)
+    lasting = sorted(row.partition(",")[0] if _SCRIPT.match(row) else row for row in rows)
     tops = frozenset(map(_top_of, {row.lstrip('"').partition("/")[0] for row in rows}))
-    return _Record(digest([folder.name, rows, is_hashed or stamp]), tops, stamp[1] if stamp else 0)
+    return digest([folder.name, lasting, is_hashed or stamp]), _Record(name, tops, stamp[1] if stamp else 0)

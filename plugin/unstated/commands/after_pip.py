@@ -6,6 +6,7 @@ import atexit
 import gc
 import json
 import os
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,7 @@ def beside_pip(descriptor: int) -> int:
     """
     with open(descriptor, "rb") as pipe:
         try:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             checkers()
             text, wheels = json.loads(pipe.readline())
             handoff = Handoff.from_json(text)

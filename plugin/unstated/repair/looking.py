@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, Sequence
 
+from unstated.base import budget
 from unstated.checks.change import Change
 from unstated.checks.checker import Purpose
 from unstated.checks.imports import Import, ImportCheck
@@ -79,9 +80,13 @@ def importing(session: Session, survey: Survey, names: Sequence[str]) -> Iterato
             found[each.package.name] = each._replace(sure=is_sure)
         return found
 
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(check.failures, imports)
+    pool = ThreadPoolExecutor(1)
+    running = pool.submit(check.failures, imports)
+    try:
         yield result
+    finally:
+        with budget.limit(0):  # this kills the imports that nobody has waited for, as after Ctrl-C
+            pool.shutdown()
 
 
 def imports_of(session: Session, survey: Survey, names: Sequence[str]) -> Imports:

@@ -113,6 +113,7 @@ def _ask(folder, key, request):
     group = int(answer.split()[1])
     for number in (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP):
         _signal.signal(number, lambda number, _: os.killpg(group, number))
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGINT])  # the product starts one process with it blocked
     status = int(connection.recv(32))
     if status < 0:
         if -status != _signal.SIGKILL:
