@@ -64,11 +64,20 @@ def test_a_wheel_that_has_passed_elsewhere_is_still_kept_from_overwriting(venv, 
     assert "would overwrite each other's files" in venv.pip("install", "second", status=1).stderr
 
 
+# Newer Pythons load this codec to read a .pth file. Older ones start without it.
+WITHOUT_THE_CODEC = """
+import codecs, encodings, runpy, sys
+sys.modules.pop("encodings.utf_8_sig", None), encodings._cache.clear()
+codecs.register(len), codecs.unregister(len)  # this empties the interpreter's own cache
+runpy.run_module("pip", run_name="__main__")
+"""
+
+
 def test_nothing_is_left_to_import_once_pip_forbids_it_on_a_machine_with_no_settings(venv):
     """Reading a .condarc loads a codec, which would hide that the history needs it later."""
     (venv.folder / "home/.condarc").unlink()
     venv.wheels("lib 1")
-    process = venv.start(python_in(venv.env), "-m", "pip", "install", "lib", UNSTATED_INFER="0")
+    process = venv.start(python_in(venv.env), "-c", WITHOUT_THE_CODEC, "install", "lib")
     said = "".join(filter(None, process.communicate()))
     assert process.returncode == 0 and "unstated" not in said.replace(str(venv.folder), ""), said
     assert len([*venv.env.glob("share/unstated/history/[0-9]*.json")]) == 1
