@@ -1,5 +1,6 @@
 """When an import that has passed is run again, and when it is not."""
 
+import os
 import sys
 
 import pytest
@@ -27,9 +28,9 @@ def scene(world, newest_pip, book_of):
                 world.venv(*newest_pip, world.folder / env, enabled=False)
             world.pip("install", "--force-reinstall", "--no-cache-dir", *names, env=world.folder / env)
 
-        def check(self, env="env"):
-            check = ImportCheck(Environment.at(world.folder / env), book_of(), {})
-            self.failures = check.failures([Import(Package("app", "1"), ["app"])])
+        def check(self, env="env", stamp=None):
+            check = ImportCheck(Environment.at(world.folder / env), book_of(), os.environ)
+            self.failures = check.failures([Import(Package("app", "1"), ["app"])], stamp=stamp)
             return len((world.folder / "runs").read_text())
 
     world.wheels("other 1", "dep 1")
@@ -126,6 +127,25 @@ def test_a_data_file_that_the_import_reads_counts_too(scene, world):
     write_files(world.site(), {"dep/level.txt": "high"})
     assert scene.check() == 1 and not scene.failures
     assert scene.check("second") == 2 and scene.failures
+
+
+def test_a_data_file_counts_where_the_caller_vouches_for_the_modules(scene, world):
+    scene.app("import dep, pathlib; assert pathlib.Path(dep.__file__).with_name('level.txt').read_text() == 'high'")
+    make_wheel(world.index, "dep 1", {"dep/__init__.py": "", "dep/level.txt": "low"})
+    scene.install("app", "dep")
+    write_files(world.site(), {"dep/level.txt": "high"})
+    assert (scene.check(stamp="edited"), scene.check(stamp="edited")) == (1, 1) and not scene.failures
+    write_files(world.site(), {"dep/level.txt": "lower"})
+    assert scene.check(stamp="edited") == 2 and scene.failures
+
+
+def test_a_new_module_on_pythonpath_counts(scene, world, monkeypatch):
+    scene.app("import dep")
+    scene.install("app", "dep")
+    monkeypatch.setenv("PYTHONPATH", str(write_files(world.folder / "mine", {"unrelated.py": ""})))
+    assert (scene.check(), scene.check()) == (1, 1)
+    write_files(world.folder / "mine", {"dep.py": "raise ValueError"})
+    assert scene.check() == 2 and scene.failures
 
 
 def test_a_pass_of_code_outside_site_packages_is_not_kept(scene, world):

@@ -77,7 +77,7 @@ def test_nothing_is_left_to_import_once_pip_forbids_it_on_a_machine_with_no_sett
     """Reading a .condarc loads a codec, which would hide that the history needs it later."""
     (venv.folder / "home/.condarc").unlink()
     venv.wheels("lib 1")
-    process = venv.start(python_in(venv.env), "-c", WITHOUT_THE_CODEC, "install", "lib")
+    process = venv.start(python_in(venv.env), "-c", WITHOUT_THE_CODEC, "install", "lib", UNSTATED_INFER="0")
     said = "".join(filter(None, process.communicate()))
     assert process.returncode == 0 and "unstated" not in said.replace(str(venv.folder), ""), said
     assert len([*venv.env.glob("share/unstated/history/[0-9]*.json")]) == 1

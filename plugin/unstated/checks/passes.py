@@ -12,7 +12,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from unstated.base.storage import digest, read_text, stamp_of, write_if_possible
 from unstated.checks.import_process import Footprint
@@ -38,6 +38,7 @@ class _Pass(NamedTuple):
     tops: Sequence[str] = ()  # the top-level names that were looked for, found or not
     projects: Sequence[str] = ()  # the distributions whose metadata was looked for
     files: Sequence[str] = ()  # those that were read, by their paths from site-packages
+    stamps: Mapping[str, Sequence[int]] = {}  # of the data files that were read, where `files` can't vouch for them
 
 
 class _Record(NamedTuple):
@@ -52,7 +53,7 @@ class Passes:
     """The passes are those that hold for an environment as it is now. Any thread may ask for one, or add one."""
 
     def __init__(self, environment: Environment, book: Rulebook, stamp: object) -> None:
-        """Read the environment. A `stamp` must change with each file in it, and its passes are shared with no other."""
+        """Read the environment. A `stamp` must change with each module there, and has passes of its own."""
         self._has_stamp = stamp is not None
         self._folder = book.settings.cache_dir / "imports"
         self._site = environment.site
@@ -69,7 +70,8 @@ class Passes:
         hooks = [read_text(site / entry) for site, entry in listed if entry.endswith(".pth")]
         made = environment.state_files.journal.read()
         around = [python_stamp(environment), conda_records(environment.prefix), hooks, made, host_stamp(book)]
-        self._around = digest([_FORMAT, around, stamp])
+        in_front = [*map(stamp_of, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+        self._around = digest([_FORMAT, around, in_front, stamp])
         self._is_as_installed = lru_cache(maxsize=None)(self._look_at)
 
     def has(self, modules: Sequence[str]) -> bool:
@@ -79,9 +81,11 @@ class Passes:
     def add(self, modules: Sequence[str], footprint: Footprint | None) -> None:
         """Remember that the modules were imported, unless that has run code which may change with no sign of it."""
         new = _Pass(sorted(self._records), sorted(self._entries))
-        if not self._has_stamp:
-            if not footprint:
-                return
+        if not footprint and not self._has_stamp:
+            return
+        if footprint and self._has_stamp:
+            new = new._replace(stamps={file: stamp_of(file) for file in footprint.data if self._from_site(file)})
+        elif footprint:
             others = filter(None, map(self._from_site, [*footprint.data, *(footprint.libraries or ())]))
             files = [each for each in {*map(self._from_site, footprint.sources), *others} if _top_of(each) != _SHIMS]
             if not all(map(self._is_as_installed, files)):
@@ -102,7 +106,8 @@ class Passes:
         if tops and (earlier.is_closed or not (tops - {""}).isdisjoint(earlier.tops)):
             return False
         is_asked_for = any(each.name in earlier.projects for each in further)
-        return not is_asked_for and all(map(self._is_as_installed, earlier.files))
+        is_edited = any(stamp_of(file) != tuple(stamp) for file, stamp in earlier.stamps.items())
+        return not (is_asked_for or is_edited) and all(map(self._is_as_installed, earlier.files))
 
     def _from_site(self, file: str) -> str:
         """Return a file's path from site-packages, or "" if it lies neither there nor elsewhere in a venv."""
