@@ -27,7 +27,7 @@ _NEW_USER = 0x10000000
 _SET_FLAGS = 0x8914
 _UP = 0x41
 _LOCAL_HOSTS = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", os.uname()[1] if hasattr(os, "uname") else "")
-_STARTS_A_PROCESS = frozenset(["subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"])
+_STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork")
 _NEXT = "unstated tries import number"
 _refused_hosts = []  # type: list[object]
 
@@ -78,15 +78,16 @@ class _Tracer:
         # type: () -> None
         """Begin to listen. Before Python 3.8, the files that are opened go unnoticed."""
         sys.meta_path.insert(0, self)
-        if hasattr(sys, "addaudithook"):
-            sys.addaudithook(self._hear)
+        _listeners.update(dict.fromkeys(_STARTS_A_PROCESS, self._note_a_process), open=self._note_a_file)
 
-    def _hear(self, event, arguments):
+    def _note_a_file(self, event, arguments):
         # type: (str, tuple[object, ...]) -> None
-        if event == "open" and isinstance(arguments[0], (str, os.PathLike)):
+        if isinstance(arguments[0], (str, os.PathLike)):
             self._opened.add(str(arguments[0]))
-        elif event in _STARTS_A_PROCESS:  # which may look at anything
-            self._has_searched = True
+
+    def _note_a_process(self, event, arguments):
+        # type: (str, tuple[object, ...]) -> None
+        self._has_searched = True  # it may look at anything
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, object, object) -> None
@@ -349,23 +350,31 @@ def _leave_the_network():
 
 def _refuse(event, arguments):
     # type: (str, tuple[object, ...]) -> None
-    """Raise OSError when Python is about to reach another host. Python calls this audit hook for every event."""
-    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
-        place = arguments[1] if event == "socket.connect" else arguments
-        host = place[0] if isinstance(place, tuple) else None
-        if host not in _LOCAL_HOSTS:
-            _refused_hosts.append(host)
-            raise OSError("unstated's import check has no network")
+    """Raise OSError when Python is about to reach another host."""
+    place = arguments[1] if event == "socket.connect" else arguments
+    host = place[0] if isinstance(place, tuple) else None
+    if host not in _LOCAL_HOSTS:
+        _refused_hosts.append(host)
+        raise OSError("unstated's import check has no network")
 
 
-gc.set_threshold(3000000)  # imports leave little garbage, and the search for it takes up to a third of their time
+_listeners = dict.fromkeys(["socket.getaddrinfo", "socket.gethostbyname", "socket.connect"], _refuse)
+
+
+def _hear(event, arguments):
+    # type: (str, tuple[object, ...]) -> None
+    """Pass an event on to its listener. There is one audit hook, since each is called even for every `id()`."""
+    if event in _listeners:
+        _listeners[event](event, arguments)
+
+
 if sys.platform == "linux":
     try:
         _leave_the_network()
     except (ImportError, EnvironmentError):
         pass
 if hasattr(sys, "addaudithook"):
-    sys.addaudithook(_refuse)
+    sys.addaudithook(_hear)
 if sys.argv[1:] == ["--probes"]:
     _try_probes()
 else:
