@@ -13,7 +13,7 @@ from kit import busy, faulty
 from kit.packages import SITE, make_sdist, make_wheel, write_files
 from kit.steps import COUNTED_STEP, step
 from unstated.executor.shared_files import _differs
-from unstated.facts.machine.installed import record_rows
+from unstated.facts.machine.installed_files import record_rows
 from unstated.rulebook import evidence
 
 

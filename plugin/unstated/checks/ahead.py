@@ -25,7 +25,8 @@ from unstated.checks.snapshot import Snapshot
 from unstated.checks.survey import Survey
 from unstated.checks.trees import Site
 from unstated.facts.distributions.archives import Wheel
-from unstated.facts.machine.installed import facts_of, installed_distributions
+from unstated.facts.machine.installed import facts_of
+from unstated.facts.machine.installed_files import installed_distributions
 from unstated.model.facts import Package
 from unstated.model.specs import canonical
 

@@ -12,7 +12,7 @@ from unstated.checks.tracebacks import last_error
 from unstated.checks.trees import UNREADABLE, Folder, Site, Subfolder, Tree
 from unstated.facts.distributions.base import Distribution
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import mapped_by
+from unstated.facts.machine.installed_files import mapped_by
 
 # Runs in any Python from 2.7 on.
 _STANDARD = """

@@ -9,7 +9,8 @@ from unstated.checks.owners import Owners
 from unstated.checks.sonames import with_sonames
 from unstated.checks.survey import Survey
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import distributions, facts_of, installed_distributions
+from unstated.facts.machine.installed import distributions, facts_of
+from unstated.facts.machine.installed_files import installed_distributions
 from unstated.facts.machine.journal import Journal
 from unstated.facts.machine.needs import Needs
 from unstated.model.facts import Facts, Package

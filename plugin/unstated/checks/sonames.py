@@ -16,7 +16,7 @@ from unstated.facts.machine.dll_search import DllSearch
 from unstated.facts.machine.elf import BadElf
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.gpu import find_gpu
-from unstated.facts.machine.installed import python_distributions
+from unstated.facts.machine.installed_files import python_distributions
 from unstated.facts.machine.pe import imports_in
 from unstated.model.facts import Package
 from unstated.model.specs import name_in

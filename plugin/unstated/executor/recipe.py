@@ -16,7 +16,7 @@ from unstated.executor.outputs import make_relocatable
 from unstated.executor.packages import variables_for
 from unstated.executor.placeholders import expand, expand_command
 from unstated.executor.toolchain import Toolchain
-from unstated.facts.machine.installed import files_of
+from unstated.facts.machine.installed_files import files_of
 from unstated.installers import wheel_installer
 from unstated.installers.protocol import SourceBuild
 from unstated.installers.session import Session

@@ -6,7 +6,8 @@ import base64
 import hashlib
 from pathlib import Path
 
-from unstated.facts.machine.installed import distributions, files_of, record_rows
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.installed_files import files_of, record_rows
 from unstated.installers import installers_of
 from unstated.installers.session import Session
 from unstated.planner.actions import RestoreFiles

@@ -12,7 +12,7 @@ from unstated.base.storage import METADATA, digest, read_text, write_atomically
 from unstated.checks.snapshot import Snapshot
 from unstated.facts.machine.dll_search import DllSearch
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import import_names
+from unstated.facts.machine.installed_files import import_names
 from unstated.facts.machine.needs import host_library
 from unstated.installers.session import Session
 from unstated.model.facts import THE_COMMAND

@@ -11,7 +11,7 @@ from unstated.executor.lock import turn_at
 from unstated.executor.packages import variables_for
 from unstated.executor.placeholders import expand, expand_command
 from unstated.executor.toolchain import Toolchain
-from unstated.facts.machine.installed import import_names, ownership
+from unstated.facts.machine.installed_files import import_names, ownership
 from unstated.facts.machine.journal import State, state_of
 from unstated.installers.session import Session
 from unstated.planner.actions import RunStep

@@ -11,7 +11,8 @@ from unstated.base.errors import UnstatedError
 from unstated.facts.distributions.archives import Wheel
 from unstated.facts.distributions.base import TEST_MODULES, Distribution, declares_a_namespace
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import DistInfo, distributions
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.installed_files import DistInfo
 from unstated.model.facts import Package
 from unstated.model.specs import name_in
 from unstated.rulebook import Rulebook

@@ -12,7 +12,8 @@ from pathlib import Path
 from unstated.base.console import Console
 from unstated.base.state import CUT_OFF_SUFFIX, HookFiles
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import distributions, record_rows
+from unstated.facts.machine.installed import distributions
+from unstated.facts.machine.installed_files import record_rows
 
 _WRITTEN_WITHIN = 0.1  # seconds; a younger record may be that of a conda that is still running
 

@@ -17,7 +17,8 @@ from unstated.checks.trees import Folder, Tree
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment, conda_records, is_conda_base
 from unstated.facts.machine.history.glance import history_file
-from unstated.facts.machine.installed import channel_of, conda_record, history_specs
+from unstated.facts.machine.installed import history_specs
+from unstated.facts.machine.installed_files import channel_of, conda_record
 from unstated.facts.machine.leftovers import set_aside_broken_record
 from unstated.facts.manifests.conda_specs import parse_conda_spec
 from unstated.installers.conda.answers import Transaction

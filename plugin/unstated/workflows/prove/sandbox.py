@@ -19,7 +19,8 @@ from unstated.base.storage import read_text
 from unstated.checks.imports import Import, ImportCheck
 from unstated.facts.index.client import Index
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import distributions, import_names, packages_of
+from unstated.facts.machine.installed import distributions, packages_of
+from unstated.facts.machine.installed_files import import_names
 from unstated.installers.conda.cli import CondaCli
 from unstated.installers.pip.backend import Pip
 from unstated.installers.session import Session

@@ -19,7 +19,7 @@ from unstated.checks.standard_library import is_standard
 from unstated.executor.run import execute
 from unstated.facts.index.client import Unreachable
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import import_names
+from unstated.facts.machine.installed_files import import_names
 from unstated.facts.machine.journal import Journal, state_of
 from unstated.facts.manifests.conda_specs import conda_entry
 from unstated.facts.manifests.entries import LINE, Entry, Manifest

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 
 from unstated.base.settings import Settings, load_settings
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import conda_distributions
+from unstated.facts.machine.installed_files import conda_distributions
 from unstated.facts.manifests.entries import Manifest
 from unstated.installers.rattler.channels import (
     Location,

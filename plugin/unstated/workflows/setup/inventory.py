@@ -13,7 +13,7 @@ from unstated.base.state import SETUP_STAMP, STATE_FOLDER
 from unstated.base.storage import digest, read_text, sha256_of, write_atomically
 from unstated.executor.shims import PACKAGE as SHIMS
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import (
+from unstated.facts.machine.installed_files import (
     CondaRecord,
     InstalledDistribution,
     conda_distributions,

@@ -10,7 +10,8 @@ from unstated.base.console import without_secrets
 from unstated.facts.index.client import local_path
 from unstated.facts.index.files import File
 from unstated.facts.index.repositories import Repository, other_than
-from unstated.facts.machine.installed import DistInfo, source_of
+from unstated.facts.machine.installed import source_of
+from unstated.facts.machine.installed_files import DistInfo
 from unstated.facts.manifests.origins import is_public
 from unstated.installers.addresses import portable, relative
 from unstated.installers.uv.answers import Pin

@@ -11,7 +11,7 @@ from unstated.base.storage import read_json
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.history.contents import contents_of
 from unstated.facts.machine.history.glance import own_sites
-from unstated.facts.machine.installed import record_rows
+from unstated.facts.machine.installed_files import record_rows
 from unstated.model.history import Installed
 
 

@@ -18,7 +18,7 @@ from unstated.base.storage import read_text
 from unstated.executor.outputs import make_relocatable
 from unstated.facts.distributions.base import is_library
 from unstated.facts.machine.environment import Environment
-from unstated.facts.machine.installed import record_rows
+from unstated.facts.machine.installed_files import record_rows
 
 _OF_THE_INSTALLER = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json", "uv_build.json")
 # An installer writes the second form where the path of the Python is long or has a space.
