@@ -42,6 +42,7 @@ else:
 STATE_FOLDER = "share/unstated"  # outside conda-meta, so that `conda create --clone` copies it
 TARGET_STATE_FOLDER = ".unstated"  # for pip's --target, whose share/ pip replaces whole
 HOOK_MODULE = "_unstated_pip"
+SHIMS_PACKAGE = "_unstated_shims"  # in site-packages; the journal lists its files, and no RECORD does
 SETUP_STAMP = "unstated-setup.json"
 SET_ASIDE_FOLDER = "unstated-set-aside"
 PIP_LOCK = "unstated-lock.txt"

@@ -14,6 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
+from unstated.base.state import SHIMS_PACKAGE
 from unstated.base.storage import digest, read_text, stamp_of, write_if_possible
 from unstated.checks.import_process import Footprint
 from unstated.checks.stamps import host_stamp, python_stamp
@@ -26,7 +27,6 @@ _FORMAT = 2
 _KEPT = 4  # passes of one list of modules
 _INSTALLERS_NOTE = re.compile(r"[^/]*\.dist-info/(INSTALLER|RECORD|REQUESTED|direct_url\.json|uv_\w+\.json),")
 _SCRIPT = re.compile(r"(\.\./)+(bin|Scripts)/")  # its hash depends on the path of the environment's Python
-_SHIMS = "_unstated_shims"  # no RECORD lists this folder, but the journal does
 
 
 class _Pass(NamedTuple):
@@ -87,7 +87,8 @@ class Passes:
             new = new._replace(stamps={file: stamp_of(file) for file in footprint.data if self._from_site(file)})
         elif footprint:
             others = filter(None, map(self._from_site, [*footprint.data, *(footprint.libraries or ())]))
-            files = [each for each in {*map(self._from_site, footprint.sources), *others} if _top_of(each) != _SHIMS]
+            read = {*map(self._from_site, footprint.sources), *others}
+            files = [each for each in read if _top_of(each) != SHIMS_PACKAGE]
             if not all(map(self._is_as_installed, files)):
                 return
             new = new._replace(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Collection, Iterable, Iterator
 
 from unstated.base.processes import precompile
+from unstated.base.state import SHIMS_PACKAGE
 from unstated.base.storage import METADATA, digest, read_text, write_atomically
 from unstated.checks.snapshot import Snapshot
 from unstated.facts.machine.dll_search import DllSearch
@@ -21,8 +22,6 @@ from unstated.model.rules import Shim
 from unstated.model.specs import Need
 from unstated.model.versions import NEWEST
 from unstated.planner.actions import WriteShim
-
-PACKAGE = "_unstated_shims"
 
 
 def write_shims(session: Session, without: Collection[str] = ()) -> None:
@@ -77,7 +76,7 @@ def show_to_ctypes(session: Session, rule_id: str, needs: Iterable[Need]) -> Non
 
 def is_written(session: Session, action: WriteShim) -> bool:
     """Return whether everything that a shim does at import is in the journal, and the shims' package is installed."""
-    is_there = (session.environment.site / f"{PACKAGE}.pth").exists()
+    is_there = (session.environment.site / f"{SHIMS_PACKAGE}.pth").exists()
     recorded = session.snapshot.journal.shims.get(action.match.rule.id, {}).get("actions", ()) if is_there else ()
     return all(operation in recorded for operation in _operations(session.snapshot, action))
 
@@ -129,7 +128,7 @@ def _for_a_rule(snapshot: Snapshot, shim: Shim) -> Iterator[tuple[str, str]]:
 
 def _relative(path: Path, environment: Environment) -> str:
     """Spell a path inside the environment from the shims' folder, so that a clone uses its own copy."""
-    return os.path.relpath(path, environment.site / PACKAGE) if environment.prefix in path.parents else str(path)
+    return os.path.relpath(path, environment.site / SHIMS_PACKAGE) if environment.prefix in path.parents else str(path)
 
 
 def _install(environment: Environment, actions: list[list[str]]) -> None:
@@ -139,25 +138,25 @@ def _install(environment: Environment, actions: list[list[str]]) -> None:
     for module, moment, action, argument in actions:
         if action == "run":
             name = f"shim_{digest(argument)}.py"
-            files[site / PACKAGE / name] = argument
+            files[site / SHIMS_PACKAGE / name] = argument
             argument = name
         if (moment, action, argument) not in table.setdefault(module, []):
             table[module].append((moment, action, argument))
     runtime = (METADATA / "shims" / "runtime.py").read_text(encoding="utf-8")
-    files[site / PACKAGE / "__init__.py"] = runtime.replace("SHIMS = {}", f"SHIMS = {table!r}")
+    files[site / SHIMS_PACKAGE / "__init__.py"] = runtime.replace("SHIMS = {}", f"SHIMS = {table!r}")
     # Python 3.15 reads the .start file in place of the import line (PEP 829).
-    files[site / f"{PACKAGE}.pth"] = f"import {PACKAGE}; {PACKAGE}.start()\n"
-    files[site / f"{PACKAGE}.start"] = f"{PACKAGE}:start\n"
+    files[site / f"{SHIMS_PACKAGE}.pth"] = f"import {SHIMS_PACKAGE}; {SHIMS_PACKAGE}.start()\n"
+    files[site / f"{SHIMS_PACKAGE}.start"] = f"{SHIMS_PACKAGE}:start\n"
     stale = {path: text for path, text in files.items() if read_text(path) != text}
     for path, text in stale.items():
         write_atomically(path, text)
-    for path in set((site / PACKAGE).glob("shim_*.py")) - files.keys():
+    for path in set((site / SHIMS_PACKAGE).glob("shim_*.py")) - files.keys():
         path.unlink()
     if stale:
-        precompile(environment.python, site / PACKAGE / "__init__.py")
+        precompile(environment.python, site / SHIMS_PACKAGE / "__init__.py")
 
 
 def _uninstall(site: Path) -> None:
     for suffix in (".pth", ".start"):
-        (site / f"{PACKAGE}{suffix}").unlink(missing_ok=True)
-    shutil.rmtree(site / PACKAGE, ignore_errors=True)
+        (site / f"{SHIMS_PACKAGE}{suffix}").unlink(missing_ok=True)
+    shutil.rmtree(site / SHIMS_PACKAGE, ignore_errors=True)

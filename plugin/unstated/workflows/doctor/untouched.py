@@ -8,10 +8,11 @@ from __future__ import annotations
 import os
 from typing import Iterator
 
+from unstated.base.state import HOOK_MODULE
 from unstated.checks.snapshot import Snapshot
 from unstated.checks.survey import Survey
 
-_NO_PACKAGES_FILES = ("_unstated_pip.", "_virtualenv.")
+_NO_PACKAGES_FILES = (f"{HOOK_MODULE}.", "_virtualenv.")
 
 
 def is_untouched(snapshot: Snapshot, survey: Survey) -> bool:

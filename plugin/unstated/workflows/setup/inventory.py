@@ -9,9 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from unstated.base.console import without_secrets
-from unstated.base.state import SETUP_STAMP, STATE_FOLDER
+from unstated.base.state import SETUP_STAMP, SHIMS_PACKAGE, STATE_FOLDER
 from unstated.base.storage import digest, read_text, sha256_of, write_atomically
-from unstated.executor.shims import PACKAGE as SHIMS
 from unstated.facts.machine.environment import Environment
 from unstated.facts.machine.installed_files import (
     CondaRecord,
@@ -20,7 +19,9 @@ from unstated.facts.machine.installed_files import (
     python_distributions,
 )
 
-_OURS = re.compile(rf"{STATE_FOLDER}|{re.escape(SETUP_STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS}[^/]*)")
+_OURS = re.compile(
+    rf"{STATE_FOLDER}|{re.escape(SETUP_STAMP)}|conda-meta/history|(.*/)?(__pycache__|{SHIMS_PACKAGE}[^/]*)"
+)
 
 
 class InstalledPackage(NamedTuple):
@@ -65,7 +66,7 @@ class Inventory:
             metadata = {self._below(each.folder / name) for name in ("METADATA", "PKG-INFO", ".")}
             is_condas = each.installer in ("", "conda") and not metadata.isdisjoint(condas_files)
             files = self._files(each)
-            if files and not is_condas and not each.folder.name.startswith(SHIMS):
+            if files and not is_condas and not each.folder.name.startswith(SHIMS_PACKAGE):
                 found.append(InstalledPackage(each.name, each.version, False, files, each.requirements))
         return {package.key: package for package in found}
 
